@@ -1,0 +1,1 @@
+//! nodeboot turns a fresh EC2 instance into a Kubernetes node.
