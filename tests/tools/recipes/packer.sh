@@ -1,0 +1,2 @@
+# bin/packer.
+from_conda packer=1.15.1

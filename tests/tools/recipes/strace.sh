@@ -1,0 +1,3 @@
+# bin/strace.
+from_debian strace
+launcher strace "$PREFIX/usr/bin/strace"
