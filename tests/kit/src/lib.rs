@@ -1,0 +1,55 @@
+//! What nodeboot's tests, demo and benchmark share: a stand-in for AWS on loopback,
+//! the one way to run the agent, and helpers for real peers. Failures panic.
+
+mod agent;
+pub mod aws;
+pub mod http;
+mod isolated;
+mod outcome;
+mod tree;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+pub use agent::Agent;
+pub use aws::{Aws, Instance, KEY_ARN};
+pub use http::{Exchange, Fault, Reply, Request};
+pub use isolated::isolated;
+pub use outcome::{Outcome, Running};
+pub use tree::{Entry, Tree};
+
+/// How long anything in a test may take. Generous, because test machines are busy.
+pub const DEADLINE: Duration = Duration::from_secs(120);
+
+/// The SHA-256 of `bytes`, in hex.
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(aws_lc_rs::digest::digest(
+        &aws_lc_rs::digest::SHA256,
+        bytes.as_ref(),
+    ))
+}
+
+/// Standard, padded base64.
+pub fn base64(bytes: impl AsRef<[u8]>) -> String {
+    base64::Engine::encode(&base64::prelude::BASE64_STANDARD, bytes)
+}
+
+/// Undoes [`base64`].
+pub fn unbase64(text: &str) -> Vec<u8> {
+    base64::Engine::decode(&base64::prelude::BASE64_STANDARD, text).expect("base64")
+}
+
+/// Polls `condition` until it holds.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < DEADLINE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// A failed assertion in one connection's thread must not take the others down.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

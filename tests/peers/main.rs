@@ -1,0 +1,1 @@
+//! Tests against real peers, which tests/run installs. One module a subject.
