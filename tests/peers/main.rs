@@ -1,1 +1,5 @@
 //! Tests against real peers, which tests/run installs. One module a subject.
+
+mod moto;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_nodeboot");

@@ -5,7 +5,9 @@ mod agent;
 pub mod aws;
 pub mod http;
 mod isolated;
+mod moto;
 mod outcome;
+mod tool;
 mod tree;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -15,7 +17,9 @@ pub use agent::Agent;
 pub use aws::{Aws, Instance, KEY_ARN};
 pub use http::{Exchange, Fault, Reply, Request};
 pub use isolated::isolated;
+pub use moto::Moto;
 pub use outcome::{Outcome, Running};
+pub use tool::{repository, tool};
 pub use tree::{Entry, Tree};
 
 /// How long anything in a test may take. Generous, because test machines are busy.

@@ -1,0 +1,22 @@
+//! The repository, and the peers that tests/tools installs.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use crate::Running;
+
+/// A path in the checkout.
+pub fn repository(path: &str) -> PathBuf {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);
+    root.expect("the workspace").join(path)
+}
+
+/// The folder of one of tests/tools/recipes. Installing needs the network,
+/// so inside [`crate::isolated`] the tool must be in the cache already.
+pub fn tool(name: &str) -> PathBuf {
+    let mut install = Command::new(repository("tests/tools/install"));
+    install.arg(name);
+    let outcome = Running::start(install, b"", Duration::from_secs(900)).wait();
+    outcome.succeeds().stdout.trim_end().into()
+}
