@@ -1,1 +1,3 @@
 //! nodeboot turns a fresh EC2 instance into a Kubernetes node.
+
+mod seal;

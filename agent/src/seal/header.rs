@@ -1,0 +1,90 @@
+//! The preamble: everything in a sealed file before its first chunk.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use super::SealError;
+
+pub(super) const MAGIC: &[u8; 15] = b"nodeboot-sealed";
+/// The NUL makes git treat the file as binary; the rest shows when something has not.
+const GUARD: &[u8; 4] = b"\0\r\n\n";
+const VERSION: u8 = 1;
+
+pub(super) type Salt = [u8; 32];
+
+/// What KMS needs to give the data key back. Files sealed together have equal headers.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Header {
+    /// The KMS key's ARN.
+    pub key: String,
+    pub context: BTreeMap<String, String>,
+    pub wrapped_key: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Stored {
+    key: String,
+    context: BTreeMap<String, String>,
+    wrapped_key: String,
+}
+
+impl Header {
+    pub(super) fn preamble(&self, salt: &Salt) -> Result<Vec<u8>, SealError> {
+        let stored = Stored {
+            key: self.key.clone(),
+            context: self.context.clone(),
+            wrapped_key: BASE64_STANDARD.encode(&self.wrapped_key),
+        };
+        let json = serde_json::to_vec(&stored).map_err(io::Error::from)?;
+        let length = u16::try_from(json.len()).map_err(|_| SealError::HeaderTooLarge)?;
+        let length = length.to_be_bytes();
+        Ok([MAGIC.as_slice(), GUARD, &[VERSION], &length, &json, salt].concat())
+    }
+
+    /// Returns the header, and the whole preamble as it was stored.
+    pub(super) fn read(reader: &mut impl Read) -> Result<(Self, Vec<u8>), SealError> {
+        if take(reader)? != *MAGIC {
+            return Err(SealError::NotSealed);
+        }
+        if take(reader)? != *GUARD {
+            return Err(SealError::CopiedAsText);
+        }
+        let [version] = take(reader)?;
+        if version != VERSION {
+            return Err(SealError::Version(version));
+        }
+        let length = take(reader)?;
+        let mut json = vec![0; u16::from_be_bytes(length).into()];
+        fill(reader, &mut json)?;
+        let salt: Salt = take(reader)?;
+
+        let stored: Stored = serde_json::from_slice(&json).map_err(|_| SealError::Header)?;
+        let wrapped_key = BASE64_STANDARD.decode(stored.wrapped_key);
+        let header = Self {
+            key: stored.key,
+            context: stored.context,
+            wrapped_key: wrapped_key.map_err(|_| SealError::Header)?,
+        };
+        let preamble = [MAGIC.as_slice(), GUARD, &[VERSION], &length, &json, &salt].concat();
+        Ok((header, preamble))
+    }
+}
+
+fn take<const N: usize>(reader: &mut impl Read) -> Result<[u8; N], SealError> {
+    let mut bytes = [0; N];
+    fill(reader, &mut bytes)?;
+    Ok(bytes)
+}
+
+fn fill(reader: &mut impl Read, bytes: &mut [u8]) -> Result<(), SealError> {
+    reader
+        .read_exact(bytes)
+        .map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => SealError::Cut,
+            _ => error.into(),
+        })
+}
