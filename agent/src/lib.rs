@@ -1,3 +1,12 @@
 //! nodeboot turns a fresh EC2 instance into a Kubernetes node.
+#![allow(dead_code, unused_imports)]
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
-mod seal;
+mod document;
+mod error;
+mod fetch;
+mod format;
+mod limits;
+mod problem;
+mod spec;
+mod yaml;

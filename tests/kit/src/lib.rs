@@ -27,10 +27,7 @@ pub const DEADLINE: Duration = Duration::from_secs(120);
 
 /// The SHA-256 of `bytes`, in hex.
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(aws_lc_rs::digest::digest(
-        &aws_lc_rs::digest::SHA256,
-        bytes.as_ref(),
-    ))
+    hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes.as_ref()))
 }
 
 /// Standard, padded base64.

@@ -99,9 +99,7 @@ impl Moto {
     /// The agent on the administrator's workstation.
     pub fn workstation(&self, binary: impl AsRef<Path>) -> Agent {
         let variables = self.environment().into_iter();
-        variables.fold(Agent::offline(binary), |agent, (name, value)| {
-            agent.env(name, value)
-        })
+        variables.fold(Agent::offline(binary), |agent, (name, value)| agent.env(name, value))
     }
 
     /// The agent on an instance whose role has only `policy`. `imds` is its metadata service.

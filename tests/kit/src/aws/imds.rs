@@ -41,9 +41,7 @@ impl Imds {
         let path = path.collect::<Vec<_>>().join("/");
         if request.method == "PUT" {
             return match request.header(TTL).and_then(|ttl| ttl.parse::<u32>().ok()) {
-                Some(ttl @ 1..=21_600) if path == "api/token" => {
-                    Reply::new(200, token).header(TTL, ttl)
-                }
+                Some(ttl @ 1..=21_600) if path == "api/token" => Reply::new(200, token).header(TTL, ttl),
                 _ => Reply::new(400, ""),
             };
         }
@@ -65,9 +63,8 @@ impl Imds {
             return Some(leaf.into());
         }
         let folder = format!("{path}/");
-        let names: BTreeSet<&str> = (tree.keys())
-            .filter_map(|leaf| leaf.strip_prefix(&folder)?.split_inclusive('/').next())
-            .collect();
+        let names: BTreeSet<&str> =
+            (tree.keys()).filter_map(|leaf| leaf.strip_prefix(&folder)?.split_inclusive('/').next()).collect();
         (!names.is_empty()).then(|| Vec::from_iter(names).join("\n").into())
     }
 }

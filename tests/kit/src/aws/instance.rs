@@ -85,10 +85,7 @@ impl Instance {
             ("placement/region".into(), Some(&self.region)),
             ("services/domain".into(), Some(&self.domain)),
             ("services/partition".into(), Some(&self.partition)),
-            (
-                "autoscaling/target-lifecycle-state".into(),
-                self.target_lifecycle_state.as_ref(),
-            ),
+            ("autoscaling/target-lifecycle-state".into(), self.target_lifecycle_state.as_ref()),
             (card("device-number"), Some(&zero)),
             (card("ipv6s"), self.ipv6.as_ref()),
             (card("local-ipv4s"), self.private_ip.as_ref()),

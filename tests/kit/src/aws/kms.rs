@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 use super::{ACCOUNT, Aws, REGION};
 use crate::{Reply, Request, base64, unbase64};
 
-pub const KEY_ARN: &str =
-    "arn:aws:kms:eu-west-1:111122223333:key/1234abcd-12ab-34cd-56ef-1234567890ab";
+pub const KEY_ARN: &str = "arn:aws:kms:eu-west-1:111122223333:key/1234abcd-12ab-34cd-56ef-1234567890ab";
 
 /// Real blobs start with these bytes too, which makes their base64 start with `AQICAH`.
 const MAGIC: [u8; 5] = [1, 2, 2, 0, 0x78];
@@ -27,12 +26,7 @@ impl Aws {
         self.encrypt_with(KEY_ARN, &[], plaintext)
     }
 
-    pub fn encrypt_with(
-        &self,
-        key: &str,
-        context: &[(&str, &str)],
-        plaintext: impl AsRef<[u8]>,
-    ) -> Vec<u8> {
+    pub fn encrypt_with(&self, key: &str, context: &[(&str, &str)], plaintext: impl AsRef<[u8]>) -> Vec<u8> {
         let context = context.iter().map(|&(k, v)| (k.into(), v.into())).collect();
         wrap(&arn(key, REGION), &context, plaintext.as_ref())
     }
@@ -58,15 +52,13 @@ impl Kms {
     fn call(&self, request: &Request) -> Result<Value, (&'static str, String)> {
         let (input, operation) = (request.json(), request.operation());
         let region = request.region().unwrap_or(REGION);
-        let context: Context =
-            serde_json::from_value(input["EncryptionContext"].clone()).unwrap_or_default();
+        let context: Context = serde_json::from_value(input["EncryptionContext"].clone()).unwrap_or_default();
         let bytes = |name: &str| unbase64(input[name].as_str().unwrap_or_default());
         let named = input["KeyId"].as_str().map(|key| arn(key, region));
         let invalid = || ("InvalidCiphertextException", String::new());
 
         if operation == "Decrypt" {
-            let (key, plaintext) =
-                unwrap(&bytes("CiphertextBlob"), &context).ok_or_else(invalid)?;
+            let (key, plaintext) = unwrap(&bytes("CiphertextBlob"), &context).ok_or_else(invalid)?;
             if named.is_some_and(|named| named != key) {
                 return Err(("IncorrectKeyException", "Another key encrypted this".into()));
             }
@@ -91,12 +83,7 @@ impl Kms {
         Ok(output)
     }
 
-    fn admit(
-        &self,
-        operation: &str,
-        key: &str,
-        region: &str,
-    ) -> Result<(), (&'static str, String)> {
+    fn admit(&self, operation: &str, key: &str, region: &str) -> Result<(), (&'static str, String)> {
         if key.split(':').nth(3) != Some(region) {
             return Err(("NotFoundException", format!("Invalid arn {region}")));
         }

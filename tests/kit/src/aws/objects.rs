@@ -31,9 +31,7 @@ impl Object {
         }
         let reply = match request.header("range").and_then(parse_range) {
             None => Reply::part(200, &self.content, 0..size),
-            Some((first, _)) if first >= size => {
-                Reply::s3_error(416, "InvalidRange", "The range is not satisfiable")
-            }
+            Some((first, _)) if first >= size => Reply::s3_error(416, "InvalidRange", "The range is not satisfiable"),
             Some((first, last)) => {
                 let last = last.min(size - 1);
                 Reply::part(206, &self.content, first..last + 1)

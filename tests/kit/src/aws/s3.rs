@@ -81,8 +81,7 @@ impl S3 {
             return Reply::s3_error(412, "PreconditionFailed", "The object exists");
         }
         let object = self.store(name, Arc::clone(&request.body));
-        (Reply::new(200, "").header("etag", object.etag()))
-            .header("x-amz-version-id", object.version)
+        (Reply::new(200, "").header("etag", object.etag())).header("x-amz-version-id", object.version)
     }
 
     fn list(&self, bucket: &str, request: &Request) -> Reply {
@@ -93,15 +92,12 @@ impl S3 {
         let mut found = (self.0.iter())
             .filter_map(|(name, all)| Some((name.strip_prefix(&folder)?, all.last()?)))
             .filter(|(key, _)| key.starts_with(&prefix) && *key > after.as_str());
-        let mut body =
-            String::from(r#"<ListBucketResult xmlns="http://s3.amazonaws.com/doc/2006-03-01/">"#);
+        let mut body = String::from(r#"<ListBucketResult xmlns="http://s3.amazonaws.com/doc/2006-03-01/">"#);
         let mut last = String::new();
         for (key, object) in found.by_ref().take(limit.unwrap_or(1000)) {
             last = key.replace('&', "&amp;").replace('<', "&lt;");
             let (etag, size) = (object.etag(), object.content.len());
-            body += &format!(
-                "<Contents><Key>{last}</Key><ETag>{etag}</ETag><Size>{size}</Size></Contents>"
-            );
+            body += &format!("<Contents><Key>{last}</Key><ETag>{etag}</ETag><Size>{size}</Size></Contents>");
         }
         let truncated = found.next().is_some();
         if truncated {

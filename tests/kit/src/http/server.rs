@@ -38,10 +38,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(
-        address: &str,
-        handler: impl Fn(&Request) -> Reply + Send + Sync + 'static,
-    ) -> Self {
+    pub fn start(address: &str, handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind(address).expect("a free address");
         Self::serve(listener, |tcp| Box::new(tcp), handler)
     }
@@ -54,11 +51,8 @@ impl Server {
     ) -> Self {
         let address = listener.local_addr().expect("a bound listener");
         assert!(address.ip().is_loopback(), "{address} is not loopback");
-        let shared = Arc::new(Shared {
-            handler: Box::new(handler),
-            log: Mutex::default(),
-            stopped: AtomicBool::new(false),
-        });
+        let shared =
+            Arc::new(Shared { handler: Box::new(handler), log: Mutex::default(), stopped: AtomicBool::new(false) });
         let state = Arc::clone(&shared);
         let acceptor = thread::spawn(move || {
             for (number, tcp) in listener.incoming().flatten().enumerate() {
@@ -70,11 +64,7 @@ impl Server {
                 thread::spawn(move || state.converse(number, connection));
             }
         });
-        Self {
-            address,
-            shared,
-            acceptor: Some(acceptor),
-        }
+        Self { address, shared, acceptor: Some(acceptor) }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -118,13 +108,7 @@ impl Shared {
 
     fn record(&self, connection: usize, request: &Request) -> usize {
         let mut log = lock(&self.log);
-        log.push(Exchange {
-            request: request.clone(),
-            connection,
-            arrived: Instant::now(),
-            replied: None,
-            status: 0,
-        });
+        log.push(Exchange { request: request.clone(), connection, arrived: Instant::now(), replied: None, status: 0 });
         log.len() - 1
     }
 }

@@ -26,9 +26,7 @@ pub(super) fn read(connection: &mut Connection) -> io::Result<Request> {
     let mut request = Request {
         method: parsed.method.unwrap_or_default().to_owned(),
         target: parsed.path.unwrap_or_default().to_owned(),
-        headers: (parsed.headers.iter())
-            .map(|header| (header.name.to_lowercase(), text(header.value)))
-            .collect(),
+        headers: (parsed.headers.iter()).map(|header| (header.name.to_lowercase(), text(header.value))).collect(),
         body: Arc::default(),
     };
     if request.header("expect") == Some("100-continue") {
@@ -43,16 +41,8 @@ pub(super) fn read(connection: &mut Connection) -> io::Result<Request> {
 }
 
 /// Returns whether the connection can take another request.
-pub(super) fn write(
-    connection: &mut Connection,
-    request: &Request,
-    reply: &Reply,
-) -> io::Result<bool> {
-    let whole = if request.method == "HEAD" {
-        &[]
-    } else {
-        reply.body()
-    };
+pub(super) fn write(connection: &mut Connection, request: &Request, reply: &Reply) -> io::Result<bool> {
+    let whole = if request.method == "HEAD" { &[] } else { reply.body() };
     let body = match reply.fault {
         None => Some(whole),
         Some(Fault::Reset | Fault::Stall) => None,
@@ -74,10 +64,8 @@ pub(super) fn write(
 }
 
 fn head(reply: &Reply) -> String {
-    let usual = [
-        ("content-length", reply.body().len().to_string()),
-        ("date", httpdate::fmt_http_date(SystemTime::now())),
-    ];
+    let usual =
+        [("content-length", reply.body().len().to_string()), ("date", httpdate::fmt_http_date(SystemTime::now()))];
     let mut head = format!("HTTP/1.1 {} Status\r\n", reply.status);
     for (name, value) in usual {
         if reply.headers.iter().all(|(given, _)| given != name) {

@@ -1,0 +1,5 @@
+//! A source → verified, decrypted bytes.
+
+mod blob;
+
+pub use blob::{Blob, Spool};

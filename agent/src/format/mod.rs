@@ -1,0 +1,30 @@
+//! One reader for each format, each giving a layer of the spec.
+
+mod native;
+
+use crate::document::Document;
+use crate::error::Result;
+use crate::problem::Problems;
+use crate::spec::{Layer, Located, Network, Resource, Source};
+use crate::yaml;
+
+/// How a reader gets the documents that only it knows how to merge.
+pub trait Children {
+    /// The checked and unpacked bytes of each, fetched at once under `network`, which is laid over the
+    /// settings in force. `None` for one that cannot be had offline.
+    fn fetch(&self, resources: &[Located<Resource>], network: &Network) -> Result<Vec<Option<Vec<u8>>>>;
+}
+
+/// The layers in a document, with their includes not yet followed. `base` is the document's own URL.
+///
+/// What is wrong with it goes to `problems`; an `Err` means that a child could not be fetched.
+pub fn read(
+    document: &Document,
+    base: Option<&Source>,
+    children: &dyn Children,
+    problems: &mut Problems,
+) -> Result<Vec<Layer>> {
+    let _ = children;
+    let trees = yaml::parse(document).map_err(|problem| problems.push(problem)).unwrap_or_default();
+    Ok(trees.iter().filter_map(|tree| native::read(tree, base, problems)).collect())
+}

@@ -1,0 +1,68 @@
+//! nodeboot's own document.
+
+use crate::problem::Problems;
+use crate::spec::{Field, Layer, Located, Source, check_unique};
+use crate::yaml::{self, Dialect, Tree};
+
+/// Scripts and file contents, where `${…}` is the user's own.
+const VERBATIM_KEYS: [&str; 3] = ["run", "interpreter", "content"];
+
+/// The layer's sources come out absolute. `base` is the document's own URL.
+pub fn read(tree: &Tree, base: Option<&Source>, problems: &mut Problems) -> Option<Layer> {
+    let mut found = Problems::default();
+    yaml::find_placeholders(&tree.root, &VERBATIM_KEYS, &mut found);
+    if found.has_errors() {
+        // Whatever else is wrong with a template that was never rendered would only hide that.
+        problems.extend(found.iter().cloned());
+        return None;
+    }
+    let mut layer: Layer = yaml::read(tree, Dialect::Native, problems)?;
+    resolve_sources(&mut layer, base, problems);
+    check_entries(&layer, problems);
+    Some(layer)
+}
+
+fn resolve_sources(layer: &mut Layer, base: Option<&Source>, problems: &mut Problems) {
+    let is_remote = base.is_some_and(|base| !base.has_scheme(&["file"]));
+    if let Some(includes) = layer.include.get_mut() {
+        includes.retain_mut(|Located { value: include, place }| {
+            let checked = include.source.resolve(base).and_then(|()| include.check()).and_then(|()| {
+                match is_remote && include.source.has_scheme(&["file"]) {
+                    true => Err("a remote document cannot include a file:// URL; name it in the stub instead".into()),
+                    false => Ok(()),
+                }
+            });
+            problems.check(place, checked).is_some()
+        });
+    }
+    if let Some(files) = layer.files.get_mut() {
+        files.retain_mut(|file| {
+            let Field::Set(source) = &mut file.source else { return true };
+            let (place, resolved) = (source.place.clone(), source.resolve(base));
+            let checked = resolved.and_then(|()| file.resource().map_or(Ok(()), |resource| resource.check()));
+            problems.check(&place, checked).is_some()
+        });
+    }
+}
+
+fn check_entries(layer: &Layer, problems: &mut Problems) {
+    fn each<T: crate::spec::Entry>(list: &[Located<T>], check: fn(&T) -> Result<(), String>, problems: &mut Problems) {
+        check_unique(list, problems);
+        for entry in list {
+            problems.check(&entry.place, check(entry));
+        }
+    }
+    each(layer.files.entries(), |file| file.check(), problems);
+    each(layer.links.entries(), |link| link.check(), problems);
+    each(layer.units.entries(), |unit| unit.check(), problems);
+    check_unique(layer.directories.entries(), problems);
+    for unit in layer.units.entries() {
+        check_unique(&unit.dropins, problems);
+    }
+    for hooks in layer.hooks.get().into_iter().flat_map(|hooks| hooks.lists()) {
+        each(hooks, |hook| hook.check(), problems);
+    }
+    if let Some(kubelet) = layer.kubelet.get() {
+        check_unique(kubelet.taints.entries(), problems);
+    }
+}

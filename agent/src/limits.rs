@@ -1,0 +1,14 @@
+//! The sizes and counts past which input is refused. docs/document.md states them.
+
+/// One document, or all of the user data, once unpacked.
+pub const DOCUMENT_BYTES: usize = 64 << 20;
+/// Maps and lists inside each other.
+pub const NESTING: usize = 64;
+/// Keys and values in one document, with its aliases expanded.
+pub const VALUES: usize = 500_000;
+/// Documents that include each other in a chain.
+pub const INCLUDE_DEPTH: usize = 10;
+/// Documents in one configuration.
+pub const DOCUMENTS: usize = 100;
+/// Problems reported for one document; the rest wait for the next run.
+pub const PROBLEMS: usize = 50;

@@ -1,0 +1,266 @@
+//! The cluster that the node joins, and how it proves who it is.
+
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::field::{Field, Located, Merge};
+use super::hook::check_command;
+use super::value::{NodePath, Timeout, written_as_text};
+use crate::problem::Problems;
+
+/// The `cluster` section of one layer.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(description = "The cluster to join. Without it, no kubelet configuration is written.")]
+pub struct ClusterSection {
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub name: Field<String>,
+    /// The API server's URL.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub endpoint: Field<Endpoint>,
+    /// PEM, or base64 of PEM.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub certificate_authority: Field<Certificate>,
+    /// A PEM file on the node, in place of `certificateAuthority`.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub ca_file: Field<NodePath>,
+    /// The range of service addresses. It decides the address family and the cluster's DNS address.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub service_cidr: Field<Cidr>,
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub auth: Field<AuthSection>,
+    /// The wait for the API server, before kubelet starts.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub wait: Field<Wait>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct AuthSection {
+    /// The default is `eks`.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub r#type: Field<AuthType>,
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub token_file: Field<NodePath>,
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub cert_file: Field<NodePath>,
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub key_file: Field<NodePath>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum AuthType {
+    #[default]
+    Eks,
+    BootstrapToken,
+    ClientCertificate,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Wait {
+    /// The default is 5m.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub timeout: Field<Timeout>,
+    /// A command in place of the built-in wait, run like a hook.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub run: Field<String>,
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub interpreter: Field<Vec<String>>,
+}
+
+impl Wait {
+    pub fn timeout(&self) -> Timeout {
+        self.timeout.get().copied().unwrap_or(Timeout::minutes(5))
+    }
+}
+
+impl Merge for ClusterSection {
+    fn merge(&mut self, later: Self) {
+        let Self { name, endpoint, certificate_authority, ca_file, service_cidr, auth, wait } = later;
+        if certificate_authority.get().is_some() || ca_file.get().is_some() {
+            (self.certificate_authority, self.ca_file) = Default::default();
+        }
+        self.name.replace(name);
+        self.endpoint.replace(endpoint);
+        self.certificate_authority.replace(certificate_authority);
+        self.ca_file.replace(ca_file);
+        self.service_cidr.replace(service_cidr);
+        self.auth.merge(auth);
+        self.wait.merge(wait);
+    }
+}
+
+impl Merge for AuthSection {
+    fn merge(&mut self, Self { r#type, token_file, cert_file, key_file }: Self) {
+        // The inherited files belong to the inherited type.
+        if self.r#type.get().zip(r#type.get()).is_some_and(|(inherited, later)| inherited != later) {
+            *self = Self::default();
+        }
+        self.r#type.replace(r#type);
+        self.token_file.replace(token_file);
+        self.cert_file.replace(cert_file);
+        self.key_file.replace(key_file);
+    }
+}
+
+impl Merge for Wait {
+    fn merge(&mut self, Self { timeout, run, interpreter }: Self) {
+        self.timeout.replace(timeout);
+        self.run.replace(run);
+        self.interpreter.replace(interpreter);
+    }
+}
+
+/// The merged and checked section. With `Auth::Eks`, the EKS API supplies what is `None`.
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub name: Option<String>,
+    pub endpoint: Option<Endpoint>,
+    pub authority: Option<Authority>,
+    pub service_cidr: Option<Cidr>,
+    pub auth: Auth,
+    pub wait: Wait,
+}
+
+#[derive(Clone, Debug)]
+pub enum Authority {
+    Inline(Certificate),
+    File(NodePath),
+}
+
+#[derive(Clone, Debug)]
+pub enum Auth {
+    Eks,
+    BootstrapToken { token_file: NodePath },
+    ClientCertificate { cert_file: NodePath, key_file: NodePath },
+}
+
+impl Cluster {
+    /// What is `missing` is kept apart, because a layer that is not at hand may supply it.
+    pub fn new(section: Located<ClusterSection>, problems: &mut Problems, missing: &mut Problems) -> Option<Self> {
+        let Located { value: section, place } = section;
+        let wait = section.wait.or_default();
+        if let Some(run) = wait.run.located() {
+            let checked = check_command(run, wait.interpreter.get().map(Vec::as_slice));
+            problems.check(&run.place, checked.map_err(|why| format!("cluster.wait {why}")));
+        }
+        if let (Some(_), Some(file)) = (section.certificate_authority.get(), section.ca_file.located()) {
+            problems.error(&file.place, "the cluster has both `certificateAuthority` and `caFile`; keep one");
+        }
+        let inline = section.certificate_authority.into_value().map(Authority::Inline);
+        let authority = inline.or(section.ca_file.into_value().map(Authority::File));
+        let auth = section.auth.into_located().unwrap_or(Located::new(AuthSection::default(), &place));
+        let is_eks = auth.r#type.get().is_none_or(|auth| *auth == AuthType::Eks);
+        let name = section.name.into_value().filter(|name| !name.is_empty());
+        if is_eks && name.is_none() {
+            missing.error(
+                &place,
+                "cluster.name is missing, and EKS needs it; add it, or choose another cluster.auth.type",
+            );
+        }
+        if !is_eks && section.endpoint.get().is_none() {
+            missing.error(&place, "cluster.endpoint is missing; add the API server's URL");
+        }
+        if !is_eks && authority.is_none() {
+            missing.error(&place, "the cluster's CA is missing; add cluster.certificateAuthority or cluster.caFile");
+        }
+        Some(Self {
+            name,
+            endpoint: section.endpoint.into_value(),
+            authority,
+            service_cidr: section.service_cidr.into_value(),
+            auth: Auth::new(auth, missing)?,
+            wait,
+        })
+    }
+}
+
+impl Auth {
+    fn new(Located { value: auth, place }: Located<AuthSection>, missing: &mut Problems) -> Option<Self> {
+        let files = (auth.token_file.into_value(), auth.cert_file.into_value(), auth.key_file.into_value());
+        let rule = match (auth.r#type.or_default(), files) {
+            (AuthType::Eks, (None, None, None)) => return Some(Self::Eks),
+            (AuthType::BootstrapToken, (Some(token_file), None, None)) => {
+                return Some(Self::BootstrapToken { token_file });
+            }
+            (AuthType::ClientCertificate, (None, Some(cert_file), Some(key_file))) => {
+                return Some(Self::ClientCertificate { cert_file, key_file });
+            }
+            (AuthType::Eks, _) => {
+                "the type eks, which is the default, takes no files; set `type` to bootstrapToken or clientCertificate"
+            }
+            (AuthType::BootstrapToken, _) => "the type bootstrapToken needs `tokenFile`, and no other file",
+            (AuthType::ClientCertificate, _) => {
+                "the type clientCertificate needs `certFile` and `keyFile`, and no other file"
+            }
+        };
+        missing.error(&place, format!("cluster.auth: {rule}"));
+        None
+    }
+}
+
+/// An API server's https URL, as it was written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoint(String);
+
+impl FromStr for Endpoint {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        match url::Url::parse(text) {
+            Ok(url) if url.scheme() == "https" && text.contains("://") && !text.contains(char::is_whitespace) => {
+                Ok(Self(text.into()))
+            }
+            _ => Err(format!("`{text}` is not an API server's URL; write https://HOST or https://HOST:PORT")),
+        }
+    }
+}
+
+impl std::fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+written_as_text!(Endpoint, {"type": "string", "pattern": "^https://"});
+
+/// The bytes of a CA file. They are not inspected: many working samples are not X.509.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Certificate(pub Vec<u8>);
+
+impl FromStr for Certificate {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.contains("-----BEGIN") {
+            return Ok(Self(text.into()));
+        }
+        let decoded = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
+        decoded.ok().filter(|bytes| !bytes.is_empty()).map(Self).ok_or_else(|| {
+            "expected a certificate as PEM, or as base64 of PEM; give the file's contents and not its path".into()
+        })
+    }
+}
+
+written_as_text!(Certificate, {"type": "string"}, |certificate: &Certificate| BASE64_STANDARD.encode(&certificate.0));
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cidr(pub ipnet::IpNet);
+
+impl FromStr for Cidr {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let advice = "write an address and a prefix length, such as 10.100.0.0/16";
+        text.trim().parse().map(Self).map_err(|_| format!("`{text}` is not a CIDR range; {advice}"))
+    }
+}
+
+written_as_text!(Cidr, {"type": "string"}, |cidr: &Cidr| cidr.0.to_string());

@@ -1,0 +1,126 @@
+//! What is known of the instance, and the templates that name it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::problem::suggest;
+
+/// The format of `--facts`. Every key is optional.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Facts {
+    pub instance: InstanceFacts,
+    pub kubelet_version: Option<String>,
+    pub containerd_version: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InstanceFacts {
+    pub id: Option<String>,
+    pub r#type: Option<String>,
+    pub region: Option<String>,
+    pub zone: Option<String>,
+    pub account: Option<String>,
+    pub image: Option<String>,
+    pub arch: Option<String>,
+    pub private_ip: Option<String>,
+    pub lifecycle: Option<String>,
+    pub tags: BTreeMap<String, String>,
+    pub ipv6: Option<String>,
+    pub private_dns_name: Option<String>,
+    pub hostname: Option<String>,
+    pub mac: Option<String>,
+    pub vcpus: Option<u32>,
+    #[serde(rename = "memoryMiB")]
+    pub memory_mib: Option<u64>,
+}
+
+/// A name that may stand in `{{ … }}`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Fact {
+    Id,
+    Type,
+    Region,
+    Zone,
+    Account,
+    Image,
+    Arch,
+    PrivateIp,
+    Lifecycle,
+    Tag(String),
+}
+
+/// Each fact but the tags: its name in templates, its name in a command's environment, and a typical value.
+pub const NAMED_FACTS: [(Fact, &str, &str, &str); 9] = [
+    (Fact::Id, "instance.id", "NODEBOOT_INSTANCE_ID", "i-0123456789abcdef0"),
+    (Fact::Type, "instance.type", "NODEBOOT_INSTANCE_TYPE", "m5.large"),
+    (Fact::Region, "instance.region", "NODEBOOT_INSTANCE_REGION", "eu-west-1"),
+    (Fact::Zone, "instance.zone", "NODEBOOT_INSTANCE_ZONE", "eu-west-1a"),
+    (Fact::Account, "instance.account", "NODEBOOT_INSTANCE_ACCOUNT", "111122223333"),
+    (Fact::Image, "instance.image", "NODEBOOT_INSTANCE_IMAGE", "ami-0123456789abcdef0"),
+    (Fact::Arch, "instance.arch", "NODEBOOT_INSTANCE_ARCH", "arm64"),
+    (Fact::PrivateIp, "instance.privateIp", "NODEBOOT_INSTANCE_PRIVATE_IP", "10.0.0.5"),
+    (Fact::Lifecycle, "instance.lifecycle", "NODEBOOT_INSTANCE_LIFECYCLE", "on-demand"),
+];
+
+impl FromStr for Fact {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let is_tag = |tag: &&str| !tag.is_empty() && tag.chars().all(|c| c.is_alphanumeric() || "+-=.,_:@".contains(c));
+        if let Some(tag) = name.strip_prefix("instance.tags.").filter(is_tag) {
+            return Ok(Self::Tag(tag.into()));
+        }
+        NAMED_FACTS.into_iter().find(|known| known.1 == name).map(|known| known.0).ok_or_else(|| {
+            let known: Vec<_> = NAMED_FACTS.iter().map(|known| known.1).chain(["instance.tags.NAME"]).collect();
+            let name: String = name.chars().take(60).collect();
+            format!("unknown fact `{name}`; {} (for plain braces, write {{{{ \"{{{{\" }}}})", suggest(&name, &known))
+        })
+    }
+}
+
+impl fmt::Display for Fact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tag(name) => write!(f, "instance.tags.{name}"),
+            _ => f.write_str(NAMED_FACTS.iter().find(|known| known.0 == *self).map_or("", |known| known.1)),
+        }
+    }
+}
+
+/// Answers for facts, asked only when a template or a command needs one.
+pub trait FactSource: Sync {
+    /// `None` when the instance has no such value.
+    fn fact(&self, fact: &Fact) -> Result<Option<String>>;
+}
+
+impl FactSource for InstanceFacts {
+    fn fact(&self, fact: &Fact) -> Result<Option<String>> {
+        Ok(match fact {
+            Fact::Id => self.id.clone(),
+            Fact::Type => self.r#type.clone(),
+            Fact::Region => self.region.clone(),
+            Fact::Zone => self.zone.clone(),
+            Fact::Account => self.account.clone(),
+            Fact::Image => self.image.clone(),
+            Fact::Arch => self.arch.clone(),
+            Fact::PrivateIp => self.private_ip.clone(),
+            Fact::Lifecycle => self.lifecycle.clone(),
+            Fact::Tag(name) => self.tags.get(name).cloned(),
+        })
+    }
+}
+
+/// Typical values, so that templates can be checked away from any instance.
+pub struct TypicalFacts;
+
+impl FactSource for TypicalFacts {
+    fn fact(&self, fact: &Fact) -> Result<Option<String>> {
+        Ok(Some(NAMED_FACTS.iter().find(|known| known.0 == *fact).map_or("tag", |known| known.3).into()))
+    }
+}

@@ -1,0 +1,175 @@
+//! Files, directories and links.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::field::{Entry, Field, is_default};
+use super::secrets::Kms;
+use super::source::{Compression, Headers, Resource, Source};
+use super::value::{Mode, NodePath, Opaque, Owner, Sha256, Sha512};
+
+/// With neither `content` nor `source`, which only Ignition can say, an existing file keeps its contents.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(description = "A file, from `content` or from a `source`.")]
+pub struct File {
+    pub path: NodePath,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<Opaque>,
+    /// A URL, or a path relative to this document.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub source: Field<Source>,
+    /// The hash of the bytes as stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<Sha256>,
+    /// The hash of the bytes as stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha512: Option<Sha512>,
+    /// Undone after decryption.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compression: Option<Compression>,
+    /// Sent with an http or https request.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub headers: Headers,
+    /// The bytes are a KMS ciphertext, binary or base64, or a sealed file.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub encrypted: bool,
+    /// The bytes are plaintext that `pack` must seal.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret: bool,
+    /// Overrides the document's `kms`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kms: Option<Box<Kms>>,
+    /// Fill facts such as `{{ instance.id }}` into the contents.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub template: bool,
+    /// Octal. The default is 0644, and 0600 for secrets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    /// USER or USER:GROUP. The default is root.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
+    /// `true` replaces even a directory; `false` fails if anything is there. By default a file or link is replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overwrite: Option<bool>,
+    /// Drops the inherited entry with this path.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip: bool,
+    /// Ignition's: what follows the contents.
+    #[serde(skip)]
+    pub append: Vec<Resource>,
+    /// Ignition's: see `Resource`.
+    #[serde(skip)]
+    pub hash_covers_unpacked: bool,
+}
+
+impl File {
+    /// A file that the agent itself composes.
+    pub fn generated(path: impl Into<String>, content: impl AsRef<[u8]>) -> Self {
+        Self { path: NodePath::trusted(path), content: Some(Opaque::new(content)), ..Self::default() }
+    }
+
+    pub fn resource(&self) -> Option<Resource> {
+        Some(Resource {
+            source: self.source.get()?.clone(),
+            sha256: self.sha256.clone(),
+            sha512: self.sha512.clone(),
+            compression: self.compression,
+            headers: self.headers.clone(),
+            hash_covers_unpacked: self.hash_covers_unpacked,
+        })
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.encrypted || self.secret || self.source.get().is_some_and(Source::is_secret_store)
+    }
+
+    pub fn keeps_contents(&self) -> bool {
+        self.content.is_none() && self.source.get().is_none()
+    }
+
+    /// The rules of a native document.
+    pub fn check(&self) -> Result<(), String> {
+        let path = &self.path;
+        let describes_source = self.sha256.is_some() || self.sha512.is_some() || !self.headers.is_empty();
+        match (&self.content, self.source.get()) {
+            _ if self.skip => Ok(()),
+            (Some(_), Some(_)) => Err(format!("{path} has both `content` and `source`; keep one")),
+            (None, None) => Err(format!("{path} needs `content` or `source`; for an empty file, write content: \"\"")),
+            (Some(_), None) if describes_source => {
+                Err(format!("{path} has `content`, and a hash or headers that go only with `source`; remove them"))
+            }
+            (Some(_), None) if self.compression.is_some() && !self.encrypted => {
+                Err(format!("{path}: text in `content` cannot be gzip; use a data:;base64, source"))
+            }
+            _ if self.kms.is_some() && !self.encrypted && !self.secret && !path.as_str().ends_with(".enc") => {
+                Err(format!("{path} has `kms` but would not be decrypted; add `encrypted: true`"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Directory {
+    pub path: NodePath,
+    /// Octal. The default is 0755 for a new directory; an existing one keeps its mode.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    /// USER or USER:GROUP.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
+    /// `true` first removes whatever is there, with all that it holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overwrite: Option<bool>,
+    /// Drops the inherited entry with this path.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Link {
+    pub path: NodePath,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub target: String,
+    /// A hard link in place of a symbolic one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hard: bool,
+    /// USER or USER:GROUP, of a symbolic link itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
+    /// `true` replaces even a directory; `false` fails if anything else is there. By default a file or link is replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overwrite: Option<bool>,
+    /// Drops the inherited entry with this path.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip: bool,
+}
+
+impl Link {
+    pub fn check(&self) -> Result<(), String> {
+        match self.skip || !(self.target.is_empty() || self.target.contains('\0')) {
+            true => Ok(()),
+            false => Err(format!("the link {} needs a path as its `target`", self.path)),
+        }
+    }
+}
+
+macro_rules! keyed_by_path {
+    ($($type:ty),*) => {$(
+        impl Entry for $type {
+            fn key(&self) -> String {
+                self.path.to_string()
+            }
+
+            fn is_skipped(&self) -> bool {
+                self.skip
+            }
+        }
+    )*};
+}
+
+keyed_by_path!(File, Directory, Link);

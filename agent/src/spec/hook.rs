@@ -1,0 +1,125 @@
+//! Commands that run before and after kubelet.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::field::{Entries, Entry, Field, Merge, is_default};
+use super::value::Timeout;
+
+/// Linux refuses a longer argument.
+const ARGUMENT_BYTES: usize = 128 * 1024 - 1;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hooks {
+    /// Run in order before kubelet starts.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub pre: Field<Entries<Hook>>,
+    /// Run in order once kubelet is up.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub post: Field<Entries<Hook>>,
+    /// Run in order when the boot has failed.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub failure: Field<Entries<Hook>>,
+}
+
+impl Hooks {
+    pub fn lists(&self) -> [&[super::Located<Hook>]; 3] {
+        [self.pre.entries(), self.post.entries(), self.failure.entries()]
+    }
+}
+
+impl Merge for Hooks {
+    fn merge(&mut self, Self { pre, post, failure }: Self) {
+        self.pre.merge(pre);
+        self.post.merge(post);
+        self.failure.merge(failure);
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Hook {
+    pub name: String,
+    /// A script, run by its own `#!` line or else by `bash -e`; with `interpreter`, that program's last argument.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub run: String,
+    /// A program and its first arguments, such as `[python3, -c]`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interpreter: Option<Vec<String>>,
+    /// For each attempt. The default is 10m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Timeout>,
+    /// Further attempts after a failure.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retries: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub when: When,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_failure: OnFailure,
+    /// Drops the inherited hook with this name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum When {
+    /// Once for the instance.
+    #[default]
+    Once,
+    /// On every boot.
+    Boot,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnFailure {
+    #[default]
+    Fail,
+    Continue,
+}
+
+impl Hook {
+    pub fn timeout(&self) -> Timeout {
+        self.timeout.unwrap_or(Timeout::minutes(10))
+    }
+
+    pub fn check(&self) -> Result<(), String> {
+        let name = &self.name;
+        if name.trim().is_empty() || name.len() > 100 || name.contains(char::is_control) {
+            return Err("a hook's `name` must be one line of 1 to 100 bytes".into());
+        }
+        match self.skip {
+            true => Ok(()),
+            false => {
+                check_command(&self.run, self.interpreter.as_deref()).map_err(|why| format!("the hook `{name}` {why}"))
+            }
+        }
+    }
+}
+
+/// The error is the end of a sentence about the command.
+pub fn check_command(run: &str, interpreter: Option<&[String]>) -> Result<(), &'static str> {
+    match interpreter {
+        _ if run.trim().is_empty() => Err("needs `run`, the command or script"),
+        _ if run.contains('\0') => Err("has a NUL character in `run`; remove it"),
+        Some(words) if words.first().is_none_or(String::is_empty) || words.iter().any(|word| word.contains('\0')) => {
+            Err("needs a program as its `interpreter`, such as [/bin/sh, -c]")
+        }
+        Some(_) if run.len() > ARGUMENT_BYTES => {
+            Err("is past the 128 KiB that an argument can hold; give it a #! line in place of `interpreter`")
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Entry for Hook {
+    fn key(&self) -> String {
+        self.name.clone()
+    }
+
+    fn is_skipped(&self) -> bool {
+        self.skip
+    }
+}

@@ -1,0 +1,125 @@
+//! What one document says. Every format is read into this.
+
+use std::collections::HashSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::cluster::ClusterSection;
+use super::field::{Entries, Entry, Field, Merge};
+use super::file::{Directory, File, Link};
+use super::hook::Hooks;
+use super::kubelet::KubeletSection;
+use super::network::{FetchSettings, Network, Proxy};
+use super::secrets::{DecryptPattern, Kms};
+use super::settings::Containerd;
+use super::source::Resource;
+use super::unit::Unit;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(title = "nodeboot document", description = "The configuration of a node, or one layer of it.")]
+pub struct Layer {
+    pub api_version: ApiVersion,
+    pub kind: Kind,
+    /// Native, EKS NodeConfig or Ignition documents. They merge in order, with this document on top.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub include: Field<Entries<Resource>>,
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub cluster: Field<ClusterSection>,
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub kms: Field<Kms>,
+    /// Patterns for ciphertexts on the image or in `files`. The plaintext lands beside each, less `.enc`.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub decrypt: Field<Entries<DecryptPattern>>,
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub files: Field<Entries<File>>,
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub directories: Field<Entries<Directory>>,
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub links: Field<Entries<Link>>,
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub units: Field<Entries<Unit>>,
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub kubelet: Field<KubeletSection>,
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub containerd: Field<Containerd>,
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub hooks: Field<Hooks>,
+    /// Used by the agent, and passed to hooks, containerd and kubelet.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub proxy: Field<Proxy>,
+    /// The deadlines of the agent's own requests.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub fetch: Field<FetchSettings>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
+pub enum ApiVersion {
+    #[default]
+    #[serde(rename = "nodeboot/v1")]
+    V1,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
+pub enum Kind {
+    #[default]
+    Node,
+}
+
+impl Layer {
+    pub fn network(&self) -> Network {
+        Network { proxy: self.proxy.clone(), fetch: self.fetch.clone() }
+    }
+
+    /// Files, directories and links share their paths, so a later one of any kind displaces an inherited one.
+    fn make_way_for(&mut self, later: &Self) {
+        fn displace<T: Entry>(inherited: &mut Field<Entries<T>>, by: [&HashSet<String>; 2]) {
+            if let Some(entries) = inherited.get_mut() {
+                entries.retain(|entry| !by.iter().any(|paths| paths.contains(&entry.key())));
+            }
+        }
+        fn paths<T: Entry>(list: &Field<Entries<T>>) -> HashSet<String> {
+            list.entries().iter().filter(|entry| !entry.is_skipped()).map(|entry| entry.key()).collect()
+        }
+        let (files, directories, links) = (paths(&later.files), paths(&later.directories), paths(&later.links));
+        displace(&mut self.files, [&directories, &links]);
+        displace(&mut self.directories, [&files, &links]);
+        displace(&mut self.links, [&files, &directories]);
+    }
+}
+
+impl Merge for Layer {
+    fn merge(&mut self, later: Self) {
+        self.make_way_for(&later);
+        let Self {
+            api_version: _,
+            kind: _,
+            include: _,
+            cluster,
+            kms,
+            decrypt,
+            files,
+            directories,
+            links,
+            units,
+            kubelet,
+            containerd,
+            hooks,
+            proxy,
+            fetch,
+        } = later;
+        self.cluster.merge(cluster);
+        self.kms.merge(kms);
+        self.decrypt.merge(decrypt);
+        self.files.merge(files);
+        self.directories.merge(directories);
+        self.links.merge(links);
+        self.units.merge(units);
+        self.kubelet.merge(kubelet);
+        self.containerd.merge(containerd);
+        self.hooks.merge(hooks);
+        self.proxy.merge(proxy);
+        self.fetch.merge(fetch);
+    }
+}

@@ -1,0 +1,36 @@
+//! The one model of a node: layers, how they merge, and the rules that the result must meet.
+//!
+//! Every format is read into a `Layer`. Layers merge into one, which becomes a `Spec`.
+//! Nothing past this module knows which format a thing came from.
+
+mod cluster;
+mod facts;
+mod field;
+mod file;
+mod hook;
+mod kubelet;
+mod labels;
+mod layer;
+mod network;
+mod secrets;
+mod settings;
+mod source;
+pub mod template;
+mod unit;
+mod value;
+mod whole;
+
+pub use cluster::*;
+pub use facts::*;
+pub use field::*;
+pub use file::*;
+pub use hook::*;
+pub use kubelet::*;
+pub use layer::*;
+pub use network::*;
+pub use secrets::*;
+pub use settings::*;
+pub use source::*;
+pub use unit::*;
+pub use value::*;
+pub use whole::*;

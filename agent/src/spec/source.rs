@@ -1,0 +1,276 @@
+//! Where bytes come from, and how they are checked.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use indexmap::IndexMap;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::value::{Opaque, Sha256, Sha512, written_as_text};
+
+/// A source as written: it may be relative, and may hold facts.
+/// It prints without the parts that can be secret.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Source(String);
+
+/// A source that is absolute and filled in, taken apart.
+pub enum Location {
+    S3 {
+        bucket: String,
+        key: String,
+        version: Option<String>,
+    },
+    /// An S3 object or access point object, by its whole ARN.
+    S3Arn(String),
+    Http(Url),
+    Data(Opaque),
+    File(PathBuf),
+    Ssm(String),
+    SecretsManager(String),
+}
+
+impl Source {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    /// `path` must be absolute.
+    pub fn from_path(path: &Path) -> Option<Self> {
+        Url::from_file_path(path).ok().map(|url| Self(url.into()))
+    }
+
+    /// The whole text, with any credentials or data in it.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
+    /// In lower case. One letter is a Windows drive, not a scheme.
+    pub fn scheme(&self) -> Option<String> {
+        let (scheme, _) = self.0.split_once(':')?;
+        (scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric())).then(|| scheme.to_ascii_lowercase())
+    }
+
+    pub fn has_scheme(&self, schemes: &[&str]) -> bool {
+        self.scheme().is_some_and(|scheme| schemes.contains(&scheme.as_str()))
+    }
+
+    /// Whether all that comes from here is a secret.
+    pub fn is_secret_store(&self) -> bool {
+        self.has_scheme(&["ssm", "secretsmanager"])
+    }
+
+    /// Makes a relative source absolute, against the URL of the document that names it.
+    ///
+    /// A URL library would encode the braces of facts, and tidy S3 keys that must stay as they are.
+    pub fn resolve(&mut self, base: Option<&Source>) -> Result<(), String> {
+        if self.scheme().is_some() {
+            return Ok(());
+        }
+        let parts = base.filter(|base| base.has_scheme(&["s3", "http", "https", "file"])).and_then(|base| {
+            let (scheme, rest) = base.0.split('?').next()?.split_once("://")?;
+            Some((scheme, rest.split_once('/').unwrap_or((rest, ""))))
+        });
+        let Some((scheme, (host, path))) = parts.filter(|_| !self.0.is_empty()) else {
+            return Err(format!(
+                "`{self}` is relative, and this document has no URL of its own to start from; \
+                 write a whole URL, such as s3://BUCKET/KEY or file:///PATH"
+            ));
+        };
+        let mut names: Vec<&str> = path.split('/').collect();
+        names.truncate(if self.0.starts_with('/') { 0 } else { names.len().saturating_sub(1) });
+        for name in self.0.trim_start_matches('/').split('/') {
+            match name {
+                "." => {}
+                ".." => drop(names.pop()),
+                _ => names.push(name),
+            }
+        }
+        self.0 = format!("{scheme}://{host}/{}", names.join("/"));
+        Ok(())
+    }
+
+    /// A fact's value as it must be written into this source to stay text.
+    pub fn escape(value: &str) -> String {
+        const RESERVED: &percent_encoding::AsciiSet =
+            &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+        utf8_percent_encode(value, RESERVED).to_string()
+    }
+
+    pub fn locate(&self) -> Result<Location, String> {
+        let wrong = |form: &str| format!("`{self}` is not a usable source; write {form}");
+        let rest = self.0.split_once("://").map_or("", |(_, rest)| rest);
+        let name = |form| decode(rest).filter(|name| !name.is_empty()).ok_or_else(|| wrong(form));
+        match self.scheme().unwrap_or_default().as_str() {
+            "s3" => s3(rest).ok_or_else(|| wrong("s3://BUCKET/KEY, with ?versionId=ID or no query")),
+            "arn" if self.0.split(':').nth(2) == Some("s3") && self.0.contains('/') => {
+                Ok(Location::S3Arn(self.0.clone()))
+            }
+            "http" | "https" => Url::parse(&self.0).map(Location::Http).map_err(|_| wrong("https://HOST/PATH")),
+            "data" => data(&self.0).ok_or_else(|| wrong("data:,TEXT or data:;base64,BASE64")),
+            "file" => file(&self.0).ok_or_else(|| wrong("file:///PATH, with three slashes")),
+            "ssm" => name("ssm://NAME").map(Location::Ssm),
+            "secretsmanager" => name("secretsmanager://ID").map(Location::SecretsManager),
+            _ => Err(wrong("an s3://, https://, http://, data:, file://, ssm:// or secretsmanager:// URL")),
+        }
+    }
+}
+
+fn decode(text: &str) -> Option<String> {
+    percent_decode_str(text).decode_utf8().ok().map(String::from)
+}
+
+fn s3(rest: &str) -> Option<Location> {
+    let (path, version) = match rest.split_once('?') {
+        Some((path, query)) => (path, Some(decode(query.strip_prefix("versionId=").filter(|id| !id.is_empty())?)?)),
+        None => (rest, None),
+    };
+    let (bucket, key) = path.split_once('/')?;
+    let is_bucket = !bucket.is_empty() && bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+    let key = decode(key).filter(|key| (1..=1024).contains(&key.len()))?;
+    is_bucket.then(|| Location::S3 { bucket: bucket.into(), key, version })
+}
+
+fn data(url: &str) -> Option<Location> {
+    // The library would end the data at a `#`, and a script's first line with it.
+    let (bytes, _) = data_url::DataUrl::process(&url.replace('#', "%23")).ok()?.decode_to_vec().ok()?;
+    Some(Location::Data(Opaque::new(bytes)))
+}
+
+fn file(url: &str) -> Option<Location> {
+    let url = Url::parse(&url.replace('#', "%23").replace('?', "%3F")).ok()?;
+    url.to_file_path().ok().map(Location::File)
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.scheme().as_deref(), self.0.split_once("://")) {
+            (Some("data"), _) => f.write_str("data:…"),
+            (Some("http" | "https"), Some((scheme, rest))) => {
+                let (address, query) = rest.split_once('?').map_or((rest, ""), |(address, _)| (address, "?…"));
+                let (authority, path) = address.split_at(address.find('/').unwrap_or(address.len()));
+                write!(f, "{scheme}://{}{path}{query}", authority.rsplit('@').next().unwrap_or_default())
+            }
+            _ => f.write_str(&self.0),
+        }
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for Source {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(Self::new(text.trim()))
+    }
+}
+
+written_as_text!(Source, {"type": "string"}, |source: &Source| source.0.clone());
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Compression {
+    Gzip,
+}
+
+pub type Headers = IndexMap<String, Opaque>;
+
+/// A source with what it takes to fetch and check it.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Resource {
+    /// A URL, or a path relative to this document.
+    pub source: Source,
+    /// The hash of the bytes as stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<Sha256>,
+    /// The hash of the bytes as stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha512: Option<Sha512>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compression: Option<Compression>,
+    /// Sent with an http or https request.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub headers: Headers,
+    /// Ignition's hashes cover the bytes after decompression.
+    #[serde(skip)]
+    pub hash_covers_unpacked: bool,
+}
+
+impl Resource {
+    pub fn new(source: Source) -> Self {
+        Self { source, ..Self::default() }
+    }
+
+    /// The rules of a native document, once the source is absolute.
+    pub fn check(&self) -> Result<(), String> {
+        let source = &self.source;
+        let is_header = |(name, value): (&String, &Opaque)| {
+            ureq::http::HeaderName::try_from(name).is_ok() && ureq::http::HeaderValue::try_from(value.expose()).is_ok()
+        };
+        if source.has_scheme(&["http"]) && self.sha256.is_none() && self.sha512.is_none() {
+            Err(format!("anyone on the path can change {source}; pin it with `sha256`, or use https"))
+        } else if !self.headers.is_empty() && !source.has_scheme(&["http", "https"]) {
+            Err("`headers` go only with an http or https source; remove them".into())
+        } else if let Some((name, _)) = self.headers.iter().find(|header| !is_header(*header)) {
+            Err(format!("the header `{name}` has a character that HTTP does not allow, such as a line break"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolved(source: &str, base: &str) -> String {
+        let mut source = Source::new(source);
+        source.resolve(Some(&Source::new(base))).unwrap();
+        source.0
+    }
+
+    #[test]
+    fn relative_sources_start_from_their_document() {
+        assert_eq!(resolved("d.yaml", "s3://b/prod/w.yaml?versionId=a/b"), "s3://b/prod/d.yaml");
+        assert_eq!(resolved("../{{ instance.zone }}/x", "https://h/a/b/c"), "https://h/a/{{ instance.zone }}/x");
+        assert_eq!(resolved("./x", "s3://b/a//b/c"), "s3://b/a//b/x");
+        assert_eq!(resolved("/opt/x", "file:///etc/a.yaml"), "file:///opt/x");
+        assert_eq!(resolved("../../../x", "s3://b/a/c"), "s3://b/x");
+        assert_eq!(resolved("S3://o/k", "file:///a"), "S3://o/k");
+        assert!(Source::new("x").resolve(None).is_err());
+        assert!(Source::new("x").resolve(Some(&Source::new("ssm:///a/b"))).is_err());
+    }
+
+    #[test]
+    fn s3_keys_are_decoded_once_and_never_tidied() {
+        let Ok(Location::S3 { bucket, key, version }) = Source::new("s3://b/a b+%2541#//../x?versionId=v%2B").locate()
+        else {
+            panic!("not an S3 source");
+        };
+        assert_eq!((&*bucket, &*key, version.as_deref()), ("b", "a b+%41#//../x", Some("v+")));
+        for wrong in ["s3://b", "s3://b/", "s3:///k", "s3://a@b/k", "s3://b/k?versionid=1", "ftp://h/x", "file://x/y"] {
+            assert!(Source::new(wrong).locate().is_err(), "{wrong}");
+        }
+    }
+
+    #[test]
+    fn data_keeps_a_hash_sign() {
+        let Ok(Location::Data(bytes)) = Source::new("data:,#!/bin/sh%0A").locate() else { panic!("not data") };
+        assert_eq!(bytes.expose(), b"#!/bin/sh\n");
+    }
+
+    #[test]
+    fn sources_print_without_their_secrets() {
+        assert_eq!(Source::new("https://me:pw@h/a@b?sig=s").to_string(), "https://h/a@b?…");
+        assert_eq!(format!("{:?}", Source::new("data:,secret")), "data:…");
+    }
+}

@@ -1,0 +1,146 @@
+//! The merged layers → one spec, with facts filled in and the rules that span layers checked.
+
+use std::collections::HashMap;
+
+use super::cluster::Cluster;
+use super::facts::FactSource;
+use super::field::{Entries, Field, Located};
+use super::file::{Directory, File, Link};
+use super::hook::Hooks;
+use super::kubelet::{Kubelet, Readiness};
+use super::layer::Layer;
+use super::network::Network;
+use super::secrets::{DecryptPattern, Kms};
+use super::settings::Containerd;
+use super::template::{fill, fill_source, gather};
+use super::unit::Unit;
+use crate::error::{Error, Result};
+use crate::problem::{Place, Problems};
+
+/// All that a node is to be. One exists only if no error was found.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub cluster: Option<Located<Cluster>>,
+    pub kms: Kms,
+    pub decrypt: Entries<DecryptPattern>,
+    /// With the files of `units` among them. Contents marked `template` are filled in when they are fetched.
+    pub files: Entries<File>,
+    pub directories: Entries<Directory>,
+    pub links: Entries<Link>,
+    pub units: Entries<Unit>,
+    /// Present with a `cluster` or a `kubelet` section.
+    pub kubelet: Option<Kubelet>,
+    pub containerd: Containerd,
+    pub hooks: Hooks,
+    pub network: Network,
+}
+
+/// Whether other layers may still come, and supply what is missing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Whole,
+    Partial,
+}
+
+impl Spec {
+    /// Fails with all of `problems`, earlier ones too, if any is an error. Otherwise the warnings stay there.
+    pub fn new(merged: Layer, extent: Extent, facts: &dyn FactSource, problems: &mut Problems) -> Result<Self> {
+        // A value that was refused would be reported again as missing.
+        let extent = if problems.has_errors() { Extent::Partial } else { extent };
+        let mut missing = Problems::default();
+        let network = merged.network();
+        let has_cluster = merged.cluster.get().is_some();
+        if !has_cluster {
+            check_without_cluster(&merged, &mut missing);
+        }
+        let cluster = merged.cluster.into_located().and_then(|section| {
+            let place = section.place.clone();
+            Some(Located { value: Cluster::new(section, problems, &mut missing)?, place })
+        });
+        let ready = if has_cluster { Readiness::Registered } else { Readiness::Healthy };
+        let kubelet = merged.kubelet.into_value().or_else(|| has_cluster.then(Default::default)).map(|section| {
+            let ready = section.ready.get().copied().unwrap_or(ready);
+            Kubelet::new(section, ready, facts, problems)
+        });
+        let mut spec = Self {
+            cluster,
+            kms: merged.kms.or_default(),
+            decrypt: merged.decrypt.or_default(),
+            files: merged.files.or_default(),
+            directories: merged.directories.or_default(),
+            links: merged.links.or_default(),
+            units: merged.units.or_default(),
+            kubelet: kubelet.transpose()?,
+            containerd: merged.containerd.or_default(),
+            hooks: merged.hooks.or_default(),
+            network,
+        };
+        for file in &mut spec.files {
+            check_templates(file, facts, problems)?;
+        }
+        for unit in &spec.units {
+            if problems.check(&unit.place, unit.check_names()).is_some() {
+                spec.files.extend(unit.files().map(|file| Located::new(file, &unit.place)));
+            }
+        }
+        spec.check_paths(problems);
+        if extent == Extent::Whole {
+            problems.extend(missing.iter().cloned());
+        }
+        if problems.has_errors() { Err(Error::Config(problems.clone())) } else { Ok(spec) }
+    }
+
+    /// No path may be named twice, or lie below a file or a link.
+    fn check_paths(&self, problems: &mut Problems) {
+        let files = self.files.iter().map(|file| (file.path.as_str(), "file", &file.place));
+        let directories = self.directories.iter().map(|entry| (entry.path.as_str(), "directory", &entry.place));
+        let links = self.links.iter().map(|link| (link.path.as_str(), "link", &link.place));
+        let all = files.chain(directories).chain(links);
+        let mut named: HashMap<&str, (&str, &Place)> = HashMap::new();
+        for (path, kind, place) in all.clone() {
+            if let Some((other, at)) = named.insert(path, (kind, place)) {
+                problems.error(place, format!("{path} is also the {other} at {at}; keep one"));
+            }
+        }
+        for (path, _, place) in all {
+            for parent in path.rmatch_indices('/').filter_map(|(end, _)| path.get(..end)) {
+                if let Some((kind @ ("file" | "link"), at)) = named.get(parent) {
+                    problems.error(place, format!("{path} lies below {parent}, which is the {kind} at {at}; move one"));
+                }
+            }
+        }
+    }
+}
+
+/// Fills the file's source, and tries its contents where they are at hand.
+fn check_templates(file: &mut Located<File>, facts: &dyn FactSource, problems: &mut Problems) -> Result<()> {
+    if let Field::Set(source) = &mut file.value.source
+        && let Some(filled) = gather(fill_source(source, &source.place, facts), problems)?
+    {
+        problems.check(&source.place, filled.locate());
+        source.value = filled;
+    }
+    if let Some(content) = file.content.as_ref().filter(|_| file.template && !file.is_secret()) {
+        gather(fill(&String::from_utf8_lossy(content.expose()), &file.place, facts), problems)?;
+    }
+    Ok(())
+}
+
+fn check_without_cluster(merged: &Layer, missing: &mut Problems) {
+    const UNUSED: &str = "without a `cluster`, the agent writes no configuration for";
+    if let Some(containerd) = merged.containerd.located() {
+        missing.warn(&containerd.place, format!("{UNUSED} containerd, so this section has no effect"));
+    }
+    let Some(kubelet) = merged.kubelet.located() else { return };
+    if !(kubelet.labels.is_unset()
+        && kubelet.taints.is_unset()
+        && kubelet.flags.is_unset()
+        && kubelet.config.is_unset())
+    {
+        missing
+            .warn(&kubelet.place, format!("{UNUSED} kubelet, so its labels, taints, flags and config have no effect"));
+    }
+    if let Some(ready) = kubelet.ready.located().filter(|ready| ready.value > Readiness::Healthy) {
+        missing.error(&ready.place, "kubelet.ready needs a `cluster` to ask about the Node; add one, or use `healthy`");
+    }
+}

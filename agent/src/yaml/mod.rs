@@ -1,0 +1,13 @@
+//! YAML and JSON → typed values, with the place of each and every problem at once.
+//!
+//! Scalars stay as they were written until a field asks for a type. That is what keeps
+//! `mode: 0644` octal and the label `1.10` from becoming `1.1`.
+
+mod placeholder;
+mod scalar;
+mod tree;
+mod typed;
+
+pub use placeholder::find_placeholders;
+pub use tree::{Node, Tree, parse};
+pub use typed::{Dialect, LOCATED, read};

@@ -1,0 +1,58 @@
+//! Finds what a template engine should have filled in.
+
+use super::tree::{Node, Value};
+use crate::document::Document;
+use crate::problem::{Place, Problem, Problems};
+
+/// Reports each `${name}`, except below the keys that hold scripts or file contents.
+pub fn find_placeholders(node: &Node, exempt_keys: &[&str], problems: &mut Problems) {
+    match &*node.value {
+        Value::Scalar { text, .. } if text.starts_with("data:") => {}
+        Value::Scalar { text, .. } => problems.extend(first_in(text).map(|found| unfilled(&node.place, found))),
+        Value::List(items) => items.iter().for_each(|item| find_placeholders(item, exempt_keys, problems)),
+        Value::Map(entries) => {
+            for (key, value) in entries {
+                find_placeholders(key, exempt_keys, problems);
+                if !key.text().is_some_and(|key| exempt_keys.contains(&key)) {
+                    find_placeholders(value, exempt_keys, problems);
+                }
+            }
+        }
+    }
+}
+
+/// A placeholder inside `{…}`, or on a line of its own, breaks the syntax: name it as the cause.
+pub(super) fn explain_syntax(document: &Document, problem: Problem) -> Problem {
+    let failed_at = problem.place.line.saturating_sub(document.lines_before) as usize;
+    // The parser notices a stray line only when it meets the next one.
+    let nearby = document.text.lines().zip(1..).take(failed_at).filter(|(line, _)| !line.trim().is_empty());
+    let suspects: Vec<_> = nearby.collect();
+    suspects
+        .iter()
+        .rev()
+        .take(2)
+        .find_map(|(line, number)| {
+            let found = first_in(line)?;
+            let before = line.split(found).next()?;
+            let is_cause = *number == failed_at || line.trim() == found;
+            is_cause.then(|| unfilled(&document.place(*number, before.chars().count() + 1), found))
+        })
+        .unwrap_or(problem)
+}
+
+fn first_in(text: &str) -> Option<&str> {
+    let start = [text.find("${"), text.find("%{")]
+        .into_iter()
+        .flatten()
+        .find(|start| text.get(start + 2..).is_some_and(|name| !name.starts_with('{')))?;
+    let rest = text.get(start..)?;
+    rest.get(..=rest.find('}')?).filter(|found| found.len() <= 200 && !found.contains('\n'))
+}
+
+fn unfilled(place: &Place, found: &str) -> Problem {
+    let message = format!(
+        "`{found}` is an unfilled placeholder: the template was passed on as it is. \
+         In Terraform, render it with templatefile(PATH, VARIABLES) instead of file(PATH)"
+    );
+    Problem::error(place, message)
+}
