@@ -48,9 +48,11 @@ pub struct Moto {
 }
 
 impl Moto {
-    /// Only inside [`isolated`].
+    /// Only inside [`isolated`], or on a thread that has entered the boot rig's namespace.
     pub fn start() -> Self {
-        assert!(isolated::is_isolated(), "moto must run inside isolated()");
+        let network = |of: &str| std::fs::read_link(format!("/proc/{of}/ns/net")).ok();
+        let sealed = isolated::is_isolated() || network("thread-self") != network("self");
+        assert!(sealed, "moto must run inside isolated()");
         let tools = tool("aws");
         let mut command = Command::new(tools.join("bin/moto_server"));
         command.args(["--host", "127.0.0.1", "--port", &PORT.to_string()]);
@@ -104,9 +106,14 @@ impl Moto {
 
     /// The agent on an instance whose role has only `policy`. `imds` is its metadata service.
     pub fn node(&self, binary: impl AsRef<Path>, imds: &Aws, policy: &str) -> Agent {
+        self.give_role(imds, policy);
+        Agent::new(binary, imds).env("AWS_ENDPOINT_URL", self.url())
+    }
+
+    /// Has `imds` hand out the credentials of a new role that has only `policy`.
+    pub fn give_role(&self, imds: &Aws, policy: &str) {
         let session = three(self.python(ASSUME_ROLE, &[policy]).json());
         imds.edit_instance(|i| [i.access_key, i.secret_key, i.session_token] = session);
-        Agent::new(binary, imds).env("AWS_ENDPOINT_URL", self.url())
     }
 
     fn environment(&self) -> [(&'static str, String); 5] {

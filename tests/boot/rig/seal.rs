@@ -1,0 +1,86 @@
+//! Notices attempts to leave loopback. None can succeed: the namespace has no other interface.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::net::UdpSocket;
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+
+const RESOLVER: &str = "127.0.0.1:53";
+
+pub struct Seal {
+    unrouted_before: u64,
+    names: Receiver<String>,
+}
+
+impl Seal {
+    /// Becomes the guest's resolver, which knows no name.
+    pub fn watch() -> Self {
+        let socket = UdpSocket::bind(RESOLVER).expect("the resolver's port");
+        let (sender, names) = mpsc::channel();
+        thread::spawn(move || {
+            let mut packet = [0; 512];
+            while let Ok((length @ 12.., client)) = socket.recv_from(&mut packet) {
+                sender.send(name_asked(&packet[..length])).ok();
+                packet[2..4].copy_from_slice(&[0x81, 0x83]); // a reply: no such name
+                socket.send_to(&packet[..length], client).ok();
+            }
+        });
+        Self {
+            unrouted_before: unrouted(),
+            names,
+        }
+    }
+
+    /// What has been tried since the last call.
+    pub fn breaches(&mut self) -> BTreeSet<String> {
+        let names = self.names.try_iter();
+        let mut breaches: BTreeSet<_> = names.map(|name| format!("a lookup of {name}")).collect();
+        let before = std::mem::replace(&mut self.unrouted_before, unrouted());
+        if self.unrouted_before > before {
+            breaches.insert(format!(
+                "{} packets with no route",
+                self.unrouted_before - before
+            ));
+        }
+        breaches
+    }
+}
+
+impl Drop for Seal {
+    fn drop(&mut self) {
+        // An empty packet ends the resolver, and the channel closes once its port is free.
+        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+        socket.send_to(&[], RESOLVER).unwrap();
+        while self.names.recv().is_ok() {}
+    }
+}
+
+fn name_asked(query: &[u8]) -> String {
+    let (mut labels, mut rest) = (Vec::new(), &query[12..]);
+    while let [length @ 1..=63, tail @ ..] = rest {
+        let (label, after) = tail.split_at(tail.len().min((*length).into()));
+        labels.push(String::from_utf8_lossy(label));
+        rest = after;
+    }
+    labels.join(".")
+}
+
+/// The kernel's count of packets and connections that found no route.
+fn unrouted() -> u64 {
+    let read = |name| fs::read_to_string(format!("/proc/thread-self/net/{name}")).unwrap();
+    let (v4, v6) = (read("snmp"), read("snmp6"));
+    let mut rows = v4.lines().map(str::split_whitespace);
+    let v4 = rows.next().unwrap().zip(rows.next().unwrap());
+    let v6 = v6
+        .lines()
+        .filter_map(|line| line.split_once(char::is_whitespace));
+    let counters = v4
+        .chain(v6)
+        .filter(|(name, _)| name.ends_with("OutNoRoutes"));
+    let counts: Vec<u64> = counters
+        .map(|(_, count)| count.trim().parse().unwrap())
+        .collect();
+    assert_eq!(counts.len(), 2, "a counter for IPv4 and one for IPv6");
+    counts.iter().sum()
+}

@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# The rig's control plane: etcd, kube-apiserver and kube-controller-manager.
+
+# Makes pki/NAME.crt and pki/NAME.key, signed by the cluster's CA.
+cmd_cert() { # NAME SUBJECT [OPENSSL_ARGUMENT...]
+    new_cert "$@" -CA "$RIG_DIR/pki/ca.crt" -CAkey "$RIG_DIR/pki/ca.key" -addext basicConstraints=CA:FALSE
+}
+
+new_cert() {
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30 -subj "$2" \
+        -keyout "$RIG_DIR/pki/$1.key" -out "$RIG_DIR/pki/$1.crt" "${@:3}" 2>>"$RIG_DIR/openssl.log"
+}
+
+cmd_kubectl() {
+    sealed "$RIG_DIR/kubernetes/bin/kubectl" --kubeconfig="$RIG_DIR/pki/admin.conf" \
+        --cache-dir="$RIG_DIR/pki/cache" --request-timeout=60s "$@"
+}
+
+kubeconfig() { # CLUSTER USER, as YAML maps
+    cat <<YAML
+apiVersion: v1
+kind: Config
+current-context: rig
+contexts: [{name: rig, context: {cluster: rig, user: rig}}]
+clusters: [{name: rig, cluster: $1}]
+users: [{name: rig, user: $2}]
+YAML
+}
+
+daemon() { # PROGRAM ARGUMENT...
+    env -i "PATH=$PATH" setpriv --pdeathsig KILL "$RIG_DIR/kubernetes/bin/$1" "${@:2}" \
+        </dev/null >"$RIG_DIR/$1.log" 2>&1 &
+}
+
+start_cluster() {
+    local pki=$RIG_DIR/pki
+    mkdir "$pki"
+    new_cert ca /CN=rig-ca
+    cmd_cert server /CN=kube-apiserver -addext subjectAltName=IP:127.0.0.1,DNS:localhost
+    cmd_cert admin /O=system:masters/CN=admin
+    kubeconfig "{server: '$API', certificate-authority: ca.crt}" \
+        '{client-certificate: admin.crt, client-key: admin.key}' >"$pki/admin.conf"
+    kubeconfig "{server: 'http://127.0.0.1:9443/'}" '{}' >"$pki/webhook.conf"
+
+    daemon etcd --data-dir="$RIG_DIR/etcd" --unsafe-no-fsync \
+        --{listen,advertise}-client-urls=http://127.0.0.1:2379 \
+        --{listen,initial-advertise}-peer-urls=http://127.0.0.1:2380 \
+        --initial-cluster=default=http://127.0.0.1:2380
+    daemon kube-apiserver --etcd-servers=http://127.0.0.1:2379 \
+        --{bind,advertise}-address=127.0.0.1 --endpoint-reconciler-type=none \
+        --tls-cert-file="$pki/server.crt" --tls-private-key-file="$pki/server.key" \
+        --client-ca-file="$pki/ca.crt" --authorization-mode=Node,RBAC --enable-bootstrap-token-auth \
+        --authentication-token-webhook-{config-file="$pki/webhook.conf",version=v1,cache-ttl=1s} \
+        --service-account-{issuer="$API",key-file="$pki/server.crt",signing-key-file="$pki/server.key"} \
+        --service-cluster-ip-range=10.96.0.0/24
+    wait_for 180 cmd_kubectl get --raw /readyz
+    daemon kube-controller-manager --kubeconfig="$pki/admin.conf" --leader-elect=false --secure-port=0 \
+        --controllers=csrapproving,csrsigning,nodelifecycle \
+        --cluster-signing-{cert-file="$pki/ca.crt",key-file="$pki/ca.key"}
+    cmd_kubectl create --validate=false --filename="$HERE/bootstrap-tokens.yaml" >/dev/null
+}
