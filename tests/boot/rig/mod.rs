@@ -25,12 +25,7 @@ pub const BOOTSTRAP_TOKEN: &str = "rigrig.0123456789abcdef";
 static DEB: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let out = tempfile::tempdir().unwrap();
     let mut build = Command::new(repository("packaging/build"));
-    build.args([
-        "--format",
-        "deb",
-        "--binary",
-        env!("CARGO_BIN_EXE_nodeboot"),
-    ]);
+    build.args(["--format", "deb", "--binary", env!("CARGO_BIN_EXE_nodeboot")]);
     build.arg("--out").arg(out.path());
     fs::read(Outcome::of(build).succeeds().stdout.trim_end()).unwrap()
 });
@@ -59,11 +54,7 @@ impl Rig {
         turn.lock().unwrap();
         cluster::enter();
         cluster::run(&["new-disk"], b"").succeeds();
-        let rig = Self {
-            aws: Aws::bind("127.0.0.1:80"),
-            seal: Seal::watch(),
-            _turn: turn,
-        };
+        let rig = Self { aws: Aws::bind("127.0.0.1:80"), seal: Seal::watch(), _turn: turn };
         rig.kubectl(&["delete", "nodes,csr", "--all"]).succeeds();
         rig
     }
@@ -92,9 +83,7 @@ impl Rig {
         for name in ["node.crt", "node.key"] {
             self.bake_file(&format!("/etc/rig/{name}"), pki(name));
         }
-        cluster_section(
-            "{type: clientCertificate, certFile: /etc/rig/node.crt, keyFile: /etc/rig/node.key}",
-        )
+        cluster_section("{type: clientCertificate, certFile: /etc/rig/node.crt, keyFile: /etc/rig/node.key}")
     }
 
     /// Powers on, and waits until cloud-init and the agent have ended, however they end.
@@ -171,8 +160,7 @@ impl Rig {
     /// Waits for the cluster's one Node to be Ready, from a kubelet that never had to restart.
     #[track_caller]
     pub fn ready_node(&self) -> Value {
-        let ready =
-            |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
+        let ready = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
         let node = eventually("a Ready node", || {
             let node = self.kubectl(&["get", "nodes", "-o", "json"]).json()["items"][0].clone();
             let is_ready = node["status"]["conditions"].as_array()?.iter().any(ready);
@@ -198,18 +186,12 @@ impl Drop for Rig {
     fn drop(&mut self) {
         if thread::panicking() {
             println!("{}", self.sh("/usr/lib/rig/diagnose").stdout);
-            println!(
-                "The control plane's logs are in {}",
-                cluster::folder().display()
-            );
+            println!("The control plane's logs are in {}", cluster::folder().display());
         }
         cluster::run(&["cut"], b"");
         let breaches = self.seal.breaches();
         println!("Attempts to leave loopback: {breaches:?}");
-        assert!(
-            breaches.is_empty() || thread::panicking(),
-            "something tried to leave loopback"
-        );
+        assert!(breaches.is_empty() || thread::panicking(), "something tried to leave loopback");
     }
 }
 

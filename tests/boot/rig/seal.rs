@@ -6,6 +6,9 @@ use std::net::UdpSocket;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
+/// The names that cloud-init looks up to learn whether its resolver tells the truth.
+const PROBES: &[&str] = &["does-not-exist.example.com", "example.invalid", "__cloud_init_expected_not_found__"];
+
 const RESOLVER: &str = "127.0.0.1:53";
 
 pub struct Seal {
@@ -26,22 +29,16 @@ impl Seal {
                 socket.send_to(&packet[..length], client).ok();
             }
         });
-        Self {
-            unrouted_before: unrouted(),
-            names,
-        }
+        Self { unrouted_before: unrouted(), names }
     }
 
     /// What has been tried since the last call.
     pub fn breaches(&mut self) -> BTreeSet<String> {
-        let names = self.names.try_iter();
+        let names = self.names.try_iter().filter(|name| !PROBES.contains(&name.as_str()));
         let mut breaches: BTreeSet<_> = names.map(|name| format!("a lookup of {name}")).collect();
         let before = std::mem::replace(&mut self.unrouted_before, unrouted());
         if self.unrouted_before > before {
-            breaches.insert(format!(
-                "{} packets with no route",
-                self.unrouted_before - before
-            ));
+            breaches.insert(format!("{} packets with no route", self.unrouted_before - before));
         }
         breaches
     }
@@ -72,15 +69,9 @@ fn unrouted() -> u64 {
     let (v4, v6) = (read("snmp"), read("snmp6"));
     let mut rows = v4.lines().map(str::split_whitespace);
     let v4 = rows.next().unwrap().zip(rows.next().unwrap());
-    let v6 = v6
-        .lines()
-        .filter_map(|line| line.split_once(char::is_whitespace));
-    let counters = v4
-        .chain(v6)
-        .filter(|(name, _)| name.ends_with("OutNoRoutes"));
-    let counts: Vec<u64> = counters
-        .map(|(_, count)| count.trim().parse().unwrap())
-        .collect();
+    let v6 = v6.lines().filter_map(|line| line.split_once(char::is_whitespace));
+    let counters = v4.chain(v6).filter(|(name, _)| name.ends_with("OutNoRoutes"));
+    let counts: Vec<u64> = counters.map(|(_, count)| count.trim().parse().unwrap()).collect();
     assert_eq!(counts.len(), 2, "a counter for IPv4 and one for IPv6");
     counts.iter().sum()
 }
