@@ -9,4 +9,5 @@ mod format;
 mod limits;
 mod problem;
 mod spec;
+mod userdata;
 mod yaml;

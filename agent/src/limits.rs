@@ -12,3 +12,7 @@ pub const INCLUDE_DEPTH: usize = 10;
 pub const DOCUMENTS: usize = 100;
 /// Problems reported for one document; the rest wait for the next run.
 pub const PROBLEMS: usize = 50;
+/// Layers of gzip, base64 and MIME around one document.
+pub const WRAPPINGS: usize = 10;
+/// MIME parts in one piece of user data.
+pub const PARTS: usize = 1000;

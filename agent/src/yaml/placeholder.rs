@@ -8,7 +8,9 @@ use crate::problem::{Place, Problem, Problems};
 pub fn find_placeholders(node: &Node, exempt_keys: &[&str], problems: &mut Problems) {
     match &*node.value {
         Value::Scalar { text, .. } if text.starts_with("data:") => {}
-        Value::Scalar { text, .. } => problems.extend(first_in(text).map(|found| unfilled(&node.place, found))),
+        Value::Scalar { text, .. } => {
+            problems.extend(first_placeholder(text).map(|found| unfilled(&node.place, found)))
+        }
         Value::List(items) => items.iter().for_each(|item| find_placeholders(item, exempt_keys, problems)),
         Value::Map(entries) => {
             for (key, value) in entries {
@@ -32,7 +34,7 @@ pub(super) fn explain_syntax(document: &Document, problem: Problem) -> Problem {
         .rev()
         .take(2)
         .find_map(|(line, number)| {
-            let found = first_in(line)?;
+            let found = first_placeholder(line)?;
             let before = line.split(found).next()?;
             let is_cause = *number == failed_at || line.trim() == found;
             is_cause.then(|| unfilled(&document.place(*number, before.chars().count() + 1), found))
@@ -40,7 +42,7 @@ pub(super) fn explain_syntax(document: &Document, problem: Problem) -> Problem {
         .unwrap_or(problem)
 }
 
-fn first_in(text: &str) -> Option<&str> {
+pub fn first_placeholder(text: &str) -> Option<&str> {
     let start = [text.find("${"), text.find("%{")]
         .into_iter()
         .flatten()
@@ -49,7 +51,7 @@ fn first_in(text: &str) -> Option<&str> {
     rest.get(..=rest.find('}')?).filter(|found| found.len() <= 200 && !found.contains('\n'))
 }
 
-fn unfilled(place: &Place, found: &str) -> Problem {
+pub fn unfilled(place: &Place, found: &str) -> Problem {
     let message = format!(
         "`{found}` is an unfilled placeholder: the template was passed on as it is. \
          In Terraform, render it with templatefile(PATH, VARIABLES) instead of file(PATH)"

@@ -1,0 +1,99 @@
+//! gzip, base64 and the encodings of text.
+
+use std::io::Read;
+
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use flate2::bufread::GzDecoder;
+
+use super::piece::{Piece, lines};
+use crate::limits;
+use crate::problem::Problem;
+
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new()
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent)
+        .with_decode_allow_trailing_bits(true),
+);
+
+pub fn is_gzip(bytes: &[u8]) -> bool {
+    bytes.starts_with(&[0x1f, 0x8b])
+}
+
+pub fn too_large(piece: &Piece<'_>) -> Problem {
+    let limit = limits::DOCUMENT_BYTES >> 20;
+    piece.error(format!(
+        "this is past the limit of {limit} MiB, once unpacked; give large files a `source` of their own"
+    ))
+}
+
+/// All members, up to `room` bytes. Padding may follow them, as it does in a MIME part.
+pub fn gunzip(piece: &Piece<'_>, room: usize) -> Result<Vec<u8>, Problem> {
+    let broken = |cause: &str| piece.error(format!("the gzip data is {cause}; compress the document again"));
+    let mut rest: &[u8] = &piece.bytes;
+    let mut unpacked = Vec::new();
+    while is_gzip(rest) {
+        let allowed = room - unpacked.len();
+        let mut member = GzDecoder::new(&mut rest);
+        let read = member.by_ref().take(allowed as u64).read_to_end(&mut unpacked).and_then(|_| member.read(&mut [0]));
+        match read {
+            Ok(0) => {}
+            Ok(_) => return Err(too_large(piece)),
+            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => return Err(broken("cut short")),
+            Err(error) => return Err(broken(&format!("damaged ({error})"))),
+        }
+    }
+    match rest.iter().all(|byte| *byte == 0 || byte.is_ascii_whitespace()) {
+        true => Ok(unpacked),
+        false => Err(broken("followed by something else")),
+    }
+}
+
+pub fn is_base64_alphabet(bytes: &[u8]) -> bool {
+    bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || byte.is_ascii_whitespace() || b"+/=".contains(byte))
+}
+
+/// Lines may be of any length.
+pub fn decode_base64(bytes: &[u8]) -> Option<Vec<u8>> {
+    BASE64.decode(lines(bytes).flat_map(<[u8]>::trim_ascii).copied().collect::<Vec<u8>>()).ok()
+}
+
+/// A word or a path can be valid base64 too, so it counts only if what comes out could be user data.
+pub fn undo_base64(bytes: &[u8]) -> Option<Vec<u8>> {
+    let decoded = is_base64_alphabet(bytes).then(|| decode_base64(bytes))??;
+    let is_text = |text: &str| !text.contains(|c: char| c.is_control() && !c.is_whitespace());
+    let is_marked =
+        [&b"#!"[..], b"#cloud", b"Content-", b"MIME-", b"apiVersion"].iter().any(|m| decoded.starts_with(m));
+    let is_meant =
+        is_marked || is_gzip(&decoded) || is_wide(&decoded) || std::str::from_utf8(&decoded).is_ok_and(is_text);
+    (is_meant && !decoded.is_empty()).then_some(decoded)
+}
+
+fn is_wide(bytes: &[u8]) -> bool {
+    matches!(
+        bytes,
+        [0xff, 0xfe, ..]
+            | [0xfe, 0xff, ..]
+            | [0, 0, 0xfe, 0xff, ..]
+            | [1..=127, 0, 1..=127, 0, ..]
+            | [0, 1..=127, 0, 1..=127, ..]
+    )
+}
+
+pub fn refuse_wide_text(piece: &Piece<'_>) -> Result<(), Problem> {
+    let name = match &*piece.bytes {
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => "UTF-32",
+        bytes if is_wide(bytes) => "UTF-16",
+        _ => return Ok(()),
+    };
+    Err(piece.error(format!("the text is {name}; save it as UTF-8 (in PowerShell, with Set-Content -Encoding utf8)")))
+}
+
+pub fn require_utf8(piece: &Piece<'_>) -> Result<(), Problem> {
+    let Err(error) = std::str::from_utf8(&piece.bytes) else { return Ok(()) };
+    let valid = String::from_utf8_lossy(piece.bytes.split_at(error.valid_up_to()).0);
+    let column = valid.rsplit('\n').next().unwrap_or_default().chars().count();
+    let place = piece.place_of(valid.matches('\n').count(), column);
+    Err(Problem::error(&place, "this character is not UTF-8; save the document as UTF-8"))
+}

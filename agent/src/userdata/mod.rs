@@ -1,0 +1,105 @@
+//! Bytes → documents: gzip, base64 and MIME come off, and each part goes to whoever it is for.
+
+mod encoding;
+mod mime;
+mod owner;
+mod piece;
+mod stray;
+#[cfg(test)]
+mod tests;
+
+use crate::document::Document;
+use crate::limits;
+use crate::problem::Problem;
+use owner::{Label, Owner};
+use piece::Piece;
+
+#[derive(Default)]
+pub struct UserData {
+    /// Native, NodeConfig and Ignition documents, in order.
+    pub documents: Vec<Document>,
+    /// Scripts, `#cloud-config` and the like.
+    pub for_cloud_init: Vec<Document>,
+    pub warnings: Vec<Problem>,
+}
+
+/// Fails if a wrapping is broken, or if a part is neither nodeboot's nor cloud-init's.
+pub fn unpack(bytes: &[u8], origin: &str) -> Result<UserData, Problem> {
+    let whole = Piece::new(bytes, origin);
+    if bytes.len() > limits::DOCUMENT_BYTES {
+        return Err(encoding::too_large(&whole));
+    }
+    let mut unpacker = Unpacker { found: UserData::default(), room: limits::DOCUMENT_BYTES, parts: 0 };
+    unpacker.open(whole, Label::Neutral, 0)?;
+    Ok(unpacker.found)
+}
+
+struct Unpacker {
+    found: UserData,
+    /// The bytes that gzip may still give, over all parts.
+    room: usize,
+    parts: usize,
+}
+
+impl Unpacker {
+    fn open(&mut self, mut piece: Piece<'_>, label: Label, depth: usize) -> Result<(), Problem> {
+        if depth > limits::WRAPPINGS {
+            let limit = limits::WRAPPINGS;
+            return Err(piece.error(format!(
+                "gzip, base64 and MIME are nested past the limit of {limit} layers; wrap the document fewer times"
+            )));
+        }
+        if encoding::is_gzip(&piece.bytes) {
+            let unpacked = encoding::gunzip(&piece, self.room)?;
+            self.room -= unpacked.len();
+            return self.open(piece.decoded(unpacked), label, depth + 1);
+        }
+        encoding::refuse_wide_text(&piece)?;
+        let was_untidy = piece.tidy();
+        if let Some(decoded) = encoding::undo_base64(&piece.bytes) {
+            return self.open(piece.decoded(decoded), label, depth + 1);
+        }
+        if !mime::has_headers(&piece.bytes) {
+            return self.sort(&piece, label);
+        }
+        let before = self.found.for_cloud_init.len();
+        self.open_entity(&piece, depth)?;
+        if was_untidy && self.found.for_cloud_init.len() > before {
+            let message = "cloud-init will not see its parts, because the MIME headers are not the very first \
+                           bytes; remove the blank lines, indentation or byte order mark before them";
+            self.found.warnings.push(Problem::warning(&piece.place(), message));
+        }
+        Ok(())
+    }
+
+    /// Headers and a body, which may be more of the same.
+    fn open_entity(&mut self, piece: &Piece<'_>, depth: usize) -> Result<(), Problem> {
+        let entity = mime::Entity::read(piece, &mut self.found.warnings)?;
+        if !entity.is_multipart() || depth > limits::WRAPPINGS {
+            return self.open(entity.body, Label::of(&entity.content_type), depth + 1);
+        }
+        for part in entity.parts(limits::PARTS.saturating_sub(self.parts))? {
+            self.parts += 1;
+            self.open_entity(&part, depth + 1)?;
+        }
+        Ok(())
+    }
+
+    fn sort(&mut self, piece: &Piece<'_>, label: Label) -> Result<(), Problem> {
+        let document = piece.to_document();
+        match (owner::of(&document.text, label), label) {
+            (Owner::Empty, _) => {}
+            (Owner::Nodeboot, _) => {
+                encoding::require_utf8(piece)?;
+                self.found.documents.push(document);
+            }
+            (Owner::CloudInit, _) => self.found.for_cloud_init.push(document),
+            (Owner::Nobody, Label::Neutral) => return Err(stray::explain(&document, &piece.bytes)),
+            (Owner::Nobody, Label::Foreign) => {
+                self.found.warnings.extend(stray::doubt(&document));
+                self.found.for_cloud_init.push(document);
+            }
+        }
+        Ok(())
+    }
+}
