@@ -1,5 +1,10 @@
 //! Real boots: systemd, cloud-init, containerd and kubelet against a Kubernetes control plane.
 //! They need root and the tools that tests/run installs. A module a subject.
 
+mod failure;
+mod image;
+mod join;
 mod machine;
+mod order;
+mod package;
 mod rig;

@@ -21,6 +21,9 @@ pub const ENDPOINT: &str = "https://127.0.0.1:6443";
 pub const SERVICE_CIDR: &str = "10.96.0.0/24";
 pub const BOOTSTRAP_TOKEN: &str = "rigrig.0123456789abcdef";
 
+/// How a stub begins.
+pub const HEADER: &str = "#!/usr/bin/nodeboot\napiVersion: nodeboot/v1\nkind: Node\n";
+
 /// This build of the agent, packaged.
 static DEB: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let out = tempfile::tempdir().unwrap();
@@ -78,6 +81,12 @@ impl Rig {
         cluster::run(&["chroot", "sh", "-ec", &script, path], content).succeeds();
     }
 
+    /// Points the guest's units at another AWS on loopback, such as moto.
+    pub fn bake_endpoint(&self, url: &str) {
+        let setting = format!("[Manager]\nDefaultEnvironment=AWS_ENDPOINT_URL={url}\n");
+        self.bake_file("/etc/systemd/system.conf.d/20-endpoint.conf", setting);
+    }
+
     /// Bakes the node's credentials in, and gives the `cluster:` section that joins with them.
     pub fn bake_cluster(&self) -> String {
         for name in ["node.crt", "node.key"] {
@@ -132,6 +141,12 @@ impl Rig {
     #[track_caller]
     pub fn read(&self, path: &str) -> String {
         cluster::run(&["exec", "cat", path], b"").succeeds().stdout
+    }
+
+    /// A line for each `note WORD` that ran in the guest: `WORD before kubelet`, or `after`.
+    #[track_caller]
+    pub fn notes(&self) -> Vec<String> {
+        self.read("/var/log/notes").lines().map(Into::into).collect()
     }
 
     /// One property of a unit, such as `ActiveState`.

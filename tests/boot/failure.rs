@@ -1,0 +1,80 @@
+//! Boots that fail: they say why, and kubelet stays down.
+
+use crate::rig::{HEADER, Rig};
+
+/// Asserts that the boot failed at `step`, and gives the message.
+#[track_caller]
+fn failure(rig: &Rig, step: &str) -> String {
+    let status = rig.status();
+    assert_eq!(status["state"], "failed", "{status:#}");
+    assert_eq!(status["error"]["step"], step, "{status:#}");
+    assert_eq!(rig.unit("nodeboot", "ActiveState"), "failed");
+    status["error"]["message"].as_str().unwrap().into()
+}
+
+const HOOKS: &str = r#"
+hooks:
+  pre:
+    - {name: first, run: note first}
+    - {name: mount-data, run: "test -e /etc/disk || { echo no such disk >&2; exit 3; }"}
+  post: [{name: post, run: note post}]
+  failure: [{name: collect, run: note failure}]
+"#;
+
+#[test]
+fn a_failing_pre_hook_keeps_kubelet_down_until_a_later_boot_resumes() {
+    let rig = Rig::new();
+    rig.bake("systemctl enable kubelet");
+
+    rig.boot(format!("{HEADER}{}{HOOKS}", rig.bake_cluster()));
+
+    let message = failure(&rig, "pre");
+    assert!(message.contains("mount-data") && message.contains("no such disk"), "{message}");
+    rig.sh("cloud-init status").prints("status: error");
+    rig.sh("systemctl start kubelet; note asked; touch /etc/disk").succeeds();
+    let mut notes = vec!["first before kubelet", "failure before kubelet", "asked before kubelet"];
+    assert_eq!(rig.notes(), notes);
+
+    rig.reboot();
+
+    rig.joined();
+    notes.push("post after kubelet");
+    assert_eq!(rig.notes(), notes);
+}
+
+#[test]
+fn a_bad_kubelet_flag_fails_the_boot_in_kubelets_own_words() {
+    let rig = Rig::new();
+    let rest = "kubelet: {flags: {no-such-flag: x}}\nhooks: {post: [{name: post, run: touch /run/post}]}";
+
+    rig.boot(format!("{HEADER}{}{rest}", rig.bake_cluster()));
+
+    let message = failure(&rig, "kubelet");
+    assert!(message.contains("unknown flag: --no-such-flag"), "{message}");
+    assert_eq!(rig.unit("nodeboot", "ExecMainStatus"), "1");
+    rig.sh("test -e /run/post").exits(1);
+}
+
+#[test]
+fn a_failing_unit_that_kubelet_requires_is_named() {
+    let rig = Rig::new();
+    let unit = r"[Unit]\nBefore=kubelet.service\n[Service]\nType=oneshot\nExecStart=/bin/sh -c 'echo no licence; exit 1'\n[Install]\nRequiredBy=kubelet.service";
+    let units = format!(r#"units: [{{name: licence.service, enabled: true, content: "{unit}"}}]"#);
+
+    rig.boot(format!("{HEADER}{}{units}", rig.bake_cluster()));
+
+    let error = &rig.status()["error"];
+    let message = error["message"].as_str().unwrap();
+    assert!(message.contains("licence.service") && message.contains("no licence"), "{message}");
+    assert_eq!(rig.unit("kubelet", "ExecMainPID"), "0");
+}
+
+#[test]
+fn a_templates_path_as_user_data_is_a_failure_that_names_the_fix() {
+    let rig = Rig::new();
+
+    rig.boot("./templates/userdata.yaml.tpl");
+
+    assert!(failure(&rig, "load").contains("templatefile("));
+    assert_eq!(rig.unit("nodeboot", "ExecMainStatus"), "2");
+}

@@ -1,0 +1,41 @@
+//! Workstations get nodeboot from source.
+
+use std::fs;
+use std::process::Command;
+
+use nodeboot_testkit::{Agent, repository, tool};
+
+use crate::{build, does_the_main_job};
+
+#[test]
+fn cargo_install_from_a_git_url_gives_a_working_binary() {
+    let home = tempfile::tempdir().unwrap();
+    let mut install = Command::new(env!("CARGO"));
+    install.args(["install", "--locked", "--debug", "--git", &format!("file://{}", repository("").display())]);
+    install.arg("--root").arg(home.path()).current_dir(home.path());
+    // Reuses the dependencies that are already compiled, where it can.
+    install.arg("--target-dir").arg(repository("target"));
+    build(install);
+
+    does_the_main_job(|aws| Agent::new(home.path().join("bin/nodeboot"), aws));
+}
+
+/// A type check, which finds Linux-only code. Linking needs those systems' SDKs, and so does the
+/// C half of aws-lc: its build script is replaced with what it would have said.
+#[test]
+fn the_crate_passes_cargo_check_for_windows_and_macos() {
+    let lock = fs::read_to_string(repository("Cargo.lock")).unwrap();
+    let version = lock.split("name = \"aws-lc-sys\"\nversion = \"").nth(1).unwrap().split('"').next().unwrap();
+    let library = format!("aws_lc_{}", version.replace('.', "_"));
+    let rust = tool("cross").join("bin");
+    let mut check = Command::new(rust.join("cargo"));
+    check.env("RUSTC", rust.join("rustc")).current_dir(repository(""));
+    check.args(["check", "--locked", "--bin", "nodeboot", "--target-dir", "target/cross"]);
+    for target in ["x86_64-pc-windows-msvc", "aarch64-apple-darwin"] {
+        check.args(["--target", target]);
+        for setting in [r#"rustc-cfg=["universal", "aws_lc_has_native_private_seed"]"#, r#"include="none""#] {
+            check.args(["--config", &format!("target.{target}.{library}.{setting}")]);
+        }
+    }
+    build(check);
+}
