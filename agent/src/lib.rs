@@ -6,6 +6,7 @@ mod document;
 mod error;
 mod fetch;
 mod format;
+mod host;
 mod limits;
 mod problem;
 mod spec;

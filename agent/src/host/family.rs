@@ -1,0 +1,121 @@
+//! A program and all that it started, so that they can be stopped together.
+
+use std::collections::{HashMap, HashSet};
+use std::process::{Child, Command};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, Once, PoisonError};
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+/// Inherited by a process that leaves both its group and its parent, as a daemon does.
+const MARK: &str = "NODEBOOT_PROCESS";
+const GRACE: Duration = Duration::from_secs(2);
+
+/// What to stop if the agent itself is told to end.
+static RUNNING: Mutex<Vec<Members>> = Mutex::new(Vec::new());
+
+#[derive(Clone, PartialEq)]
+struct Members {
+    group: i32,
+    mark: String,
+}
+
+pub struct Family(Members);
+
+impl Family {
+    /// The command must be set to lead a process group.
+    pub fn start(mut command: Command) -> io::Result<(Child, Self)> {
+        static STARTED: AtomicU32 = AtomicU32::new(0);
+        static WATCHING: Once = Once::new();
+        WATCHING.call_once(stop_with_the_agent);
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        let mark = format!("{}.{}.{now}", std::process::id(), STARTED.fetch_add(1, Ordering::Relaxed));
+        let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+        let child = command.env(MARK, &mark).spawn()?;
+        let members = Members { group: child.id().cast_signed(), mark: format!("{MARK}={mark}") };
+        running.push(members.clone());
+        Ok((child, Self(members)))
+    }
+
+    pub fn stop(&self) {
+        self.0.stop();
+    }
+}
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        RUNNING.lock().unwrap_or_else(PoisonError::into_inner).retain(|members| *members != self.0);
+    }
+}
+
+impl Members {
+    fn stop(&self) {
+        let mut known = HashSet::new();
+        for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+            let deadline = Instant::now() + GRACE;
+            let mut signalled = HashSet::new();
+            while Instant::now() < deadline {
+                known = self.living(&known);
+                if known.is_empty() {
+                    return;
+                }
+                for pid in known.iter().filter(|pid| signalled.insert(**pid)) {
+                    // It fails only for a process that has just ended.
+                    let _ = kill(Pid::from_raw(*pid), signal);
+                }
+                thread::sleep(Duration::from_millis(5));
+            }
+        }
+    }
+
+    /// Those in the group, those with the mark, those known already, and the descendants of all three.
+    fn living(&self, known: &HashSet<i32>) -> HashSet<i32> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
+        let mut pending = Vec::new();
+        for pid in entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
+            let Some((parent, group)) = parent_and_group(pid) else { continue };
+            children.entry(parent).or_default().push(pid);
+            if group == self.group || known.contains(&pid) || self.is_marked(pid) {
+                pending.push(pid);
+            }
+        }
+        let mut members = HashSet::new();
+        while let Some(pid) = pending.pop() {
+            members.insert(pid);
+            pending.extend(children.remove(&pid).unwrap_or_default());
+        }
+        members
+    }
+
+    fn is_marked(&self, pid: i32) -> bool {
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        environment.split(|byte| *byte == 0).any(|variable| variable == self.mark.as_bytes())
+    }
+}
+
+/// `None` for a process that has ended.
+fn parent_and_group(pid: i32) -> Option<(i32, i32)> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    fields.next().filter(|state| *state != "Z")?;
+    Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?))
+}
+
+/// A program in its own group would outlive the agent, and still be running when the boot is resumed.
+fn stop_with_the_agent() {
+    let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP]) else { return };
+    thread::spawn(move || {
+        if let Some(signal) = signals.forever().next() {
+            // Held to the end, so that the boot does not take the stopped program for one that failed.
+            let running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+            running.iter().for_each(Members::stop);
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    });
+}

@@ -1,0 +1,151 @@
+//! The one way to run another program: in its own process group, with a deadline.
+
+use std::fmt;
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, poll};
+
+use super::family::Family;
+use crate::error::{Context, Error, Result};
+use crate::spec::Timeout;
+
+/// A longer line is passed on in pieces.
+const LINE_BYTES: usize = 32 * 1024;
+
+#[derive(Clone, Copy)]
+pub enum Ending {
+    Exited(ExitStatus),
+    TimedOut(Timeout),
+}
+
+impl Ending {
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Exited(status) if status.success())
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TimedOut(timeout) => write!(f, "timed out after {timeout} and was stopped"),
+            Self::Exited(status) => match status.code() {
+                Some(code) => write!(f, "exited with status {code}"),
+                None => write!(f, "was killed by signal {}", status.signal().unwrap_or_default()),
+            },
+        }
+    }
+}
+
+/// What a program printed, on both its outputs. Any ending but success is an error that quotes it.
+pub fn output(command: Command, input: &[u8], timeout: Timeout) -> Result<String> {
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    let shown = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+    let mut printed = String::new();
+    let ending = stream(command, input, timeout, &mut |line| printed.extend([line, "\n"]));
+    match ending.context(|| format!("cannot run `{shown}`"))? {
+        ending if ending.is_success() => Ok(printed),
+        ending => Err(Error::failed(format!("`{shown}` {ending}: {}", printed.trim()))),
+    }
+}
+
+/// Passes on each line as it is printed. Unless the program succeeds, all that it started is stopped.
+pub fn stream(
+    mut command: Command,
+    input: &[u8],
+    timeout: Timeout,
+    on_line: &mut dyn FnMut(&str),
+) -> io::Result<Ending> {
+    let (pipe, writer) = io::pipe()?;
+    let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
+    command.stdin(stdin).stdout(writer.try_clone()?).stderr(writer).process_group(0).env_remove("NOTIFY_SOCKET");
+    let (mut child, family) = Family::start(command)?;
+    if let Some(mut stdin) = child.stdin.take() {
+        let input = input.to_vec();
+        // A program that does not read all of it says so by how it ends.
+        std::thread::Builder::new().spawn(move || stdin.write_all(&input))?;
+    }
+    let mut lines = Lines { pipe: Some(pipe), unfinished: Vec::new(), on_line };
+    let ending = follow(&mut child, &mut lines, timeout);
+    if !ending.as_ref().is_ok_and(|ending| ending.is_success()) {
+        family.stop();
+        child.try_wait()?;
+    }
+    lines.finish()?;
+    ending
+}
+
+fn follow(child: &mut Child, lines: &mut Lines<'_>, timeout: Timeout) -> io::Result<Ending> {
+    let deadline = Instant::now() + timeout.0;
+    let mut pause = Duration::from_micros(100);
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(Ending::Exited(status));
+        }
+        if Instant::now() >= deadline {
+            return Ok(Ending::TimedOut(timeout));
+        }
+        if lines.pipe.is_some() {
+            lines.read(10)?;
+        } else {
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_millis(10));
+        }
+    }
+}
+
+struct Lines<'a> {
+    /// `None` once every writer has closed it.
+    pipe: Option<PipeReader>,
+    unfinished: Vec<u8>,
+    on_line: &'a mut dyn FnMut(&str),
+}
+
+impl Lines<'_> {
+    /// Whether there may be more to read at once.
+    fn read(&mut self, wait_ms: u8) -> io::Result<bool> {
+        let Some(pipe) = &mut self.pipe else { return Ok(false) };
+        match poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], wait_ms) {
+            Ok(0) => return Ok(false),
+            Err(nix::Error::EINTR) => return Ok(true),
+            outcome => outcome?,
+        };
+        let mut buffer = [0; 16 * 1024];
+        let count = pipe.read(&mut buffer)?;
+        if count == 0 {
+            self.pipe = None;
+        }
+        for piece in buffer.get(..count).unwrap_or_default().split_inclusive(|byte| *byte == b'\n') {
+            self.unfinished.extend_from_slice(piece);
+            if piece.ends_with(b"\n") || self.unfinished.len() >= LINE_BYTES {
+                self.pass_on();
+            }
+        }
+        Ok(count > 0)
+    }
+
+    fn pass_on(&mut self) {
+        (self.on_line)(String::from_utf8_lossy(&self.unfinished).trim_end_matches(['\n', '\r']));
+        self.unfinished.clear();
+    }
+
+    fn finish(mut self) -> io::Result<()> {
+        // Enough to empty the pipe, but not to be kept here by a daemon that never stops printing.
+        for _ in 0..8 {
+            if !self.read(0)? {
+                break;
+            }
+        }
+        if !self.unfinished.is_empty() {
+            self.pass_on();
+        }
+        // A daemon still holds the pipe, and would die of SIGPIPE once the agent is gone.
+        if let Some(pipe) = self.pipe {
+            Command::new("cat").stdin(pipe).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()?;
+        }
+        Ok(())
+    }
+}

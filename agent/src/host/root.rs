@@ -1,0 +1,182 @@
+//! The node's file system: `/`, or the folder given as `--root`.
+//!
+//! Links are followed here and not by the kernel, with the root as their `/`. Every path that the
+//! agent opens comes from here, so no link can lead it outside.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Component, Path, PathBuf};
+
+use crate::error::{Context, Error, Result};
+use crate::spec::DecryptPattern;
+
+/// Linux's own limit.
+const LINKS: usize = 40;
+
+#[derive(Clone, Debug)]
+pub struct Root(PathBuf);
+
+impl Root {
+    /// `None` is the running system. The folder need not exist yet.
+    pub fn new(folder: Option<&Path>) -> Result<Self> {
+        let folder = folder.unwrap_or(Path::new("/"));
+        let path = match fs::canonicalize(folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => std::path::absolute(folder),
+            other => other,
+        };
+        path.map(Self).context(|| format!("cannot use {} as the root", folder.display()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Whether this is the running system, whose services the agent manages.
+    pub fn is_live(&self) -> bool {
+        self.0 == Path::new("/")
+    }
+
+    /// Where a path on the node really is, with no link left in it. It need not exist.
+    pub fn resolve(&self, path: impl AsRef<Path>) -> Result<PathBuf> {
+        let path = path.as_ref();
+        let mut resolved = self.0.clone();
+        let mut pending: Vec<OsString> = names_in_reverse(path).collect();
+        let mut links = 0;
+        while let Some(name) = pending.pop() {
+            if name == ".." {
+                if resolved != self.0 {
+                    resolved.pop();
+                }
+                continue;
+            }
+            resolved.push(name);
+            if !self.inspect(&resolved)?.is_some_and(|found| found.is_symlink()) {
+                continue;
+            }
+            links += 1;
+            if links > LINKS {
+                return Err(Error::failed(format!(
+                    "{} leads into a loop of links; remove one of them",
+                    path.display()
+                )));
+            }
+            let target =
+                fs::read_link(&resolved).context(|| format!("cannot read the link {}", self.shown(&resolved)))?;
+            resolved.pop();
+            if target.has_root() {
+                resolved.clone_from(&self.0);
+            }
+            pending.extend(names_in_reverse(&target));
+        }
+        Ok(resolved)
+    }
+
+    /// As `resolve`, but a link in the last place is itself the result.
+    pub fn resolve_entry(&self, path: impl AsRef<Path>) -> Result<PathBuf> {
+        let path = path.as_ref();
+        match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) => Ok(self.resolve(parent)?.join(name)),
+            _ => self.resolve(path),
+        }
+    }
+
+    /// What is at a resolved path, without following a link there.
+    pub fn inspect(&self, resolved: &Path) -> Result<Option<fs::Metadata>> {
+        if_present(fs::symlink_metadata(resolved)).context(|| format!("cannot look at {}", self.shown(resolved)))
+    }
+
+    /// A resolved path as the node sees it.
+    pub fn shown(&self, resolved: &Path) -> String {
+        format!("/{}", resolved.strip_prefix(&self.0).unwrap_or(resolved).display())
+    }
+
+    pub fn exists(&self, path: &str) -> bool {
+        self.resolve(path).is_ok_and(|resolved| resolved.exists())
+    }
+
+    /// `None` unless it is a regular file: reading a device or a pipe might never end.
+    pub fn read(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        let resolved = self.resolve(path)?;
+        match self.inspect(&resolved)? {
+            Some(found) if found.is_file() => if_present(fs::read(resolved)).context(|| format!("cannot read {path}")),
+            _ => Ok(None),
+        }
+    }
+
+    /// The names in a directory, sorted. A missing directory has none.
+    pub fn list(&self, directory: &str) -> Result<Vec<String>> {
+        let read = |resolved| -> io::Result<Vec<OsString>> {
+            fs::read_dir(resolved)?.map(|entry| Ok(entry?.file_name())).collect()
+        };
+        let names = if_present(read(self.resolve(directory)?)).context(|| format!("cannot list {directory}"))?;
+        let mut names: Vec<_> = names.into_iter().flatten().filter_map(|name| name.into_string().ok()).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    /// The regular files that a pattern matches.
+    pub fn matching(&self, pattern: &DecryptPattern) -> Result<Vec<String>> {
+        let mut paths = vec![String::new()];
+        for wanted in &pattern.names {
+            let mut below = Vec::new();
+            for parent in &paths {
+                let names = self.list(&format!("{parent}/"))?.into_iter().filter(|name| wanted.matches(name));
+                below.extend(names.map(|name| format!("{parent}/{name}")));
+            }
+            paths = below;
+        }
+        paths.retain(|path| pattern.matches(path) && self.resolve(path).is_ok_and(|resolved| resolved.is_file()));
+        Ok(paths)
+    }
+}
+
+fn names_in_reverse(path: &Path) -> impl Iterator<Item = OsString> {
+    let names = path.components().filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir));
+    names.rev().map(|name| name.as_os_str().to_owned())
+}
+
+/// `None` in place of the errors that mean that nothing is there.
+pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn path(absolute: bool, names: &[&str]) -> String {
+        format!("{}{}", if absolute { "/" } else { "" }, names.join("/"))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn no_arrangement_of_links_leads_outside(
+            links in prop::collection::vec((any::<bool>(), prop::collection::vec(prop::sample::select(vec!["a", "b", "d", "..", "etc"]), 1..5)), 4),
+            asked in prop::collection::vec(prop::sample::select(vec!["a", "b", "d", "..", "x"]), 1..6),
+        ) {
+            let folder = tempfile::tempdir().unwrap();
+            let root = Root::new(Some(folder.path())).unwrap();
+            fs::create_dir(root.path().join("d")).unwrap();
+            for (name, (absolute, target)) in ["a", "b", "d/a", "d/b"].into_iter().zip(&links) {
+                std::os::unix::fs::symlink(path(*absolute, target), root.path().join(name)).unwrap();
+            }
+            match root.resolve(path(true, &asked)) {
+                Ok(resolved) => {
+                    prop_assert!(resolved.starts_with(root.path()));
+                    prop_assert!(resolved.components().all(|part| part != Component::ParentDir));
+                    prop_assert!(!resolved.ancestors().any(Path::is_symlink));
+                }
+                Err(error) => prop_assert!(error.to_string().contains("loop of links")),
+            }
+        }
+    }
+}
