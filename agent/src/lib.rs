@@ -7,6 +7,7 @@ mod error;
 mod fetch;
 mod format;
 mod host;
+mod kube;
 mod limits;
 mod problem;
 mod spec;

@@ -1,6 +1,7 @@
 //! One reader for each format, each giving a layer of the spec.
 
 mod native;
+mod nodeconfig;
 
 use crate::document::Document;
 use crate::error::Result;
@@ -26,5 +27,9 @@ pub fn read(
 ) -> Result<Vec<Layer>> {
     let _ = children;
     let trees = yaml::parse(document).map_err(|problem| problems.push(problem)).unwrap_or_default();
-    Ok(trees.iter().filter_map(|tree| native::read(tree, base, problems)).collect())
+    let read = |tree| match nodeconfig::is_one(tree) {
+        true => nodeconfig::read(tree, problems),
+        false => native::read(tree, base, problems),
+    };
+    Ok(trees.iter().filter_map(read).collect())
 }

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cluster::ClusterSection;
+use super::eks::Eks;
 use super::field::{Entries, Entry, Field, Merge};
 use super::file::{Directory, File, Link};
 use super::hook::Hooks;
@@ -52,6 +53,8 @@ pub struct Layer {
     /// The deadlines of the agent's own requests.
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub fetch: Field<FetchSettings>,
+    #[serde(skip)]
+    pub eks: Eks,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -108,6 +111,7 @@ impl Merge for Layer {
             hooks,
             proxy,
             fetch,
+            eks,
         } = later;
         self.cluster.merge(cluster);
         self.kms.merge(kms);
@@ -121,5 +125,6 @@ impl Merge for Layer {
         self.hooks.merge(hooks);
         self.proxy.merge(proxy);
         self.fetch.merge(fetch);
+        self.eks.merge(eks);
     }
 }

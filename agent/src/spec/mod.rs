@@ -4,6 +4,7 @@
 //! Nothing past this module knows which format a thing came from.
 
 mod cluster;
+mod eks;
 mod facts;
 mod field;
 mod file;
@@ -21,6 +22,7 @@ mod value;
 mod whole;
 
 pub use cluster::*;
+pub use eks::*;
 pub use facts::*;
 pub use field::*;
 pub use file::*;

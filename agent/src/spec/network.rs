@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::eks::Variables;
 use super::field::{Field, Merge};
 use super::source::Source;
 use super::value::{Opaque, Timeout};
@@ -46,13 +47,17 @@ pub struct FetchSettings {
     /// Ignition's: PEM bundles that are trusted beside the system's.
     #[serde(skip)]
     pub authorities: Vec<Opaque>,
+    /// A NodeConfig's: `AWS_*` settings that come before the process's own.
+    #[serde(skip)]
+    pub variables: Variables,
 }
 
 impl Merge for FetchSettings {
-    fn merge(&mut self, Self { timeout, stall_timeout, authorities }: Self) {
+    fn merge(&mut self, Self { timeout, stall_timeout, authorities, variables }: Self) {
         self.timeout.replace(timeout);
         self.stall_timeout.replace(stall_timeout);
         self.authorities.extend(authorities);
+        self.variables.extend(variables);
     }
 }
 

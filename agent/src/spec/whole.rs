@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::cluster::Cluster;
+use super::eks::Eks;
 use super::facts::FactSource;
 use super::field::{Entries, Field, Located};
 use super::file::{Directory, File, Link};
@@ -31,6 +32,7 @@ pub struct Spec {
     /// Present with a `cluster` or a `kubelet` section.
     pub kubelet: Option<Kubelet>,
     pub containerd: Containerd,
+    pub eks: Eks,
     pub hooks: Hooks,
     pub network: Network,
 }
@@ -57,6 +59,7 @@ impl Spec {
             let place = section.place.clone();
             Some(Located { value: Cluster::new(section, problems, &mut missing)?, place })
         });
+        cluster.iter().for_each(|cluster| merged.eks.check(cluster, &mut missing));
         let ready = if has_cluster { Readiness::Registered } else { Readiness::Healthy };
         let kubelet = merged.kubelet.into_value().or_else(|| has_cluster.then(Default::default)).map(|section| {
             let ready = section.ready.get().copied().unwrap_or(ready);
@@ -72,6 +75,7 @@ impl Spec {
             units: merged.units.or_default(),
             kubelet: kubelet.transpose()?,
             containerd: merged.containerd.or_default(),
+            eks: merged.eks,
             hooks: merged.hooks.or_default(),
             network,
         };

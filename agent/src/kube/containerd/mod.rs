@@ -1,0 +1,93 @@
+//! containerd's configuration.
+
+mod eks;
+mod layout;
+
+pub use eks::{SOCI_SOCKET, uses_soci};
+use layout::{Config, Layout};
+use toml::Table;
+
+use super::{Node, Version, path, runtime_spec};
+use crate::problem::{Place, Problems};
+use crate::spec::{File, TomlSettings};
+
+pub const SOCKET: &str = "/run/containerd/containerd.sock";
+const HEADER: &str = "# Written by nodeboot.\n";
+
+pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
+    let mut files = if node.is_eks() { eks::files(node, problems) } else { self_managed(node, problems) };
+    files.extend(runtime_spec::is_used(node).then(|| runtime_spec::file(node)));
+    files
+}
+
+/// The image knows where its own programs, plugins and pause image are, so its settings stay.
+fn self_managed(node: &Node, problems: &mut Problems) -> Vec<File> {
+    let current = node.image.text(path::CONTAINERD_CONFIG).filter(|text| !text.starts_with(HEADER));
+    let original = current.or(node.image.text(path::IMAGE_CONTAINERD_CONFIG));
+    let inherited = original.map(|text| inherit(text, problems)).unwrap_or_default();
+    let layout = choose_layout(node, Layout::of(&inherited), problems);
+    let mut config = Config::new(layout);
+    set_runtime(node, "runc", &mut config);
+    if Layout::of(&inherited).is_none_or(|theirs| theirs == layout) {
+        config.lay(inherited);
+    } else {
+        let message = "the image's settings are left out, since containerd.config is in another version's layout";
+        problems.warn(&Place::whole(path::CONTAINERD_CONFIG), message);
+    }
+    let configured = node.kubelet.config.values.get("cgroupDriver").and_then(|driver| driver.as_str());
+    let uses_systemd = node.kubelet.flag("cgroup-driver").or(configured) != Some("cgroupfs");
+    config.set_runtime("containerd.runtimes.runc.options.SystemdCgroup", uses_systemd);
+    config.lay(own_settings(node));
+    // containerd refuses this folder beside mirrors that are listed in the file.
+    if !config.has_registry() {
+        config.set_images("registry.config_path", "/etc/containerd/certs.d");
+    }
+    let kept = original.map(|text| File::generated(path::IMAGE_CONTAINERD_CONFIG, text));
+    kept.into_iter().chain([config_file(&config)]).collect()
+}
+
+/// Docker's package of containerd comes with the CRI plugin switched off.
+fn inherit(text: &str, problems: &mut Problems) -> Table {
+    let parsed = text.parse::<TomlSettings>().unwrap_or_else(|why| {
+        problems.warn(&Place::whole(path::CONTAINERD_CONFIG), format!("{why}; the image's settings are left out"));
+        TomlSettings::default()
+    });
+    // Version 1 names its plugins in a way that later versions refuse.
+    let mut table = parsed.0;
+    if table.get("version").and_then(toml::Value::as_integer).is_none_or(|version| version < 2) {
+        table.retain(|key, _| !["version", "plugins", "disabled_plugins", "required_plugins"].contains(&key));
+    }
+    if let Some(disabled) = table.get_mut("disabled_plugins").and_then(toml::Value::as_array_mut) {
+        disabled.retain(|plugin| !plugin.as_str().is_some_and(|name| name.split('.').any(|part| part == "cri")));
+    }
+    table
+}
+
+/// The user's settings decide, then the image's. Version 2 works with a containerd of unknown version.
+fn choose_layout(node: &Node, inherited: Option<Layout>, problems: &mut Problems) -> Layout {
+    let reads_v3 = node.image.containerd_version.map(|version| version >= Version(2, 0));
+    let own = node.spec.containerd.config.located().and_then(|own| Some((Layout::of(&own.0)?, &own.place)));
+    if let (Some((Layout::V3, place)), Some(false)) = (own, reads_v3) {
+        let message = "containerd.config is in the layout of version 3, which this image's containerd 1 cannot read; \
+                       put the settings under plugins.\"io.containerd.grpc.v1.cri\"";
+        problems.error(place, message);
+    }
+    own.map(|own| own.0).or(inherited).unwrap_or(if reads_v3 == Some(true) { Layout::V3 } else { Layout::V2 })
+}
+
+fn set_runtime(node: &Node, name: &str, config: &mut Config) {
+    config.set_runtime("containerd.default_runtime_name", name);
+    config.set_runtime(&format!("containerd.runtimes.{name}.runtime_type"), "io.containerd.runc.v2");
+    config.set_runtime(&format!("containerd.runtimes.{name}.options.SystemdCgroup"), true);
+    if runtime_spec::is_used(node) {
+        config.set_runtime(&format!("containerd.runtimes.{name}.base_runtime_spec"), runtime_spec::PATH);
+    }
+}
+
+fn own_settings(node: &Node) -> Table {
+    node.spec.containerd.config.get().map(|own| own.0.clone()).unwrap_or_default()
+}
+
+fn config_file(config: &Config) -> File {
+    File::generated(path::CONTAINERD_CONFIG, format!("{HEADER}{}", config.text()))
+}

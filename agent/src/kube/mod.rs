@@ -1,0 +1,84 @@
+//! The spec and what is known of the machine → kubelet's and containerd's files.
+
+mod containerd;
+mod eks;
+mod flags;
+mod kubeconfig;
+mod kubelet;
+mod machine;
+mod membership;
+mod pause;
+mod pods;
+mod runtime_spec;
+mod service;
+mod systemd;
+
+pub use machine::*;
+pub use membership::*;
+pub use pods::EniLimits;
+pub use systemd::environment_dropin;
+
+use crate::problem::Problems;
+use crate::spec::{Auth, Cluster, File, Kubelet, Located, Spec};
+
+#[derive(Clone, Debug, Default)]
+pub struct Configured {
+    pub files: Vec<File>,
+    /// `None` if kubelet's health check is switched off.
+    pub health_url: Option<String>,
+    /// `None` without a cluster.
+    pub membership: Option<Membership>,
+}
+
+/// All that the files are made from.
+struct Node<'a> {
+    spec: &'a Spec,
+    cluster: &'a Located<Cluster>,
+    kubelet: &'a Kubelet,
+    found: &'a Surroundings,
+    image: &'a Image,
+}
+
+impl Node<'_> {
+    fn is_eks(&self) -> bool {
+        matches!(self.cluster.auth, Auth::Eks)
+    }
+
+    /// A kubelet of unknown version is taken to be current.
+    fn kubelet_is_from(&self, minor: u32) -> bool {
+        self.image.kubelet_version.is_none_or(|version| version >= Version(1, minor))
+    }
+}
+
+/// Nothing is written for a node without a cluster, but its kubelet may still be watched.
+pub fn without_cluster(spec: &Spec) -> Configured {
+    Configured { health_url: kubelet::health_url(spec.kubelet.as_ref()), ..Configured::default() }
+}
+
+pub fn configure(spec: &Spec, found: &Surroundings, image: &Image, problems: &mut Problems) -> Configured {
+    let (Some(cluster), Some(kubelet)) = (&spec.cluster, &spec.kubelet) else { return without_cluster(spec) };
+    let node = Node { spec, cluster, kubelet, found, image };
+    let mut files = kubeconfig::files(&node);
+    files.extend(kubelet::files(&node, problems));
+    files.push(flags::file(&node));
+    files.extend(service::files(&node, problems));
+    files.extend(containerd::files(&node, problems));
+    files.extend(eks::files(&node, problems));
+    files.extend(systemd::files(&spec.eks));
+    let membership = Some(Membership::of(&node, problems));
+    Configured { files, health_url: kubelet::health_url(Some(kubelet)), membership }
+}
+
+fn json_file(path: &str, value: &serde_json::Value) -> File {
+    File::generated(path, format!("{value:#}\n"))
+}
+
+/// Lays `later` over `base`: maps merge by key, and anything else replaces.
+fn merge_json(base: &mut serde_json::Value, later: serde_json::Value) {
+    use crate::spec::{JsonSettings, Merge};
+    if let (serde_json::Value::Object(values), serde_json::Value::Object(later)) = (&mut *base, later) {
+        let mut merged = JsonSettings { values: std::mem::take(values), keeps_null: true };
+        merged.merge(JsonSettings { values: later, keeps_null: true });
+        *values = merged.values;
+    }
+}

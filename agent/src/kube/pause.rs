@@ -1,0 +1,69 @@
+//! The image that holds a pod's sandbox open, on EKS.
+
+use super::{Node, path};
+use crate::spec::{File, UNIT_DIRECTORY};
+
+pub const PULLING_UNIT: &str = "sandbox-image.service";
+const PRELOADED: &str = "localhost/kubernetes/pause:latest";
+const USUAL_ACCOUNT: &str = "602401143452";
+/// The regions whose EKS images live in another account.
+const ACCOUNTS: [(&str, &str); 27] = [
+    ("af-south-1", "877085696533"),
+    ("ap-east-1", "800184023465"),
+    ("ap-east-2", "533267051163"),
+    ("ap-south-2", "900889452093"),
+    ("ap-southeast-3", "296578399912"),
+    ("ap-southeast-4", "491585149902"),
+    ("ap-southeast-5", "151610086707"),
+    ("ap-southeast-6", "333609536671"),
+    ("ap-southeast-7", "121268973566"),
+    ("ca-west-1", "761377655185"),
+    ("cn-north-1", "918309763551"),
+    ("cn-northwest-1", "961992271922"),
+    ("eu-central-2", "900612956339"),
+    ("eu-isoe-west-1", "249663109785"),
+    ("eu-south-1", "590381155156"),
+    ("eu-south-2", "455263428931"),
+    ("eusc-de-east-1", "877088126301"),
+    ("il-central-1", "066635153087"),
+    ("me-central-1", "759879836304"),
+    ("me-south-1", "558608220178"),
+    ("mx-central-1", "730335286997"),
+    ("us-gov-east-1", "151742754352"),
+    ("us-gov-west-1", "013241004608"),
+    ("us-iso-east-1", "725322719131"),
+    ("us-iso-west-1", "608367168043"),
+    ("us-isob-east-1", "187977181151"),
+    ("us-isof-south-1", "676585237158"),
+];
+
+/// `None` leaves it to containerd, on an image that has none preloaded.
+pub fn image(node: &Node) -> Option<String> {
+    let script = node.spec.eks.script.get();
+    let is_chosen = script.is_some_and(|script| {
+        script.pause_image.is_some() || script.pause_account.is_some() || script.pause_version.is_some()
+    });
+    match is_chosen || pulling_unit(node).is_some() {
+        true => in_ecr(node),
+        false => (!node.image.is_known_to_lack(path::PAUSE_ARCHIVE)).then(|| PRELOADED.into()),
+    }
+}
+
+/// The image that bootstrap.sh's options name.
+pub fn in_ecr(node: &Node) -> Option<String> {
+    let (script, eks) = (node.spec.eks.script.get()?, node.found.eks.as_ref()?);
+    let regional = ACCOUNTS.iter().find(|known| known.0 == eks.region).map_or(USUAL_ACCOUNT, |known| known.1);
+    let account = script.pause_account.as_deref().unwrap_or(regional);
+    let name = format!("{account}.dkr.ecr.{}.{}/eks/pause", eks.region, eks.domain);
+    Some(format!(
+        "{}:{}",
+        script.pause_image.as_ref().unwrap_or(&name),
+        script.pause_version.as_deref().unwrap_or("3.5")
+    ))
+}
+
+/// AL2 preloads no image. It ships a unit that pulls one with ECR's credentials, for bootstrap.sh to install.
+pub fn pulling_unit(node: &Node) -> Option<File> {
+    let text = node.spec.eks.script.get().and(node.image.text(path::AL2_SANDBOX_UNIT))?;
+    Some(File::generated(format!("{UNIT_DIRECTORY}/{PULLING_UNIT}"), text))
+}

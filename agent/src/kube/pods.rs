@@ -1,0 +1,121 @@
+//! How many pods an EKS node takes, and what it reserves for itself.
+
+use cel::{Context, Program, Value};
+use serde_json::json;
+
+use super::Node;
+use crate::problem::Problems;
+
+/// Made by packaging/eni-limits.py.
+const TABLE: &str = include_str!("eni-limits.txt");
+/// kubelet's own default.
+const WITHOUT_LIMITS: u32 = 110;
+const LONGEST_EXPRESSION: usize = 500;
+
+/// Of an instance type's default network card.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EniLimits {
+    pub interfaces: u16,
+    pub addresses_each: u16,
+}
+
+impl EniLimits {
+    /// From the built-in table, whose lines are the two limits and then the types that have them.
+    pub fn of(instance_type: &str) -> Option<Self> {
+        TABLE.lines().filter(|line| !line.starts_with('#')).find_map(|line| {
+            let mut words = line.split(' ');
+            let limits = Self { interfaces: words.next()?.parse().ok()?, addresses_each: words.next()?.parse().ok()? };
+            words.any(|name| name == instance_type).then_some(limits)
+        })
+    }
+
+    /// Each interface keeps one address, and two pods use the host's network.
+    fn max_pods(self) -> u32 {
+        u32::from(self.interfaces) * u32::from(self.addresses_each.saturating_sub(1)) + 2
+    }
+}
+
+pub fn limit(node: &Node, problems: &mut Problems) -> u32 {
+    let Some(limits) = node.found.eks.as_ref().and_then(|eks| eks.eni_limits) else { return WITHOUT_LIMITS };
+    let formula = limits.max_pods();
+    let Some(expression) = node.spec.eks.max_pods_expression.located() else { return formula };
+    evaluate(expression, limits).unwrap_or_else(|why| {
+        problems
+            .warn(&expression.place, format!("maxPodsExpression {why}; using {formula}, the instance type's limit"));
+        formula
+    })
+}
+
+fn evaluate(expression: &str, limits: EniLimits) -> Result<u32, String> {
+    if expression.len() > LONGEST_EXPRESSION {
+        return Err(format!("is longer than {LONGEST_EXPRESSION} characters"));
+    }
+    let first_line = |error: String| error.lines().next().unwrap_or_default().to_owned();
+    let program =
+        Program::compile(expression).map_err(|error| format!("is not CEL: {}", first_line(error.to_string())))?;
+    let mut context = Context::default();
+    context.add_variable_from_value("default_enis", i64::from(limits.interfaces));
+    context.add_variable_from_value("ips_per_eni", i64::from(limits.addresses_each));
+    context.add_variable_from_value("max_pods", i64::from(limits.max_pods()));
+    let number = match program.execute(&context).map_err(|error| format!("failed: {error}"))? {
+        Value::Int(number) => Some(number),
+        Value::UInt(number) => number.try_into().ok(),
+        Value::Float(number) => Some(number as i64),
+        Value::String(text) => text.parse().ok(),
+        _ => None,
+    };
+    let pods = number.and_then(|number| i32::try_from(number).ok()).filter(|pods| *pods > 0);
+    pods.map(i32::unsigned_abs).ok_or_else(|| format!("does not give a number from 1 to {}", i32::MAX))
+}
+
+pub fn reserved(vcpus: u32, max_pods: u32) -> serde_json::Value {
+    let vcpus = u64::from(vcpus);
+    let in_range = |from: u64, to: u64| vcpus.min(to).saturating_sub(from);
+    let millicores = 60 * in_range(0, 1) + 10 * in_range(1, 2) + 5 * in_range(2, 4) + 5 * in_range(4, u64::MAX) / 2;
+    let memory = 11 * u64::from(max_pods) + 255;
+    json!({"cpu": format!("{millicores}m"), "ephemeral-storage": "1Gi", "memory": format!("{memory}Mi")})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_gives_eks_limits() {
+        let known = [("t3.nano", 4), ("m7g.medium", 8), ("t4g.small", 11), ("c8g.large", 29), ("t3a.large", 35)];
+        for (name, pods) in known.into_iter().chain([("p5.48xlarge", 100), ("c5.9xlarge", 234), ("m7i.48xlarge", 737)])
+        {
+            assert_eq!(EniLimits::of(name).map(EniLimits::max_pods), Some(pods), "{name}");
+        }
+        assert_eq!(EniLimits::of("m5"), None);
+    }
+
+    #[test]
+    fn reserved_cpu_tapers() {
+        for (vcpus, cpu) in [(1, "60m"), (2, "70m"), (3, "75m"), (4, "80m"), (5, "82m"), (16, "110m"), (192, "550m")] {
+            assert_eq!(reserved(vcpus, 29)["cpu"], cpu);
+        }
+    }
+
+    #[test]
+    fn expressions_are_standard_cel() {
+        let pods = |expression: &str| evaluate(expression, EniLimits { interfaces: 3, addresses_each: 10 }).ok();
+        let good = [
+            ("max_pods / 2", 14),
+            ("max_pods > 20 && default_enis % 2 == 1 ? 20 : max_pods", 20),
+            ("double(max_pods) * 1.5", 43),
+            ("[7, 8][1]", 8),
+            ("'12'", 12),
+            ("uint(ips_per_eni)", 10),
+        ];
+        for (expression, expected) in good {
+            assert_eq!(pods(expression), Some(expected), "{expression}");
+        }
+        let nested = format!("{}1{}", "(".repeat(240), ")".repeat(240));
+        let wrong =
+            ["0", "-1", "2147483648", "1 / 0", "true", "pods", "1 +", "max_pods * 1.5", "min(max_pods, 9)", &nested];
+        for expression in wrong {
+            assert_eq!(pods(expression), None, "{expression}");
+        }
+    }
+}

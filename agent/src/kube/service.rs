@@ -1,0 +1,87 @@
+//! Makes kubelet.service use the generated flags, whichever unit the image has.
+
+use super::{Node, UnitFile, flags};
+use crate::problem::Problems;
+use crate::spec::File;
+
+const UNIT: &str = "/etc/systemd/system/kubelet.service";
+/// Read after kubeadm's 10-kubeadm.conf.
+const DROPIN: &str = "/etc/systemd/system/kubelet.service.d/90-nodeboot-flags.conf";
+const HEADER: &str = "# Written by nodeboot.\n";
+
+pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
+    let is_ours = |file: &&UnitFile| file.text.as_ref().is_some_and(|text| text.starts_with(HEADER));
+    let theirs: Vec<_> = node.image.kubelet_unit.iter().filter(|file| !is_ours(file)).collect();
+    let is_unit = |file: &UnitFile| file.path.ends_with(".service");
+    let command = theirs.iter().rev().find_map(|file| exec_start(file));
+    let uses_flags = command.is_some_and(|command| command.contains(flags::VARIABLE));
+    if theirs.iter().any(|file| file.is_delivered && (is_unit(file) || exec_start(file).is_some())) {
+        if command.is_some_and(|command| !uses_flags && !command.contains("--config") && !command.contains('$')) {
+            let message = format!(
+                "the delivered kubelet.service ignores the cluster's configuration; \
+                 give it EnvironmentFile={} and pass ${} to kubelet",
+                flags::PATH,
+                flags::VARIABLE
+            );
+            problems.warn(&node.cluster.place, message);
+        }
+        return Vec::new();
+    }
+    let has_unit = theirs.iter().any(|file| is_unit(file));
+    // An empty folder stands for EKS's image, whose unit reads the flags.
+    let is_stock = node.is_eks() && !node.image.is_live && !has_unit && node.image.kubelet_path.is_none();
+    if (has_unit && uses_flags) || is_stock {
+        return Vec::new();
+    }
+    let program = command.and_then(kubelet_in).or(node.image.kubelet_path.as_deref());
+    let start = format!(
+        "EnvironmentFile={}\nExecStart=\nExecStart={} ${} $KUBELET_EXTRA_ARGS\n",
+        flags::PATH,
+        program.unwrap_or("/usr/bin/env kubelet"),
+        flags::VARIABLE
+    );
+    let mut files = Vec::new();
+    if !has_unit {
+        files.push(File::generated(UNIT, whole_unit(&start)));
+    }
+    // A hook that installs kubelet may bring kubeadm's drop-in along.
+    if command.is_some() || has_unit || program.is_none() {
+        files.push(File::generated(DROPIN, format!("{HEADER}[Service]\n{start}")));
+    }
+    files
+}
+
+fn whole_unit(start: &str) -> String {
+    format!(
+        "{HEADER}\
+[Unit]
+Description=Kubernetes node agent
+Wants=containerd.service
+After=containerd.service
+
+[Service]
+{start}Restart=always
+RestartSec=5
+KillMode=process
+
+[Install]
+WantedBy=multi-user.target
+"
+    )
+}
+
+/// The file's last `ExecStart=`, up to the end of its last continued line.
+fn exec_start(file: &UnitFile) -> Option<&str> {
+    let text = file.text.as_deref()?;
+    let starts_line =
+        |at: &usize| text.get(..*at).is_some_and(|before| before.trim_end_matches([' ', '\t']).ends_with('\n'));
+    let at = text.rmatch_indices("ExecStart=").map(|(at, _)| at).find(starts_line)?;
+    let rest = text.get(at..)?.strip_prefix("ExecStart=")?;
+    let mut ends = rest.match_indices('\n').filter_map(|(end, _)| rest.get(..end));
+    Some(ends.find(|line| !line.trim_end().ends_with('\\')).unwrap_or(rest).trim())
+}
+
+/// The program, unless the command is a shell or another wrapper.
+fn kubelet_in(command: &str) -> Option<&str> {
+    command.split_whitespace().next().filter(|program| program.starts_with('/') && program.ends_with("/kubelet"))
+}

@@ -1,0 +1,84 @@
+//! Settings for systemd itself: services' variables, the resolver and the BPF file system.
+
+use std::fmt::Write;
+
+use crate::spec::{Eks, File, UNIT_DIRECTORY, Variables};
+
+pub const BPF_UNIT: &str = "sys-fs-bpf.mount";
+const BPF_MOUNT: &str = "\
+[Unit]
+Description=BPF file system
+DefaultDependencies=no
+
+[Mount]
+What=bpffs
+Where=/sys/fs/bpf
+Type=bpf
+Options=rw,nosuid,nodev,noexec,relatime,mode=700
+";
+
+pub fn files(eks: &Eks) -> Vec<File> {
+    let services = eks.environment.iter().filter(|(_, variables)| !variables.is_empty());
+    let environment = services.map(|(service, variables)| match service.as_str() {
+        Eks::EVERY_SERVICE => File::generated(
+            "/etc/systemd/system.conf.d/environment.conf",
+            section("Manager", "DefaultEnvironment", texts(variables)),
+        ),
+        _ => environment_dropin(&format!("{service}.service"), "environment.conf", texts(variables)),
+    });
+    let bpf = eks.script.get().filter(|script| script.mounts_bpf);
+    let bpf = bpf.map(|_| File::generated(format!("{UNIT_DIRECTORY}/{BPF_UNIT}"), BPF_MOUNT));
+    environment.chain(resolver(eks)).chain(bpf).collect()
+}
+
+pub fn resolver(eks: &Eks) -> Option<File> {
+    let (servers, domains) = (eks.nameservers.get(), eks.domains.get());
+    servers.or(domains)?;
+    let line = |list: Option<&Vec<String>>| list.map(|list| list.join(" ")).unwrap_or_default();
+    let text = format!("[Resolve]\nDNS={}\nDomains={}\n", line(servers), line(domains));
+    Some(File::generated("/run/systemd/resolved.conf.d/40-eks.conf", text))
+}
+
+/// A drop-in that gives `unit` these variables, whatever characters they hold.
+pub fn environment_dropin(
+    unit: &str,
+    file_name: &str,
+    variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+) -> File {
+    File::generated(format!("{UNIT_DIRECTORY}/{unit}.d/{file_name}"), section("Service", "Environment", variables))
+}
+
+fn texts(variables: &Variables) -> impl Iterator<Item = (&String, std::borrow::Cow<'_, str>)> {
+    variables.iter().map(|(name, value)| (name, String::from_utf8_lossy(value.expose())))
+}
+
+fn section(name: &str, key: &str, variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> String {
+    let lines = variables
+        .into_iter()
+        .map(|(name, value)| format!("{key}=\"{}={}\"\n", escape(name.as_ref()), escape(value.as_ref())));
+    format!("[{name}]\n{}", lines.collect::<String>())
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text.chars() {
+        match c {
+            '%' => escaped.push_str("%%"),
+            '\\' | '"' | '\n' | '\r' | '\t' => escaped.extend(c.escape_default()),
+            _ if c.is_ascii_control() => drop(write!(escaped, "\\x{:02x}", u32::from(c))),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_stays_inside_its_quotes() {
+        let text = section("Service", "Environment", [("A", "100% é\\\n\u{1}\"")]);
+        assert_eq!(text, "[Service]\nEnvironment=\"A=100%% é\\\\\\n\\x01\\\"\"\n");
+    }
+}
