@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod aws;
 mod document;
 mod error;
 mod fetch;
@@ -9,7 +10,9 @@ mod format;
 mod host;
 mod kube;
 mod limits;
+mod net;
 mod problem;
+mod seal;
 mod spec;
 mod userdata;
 mod yaml;

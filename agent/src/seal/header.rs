@@ -64,11 +64,8 @@ impl Header {
 
         let stored: Stored = serde_json::from_slice(&json).map_err(|_| SealError::Header)?;
         let wrapped_key = BASE64_STANDARD.decode(stored.wrapped_key);
-        let header = Self {
-            key: stored.key,
-            context: stored.context,
-            wrapped_key: wrapped_key.map_err(|_| SealError::Header)?,
-        };
+        let header =
+            Self { key: stored.key, context: stored.context, wrapped_key: wrapped_key.map_err(|_| SealError::Header)? };
         let preamble = [MAGIC.as_slice(), GUARD, &[VERSION], &length, &json, &salt].concat();
         Ok((header, preamble))
     }
@@ -81,10 +78,8 @@ fn take<const N: usize>(reader: &mut impl Read) -> Result<[u8; N], SealError> {
 }
 
 fn fill(reader: &mut impl Read, bytes: &mut [u8]) -> Result<(), SealError> {
-    reader
-        .read_exact(bytes)
-        .map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => SealError::Cut,
-            _ => error.into(),
-        })
+    reader.read_exact(bytes).map_err(|error| match error.kind() {
+        io::ErrorKind::UnexpectedEof => SealError::Cut,
+        _ => error.into(),
+    })
 }

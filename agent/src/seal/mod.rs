@@ -62,11 +62,7 @@ impl<'a> Sealed<'a> {
     pub fn read(reader: impl Read + 'a) -> Result<Self, SealError> {
         let mut body = armor::strip(reader)?;
         let (header, preamble) = Header::read(&mut body)?;
-        Ok(Self {
-            header,
-            preamble,
-            body,
-        })
+        Ok(Self { header, preamble, body })
     }
 
     /// Decrypts with the key that KMS made of `header.wrapped_key`.
@@ -77,12 +73,7 @@ impl<'a> Sealed<'a> {
 }
 
 /// Seals with a random salt.
-pub fn seal(
-    header: &Header,
-    data_key: &[u8],
-    plaintext: impl Read,
-    sealed: impl Write,
-) -> Result<(), SealError> {
+pub fn seal(header: &Header, data_key: &[u8], plaintext: impl Read, sealed: impl Write) -> Result<(), SealError> {
     let mut salt = Salt::default();
     rand::fill(&mut salt)?;
     seal_with(header, data_key, &salt, plaintext, sealed)

@@ -72,11 +72,9 @@ fn chunks_cannot_be_dropped_moved_or_borrowed() {
 
     assert!(open(&chunks).is_ok());
     assert!(matches!(open(&chunks[..2]), Err(SealError::Cut)));
-    for parts in [
-        vec![chunks[1], chunks[0], chunks[2]],
-        vec![chunks[0], chunks[2]],
-        vec![borrowed, chunks[1], chunks[2]],
-    ] {
+    for parts in
+        [vec![chunks[1], chunks[0], chunks[2]], vec![chunks[0], chunks[2]], vec![borrowed, chunks[1], chunks[2]]]
+    {
         assert!(matches!(open(&parts), Err(SealError::Altered)));
     }
 }
@@ -99,10 +97,7 @@ fn changed_line_endings_and_newer_versions_are_named() {
     let with = |middle: &[u8]| opened(&[&sealed[..15], middle, &sealed[20..]].concat());
     assert!(with(b"\0\r\n\n\x01").is_ok());
     assert!(matches!(with(b"\0\n\n\x01"), Err(SealError::CopiedAsText)));
-    assert!(matches!(
-        with(b"\0\r\n\r\n\x01"),
-        Err(SealError::CopiedAsText)
-    ));
+    assert!(matches!(with(b"\0\r\n\r\n\x01"), Err(SealError::CopiedAsText)));
     assert!(matches!(with(b"\0\r\n\n\x02"), Err(SealError::Version(2))));
     assert!(matches!(opened(b"plain"), Err(SealError::NotSealed)));
 }

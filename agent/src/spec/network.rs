@@ -5,35 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::eks::Variables;
 use super::field::{Field, Merge};
-use super::source::Source;
+use super::proxy::Proxy;
 use super::value::{Opaque, Timeout};
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct Proxy {
-    /// The proxy's URL for http requests.
-    #[serde(skip_serializing_if = "Field::is_unset")]
-    pub http: Field<Source>,
-    /// The proxy's URL for https requests.
-    #[serde(skip_serializing_if = "Field::is_unset")]
-    pub https: Field<Source>,
-    /// Hosts, domains, addresses and ranges that are reached directly.
-    #[serde(skip_serializing_if = "Field::is_unset")]
-    pub no_proxy: Field<Vec<String>>,
-    /// Ignition's proxy serves only the fetches, and is not passed on to the node.
-    #[serde(skip)]
-    pub only_for_fetches: bool,
-}
-
-impl Merge for Proxy {
-    fn merge(&mut self, Self { http, https, no_proxy, only_for_fetches }: Self) {
-        let is_first = self.http.is_unset() && self.https.is_unset();
-        self.only_for_fetches = only_for_fetches && (is_first || self.only_for_fetches);
-        self.http.replace(http);
-        self.https.replace(https);
-        self.no_proxy.replace(no_proxy);
-    }
-}
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -44,6 +17,12 @@ pub struct FetchSettings {
     /// How long a server may stay silent before the request is tried again. The default is 10s.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub stall_timeout: Field<Timeout>,
+    /// Whether to use AWS's FIPS endpoints.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub fips: Field<bool>,
+    /// Whether to use AWS's endpoints that have IPv6. The default is true on an instance with no IPv4 address.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub dual_stack: Field<bool>,
     /// Ignition's: PEM bundles that are trusted beside the system's.
     #[serde(skip)]
     pub authorities: Vec<Opaque>,
@@ -53,9 +32,11 @@ pub struct FetchSettings {
 }
 
 impl Merge for FetchSettings {
-    fn merge(&mut self, Self { timeout, stall_timeout, authorities, variables }: Self) {
+    fn merge(&mut self, Self { timeout, stall_timeout, fips, dual_stack, authorities, variables }: Self) {
         self.timeout.replace(timeout);
         self.stall_timeout.replace(stall_timeout);
+        self.fips.replace(fips);
+        self.dual_stack.replace(dual_stack);
         self.authorities.extend(authorities);
         self.variables.extend(variables);
     }

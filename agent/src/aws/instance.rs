@@ -1,0 +1,95 @@
+//! What the instance knows of itself.
+
+use super::Aws;
+use crate::error::Result;
+use crate::net::{Deadline, Fault, lock};
+use crate::spec::{Fact, FactSource, Facts, InstanceFacts};
+
+impl Aws {
+    /// What `--facts` gave.
+    pub fn given_facts(&self) -> Option<&Facts> {
+        self.known.facts.as_ref()
+    }
+
+    /// The facts of the identity document, or the given ones.
+    pub fn identity(&self) -> Result<InstanceFacts> {
+        let (what, deadline) = ("cannot learn which instance this is", self.http.deadline());
+        Ok(deadline.retry(&what, || self.try_identity(deadline)).map_err(|fault| fault.during(what))?)
+    }
+
+    pub fn region(&self) -> Result<String> {
+        let (what, deadline) = ("cannot learn the AWS region", self.http.deadline());
+        Ok(deadline.retry(&what, || self.try_region(deadline)).map_err(|fault| fault.during(what))?)
+    }
+
+    pub(super) fn try_identity(&self, deadline: Deadline) -> Result<InstanceFacts, Fault> {
+        if let Some(given) = self.given_facts() {
+            return Ok(given.instance.clone());
+        }
+        let attempt = || {
+            let document = self.try_metadata("dynamic/instance-identity/document", deadline)?;
+            let facts = document.as_deref().and_then(parse_identity);
+            facts.ok_or_else(|| Fault::passing("the instance metadata service gave no identity document"))
+        };
+        self.known.identity.get(|_| true, attempt)
+    }
+
+    pub(super) fn try_region(&self, deadline: Deadline) -> Result<String, Fault> {
+        if let Some(region) = self.settings.get("AWS_REGION").or_else(|| self.settings.get("AWS_DEFAULT_REGION")) {
+            return Ok(region);
+        }
+        let (region, other_way) = match self.profile()? {
+            Some(profile) => (profile.region().map(ToString::to_string), "`region` in the AWS profile"),
+            None => (self.try_identity(deadline)?.region, "instance.region in --facts"),
+        };
+        region.ok_or_else(|| Fault::lasting(format!("no AWS region is set; set AWS_REGION, or {other_way}")))
+    }
+
+    /// Whether the identity document has been read, and shows no IPv4 address.
+    pub(super) fn is_ipv6_only(&self) -> bool {
+        let has_ipv4 = |facts: &InstanceFacts| facts.private_ip.as_ref().is_some_and(|ip| !ip.contains(':'));
+        self.known.identity.known().is_some_and(|facts| !has_ipv4(&facts))
+    }
+
+    fn remembered(&self, path: &str) -> Result<Option<String>> {
+        // Held while asking, so that many templates make one request.
+        let mut items = lock(&self.known.items);
+        if !items.contains_key(path) {
+            items.insert(path.into(), self.metadata(path)?);
+        }
+        Ok(items.get(path).cloned().flatten())
+    }
+}
+
+impl FactSource for Aws {
+    fn fact(&self, fact: &Fact) -> Result<Option<String>> {
+        match (self.given_facts(), fact) {
+            (Some(given), _) => given.instance.fact(fact),
+            (None, Fact::Lifecycle) => self.remembered("instance-life-cycle"),
+            // The service has only tags whose names are ASCII.
+            (None, Fact::Tag(name)) if !name.is_ascii() => Ok(None),
+            (None, Fact::Tag(name)) => self.remembered(&format!("tags/instance/{name}")),
+            (None, Fact::PrivateIp) => match self.identity()?.private_ip {
+                None => self.remembered("ipv6"),
+                address => Ok(address),
+            },
+            (None, _) => self.identity()?.fact(fact),
+        }
+    }
+}
+
+fn parse_identity(document: &[u8]) -> Option<InstanceFacts> {
+    let document: serde_json::Value = serde_json::from_slice(document).ok()?;
+    let text = |name: &str| document.get(name)?.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+    Some(InstanceFacts {
+        id: Some(text("instanceId")?),
+        r#type: text("instanceType"),
+        region: Some(text("region")?),
+        zone: text("availabilityZone"),
+        account: text("accountId"),
+        image: text("imageId"),
+        arch: text("architecture"),
+        private_ip: text("privateIp"),
+        ..InstanceFacts::default()
+    })
+}

@@ -1,0 +1,119 @@
+//! Opens a source of any scheme, whole or in part.
+
+use std::fs::File;
+use std::io::{Cursor, Read};
+use std::ops::Range;
+use std::path::Path;
+
+use ureq::Body;
+use ureq::http::{Request, Response};
+use url::Url;
+
+use crate::aws::{Aws, Object};
+use crate::error::{Error, Result};
+use crate::net::{Deadline, Fault, header};
+use crate::problem::Place;
+use crate::spec::{Location, Opaque, Resource};
+
+/// The code of the fault for a part that cannot be had of the content that was first opened.
+pub const CHANGED: &str = "Changed";
+const REDIRECTS: usize = 10;
+
+pub struct Origin<'a> {
+    aws: &'a Aws,
+    resource: &'a Resource,
+    location: Location,
+    pub what: String,
+    pub deadline: Deadline,
+}
+
+pub struct Opened {
+    /// Fails if it ends before `length`.
+    pub reader: Box<dyn Read + Send>,
+    pub length: Option<u64>,
+    /// Present if parts of this very content can be asked for.
+    pub etag: Option<String>,
+}
+
+impl<'a> Origin<'a> {
+    pub fn new(aws: &'a Aws, resource: &'a Resource) -> Result<Self> {
+        let source = &resource.source;
+        let location = source.locate().map_err(|wrong| Error::config(&Place::whole(source.to_string()), wrong))?;
+        Ok(Self { aws, resource, location, what: format!("cannot fetch {source}"), deadline: aws.http().deadline() })
+    }
+
+    /// S3 limits the speed of each connection, and welcomes many.
+    pub fn is_faster_in_parts(&self) -> bool {
+        matches!(self.location, Location::S3 { .. } | Location::S3Arn(_))
+    }
+
+    /// One attempt. A part is a range of the content that has the given ETag.
+    pub fn open(&self, part: Option<(&Range<u64>, &str)>) -> Result<Opened, Fault> {
+        let range = part.map(|(range, _)| format!("{}-{}", range.start, range.end.saturating_sub(1)));
+        let mut headers = Vec::from_iter(range.iter().map(|range| ("range", format!("bytes={range}"))));
+        headers.extend(part.map(|(_, etag)| ("if-match", etag.into())));
+        let reply = match &self.location {
+            Location::Data(bytes) => return Ok(at_hand(bytes)),
+            Location::File(path) => return local(path),
+            Location::Ssm(name) => return Ok(at_hand(&self.aws.try_parameter(name, self.deadline)?)),
+            Location::SecretsManager(id) => return Ok(at_hand(&self.aws.try_secret(id, self.deadline)?)),
+            Location::Http(url) => self.follow(url, &headers),
+            Location::S3 { bucket, key, version } => {
+                self.aws.try_s3_get(&Object::new(bucket, key).at_version(version.clone()), &headers, self.deadline)
+            }
+            Location::S3Arn(arn) => {
+                let wrong =
+                    || Fault::lasting("this is not the ARN of an object in a bucket or a regional access point");
+                self.aws.try_s3_get(&Object::from_arn(arn).ok_or_else(wrong)?, &headers, self.deadline)
+            }
+        };
+        let changed = || Fault::lasting("it changed during the download, or the server cannot resume").coded(CHANGED);
+        let reply = reply.map_err(|fault| if matches!(fault.status, Some(412 | 416)) { changed() } else { fault })?;
+        let sent = header(&reply, "content-range").and_then(|sent| sent.strip_prefix("bytes ")?.split('/').next());
+        let etag = header(&reply, "etag").filter(|etag| !etag.starts_with("W/"));
+        if part.is_some_and(|(_, first)| sent != range.as_deref() || etag.is_some_and(|etag| etag != first)) {
+            return Err(changed());
+        }
+        let has_ranges = self.is_faster_in_parts() || header(&reply, "accept-ranges") == Some("bytes");
+        let (etag, length) = (etag.filter(|_| has_ranges).map(Into::into), reply.body().content_length());
+        Ok(Opened { reader: Box::new(reply.into_body().into_reader()), length, etag })
+    }
+
+    /// The document's headers go to the first URL only.
+    fn follow(&self, url: &Url, headers: &[(&str, String)]) -> Result<Response<Body>, Fault> {
+        let is_pinned = self.resource.sha256.is_some() || self.resource.sha512.is_some();
+        let mut url = url.clone();
+        for hop in 0..=REDIRECTS {
+            let own = self.resource.headers.iter().filter(|_| hop == 0).map(|(name, value)| (&**name, value.expose()));
+            let all = own.chain(headers.iter().map(|(name, value)| (*name, value.as_bytes())));
+            let request = all.fold(Request::get(url.as_str()), |request, (name, value)| request.header(name, value));
+            let reply = self.aws.http().send(request.body(())?, self.deadline)?;
+            let next = match (reply.status().as_u16(), header(&reply, "location")) {
+                (200 | 204 | 206, _) => return Ok(reply),
+                (301..=303 | 307 | 308, Some(next)) => url.join(next).ok(),
+                (status, _) => return Err(Fault::from_status(status)),
+            };
+            url = match next {
+                Some(next) if next.scheme() == "https" => next,
+                Some(next) if next.scheme() == "http" && (is_pinned || url.scheme() == "http") => next,
+                _ => return Err(Fault::lasting("it redirects away from https; pin it with `sha256` to allow http")),
+            };
+        }
+        Err(Fault::lasting(format!("it redirects more than {REDIRECTS} times")))
+    }
+}
+
+fn at_hand(bytes: &Opaque) -> Opened {
+    let bytes = bytes.expose().to_vec();
+    Opened { length: Some(bytes.len() as u64), reader: Box::new(Cursor::new(bytes)), etag: None }
+}
+
+fn local(path: &Path) -> Result<Opened, Fault> {
+    let unreadable = |error: std::io::Error| Fault::lasting(error.to_string());
+    let metadata = path.metadata().map_err(unreadable)?;
+    // A pipe or a device could keep the boot waiting for ever.
+    if !metadata.is_file() {
+        return Err(Fault::lasting("it is not a regular file"));
+    }
+    Ok(Opened { reader: Box::new(File::open(path).map_err(unreadable)?), length: Some(metadata.len()), etag: None })
+}

@@ -1,0 +1,154 @@
+//! Why one attempt failed, and whether another is worth making.
+
+use std::fmt;
+use std::io;
+use std::time::Duration;
+
+use rustls::CertificateError;
+
+use crate::error::Error;
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub message: String,
+    /// The HTTP status, if there was a reply.
+    pub status: Option<u16>,
+    /// The service's name for the error, or one of the agent's own.
+    pub code: String,
+    pub(super) remedy: Remedy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Remedy {
+    None,
+    /// Try again, for at most this long.
+    Wait(Duration),
+    /// The cause has been put right: try again at once.
+    Corrected,
+}
+
+impl Fault {
+    /// The code of an attempt that was ended by the deadline, and so tells nothing of the cause.
+    pub(super) const OUT_OF_TIME: &str = "OutOfTime";
+
+    /// Trying again would not help.
+    pub fn lasting(message: impl Into<String>) -> Self {
+        Self { message: message.into(), status: None, code: String::new(), remedy: Remedy::None }
+    }
+
+    /// Worth trying again until the deadline.
+    pub fn passing(message: impl Into<String>) -> Self {
+        Self::lasting(message).retried()
+    }
+
+    pub fn from_status(status: u16) -> Self {
+        let reason = ureq::http::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
+        let message = format!("the server answered {status} {}", reason.unwrap_or_default());
+        let fault = Self { status: Some(status), ..Self::lasting(message.trim_end()) };
+        if matches!(status, 408 | 429 | 500 | 502..) { fault.retried() } else { fault }
+    }
+
+    pub fn retried(self) -> Self {
+        self.retried_for(Duration::MAX)
+    }
+
+    /// For what is most likely final, but is also seen for a while after a change.
+    pub fn retried_for(self, time: Duration) -> Self {
+        Self { remedy: Remedy::Wait(time), ..self }
+    }
+
+    pub fn corrected(self) -> Self {
+        Self { remedy: Remedy::Corrected, ..self }
+    }
+
+    pub fn is_lasting(&self) -> bool {
+        self.remedy == Remedy::None
+    }
+
+    pub fn coded(self, code: impl Into<String>) -> Self {
+        Self { code: code.into(), ..self }
+    }
+
+    /// Puts what was being done in front.
+    pub fn during(self, doing: impl fmt::Display) -> Self {
+        Self { message: format!("{doing}: {}", self.message), ..self }
+    }
+
+    /// Puts what to do about it behind.
+    pub fn advise(self, advice: impl fmt::Display) -> Self {
+        Self { message: format!("{}; {advice}", self.message.trim_end_matches('.')), ..self }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Fault {}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::Failed(fault.message)
+    }
+}
+
+impl From<ureq::Error> for Fault {
+    fn from(error: ureq::Error) -> Self {
+        use ureq::Error::*;
+        match error {
+            Timeout(ureq::Timeout::Global) => Self::passing("no complete reply came in time").coded(Self::OUT_OF_TIME),
+            Timeout(ureq::Timeout::Connect) => {
+                Self::passing("connecting timed out; check the subnet's routes, the security groups and any proxy")
+            }
+            Timeout(ureq::Timeout::Resolve) => Self::passing("looking up the host's name timed out"),
+            Timeout(_) => Self::passing("the connection stalled"),
+            Io(error) => match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+                Some(tls) => from_tls(tls),
+                None if error.kind() == io::ErrorKind::UnexpectedEof => {
+                    Self::passing("the connection closed before the reply was complete")
+                }
+                None => Self::passing(error.to_string()),
+            },
+            Rustls(tls) => from_tls(&tls),
+            ConnectProxyFailed(reason) if reason.contains("responded 4") && !reason.contains("429") => {
+                Self::lasting(reason).advise("check the proxy's credentials and rules, or list the host in `noProxy`")
+            }
+            // The library's message would quote the URL, with any secret in it.
+            BadUri(_) | Http(_) => Self::lasting("the URL or a header has a character that HTTP does not allow"),
+            Other(error) => Self::lasting(error.to_string()),
+            BodyExceedsLimit(_) | LargeResponseHeader(..) | Tls(_) => Self::lasting(error.to_string()),
+            other => Self::passing(other.to_string()),
+        }
+    }
+}
+
+/// For errors in reading a reply.
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        ureq::Error::from(error).into()
+    }
+}
+
+fn from_tls(error: &rustls::Error) -> Fault {
+    use CertificateError::*;
+    let message = format!("TLS failed: {error}");
+    match error {
+        // Early in a boot, the clock may not have been set yet.
+        rustls::Error::InvalidCertificate(
+            Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. },
+        ) => Fault::passing(message).advise("check this machine's clock"),
+        rustls::Error::InvalidCertificate(UnknownIssuer) => {
+            Fault::lasting(message).advise("the server's certificate authority is not among those trusted")
+        }
+        rustls::Error::InvalidCertificate(_) => Fault::lasting(message),
+        _ => Fault::passing(message),
+    }
+}
+
+impl From<ureq::http::Error> for Fault {
+    fn from(error: ureq::http::Error) -> Self {
+        ureq::Error::from(error).into()
+    }
+}

@@ -1,0 +1,43 @@
+//! One quick question to kubelet or the API server.
+
+use std::time::Duration;
+
+use ureq::http::Request;
+
+use super::tls::{self, Trust};
+use super::{Fault, Http, Patience, read_whole};
+use crate::error::{Context, Result};
+use crate::spec::Network;
+
+const PATIENCE: Patience =
+    Patience { total: Duration::from_secs(10), stall: Duration::from_secs(5), spares_transfers: false };
+
+pub struct Probe(Http);
+
+impl Probe {
+    /// `ca_pem` takes the place of the system's authorities. `client_pem` is a certificate and its key.
+    pub fn new(ca_pem: Option<&[u8]>, client_pem: Option<(&[u8], &[u8])>, network: &Network) -> Result<Self> {
+        let authorities = ca_pem.map(tls::certificates).transpose();
+        let authorities = authorities.context(|| "cannot use the cluster's certificate authority".into())?;
+        let client = client_pem.map(|(chain, key)| tls::client_identity(chain, key)).transpose();
+        let client = client.context(|| "cannot use the client certificate".into())?;
+        let trust = Trust { without_system: ca_pem.is_some(), authorities: authorities.unwrap_or_default(), client };
+        // The probe takes the way that kubelet will take.
+        let is_passed_on = network.proxy.get().is_some_and(|proxy| !proxy.only_for_fetches);
+        let http = Http::trusting(trust, network, PATIENCE)?;
+        Ok(Self(if is_passed_on || network.proxy.get().is_none() { http } else { http.direct() }))
+    }
+
+    /// The status and body of one attempt, or why there was none.
+    pub fn get(&self, url: &str, bearer: Option<&str>) -> Result<(u16, Vec<u8>), String> {
+        let attempt = || -> Result<_, Fault> {
+            let authorize = |request: ureq::http::request::Builder, token| {
+                request.header("authorization", format!("Bearer {token}"))
+            };
+            let request = bearer.into_iter().fold(Request::get(url), authorize).body(())?;
+            let reply = read_whole(self.0.send(request, self.0.deadline())?)?;
+            Ok((reply.status().as_u16(), reply.into_body()))
+        };
+        attempt().map_err(|fault| fault.message)
+    }
+}
