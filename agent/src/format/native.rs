@@ -55,6 +55,8 @@ fn check_entries(layer: &Layer, problems: &mut Problems) {
     each(layer.files.entries(), |file| file.check(), problems);
     each(layer.links.entries(), |link| link.check(), problems);
     each(layer.units.entries(), |unit| unit.check(), problems);
+    each(layer.report.entries(), |reporter| reporter.check(), problems);
+    layer.proxy.get().inspect(|proxy| proxy.check(problems));
     check_unique(layer.directories.entries(), problems);
     for unit in layer.units.entries() {
         check_unique(&unit.dropins, problems);

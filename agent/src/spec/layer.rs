@@ -13,6 +13,7 @@ use super::hook::Hooks;
 use super::kubelet::KubeletSection;
 use super::network::{FetchSettings, Network};
 use super::proxy::Proxy;
+use super::report::Reporter;
 use super::secrets::{DecryptPattern, Kms};
 use super::settings::Containerd;
 use super::source::Resource;
@@ -51,6 +52,9 @@ pub struct Layer {
     /// Used by the agent, and passed to hooks, containerd and kubelet.
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub proxy: Field<Proxy>,
+    /// Where the verdict is sent. Those in the user data are told even when nothing else can be loaded.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub report: Field<Entries<Reporter>>,
     /// The deadlines of the agent's own requests.
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub fetch: Field<FetchSettings>,
@@ -111,6 +115,7 @@ impl Merge for Layer {
             containerd,
             hooks,
             proxy,
+            report,
             fetch,
             eks,
         } = later;
@@ -125,6 +130,7 @@ impl Merge for Layer {
         self.containerd.merge(containerd);
         self.hooks.merge(hooks);
         self.proxy.merge(proxy);
+        self.report.merge(report);
         self.fetch.merge(fetch);
         self.eks.merge(eks);
     }

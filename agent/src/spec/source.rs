@@ -213,17 +213,24 @@ impl Resource {
     /// The rules of a native document, once the source is absolute.
     pub fn check(&self) -> Result<(), String> {
         let source = &self.source;
-        let is_header = |(name, value): (&String, &Opaque)| {
-            ureq::http::HeaderName::try_from(name).is_ok() && ureq::http::HeaderValue::try_from(value.expose()).is_ok()
-        };
         if source.has_scheme(&["http"]) && self.sha256.is_none() && self.sha512.is_none() {
             Err(format!("anyone on the path can change {source}; pin it with `sha256`, or use https"))
         } else if !self.headers.is_empty() && !source.has_scheme(&["http", "https"]) {
             Err("`headers` go only with an http or https source; remove them".into())
-        } else if let Some((name, _)) = self.headers.iter().find(|header| !is_header(*header)) {
-            Err(format!("the header `{name}` has a character that HTTP does not allow, such as a line break"))
         } else {
-            Ok(())
+            Self::check_headers(&self.headers)
+        }
+    }
+
+    pub fn check_headers(headers: &Headers) -> Result<(), String> {
+        let is_header = |(name, value): (&String, &Opaque)| {
+            ureq::http::HeaderName::try_from(name).is_ok() && ureq::http::HeaderValue::try_from(value.expose()).is_ok()
+        };
+        match headers.iter().find(|header| !is_header(*header)) {
+            Some((name, _)) => {
+                Err(format!("the header `{name}` has a character that HTTP does not allow, such as a line break"))
+            }
+            None => Ok(()),
         }
     }
 }

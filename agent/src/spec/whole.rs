@@ -11,6 +11,7 @@ use super::hook::Hooks;
 use super::kubelet::{Kubelet, Readiness};
 use super::layer::Layer;
 use super::network::Network;
+use super::report::Reporter;
 use super::secrets::{DecryptPattern, Kms};
 use super::settings::Containerd;
 use super::template::{fill, fill_source, gather};
@@ -35,6 +36,7 @@ pub struct Spec {
     pub eks: Eks,
     pub hooks: Hooks,
     pub network: Network,
+    pub report: Entries<Reporter>,
 }
 
 /// Whether other layers may still come, and supply what is missing.
@@ -78,6 +80,7 @@ impl Spec {
             eks: merged.eks,
             hooks: merged.hooks.or_default(),
             network,
+            report: merged.report.or_default(),
         };
         for file in &mut spec.files {
             check_templates(file, facts, problems)?;
