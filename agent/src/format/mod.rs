@@ -1,5 +1,6 @@
 //! One reader for each format, each giving a layer of the spec.
 
+mod ignition;
 mod native;
 mod nodeconfig;
 
@@ -25,7 +26,22 @@ pub fn read(
     children: &dyn Children,
     problems: &mut Problems,
 ) -> Result<Vec<Layer>> {
-    let _ = children;
+    let Some(parts) = ignition::split(document) else { return read_one(document, base, children, problems) };
+    parts.iter().try_fold(Vec::new(), |mut layers, part| {
+        layers.extend(read_one(part, base, children, problems)?);
+        Ok(layers)
+    })
+}
+
+fn read_one(
+    document: &Document,
+    base: Option<&Source>,
+    children: &dyn Children,
+    problems: &mut Problems,
+) -> Result<Vec<Layer>> {
+    if let Some(config) = ignition::Found::within(document) {
+        return Ok(config.read(base, children, problems)?.into_iter().collect());
+    }
     let trees = yaml::parse(document).map_err(|problem| problems.push(problem)).unwrap_or_default();
     let read = |tree| match nodeconfig::is_one(tree) {
         true => nodeconfig::read(tree, problems),

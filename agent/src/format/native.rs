@@ -58,6 +58,8 @@ fn check_entries(layer: &Layer, problems: &mut Problems) {
     each(layer.report.entries(), |reporter| reporter.check(), problems);
     layer.proxy.get().inspect(|proxy| proxy.check(problems));
     check_unique(layer.directories.entries(), problems);
+    check_unique(layer.users.entries(), problems);
+    check_unique(layer.groups.entries(), problems);
     for unit in layer.units.entries() {
         check_unique(&unit.dropins, problems);
     }

@@ -62,6 +62,9 @@ pub struct File {
     /// Ignition's: see `Resource`.
     #[serde(skip)]
     pub hash_covers_unpacked: bool,
+    /// Ignition 2's: the mode of a new file that has no `mode`.
+    #[serde(skip)]
+    pub mode_if_new: Option<Mode>,
 }
 
 impl File {
@@ -127,6 +130,9 @@ pub struct Directory {
     /// Drops the inherited entry with this path.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip: bool,
+    /// Ignition 2's: parents that have to be made get the same mode and owner.
+    #[serde(skip)]
+    pub covers_new_parents: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -147,6 +153,9 @@ pub struct Link {
     /// Drops the inherited entry with this path.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip: bool,
+    /// Ignition 2's: without `overwrite`, even the same link is in the way.
+    #[serde(skip)]
+    pub must_be_new: bool,
 }
 
 impl Link {

@@ -18,6 +18,7 @@ use super::secrets::{DecryptPattern, Kms};
 use super::settings::Containerd;
 use super::source::Resource;
 use super::unit::Unit;
+use super::user::{Group, User};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -43,6 +44,10 @@ pub struct Layer {
     pub links: Field<Entries<Link>>,
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub units: Field<Entries<Unit>>,
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub users: Field<Entries<User>>,
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub groups: Field<Entries<Group>>,
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub kubelet: Field<KubeletSection>,
     #[serde(default, skip_serializing_if = "Field::is_unset")]
@@ -111,6 +116,8 @@ impl Merge for Layer {
             directories,
             links,
             units,
+            users,
+            groups,
             kubelet,
             containerd,
             hooks,
@@ -126,6 +133,8 @@ impl Merge for Layer {
         self.directories.merge(directories);
         self.links.merge(links);
         self.units.merge(units);
+        self.users.merge(users);
+        self.groups.merge(groups);
         self.kubelet.merge(kubelet);
         self.containerd.merge(containerd);
         self.hooks.merge(hooks);

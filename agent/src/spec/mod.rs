@@ -20,6 +20,7 @@ mod settings;
 mod source;
 pub mod template;
 mod unit;
+mod user;
 mod value;
 mod whole;
 
@@ -38,5 +39,6 @@ pub use secrets::*;
 pub use settings::*;
 pub use source::*;
 pub use unit::*;
+pub use user::*;
 pub use value::*;
 pub use whole::*;

@@ -141,7 +141,7 @@ written_as_text!(Owner, {"type": ["string", "integer"]});
 pub struct Timeout(pub Duration);
 
 impl Timeout {
-    const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
+    pub const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
 
     pub const fn minutes(minutes: u64) -> Self {
         Self(Duration::from_secs(minutes * 60))

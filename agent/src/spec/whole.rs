@@ -16,6 +16,7 @@ use super::secrets::{DecryptPattern, Kms};
 use super::settings::Containerd;
 use super::template::{fill, fill_source, gather};
 use super::unit::Unit;
+use super::user::{Group, User};
 use crate::error::{Error, Result};
 use crate::problem::{Place, Problems};
 
@@ -30,6 +31,8 @@ pub struct Spec {
     pub directories: Entries<Directory>,
     pub links: Entries<Link>,
     pub units: Entries<Unit>,
+    pub users: Entries<User>,
+    pub groups: Entries<Group>,
     /// Present with a `cluster` or a `kubelet` section.
     pub kubelet: Option<Kubelet>,
     pub containerd: Containerd,
@@ -75,6 +78,8 @@ impl Spec {
             directories: merged.directories.or_default(),
             links: merged.links.or_default(),
             units: merged.units.or_default(),
+            users: merged.users.or_default(),
+            groups: merged.groups.or_default(),
             kubelet: kubelet.transpose()?,
             containerd: merged.containerd.or_default(),
             eks: merged.eks,
@@ -89,6 +94,12 @@ impl Spec {
             if problems.check(&unit.place, unit.check_names()).is_some() {
                 spec.files.extend(unit.files().map(|file| Located::new(file, &unit.place)));
             }
+        }
+        for user in &spec.users {
+            problems.check(&user.place, user.check());
+        }
+        for group in &spec.groups {
+            problems.check(&group.place, group.check());
         }
         spec.check_paths(problems);
         if extent == Extent::Whole {

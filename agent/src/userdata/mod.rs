@@ -11,6 +11,7 @@ mod tests;
 use crate::document::Document;
 use crate::limits;
 use crate::problem::Problem;
+pub use owner::first_content;
 use owner::{Label, Owner};
 use piece::Piece;
 
