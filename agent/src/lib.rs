@@ -11,6 +11,7 @@ mod host;
 mod kube;
 mod limits;
 mod net;
+mod node;
 mod problem;
 mod seal;
 mod spec;

@@ -27,6 +27,10 @@ pub fn partition_of(region: &str) -> &'static str {
     partition(region).1
 }
 
+pub fn dns_suffix(region: &str) -> &'static str {
+    partition(region).2
+}
+
 /// `None` for what is not an ARN, or names no region.
 pub fn arn_region(name: &str) -> Option<&str> {
     name.strip_prefix("arn:")?.split(':').nth(2).filter(|region| !region.is_empty())
@@ -53,9 +57,7 @@ impl Aws {
     }
 
     pub(super) fn endpoint(&self, service: Service, region: &str) -> Result<Endpoint, Fault> {
-        if !is_label(region) {
-            return Err(Fault::lasting(format!("`{}` is not the name of an AWS region", region.escape_debug())));
-        }
+        check_region(region)?;
         let profile = self.profile()?;
         let given = self
             .settings
@@ -75,6 +77,12 @@ impl Aws {
         }
     }
 
+    /// For a request that EKS makes in the node's name. It accepts no private endpoint.
+    pub(super) fn public_sts_host(&self, region: &str) -> Result<String, Fault> {
+        check_region(region)?;
+        host(Service::Sts, region, self.variant(None).0, false)
+    }
+
     /// Whether to use FIPS, and dual-stack.
     fn variant(&self, profile: Option<&aws_config::SdkConfig>) -> (bool, bool) {
         let fips = self.settings.switch(FIPS).or_else(|| profile?.use_fips());
@@ -82,6 +90,11 @@ impl Aws {
         let dual_stack = dual_stack.or_else(|| profile?.use_dual_stack()).unwrap_or_else(|| self.is_ipv6_only());
         (fips.unwrap_or(false), dual_stack)
     }
+}
+
+fn check_region(region: &str) -> Result<(), Fault> {
+    let wrong = || Fault::lasting(format!("`{}` is not the name of an AWS region", region.escape_debug()));
+    is_label(region).then_some(()).ok_or_else(wrong)
 }
 
 fn host(service: Service, region: &str, fips: bool, dual_stack: bool) -> Result<String, Fault> {

@@ -2,6 +2,8 @@
 
 mod call;
 mod credentials;
+mod ec2;
+mod eks;
 mod endpoint;
 mod imds;
 mod instance;
@@ -15,6 +17,7 @@ mod settings;
 mod shared;
 mod sign;
 mod stores;
+mod token;
 pub mod xml;
 
 use std::collections::HashMap;
@@ -23,7 +26,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 pub use call::Call;
-pub use endpoint::{arn_region, partition_of};
+pub use eks::ClusterDescription;
+pub use endpoint::{arn_region, dns_suffix, partition_of};
 pub use kms::DataKey;
 pub use s3::Upload;
 pub use s3_object::Object;

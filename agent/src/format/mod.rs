@@ -1,5 +1,6 @@
 //! One reader for each format, each giving a layer of the spec.
 
+pub mod bootstrap;
 mod ignition;
 mod native;
 mod nodeconfig;
@@ -45,6 +46,7 @@ fn read_one(
     let trees = yaml::parse(document).map_err(|problem| problems.push(problem)).unwrap_or_default();
     let read = |tree| match nodeconfig::is_one(tree) {
         true => nodeconfig::read(tree, problems),
+        false if bootstrap::is_one(tree) => bootstrap::read(tree, problems),
         false => native::read(tree, base, problems),
     };
     Ok(trees.iter().filter_map(read).collect())

@@ -1,0 +1,38 @@
+//! What EC2 knows of an instance and its type.
+
+use super::{Aws, Call, Service, xml};
+use crate::error::Result;
+use crate::kube::EniLimits;
+use crate::net::Fault;
+
+impl Aws {
+    /// The name that EKS knows the node by. EC2 learns of a new instance, and of its name, only after a while.
+    pub fn private_dns_name(&self, instance_id: &str) -> Result<String> {
+        let call = Call::query(Service::Ec2, "DescribeInstances", &[("InstanceId.1", instance_id)]);
+        self.call_judged(&format!("cannot learn the PrivateDnsName of {instance_id}"), &call, |reply| {
+            let reply = reply
+                .map_err(|fault| if fault.code == "InvalidInstanceID.NotFound" { fault.retried() } else { fault })?;
+            let name = xml::text(&reply, "instancesSet/item/privateDnsName").filter(|name| !name.is_empty());
+            name.ok_or_else(|| Fault::passing("EC2 has given it none yet"))
+        })
+    }
+
+    pub fn eni_limits(&self, instance_type: &str) -> Result<EniLimits> {
+        let call = Call::query(Service::Ec2, "DescribeInstanceTypes", &[("InstanceType.1", instance_type)]);
+        self.call_judged(&format!("cannot learn the network limits of {instance_type}"), &call, |reply| {
+            read_limits(&reply?).ok_or_else(|| Fault::lasting("the reply holds none"))
+        })
+    }
+}
+
+fn read_limits(reply: &[u8]) -> Option<EniLimits> {
+    let field = |name: &str| xml::text(reply, &format!("networkInfo/{name}"));
+    let of_cards = |name: &str| xml::texts(reply, &format!("networkCards/item/{name}"));
+    let default_card = field("defaultNetworkCardIndex").unwrap_or_else(|| "0".into());
+    let mut cards = of_cards("networkCardIndex").into_iter().zip(of_cards("maximumNetworkInterfaces"));
+    let interfaces = cards.find(|card| card.0 == default_card).map(|card| card.1);
+    Some(EniLimits {
+        interfaces: interfaces.or_else(|| field("maximumNetworkInterfaces"))?.parse().ok()?,
+        addresses_each: field("ipv4AddressesPerInterface")?.parse().ok()?,
+    })
+}

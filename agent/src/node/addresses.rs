@@ -1,0 +1,115 @@
+//! The node's own address, the cluster's DNS address, and an Outpost's API server.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
+
+use crate::aws::{Aws, ClusterDescription};
+use crate::error::{Context, Error, Result};
+use crate::net::{Deadline, Fault};
+use crate::spec::{Auth, Cidr, Cluster, Endpoint, InstanceFacts, Spec};
+
+const RESOLVE_WAIT: Duration = Duration::from_secs(60);
+
+/// What is known of the cluster's service addresses.
+pub struct Services {
+    range: Option<Cidr>,
+    is_ipv6: Option<bool>,
+}
+
+impl Services {
+    pub fn of(spec: &Spec, cluster: &Cluster, described: Option<&ClusterDescription>) -> Self {
+        let is_ipv6 = (cluster.service_cidr.map(|range| range.0.addr().is_ipv6()))
+            .or_else(|| spec.eks.script.get()?.is_ipv6)
+            .or_else(|| Some(described?.is_ipv6));
+        let of_family = |found: &ClusterDescription| match is_ipv6 {
+            Some(true) => found.service_ipv6,
+            _ => found.service_ipv4,
+        };
+        Self { range: cluster.service_cidr.or_else(|| of_family(described?)), is_ipv6 }
+    }
+
+    pub fn dns(&self, spec: &Spec, cluster: &Cluster, aws: &Aws) -> Result<Vec<IpAddr>> {
+        let given = spec.eks.script.get().map(|script| script.dns.clone()).filter(|given| !given.is_empty());
+        match (given, self.range, &cluster.auth) {
+            (Some(given), ..) => Ok(given),
+            (_, Some(range), Auth::Eks) => Ok(vec![eks_dns(range.0.addr())]),
+            (_, Some(range), _) => Ok(vec![tenth(range.0.network())]),
+            (_, None, Auth::Eks) if self.is_ipv6 == Some(true) => {
+                Err(Error::failed("EKS gives no IPv6 service range for the cluster; state the range"))
+            }
+            (_, None, Auth::Eks) => Ok(vec![eks_default_dns(aws)?]),
+            (_, None, _) => Ok(Vec::new()),
+        }
+    }
+
+    /// `None` leaves it to the user's flag, or to kubelet.
+    pub fn node_ip(&self, spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Result<Option<IpAddr>> {
+        if spec.kubelet.as_ref().is_some_and(|kubelet| kubelet.flag("node-ip").is_some()) {
+            return Ok(None);
+        }
+        let ipv4 = instance.private_ip.as_deref().and_then(first_address).filter(IpAddr::is_ipv4);
+        let wants_ipv6 = self.is_ipv6.unwrap_or(ipv4.is_none());
+        let address = match (wants_ipv6, aws.given_facts()) {
+            (false, _) => ipv4,
+            (true, Some(_)) => instance.ipv6.as_deref().and_then(first_address),
+            (true, None) => of_interface("ipv6s", aws)?.as_deref().and_then(first_address),
+        };
+        if address.is_none() && self.is_ipv6.is_some() && aws.given_facts().is_none() {
+            let family = if wants_ipv6 { "IPv6" } else { "IPv4" };
+            return Err(Error::failed(format!(
+                "the cluster's services use {family}, and this instance has no {family} address; \
+                 launch it in a subnet that assigns one"
+            )));
+        }
+        Ok(address)
+    }
+}
+
+fn first_address(lines: &str) -> Option<IpAddr> {
+    lines.split_whitespace().next()?.parse().ok()
+}
+
+/// An item of the primary network interface.
+fn of_interface(item: &str, aws: &Aws) -> Result<Option<String>> {
+    let Some(mac) = aws.metadata("mac")? else { return Ok(None) };
+    aws.metadata(&format!("network/interfaces/macs/{}/{item}", mac.trim()))
+}
+
+/// EKS puts ten in the last place, wherever the range starts.
+fn eks_dns(start: IpAddr) -> IpAddr {
+    match start {
+        IpAddr::V4(start) => Ipv4Addr::from_bits(start.to_bits() & !0xff | 10).into(),
+        IpAddr::V6(_) => tenth(start),
+    }
+}
+
+/// kubeadm's choice, and that of most other installers.
+fn tenth(start: IpAddr) -> IpAddr {
+    match start {
+        IpAddr::V4(start) => Ipv4Addr::from_bits(start.to_bits().saturating_add(10)).into(),
+        IpAddr::V6(start) => Ipv6Addr::from_bits(start.to_bits().saturating_add(10)).into(),
+    }
+}
+
+/// Left to itself, EKS picks whichever of two ranges lies outside the VPC.
+fn eks_default_dns(aws: &Aws) -> Result<IpAddr> {
+    let ranges = match aws.given_facts() {
+        Some(given) => given.instance.private_ip.clone(),
+        None => of_interface("vpc-ipv4-cidr-blocks", aws)?,
+    };
+    let vpc_has_ten = ranges.unwrap_or_default().lines().any(|range| range.starts_with("10."));
+    Ok(if vpc_has_ten { [172, 20, 0, 10] } else { [10, 100, 0, 10] }.into())
+}
+
+/// In an order of this instance's own, which spreads the nodes over the servers.
+pub fn resolve(endpoint: &Endpoint, instance: &InstanceFacts) -> Result<Vec<IpAddr>> {
+    let what = format!("cannot look up the Outpost's API server, {endpoint}");
+    let url = url::Url::parse(&endpoint.to_string()).context(|| what.clone())?;
+    let attempt = || url.socket_addrs(|| None).map_err(|error| Fault::passing(error.to_string()));
+    let found = Deadline::after(RESOLVE_WAIT).retry(&what, attempt).map_err(|fault| fault.during(&what))?;
+    let mut addresses: Vec<_> = found.iter().map(|socket| socket.ip()).collect();
+    addresses.sort_by_key(|address| BuildHasherDefault::<DefaultHasher>::new().hash_one((&instance.id, address)));
+    addresses.dedup();
+    Ok(addresses)
+}

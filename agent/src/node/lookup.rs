@@ -1,0 +1,110 @@
+//! Asks AWS for what the spec leaves out, all at once, and for nothing else.
+
+use std::thread::{self, ScopedJoinHandle};
+use std::time::Duration;
+
+use super::addresses;
+use crate::aws::{Aws, ClusterDescription, dns_suffix};
+use crate::error::{Error, Result};
+use crate::kube::{EksSurroundings, EniLimits, Surroundings};
+use crate::spec::{Auth, Authority, Cluster, Facts, InstanceFacts, Spec};
+
+/// The node can do without this answer, so it does not wait long for it.
+const LIMITS_WAIT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, Default)]
+pub struct Discovered {
+    /// `None` without a cluster.
+    pub(super) surroundings: Option<Surroundings>,
+    /// What `--facts` says of the machine.
+    pub(super) given: Facts,
+}
+
+pub fn discover(spec: &Spec, aws: &Aws) -> Result<Discovered> {
+    let Some(cluster) = &spec.cluster else { return Ok(Discovered::default()) };
+    let instance = aws.identity()?;
+    let surroundings = thread::scope(|scope| {
+        let is_eks = matches!(cluster.auth, Auth::Eks);
+        let name = is_eks.then(|| scope.spawn(|| node_name(spec, &instance, aws)));
+        let limits = is_eks.then(|| scope.spawn(|| Ok(eni_limits(spec, &instance, aws))));
+        let mut found = locate(spec, cluster, &instance, aws)?;
+        found.node_name = joined(name)?;
+        if let Some(eks) = &mut found.eks {
+            eks.eni_limits = joined(limits)?;
+        }
+        Ok::<_, Error>(found)
+    })?;
+    Ok(Discovered { surroundings: Some(surroundings), given: aws.given_facts().cloned().unwrap_or_default() })
+}
+
+fn joined<T>(thread: Option<ScopedJoinHandle<'_, Result<Option<T>>>>) -> Result<Option<T>> {
+    thread.map_or(Ok(None), |thread| thread.join().unwrap_or_else(|_| Err(Error::failed("a look-up ended early"))))
+}
+
+/// The cluster's details, and the addresses that follow from them.
+fn locate(spec: &Spec, cluster: &Cluster, instance: &InstanceFacts, aws: &Aws) -> Result<Surroundings> {
+    let name = cluster.name.as_deref().unwrap_or_default();
+    let described = spec.eks.needs_lookup(cluster).then(|| aws.describe_cluster(name)).transpose()?;
+    let described = described.as_ref();
+    let endpoint = cluster.endpoint.clone().or_else(|| Some(described?.endpoint.clone()));
+    let authority = cluster.authority.clone().or_else(|| Some(Authority::Inline(described?.authority.clone())));
+    let (endpoint, authority) = endpoint.zip(authority).ok_or_else(|| Error::failed("the cluster has no endpoint"))?;
+    let services = addresses::Services::of(spec, cluster, described);
+    let mut eks = None;
+    if matches!(cluster.auth, Auth::Eks) {
+        let region = instance.region.clone().map_or_else(|| aws.region(), Ok)?;
+        let outpost_id = outpost_id(spec, described)?;
+        eks = Some(EksSurroundings {
+            outpost: outpost_id.is_some().then(|| addresses::resolve(&endpoint, instance)).transpose()?,
+            cluster: outpost_id.unwrap_or_else(|| name.into()),
+            domain: dns_suffix(&region).into(),
+            region,
+            eni_limits: None,
+        });
+    }
+    Ok(Surroundings {
+        endpoint,
+        authority,
+        dns: services.dns(spec, cluster, aws)?,
+        node_ip: services.node_ip(spec, instance, aws)?,
+        node_name: None,
+        provider_id: instance.zone.as_ref().zip(instance.id.as_ref()).map(|(zone, id)| format!("aws:///{zone}/{id}")),
+        eks,
+    })
+}
+
+fn outpost_id(spec: &Spec, described: Option<&ClusterDescription>) -> Result<Option<String>> {
+    if !spec.eks.outpost.get().copied().unwrap_or(described.is_some_and(|cluster| cluster.is_outpost)) {
+        return Ok(None);
+    }
+    let id = described.and_then(|cluster| cluster.id.clone()).or_else(|| spec.eks.cluster_id.get().cloned());
+    id.map(Some).ok_or_else(|| Error::failed("EKS gives no ID for the cluster on the Outpost; set cluster.id"))
+}
+
+/// Never the host name, which differs under custom DHCP options.
+fn node_name(spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Result<Option<String>> {
+    if spec.kubelet.as_ref().is_some_and(|kubelet| kubelet.flag("hostname-override").is_some()) {
+        return Ok(None);
+    }
+    let id =
+        || instance.id.clone().ok_or_else(|| Error::failed("the node's name needs instance.id; add it to --facts"));
+    match (spec.eks.instance_id_node_name.get(), &instance.private_dns_name) {
+        (Some(true), _) => id(),
+        (_, Some(given)) => Ok(given.clone()),
+        (_, None) => aws.private_dns_name(&id()?),
+    }
+    .map(Some)
+}
+
+fn eni_limits(spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Option<EniLimits> {
+    let instance_type = instance.r#type.as_ref()?;
+    let settings = &spec.kubelet.as_ref()?.config.values;
+    // The limits decide only these two.
+    let is_settled = settings.contains_key("maxPods")
+        && settings.get("kubeReserved").is_some_and(|reserved| reserved.get("memory").is_some());
+    let ask = || {
+        let asked = aws.within(LIMITS_WAIT).eni_limits(instance_type);
+        asked.inspect_err(|error| tracing::warn!("{error}; using kubelet's own limit of 110 pods")).ok()
+    };
+    EniLimits::of(instance_type).or_else(|| if is_settled { None } else { ask() })
+}

@@ -1,0 +1,60 @@
+//! Gathers what kubelet's and containerd's files depend on, from AWS and from the image. It changes nothing.
+
+mod addresses;
+mod hardware;
+mod image;
+mod lookup;
+mod unit;
+
+pub use lookup::{Discovered, discover};
+
+use crate::error::{Error, Result};
+use crate::host::Root;
+use crate::kube::{self, Configured, Membership};
+use crate::problem::Problems;
+use crate::spec::{Auth, Authority, Spec};
+use image::Disk;
+
+/// Fails with every problem at once. Warnings are logged.
+pub fn configure(spec: &Spec, found: &Discovered, root: &Root) -> Result<Configured> {
+    let Some(surroundings) = &found.surroundings else { return Ok(kube::without_cluster(spec)) };
+    let disk = Disk::new(spec, root);
+    let mut problems = Problems::default();
+    warn_of_missing_credentials(spec, &disk, &mut problems);
+    let configured = kube::configure(spec, surroundings, &image::survey(spec, &disk, &found.given)?, &mut problems);
+    if problems.has_errors() {
+        return Err(Error::Config(problems));
+    }
+    problems.iter().for_each(|problem| tracing::warn!("{}: {}", problem.place, problem.message));
+    Ok(configured)
+}
+
+/// The Node's name. Ask once the pre hooks have run: one of them may set the host name.
+pub fn name(membership: &Membership) -> Result<String> {
+    if let Some(name) = &membership.node_name {
+        return Ok(name.clone());
+    }
+    let name = Root::new(None)?.read("/proc/sys/kernel/hostname")?.unwrap_or_default();
+    Ok(String::from_utf8_lossy(&name).trim().to_lowercase())
+}
+
+fn warn_of_missing_credentials(spec: &Spec, disk: &Disk, problems: &mut Problems) {
+    let Some(cluster) = &spec.cluster else { return };
+    let mut files = match &cluster.auth {
+        Auth::Eks => Vec::new(),
+        Auth::BootstrapToken { token_file } => vec![("auth.tokenFile", token_file)],
+        Auth::ClientCertificate { cert_file, key_file } => {
+            vec![("auth.certFile", cert_file), ("auth.keyFile", key_file)]
+        }
+    };
+    if let Some(Authority::File(ca_file)) = &cluster.authority {
+        files.push(("caFile", ca_file));
+    }
+    for (field, path) in files.into_iter().filter(|(_, path)| !disk.has(path.as_str())) {
+        let message = format!(
+            "cluster.{field} names {path}, which is neither on the image nor delivered; \
+             add it to `files`, unless a pre hook makes it"
+        );
+        problems.warn(&cluster.place, message);
+    }
+}
