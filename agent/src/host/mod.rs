@@ -1,9 +1,32 @@
-//! The only code that changes the machine. `Root` alone also works away from Linux, and only reads.
+//! The only code that changes the machine. `Root` and `paths` also work away from Linux, and only read.
 
-#[cfg(target_os = "linux")]
-mod family;
-#[cfg(target_os = "linux")]
-pub mod process;
+pub mod paths;
 mod root;
 
 pub use root::{Root, if_present};
+
+#[cfg(target_os = "linux")]
+mod accounts;
+#[cfg(target_os = "linux")]
+pub mod console;
+#[cfg(target_os = "linux")]
+mod family;
+#[cfg(target_os = "linux")]
+pub mod install;
+#[cfg(target_os = "linux")]
+pub mod process;
+#[cfg(target_os = "linux")]
+mod selinux;
+#[cfg(target_os = "linux")]
+mod staging;
+#[cfg(target_os = "linux")]
+pub mod store;
+#[cfg(target_os = "linux")]
+mod sync;
+#[cfg(target_os = "linux")]
+pub mod systemd;
+#[cfg(target_os = "linux")]
+pub mod write;
+
+#[cfg(target_os = "linux")]
+pub use {staging::Staging, store::Store};

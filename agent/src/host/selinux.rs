@@ -1,0 +1,24 @@
+//! A renamed file keeps the label of the staging area, so it is given the one that the policy has for its path.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::Command;
+
+use super::{Root, process};
+use crate::error::{Context, Result};
+use crate::spec::Timeout;
+
+pub fn relabel<'a>(root: &Root, paths: impl Iterator<Item = &'a Path>) -> Result<()> {
+    if !root.is_live() || !root.exists("/sys/fs/selinux/enforce") {
+        return Ok(());
+    }
+    let list: Vec<u8> = paths.flat_map(|path| [path.as_os_str().as_bytes(), b"\n"]).flatten().copied().collect();
+    if list.is_empty() {
+        return Ok(());
+    }
+    let mut restorecon = Command::new("restorecon");
+    restorecon.args(["-F", "-i", "-f", "-"]);
+    process::output(restorecon, &list, Timeout::minutes(5))
+        .map(drop)
+        .context(|| "SELinux is on, and the new files could not be labelled (the image needs policycoreutils)".into())
+}

@@ -1,0 +1,111 @@
+//! The agent's own files: records, markers and locks.
+
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use nix::sys::stat::{Mode, umask};
+use serde::Serialize;
+
+use super::{Root, if_present, paths, sync};
+use crate::error::{Context, Error, Result};
+
+/// Longer than any boot, whose own waits each have a deadline.
+const LOCK_PATIENCE: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Clone)]
+pub struct Store {
+    root: Root,
+}
+
+/// Released when dropped, or when the process ends.
+pub struct Lock {
+    _file: File,
+    /// Another process had it first.
+    pub was_contended: bool,
+}
+
+impl Store {
+    pub fn open(root: &Root) -> Result<Self> {
+        // Directories, and what hooks create, must not depend on who started the agent.
+        umask(Mode::from_bits_truncate(0o022));
+        for directory in [paths::RUN_DIRECTORY, paths::STATE_DIRECTORY] {
+            fs::create_dir_all(root.resolve(directory)?)
+                .context(|| format!("cannot create {directory} (run as root, or give a writable folder as --root)"))?;
+        }
+        Ok(Self { root: root.clone() })
+    }
+
+    /// Replaces a file whole. A power cut may undo it.
+    pub fn put(&self, path: &str, bytes: &[u8]) -> Result<PathBuf> {
+        self.replace(path, bytes, |_| Ok(()))
+    }
+
+    pub fn put_durably(&self, path: &str, bytes: &[u8]) -> Result<()> {
+        sync_parent(&self.replace(path, bytes, File::sync_all)?)
+    }
+
+    /// Renames a file that is already durable into place, durably.
+    pub fn install(&self, staged: &Path, path: &str) -> Result<()> {
+        let target = self.root.resolve_entry(path)?;
+        fs::rename(staged, &target).context(|| format!("cannot write {path}"))?;
+        sync_parent(&target)
+    }
+
+    fn replace(&self, path: &str, bytes: &[u8], flush: fn(&File) -> std::io::Result<()>) -> Result<PathBuf> {
+        let target = self.root.resolve_entry(path)?;
+        let draft = target.with_extension("new");
+        let write = || {
+            if_present(fs::remove_file(&draft))?;
+            let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+            file.write_all(bytes)?;
+            flush(&file)?;
+            fs::rename(&draft, &target)
+        };
+        write().inspect_err(|_| drop(fs::remove_file(&draft))).context(|| format!("cannot write {path}"))?;
+        Ok(target)
+    }
+
+    /// Removes a file, a link, or a directory with all in it. Says whether anything was there.
+    pub fn remove(&self, path: &str) -> Result<bool> {
+        let target = self.root.resolve_entry(path)?;
+        let Some(found) = self.root.inspect(&target)? else { return Ok(false) };
+        let removed = if found.is_dir() { fs::remove_dir_all(&target) } else { fs::remove_file(&target) };
+        removed.map(|()| true).context(|| format!("cannot remove {path}"))
+    }
+
+    pub fn lock(&self, path: &str) -> Result<Lock> {
+        let failure = || format!("cannot lock {path} (run as root, or give a writable folder as --root)");
+        let file =
+            File::options().append(true).create(true).mode(0o600).open(self.root.resolve(path)?).context(failure)?;
+        let deadline = Instant::now() + LOCK_PATIENCE;
+        let mut was_contended = false;
+        while let Err(error) = file.try_lock() {
+            if let TryLockError::Error(error) = error {
+                return Err(error).context(failure);
+            }
+            if Instant::now() > deadline {
+                return Err(Error::failed(format!(
+                    "another nodeboot has held {path} for a day; see `nodeboot status`"
+                )));
+            }
+            if !std::mem::replace(&mut was_contended, true) {
+                tracing::info!("waiting for the run that is under way");
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(Lock { _file: file, was_contended })
+    }
+}
+
+pub fn to_json(record: &impl Serialize) -> Result<Vec<u8>> {
+    let mut json = serde_json::to_vec_pretty(record).context(|| "cannot encode the agent's state".into())?;
+    json.push(b'\n');
+    Ok(json)
+}
+
+fn sync_parent(path: &Path) -> Result<()> {
+    path.parent().map_or(Ok(()), sync::one)
+}

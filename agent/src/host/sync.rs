@@ -1,0 +1,69 @@
+//! Makes many files durable at once.
+//!
+//! One `syncfs` is the fastest way, but it also waits for all that other programs have written. An
+//! `fsync` for each file waits only for ours. docs/performance.md has the measurements behind the choice.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::{io, thread};
+
+use crate::error::{Context, Error, Result};
+
+/// One `fsync` takes about as long as writing this much.
+const FSYNC_COST_KIB: usize = 64;
+/// Concurrent `fsync`s share their journal commits and cache flushes.
+const THREADS: usize = 16;
+
+pub fn one(path: &Path) -> Result<()> {
+    fsync(path).context(|| failure(path))
+}
+
+/// The paths are regular files and directories.
+pub fn all(paths: &[&Path]) -> Result<()> {
+    if unwritten_kib().is_some_and(|unwritten| unwritten < paths.len() * FSYNC_COST_KIB) {
+        return whole_file_systems(paths);
+    }
+    thread::scope(|scope| {
+        let shares = paths.chunks(paths.len().div_ceil(THREADS).max(1));
+        let workers: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().try_for_each(|path| one(path)))).collect();
+        workers.into_iter().try_for_each(|worker| worker.join().map_err(|_| Error::failed("a syncing thread died"))?)
+    })
+}
+
+fn fsync(path: &Path) -> io::Result<()> {
+    match File::open(path) {
+        // Any user but root is kept out by a mode such as 0200.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => syncfs(path),
+        opened => opened?.sync_all(),
+    }
+}
+
+fn syncfs(path: &Path) -> io::Result<()> {
+    let opened = path.ancestors().find_map(|near| File::open(near).ok()).ok_or(io::ErrorKind::PermissionDenied)?;
+    Ok(nix::unistd::syncfs(opened)?)
+}
+
+fn whole_file_systems(paths: &[&Path]) -> Result<()> {
+    let mut devices = HashSet::new();
+    for path in paths {
+        if devices.insert(fs::metadata(path).context(|| failure(path))?.dev()) {
+            syncfs(path).context(|| failure(path))?;
+        }
+    }
+    Ok(())
+}
+
+/// What all programs have written that is not yet on a disk.
+fn unwritten_kib() -> Option<usize> {
+    let memory = fs::read_to_string("/proc/meminfo").ok()?;
+    let amount = |name| {
+        memory.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<usize>().ok())
+    };
+    Some(amount("Dirty:")? + amount("Writeback:")?)
+}
+
+fn failure(path: &Path) -> String {
+    format!("cannot flush {} to the disk; check that it is healthy and has room", path.display())
+}

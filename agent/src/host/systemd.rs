@@ -1,0 +1,116 @@
+//! The running systemd, through `systemctl`.
+
+use std::collections::HashMap;
+use std::process::Command;
+
+use sd_notify::NotifyState;
+
+use super::process;
+use crate::error::Result;
+use crate::spec::Timeout;
+
+/// For calls that wait for no unit.
+const PROMPT: Timeout = Timeout::minutes(2);
+const PROPERTIES: &str = "Id,LoadState,ActiveState,SubState,Result,UnitFileState,Job,NRestarts,NeedDaemonReload,\
+                          ConditionResult,ConditionTimestampMonotonic,ExecMainStatus,After,Requires,Wants,BindsTo";
+
+/// What systemd says of one unit.
+#[derive(Default)]
+pub struct UnitState(HashMap<String, String>);
+
+impl UnitState {
+    pub fn get(&self, property: &str) -> &str {
+        self.0.get(property).map_or("", String::as_str)
+    }
+
+    pub fn exists(&self) -> bool {
+        self.get("LoadState") != "not-found"
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.get("ActiveState") == "active"
+    }
+
+    /// It is starting, or is queued to.
+    pub fn is_pending(&self) -> bool {
+        self.get("ActiveState") == "activating" || !matches!(self.get("Job"), "" | "0")
+    }
+
+    /// Something tried to start it, and a condition said no.
+    pub fn was_held_back(&self) -> bool {
+        self.get("ConditionResult") == "no" && !matches!(self.get("ConditionTimestampMonotonic"), "" | "0")
+    }
+
+    pub fn lists(&self, properties: &[&str], unit: &str) -> bool {
+        properties.iter().any(|property| self.get(property).split(' ').any(|listed| listed == unit))
+    }
+}
+
+/// In the order of `units`.
+pub fn show(units: &[&str]) -> Result<Vec<UnitState>> {
+    let printed = systemctl(&["show", "--all", "--property", PROPERTIES], units, PROMPT)?;
+    let pairs = |block: &str| {
+        block.lines().filter_map(|line| line.split_once('=')).map(|(k, v)| (k.into(), v.into())).collect()
+    };
+    Ok(printed.split("\n\n").map(|block| UnitState(pairs(block))).collect())
+}
+
+pub fn show_one(unit: &str) -> Result<UnitState> {
+    Ok(show(&[unit])?.pop().unwrap_or_default())
+}
+
+pub fn reload() -> Result<()> {
+    systemctl(&["daemon-reload"], &[], PROMPT).map(drop)
+}
+
+/// Runs `start`, `restart` or `stop`, and waits for it.
+pub fn act(verb: &str, unit: &str, timeout: Timeout) -> Result<()> {
+    systemctl(&[verb], &[unit], timeout).map(drop)
+}
+
+/// Queues `start`, `restart` or `stop`.
+pub fn queue(verb: &str, units: &[&str]) -> Result<()> {
+    if units.is_empty() { Ok(()) } else { systemctl(&[verb, "--no-block"], units, PROMPT).map(drop) }
+}
+
+/// A unit's last lines in this boot's journal, or why they cannot be had.
+pub fn last_lines(unit: &str, count: usize) -> String {
+    let journalctl = |arguments: &[&str]| {
+        let mut command = Command::new("journalctl");
+        command.args(arguments);
+        process::output(command, &[], Timeout(std::time::Duration::from_secs(15)))
+    };
+    // Without this the lines that say why a unit has just died may not be there yet.
+    let _ = journalctl(&["--sync"]);
+    journalctl(&[
+        "--boot",
+        "--quiet",
+        "--no-pager",
+        "--output=cat",
+        &format!("--unit={unit}"),
+        &format!("--lines={count}"),
+    ])
+    .unwrap_or_else(|error| error.to_string())
+}
+
+fn systemctl(arguments: &[&str], units: &[&str], timeout: Timeout) -> Result<String> {
+    let mut command = Command::new("systemctl");
+    command.args(arguments).arg("--").args(units);
+    process::output(command, &[], timeout)
+}
+
+/// Lets what is ordered after the agent's unit begin.
+pub fn notify_ready() {
+    notify(NotifyState::Ready);
+}
+
+/// The line that `systemctl status` shows.
+pub fn notify_status(text: &str) {
+    notify(NotifyState::Status(text.lines().next().unwrap_or_default()));
+}
+
+fn notify(state: NotifyState<'_>) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!("cannot notify systemd: {error}");
+    }
+}

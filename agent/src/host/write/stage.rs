@@ -1,0 +1,122 @@
+//! Makes each file and link whole in staging. A failure here leaves the node as it was.
+
+use std::collections::HashSet;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown, lchown, symlink};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::geteuid;
+
+use super::commit::{Ready, Staged};
+use super::plan::{Action, Change, Plan};
+use super::{Kind, Ledger};
+use crate::error::{Context, Result};
+use crate::fetch::Blob;
+use crate::host::Staging;
+use crate::host::accounts::{Accounts, Ids};
+
+impl<'a> Plan<'a> {
+    /// Adds to `ledger` what is about to be done.
+    pub fn stage(self, staging: &'a Staging, ledger: &mut Ledger) -> Result<Staged<'a>> {
+        let mut accounts = Accounts::new(self.root);
+        let mut stager = Stager { staging, ledger, adopted: HashSet::new() };
+        let mut ready = Vec::with_capacity(self.changes.len());
+        for change in self.changes {
+            let path = change.item.path.as_str();
+            let ids = accounts.ids(change.item.owner.as_ref(), path)?;
+            if matches!(change.action, Action::Nothing) {
+                continue;
+            }
+            stager.record(&change);
+            let staged = match &change.item.kind {
+                Kind::Directory | Kind::Absent => None,
+                _ => {
+                    let area = staging.area_for(&change.anchor)?;
+                    stager.stage(&change, ids, &area).context(|| format!("cannot write {path}"))?
+                }
+            };
+            ready.push(Ready { change, staged, ids });
+        }
+        Ok(Staged::new(self.root, staging, ready))
+    }
+}
+
+struct Stager<'a, 'b> {
+    staging: &'a Staging,
+    ledger: &'b mut Ledger,
+    /// Spooled files that are to be renamed into place as they are.
+    adopted: HashSet<&'a Path>,
+}
+
+impl<'a> Stager<'a, '_> {
+    fn record(&mut self, change: &Change<'_>) {
+        let path = change.item.path.as_str();
+        if change.item.overwrite == Some(false) && matches!(change.action, Action::Create) {
+            self.ledger.claimed.insert(path.into());
+        }
+        if let Kind::File { secret: true, .. } = change.item.kind {
+            self.ledger.secrets.insert(path.into());
+        }
+    }
+
+    /// The staged path. That of a hard link is only a name so far: its target may not exist yet.
+    fn stage(&mut self, change: &Change<'a>, ids: Ids, area: &Path) -> io::Result<Option<PathBuf>> {
+        let (mut ids, mut mode) = (ids, change.item.mode.map(|mode| mode.0));
+        let (file, path) = match (&change.item.kind, &change.action) {
+            (Kind::File { appended, .. }, Action::Keep(_)) if appended.is_empty() => return Ok(None),
+            (Kind::File { contents: None, appended, .. }, action) => {
+                let mut contents = Vec::new();
+                if let Action::Keep(found) = action {
+                    contents = fs::read(&change.target)?;
+                    mode = mode.or(Some(found.mode() & 0o7777));
+                    if geteuid().is_root() {
+                        ids = Ids { user: ids.user.or(Some(found.uid())), group: ids.group.or(Some(found.gid())) };
+                    }
+                }
+                let mut addition = Vec::new();
+                copy(appended, &mut addition)?;
+                let (mut file, path) = self.staging.create(area)?;
+                file.write_all(&self.ledger.append(change.item.path.as_str(), &contents, &addition))?;
+                (file, path)
+            }
+            (Kind::File { contents: Some(contents), appended, .. }, _) => {
+                let (mut file, path) = self.start_from(contents, area)?;
+                copy(appended, &mut file)?;
+                (file, path)
+            }
+            (Kind::Symlink(target), _) => {
+                let path = self.staging.new_name(area);
+                symlink(target, &path)?;
+                lchown(&path, ids.user, ids.group)?;
+                return Ok(Some(path));
+            }
+            _ => return Ok(Some(self.staging.new_name(area))),
+        };
+        // The owner goes first, because changing it clears the setuid bit.
+        if ids != Ids::default() {
+            fchown(&file, ids.user, ids.group)?;
+        }
+        file.set_permissions(Permissions::from_mode(mode.unwrap_or(0o644)))?;
+        Ok(Some(path))
+    }
+
+    fn start_from(&mut self, contents: &'a Blob, area: &Path) -> io::Result<(File, PathBuf)> {
+        if let Blob::Spooled(path) = contents
+            && path.parent() == Some(area)
+            && self.adopted.insert(path)
+        {
+            return Ok((File::options().append(true).open(path)?, path.clone()));
+        }
+        let (mut file, path) = self.staging.create(area)?;
+        copy(std::slice::from_ref(contents), &mut file)?;
+        Ok((file, path))
+    }
+}
+
+fn copy(blobs: &[Blob], into: &mut impl Write) -> io::Result<()> {
+    blobs.iter().try_for_each(|blob| match blob {
+        Blob::Memory(bytes) => into.write_all(bytes.expose()),
+        Blob::Spooled(path) => io::copy(&mut File::open(path)?, into).map(drop),
+    })
+}
