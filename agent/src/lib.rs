@@ -3,6 +3,9 @@
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod aws;
+#[cfg(target_os = "linux")]
+mod boot;
+mod cli;
 mod document;
 mod error;
 mod fetch;
@@ -10,10 +13,14 @@ mod format;
 mod host;
 mod kube;
 mod limits;
+mod load;
 mod net;
 mod node;
 mod problem;
+mod report;
 mod seal;
 mod spec;
 mod userdata;
 mod yaml;
+
+pub use cli::main;

@@ -54,6 +54,11 @@ impl Problem {
     pub fn warning(place: &Place, message: impl Into<String>) -> Self {
         Self { severity: Severity::Warning, ..Self::error(place, message) }
     }
+
+    /// For a warning, which does not stop the work.
+    pub fn log(&self) {
+        tracing::warn!("{}: {}", self.place, self.message);
+    }
 }
 
 impl fmt::Display for Problem {

@@ -29,4 +29,9 @@ pub mod systemd;
 pub mod write;
 
 #[cfg(target_os = "linux")]
-pub use {staging::Staging, store::Store};
+pub use {staging::Staging, store::Store, sync::flush_everything};
+
+/// The kernel's ID for this boot of the machine.
+pub fn boot_id() -> Option<String> {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok().map(|id| id.trim().into())
+}

@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{io, thread};
 
+use super::Root;
 use crate::error::{Context, Error, Result};
 
 /// One `fsync` takes about as long as writing this much.
@@ -30,6 +31,12 @@ pub fn all(paths: &[&Path]) -> Result<()> {
         let workers: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().try_for_each(|path| one(path)))).collect();
         workers.into_iter().try_for_each(|worker| worker.join().map_err(|_| Error::failed("a syncing thread died"))?)
     })
+}
+
+pub fn flush_everything(root: &Root) {
+    if root.is_live() {
+        nix::unistd::sync();
+    }
 }
 
 fn fsync(path: &Path) -> io::Result<()> {

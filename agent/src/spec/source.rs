@@ -48,6 +48,14 @@ impl Source {
         &self.0
     }
 
+    /// What messages call the document that lives here: a local one goes by its path.
+    pub fn origin(&self) -> String {
+        match self.has_scheme(&["file"]).then(|| self.locate()) {
+            Some(Ok(Location::File(path))) => path.display().to_string(),
+            _ => self.to_string(),
+        }
+    }
+
     /// In lower case. One letter is a Windows drive, not a scheme.
     pub fn scheme(&self) -> Option<String> {
         let (scheme, _) = self.0.split_once(':')?;

@@ -68,6 +68,15 @@ impl Unit {
         self.start.or(self.enabled).unwrap_or(false) && !self.is_masked() && !self.name.contains("@.")
     }
 
+    /// Had the image been built this way, the unit would not be running.
+    pub fn is_stopped(&self) -> bool {
+        (self.is_masked() || self.enabled == Some(false)) && !self.is_started() && !self.name.contains("@.")
+    }
+
+    pub fn has_files(&self) -> bool {
+        self.content.is_some() || !self.dropins.is_empty()
+    }
+
     /// The unit file, unless a mask takes its place, and the drop-ins.
     pub fn files(&self) -> impl Iterator<Item = File> {
         let own = self.content.iter().filter(|_| !self.is_masked()).map(|text| File::generated(self.path(), text));

@@ -53,6 +53,11 @@ impl NodePath {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// Whether a reboot takes it away.
+    pub fn is_volatile(&self) -> bool {
+        self.0.starts_with("/run/") || self.0.starts_with("/var/run/")
+    }
 }
 
 impl FromStr for NodePath {

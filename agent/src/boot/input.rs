@@ -1,0 +1,145 @@
+//! Finds the documents that a run is about, and whether it is to join another run.
+
+use std::time::Duration;
+
+use super::Boot;
+use super::state::Session;
+use crate::aws::Aws;
+use crate::error::Result;
+use crate::host::paths;
+use crate::load::{Config, Input, digest};
+use crate::report::Step;
+use crate::spec::{InstanceFacts, Source, Timeout};
+
+/// Who asks for the run, and for what.
+pub enum Request {
+    /// nodeboot.service, for the user data.
+    Unit,
+    UserData,
+    Config(String),
+    /// cloud-init's call, with its copy of the stub.
+    Script(String),
+}
+
+impl Request {
+    pub(super) fn is_user_data(&self) -> bool {
+        matches!(self, Self::Unit | Self::UserData)
+    }
+}
+
+pub(super) struct Gathered {
+    pub config: Config,
+    pub is_user_data: bool,
+    /// A verdict that another process has reached for the same documents is this one's too.
+    pub joins: bool,
+}
+
+impl Gathered {
+    /// Identifies the documents, whatever their wrapping. `None` if there are none.
+    pub fn digest(inputs: &[Input]) -> Option<String> {
+        (!inputs.is_empty()).then(|| digest(inputs.iter().map(|input| &input.digest)))
+    }
+}
+
+impl Boot {
+    /// Takes the lock. `None` for a stub that leaves the run to a later one.
+    pub(super) fn gather(&mut self) -> Result<Option<Gathered>> {
+        let mut gathered = match &self.options.request {
+            Request::Script(path) => self.gather_for_script(&path.clone())?,
+            _ => None,
+        };
+        if matches!(self.options.request, Request::Script(_)) && gathered.is_none() {
+            return Ok(None);
+        }
+        let was_contended = self.take_lock()?;
+        // Nothing empties a folder's /run, so there each run stands for a boot of its own.
+        let joins = was_contended || gathered.is_some();
+        if !self.root.is_live() && !joins {
+            self.session = Session::default();
+        }
+        if self.session.is_new() {
+            self.progress.publish();
+        }
+        self.progress.begin(Step::Load);
+        if gathered.is_none() {
+            gathered = Some(match &self.options.request {
+                Request::Config(uri) => {
+                    Gathered { config: self.open_config(&uri.clone())?, is_user_data: false, joins }
+                }
+                _ => Gathered { config: self.user_data()?, is_user_data: true, joins },
+            });
+        }
+        Ok(gathered)
+    }
+
+    /// Says whether another process had it. Whatever that one did is read afresh.
+    pub(super) fn take_lock(&mut self) -> Result<bool> {
+        let was_contended = self.lock.insert(self.store.lock(paths::WORK_LOCK)?).was_contended;
+        self.session = Session::read(&self.root)?;
+        Ok(was_contended)
+    }
+
+    /// The user data's documents, then those that the node itself adds.
+    pub(super) fn inputs(&self, gathered: &Gathered) -> Result<Vec<Input>> {
+        Ok(gathered.config.inputs.clone())
+    }
+
+    fn user_data(&mut self) -> Result<Config> {
+        self.aws.prefetch_credentials();
+        let aws = &self.aws;
+        let (bytes, identity) = super::poll::both(|| aws.user_data(), || aws.identity());
+        self.identify(identity?);
+        bytes?.map_or(Ok(Config::default()), |bytes| Config::unpack(&bytes, "user data", None))
+    }
+
+    fn open_config(&mut self, uri: &str) -> Result<Config> {
+        if Source::new(uri).has_scheme(&["s3", "ssm", "secretsmanager"]) {
+            self.aws.prefetch_credentials();
+        }
+        let config = Config::open(uri, &self.aws)?;
+        if !config.for_cloud_init.is_empty() {
+            tracing::warn!("{} has parts for cloud-init, which the agent does not run", Source::new(uri));
+        }
+        let identity = self.identity_if_any()?;
+        self.identify(identity.unwrap_or_default());
+        Ok(config)
+    }
+
+    fn gather_for_script(&mut self, path: &str) -> Result<Option<Gathered>> {
+        let script = Config::open(path, &self.aws);
+        let identity = self.identity_if_any()?;
+        let has_user_data = identity.is_some() && self.options.facts.is_none();
+        self.identify(identity.unwrap_or_default());
+        let bytes = if has_user_data { self.aws.user_data()? } else { None };
+        let user_data = bytes.and_then(|bytes| Config::unpack(&bytes, "user data", None).ok()).unwrap_or_default();
+        let own = script.as_ref().ok().and_then(|script| script.inputs.first()).map(|input| &input.digest);
+        let position = user_data.inputs.iter().rposition(|input| Some(&input.digest) == own);
+        let Some(position) = position else {
+            return Ok(Some(Gathered { config: script?, is_user_data: false, joins: false }));
+        };
+        if user_data.inputs.iter().skip(position + 1).any(|later| later.document.text.starts_with("#!")) {
+            return Ok(None);
+        }
+        self.store.put(paths::STUB_REACHED, b"")?;
+        // The unit does the work if it is there, so that hooks run in its environment and log to its journal.
+        drop(self.store.lock(paths::UNIT_LOCK)?);
+        Ok(Some(Gathered { config: user_data, is_user_data: true, joins: true }))
+    }
+
+    /// A run of a local file into a folder may well be away from EC2, so it does not wait for the metadata service.
+    fn identity_if_any(&self) -> Result<Option<InstanceFacts>> {
+        if self.root.is_live() || self.options.facts.is_some() {
+            return self.aws.identity().map(Some);
+        }
+        let patience = self.options.fetch_timeout.map_or(Duration::from_secs(3), |timeout| timeout.0);
+        let identity = self.aws.within(patience).identity();
+        Ok(identity
+            .inspect_err(|error| tracing::warn!("going on without an instance ID (--facts gives one): {error}"))
+            .ok())
+    }
+
+    fn identify(&mut self, instance: InstanceFacts) {
+        self.progress.status.instance_id.clone_from(&instance.id);
+        self.instance = instance;
+    }
+}

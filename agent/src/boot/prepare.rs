@@ -1,0 +1,143 @@
+//! The load, fetch and write steps, or as little of them as an earlier run has left to do.
+
+use super::fetch::Delivery;
+use super::input::Gathered;
+use super::state::{Session, Startup, State};
+use super::{Boot, Ending, poll};
+use crate::error::Result;
+use crate::host::{Staging, paths};
+use crate::load::{Input, Loaded, Loader};
+use crate::node;
+use crate::report::Step;
+use crate::spec::{Extent, Located, Merge, Spec};
+
+pub(super) enum Prepared {
+    Node(Box<State>),
+    Ended(Ending),
+}
+
+impl Boot {
+    pub(super) fn prepare(&mut self, gathered: &mut Gathered) -> Result<Prepared> {
+        let inputs = self.inputs(gathered)?;
+        let digest = Gathered::digest(&inputs);
+        let force = std::mem::take(&mut self.options.force);
+        let is_same_work = self.session.is_about(&digest) && !force;
+        let adopted = |verdict: &super::state::Verdict| is_same_work && (gathered.joins || verdict.exit_status == 0);
+        if let Some(verdict) = self.session.verdict.take().filter(adopted) {
+            return Ok(Prepared::Ended(Ending::Joined(verdict)));
+        }
+        let continues_this_boot = is_same_work || self.session.is_new();
+        if !is_same_work {
+            self.session = Session::about(digest.clone());
+        }
+        self.session.save(&self.store)?;
+        self.progress.publish();
+
+        let earlier = match State::read(&self.root) {
+            Err(_) if force => None,
+            read => read?.filter(|state| state.instance_id == self.instance.id),
+        };
+        let user_data = if gathered.is_user_data {
+            digest.clone()
+        } else {
+            earlier.as_ref().and_then(|state| state.user_data.clone())
+        };
+        // What was applied by hand stands across reboots, for as long as the user data does not change.
+        let stands = |state: &State| {
+            gathered.is_user_data && continues_this_boot && state.user_data == digest && state.startup.is_some()
+        };
+        let earlier = earlier.filter(|state| !force && (Some(&state.input) == digest.as_ref() || stands(state)));
+        let state = match (earlier, digest) {
+            (Some(state), _) => self.resume(state, inputs)?,
+            (None, Some(digest)) => {
+                gathered.config.warnings.drain(..).for_each(|warning| warning.log());
+                self.apply(State::new(self.instance.id.clone(), digest, user_data), inputs)?
+            }
+            (None, None) => {
+                self.progress.end("no configuration for nodeboot");
+                self.release_kubelet()?;
+                self.announce_written();
+                return Ok(Prepared::Ended(Ending::Done));
+            }
+        };
+        self.learn_secrets()?;
+        Ok(Prepared::Node(state.into()))
+    }
+
+    fn apply(&mut self, mut state: State, inputs: Vec<Input>) -> Result<State> {
+        let (spec, is_secret) = self.load(inputs)?;
+        state.config_digest = self.progress.status.config_digest.clone().unwrap_or_default();
+        let staging = Staging::new(&self.root)?;
+        let delivery = self.fetch(spec, &staging)?;
+        state.startup = (!is_secret && delivery.can_be_kept).then(|| self.startup.clone());
+        self.write(delivery, &staging, &state)?;
+        Ok(state)
+    }
+
+    /// After a reboot or a failure: only what lived under /run can be missing.
+    fn resume(&mut self, state: State, inputs: Vec<Input>) -> Result<State> {
+        const APPLIED: &str = "already applied (--force applies it afresh)";
+        self.progress.status.config_digest = Some(state.config_digest.clone());
+        let staging = Staging::new(&self.root)?;
+        let delivery = match &state.startup {
+            Some(startup) => {
+                self.startup = startup.clone();
+                self.aws = self.aws.with(&startup.network)?;
+                self.progress.end(APPLIED);
+                if self.session.has_files || startup.volatile.is_empty() {
+                    [Step::Fetch, Step::Write].into_iter().for_each(|step| self.progress.skip(step, APPLIED));
+                    return Ok(state);
+                }
+                self.progress.begin(Step::Fetch);
+                Delivery::restoring(&startup.volatile, &self.aws, &self.root, &staging)?
+            }
+            None => {
+                let (mut spec, _) = self.load(inputs)?;
+                spec.files.retain(|file| file.path.is_volatile());
+                self.fetch(spec, &staging)?
+            }
+        };
+        self.restore(delivery, &staging)?;
+        Ok(state)
+    }
+
+    /// The spec, and whether any of it came from a secret store.
+    fn load(&mut self, inputs: Vec<Input>) -> Result<(Spec, bool)> {
+        self.progress.begin(Step::Load);
+        let aws = self.aws.clone();
+        let loader = Loader::new(&aws, &aws);
+        let read = loader.read(inputs)?;
+        self.startup = Startup::from_stub(&read);
+        let mut loaded = loader.follow(read)?;
+        self.progress.status.config_digest = Some(loaded.digest());
+        let detail = count(loaded.layers.len(), "document");
+        let spec = Spec::new(Loaded::merge(loaded.layers), Extent::Whole, &aws, &mut loaded.problems)?;
+        loaded.problems.iter().for_each(|warning| warning.log());
+        self.aws = aws.with(&spec.network)?;
+        self.startup = Startup::new(&spec);
+        self.progress.end(detail);
+        Ok((spec, loaded.is_secret))
+    }
+
+    fn fetch(&mut self, mut spec: Spec, staging: &Staging) -> Result<Delivery> {
+        self.progress.begin(Step::Fetch);
+        let (aws, root) = (&self.aws, &self.root);
+        let (delivery, found) = match spec.cluster {
+            Some(_) => poll::both(|| Delivery::of(&spec, aws, root, staging), || node::discover(&spec, aws)),
+            None => (Delivery::of(&spec, aws, root, staging), node::discover(&spec, aws)),
+        };
+        let mut delivery = delivery?;
+        let configured = node::configure(&spec, &found?, root)?;
+        delivery.add_generated(configured.files);
+        self.startup.kubelet.health_url = configured.health_url;
+        self.startup.membership = configured.membership;
+        self.startup.volatile = std::mem::take(&mut delivery.volatile);
+        spec.files = Vec::new();
+        delivery.spec = Some(spec);
+        Ok(delivery)
+    }
+}
+
+pub(super) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

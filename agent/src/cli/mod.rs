@@ -1,0 +1,90 @@
+//! The command line. Each command has a file, and no logic of its own.
+
+#[cfg(target_os = "linux")]
+mod clean;
+#[cfg(target_os = "linux")]
+mod run;
+mod status;
+mod validate;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::error::{Context, Result};
+use crate::report::journal;
+
+/// Turns a fresh EC2 instance into a Kubernetes node.
+#[derive(Parser)]
+#[command(
+    name = "nodeboot",
+    version,
+    after_help = "cloud-init runs a stub as `nodeboot FILE`, which joins the run of nodeboot.service.\n\
+                  Exit status: 0 done, 1 the boot failed, 2 the configuration or the command line is wrong."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[cfg(target_os = "linux")]
+    Run(run::Run),
+    Validate(validate::Validate),
+    Status(status::Status),
+    #[cfg(target_os = "linux")]
+    Clean(clean::Clean),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let command = Cli::parse_from(with_script_as_run(std::env::args_os().collect())).command;
+    journal::start(command.is_a_boot());
+    let outcome = match command {
+        #[cfg(target_os = "linux")]
+        Command::Run(run) => run.execute(),
+        Command::Validate(validate) => validate.execute(),
+        Command::Status(status) => status.execute(),
+        #[cfg(target_os = "linux")]
+        Command::Clean(clean) => clean.execute().map(|()| 0),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        tracing::error!("{error}");
+        error.exit_status()
+    }))
+}
+
+impl Command {
+    fn is_a_boot(&self) -> bool {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Run(run) => run.is_on_the_node(),
+            _ => false,
+        }
+    }
+}
+
+/// `nodeboot FILE`, which is what the stub's `#!` line comes to, is a form of `run`.
+fn with_script_as_run(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let is_script = |word: &OsString| {
+        let is_path = word.as_encoded_bytes().contains(&b'/') && !word.as_encoded_bytes().starts_with(b"-");
+        is_path || (Path::new(word).is_file() && word != "help" && Cli::command().find_subcommand(word).is_none())
+    };
+    if arguments.get(1).is_some_and(is_script) {
+        arguments.splice(1..1, ["run".into(), "--script".into()]);
+    }
+    arguments
+}
+
+/// Writes a result. A reader that has seen enough, as `head` does, is no failure.
+fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = std::io::stdout();
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context(|| "cannot write to standard output".into()),
+    }
+}

@@ -1,0 +1,58 @@
+use std::path::PathBuf;
+
+use crate::boot::{self, Options, Request};
+use crate::error::Result;
+use crate::host::Root;
+use crate::load::read_facts;
+use crate::spec::Timeout;
+
+/// Boot this node: load, fetch, write, pre hooks, cluster, kubelet, post hooks, report
+#[derive(clap::Args)]
+pub struct Run {
+    /// A path or URL that holds all that user data may, in place of the user data; - is standard input
+    #[arg(long, value_name = "URI")]
+    config: Option<String>,
+    /// Apply the configuration afresh, hooks included, even if it has been applied
+    #[arg(long)]
+    force: bool,
+    /// Write into this folder, state included; touch no service and await no cluster
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+    /// With --root, run the hooks too: on this machine, and not confined to the folder
+    #[arg(long, requires = "root")]
+    with_hooks: bool,
+    /// Take facts from this JSON file, in place of the metadata service and local probes
+    #[arg(long, value_name = "FILE")]
+    facts: Option<String>,
+    /// How long one source or AWS call may take, retries included; overrides fetch.timeout
+    #[arg(long, value_name = "TIME", env = "NODEBOOT_FETCH_TIMEOUT")]
+    fetch_timeout: Option<Timeout>,
+    /// For nodeboot.service: notify systemd, and let cloud-init's earlier scripts run before the hooks
+    #[arg(long, hide = true, conflicts_with_all = ["config", "script"])]
+    from_unit: bool,
+    #[arg(long, hide = true, conflicts_with = "config")]
+    script: Option<String>,
+}
+
+impl Run {
+    pub fn is_on_the_node(&self) -> bool {
+        self.root.is_none()
+    }
+
+    pub fn execute(self) -> Result<u8> {
+        let request = match (self.config, self.script) {
+            (Some(uri), _) => Request::Config(uri),
+            (_, Some(path)) => Request::Script(path),
+            _ if self.from_unit => Request::Unit,
+            _ => Request::UserData,
+        };
+        boot::run(Options {
+            request,
+            root: Root::new(self.root.as_deref())?,
+            facts: read_facts(self.facts.as_deref())?,
+            fetch_timeout: self.fetch_timeout,
+            force: self.force,
+            with_hooks: self.with_hooks,
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! What the command line names: a configuration, and a file of facts.
+
+use std::io::Read;
+use std::path::Path;
+
+use super::Input;
+use crate::aws::Aws;
+use crate::document::Document;
+use crate::error::{Error, Result};
+use crate::fetch::Fetcher;
+use crate::limits::DOCUMENT_BYTES;
+use crate::problem::{Place, Problem};
+use crate::spec::{Facts, Resource, Source};
+use crate::userdata;
+
+/// User data, or anything that stands in for it, taken apart.
+#[derive(Default)]
+pub struct Config {
+    pub inputs: Vec<Input>,
+    pub for_cloud_init: Vec<Document>,
+    pub warnings: Vec<Problem>,
+    /// As given, before any unwrapping.
+    pub size: usize,
+}
+
+impl Config {
+    pub fn unpack(bytes: &[u8], origin: &str, base: Option<&Source>) -> Result<Self> {
+        let userdata::UserData { documents, for_cloud_init, warnings } = userdata::unpack(bytes, origin)?;
+        let inputs = documents.into_iter().map(|document| Input::new(document, base.cloned())).collect();
+        Ok(Self { inputs, for_cloud_init, warnings, size: bytes.len() })
+    }
+
+    /// From a URL, a path, or `-` for standard input, whose relative sources start from the working directory.
+    pub fn open(uri: &str, aws: &Aws) -> Result<Self> {
+        let source = Source::new(uri);
+        if source.scheme().is_some() && !Path::new(uri).exists() {
+            let (origin, resource) = (source.to_string(), Resource::new(source));
+            let usable = resource.source.locate().and_then(|_| resource.check());
+            usable.map_err(|why| Error::config(&Place::whole("--config"), why))?;
+            return Self::unpack(&Fetcher::new(aws).document(&resource)?, &origin, Some(&resource.source));
+        }
+        Self::open_local(uri)
+    }
+
+    pub fn open_local(uri: &str) -> Result<Self> {
+        let base = std::path::absolute(uri).ok().and_then(|path| Source::from_path(&path));
+        let origin = if uri == "-" { "standard input" } else { uri };
+        Self::unpack(&read_local(uri, origin)?, origin, base.as_ref())
+    }
+}
+
+pub fn read_facts(path: Option<&str>) -> Result<Option<Facts>> {
+    let Some(path) = path else { return Ok(None) };
+    let bytes = read_local(path, path)?;
+    serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes)).map(Some).map_err(|error| {
+        let place = Document::new(path, "").place(error.line(), error.column());
+        Error::config(
+            &place,
+            format!("not a file of facts: {error}; it is JSON, such as {{\"instance\": {{\"id\": \"i-1\"}}}}"),
+        )
+    })
+}
+
+fn read_local(path: &str, origin: &str) -> Result<Vec<u8>> {
+    let wrong = |message: String| Error::config(&Place::whole(origin), message);
+    let too_large =
+        || wrong(format!("it is past the limit of {} MiB; move large contents to a `source`", DOCUMENT_BYTES >> 20));
+    let unreadable = |error| wrong(format!("cannot read it: {error}; check the path"));
+    let mut bytes = Vec::new();
+    let reader: Box<dyn Read> = if path == "-" {
+        Box::new(std::io::stdin())
+    } else {
+        let file = std::fs::File::open(path).map_err(unreadable)?;
+        let size = usize::try_from(file.metadata().map_err(unreadable)?.len()).ok();
+        bytes.reserve_exact(size.filter(|size| *size <= DOCUMENT_BYTES).ok_or_else(too_large)?);
+        Box::new(file)
+    };
+    reader.take(DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes.len() > DOCUMENT_BYTES { Err(too_large()) } else { Ok(bytes) }
+}

@@ -1,0 +1,38 @@
+//! Documents → their includes → one merged layer.
+
+mod check;
+mod config;
+mod includes;
+
+use aws_lc_rs::digest::{Context, SHA256};
+pub use check::check;
+pub use config::{Config, read_facts};
+pub use includes::{Loaded, Loader};
+
+use crate::document::Document;
+use crate::spec::Source;
+
+/// A document, with the URL that its relative sources start from.
+#[derive(Clone)]
+pub struct Input {
+    pub document: Document,
+    pub base: Option<Source>,
+    /// Of the text, so the same however it was wrapped.
+    pub digest: String,
+}
+
+impl Input {
+    pub fn new(document: Document, base: Option<Source>) -> Self {
+        Self { digest: digest([document.text.trim_end()]), document, base }
+    }
+}
+
+/// One SHA-256 for a sequence of parts, in hex.
+pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    let mut hash = Context::new(&SHA256);
+    for part in parts {
+        hash.update(&(part.as_ref().len() as u64).to_be_bytes());
+        hash.update(part.as_ref());
+    }
+    hex::encode(hash.finish())
+}

@@ -1,0 +1,51 @@
+//! A status drawn for a person: where the boot's time went.
+
+use std::fmt::Write;
+
+use super::status::{Outcome, Status, duration};
+
+const BAR_WIDTH: u64 = 32;
+
+pub fn timeline(status: &Status) -> String {
+    let instance = status.instance_id.as_deref().unwrap_or("this node");
+    let mut text = format!("{instance}, started {}\n\n", status.started_at);
+    let hook_names = status.steps.iter().flat_map(|step| &step.hooks).map(|hook| hook.name.chars().count() + 2);
+    let width = hook_names.max().unwrap_or(0).max(7);
+    let mut row = |name: &str, state: Outcome, start_ms: u64, duration_ms: u64, detail: &str| {
+        let (took, bar) = match state {
+            Outcome::Pending | Outcome::Skipped => (String::new(), " ".repeat(BAR_WIDTH as usize)),
+            _ => (duration(duration_ms), bar(start_ms, duration_ms, status.duration_ms)),
+        };
+        let line =
+            format!("{name:<width$}  {state:<9} {took:>8}  |{bar}|  {}", detail.lines().next().unwrap_or_default());
+        let _ = writeln!(text, "{}", line.trim_end());
+    };
+    for step in &status.steps {
+        row(&step.name.to_string(), step.state, step.start_ms, step.duration_ms, &step.detail);
+        for hook in &step.hooks {
+            row(&format!("  {}", hook.name), hook.state, hook.start_ms, hook.duration_ms, &hook.detail);
+        }
+    }
+    let warnings: String = status.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
+    format!("{text}\n{warnings}{}\n", status.verdict())
+}
+
+/// At least one cell wide, however short the step.
+fn bar(start_ms: u64, duration_ms: u64, total_ms: u64) -> String {
+    let cell = |ms: u64| ms.saturating_mul(BAR_WIDTH) / total_ms.max(1);
+    let first = cell(start_ms).min(BAR_WIDTH - 1);
+    let end = cell(start_ms.saturating_add(duration_ms)).max(first + 1);
+    (0..BAR_WIDTH).map(|index| if (first..end).contains(&index) { '█' } else { ' ' }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bar_shows_when_and_for_how_long() {
+        assert_eq!(bar(250, 500, 1000), format!("{0}{1}{0}", " ".repeat(8), "█".repeat(16)));
+        assert_eq!(bar(1000, 0, 1000), format!("{}█", " ".repeat(31)));
+        assert_eq!(bar(0, 0, 0), format!("█{}", " ".repeat(31)));
+    }
+}
