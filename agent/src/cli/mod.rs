@@ -2,8 +2,11 @@
 
 #[cfg(target_os = "linux")]
 mod clean;
+mod completions;
+mod man;
 #[cfg(target_os = "linux")]
 mod run;
+mod schema;
 mod status;
 mod validate;
 
@@ -38,6 +41,9 @@ enum Command {
     Status(status::Status),
     #[cfg(target_os = "linux")]
     Clean(clean::Clean),
+    Schema(schema::Schema),
+    Completions(completions::Completions),
+    Man(man::Man),
 }
 
 /// Runs the command that the process's arguments name.
@@ -51,6 +57,9 @@ pub fn main() -> ExitCode {
         Command::Status(status) => status.execute(),
         #[cfg(target_os = "linux")]
         Command::Clean(clean) => clean.execute().map(|()| 0),
+        Command::Schema(schema) => schema.execute().map(|()| 0),
+        Command::Completions(completions) => completions.execute().map(|()| 0),
+        Command::Man(man) => man.execute().map(|()| 0),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         tracing::error!("{error}");
