@@ -2,14 +2,22 @@
 
 use crate::rig::{HEADER, Rig};
 
-/// Asserts that the boot failed at `step`, and gives the message.
+const BOOT_FAILED: &str = "92c6f08d4a7e4b13855d3e1bc0a9f7d2";
+
+/// Asserts that the status, systemd, the console and the journal say that the boot failed at `step`, and gives the message.
 #[track_caller]
 fn failure(rig: &Rig, step: &str) -> String {
     let status = rig.status();
     assert_eq!(status["state"], "failed", "{status:#}");
     assert_eq!(status["error"]["step"], step, "{status:#}");
     assert_eq!(rig.unit("nodeboot", "ActiveState"), "failed");
-    status["error"]["message"].as_str().unwrap().into()
+    let message = status["error"]["message"].as_str().unwrap();
+    let first_line = message.lines().next().unwrap();
+    let console = rig.console();
+    assert!(console.lines().any(|line| line.starts_with("nodeboot: ") && line.contains(first_line)), "{console}");
+    let entry = rig.sh(&format!("journalctl --all --output=json MESSAGE_ID={BOOT_FAILED}")).json();
+    assert_eq!((&entry["STEP"], &entry["PRIORITY"]), (&step.into(), &"3".into()), "{entry:#}");
+    message.into()
 }
 
 const HOOKS: &str = r#"
@@ -63,8 +71,7 @@ fn a_failing_unit_that_kubelet_requires_is_named() {
 
     rig.boot(format!("{HEADER}{}{units}", rig.bake_cluster()));
 
-    let error = &rig.status()["error"];
-    let message = error["message"].as_str().unwrap();
+    let message = failure(&rig, "kubelet");
     assert!(message.contains("licence.service") && message.contains("no licence"), "{message}");
     assert_eq!(rig.unit("kubelet", "ExecMainPID"), "0");
 }

@@ -98,3 +98,25 @@ fn with_no_cluster_the_images_kubelet_starts_between_the_hooks() {
     assert_eq!(rig.notes(), ["pre before kubelet", "post after kubelet"]);
     assert_eq!(rig.read("/etc/eks/kubelet/environment"), "NODEADM_KUBELET_ARGS=\n");
 }
+
+/// The rig's kernel has no SELinux, so this shows only what restorecon is asked, and when.
+#[test]
+fn where_selinux_is_on_everything_written_is_relabelled_before_the_hooks() {
+    let rig = Rig::new();
+    rig.bake_file("/etc/tmpfiles.d/selinux.conf", "f /sys/fs/selinux/enforce - - - - 1\n");
+    rig.bake_file("/usr/sbin/restorecon", "#!/bin/sh\nxargs -d '\\n' ls -d >>/run/relabelled\n");
+
+    rig.boot(format!(
+        r#"{HEADER}
+files: [{{path: /opt/new/a file, content: text}}]
+units: [{{name: a.service, enabled: true, content: "[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target"}}]
+hooks: {{pre: [{{name: copy, run: cp /run/relabelled /run/relabelled-in-time}}]}}"#
+    ));
+
+    assert_eq!(rig.status()["state"], "succeeded");
+    let relabelled = rig.read("/run/relabelled-in-time");
+    let units = ["/etc/systemd/system/a.service", "/etc/systemd/system/multi-user.target.wants/a.service"];
+    for path in [["/opt/new", "/opt/new/a file"], units].concat() {
+        assert!(relabelled.lines().any(|line| line == path), "no {path} in:\n{relabelled}");
+    }
+}

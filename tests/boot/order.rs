@@ -69,6 +69,8 @@ fn delivered_units_start_and_one_that_kubelet_requires_runs_first() {
     assert_eq!(rig.unit("later", "ActiveState"), "active");
 }
 
+const HOOK_OUTPUT: &str = "c84e15b9d7a3420cb6f05e9a2d13c7f8";
+const BOOT_SUCCEEDED: &str = "e3b75a2c19f04d86bc48a0d7f52e9163";
 const HOOKS: &str = r#"
 hooks:
   pre:
@@ -93,10 +95,12 @@ fn a_boot_shows_where_it_is_and_a_hooks_daemon_outlives_it() {
     let shown = rig.unit("nodeboot", "StatusText");
     assert!(shown.contains("pre"), "{shown}");
     assert_eq!(rig.status()["state"], "running");
-    rig.wait_for("journalctl | grep gate | grep -q 'waiting at the gate'");
+    rig.wait_for(&format!("journalctl MESSAGE_ID={HOOK_OUTPUT} HOOK=gate | grep -q 'waiting at the gate'"));
     rig.sh("touch /run/go; nodeboot status --wait").succeeds();
     rig.settle();
     rig.joined();
+    let verdict = rig.sh(&format!("journalctl --output=cat MESSAGE_ID={BOOT_SUCCEEDED}")).prints("succeeded").stdout;
+    assert!(rig.console().contains(&format!("nodeboot: {}", verdict.trim_end())), "{}", rig.console());
     rig.sh("rm /run/beats").succeeds();
     rig.wait_for("test $(wc -l </run/beats) -ge 5");
 }
