@@ -82,7 +82,7 @@ fn a_stub_reaches_ready_through_s3_and_kms_and_a_reboot_needs_neither() {
 fn a_bootstrap_token_earns_a_certificate_after_the_groups_own_wait() {
     let rig = Rig::new();
     rig.bake("systemctl enable kubelet");
-    let token = rig.aws.put_object("s3://nodes/token.enc", rig.aws.encrypt(format!("{BOOTSTRAP_TOKEN}\n")));
+    rig.aws.put_object("s3://nodes/token.enc", rig.aws.encrypt(format!("{BOOTSTRAP_TOKEN}\n")));
     let cluster = cluster_section("{type: bootstrapToken, tokenFile: /etc/kubernetes/token}");
 
     // As saved on Windows: cloud-init's copy of the stub then differs from the metadata service's.
@@ -90,7 +90,7 @@ fn a_bootstrap_token_earns_a_certificate_after_the_groups_own_wait() {
         r#"{HEADER}{cluster}  wait:
     run: import os; os.execlp("note", "note", os.environ["ENDPOINT"])
     interpreter: [python3, -c]
-files: [{{path: /etc/kubernetes/token, source: "{token}", encrypted: true}}]
+files: [{{path: /etc/kubernetes/token, source: "s3://nodes/token.enc", encrypted: true}}]
 "#
     );
     rig.boot(stub.replace('\n', "\r\n"));

@@ -32,9 +32,9 @@ fn removal_frees_a_held_kubelet_and_installing_starts_nothing() {
 #[test]
 fn an_image_that_packer_makes_from_a_booted_node_starts_afresh() {
     let rig = Rig::new();
-    let secret = rig.aws.put_object("s3://nodes/secret.enc", rig.aws.encrypt("hush"));
+    rig.aws.put_object("s3://nodes/secret.enc", rig.aws.encrypt("hush"));
     rig.boot(format!(
-        "{HEADER}{}files: [{{path: /etc/secret, source: '{secret}', encrypted: true}}]
+        "{HEADER}{}files: [{{path: /etc/secret, source: 's3://nodes/secret.enc', encrypted: true}}]
 hooks: {{pre: [{{name: once, run: note once}}]}}",
         rig.bake_cluster()
     ));

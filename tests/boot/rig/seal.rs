@@ -34,7 +34,7 @@ impl Seal {
 
     /// What has been tried since the last call.
     pub fn breaches(&mut self) -> BTreeSet<String> {
-        let names = self.names.try_iter().filter(|name| !PROBES.contains(&name.as_str()));
+        let names = self.names.try_iter().filter(|name| !PROBES.iter().any(|probe| name.starts_with(probe)));
         let mut breaches: BTreeSet<_> = names.map(|name| format!("a lookup of {name}")).collect();
         let before = std::mem::replace(&mut self.unrouted_before, unrouted());
         if self.unrouted_before > before {
