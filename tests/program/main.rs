@@ -1,5 +1,7 @@
 //! Whole-program tests: the real binary against the stand-in for AWS. One module a subject.
 
+mod eks;
+mod kubelet;
 mod stand_in;
 
 use nodeboot_testkit::{Agent, Aws};

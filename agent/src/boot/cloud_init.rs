@@ -60,5 +60,8 @@ fn is_past_scripts(root: &Root) -> bool {
 }
 
 pub(super) fn not_the_last_stub() -> Ending {
-    Ending::Joined(Verdict { exit_status: 0, text: "the boot goes on at the last stub in the user data".into() })
+    Ending::Joined(Verdict {
+        exit_status: 0,
+        text: "the boot goes on at the last stub in the user data, or at bootstrap.sh".into(),
+    })
 }

@@ -19,11 +19,13 @@ pub enum Request {
     Config(String),
     /// cloud-init's call, with its copy of the stub.
     Script(String),
+    /// bootstrap.sh, with the document that records its arguments.
+    Bootstrap(String),
 }
 
 impl Request {
     pub(super) fn is_user_data(&self) -> bool {
-        matches!(self, Self::Unit | Self::UserData)
+        matches!(self, Self::Unit | Self::UserData | Self::Bootstrap(_))
     }
 }
 
@@ -66,9 +68,14 @@ impl Boot {
                 Request::Config(uri) => {
                     Gathered { config: self.open_config(&uri.clone())?, is_user_data: false, joins }
                 }
+                Request::Bootstrap(_) if self.options.facts.is_some() => {
+                    self.identify(self.aws.identity()?);
+                    Gathered { config: Config::default(), is_user_data: true, joins }
+                }
                 _ => Gathered { config: self.user_data()?, is_user_data: true, joins },
             });
         }
+        self.record_call(false)?;
         Ok(gathered)
     }
 
@@ -77,11 +84,6 @@ impl Boot {
         let was_contended = self.lock.insert(self.store.lock(paths::WORK_LOCK)?).was_contended;
         self.session = Session::read(&self.root)?;
         Ok(was_contended)
-    }
-
-    /// The user data's documents, then those that the node itself adds.
-    pub(super) fn inputs(&self, gathered: &Gathered) -> Result<Vec<Input>> {
-        Ok(gathered.config.inputs.clone())
     }
 
     fn user_data(&mut self) -> Result<Config> {
@@ -117,7 +119,9 @@ impl Boot {
         let Some(position) = position else {
             return Ok(Some(Gathered { config: script?, is_user_data: false, joins: false }));
         };
-        if user_data.inputs.iter().skip(position + 1).any(|later| later.document.text.starts_with("#!")) {
+        let has_later_stub =
+            user_data.inputs.iter().skip(position + 1).any(|later| later.document.text.starts_with("#!"));
+        if has_later_stub || self.awaits_call(&user_data) {
             return Ok(None);
         }
         self.store.put(paths::STUB_REACHED, b"")?;

@@ -74,12 +74,14 @@ impl Boot {
         if kubelet.get("ActiveState") == "failed" || restarts(kubelet) > 0 {
             systemd::act("reset-failed", UNIT, timeout)?;
         }
+        self.before_containerd()?;
         let is_configured = self.startup.membership.is_some();
         if runtime.get("LoadState") == "loaded" && is_configured && (is_stale || !runtime.is_active()) {
             self.progress.say("starting containerd");
             systemd::act("restart", RUNTIME_UNIT, timeout)
                 .map_err(|error| with_log(&error.to_string(), RUNTIME_UNIT))?;
         }
+        self.after_containerd()?;
         self.release_kubelet()?;
         self.progress.say("starting kubelet");
         systemd::act("start", UNIT, timeout).map_err(explain_start_failure)?;

@@ -2,6 +2,8 @@
 
 mod cloud_init;
 mod cluster;
+mod eks;
+mod eks_input;
 mod fetch;
 mod hooks;
 mod input;
@@ -51,6 +53,8 @@ struct Boot {
     /// As much as is known so far, so that even a failure to load can be acted on.
     startup: Startup,
     redactor: Redactor,
+    /// A script in the user data has yet to call bootstrap.sh.
+    is_before_call: bool,
 }
 
 /// The exit status. What went wrong in a step has been reported; an `Err` is from before the first.
@@ -69,6 +73,7 @@ pub fn run(options: Options) -> Result<u8> {
         session: Session::default(),
         startup: Startup::default(),
         redactor: Redactor::default(),
+        is_before_call: false,
         options,
         root,
         store,
@@ -92,6 +97,8 @@ impl Boot {
                 Prepared::Node(state) => state,
                 Prepared::Ended(ending) => return Ok(ending),
             };
+            self.record_call(true)?;
+            self.restart_resolver();
             self.announce_written();
             self.progress.begin(Step::Pre);
             self.start_units(&mut state)?;

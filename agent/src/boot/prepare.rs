@@ -9,7 +9,7 @@ use crate::host::{Staging, paths};
 use crate::load::{Input, Loaded, Loader};
 use crate::node;
 use crate::report::Step;
-use crate::spec::{Extent, Located, Merge, Spec};
+use crate::spec::{Located, Merge, Spec};
 
 pub(super) enum Prepared {
     Node(Box<State>),
@@ -20,6 +20,7 @@ impl Boot {
     pub(super) fn prepare(&mut self, gathered: &mut Gathered) -> Result<Prepared> {
         let inputs = self.inputs(gathered)?;
         let digest = Gathered::digest(&inputs);
+        self.is_before_call = gathered.is_user_data && self.awaits_call(&gathered.config);
         let force = std::mem::take(&mut self.options.force);
         let is_same_work = self.session.is_about(&digest) && !force;
         let adopted = |verdict: &super::state::Verdict| is_same_work && (gathered.joins || verdict.exit_status == 0);
@@ -111,7 +112,9 @@ impl Boot {
         let mut loaded = loader.follow(read)?;
         self.progress.status.config_digest = Some(loaded.digest());
         let detail = count(loaded.layers.len(), "document");
-        let spec = Spec::new(Loaded::merge(loaded.layers), Extent::Whole, &aws, &mut loaded.problems)?;
+        let mut merged = Loaded::merge(loaded.layers);
+        let extent = self.settle_cluster(&mut merged)?;
+        let spec = Spec::new(merged, extent, &aws, &mut loaded.problems)?;
         loaded.problems.iter().for_each(|warning| warning.log());
         self.aws = aws.with(&spec.network)?;
         self.startup = Startup::new(&spec);

@@ -149,7 +149,7 @@ impl Startup {
         }
         Self {
             hooks: spec.hooks.clone(),
-            environment: crate::net::proxy_environment(&spec.network),
+            environment: spec.eks.shared_variables().chain(crate::net::proxy_environment(&spec.network)).collect(),
             network: spec.network.clone(),
             units: UnitOrders {
                 start: names(|unit| unit.is_started() && !unit.has_files()),

@@ -1,6 +1,8 @@
 //! The command line. Each command has a file, and no logic of its own.
 
 #[cfg(target_os = "linux")]
+mod bootstrap;
+#[cfg(target_os = "linux")]
 mod clean;
 mod completions;
 mod man;
@@ -8,6 +10,7 @@ mod man;
 mod run;
 mod schema;
 mod status;
+mod token;
 mod validate;
 
 use std::ffi::OsString;
@@ -41,6 +44,9 @@ enum Command {
     Status(status::Status),
     #[cfg(target_os = "linux")]
     Clean(clean::Clean),
+    Token(token::Token),
+    #[cfg(target_os = "linux")]
+    Bootstrap(bootstrap::Bootstrap),
     Schema(schema::Schema),
     Completions(completions::Completions),
     Man(man::Man),
@@ -53,6 +59,9 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         #[cfg(target_os = "linux")]
         Command::Run(run) => run.execute(),
+        #[cfg(target_os = "linux")]
+        Command::Bootstrap(bootstrap) => bootstrap.execute(),
+        Command::Token(token) => token.execute().map(|()| 0),
         Command::Validate(validate) => validate.execute(),
         Command::Status(status) => status.execute(),
         #[cfg(target_os = "linux")]
@@ -72,6 +81,8 @@ impl Command {
         match self {
             #[cfg(target_os = "linux")]
             Self::Run(run) => run.is_on_the_node(),
+            #[cfg(target_os = "linux")]
+            Self::Bootstrap(bootstrap) => bootstrap.is_on_the_node(),
             _ => false,
         }
     }

@@ -12,6 +12,18 @@ pub struct Run {
     /// A path or URL that holds all that user data may, in place of the user data; - is standard input
     #[arg(long, value_name = "URI")]
     config: Option<String>,
+    #[command(flatten)]
+    target: Target,
+    /// For nodeboot.service: notify systemd, and let cloud-init's earlier scripts run before the hooks
+    #[arg(long, hide = true, conflicts_with_all = ["config", "script"])]
+    from_unit: bool,
+    #[arg(long, hide = true, conflicts_with = "config")]
+    script: Option<String>,
+}
+
+// Where and how a boot takes place. A doc comment here would become the command's help.
+#[derive(clap::Args)]
+pub struct Target {
     /// Apply the configuration afresh, hooks included, even if it has been applied
     #[arg(long)]
     force: bool,
@@ -27,16 +39,11 @@ pub struct Run {
     /// How long one source or AWS call may take, retries included; overrides fetch.timeout
     #[arg(long, value_name = "TIME", env = "NODEBOOT_FETCH_TIMEOUT")]
     fetch_timeout: Option<Timeout>,
-    /// For nodeboot.service: notify systemd, and let cloud-init's earlier scripts run before the hooks
-    #[arg(long, hide = true, conflicts_with_all = ["config", "script"])]
-    from_unit: bool,
-    #[arg(long, hide = true, conflicts_with = "config")]
-    script: Option<String>,
 }
 
 impl Run {
     pub fn is_on_the_node(&self) -> bool {
-        self.root.is_none()
+        self.target.root.is_none()
     }
 
     pub fn execute(self) -> Result<u8> {
@@ -46,6 +53,12 @@ impl Run {
             _ if self.from_unit => Request::Unit,
             _ => Request::UserData,
         };
+        self.target.boot(request)
+    }
+}
+
+impl Target {
+    pub fn boot(self, request: Request) -> Result<u8> {
         boot::run(Options {
             request,
             root: Root::new(self.root.as_deref())?,

@@ -3,7 +3,7 @@
 pub mod bootstrap;
 mod ignition;
 mod native;
-mod nodeconfig;
+pub mod nodeconfig;
 
 use crate::document::Document;
 use crate::error::Result;

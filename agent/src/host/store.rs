@@ -43,6 +43,13 @@ impl Store {
         self.replace(path, bytes, |_| Ok(()))
     }
 
+    /// An empty file for other programs to find.
+    pub fn put_marker(&self, path: &str) -> Result<()> {
+        let target = self.root.resolve(path)?;
+        let created = target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&target, b""));
+        created.context(|| format!("cannot create {path}"))
+    }
+
     pub fn put_durably(&self, path: &str, bytes: &[u8]) -> Result<()> {
         sync_parent(&self.replace(path, bytes, File::sync_all)?)
     }

@@ -67,6 +67,9 @@ fn user(node: &Node) -> Vec<String> {
                 "  args:".into(),
             ];
             lines.extend(args.map(|arg| format!("    - {}", scalar(arg))));
+            if node.spec.network.fetch.get().is_some_and(|fetch| fetch.fips.get() == Some(&true)) {
+                lines.push(r#"  env: [{name: AWS_USE_FIPS_ENDPOINT, value: "true"}]"#.into());
+            }
             lines
         }
     }

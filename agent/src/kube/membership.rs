@@ -32,6 +32,8 @@ pub enum Identity {
 #[serde(default, rename_all = "camelCase")]
 pub struct Preparation {
     pub restarts_resolver: bool,
+    pub mounts_bpf: bool,
+    /// Commands, each as its words.
     pub before_containerd: Vec<Vec<String>>,
     pub after_containerd: Vec<Vec<String>>,
 }
@@ -63,12 +65,9 @@ impl Membership {
 impl Preparation {
     fn of(node: &Node, problems: &mut Problems) -> Self {
         let command = |line: &str| line.split(' ').map(String::from).collect::<Vec<_>>();
-        let mut before_containerd = Vec::from_iter(set_up_disks(node, problems));
+        let script = node.spec.eks.script.get();
         let mut after_containerd = Vec::new();
-        if let Some(script) = node.spec.eks.script.get() {
-            if script.mounts_bpf {
-                before_containerd.push(command(&format!("systemctl start {}", systemd::BPF_UNIT)));
-            }
+        if script.is_some() {
             if pause::pulling_unit(node).is_some() {
                 after_containerd.push(command(&format!("systemctl restart {}", pause::PULLING_UNIT)));
             }
@@ -81,7 +80,12 @@ impl Preparation {
                 "ctr --namespace k8s.io images import --snapshotter soci --local --discard-unpacked-layers=false";
             after_containerd.push(command(&format!("{import} {}", path::PAUSE_ARCHIVE)));
         }
-        Self { restarts_resolver: systemd::resolver(&node.spec.eks).is_some(), before_containerd, after_containerd }
+        Self {
+            restarts_resolver: systemd::resolver(&node.spec.eks).is_some(),
+            mounts_bpf: script.is_some_and(|script| script.mounts_bpf),
+            before_containerd: Vec::from_iter(set_up_disks(node, problems)),
+            after_containerd,
+        }
     }
 }
 

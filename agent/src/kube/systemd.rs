@@ -1,21 +1,8 @@
-//! Settings for systemd itself: services' variables, the resolver and the BPF file system.
+//! Settings for systemd itself: services' variables, and the resolver.
 
 use std::fmt::Write;
 
 use crate::spec::{Eks, File, UNIT_DIRECTORY, Variables};
-
-pub const BPF_UNIT: &str = "sys-fs-bpf.mount";
-const BPF_MOUNT: &str = "\
-[Unit]
-Description=BPF file system
-DefaultDependencies=no
-
-[Mount]
-What=bpffs
-Where=/sys/fs/bpf
-Type=bpf
-Options=rw,nosuid,nodev,noexec,relatime,mode=700
-";
 
 pub fn files(eks: &Eks) -> Vec<File> {
     let services = eks.environment.iter().filter(|(_, variables)| !variables.is_empty());
@@ -26,9 +13,7 @@ pub fn files(eks: &Eks) -> Vec<File> {
         ),
         _ => environment_dropin(&format!("{service}.service"), "environment.conf", texts(variables)),
     });
-    let bpf = eks.script.get().filter(|script| script.mounts_bpf);
-    let bpf = bpf.map(|_| File::generated(format!("{UNIT_DIRECTORY}/{BPF_UNIT}"), BPF_MOUNT));
-    environment.chain(resolver(eks)).chain(bpf).collect()
+    environment.chain(resolver(eks)).collect()
 }
 
 pub fn resolver(eks: &Eks) -> Option<File> {

@@ -3,6 +3,7 @@
 mod check;
 mod config;
 mod includes;
+pub mod nodeadm;
 
 use aws_lc_rs::digest::{Context, SHA256};
 pub use check::check;

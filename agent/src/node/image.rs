@@ -106,8 +106,7 @@ pub fn survey(spec: &Spec, disk: &Disk, given: &Facts) -> Result<Image> {
 
 fn credential_provider(spec: &Spec) -> String {
     const VARIABLE: &str = "ECR_CREDENTIAL_PROVIDER_BIN_PATH";
-    let written = spec.eks.environment.get(crate::spec::Eks::EVERY_SERVICE).and_then(|all| all.get(VARIABLE));
-    let moved =
-        written.map(|path| String::from_utf8_lossy(path.expose()).into()).or_else(|| std::env::var(VARIABLE).ok());
+    let written = spec.eks.shared_variables().find(|(name, _)| name == VARIABLE);
+    let moved = written.map(|(_, path)| path).or_else(|| std::env::var(VARIABLE).ok());
     moved.filter(|path: &String| path.starts_with('/')).unwrap_or_else(|| path::CREDENTIAL_PROVIDER.into())
 }

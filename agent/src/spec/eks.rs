@@ -64,8 +64,10 @@ pub struct Script {
 impl Eks {
     pub const EVERY_SERVICE: &str = "default";
 
-    pub fn is_outpost(&self) -> bool {
-        self.outpost.get() == Some(&true)
+    /// Those for every service. The agent was started before they were set, and has to pass them on itself.
+    pub fn shared_variables(&self) -> impl Iterator<Item = (String, String)> {
+        let variables = self.environment.get(Self::EVERY_SERVICE).into_iter().flatten();
+        variables.map(|(name, value)| (name.clone(), String::from_utf8_lossy(value.expose()).into()))
     }
 
     /// The rules that span layers, in NodeConfig's own words.

@@ -3,6 +3,7 @@
 
 mod agent;
 pub mod aws;
+pub mod eks;
 pub mod http;
 mod isolated;
 mod moto;

@@ -5,10 +5,12 @@ mod instance;
 
 pub(super) use fields::Server;
 
+use crate::document::Document;
 use crate::problem::{Place, Problems};
 use crate::spec::{ClusterSection, Containerd, Field, JsonSettings, KubeletSection, Layer, Located};
 use crate::yaml::{self, Dialect, Node, Tree};
 
+pub const DROPIN_FOLDER: &str = "/etc/eks/nodeadm.d";
 /// Variables may refer to others in a shell's way.
 const VERBATIM_KEYS: [&str; 1] = ["environment"];
 
@@ -16,6 +18,11 @@ const VERBATIM_KEYS: [&str; 1] = ["environment"];
 pub fn is_one(tree: &Tree) -> bool {
     let text = |key| tree.root.get(key).and_then(Node::text).unwrap_or_default();
     text("kind") == "NodeConfig" || text("apiVersion").starts_with("node.eks.aws/")
+}
+
+/// Whether the document holds nothing else.
+pub fn is_all_of(document: &Document) -> bool {
+    yaml::parse(document).is_ok_and(|trees| trees.iter().all(is_one))
 }
 
 pub fn read(tree: &Tree, problems: &mut Problems) -> Option<Layer> {
@@ -31,9 +38,11 @@ pub fn read(tree: &Tree, problems: &mut Problems) -> Option<Layer> {
     let document: fields::NodeConfig = yaml::read(tree, Dialect::Nodeadm, problems)?;
     let sections = document.spec.unwrap_or_default();
     let mut layer = Layer::default();
-    // Every NodeConfig is about a cluster, even one that leaves the details to another layer.
     let place = sections.cluster.located().map_or(&tree.root.place, |cluster| &cluster.place).clone();
-    add_cluster(sections.cluster.or_default(), &place, &mut layer);
+    // A NodeConfig asks for a cluster even if it names none, unless it is one of the image's own.
+    if sections.cluster.get().is_some() || !place.origin.starts_with(DROPIN_FOLDER) {
+        add_cluster(sections.cluster.or_default(), &place, &mut layer);
+    }
     if let Some(kubelet) = sections.kubelet.into_located() {
         add_kubelet(kubelet, &mut layer, problems);
     }

@@ -1,0 +1,181 @@
+//! The user data that EKS's tools write, unchanged, against an API server that checks EKS tokens.
+
+use nodeboot_testkit::eks::token_webhook;
+use nodeboot_testkit::http::Server;
+use nodeboot_testkit::{Reply, base64};
+use serde_json::{Value, json};
+
+use crate::rig::{ENDPOINT, HEADER, Rig, SERVICE_CIDR, pki};
+
+const NAME: &str = "ip-10-0-1-23.ec2.internal";
+const NODE_CONFIG: &str = "application/node.eks.aws";
+const SCRIPT: &str = "text/x-shellscript";
+/// Asks the API server with kubelet's own credentials.
+const SEES_THE_NODE: &str = r#"hooks:
+  post:
+    - name: registered
+      run: |
+        token=$(nodeboot token --cluster rig | cut -d'"' -f20)
+        curl -fsS --cacert /etc/kubernetes/pki/ca.crt -H "Authorization: Bearer $token" \
+          "$ENDPOINT/api/v1/nodes/ip-10-0-1-23.ec2.internal" >/dev/null
+        note registered
+"#;
+
+/// An image like EKS's, with no AWS CLI, and the webhook.
+fn eks() -> (Rig, Server) {
+    let rig = Rig::new();
+    rig.bake_file("/etc/eks/image-credential-provider/ecr-credential-provider", "#!/bin/false\n");
+    rig.aws.set_private_dns_name(NAME);
+    let webhook = Server::start("127.0.0.1:9443", token_webhook("rig", rig.aws.instance(), NAME));
+    (rig, webhook)
+}
+
+/// Stand-ins for the two units that own kubelet on AL2023, ordered as they are there.
+fn bake_nodeadm(rig: &Rig) {
+    for (name, order) in [("config", "Before=cloud-final.service"), ("run", "Requires=nodeadm-config.service")] {
+        let unit = format!(
+            "[Unit]\n{order}\n[Service]\nType=oneshot\nExecStart=touch /run/nodeadm-{name}-ran\n\
+             [Install]\nWantedBy=multi-user.target\n"
+        );
+        rig.bake_file(&format!("/etc/systemd/system/nodeadm-{name}.service"), unit);
+    }
+    rig.bake("systemctl enable nodeadm-config nodeadm-run");
+}
+
+fn mime(boundary: &str, headers: &str, parts: &[(&str, &str)]) -> String {
+    let part = |(kind, body): &(&str, &str)| format!("--{boundary}\n{headers}Content-Type: {kind}\n\n{body}\n");
+    let parts: String = parts.iter().map(part).collect();
+    format!("Content-Type: multipart/mixed; boundary=\"{boundary}\"\nMIME-Version: 1.0\n\n{parts}--{boundary}--\n")
+}
+
+fn node_config(more: &str) -> String {
+    format!(
+        "---\napiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n  cluster:\n    name: rig\n    \
+         apiServerEndpoint: {ENDPOINT}\n    certificateAuthority: {}\n    cidr: {SERVICE_CIDR}\n{more}",
+        base64(pki("ca.crt"))
+    )
+}
+
+#[track_caller]
+fn joined(rig: &Rig) -> Value {
+    let node = rig.joined();
+    assert_eq!(node["metadata"]["name"], NAME);
+    assert_eq!(rig.read("/run/nodeadm/init"), "");
+    node
+}
+
+#[test]
+fn terraforms_al2023_parts_run_between_the_files_and_kubelet_while_nodeadm_stands_aside() {
+    let (rig, _webhook) = eks();
+    bake_nodeadm(&rig);
+    let pre = "#!/bin/bash -e\nsed -i 's/\"maxPods\": 29/\"maxPods\": 17/' /etc/kubernetes/kubelet/config.json\nnote \"$GREETING\"";
+    let config = node_config("  instance: {environment: {default: {GREETING: '100% \"pre\"'}}}\n");
+    let post = "#!/bin/bash -e\necho -n ' --node-labels=edited=yes' >>/etc/eks/kubelet/environment\nnote post";
+    let headers = "Content-Transfer-Encoding: 7bit\r\nMime-Version: 1.0\r\n";
+
+    rig.boot(mime("MIMEBOUNDARY", headers, &[(SCRIPT, pre), (NODE_CONFIG, &config), (SCRIPT, post)]));
+
+    let node = joined(&rig);
+    assert_eq!(rig.notes(), ["100% \"pre\" before kubelet", "post before kubelet"]);
+    assert_eq!(
+        (&node["status"]["capacity"]["pods"], &node["metadata"]["labels"]["edited"]),
+        (&json!("17"), &json!("yes"))
+    );
+    rig.sh("test -e /run/nodeadm-config-ran || test -e /run/nodeadm-run-ran").exits(1);
+}
+
+#[test]
+fn karpenters_al2023_joins_with_a_stub_a_scripts_drop_in_and_local_disks() {
+    let (rig, _webhook) = eks();
+    rig.bake_file("/usr/bin/setup-local-disks", "#!/bin/sh\nnote \"disks $*\"\n");
+    let dropin = "#!/bin/bash -e\nmkdir -p /etc/eks/nodeadm.d\ncat >/etc/eks/nodeadm.d/late.yaml <<END\n\
+                  apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: {kubelet: {flags: [--node-labels=late=yes]}}\nEND";
+    let stub = format!(
+        "{HEADER}kubelet:\n  labels: {{zone: '{{{{ instance.zone }}}}'}}\n  \
+         taints: [{{key: team, effect: NoSchedule}}]\n{SEES_THE_NODE}"
+    );
+    let generated = node_config(
+        "  containerd: {}\n  instance: {localStorage: {strategy: RAID0, disabledMounts: [PodLogs]}}\n  kubelet:\n    \
+         config: {maxPods: 20, registerWithTaints: [{effect: NoExecute, key: karpenter.sh/unregistered}]}\n    \
+         flags: ['--node-labels=\"karpenter.sh/nodepool=batch,karpenter.sh/capacity-type=spot\"']\n",
+    );
+
+    rig.boot(mime("//", "", &[(SCRIPT, dropin), (NODE_CONFIG, &stub), (NODE_CONFIG, &generated)]));
+
+    let node = joined(&rig);
+    let labels = ["karpenter.sh/nodepool", "zone", "late"].map(|name| &node["metadata"]["labels"][name]);
+    assert_eq!(labels, ["batch", "eu-west-1a", "yes"]);
+    assert_eq!(node["status"]["capacity"]["pods"], "20");
+    let taints = node["spec"]["taints"].to_string();
+    assert!(taints.contains("karpenter.sh/unregistered") && taints.contains("team"), "{taints}");
+    assert_eq!(rig.notes(), ["disks raid0 --no-bind-pods-logs before kubelet", "registered after kubelet"]);
+}
+
+#[test]
+fn terraforms_al2_script_joins_and_the_node_returns_after_a_reboot_with_ec2_gone() {
+    let (rig, _webhook) = eks();
+
+    rig.boot(format!(
+        "#!/bin/bash\nset -e\nnote pre\nB64_CLUSTER_CA={}\nAPI_SERVER_URL={ENDPOINT}\n\
+         /etc/eks/bootstrap.sh rig --kubelet-extra-args '--node-labels=os=al2' --b64-cluster-ca $B64_CLUSTER_CA \
+         --apiserver-endpoint $API_SERVER_URL \\\n  --ip-family ipv4 --service-ipv4-cidr {SERVICE_CIDR}\nnote post\n",
+        base64(pki("ca.crt"))
+    ));
+
+    assert_eq!(joined(&rig)["metadata"]["labels"]["os"], "al2");
+    assert_eq!(rig.notes(), ["pre before kubelet", "post after kubelet"]);
+
+    rig.aws.intercept(|request, next| if request.service() == "imds" { next() } else { Reply::new(403, "") });
+    rig.reboot();
+
+    assert_eq!(joined(&rig)["metadata"]["labels"]["os"], "al2");
+}
+
+#[test]
+fn karpenters_al2_script_takes_up_the_stub_that_comes_before_it() {
+    let (rig, _webhook) = eks();
+    let stub = format!("{HEADER}kubelet: {{labels: {{stub: 'yes'}}, ready: ready}}\n{SEES_THE_NODE}");
+    let script = format!(
+        "#!/bin/bash -xe\nexec > >(tee /var/log/user-data.log) 2>&1\n\
+         /etc/eks/bootstrap.sh 'rig' --apiserver-endpoint '{ENDPOINT}' --b64-cluster-ca '{}' \\\n\
+         --dns-cluster-ip '10.96.0.10' \\\n--use-max-pods false \\\n\
+         --kubelet-extra-args '--node-labels=\"karpenter.sh/nodepool=batch\" --register-with-taints=\"\" \
+         --eviction-hard=\"memory.available<5%\" --max-pods=12'\n",
+        base64(pki("ca.crt"))
+    );
+
+    rig.boot(mime("//", "", &[(SCRIPT, &stub), (SCRIPT, &script)]));
+
+    let node = joined(&rig);
+    assert_eq!(["karpenter.sh/nodepool", "stub"].map(|name| &node["metadata"]["labels"][name]), ["batch", "yes"]);
+    assert_eq!(node["status"]["capacity"]["pods"], "12");
+    assert_eq!(rig.notes(), ["registered after kubelet"]);
+}
+
+#[test]
+fn a_role_that_the_cluster_refuses_fails_the_boot_with_that_cause() {
+    let rig = Rig::new();
+    rig.aws.set_private_dns_name(NAME);
+    let _webhook = Server::start("127.0.0.1:9443", token_webhook("another", rig.aws.instance(), NAME));
+    let stub = format!("{HEADER}kubelet: {{timeout: 20s}}\n");
+
+    rig.boot(mime("//", "", &[(NODE_CONFIG, &node_config("")), (NODE_CONFIG, &stub)]));
+
+    let error = &rig.status()["error"];
+    assert_eq!(error["step"], "kubelet");
+    assert!(error["message"].as_str().unwrap().contains("access entry"), "{error}");
+}
+
+#[test]
+fn with_nodeboot_disabled_nodeadm_runs_and_a_stub_leaves_kubelet_to_it() {
+    let rig = Rig::new();
+    bake_nodeadm(&rig);
+    rig.bake("systemctl disable nodeboot");
+    let stub = format!("{HEADER}files: [{{path: /etc/from-stub, content: here}}]\n");
+
+    rig.boot(mime("//", "", &[(NODE_CONFIG, &node_config("")), (SCRIPT, &stub)]));
+
+    rig.sh("test -e /run/nodeadm-config-ran; test -e /run/nodeadm-run-ran").succeeds();
+    assert_eq!(rig.read("/etc/from-stub"), "here");
+    rig.sh("test -e /etc/eks/kubelet/environment || test -e /run/nodeboot/hold").exits(1);
+}

@@ -1,0 +1,150 @@
+//! `nodeboot bootstrap`, which /etc/eks/bootstrap.sh calls.
+
+use nodeboot_testkit::{Outcome, Reply};
+
+use super::*;
+
+const AL2_CONFIG: &str = "/etc/kubernetes/kubelet/kubelet-config.json";
+
+/// With the cluster's details, as every template passes them.
+fn bootstrap(agent: &Agent, more: &[&str]) -> Outcome {
+    let authority = base64("CA");
+    agent
+        .run(&[&["bootstrap", "prod", "--apiserver-endpoint", ENDPOINT, "--b64-cluster-ca", &authority], more].concat())
+}
+
+#[test]
+fn karpenters_call_gives_its_flags_and_asks_eks_nothing() {
+    let (aws, agent) = node();
+    let extra =
+        r#"--node-labels="a=1,b=2" --register-with-taints="" --eviction-hard="memory.available<5%" --max-pods=8"#;
+
+    bootstrap(
+        &agent,
+        &["--dns-cluster-ip", "10.0.0.2,10.0.0.3", "--use-max-pods", "false", "--kubelet-extra-args", extra],
+    )
+    .succeeds();
+
+    let expected =
+        ["--register-with-taints=", "--eviction-hard=memory.available<5%", "--max-pods=8", "--node-labels=a=1,b=2"];
+    assert!(words(&agent).ends_with(&expected.map(String::from)), "{:?}", words(&agent));
+    assert_eq!(flag(&agent, "hostname-override").unwrap(), NAME);
+    let config = agent.root.json(&flag(&agent, "config").unwrap());
+    assert_eq!(config["clusterDNS"], json!(["10.0.0.2", "10.0.0.3"]));
+    assert_eq!((&config["maxPods"], &config["kubeReserved"]["memory"]), (&Value::Null, &json!("574Mi")));
+    assert!(aws.requests("eks").is_empty());
+}
+
+#[test]
+fn options_win_over_variables_and_an_empty_one_means_the_default() {
+    let (aws, agent) = node();
+    aws.set_cluster(described());
+    let agent = agent.env("KUBELET_EXTRA_ARGS", "--v=5").env("DNS_CLUSTER_IP", "1.1.1.1").env("USE_MAX_PODS", "false");
+
+    agent
+        .run(&["bootstrap", "--use-max-pods", "no", "--use-max-pods=true", "--dns-cluster-ip", "", "prod\r"])
+        .succeeds();
+
+    assert_eq!(flag(&agent, "v").unwrap(), "5");
+    assert_eq!(agent.root.json(AL2_CONFIG)["maxPods"], 29);
+    assert_eq!(agent.root.json(AL2_CONFIG)["clusterDNS"], json!(["10.100.0.10"]));
+    assert!(agent.root.read(KUBECONFIG).contains(ENDPOINT));
+}
+
+#[test]
+fn without_a_range_the_dns_address_lies_outside_the_vpc() {
+    for (blocks, dns) in [("192.168.0.0/16\n10.1.0.0/16", "172.20.0.10"), ("192.168.0.0/16", "10.100.0.10")] {
+        let (aws, agent) = node();
+        aws.intercept(move |request, next| match request.path().ends_with("/vpc-ipv4-cidr-blocks") {
+            true => Reply::new(200, blocks),
+            false => next(),
+        });
+        bootstrap(&agent, &[]).succeeds();
+        assert_eq!(agent.root.json(AL2_CONFIG)["clusterDNS"], json!([dns]));
+    }
+}
+
+#[test]
+fn an_ipv6_range_implies_its_family() {
+    let (aws, agent) = node();
+    aws.edit_instance(|instance| instance.ipv6 = Some("2001:db8::5".into()));
+
+    bootstrap(&agent, &["--service-ipv6-cidr", "fd00:1::/108"]).succeeds();
+
+    assert_eq!(flag(&agent, "node-ip").unwrap(), "2001:db8::5");
+    assert_eq!(agent.root.json(AL2_CONFIG)["clusterDNS"], json!(["fd00:1::a"]));
+}
+
+#[test]
+fn earlier_edits_survive_and_a_containerd_file_replaces_the_defaults() {
+    let (_aws, agent) = node();
+    agent.root.write(AL2_CONFIG, r#"{"registryPullQPS": 20, "maxPods": 1, "serializeImagePulls": true}"#);
+    agent.root.write("/opt/mine.toml", "version = 2\nimage = \"SANDBOX_IMAGE\"\n");
+    let options = ["--containerd-config-file", "/opt/mine.toml", "--pause-container-version", "3.9"];
+
+    bootstrap(&agent, &[&options[..], &["--kubelet-extra-args", "--reserved-cpus=0"]].concat()).succeeds();
+
+    let config = agent.root.json(AL2_CONFIG);
+    let settings = ["registryPullQPS", "maxPods", "serializeImagePulls", "kubeReservedCgroup"].map(|key| &config[key]);
+    assert_eq!(json!(settings), json!([20, 29, true, null]));
+    let pause = "602401143452.dkr.ecr.eu-west-1.amazonaws.com/eks/pause:3.9";
+    assert_eq!(toml(&agent, CONTAINERD), json!({"version": 2, "image": pause}));
+}
+
+#[test]
+fn al2s_own_templates_are_used() {
+    let (_aws, agent) = node();
+    agent.root.write("/etc/eks/containerd/containerd-config.toml", "image = \"SANDBOX_IMAGE\"\n");
+    agent.root.write("/etc/eks/containerd/sandbox-image.service", "[Service]\n");
+
+    let agent = agent.env("PAUSE_CONTAINER_IMAGE", "mirror.example/pause");
+
+    bootstrap(&agent, &[]).succeeds();
+
+    assert_eq!(agent.root.read(CONTAINERD), "image = \"mirror.example/pause:3.5\"\n");
+    assert_eq!(agent.root.read("/etc/systemd/system/sandbox-image.service"), "[Service]\n");
+}
+
+#[test]
+fn dockers_options_and_unknown_ones_are_ignored_with_a_warning() {
+    let (_aws, agent) = node();
+
+    let outcome = bootstrap(&agent, &["--enable-docker-bridge", "true", "--docker-config-json", "{}", "--use-max-pod"]);
+
+    let outcome = outcome.succeeds().says("--enable-docker-bridge is only for Docker");
+    outcome.says("--docker-config-json is only").says("did you mean `--use-max-pods`?");
+}
+
+#[test]
+fn wrong_calls_name_the_option_and_write_nothing() {
+    let (_aws, agent) = node();
+    agent.run(&["bootstrap"]).exits(2).says("name is missing");
+    for (options, fault) in [
+        ("--container-runtime dockerd", "--container-runtime"),
+        ("--ip-family IPv6", "needs --service-ipv6-cidr"),
+        ("--ip-family ipv4 --service-ipv6-cidr fd00::/108", "keep one"),
+        ("--service-ipv4-cidr 10.0.0.0", "--service-ipv4-cidr"),
+        ("--b64-cluster-ca /ca.crt", "--b64-cluster-ca"),
+        ("--enable-local-outpost true", "--cluster-id"),
+        ("--local-disks raid0", "setup-local-disks"),
+        ("--containerd-config-file /none", "/none does not exist"),
+        ("--kubelet-extra-args --node-labels=kubernetes.io/role=a", "kubernetes.io/role"),
+    ] {
+        bootstrap(&agent, &options.split(' ').collect::<Vec<_>>()).exits(2).says(fault);
+        assert!(!agent.root.exists(CONFIG));
+    }
+}
+
+#[test]
+fn the_call_joins_a_stub_and_outlives_a_reboot_but_not_the_instance() {
+    let (aws, agent) = node();
+    aws.set_user_data(native("kubelet: {labels: {stub: '1'}}"));
+
+    bootstrap(&agent, &["--kubelet-extra-args", "--node-labels=script=1"]).succeeds();
+    agent.run(&["run", "--force"]).succeeds();
+
+    assert_eq!(flag(&agent, "node-labels").unwrap(), "script=1,stub=1");
+
+    aws.edit_instance(|instance| instance.id = "i-0fedcba9876543210".into());
+    agent.run(&["run"]).succeeds().says("without a `cluster`");
+}
