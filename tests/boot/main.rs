@@ -8,4 +8,5 @@ mod join;
 mod machine;
 mod order;
 mod package;
+mod reports;
 mod rig;

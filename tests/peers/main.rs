@@ -1,6 +1,9 @@
 //! Tests against real peers, which tests/run installs. One module a subject.
 
+mod disks;
 mod eks;
 mod moto;
+mod services;
+mod tls;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_nodeboot");

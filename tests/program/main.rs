@@ -1,8 +1,15 @@
 //! Whole-program tests: the real binary against the stand-in for AWS. One module a subject.
 
+mod crowd;
+mod downloads;
 mod eks;
+mod faults;
+mod fleet;
 mod kubelet;
+mod places;
+mod reports;
 mod stand_in;
+mod warm_pool;
 
 use nodeboot_testkit::{Agent, Aws};
 

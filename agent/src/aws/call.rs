@@ -29,6 +29,7 @@ impl Call {
     /// For EC2, Auto Scaling, CloudFormation and STS.
     pub fn query(service: Service, operation: &'static str, parameters: &[(&str, &str)]) -> Self {
         let body = query_string([("Action", operation), ("Version", service.dialect())].iter().chain(parameters));
+        let body = body.replace("%20", "+");
         let headers = vec![("content-type", "application/x-www-form-urlencoded; charset=utf-8".into())];
         Self { method: Method::POST, headers, body, ..Self::get(service, operation, &[]) }
     }

@@ -1,5 +1,6 @@
 //! The metadata service, credentials, signing, and one small client for each service.
 
+mod autoscaling;
 mod call;
 mod credentials;
 mod ec2;
@@ -83,7 +84,7 @@ impl Aws {
     }
 
     fn new(known: Known) -> Result<Self> {
-        let http = Http::new(known.patience(&Network::default()))?;
+        let http = Http::new(known.patience(&Network::default()));
         Ok(Self { http, settings: Settings::default(), known: known.into() })
     }
 

@@ -55,8 +55,18 @@ impl Boot {
 }
 
 fn is_past_scripts(root: &Root) -> bool {
+    says_it_is_idle(root) || root.exists(paths::STUB_REACHED)
+}
+
+/// With all of its scripts, those after the stub too.
+pub(super) fn has_finished(root: &Root) -> bool {
+    let is_to_come = || systemd::show_one("cloud-final.service").is_ok_and(|unit| unit.is_pending());
+    says_it_is_idle(root) || !root.is_live() || !is_to_come()
+}
+
+fn says_it_is_idle(root: &Root) -> bool {
     let is_running = root.exists("/run/cloud-init/status.json") || root.exists("/run/cloud-init/enabled");
-    !is_running || root.exists("/run/cloud-init/result.json") || root.exists(paths::STUB_REACHED)
+    !is_running || root.exists("/run/cloud-init/result.json")
 }
 
 pub(super) fn not_the_last_stub() -> Ending {

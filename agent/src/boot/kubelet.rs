@@ -75,7 +75,8 @@ impl Boot {
             systemd::act("reset-failed", UNIT, timeout)?;
         }
         self.before_containerd()?;
-        let is_configured = self.startup.membership.is_some();
+        let is_configured =
+            self.startup.membership.is_some() || !crate::net::proxy_environment(&self.startup.network).is_empty();
         if runtime.get("LoadState") == "loaded" && is_configured && (is_stale || !runtime.is_active()) {
             self.progress.say("starting containerd");
             systemd::act("restart", RUNTIME_UNIT, timeout)

@@ -12,9 +12,11 @@ mod poll;
 mod prepare;
 mod progress;
 mod registration;
+mod reports;
 mod state;
 mod units;
 mod verdict;
+mod warm_pool;
 mod write;
 
 pub use input::Request;
@@ -44,8 +46,9 @@ struct Boot {
     options: Options,
     root: Root,
     store: Store,
-    /// `None` only while waiting for cloud-init.
+    /// `None` only while waiting for cloud-init, or in a warm pool.
     lock: Option<Lock>,
+    unit_lock: Option<Lock>,
     aws: Aws,
     instance: InstanceFacts,
     progress: Progress,
@@ -64,10 +67,11 @@ pub fn run(options: Options) -> Result<u8> {
     if options.request.is_user_data() && !root.exists(paths::SESSION) {
         store.put(paths::HOLD, b"")?;
     }
-    let _unit = matches!(options.request, Request::Unit).then(|| store.lock(paths::UNIT_LOCK)).transpose()?;
+    let unit_lock = matches!(options.request, Request::Unit).then(|| store.lock(paths::UNIT_LOCK)).transpose()?;
     let mut boot = Boot {
         aws: Aws::on_node(options.facts.clone(), options.fetch_timeout)?,
         lock: None,
+        unit_lock,
         instance: InstanceFacts::default(),
         progress: Progress::new(&store, matches!(options.request, Request::Unit)),
         session: Session::default(),
@@ -93,7 +97,7 @@ impl Boot {
     fn steps(&mut self) -> Result<Ending> {
         let Some(mut gathered) = self.gather()? else { return Ok(cloud_init::not_the_last_stub()) };
         let mut state = loop {
-            let mut state = match self.prepare(&mut gathered)? {
+            let mut state = match self.prepare(&mut gathered).inspect_err(|_| self.salvage_reporters(&gathered))? {
                 Prepared::Node(state) => state,
                 Prepared::Ended(ending) => return Ok(ending),
             };
@@ -108,6 +112,9 @@ impl Boot {
             }
         };
         self.run_hooks(Step::Pre, &mut state)?;
+        if let Some(ending) = self.wait_in_pool(&mut state)? {
+            return Ok(ending);
+        }
         self.wait_for_cluster()?;
         let kubelet = self.start_kubelet(&mut state)?;
         self.progress.begin(Step::Post);

@@ -1,7 +1,7 @@
 //! The load, fetch and write steps, or as little of them as an earlier run has left to do.
 
 use super::fetch::Delivery;
-use super::input::Gathered;
+use super::input::{Gathered, Request};
 use super::state::{Session, Startup, State};
 use super::{Boot, Ending, poll};
 use crate::error::Result;
@@ -23,11 +23,14 @@ impl Boot {
         self.is_before_call = gathered.is_user_data && self.awaits_call(&gathered.config);
         let force = std::mem::take(&mut self.options.force);
         let is_same_work = self.session.is_about(&digest) && !force;
-        let adopted = |verdict: &super::state::Verdict| is_same_work && (gathered.joins || verdict.exit_status == 0);
+        // In a warm pool the work is not over, and the unit is the one to see it through.
+        let was_warm = std::mem::take(&mut self.session.is_warm);
+        let is_over = is_same_work && !(was_warm && matches!(self.options.request, Request::Unit | Request::UserData));
+        let adopted = |verdict: &super::state::Verdict| is_over && (gathered.joins || verdict.exit_status == 0);
         if let Some(verdict) = self.session.verdict.take().filter(adopted) {
             return Ok(Prepared::Ended(Ending::Joined(verdict)));
         }
-        let continues_this_boot = is_same_work || self.session.is_new();
+        let continues_this_boot = is_same_work || was_warm || self.session.is_new();
         if !is_same_work {
             self.session = Session::about(digest.clone());
         }
@@ -113,6 +116,7 @@ impl Boot {
         self.progress.status.config_digest = Some(loaded.digest());
         let detail = count(loaded.layers.len(), "document");
         let mut merged = Loaded::merge(loaded.layers);
+        self.startup.report = merged.report.clone().or_default();
         let extent = self.settle_cluster(&mut merged)?;
         let spec = Spec::new(merged, extent, &aws, &mut loaded.problems)?;
         loaded.problems.iter().for_each(|warning| warning.log());

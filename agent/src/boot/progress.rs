@@ -43,6 +43,12 @@ impl Progress {
         u64::try_from(self.started.elapsed().as_millis()).unwrap_or(u64::MAX)
     }
 
+    /// For a step that most boots do not have.
+    pub fn add(&mut self, step: Step) {
+        self.status.steps.push(StepStatus::pending(step));
+        self.status.steps.sort_by_key(|entry| entry.name);
+    }
+
     pub fn begin(&mut self, step: Step) {
         self.current = step;
         let now = self.now_ms();

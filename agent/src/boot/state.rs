@@ -11,7 +11,9 @@ use crate::host::write::Ledger;
 use crate::host::{Root, Staging, Store, paths};
 use crate::kube::Membership;
 use crate::load::Loaded;
-use crate::spec::{Directory, File, Hooks, Kubelet, Link, Merge, Network, Readiness, Spec, Timeout, Unit, Wait};
+use crate::spec::{
+    Directory, Entries, File, Hooks, Kubelet, Link, Merge, Network, Readiness, Reporter, Spec, Timeout, Unit, Wait,
+};
 
 const VERSION: u32 = 1;
 
@@ -37,6 +39,8 @@ pub(super) mod once {
     pub const UNITS: &str = "units";
     pub const LATE_UNITS: &str = "late-units";
     pub const CLOUD_INIT: &str = "cloud-init";
+    /// Only until the instance leaves the pool.
+    pub const WARM: &str = "warm";
 }
 
 /// All that the steps after `write` need, so that a reboot can do without the configuration.
@@ -47,6 +51,7 @@ pub(super) struct Startup {
     /// Added to each command's environment.
     pub environment: Vec<(String, String)>,
     pub network: Network,
+    pub report: Entries<Reporter>,
     pub units: UnitOrders,
     pub wait: Wait,
     pub membership: Option<Membership>,
@@ -95,6 +100,8 @@ pub(super) struct Session {
     /// Hooks with `when: boot`.
     pub done: BTreeSet<String>,
     pub verdict: Option<Verdict>,
+    /// The verdict is only that the node waits in a warm pool.
+    pub is_warm: bool,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -115,6 +122,11 @@ impl State {
 
     pub fn record(&mut self, done: &str, store: &Store) -> Result<()> {
         self.done.insert(done.into());
+        store.put_durably(paths::STATE, &encode(self)?)
+    }
+
+    pub fn unrecord(&mut self, done: &str, store: &Store) -> Result<()> {
+        self.done.remove(done);
         store.put_durably(paths::STATE, &encode(self)?)
     }
 }
@@ -151,6 +163,7 @@ impl Startup {
             hooks: spec.hooks.clone(),
             environment: spec.eks.shared_variables().chain(crate::net::proxy_environment(&spec.network)).collect(),
             network: spec.network.clone(),
+            report: spec.report.clone(),
             units: UnitOrders {
                 start: names(|unit| unit.is_started() && !unit.has_files()),
                 restart: names(|unit| unit.is_started() && unit.has_files()),

@@ -5,7 +5,7 @@ use super::{Boot, Ending};
 use crate::error::Result;
 use crate::host::console;
 use crate::report::journal::id;
-use crate::report::{Failure, Outcome, Step};
+use crate::report::{Failure, Outcome, Step, reporters};
 
 /// The console keeps only its last 64 KB, and is slow.
 const CONSOLE_LINES: usize = 20;
@@ -42,7 +42,9 @@ impl Boot {
             self.run_failure_hooks(step, &message);
         }
         self.progress.status.state = if error.is_some() { Outcome::Failed } else { Outcome::Succeeded };
-        self.progress.end("");
+        let sent =
+            self.send_reports(if error.is_some() { reporters::Outcome::Failed } else { reporters::Outcome::Succeeded });
+        self.progress.end(sent);
         self.progress.tell_systemd(&verdict.text);
         self.record(verdict)
     }

@@ -1,14 +1,18 @@
 use std::path::PathBuf;
 
+use crate::aws::Aws;
 use crate::error::Result;
 use crate::host::Root;
-use crate::report::{LastBoot, timeline};
+use crate::report::{LastBoot, fleet, timeline};
 use crate::spec::Timeout;
 
 /// Show the last boot, step by step, with times; exit with 1 if it failed
 #[derive(clap::Args)]
 pub struct Status {
-    /// Print status.json
+    /// Sum up the fleet whose s3 reporters write here
+    #[arg(value_name = "s3://BUCKET/PREFIX/", conflicts_with = "wait")]
+    fleet: Option<String>,
+    /// Print status.json, or the fleet's summary as JSON
     #[arg(long)]
     json: bool,
     /// Wait until this boot has ended
@@ -24,6 +28,11 @@ pub struct Status {
 
 impl Status {
     pub fn execute(self) -> Result<u8> {
+        if let Some(url) = &self.fleet {
+            let fleet = fleet::read(url, &Aws::on_workstation()?)?;
+            super::print(if self.json { fleet.to_json() } else { fleet.to_string() })?;
+            return Ok(u8::from(fleet.failed > 0));
+        }
         let root = Root::new(self.root.as_deref())?;
         let last = if self.wait { LastBoot::wait(&root, self.timeout)? } else { LastBoot::read(&root)? };
         if self.json {

@@ -2,8 +2,11 @@
 
 pub mod bootstrap;
 mod ignition;
+mod lifeline;
 mod native;
 pub mod nodeconfig;
+
+pub use lifeline::lifeline;
 
 use crate::document::Document;
 use crate::error::Result;

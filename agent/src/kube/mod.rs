@@ -9,6 +9,7 @@ mod machine;
 mod membership;
 mod pause;
 mod pods;
+mod proxy;
 mod runtime_spec;
 mod service;
 mod systemd;
@@ -16,6 +17,7 @@ mod systemd;
 pub use machine::*;
 pub use membership::*;
 pub use pods::EniLimits;
+pub use proxy::proxy_dropins;
 pub use systemd::environment_dropin;
 
 use crate::problem::Problems;

@@ -41,12 +41,12 @@ pub struct Http {
 
 impl Http {
     /// With the system's certificate authorities, and the environment's proxy.
-    pub fn new(patience: Patience) -> Result<Self> {
+    pub fn new(patience: Patience) -> Self {
         Self::trusting(Trust::default(), &Network::default(), patience)
     }
 
-    pub(super) fn trusting(trust: Trust, network: &Network, patience: Patience) -> Result<Self> {
-        Ok(Self { agent: agent(trust), authorities: Vec::new(), proxies: Proxies::new(network)?.into(), patience })
+    pub(super) fn trusting(trust: Trust, network: &Network, patience: Patience) -> Self {
+        Self { agent: agent(trust), authorities: Vec::new(), proxies: Proxies::new(network).into(), patience }
     }
 
     /// With a document's proxy and authorities. Connections are kept unless the authorities differ.
@@ -59,7 +59,7 @@ impl Http {
             let parsed = parsed.context(|| "cannot use one of the config's certificate authorities".into())?;
             agent(Trust { authorities: parsed.concat(), ..Trust::default() })
         };
-        Ok(Self { agent, authorities, proxies: Proxies::new(network)?.into(), patience })
+        Ok(Self { agent, authorities, proxies: Proxies::new(network).into(), patience })
     }
 
     /// The same connections, with no proxy.
@@ -79,7 +79,7 @@ impl Http {
 
     /// One attempt. Any status is a reply, and no redirect is followed.
     pub fn send(&self, request: Request<impl AsSendBody>, deadline: Deadline) -> Result<Response<Body>, Fault> {
-        let proxy = self.proxies.choose(request.uri());
+        let proxy = self.proxies.choose(request.uri())?;
         let mut route = request.uri().host().unwrap_or_default().to_owned();
         route.extend(request.uri().port_u16().map(|port| format!(":{port}")));
         route.extend(proxy.map(|proxy| format!(" through the proxy {}:{}", proxy.host(), proxy.port())));

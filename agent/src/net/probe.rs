@@ -24,7 +24,7 @@ impl Probe {
         let trust = Trust { without_system: ca_pem.is_some(), authorities: authorities.unwrap_or_default(), client };
         // The probe takes the way that kubelet will take.
         let is_passed_on = network.proxy.get().is_some_and(|proxy| !proxy.only_for_fetches);
-        let http = Http::trusting(trust, network, PATIENCE)?;
+        let http = Http::trusting(trust, network, PATIENCE);
         Ok(Self(if is_passed_on || network.proxy.get().is_none() { http } else { http.direct() }))
     }
 

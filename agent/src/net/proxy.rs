@@ -4,52 +4,57 @@ use std::net::IpAddr;
 
 use ureq::http::Uri;
 
-use crate::error::{Error, Result};
+use super::Fault;
 use crate::spec::{ALWAYS_DIRECT, Exemption, Network, Proxy, Source, check_proxy_url};
+
+/// A URL that cannot be used is a fault only of the requests that need it.
+type Server = Option<Result<ureq::Proxy, String>>;
 
 #[derive(Default)]
 pub struct Proxies {
-    http: Option<ureq::Proxy>,
-    https: Option<ureq::Proxy>,
+    http: Server,
+    https: Server,
     exempt: Vec<Exemption>,
 }
 
 impl Proxies {
     /// The document's proxy, or else the environment's.
-    pub fn new(network: &Network) -> Result<Self> {
+    pub fn new(network: &Network) -> Self {
         let variable = |name: &str| {
             [name.to_lowercase(), name.into()]
                 .iter()
                 .find_map(|name| std::env::var(name).ok().filter(|v| !v.is_empty()))
         };
-        let written = |url: Option<&Source>| url.map(|url| url.expose().to_owned());
         match network.proxy.get() {
             Some(proxy) => {
-                Self::parse(written(proxy.http.get()), written(proxy.https.get()), &proxy.exempt().join(","))
+                let [http, https] = [&proxy.http, &proxy.https].map(|url| url.get().map(Source::expose));
+                Self::parse(http, https, &proxy.exempt().join(","))
             }
             None => {
-                Self::parse(variable("HTTP_PROXY"), variable("HTTPS_PROXY"), &variable("NO_PROXY").unwrap_or_default())
+                let [http, https, exempt] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"].map(variable);
+                Self::parse(http.as_deref(), https.as_deref(), &exempt.unwrap_or_default())
             }
         }
     }
 
-    fn parse(http: Option<String>, https: Option<String>, exempt: &str) -> Result<Self> {
-        let server = |url: Option<String>, scheme: &str| {
-            let parsed = url.map(|url| check_proxy_url(&url)).transpose();
-            parsed.map_err(|cause| Error::failed(format!("cannot use the proxy for {scheme}: {cause}")))
-        };
+    fn parse(http: Option<&str>, https: Option<&str>, exempt: &str) -> Self {
         // The variable has no standard, so items that only other programs know are passed over.
         let exempt = exempt.split(',').chain(ALWAYS_DIRECT).filter_map(|item| item.parse().ok()).collect();
-        Ok(Self { http: server(http, "http")?, https: server(https, "https")?, exempt })
+        Self { http: http.map(check_proxy_url), https: https.map(check_proxy_url), exempt }
     }
 
-    pub fn choose(&self, uri: &Uri) -> Option<&ureq::Proxy> {
-        let proxy = if uri.scheme_str() == Some("https") { self.https.as_ref() } else { self.http.as_ref() }?;
+    pub fn choose(&self, uri: &Uri) -> Result<Option<&ureq::Proxy>, Fault> {
+        let scheme = uri.scheme_str().unwrap_or_default();
+        let Some(server) = (if scheme == "https" { &self.https } else { &self.http }) else { return Ok(None) };
         let host = bare_host(uri).to_ascii_lowercase();
         let is_loopback = |host: &str| host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
         // To a proxy on another machine, `localhost` would mean that machine.
-        let is_local = is_loopback(&host) || (host == "localhost" && !is_loopback(bare_host(proxy.uri())));
-        (!is_local && !self.exempt.iter().any(|exemption| exemption.covers(&host, port(uri)))).then_some(proxy)
+        let is_proxy_here = server.as_ref().is_ok_and(|proxy| is_loopback(bare_host(proxy.uri())));
+        let is_local = is_loopback(&host) || (host == "localhost" && !is_proxy_here);
+        if is_local || self.exempt.iter().any(|exemption| exemption.covers(&host, port(uri))) {
+            return Ok(None);
+        }
+        server.as_ref().map(Some).map_err(|cause| Fault::lasting(format!("cannot use the proxy for {scheme}: {cause}")))
     }
 }
 
@@ -72,8 +77,8 @@ mod tests {
     use super::*;
 
     fn route(exempt: &str, url: &str) -> Option<String> {
-        let proxies = Proxies::parse(Some("plain:80".into()), Some("http://me:pw@secure:3128".into()), exempt).unwrap();
-        proxies.choose(&url.parse().unwrap()).map(|proxy| proxy.host().to_owned())
+        let proxies = Proxies::parse(Some("plain:80"), Some("http://me:pw@secure:3128"), exempt);
+        proxies.choose(&url.parse().unwrap()).unwrap().map(|proxy| proxy.host().to_owned())
     }
 
     #[test]

@@ -17,6 +17,12 @@ use image::Disk;
 
 /// Fails with every problem at once. Warnings are logged.
 pub fn configure(spec: &Spec, found: &Discovered, root: &Root) -> Result<Configured> {
+    let mut configured = configure_cluster(spec, found, root)?;
+    configured.files.extend(kube::proxy_dropins(spec));
+    Ok(configured)
+}
+
+fn configure_cluster(spec: &Spec, found: &Discovered, root: &Root) -> Result<Configured> {
     let Some(surroundings) = &found.surroundings else { return Ok(kube::without_cluster(spec)) };
     let disk = Disk::new(spec, root);
     let mut problems = Problems::default();

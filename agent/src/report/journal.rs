@@ -15,6 +15,7 @@ pub mod id {
     pub const HOOK_OUTPUT: &str = "c84e15b9d7a3420cb6f05e9a2d13c7f8";
     pub const HOOK_ENDED: &str = "7a1d90e6f3c24b58a2e7c4b08d596f31";
     pub const BOOT_SUCCEEDED: &str = "e3b75a2c19f04d86bc48a0d7f52e9163";
+    pub const BOOT_WARM: &str = "4f8e2d61b0c9473aa5d71e36c8b90f24";
     pub const BOOT_FAILED: &str = "92c6f08d4a7e4b13855d3e1bc0a9f7d2";
 }
 
@@ -76,7 +77,9 @@ impl<S: Subscriber> Layer<S> for Plain {
             let _ = std::io::stderr().write_all(format!("{prefix}{}\n", entry.message).as_bytes());
         }
         let mut warnings = WARNINGS.lock().unwrap_or_else(PoisonError::into_inner);
+        // Retries would crowd out the rest, and one that fails in the end is told of anyway.
         if *event.metadata().level() == Level::WARN
+            && !event.metadata().target().ends_with("::retry")
             && warnings.len() < WARNINGS_KEPT
             && !warnings.contains(&entry.message)
         {

@@ -1,8 +1,10 @@
 //! Says how a boot went: the status document, the journal, and the reporters.
 
+pub mod fleet;
 pub mod journal;
 mod last_boot;
 mod redact;
+pub mod reporters;
 mod status;
 mod timeline;
 

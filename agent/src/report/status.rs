@@ -44,6 +44,8 @@ pub enum Step {
     Fetch,
     Write,
     Pre,
+    /// Only in a warm pool.
+    Pool,
     Cluster,
     Kubelet,
     Post,
@@ -95,11 +97,9 @@ impl Step {
         [Self::Load, Self::Fetch, Self::Write, Self::Pre, Self::Cluster, Self::Kubelet, Self::Post, Self::Report];
 }
 
-impl Status {
-    pub const VERSION: u32 = 1;
-
-    pub fn new(started_at: String, boot_id: Option<String>) -> Self {
-        let pending = |name| StepStatus {
+impl StepStatus {
+    pub fn pending(name: Step) -> Self {
+        Self {
             name,
             state: Outcome::Pending,
             start_ms: 0,
@@ -107,7 +107,14 @@ impl Status {
             waited_ms: 0,
             detail: String::new(),
             hooks: Vec::new(),
-        };
+        }
+    }
+}
+
+impl Status {
+    pub const VERSION: u32 = 1;
+
+    pub fn new(started_at: String, boot_id: Option<String>) -> Self {
         Self {
             version: Self::VERSION,
             state: Outcome::Running,
@@ -116,7 +123,7 @@ impl Status {
             boot_id,
             started_at,
             duration_ms: 0,
-            steps: Step::ALL.map(pending).into(),
+            steps: Step::ALL.map(StepStatus::pending).into(),
             warnings: Vec::new(),
             error: None,
         }

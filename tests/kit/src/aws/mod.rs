@@ -3,16 +3,19 @@
 //! To add a service, give it a file with its state, an `impl Aws` of setters and an
 //! `answer`; then a field in `State` and an arm in `State::answer`.
 
+mod group;
 mod imds;
 mod instance;
 mod kms;
 mod objects;
 mod s3;
+mod stores;
 
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+pub use group::{GROUP, LAUNCH_HOOK};
 pub use instance::{ACCESS_KEY, ACCOUNT, INSTANCE_ID, Instance, REGION};
 pub use kms::KEY_ARN;
 
@@ -29,6 +32,8 @@ struct State {
     kms: kms::Kms,
     s3: s3::S3,
     files: objects::Files,
+    stores: stores::Stores,
+    group: group::Group,
 }
 
 impl State {
@@ -38,6 +43,9 @@ impl State {
             "kms" => self.kms.answer(request),
             "s3" => self.s3.answer(request),
             "http" => self.files.answer(request),
+            "ssm" | "secretsmanager" => self.stores.answer(request),
+            "autoscaling" | "cloudformation" => self.group.answer(request),
+            "ec2" if request.operation() == "CreateTags" => self.group.answer(request),
             other => Reply::new(400, format!("the stand-in has no service {other}")),
         }
     }

@@ -2,8 +2,10 @@
 
 mod message;
 mod server;
+mod tunnel;
 mod wire;
 
 pub use message::{Fault, Reply, Request};
 pub use server::{Exchange, Server};
+pub use tunnel::Tunnel;
 pub use wire::Stream;

@@ -1,0 +1,78 @@
+//! The instance's place in its Auto Scaling group.
+
+use std::time::Duration;
+
+use super::{Aws, Call, Service, xml};
+use crate::error::{Error, Result};
+use crate::net::Fault;
+use crate::spec::{Fact, FactSource};
+
+/// How long a launch hook may be missing when nothing shows that it is still to come.
+const HOOK_WAIT: Duration = Duration::from_secs(10);
+
+impl Aws {
+    /// The state that Auto Scaling is taking the instance to, if it has said.
+    pub fn target_lifecycle_state(&self) -> Result<Option<String>> {
+        Ok(self.metadata("autoscaling/target-lifecycle-state")?.map(|state| state.trim().to_owned()))
+    }
+
+    /// The state that the instance is in. `None` outside a group.
+    pub fn lifecycle_state(&self, instance: &str) -> Result<Option<String>> {
+        let reply = self.call("cannot ask for the instance's lifecycle state", &describe(instance))?;
+        Ok(xml::text(&reply, "member/LifecycleState"))
+    }
+
+    pub fn auto_scaling_group(&self, instance: &str) -> Result<String> {
+        if let Some(group) = self.fact(&Fact::Tag("aws:autoscaling:groupName".into()))? {
+            return Ok(group);
+        }
+        let reply = self.call("cannot find the instance's Auto Scaling group", &describe(instance))?;
+        xml::text(&reply, "member/AutoScalingGroupName")
+            .ok_or_else(|| Error::failed(format!("{instance} is in no Auto Scaling group; remove the reporter")))
+    }
+
+    /// Does nothing if the instance is past its launch hooks, as after a reboot.
+    pub fn complete_lifecycle_action(&self, group: &str, hook: &str, instance: &str, result: &str) -> Result<()> {
+        let parameters = [
+            ("AutoScalingGroupName", group),
+            ("LifecycleHookName", hook),
+            ("InstanceId", instance),
+            ("LifecycleActionResult", result),
+        ];
+        let call = Call::query(Service::AutoScaling, "CompleteLifecycleAction", &parameters);
+        self.call_judged(&format!("cannot complete the hook {hook} of {group}"), &call, |outcome| match outcome {
+            Err(fault) if fault.message.contains("No active Lifecycle Action") => {
+                self.judge_absent_hook(instance, fault)
+            }
+            other => other.map(drop),
+        })
+    }
+
+    /// Auto Scaling says the same of a hook that is over, one that has not begun, and one that does not exist.
+    fn judge_absent_hook(&self, instance: &str, fault: Fault) -> Result<(), Fault> {
+        let state = match self.try_call(&describe(instance), self.http.deadline()) {
+            Err(other) if !other.is_lasting() => return Err(other),
+            reply => reply.ok().and_then(|reply| xml::text(&reply, "member/LifecycleState")),
+        };
+        let is_leaving_pool =
+            || self.target_lifecycle_state().is_ok_and(|target| target.as_deref() == Some("InService"));
+        match state.as_deref() {
+            Some("Pending" | "Warmed:Pending") => Err(fault.retried()),
+            Some(state) if state.starts_with("Warmed:") && is_leaving_pool() => Err(fault.retried()),
+            Some(state) if !state.ends_with("Pending:Wait") => Ok(()),
+            _ => Err(fault.advise("check the hook's name").retried_for(HOOK_WAIT)),
+        }
+    }
+
+    pub fn set_instance_health(&self, instance: &str, is_healthy: bool) -> Result<()> {
+        let health = if is_healthy { "Healthy" } else { "Unhealthy" };
+        // A boot always falls within the grace period.
+        let parameters = [("InstanceId", instance), ("HealthStatus", health), ("ShouldRespectGracePeriod", "false")];
+        let call = Call::query(Service::AutoScaling, "SetInstanceHealth", &parameters);
+        self.call(&format!("cannot mark {instance} as {health}"), &call).map(drop)
+    }
+}
+
+fn describe(instance: &str) -> Call {
+    Call::query(Service::AutoScaling, "DescribeAutoScalingInstances", &[("InstanceIds.member.1", instance)])
+}

@@ -1,0 +1,34 @@
+//! Sums up the status documents that the `s3` reporter has stored.
+
+mod summary;
+mod text;
+
+pub use summary::Fleet;
+
+use crate::aws::{Aws, Object};
+use crate::error::{Error, Result};
+use crate::fetch::Fetcher;
+use crate::problem::Place;
+
+/// `url` is `s3://BUCKET/PREFIX`.
+pub fn read(url: &str, aws: &Aws) -> Result<Fleet> {
+    let wrong = || Error::config(&Place::whole(url), "this is not a place for reports; write s3://BUCKET/PREFIX/");
+    let (_, rest) = url.split_once("://").filter(|(scheme, _)| scheme.eq_ignore_ascii_case("s3")).ok_or_else(wrong)?;
+    let (bucket, prefix) =
+        Some(rest.split_once('/').unwrap_or((rest, ""))).filter(|s| !s.0.is_empty()).ok_or_else(wrong)?;
+    let prefix = percent_encoding::percent_decode_str(prefix).decode_utf8().map_err(|_| wrong())?;
+
+    let mut keys = aws.s3_list(bucket, &prefix)?;
+    keys.retain(|key| !key.ends_with('/'));
+    let boots = Fetcher::new(aws).at_once(&keys, |key| {
+        let document = aws.s3_get(&Object::new(bucket, key))?;
+        Ok(document.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
+    })?;
+    let fleet = Fleet::of(keys.into_iter().zip(boots));
+    if fleet.nodes == 0 {
+        return Err(Error::failed(format!(
+            "no status document lies under {url}; compare it with the s3 reporter's url"
+        )));
+    }
+    Ok(fleet)
+}

@@ -1,0 +1,36 @@
+//! Sends the verdict off the node.
+
+mod send;
+mod verdict;
+
+use std::time::Duration;
+
+pub use verdict::{Outcome, Verdict};
+
+use crate::aws::Aws;
+use crate::fetch::Fetcher;
+use crate::spec::{Located, Reporter, ReporterType};
+
+/// How long each call may take, where `fetch.timeout` is not shorter.
+const TO_TELL: Duration = Duration::from_secs(60);
+const TO_DECIDE: Duration = Duration::from_secs(180);
+
+/// Tells every reporter, and counts those that were reached. A failure is logged and stops nothing.
+pub fn report(reporters: &[Located<Reporter>], verdict: &Verdict, aws: &Aws) -> usize {
+    // What can end the instance goes last, so that the reason is safely elsewhere by then.
+    let (deciding, telling): (Vec<_>, Vec<_>) = reporters.iter().partition(|reporter| {
+        matches!(
+            reporter.r#type,
+            ReporterType::CloudFormation | ReporterType::LifecycleHook | ReporterType::InstanceHealth
+        )
+    });
+    let round = |(reporters, time): (Vec<&Located<Reporter>>, Duration)| {
+        let aws = aws.within(time);
+        let reached = Fetcher::new(&aws).at_once(&reporters, |reporter| {
+            let sent = reporter.target(&reporter.place, &aws).and_then(|target| send::send(&target, verdict, &aws));
+            Ok(sent.inspect_err(|error| tracing::warn!("the {} report was not sent: {error}", reporter.r#type.name())))
+        });
+        reached.into_iter().flatten().flatten()
+    };
+    [(telling, TO_TELL), (deciding, TO_DECIDE)].into_iter().flat_map(round).count()
+}

@@ -1,0 +1,90 @@
+//! Reports, warm pools and the proxy, on a booted machine.
+
+use nodeboot_testkit::aws::INSTANCE_ID;
+use nodeboot_testkit::wait_until;
+use serde_json::Value;
+
+use crate::rig::{HEADER, Rig, scripts};
+
+const REPORT: &str = "
+report:
+  - {type: s3, url: 's3://b/status/'}
+  - {type: lifecycleHook, hook: launch}
+hooks:
+  pre: [{name: pre, run: note pre}]
+  post: [{name: post, run: note post}]
+";
+
+fn stored(rig: &Rig) -> Value {
+    serde_json::from_slice(&rig.aws.object(&format!("s3://b/status/{INSTANCE_ID}.json")).unwrap()).unwrap()
+}
+
+/// Boots into the pool, with kubelet enabled on the image and a slow script after the stub.
+fn warmed(target: &str, more: &str) -> Rig {
+    let rig = Rig::new();
+    rig.bake("systemctl enable kubelet");
+    rig.aws.set_lifecycle("Warmed:Pending:Wait", Some(target));
+    let stub = format!("{HEADER}{}{REPORT}{more}", rig.bake_cluster());
+    rig.aws.set_user_data(scripts(&[&stub, "#!/bin/sh\nsleep 2; note script"]));
+    rig.power_on();
+
+    wait_until("the first hook", || rig.aws.lifecycle_state().unwrap() == "Warmed:Pending:Proceed");
+    assert_eq!(rig.notes(), ["pre before kubelet", "script before kubelet"]);
+    rig.wait_for("systemctl is-system-running");
+    rig.sh("cloud-init status").prints("status: done");
+    rig.sh("systemctl start kubelet; systemctl status nodeboot").prints("warm pool");
+    assert_eq!(rig.unit("kubelet", "ActiveState"), "inactive");
+    assert_eq!(stored(&rig)["state"], "running");
+    rig
+}
+
+#[track_caller]
+fn is_in_service(rig: &Rig) {
+    rig.settle();
+    rig.joined();
+    assert_eq!(rig.notes()[2..], ["post after kubelet"]);
+    assert_eq!(rig.aws.lifecycle_state().unwrap(), "Pending:Proceed");
+    assert_eq!(stored(rig)["state"], "succeeded");
+}
+
+#[test]
+fn a_stopped_warm_instance_joins_only_once_it_is_started_for_service() {
+    let rig = warmed("Warmed:Stopped", "");
+    rig.power_off();
+    assert_eq!(rig.aws.sent("CompleteLifecycleAction", "LifecycleActionResult"), ["CONTINUE"]);
+    assert_eq!(rig.kubectl(&["get", "nodes", "-o", "name"]).succeeds().stdout, "");
+
+    rig.aws.set_lifecycle("Pending:Wait", Some("InService"));
+    rig.power_on();
+
+    is_in_service(&rig);
+}
+
+#[test]
+fn a_running_warm_instance_joins_without_a_reboot_and_its_daemons_have_the_proxy() {
+    let rig = warmed("Warmed:Running", "proxy: {https: 'http://me:p%40ss@127.0.0.1:1', noProxy: [.internal]}");
+    // Neither a run by hand nor a restart may leave the node with nobody waiting.
+    rig.sh("systemctl restart nodeboot; nodeboot run").succeeds().says("warm pool");
+
+    rig.aws.set_lifecycle("Pending:Wait", Some("InService"));
+
+    is_in_service(&rig);
+    for unit in ["containerd", "kubelet"] {
+        let environment = rig.read(&format!("/proc/{}/environ", rig.unit(unit, "MainPID")));
+        assert!(environment.contains("HTTPS_PROXY=http://me:p%40ss@127.0.0.1:1\0"), "{environment}");
+        assert!(environment.contains("169.254.169.254,fd00:ec2::254,.internal\0"), "{environment}");
+    }
+}
+
+#[test]
+fn a_kubelet_that_dies_is_explained_off_the_node() {
+    let rig = Rig::new();
+    rig.aws.set_lifecycle("Pending:Wait", Some("InService"));
+
+    rig.boot(format!("{HEADER}{}{REPORT}kubelet: {{flags: {{no-such-flag: x}}}}", rig.bake_cluster()));
+
+    let error = &stored(&rig)["error"];
+    assert_eq!(error["step"], "kubelet");
+    assert!(error["message"].as_str().unwrap().contains("unknown flag: --no-such-flag"), "{error}");
+    assert_eq!(rig.aws.sent("CompleteLifecycleAction", "LifecycleActionResult"), ["ABANDON"]);
+}

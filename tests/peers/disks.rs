@@ -1,0 +1,56 @@
+//! A full disk and a read-only path, as real mounts in a namespace of the test's own.
+
+use nodeboot_testkit::{Agent, Aws, Outcome};
+
+use crate::BINARY;
+
+/// Runs the agent with a tmpfs at `/data`, and prints what is left there.
+fn with_data_disk(options: &str, files: &str, aws: &Aws) -> (Agent, Outcome) {
+    let script = format!(
+        r#"data=../root/data; mount -t tmpfs -o size=1m none $data; echo old >$data/file; mount -o remount,{options} $data
+        "$@" || status=$?; echo "left: $(ls -A $data) $(head -c 9 $data/file)."; exit ${{status:-0}}"#
+    );
+    let agent = Agent::new(BINARY, aws).under(&["unshare", "--map-root-user", "--mount", "sh", "-ec", &script, "sh"]);
+    std::fs::create_dir(agent.root.path("/data")).unwrap();
+    let first = "{path: /a-first, content: new}";
+    aws.set_user_data(format!(
+        "apiVersion: nodeboot/v1\nkind: Node\nreport: [{{type: tag}}]\nfiles: [{first}, {files}]"
+    ));
+    let outcome = agent.run(&["run"]);
+    (agent, outcome)
+}
+
+#[track_caller]
+fn fails_cleanly(options: &str, files: &str, cause: &str) {
+    let aws = Aws::start();
+    aws.put_object("s3://b/large", vec![1; 20 << 20]);
+    aws.put_object("s3://b/small", vec![1; 200 << 10]);
+    let (agent, outcome) = with_data_disk(options, files, &aws);
+    outcome.exits(1).says(cause).says("/data").prints("left: file old.").never_shows("trying again");
+    assert!(!agent.root.exists("/a-first"));
+    assert!(aws.sent("CreateTags", "Tag.1.Value")[0].contains(cause));
+}
+
+#[test]
+fn a_disk_that_fills_leaves_the_old_files_and_nothing_else() {
+    fails_cleanly("size=1m", "{path: /data/file, source: 's3://b/large'}", "No space left on device");
+    fails_cleanly("size=64k", "{path: /data/file, source: 's3://b/small'}", "No space left on device");
+}
+
+#[test]
+fn a_read_only_path_changes_nothing_elsewhere() {
+    fails_cleanly("ro", "{path: /data/file, source: 's3://b/large'}", "Read-only file system");
+    fails_cleanly("ro", "{path: /data/file, content: new}", "Read-only file system");
+}
+
+#[test]
+fn a_node_whose_root_disk_is_full_still_says_so_off_the_node() {
+    let script = r#"mkdir ../root/var; mount -t tmpfs -o size=64k none ../root/var; cat /dev/zero >../root/var/fill || true; exec "$@""#;
+    let aws = Aws::start();
+    aws.set_user_data(
+        "apiVersion: nodeboot/v1\nkind: Node\nreport: [{type: tag}]\nfiles: [{path: /var/a, content: a}]",
+    );
+    let agent = Agent::new(BINARY, &aws).under(&["unshare", "--map-root-user", "--mount", "sh", "-ec", script, "sh"]);
+    agent.run(&["run"]).exits(1);
+    assert!(aws.sent("CreateTags", "Tag.1.Value")[0].contains("No space left on device"));
+}

@@ -1,0 +1,85 @@
+//! TLS, with certificates that OpenSSL has made.
+
+use std::net::TcpListener;
+use std::process::Command;
+use std::sync::Arc;
+
+use nodeboot_testkit::http::{Server, Tunnel};
+use nodeboot_testkit::{Agent, Aws, Outcome, Reply};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use crate::BINARY;
+
+const HEADER: &str = "apiVersion: nodeboot/v1\nkind: Node\n";
+const MAKE: &str = "
+new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
+$new -subj /CN=authority -keyout ca.key -out ca.pem
+$new -subj /CN=other -keyout other.key -out other.pem
+$new -subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
+  -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost";
+
+/// An agent with the certificates in its working directory, and `aws` behind TLS as `localhost`.
+fn behind_tls(aws: &Aws) -> (Agent, Server, String) {
+    let agent = Agent::new(BINARY, aws);
+    let mut openssl = Command::new("sh");
+    openssl.args(["-ec", MAKE]).current_dir(agent.work.path(""));
+    Outcome::of(openssl).succeeds();
+    let chain = vec![CertificateDer::from_pem_file(agent.work.path("server.pem")).unwrap()];
+    let key = PrivateKeyDer::from_pem_file(agent.work.path("server.key")).unwrap();
+    let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let config = Arc::new(
+        config
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(chain, key)
+            .unwrap(),
+    );
+    let server = Server::serve(
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+        move |tcp| Box::new(rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), tcp)),
+        aws.handler(),
+    );
+    let url = format!("https://localhost:{}", server.address().port());
+    (agent, server, url)
+}
+
+#[test]
+fn aws_is_reached_over_tls_through_a_proxy_on_one_connection() {
+    let aws = Aws::start();
+    let (agent, server, url) = behind_tls(&aws);
+    let proxy = Tunnel::to(server.address());
+    aws.put_object("s3://b/key", aws.encrypt("plain"));
+    aws.put_object("s3://b/node", format!("{HEADER}files: [{{path: /key, source: key, encrypted: true}}]"));
+    aws.set_user_data(format!("{HEADER}proxy: {{https: '{}'}}\ninclude: [{{source: 's3://b/node'}}]", proxy.address()));
+    let agent = agent.env("AWS_ENDPOINT_URL", url).env("AWS_CA_BUNDLE", "ca.pem");
+    agent.run(&["run"]).succeeds();
+    assert_eq!(agent.root.read("/key"), "plain");
+    assert_eq!((proxy.heads().len(), server.log().len()), (1, 3));
+}
+
+#[test]
+fn only_a_trusted_certificate_for_the_right_name_is_accepted() {
+    let aws = Aws::start();
+    let (agent, server, url) = behind_tls(&aws);
+    aws.put_file("/file", "content");
+    let wants = |url: &str| aws.set_user_data(format!("{HEADER}files: [{{path: /file, source: '{url}/file'}}]"));
+    wants(&url);
+    let agent = agent.env("SSL_CERT_FILE", "other.pem");
+    agent.run(&["run"]).exits(1).says("not among those trusted").never_shows("trying again");
+
+    let agent = agent.env("SSL_CERT_FILE", "ca.pem");
+    wants(&url.replace("localhost", "127.0.0.1"));
+    agent.run(&["run"]).exits(1).says("not valid for name");
+    assert!(server.log().is_empty());
+
+    wants(&url);
+    let plain = format!("{}/file", aws.url());
+    aws.intercept_first(1, "http", move |_, _| Reply::new(302, "").header("location", &plain));
+    agent.run(&["run"]).exits(1).says("redirects away from https");
+    agent.run(&["run"]).succeeds();
+    assert_eq!(agent.root.read("/file"), "content");
+
+    agent.env("AWS_CA_BUNDLE", "ca.key").run(&["run", "--force"]).exits(1).says("AWS_CA_BUNDLE names ca.key");
+}

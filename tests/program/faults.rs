@@ -1,0 +1,247 @@
+//! Faults at every call: passing ones are ridden out, lasting ones end by their deadline with the cause.
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::thread;
+
+use nodeboot_testkit::aws::Next;
+use nodeboot_testkit::{Aws, Fault, Reply, Request};
+
+use crate::agent;
+
+const HEADER: &str = "apiVersion: nodeboot/v1\nkind: Node\n";
+const FILES: [&str; 5] = ["/s3", "/http", "/kms", "/ssm", "/secret"];
+
+/// A boot that makes every kind of call. `fetch` is that section's content.
+fn every_call(fetch: &str) -> Aws {
+    let aws = Aws::start();
+    let url = aws.put_file("/plain", "/http");
+    aws.put_object("s3://b/plain", "/s3");
+    aws.put_object("s3://b/encrypted", aws.encrypt("/kms"));
+    aws.put_parameter("parameter", "/ssm");
+    aws.put_secret("secret", "/secret");
+    let pin = nodeboot_testkit::sha256("/http");
+    let files = format!(
+        "{HEADER}files:
+  - {{path: /s3, source: 's3://b/plain'}}
+  - {{path: /http, source: '{url}', sha256: '{pin}'}}
+  - {{path: /kms, source: 's3://b/encrypted', encrypted: true}}
+  - {{path: /ssm, source: 'ssm://parameter'}}
+  - {{path: /secret, source: 'secretsmanager://secret'}}\n"
+    );
+    aws.put_object("s3://b/node.yaml", files);
+    aws.set_user_data(format!("{HEADER}fetch: {{{fetch}}}\ninclude: [{{source: 's3://b/node.yaml'}}]\n"));
+    aws
+}
+
+/// Each call of `every_call`: its service, and the end of its path.
+const CALLS: [(&str, &str); 11] = [
+    ("imds", "/api/token"),
+    ("imds", "/user-data"),
+    ("imds", "/document"),
+    ("imds", "/security-credentials/"),
+    ("imds", "/security-credentials/node"),
+    ("s3", "/node.yaml"),
+    ("s3", "/plain"),
+    ("http", "/plain"),
+    ("kms", "/"),
+    ("ssm", "/"),
+    ("secretsmanager", "/"),
+];
+
+type Trouble = fn(&Request, Next) -> Reply;
+
+fn throttled(request: &Request, _: Next) -> Reply {
+    match request.service() {
+        "imds" | "http" => Reply::new(429, ""),
+        "s3" => Reply::s3_error(403, "SlowDown", "Please reduce your request rate."),
+        _ => Reply::json_error(400, "ThrottlingException", "Rate exceeded"),
+    }
+}
+
+/// The first `times` of one call meet `trouble`.
+fn afflict(aws: &Aws, (service, path): (&'static str, &'static str), times: usize, trouble: Trouble) {
+    let seen = AtomicUsize::new(0);
+    aws.intercept(move |request, next| {
+        let is_it = request.service() == service && request.target.ends_with(path);
+        if is_it && seen.fetch_add(1, SeqCst) < times { trouble(request, next) } else { next() }
+    });
+}
+
+fn count(aws: &Aws, (service, path): (&str, &str)) -> usize {
+    aws.requests(service).iter().filter(|request| request.target.ends_with(path)).count()
+}
+
+#[track_caller]
+fn boots(aws: &Aws) {
+    let agent = agent(aws);
+    agent.run(&["run"]).succeeds();
+    assert_eq!(FILES.map(|path| agent.root.read(path)), FILES);
+}
+
+fn rides_out(times: usize, trouble: Trouble) {
+    thread::scope(|scope| {
+        for call in CALLS {
+            scope.spawn(move || {
+                let aws = every_call("stallTimeout: 2s");
+                afflict(&aws, call, times, trouble);
+                boots(&aws);
+                assert!(count(&aws, call) > times, "{call:?} was not repeated");
+            });
+        }
+    });
+}
+
+#[test]
+fn server_errors_are_ridden_out_at_every_call() {
+    rides_out(2, |_, _| Reply::new(503, "<html>busy</html>"));
+}
+
+#[test]
+fn throttling_is_ridden_out_at_every_call_under_any_status() {
+    rides_out(3, throttled);
+}
+
+#[test]
+fn resets_are_ridden_out_at_every_call() {
+    rides_out(2, |_, _| Reply::reset());
+}
+
+#[test]
+fn a_body_cut_short_is_fetched_again_at_every_call_with_no_hash_to_tell() {
+    rides_out(2, |_, next| next().fault(Fault::CutAfter(2)));
+}
+
+#[test]
+fn stalls_are_ridden_out_at_every_call() {
+    rides_out(1, |_, _| Reply::stall());
+}
+
+#[test]
+fn stalls_within_a_body_are_ridden_out_at_every_call() {
+    rides_out(1, |_, next| next().fault(Fault::StallAfter(2)));
+}
+
+#[test]
+fn a_lasting_fault_at_any_call_ends_with_its_cause_and_writes_nothing() {
+    let troubles: [(Trouble, &str); 4] = [
+        (|_, _| Reply::new(503, ""), "503 Service Unavailable"),
+        (|_, _| Reply::reset(), "connection closed"),
+        (|_, next| next().fault(Fault::CutAfter(2)), "connection closed"),
+        (|_, _| Reply::stall(), "no complete reply came in time"),
+    ];
+    thread::scope(|scope| {
+        for (call, (trouble, cause)) in CALLS.into_iter().flat_map(|call| troubles.map(|trouble| (call, trouble))) {
+            scope.spawn(move || {
+                let aws = every_call("");
+                afflict(&aws, call, usize::MAX, trouble);
+                let agent = agent(&aws);
+                agent.run(&["run", "--fetch-timeout", "4s"]).exits(1).says(cause).says("gave up");
+                assert_eq!(agent.root.node_entries(), Default::default(), "{call:?}");
+                assert_eq!(agent.status()["state"], "failed");
+            });
+        }
+    });
+}
+
+#[test]
+fn a_reply_that_only_trickles_ends_at_the_deadline() {
+    let aws = every_call("timeout: 3s");
+    aws.put_object("s3://b/plain", vec![0; 1 << 20]);
+    afflict(&aws, ("s3", "/plain"), usize::MAX, |_, next| next().bytes_per_second(100));
+    agent(&aws).run(&["run"]).exits(1).says("cannot fetch s3://b/plain").says("in time");
+}
+
+#[test]
+fn a_metadata_service_that_starts_late_is_waited_for() {
+    let aws = every_call("");
+    // Nothing else binds this address, so the port stays free.
+    let late = std::net::TcpListener::bind("[::1]:0").unwrap().local_addr().unwrap();
+    let agent = agent(&aws).env("AWS_EC2_METADATA_SERVICE_ENDPOINT", format!("http://{late}"));
+    let running = agent.spawn(&["run"]);
+    nodeboot_testkit::wait_until("a refused connection", || running.stderr().contains("refused"));
+    let _server = nodeboot_testkit::http::Server::start(&late.to_string(), aws.handler());
+    running.wait().succeeds();
+}
+
+#[test]
+fn an_expired_token_is_replaced() {
+    for call in &CALLS[1..5] {
+        let aws = every_call("");
+        afflict(&aws, *call, 1, |_, _| Reply::new(401, ""));
+        boots(&aws);
+        assert_eq!(count(&aws, CALLS[0]), 2, "{call:?}");
+    }
+}
+
+#[test]
+fn a_refused_token_is_final_and_no_request_goes_without_one() {
+    let aws = every_call("");
+    afflict(&aws, CALLS[0], usize::MAX, |_, _| Reply::new(403, ""));
+    agent(&aws).run(&["run"]).exits(1).says("HttpEndpoint");
+    assert!(aws.log().iter().all(|exchange| exchange.request.method == "PUT"));
+}
+
+#[test]
+fn credentials_that_come_late_are_waited_for() {
+    let not_yet: Trouble = |_, _| Reply::new(200, r#"{"Code": "AssumeRoleUnauthorizedAccess", "Message": "no"}"#);
+    for (call, trouble) in [(CALLS[3], (|_, _| Reply::new(404, "")) as Trouble), (CALLS[4], not_yet)] {
+        let aws = every_call("");
+        afflict(&aws, call, 4, trouble);
+        boots(&aws);
+    }
+}
+
+#[test]
+fn expired_credentials_are_asked_for_again() {
+    let aws = every_call("");
+    afflict(&aws, CALLS[5], 1, |_, _| Reply::s3_error(400, "ExpiredToken", "The provided token has expired."));
+    boots(&aws);
+    assert_eq!(count(&aws, CALLS[4]), 2);
+}
+
+#[test]
+fn an_instance_without_a_role_is_told_so_unless_its_objects_are_public() {
+    let aws = Aws::start();
+    aws.edit_instance(|instance| instance.role = None);
+    aws.set_user_data(format!("{HEADER}files: [{{path: /a, source: 's3://b/a'}}]"));
+    agent(&aws).run(&["run", "--fetch-timeout", "3s"]).exits(1).says("s3://b/a").says("no IAM role");
+    aws.put_file("/b/a", "public");
+    let agent = agent(&aws);
+    agent.run(&["run"]).succeeds();
+    assert_eq!(agent.root.read("/a"), "public");
+}
+
+#[test]
+fn a_final_failure_does_not_wait_for_the_retries_of_others() {
+    let aws = every_call("timeout: 1h");
+    aws.delete_object("s3://b/plain");
+    afflict(&aws, ("ssm", "/"), usize::MAX, throttled);
+    let agent = agent(&aws);
+    agent.run(&["run"]).exits(1).says("s3://b/plain: NoSuchKey");
+    assert!(!agent.status()["error"]["message"].as_str().unwrap().contains("ssm://"));
+}
+
+#[test]
+fn a_denied_call_names_the_action_to_allow() {
+    let actions = [
+        ("s3", "s3:GetObject"),
+        ("kms", "kms:Decrypt"),
+        ("ssm", "ssm:GetParameter"),
+        ("secretsmanager", "secretsmanager:GetSecretValue"),
+    ];
+    for (service, action) in actions {
+        let aws = every_call("");
+        afflict(&aws, (service, ""), usize::MAX, |request, _| match request.service() {
+            "s3" => Reply::s3_error(403, "AccessDenied", "Access Denied"),
+            _ => Reply::json_error(400, "AccessDeniedException", "no"),
+        });
+        agent(&aws).run(&["run"]).exits(1).says(&format!("allow {action} for the node's role"));
+    }
+}
+
+#[test]
+fn an_untroubled_boot_makes_each_call_once() {
+    let aws = every_call("");
+    boots(&aws);
+    assert_eq!(CALLS.map(|call| count(&aws, call)), [1; CALLS.len()]);
+}
