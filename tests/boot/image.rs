@@ -3,10 +3,12 @@
 use crate::rig::{HEADER, Rig};
 
 /// Each of these means something to systemd, in a unit or in an environment file.
-const AWKWARD: &str = r#"a b  "c" 'd' $HOME ${} $$ %H %% \n \\ ; # é \"#;
+const AWKWARD: &str = r#"a b  "c" 'd' $HOME ${HOME} $$ %H %% \n \\ ; # é \"#;
 
 fn boot_with_an_awkward_flag(rig: &Rig) {
-    let flags = serde_json::json!({"provider-id": AWKWARD});
+    // In the document itself, ${HOME} would be refused as an unfilled placeholder.
+    rig.aws.edit_instance(|instance| instance.tags = [("Home".into(), "${HOME}".into())].into());
+    let flags = serde_json::json!({"provider-id": AWKWARD.replace("${HOME}", "{{ instance.tags.Home }}")});
     rig.boot(format!("{HEADER}{}kubelet: {{flags: {flags}}}", rig.bake_cluster()));
     assert_eq!(rig.joined()["spec"]["providerID"], AWKWARD);
 }
@@ -103,7 +105,7 @@ fn with_no_cluster_the_images_kubelet_starts_between_the_hooks() {
 #[test]
 fn where_selinux_is_on_everything_written_is_relabelled_before_the_hooks() {
     let rig = Rig::new();
-    rig.bake("echo 'install -D /dev/null /sys/fs/selinux/enforce' >>/usr/lib/rig/prepare");
+    rig.bake("echo 'touch /sys/fs/selinux/enforce' >>/usr/lib/rig/prepare");
     rig.bake_file("/usr/sbin/restorecon", "#!/bin/sh\nxargs -d '\\n' ls -d >>/run/relabelled\n");
 
     rig.boot(format!(

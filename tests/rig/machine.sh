@@ -47,7 +47,7 @@ cmd__nspawn() {
         "$lib"/ld-linux-*.so.? --library-path "$lib:$lib/systemd" "$root/usr/bin/systemd-nspawn" \
         --boot --register=no --keep-unit --network-namespace-path="$(readlink "$RIG_DIR/netns")" \
         --resolv-conf=off --timezone=off --link-journal=no --console=read-only --machine=rig \
-        --directory="$DISK/merged" --tmpfs=/sys \
+        --directory="$DISK/merged" --tmpfs=/sys --tmpfs=/sys/fs/selinux \
         --bind-ro="$HERE/guest/usr/lib/rig/hypervisor:/sys/hypervisor" \
         --bind-ro="$RIG_DIR/kubernetes/bin/kubelet:/usr/lib/rig/kubelet"
 }
