@@ -10,6 +10,8 @@ mod document;
 mod error;
 mod fetch;
 mod format;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod host;
 mod kube;
 mod limits;

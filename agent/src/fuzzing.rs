@@ -1,0 +1,110 @@
+//! What the targets in .fuzz call. It is in no ordinary build, and a panic here is a finding.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+use crate::document::Document;
+use crate::error::Result;
+use crate::format::{self, Children, bootstrap};
+use crate::problem::Problems;
+use crate::seal::{self, Header, Sealed};
+use crate::spec::{Extent, Layer, Located, Location, Merge, Network, Resource, Source, Spec, TypicalFacts};
+use crate::{kube, userdata};
+
+/// Also checks what a boot relies on: a part that is read again by itself, as cloud-init passes it, is the same.
+pub fn user_data(bytes: &[u8]) {
+    let Ok(unpacked) = userdata::unpack(bytes, "fuzz") else { return };
+    for document in unpacked.documents.iter().filter(|document| document.text.starts_with("#!")) {
+        let again = userdata::unpack(document.text.as_bytes(), "fuzz").expect("a stub is read again");
+        assert!(again.documents.iter().map(|again| &again.text).eq([&document.text]));
+    }
+}
+
+/// Native, NodeConfig and Ignition documents, as far as kubelet's files.
+pub fn documents(bytes: &[u8]) {
+    read(&Document::new("fuzz", String::from_utf8_lossy(bytes)));
+}
+
+/// One argument a line.
+pub fn bootstrap_arguments(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    read(&Document::new("fuzz", bootstrap::Arguments::parse(text.lines().map(String::from), |_| None).to_document()));
+}
+
+/// Reads the bytes as a sealed file, then uses them to alter a real one, which must not open.
+pub fn sealed_file(bytes: &[u8]) {
+    const KEY: [u8; 32] = [9; 32];
+    let open = |sealed: &[u8]| {
+        let mut plaintext = Vec::new();
+        Sealed::read(sealed).and_then(|sealed| sealed.open(&KEY, &mut plaintext)).map(|()| plaintext)
+    };
+    let _ = (seal::is_sealed(bytes), open(bytes));
+
+    let header = Header { key: "arn:aws:kms:r:1:key/1".into(), context: [].into(), wrapped_key: vec![1] };
+    let mut sealed = Vec::new();
+    seal::seal(&header, &KEY, bytes, &mut sealed).unwrap();
+    assert_eq!(open(&sealed).unwrap(), bytes);
+    if let [high, low, flip @ 1..=255, ..] = *bytes {
+        let at = usize::from(u16::from_be_bytes([high, low])) % sealed.len();
+        assert!(open(&sealed[..at]).is_err());
+        sealed[at] ^= flip;
+        assert!(open(&sealed).is_err());
+    }
+}
+
+struct Inline;
+
+impl Children for Inline {
+    fn fetch(&self, resources: &[Located<Resource>], _: &Network) -> Result<Vec<Option<Vec<u8>>>> {
+        let bytes = |resource: &Located<Resource>| match resource.source.locate() {
+            Ok(Location::Data(bytes)) => Some(bytes.expose().to_vec()),
+            _ => None,
+        };
+        Ok(resources.iter().map(bytes).collect())
+    }
+}
+
+fn read(document: &Document) {
+    let (mut problems, mut merged) = (Problems::default(), Layer::default());
+    let layers = format::read(document, Some(&Source::new("s3://bucket/a/b")), &Inline, &mut problems);
+    layers.into_iter().flatten().for_each(|layer| merged.merge(layer));
+    if let Ok(spec) = Spec::new(merged, Extent::Whole, &TypicalFacts, &mut problems) {
+        let image = kube::Image { vcpus: 2, memory_mib: 8192, ..Default::default() };
+        kube::configure(&spec, &surroundings(), &image, &mut problems);
+    }
+    let _ = problems.to_string();
+}
+
+fn surroundings() -> kube::Surroundings {
+    let eks = kube::EksSurroundings {
+        cluster: "prod".into(),
+        region: "eu-west-1".into(),
+        domain: "amazonaws.com".into(),
+        eni_limits: Some(kube::EniLimits { interfaces: 3, addresses_each: 10 }),
+        outpost: None,
+    };
+    kube::Surroundings {
+        endpoint: "https://api.example".parse().unwrap(),
+        authority: crate::spec::Authority::Inline("Q0EK".parse().unwrap()),
+        dns: vec![[10, 100, 0, 10].into()],
+        node_ip: Some([10, 0, 0, 5].into()),
+        node_name: Some("node".into()),
+        provider_id: None,
+        eks: Some(eks),
+    }
+}
+
+/// Each input that a fuzzer found is kept among the seeds.
+#[test]
+fn every_seed_is_read_without_a_panic() {
+    for (target, run) in [
+        ("user-data", user_data as fn(&[u8])),
+        ("native", documents),
+        ("ignition", documents),
+        ("node-config", documents),
+        ("bootstrap", bootstrap_arguments),
+        ("sealed", sealed_file),
+    ] {
+        for seed in std::fs::read_dir(nodeboot_testkit::repository(".fuzz/seeds").join(target)).unwrap() {
+            run(&std::fs::read(seed.unwrap().path()).unwrap());
+        }
+    }
+}
