@@ -3,6 +3,7 @@
 
 mod eks;
 mod failure;
+mod ignition;
 mod image;
 mod join;
 mod machine;

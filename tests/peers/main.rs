@@ -2,6 +2,7 @@
 
 mod disks;
 mod eks;
+mod ignition;
 mod moto;
 mod services;
 mod tls;

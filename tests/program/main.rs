@@ -5,11 +5,14 @@ mod downloads;
 mod eks;
 mod faults;
 mod fleet;
+mod ignition;
 mod kubelet;
 mod places;
 mod reports;
 mod stand_in;
 mod warm_pool;
+mod user_data;
+mod users;
 
 use nodeboot_testkit::{Agent, Aws};
 

@@ -8,7 +8,7 @@ use super::prepare::count;
 use super::state::{self, State};
 use crate::error::Result;
 use crate::host::write::{Item, Kind, Ledger, Plan};
-use crate::host::{Staging, install, paths, systemd};
+use crate::host::{Staging, install, paths, ssh_keys, systemd, users};
 use crate::report::{Redactor, Step};
 use crate::spec::{Mode, NodePath};
 
@@ -18,7 +18,7 @@ impl Boot {
         self.begin_writing(&delivery);
         let Delivery { mut items, copies, spec, .. } = delivery;
         let files = items.iter().filter(|item| matches!(item.kind, Kind::File { .. })).count();
-        let units = spec.map(|spec| spec.units).unwrap_or_default();
+        let (units, groups, users) = spec.map(|spec| (spec.units, spec.groups, spec.users)).unwrap_or_default();
         items.extend(install::unit_links(&self.root, &units, &items)?);
         if !copies.is_empty() || self.root.exists(paths::COPIES) {
             let folder = Item::new(NodePath::trusted(paths::COPIES), Kind::Directory);
@@ -26,6 +26,11 @@ impl Boot {
         }
 
         let mut ledger: Ledger = state::read_ledger(&self.root)?;
+        if !(groups.is_empty() && users.is_empty()) {
+            // Files may belong to new users, who therefore come first, but only if nothing stands in the files' way.
+            Plan::new(&self.root, &items, &ledger)?;
+            users::apply(&self.root, &groups, &users)?;
+        }
         let mut staged = Plan::new(&self.root, &items, &ledger)?.stage(staging, &mut ledger)?;
         let ledger = staged.add_record(&state::encode(&ledger)?)?;
         let record = staged.add_record(&state::encode(state)?)?;
@@ -36,6 +41,14 @@ impl Boot {
         self.store.remove(paths::STATE)?;
         self.store.install(&ledger, paths::LEDGER)?;
         flushed.commit()?;
+        // Last, because the files may include an authorized_keys to add to.
+        let keys = ssh_keys::items(&self.root, &users, &items)?;
+        if !keys.is_empty() {
+            Plan::new(&self.root, &keys, &Ledger::default())?
+                .stage(staging, &mut Ledger::default())?
+                .flush()?
+                .commit()?;
+        }
         self.store.install(&record, paths::STATE)?;
 
         self.session.has_new_config = true;

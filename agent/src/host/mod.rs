@@ -18,6 +18,8 @@ pub mod process;
 #[cfg(target_os = "linux")]
 mod selinux;
 #[cfg(target_os = "linux")]
+pub mod ssh_keys;
+#[cfg(target_os = "linux")]
 mod staging;
 #[cfg(target_os = "linux")]
 pub mod store;
@@ -25,6 +27,8 @@ pub mod store;
 mod sync;
 #[cfg(target_os = "linux")]
 pub mod systemd;
+#[cfg(target_os = "linux")]
+pub mod users;
 #[cfg(target_os = "linux")]
 pub mod write;
 

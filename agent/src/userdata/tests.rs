@@ -1,6 +1,5 @@
-use std::io::Write;
-
 use base64::Engine;
+use nodeboot_testkit::gzip;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -13,12 +12,6 @@ const NODE_CONFIG: &str =
     "---\n# made by a tool\napiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\n---\nkind: NodeConfig\n";
 const IGNITION: &str = "{\n  \"ignition\": {\"version\": \"3.3.0\"}\n}\n";
 const SCRIPT: &str = "#!/bin/bash\necho ${HOME}\n";
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
 
 fn base64(bytes: &[u8]) -> Vec<u8> {
     base64::prelude::BASE64_STANDARD.encode(bytes).into_bytes()
@@ -223,5 +216,5 @@ fn layers_parts_and_size_have_limits() {
     assert_eq!(read(parts(limits::PARTS)).for_cloud_init.len(), limits::PARTS);
     assert!(refusal(parts(limits::PARTS + 1)).contains("limit of 1000 MIME parts"));
 
-    assert!(refusal(gzip(&[b' '; 1 << 20]).repeat(65)).contains("limit of 64 MiB"));
+    assert!(refusal(gzip(vec![b' '; 1 << 20]).repeat(65)).contains("limit of 64 MiB"));
 }

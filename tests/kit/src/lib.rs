@@ -31,6 +31,17 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes.as_ref()))
 }
 
+/// The SHA-512 of `bytes`, in hex.
+pub fn sha512(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA512, bytes.as_ref()))
+}
+
+/// `bytes`, compressed.
+pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut encoder, bytes.as_ref()).and_then(|()| encoder.finish()).expect("room in memory")
+}
+
 /// Standard, padded base64.
 pub fn base64(bytes: impl AsRef<[u8]>) -> String {
     base64::Engine::encode(&base64::prelude::BASE64_STANDARD, bytes)

@@ -18,11 +18,12 @@ pub struct Checker<'a> {
     outline: Option<&'a Outline<'a>>,
     problems: &'a mut Problems,
     errors: usize,
+    warnings: usize,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(version: Version, outline: Option<&'a Outline<'a>>, problems: &'a mut Problems) -> Self {
-        Self { version, outline, problems, errors: 0 }
+        Self { version, outline, problems, errors: 0, warnings: 0 }
     }
 
     pub fn error(&mut self, entry: &Place, field: &str, message: impl Into<String>) {
@@ -30,6 +31,13 @@ impl<'a> Checker<'a> {
         if self.errors <= limits::PROBLEMS {
             let within = self.outline.and_then(|outline| Some(outline.at(entry)?.nearest(field).place()));
             self.problems.error(within.as_ref().unwrap_or(entry), message);
+        }
+    }
+
+    pub fn warn(&mut self, place: &Place, message: String) {
+        self.warnings += 1;
+        if self.warnings <= limits::PROBLEMS {
+            self.problems.warn(place, message);
         }
     }
 
@@ -137,7 +145,7 @@ impl<'a> Checker<'a> {
             }
         }
         if unit.enabled == Some(true) && given(&unit.contents).is_some_and(|text| !text.contains("[Install]")) {
-            self.problems.warn(place, format!("{name} is enabled, but has no [Install] section, so nothing starts it"));
+            self.warn(place, format!("{name} is enabled, but has no [Install] section, so nothing starts it"));
         }
     }
 

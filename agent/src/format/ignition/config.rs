@@ -2,9 +2,9 @@
 
 pub use ignition_config::v3_6 as v3;
 
+use super::check::Checker;
 use super::outline::Cursor;
 use super::version::Version;
-use crate::problem::Problems;
 use crate::spec::{Entries, Field, Located, Opaque};
 
 #[derive(Default)]
@@ -67,7 +67,7 @@ impl Config {
     }
 
     /// Before spec 3.6, setuid, setgid and sticky bits have no effect.
-    pub fn clear_special_bits(&mut self, problems: &mut Problems) {
+    pub fn clear_special_bits(&mut self, checker: &mut Checker<'_>) {
         let files = self.files.iter_mut().map(|file| (&mut file.value.mode, &file.place));
         let directories = self.directories.iter_mut().map(|entry| (&mut entry.value.mode, &entry.place));
         for (mode, place) in files.chain(directories).filter(|_| self.version < Version(3, 6)) {
@@ -75,7 +75,7 @@ impl Config {
                 let message = format!(
                     "the mode {mode} is {mode:o} in octal, and its setuid, setgid and sticky bits are ignored before spec 3.6"
                 );
-                problems.warn(place, message);
+                checker.warn(place, message);
                 *mode &= 0o777;
             }
         }

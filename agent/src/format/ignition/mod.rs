@@ -115,8 +115,9 @@ impl<'a> Found<'a> {
             problems.extend(unsupported);
         }
         let mut config = config?;
-        Checker::new(version, Some(outline), problems).config(&config);
-        config.clear_special_bits(problems);
+        let mut checker = Checker::new(version, Some(outline), problems);
+        checker.config(&config);
+        config.clear_special_bits(&mut checker);
         Some(config)
     }
 

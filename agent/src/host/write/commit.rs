@@ -64,6 +64,7 @@ impl Flushed<'_> {
         // Every directory that gained an entry or changed, and every file that changed in place.
         let mut changed: HashSet<&Path> = HashSet::new();
         let mut created: Vec<&Path> = Vec::new();
+        let mut covered: Vec<(&Path, &Ready<'_>)> = Vec::new();
         for ready in ready {
             let Change { item, target, anchor, .. } = &ready.change;
             let failure = || format!("cannot put {} in place", item.path);
@@ -73,6 +74,9 @@ impl Flushed<'_> {
                 fs::create_dir_all(parent).context(failure)?;
                 created.extend(parent.ancestors().take(missing));
                 changed.extend(parent.ancestors().take(missing + 1));
+                if item.covers_new_parents {
+                    covered.extend(parent.ancestors().take(missing).map(|above| (above, ready)));
+                }
             }
             let linked = match &item.kind {
                 Kind::HardLink(other) => Some(root.resolve_entry(other)?),
@@ -84,6 +88,11 @@ impl Flushed<'_> {
         for ready in ready.iter().rev().filter(|ready| ready.staged.is_none() && !ready.is_removal()) {
             ready.set_mode(0).context(|| format!("cannot set the mode of {}", ready.change.item.path))?;
             changed.insert(&ready.change.target);
+        }
+        for (parent, Ready { change, ids, .. }) in covered {
+            let mode = Permissions::from_mode(change.item.mode.map_or(0o755, |mode| mode.0));
+            let set = chown(parent, ids.user, ids.group).and_then(|()| fs::set_permissions(parent, mode));
+            set.context(|| format!("cannot set the mode and owner of {}", root.shown(parent)))?;
         }
         let present = ready.iter().filter(|ready| !ready.is_removal()).map(|ready| ready.change.target.as_path());
         selinux::relabel(root, created.into_iter().chain(present))?;

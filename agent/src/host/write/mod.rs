@@ -23,6 +23,12 @@ pub struct Item {
     pub mode: Option<Mode>,
     pub owner: Option<Owner>,
     pub overwrite: Option<bool>,
+    /// Of a file: its mode if it is new and has no `mode`.
+    pub mode_if_new: Option<Mode>,
+    /// Of a directory: parents that have to be made get its mode and owner.
+    pub covers_new_parents: bool,
+    /// Of a link: without `overwrite`, even the same link is in the way.
+    pub must_be_new: bool,
 }
 
 #[derive(Clone)]
@@ -42,28 +48,37 @@ pub enum Kind {
 
 impl Item {
     pub fn new(path: NodePath, kind: Kind) -> Self {
-        Self { path, kind, mode: None, owner: None, overwrite: None }
+        Self {
+            path,
+            kind,
+            mode: None,
+            owner: None,
+            overwrite: None,
+            mode_if_new: None,
+            covers_new_parents: false,
+            must_be_new: false,
+        }
     }
 
     pub fn file(file: &File, contents: Option<Blob>, appended: Vec<Blob>) -> Self {
         let secret = file.is_secret();
         Self {
-            path: file.path.clone(),
-            kind: Kind::File { contents, appended, secret },
             mode: file.mode.or(secret.then_some(Mode(0o600))),
             owner: file.owner.clone(),
             overwrite: file.overwrite,
+            mode_if_new: file.mode_if_new,
+            ..Self::new(file.path.clone(), Kind::File { contents, appended, secret })
         }
     }
 
     pub fn directory(directory: &Directory) -> Self {
-        let Directory { path, mode, owner, overwrite, .. } = directory.clone();
-        Self { path, kind: Kind::Directory, mode, owner, overwrite }
+        let Directory { path, mode, owner, overwrite, covers_new_parents, .. } = directory.clone();
+        Self { mode, owner, overwrite, covers_new_parents, ..Self::new(path, Kind::Directory) }
     }
 
     pub fn link(link: &Link) -> Self {
-        let Link { path, target, hard, owner, overwrite, .. } = link.clone();
+        let Link { path, target, hard, owner, overwrite, must_be_new, .. } = link.clone();
         let kind = if hard { Kind::HardLink(target) } else { Kind::Symlink(target) };
-        Self { path, kind, mode: None, owner, overwrite }
+        Self { owner, overwrite, must_be_new, ..Self::new(path, kind) }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::ptr;
 use std::rc::Rc;
 
 use nix::unistd::{AccessFlags, access};
@@ -119,6 +120,7 @@ impl<'a> Survey<'a> {
             Kind::Directory if item.overwrite == Some(true) => Action::ClearAndCreate,
             _ if item.overwrite == Some(true) && found.is_dir() => Action::ClearAndCreate,
             _ if item.overwrite == Some(true) => Action::Create,
+            _ if item.must_be_new && !may_replace => return Err(in_the_way(item, &found)),
             Kind::Directory if found.is_dir() => Action::Keep(found.into()),
             Kind::File { contents: None, .. } if found.is_file() => Action::Keep(found.into()),
             Kind::Symlink(to)
@@ -135,10 +137,7 @@ impl<'a> Survey<'a> {
             {
                 Action::Create
             }
-            _ => {
-                let advice = "set `overwrite: true` to replace it, or choose another path";
-                return Err(Error::failed(format!("{} already exists, as {}; {advice}", item.path, kind_of(&found))));
-            }
+            _ => return Err(in_the_way(item, &found)),
         })
     }
 
@@ -168,7 +167,13 @@ impl<'a> Survey<'a> {
     fn link_target(&self, item: &Item, other: &str) -> Result<Option<Metadata>> {
         let resolved = self.root.resolve_entry(other)?;
         let is_cleared = |above: &Path| self.planned.get(above).is_some_and(|item| item.overwrite == Some(true));
-        match (self.planned.get(resolved.as_path()).map(|planned| &planned.kind), self.root.inspect(&resolved)?) {
+        // Hard links are made in the order of the items, so this one and later ones cannot be its target.
+        let comes_first =
+            |other: &&&Item| !matches!(other.kind, Kind::HardLink(_)) || ptr::from_ref(**other) < ptr::from_ref(item);
+        match (
+            self.planned.get(resolved.as_path()).filter(comes_first).map(|planned| &planned.kind),
+            self.root.inspect(&resolved)?,
+        ) {
             (Some(Kind::File { contents: None, appended, .. }), found) if appended.is_empty() => Ok(found),
             (Some(Kind::File { .. } | Kind::Symlink(_) | Kind::HardLink(_)), _) => Ok(None),
             (None, Some(found)) if !found.is_dir() && !resolved.ancestors().any(is_cleared) => Ok(Some(found)),
@@ -178,6 +183,11 @@ impl<'a> Survey<'a> {
             ))),
         }
     }
+}
+
+fn in_the_way(item: &Item, found: &Metadata) -> Error {
+    let advice = "set `overwrite: true` to replace it, or choose another path";
+    Error::failed(format!("{} already exists, as {}; {advice}", item.path, kind_of(found)))
 }
 
 fn kind_of(found: &Metadata) -> &'static str {

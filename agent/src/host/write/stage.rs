@@ -97,7 +97,9 @@ impl<'a> Stager<'a, '_> {
         if ids != Ids::default() {
             fchown(&file, ids.user, ids.group)?;
         }
-        file.set_permissions(Permissions::from_mode(mode.unwrap_or(0o644)))?;
+        file.set_permissions(Permissions::from_mode(
+            mode.or(change.item.mode_if_new.map(|mode| mode.0)).unwrap_or(0o644),
+        ))?;
         Ok(Some(path))
     }
 

@@ -57,6 +57,12 @@ pub fn translate(parsed: Parsed, version: Version, root: Cursor<'_>, checker: &m
             if node.append == Some(true) && node.overwrite == Some(true) {
                 checker.error(place, "append", "a file cannot have both `append` and `overwrite`; keep one");
             }
+            if node.mode.is_none() && node.target.is_none() && node.append != Some(true) {
+                checker.warn(
+                    place,
+                    format!("{} has no `mode`, so it gets 0000; write 420 for 0644, or 493 for 0755", node.path),
+                );
+            }
             node
         })
     };

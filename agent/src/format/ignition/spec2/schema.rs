@@ -1,7 +1,6 @@
 //! What specs 2.0 to 2.3 write differently. The rest is read with spec 3's types.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::super::config::v3;
 
@@ -17,7 +16,7 @@ pub struct Config {
 #[derive(Deserialize)]
 pub struct Ignition {
     #[serde(rename = "version")]
-    _version: IgnoredAny,
+    _version: String,
     pub config: Option<References>,
     pub timeouts: Option<v3::Timeouts>,
     pub security: Option<v3::Security>,
