@@ -1,6 +1,7 @@
 //! Tests against real peers, which tests/run installs. One module a subject.
 
 mod disks;
+mod durability;
 mod eks;
 mod ignition;
 mod moto;

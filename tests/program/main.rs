@@ -4,20 +4,36 @@ mod crowd;
 mod downloads;
 mod eks;
 mod faults;
+mod files;
 mod fleet;
 mod ignition;
+mod hooks;
+mod joining;
+mod killed;
 mod kubelet;
+mod layers;
+mod limits;
+mod mistakes;
 mod places;
+mod reboots;
 mod reports;
+mod secrets;
 mod stand_in;
 mod warm_pool;
 mod user_data;
 mod users;
 
-use nodeboot_testkit::{Agent, Aws};
+use nodeboot_testkit::{Agent, Aws, Outcome};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_nodeboot");
+const HEADER: &str = "apiVersion: nodeboot/v1\nkind: Node\n";
 
 fn agent(aws: &Aws) -> Agent {
     Agent::new(BINARY, aws)
+}
+
+/// Boots, with hooks, from user data that is a native document with these fields.
+fn boot(aws: &Aws, agent: &Agent, fields: &str) -> Outcome {
+    aws.set_user_data(format!("{HEADER}{fields}"));
+    agent.run(&["run", "--with-hooks"])
 }

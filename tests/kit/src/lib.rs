@@ -5,6 +5,7 @@ mod agent;
 pub mod aws;
 pub mod eks;
 pub mod http;
+mod interruption;
 mod isolated;
 mod moto;
 mod outcome;
@@ -15,8 +16,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 pub use agent::Agent;
-pub use aws::{Aws, Instance, KEY_ARN};
+pub use aws::{Aws, INSTANCE_ID, Instance, KEY_ARN};
 pub use http::{Exchange, Fault, Reply, Request};
+pub use interruption::Interruption;
 pub use isolated::isolated;
 pub use moto::Moto;
 pub use outcome::{Outcome, Running};

@@ -1,0 +1,106 @@
+//! A boot with something of everything in it, and what must hold wherever it is cut short.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::{Agent, Aws, Entry, base64};
+
+const SECRET: &str = "a secret that only root may read";
+const HOOKS: [&str; 3] = ["pre/first", "pre/second", "post/third"];
+const LOG: &str = "/hooks.log";
+
+pub struct Interruption {
+    aws: Aws,
+    binary: PathBuf,
+    before: BTreeMap<String, Entry>,
+    after: BTreeMap<String, Entry>,
+    own_files: Vec<String>,
+    pub clean_time: Duration,
+    /// How often each step was the one under way.
+    pub steps_hit: BTreeMap<String, u32>,
+}
+
+impl Interruption {
+    pub const ARGUMENTS: &[&str] = &["run", "--with-hooks"];
+
+    pub fn new(binary: impl Into<PathBuf>) -> Self {
+        let aws = Aws::start();
+        let ciphertext = base64(aws.encrypt(SECRET));
+        aws.put_object("s3://nodes/large", "large\n".repeat(100_000));
+        aws.put_object(
+            "s3://nodes/config.ign",
+            r#"{"ignition": {"version": "3.3.0"}, "storage": {"files": [
+                {"path": "/etc/hosts", "append": [{"source": "data:,added%0A"}]},
+                {"path": "/etc/fresh", "contents": {"source": "data:,fresh"}}]}}"#,
+        );
+        aws.set_user_data(format!(
+            r#"apiVersion: nodeboot/v1
+kind: Node
+include: [{{source: s3://nodes/config.ign}}]
+decrypt: [/etc/ssl/*.enc]
+files:
+- {{path: /etc/motd, content: new}}
+- {{path: /opt/deep/large, source: s3://nodes/large, mode: 755}}
+- {{path: /etc/ssl/key.enc, content: {ciphertext}}}
+- {{path: /run/key, content: {ciphertext}, encrypted: true}}
+directories: [{{path: /srv/data, mode: 750}}]
+units: [{{name: a.service, content: "[Install]\nWantedBy=b.target", enabled: true}}]
+hooks:
+  pre: [{{name: first, run: echo pre/first >> hooks.log}}, {{name: second, run: echo pre/second >> hooks.log}}]
+  post: [{{name: third, run: echo post/third >> hooks.log}}]
+"#
+        ));
+        let (before, after, steps_hit) = Default::default();
+        let (binary, own_files, clean_time) = (binary.into(), Vec::new(), Duration::ZERO);
+        let mut boot = Self { aws, binary, before, after, own_files, clean_time, steps_hit };
+        let agent = boot.agent();
+        boot.before = node(&agent);
+        boot.clean_time = agent.run(Self::ARGUMENTS).succeeds().elapsed;
+        (boot.after, boot.own_files) = (node(&agent), agent.root.entries().into_keys().collect());
+        assert_eq!(agent.root.read("/etc/hosts"), "localhost\nadded\n");
+        assert_eq!(agent.root.files_containing(SECRET), ["/etc/ssl/key", "/run/key"]);
+        boot
+    }
+
+    /// On a disk that has not booted yet.
+    pub fn agent(&self) -> Agent {
+        let agent = Agent::new(&self.binary, &self.aws);
+        agent.root.write("/etc/motd", "old");
+        agent.root.write("/etc/hosts", "localhost\n");
+        agent
+    }
+
+    /// Checks the disk as it was left, runs the agent again, and checks that it ends as a clean run does.
+    pub fn check_and_finish(&mut self, agent: &Agent) {
+        for (path, entry) in node(agent) {
+            let is_whole = [&self.before, &self.after].iter().any(|tree| tree.get(&path) == Some(&entry));
+            assert!(is_whole, "{path} is neither as it was nor as it should be");
+        }
+        for path in agent.root.files_containing(SECRET) {
+            assert_eq!(agent.root.mode(&path), 0o600, "{path} holds the secret");
+        }
+        let read = |path: &str| agent.root.exists(path).then(|| agent.root.json(path)).unwrap_or_default();
+        let (state, status) = (read("/var/lib/nodeboot/state.json"), read("/var/lib/nodeboot/status.json"));
+        let running = status["steps"].as_array().into_iter().flatten().find(|step| step["state"] == "running");
+        let step = running.map_or(&status["state"], |step| &step["name"]).as_str().unwrap_or("start");
+        *self.steps_hit.entry(step.into()).or_default() += 1;
+
+        agent.run(Self::ARGUMENTS).succeeds();
+        assert!(node(agent) == self.after, "the resumed run ended with another tree");
+        assert_eq!(agent.root.entries().into_keys().collect::<Vec<_>>(), self.own_files);
+        let log = agent.root.read(LOG);
+        let runs = HOOKS.map(|hook| log.matches(hook).count());
+        for (hook, runs) in HOOKS.into_iter().zip(runs) {
+            let was_finished = state["done"].as_array().is_some_and(|done| done.contains(&hook.into()));
+            assert!(runs == 1 || (runs == 2 && !was_finished), "{hook} ran {runs} times");
+        }
+        assert!(runs.iter().sum::<usize>() <= HOOKS.len() + 1, "only the hook that was cut short may repeat: {log}");
+    }
+}
+
+fn node(agent: &Agent) -> BTreeMap<String, Entry> {
+    let mut entries = agent.root.node_entries();
+    entries.remove(LOG);
+    entries
+}

@@ -1,0 +1,28 @@
+//! The agent is killed at seeded random moments. `NODEBOOT_TEST_KILLS=1000` makes it the long run.
+
+use nodeboot_testkit::{Interruption, sha256};
+
+use crate::BINARY;
+
+#[test]
+fn at_any_moment_nothing_is_partial_and_the_next_run_finishes() {
+    let kills: u32 = std::env::var("NODEBOOT_TEST_KILLS").map_or(40, |count| count.parse().unwrap());
+    let mut boot = Interruption::new(BINARY);
+    let (mut span, mut killed) = (boot.clean_time, 0);
+    for seed in 0..kills * 20 {
+        let fraction = f64::from(u16::from_str_radix(&sha256(seed.to_string())[..4], 16).unwrap()) / 65536.0;
+        let agent = boot.agent();
+        let running = agent.spawn(Interruption::ARGUMENTS);
+        std::thread::sleep(span.mul_f64(fraction));
+        // The span follows the machine's load, so that the moments stay spread over a whole boot.
+        let was_killed = running.kill().code == -1;
+        span = span.mul_f64(if was_killed { 1.02 } else { 0.85 });
+        killed += u32::from(was_killed);
+        boot.check_and_finish(&agent);
+        if killed == kills {
+            break;
+        }
+    }
+    assert_eq!(killed, kills);
+    println!("the step at which each run ended: {:?}", boot.steps_hit);
+}

@@ -1,0 +1,68 @@
+//! Past each stated limit the agent exits 2, in little memory. At the limit it does the work.
+
+use nodeboot_testkit::{Agent, Outcome};
+
+use crate::{BINARY, HEADER};
+
+fn capped_agent() -> Agent {
+    let agent = Agent::offline(BINARY).under(&["bash", "-c", r#"ulimit -d 262144 && exec "$0" "$@""#]);
+    agent.work.write("facts.json", "{}");
+    agent
+}
+
+fn run(agent: &Agent, document: impl AsRef<[u8]>) -> Outcome {
+    agent.work.write("node.yaml", document);
+    agent.run(&["run", "--config", "node.yaml", "--facts", "facts.json"])
+}
+
+fn with_config(value: &str) -> String {
+    format!("{HEADER}kubelet:\n  config:\n    {value}\n")
+}
+
+#[test]
+fn size() {
+    let agent = capped_agent();
+    std::fs::File::create(agent.work.path("huge.yaml")).unwrap().set_len(8 << 30).unwrap();
+    agent.run(&["validate", "huge.yaml"]).exits(2).says("64 MiB");
+    agent.run(&["validate", "/dev/zero"]).exits(2).says("64 MiB");
+    run(&agent, format!("{HEADER}include: [{{source: huge.yaml}}]")).exits(2).says("64 MiB");
+}
+
+#[test]
+fn nesting() {
+    let nested = |depth| with_config(&format!("a: {}{}", "[".repeat(depth), "]".repeat(depth)));
+    run(&capped_agent(), nested(61)).succeeds();
+    run(&capped_agent(), nested(62)).exits(2).says("limit of 64 levels");
+    run(&capped_agent(), nested(1_000_000)).exits(2).says("limit");
+    let through_aliases: String = (1..100).map(|n| format!("\n    a{n}: &a{n} [*a{}]", n - 1)).collect();
+    run(&capped_agent(), with_config(&format!("a0: &a0 x{through_aliases}"))).exits(2).says("limit of 64 levels");
+}
+
+#[test]
+fn aliases() {
+    let levels: String =
+        (1..30).map(|n| format!("\n    a{n}: &a{n} [{}]", format!("*a{},", n - 1).repeat(9))).collect();
+    run(&capped_agent(), with_config(&format!("a0: &a0 x{levels}"))).exits(2).says("500000 values");
+    let long = format!("a: &a {}\n    b: [{}]", "x".repeat(1 << 20), "*a,".repeat(1000));
+    run(&capped_agent(), with_config(&long)).exits(2).says("64 MiB");
+}
+
+#[test]
+fn include_depth() {
+    let agent = capped_agent();
+    for level in 0..11 {
+        agent.work.write(&format!("{level}.yaml"), format!("{HEADER}include: [{{source: {}.yaml}}]", level + 1));
+    }
+    agent.work.write("11.yaml", HEADER);
+    run(&agent, format!("{HEADER}include: [{{source: 2.yaml}}]")).succeeds();
+    run(&agent, format!("{HEADER}include: [{{source: 1.yaml}}]")).exits(2).says("limit of 10");
+}
+
+#[test]
+fn include_count() {
+    let agent = capped_agent();
+    agent.work.write("a.yaml", HEADER);
+    let including = |count| format!("{HEADER}include: [{}]", "{source: a.yaml},".repeat(count));
+    run(&agent, including(100)).succeeds();
+    run(&agent, including(101)).exits(2).says("limit of 100 documents");
+}

@@ -1,0 +1,123 @@
+//! Later runs on the same disk: reboots, resumption, changed user data, and a new instance.
+
+use nodeboot_testkit::{Agent, Aws, base64};
+
+use crate::{HEADER, agent, boot};
+
+const HOOKS: &str = "hooks:
+  pre: [{name: once, run: echo once >> log}, {name: boot, run: echo boot >> log, when: boot}]
+";
+
+fn power_cycle(agent: &Agent) {
+    std::fs::remove_dir_all(agent.root.path("/run")).unwrap();
+}
+
+#[test]
+fn a_reboot_asks_nothing_of_s3_or_kms_and_ignores_a_changed_object() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    aws.put_object("s3://nodes/plain", "first");
+    let files = format!(
+        "files: [{{path: /etc/a, source: plain}}, {{path: /run/b/c, source: plain, mode: 640}}, \
+         {{path: /etc/key, content: {}, encrypted: true}}]\nlinks: [{{path: /run/l, target: b}}]\n",
+        base64(aws.encrypt("key"))
+    );
+    aws.put_object("s3://nodes/node.yaml", format!("{HEADER}{HOOKS}{files}"));
+    let stub = "include: [{source: s3://nodes/node.yaml}]";
+    boot(&aws, &agent, stub).succeeds();
+    let (mut expected, digest) = (agent.root.node_entries(), agent.status()["configDigest"].clone());
+    let calls = || (aws.requests("s3").len(), aws.requests("kms").len());
+    let before = calls();
+
+    aws.put_object("s3://nodes/plain", "second");
+    power_cycle(&agent);
+    boot(&aws, &agent, stub).succeeds();
+    assert_eq!(agent.root.read("/log"), "once\nboot\nboot\n");
+    expected.insert("/log".into(), agent.root.node_entries()["/log"].clone());
+    assert_eq!((agent.root.node_entries(), calls()), (expected, before));
+    assert_eq!(agent.status()["configDigest"], digest);
+
+    agent.run(&["run", "--force", "--with-hooks"]).succeeds();
+    assert_eq!(agent.root.read("/etc/a"), "second");
+    assert_eq!(agent.root.read("/log"), "once\nboot\nboot\nonce\nboot\n");
+}
+
+#[test]
+fn a_secret_under_run_comes_back_without_ever_being_stored() {
+    let aws = Aws::start();
+    aws.put_object("s3://nodes/key.enc", aws.encrypt("the-plaintext"));
+    let entries = ["source: s3://nodes/key.enc, encrypted: true", "content: the-plaintext, secret: true"];
+    for entry in entries {
+        let agent = agent(&aws);
+        let document = format!("files: [{{path: /run/key, {entry}}}, {{path: /etc/edited, content: x}}]");
+        boot(&aws, &agent, &document).succeeds();
+        agent.root.write("/etc/edited", "by hand");
+        power_cycle(&agent);
+        assert_eq!(agent.root.files_containing("the-plaintext"), [""; 0]);
+        aws.delete_object("s3://nodes/key.enc");
+        boot(&aws, &agent, &document).succeeds();
+        assert_eq!((agent.root.read("/run/key").as_str(), agent.root.mode("/run/key")), ("the-plaintext", 0o600));
+        assert_eq!(agent.root.read("/etc/edited"), "by hand");
+    }
+}
+
+#[test]
+fn a_failed_boot_resumes_at_the_hook_that_failed() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    let document = "hooks: {pre: [{name: a, run: echo a >> log}, {name: b, run: 'echo b >> log; test -e mended'}]}";
+    boot(&aws, &agent, document).exits(1);
+    agent.root.write("/mended", "");
+    boot(&aws, &agent, document).succeeds();
+    assert_eq!(agent.root.read("/log"), "a\nb\nb\n");
+    assert!(agent.status().get("error").is_none() && !agent.root.exists("/run/nodeboot/hold"));
+}
+
+#[test]
+fn changed_user_data_and_a_new_instance_start_afresh_but_a_new_wrapping_does_not() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    let runs = || agent.root.read("/log").matches("once").count();
+    boot(&aws, &agent, HOOKS).succeeds();
+    boot(&aws, &agent, &HOOKS.replace('\n', "\r\n")).succeeds();
+    assert_eq!(runs(), 1);
+    let changed = format!("{HOOKS}files: [{{path: /new, content: x}}]");
+    boot(&aws, &agent, &changed).succeeds();
+    assert_eq!((runs(), agent.root.exists("/new")), (2, true));
+    aws.edit_instance(|instance| instance.id = "i-0fedcba9876543210".into());
+    boot(&aws, &agent, &changed).succeeds();
+    assert_eq!((runs(), &agent.status()["instanceId"]), (3, &"i-0fedcba9876543210".into()));
+}
+
+#[test]
+fn what_was_applied_by_hand_stands_across_a_reboot() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    aws.set_user_data("#!/bin/sh\nnodeboot run --config /etc/node.yaml\n");
+    agent.work.write("node.yaml", format!("{HEADER}{HOOKS}"));
+    agent.run(&["run", "--config", "node.yaml", "--with-hooks"]).succeeds();
+    power_cycle(&agent);
+    agent.run(&["run", "--with-hooks"]).succeeds();
+    assert_eq!(agent.root.read("/log"), "once\nboot\nboot\n");
+}
+
+#[test]
+fn with_nothing_for_the_agent_the_image_boots_as_it_is() {
+    for user_data in [None, Some("#cloud-config\npackages: [jq]\n"), Some("#!/bin/sh\necho ${HOME}\n")] {
+        let aws = Aws::start();
+        user_data.into_iter().for_each(|user_data| aws.set_user_data(user_data));
+        let agent = agent(&aws);
+        agent.run(&["run"]).succeeds();
+        assert!(agent.root.node_entries().is_empty() && !agent.root.exists("/run/nodeboot/hold"));
+        agent.run(&["status", "--wait"]).succeeds().prints("nothing to do");
+    }
+}
+
+#[test]
+fn state_from_a_later_release_is_refused_and_kept() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    agent.root.write("/var/lib/nodeboot/state.json", r#"{"version": 99}"#);
+    boot(&aws, &agent, HOOKS).exits(1).says("format version 99");
+    assert_eq!(agent.root.read("/var/lib/nodeboot/state.json"), r#"{"version": 99}"#);
+}
