@@ -10,7 +10,7 @@ use super::Kind;
 use super::plan::{Action, Change};
 use crate::error::{Context, Result};
 use crate::host::accounts::Ids;
-use crate::host::{Root, Staging, selinux, sync};
+use crate::host::{Root, Staging, paths, selinux, sync};
 
 pub(super) struct Ready<'a> {
     pub change: Change<'a>,
@@ -61,6 +61,7 @@ impl<'a> Staged<'a> {
 impl Flushed<'_> {
     pub fn commit(self) -> Result<()> {
         let Staged { root, ready, .. } = &self.0;
+        let state_directory = root.resolve(paths::STATE_DIRECTORY)?;
         // Every directory that gained an entry or changed, and every file that changed in place.
         let mut changed: HashSet<&Path> = HashSet::new();
         let mut created: Vec<&Path> = Vec::new();
@@ -96,6 +97,8 @@ impl Flushed<'_> {
         }
         let present = ready.iter().filter(|ready| !ready.is_removal()).map(|ready| ready.change.target.as_path());
         selinux::relabel(root, created.into_iter().chain(present))?;
+        // The state that is about to record all this may lie in directories that are new too.
+        changed.extend(state_directory.ancestors().skip(1).take_while(|above| above.starts_with(root.path())));
         sync::all(&changed.into_iter().collect::<Vec<_>>())
     }
 }
