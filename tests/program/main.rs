@@ -6,8 +6,8 @@ mod eks;
 mod faults;
 mod files;
 mod fleet;
-mod ignition;
 mod hooks;
+mod ignition;
 mod joining;
 mod killed;
 mod kubelet;
@@ -19,9 +19,9 @@ mod reboots;
 mod reports;
 mod secrets;
 mod stand_in;
-mod warm_pool;
 mod user_data;
 mod users;
+mod warm_pool;
 
 use nodeboot_testkit::{Agent, Aws, Outcome};
 

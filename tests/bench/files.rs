@@ -1,0 +1,64 @@
+//! Files and units that stand in the configuration itself.
+
+use std::path::Path;
+
+use nodeboot_testkit::{Agent, base64, sha256};
+use serde_json::{Value, json};
+
+use crate::measure::{Figures, compare, judge};
+use crate::peers::{self, FOLDER, ignition_config};
+
+const UNIT: &str = "[Service]\nExecStart=/bin/true\n\n[Install]\nWantedBy=multi-user.target\n";
+
+struct Work {
+    ignition: String,
+    cloud_init: Vec<Value>,
+}
+
+/// Files of 2 KB, a hundred to a folder.
+fn work(files: usize, units: usize) -> Work {
+    let files =
+        (0..files).map(|n| (format!("{FOLDER}/{}/{n}.conf", n / 100), base64(sha256(n.to_string()).repeat(32))));
+    let units = (0..units).map(|n| format!("bench-{n}.service"));
+    let file =
+        |(path, bytes)| json!({"path": path, "mode": 420, "contents": {"source": format!("data:;base64,{bytes}")}});
+    let unit = |name| json!({"name": name, "enabled": true, "contents": UNIT});
+    let unit_files = units.clone().map(|name| (format!("/etc/systemd/system/{name}"), base64(UNIT)));
+    let written = |(path, bytes)| json!({"path": path, "encoding": "b64", "content": bytes, "permissions": "0644"});
+    Work {
+        ignition: ignition_config(files.clone().map(file).collect(), units.map(unit).collect()),
+        cloud_init: files.chain(unit_files).map(written).collect(),
+    }
+}
+
+fn beside_both(binary: &Path, work: &Work, rounds: usize) -> [Figures; 3] {
+    let nodeboot = || peers::nodeboot(Agent::offline(binary), &work.ignition);
+    let (ignition, cloud_init) = (|| peers::ignition(&work.ignition), || peers::cloud_init(&work.cloud_init));
+    compare(rounds, [("nodeboot", &nodeboot), ("Ignition", &ignition), ("cloud-init", &cloud_init)], &|| {})
+}
+
+pub fn small(binary: &Path) {
+    println!("40 files of 2 KB and 6 units");
+    let [ours, ignition, _] = beside_both(binary, &work(40, 6), 11);
+    judge("share of Ignition's time", ours.ms / ignition.ms, 0.15);
+    judge("MiB", ours.mib, 10.0);
+}
+
+pub fn small_on_a_busy_disk(binary: &Path) {
+    println!("the same, while another program has 500 MB unwritten");
+    let (config, other) = (work(40, 6).ignition, tempfile::tempdir().unwrap());
+    let dirty = || crate::shell(r#"rm -f "$1/data"; sync; head -c 500000000 /dev/zero >"$1/data""#, &[other.path()]);
+    let (nodeboot, ignition) = (|| peers::nodeboot(Agent::offline(binary), &config), || peers::ignition(&config));
+    compare(7, [("nodeboot", &nodeboot), ("Ignition", &ignition)], &dirty);
+}
+
+pub fn many(binary: &Path) {
+    println!("2,000 files");
+    let [ours, ignition, _] = beside_both(binary, &work(2_000, 0), 5);
+    judge("share of Ignition's time", ours.ms / ignition.ms, 0.15);
+    println!("20,000 files");
+    let config = work(20_000, 0).ignition;
+    let [tenfold] = compare(5, [("nodeboot", &|| peers::nodeboot(Agent::offline(binary), &config))], &|| {});
+    judge("times the time of 2,000", tenfold.ms / ours.ms, 12.0);
+    judge("times the memory of 2,000", tenfold.mib / ours.mib, 12.0);
+}

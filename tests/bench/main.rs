@@ -1,0 +1,76 @@
+//! Runs the release build beside its peers on the same work, and prints the ratios. See docs/performance.md.
+//!
+//! `cargo benchmark [NAME...]` runs the rows with those names. `NODEBOOT_BINARY` skips the build.
+
+mod aws_cli;
+mod boot;
+mod downloads;
+mod files;
+mod measure;
+mod peers;
+#[allow(dead_code, unused_imports)]
+#[path = "../boot/rig/mod.rs"]
+mod rig;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::sched::{CloneFlags, unshare};
+use nodeboot_testkit::{Outcome, repository, tool};
+
+type Row = fn(&Path);
+
+const ROWS: [(&str, Row); 11] = [
+    ("small", files::small),
+    ("busy", files::small_on_a_busy_disk),
+    ("remote", downloads::remote_files),
+    ("many", files::many),
+    ("large", downloads::large),
+    ("ranges", downloads::ranges),
+    ("kms", aws_cli::decrypt),
+    ("trips", downloads::round_trips),
+    ("token", aws_cli::token),
+    ("boot", boot::to_ready),
+    ("size", size),
+];
+
+fn main() {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let names = ROWS.map(|(name, _)| name);
+    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the rows are {names:?}");
+    let binary = std::env::var_os("NODEBOOT_BINARY").map_or_else(build, PathBuf::from);
+    for needed in ["ignition", "image", "kubernetes", "aws", "time"] {
+        tool(needed);
+    }
+    for (name, row) in ROWS.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
+    {
+        println!("\n== {name}");
+        // Namespaces belong to a thread, and so end with the row.
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS).expect("the benchmark needs root");
+                shell("mount --make-rprivate / && ip link set lo up", &[]);
+                row(&binary);
+            });
+        });
+    }
+}
+
+fn build() -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--locked", "--release", "--bin", "nodeboot"]).current_dir(repository(""));
+    assert!(cargo.status().unwrap().success());
+    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("release/nodeboot")
+}
+
+fn size(binary: &Path) {
+    let megabytes = |path: &Path| std::fs::metadata(path).unwrap().len() as f64 / 1e6;
+    println!("Ignition: {:.1} MB", megabytes(&tool("ignition").join("bin/ignition")));
+    measure::judge("the stripped binary, in MB", megabytes(binary), 10.0);
+}
+
+fn shell(script: &str, arguments: &[&Path]) {
+    let mut sh = Command::new("sh");
+    sh.args(["-ec", script, "sh"]).args(arguments);
+    Outcome::of(sh).succeeds();
+}

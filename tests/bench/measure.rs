@@ -1,0 +1,95 @@
+//! Interleaved runs, their medians, and the check that all contenders made the same thing.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use nodeboot_testkit::tool;
+
+/// What a run made, in a form that can be compared.
+pub type Made = BTreeMap<String, String>;
+
+/// One run, set up and not yet started.
+pub struct Trial {
+    /// Run one after another, and timed together.
+    pub commands: Vec<Command>,
+    /// Also keeps the run's folders alive.
+    pub made: Box<dyn FnOnce() -> Made>,
+}
+
+pub type Contender<'a> = (&'a str, &'a dyn Fn() -> Trial);
+
+#[derive(Clone, Copy)]
+pub struct Figures {
+    pub ms: f64,
+    pub mib: f64,
+}
+
+/// The first contender is nodeboot. `disturb` runs just before each trial.
+pub fn compare<const N: usize>(rounds: usize, contenders: [Contender; N], disturb: &dyn Fn()) -> [Figures; N] {
+    let mut expected = None;
+    let mut run = |(name, set_up): Contender, measure: &dyn Fn(Vec<Command>) -> f64| {
+        let Trial { commands, made } = set_up();
+        // Nobody is to pay for what the run before left unwritten.
+        crate::shell("sync", &[]);
+        disturb();
+        let figure = measure(commands);
+        let made = made();
+        assert!(!made.is_empty(), "{name} made nothing");
+        let expected = expected.get_or_insert_with(|| made.clone());
+        let difference = made.iter().chain(&*expected).find(|(key, _)| made.get(*key) != expected.get(*key));
+        assert!(difference.is_none(), "{name} differs from nodeboot at {difference:?}");
+        figure
+    };
+    // This round also warms the caches.
+    let memory = contenders.map(|contender| run(contender, &peak_mib));
+    let times: Vec<_> = (0..rounds).map(|_| contenders.map(|contender| run(contender, &wall_ms))).collect();
+    let figures: [Figures; N] =
+        std::array::from_fn(|index| Figures { ms: median(times.iter().map(|round| round[index])), mib: memory[index] });
+    for (index, ((name, _), Figures { ms, mib })) in contenders.iter().zip(figures).enumerate() {
+        let ratios =
+            format!("nodeboot takes {:.3} of its time, {:.2} of its memory", figures[0].ms / ms, figures[0].mib / mib);
+        println!("{name:<16} {ms:>9.1} ms {mib:>6.1} MiB   {}", if index == 0 { "" } else { &ratios });
+    }
+    figures
+}
+
+pub fn judge(what: &str, figure: f64, target: f64) {
+    println!(
+        "{what}: {figure:.3}; the target is at most {target}: {}",
+        if figure <= target { "met" } else { "MISSED" }
+    );
+}
+
+pub fn median(figures: impl Iterator<Item = f64>) -> f64 {
+    let mut figures: Vec<f64> = figures.collect();
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+fn wall_ms(commands: Vec<Command>) -> f64 {
+    let started = Instant::now();
+    commands.into_iter().for_each(finish);
+    started.elapsed().as_secs_f64() * 1e3
+}
+
+/// Through GNU time, because a child of this process would count this process's memory as its own.
+fn peak_mib(commands: Vec<Command>) -> f64 {
+    let (time, report) = (tool("time").join("bin/time"), tempfile::NamedTempFile::new().unwrap());
+    let peak = |command: Command| {
+        let mut timed = Command::new(&time);
+        timed.args(["--format=%M", "--output"]).arg(report.path()).arg(command.get_program()).args(command.get_args());
+        timed.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        timed.current_dir(command.get_current_dir().unwrap_or(Path::new("/")));
+        finish(timed);
+        std::fs::read_to_string(report.path()).unwrap().trim().parse::<f64>().unwrap() / 1024.0
+    };
+    commands.into_iter().map(peak).fold(0.0, f64::max)
+}
+
+fn finish(mut command: Command) {
+    let output = command.stdin(Stdio::null()).output().unwrap();
+    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success(), "{:?} failed:\n{printed}", command.get_program());
+}
