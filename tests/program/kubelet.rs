@@ -111,6 +111,19 @@ fn only_a_unit_that_ignores_the_flags_gets_a_drop_in() {
 }
 
 #[test]
+fn an_earlier_drop_in_gives_way_to_a_delivered_unit() {
+    let aws = Aws::start();
+    let agent = crate::agent(&aws);
+    run(&agent, CERTIFICATE, "");
+    assert!(agent.root.read(UNIT_DROPIN).contains("ExecStart"));
+
+    let delivered = "units: [{name: kubelet.service, content: \"[Service]\\nExecStart=/opt/kubelet\\n\"}]";
+    run(&agent, CERTIFICATE, delivered).says("the delivered kubelet.service ignores");
+
+    assert!(!agent.root.read(UNIT_DROPIN).contains("ExecStart"));
+}
+
+#[test]
 fn the_images_containerd_settings_stay_and_an_earlier_documents_do_not() {
     let aws = Aws::start();
     let agent = crate::agent(&aws);

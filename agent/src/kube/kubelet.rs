@@ -109,6 +109,7 @@ fn add_eks(node: &Node, config: &mut Value, problems: &mut Problems) {
     merge_json(config, addresses(node));
     let max_pods = pods::limit(node, problems);
     let computed = json!({
+        "cgroupDriver": "systemd",
         "evictionHard": {"memory.available": "100Mi", "nodefs.available": "10%", "nodefs.inodesFree": "5%"},
         "kubeReserved": pods::reserved(node.image.vcpus, max_pods),
     });

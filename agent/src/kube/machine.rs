@@ -107,17 +107,19 @@ pub mod path {
     pub const IMAGE_CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml.image";
     pub const AL2_CONTAINERD_CONFIG: &str = "/etc/eks/containerd/containerd-config.toml";
     pub const AL2_SANDBOX_UNIT: &str = "/etc/eks/containerd/sandbox-image.service";
+    pub const AL2_KUBELET_UNIT: &str = "/etc/eks/containerd/kubelet-containerd.service";
     pub const AL2_KUBELET_CONFIG: &str = "/etc/kubernetes/kubelet/kubelet-config.json";
     pub const OVERCOMMIT: &str = "/proc/sys/vm/overcommit_memory";
     pub const PANIC: &str = "/proc/sys/kernel/panic";
     pub const PANIC_ON_OOPS: &str = "/proc/sys/kernel/panic_on_oops";
-    pub const READ: [&str; 10] = [
+    pub const READ: [&str; 11] = [
         HOSTS,
         RESOLVERS,
         CONTAINERD_CONFIG,
         IMAGE_CONTAINERD_CONFIG,
         AL2_CONTAINERD_CONFIG,
         AL2_SANDBOX_UNIT,
+        AL2_KUBELET_UNIT,
         AL2_KUBELET_CONFIG,
         OVERCOMMIT,
         PANIC,

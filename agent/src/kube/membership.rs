@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Node, containerd, kubeconfig, path, pause, systemd};
+use super::{Node, al2, containerd, kubeconfig, path, systemd};
 use crate::problem::Problems;
 use crate::spec::{Auth, Mount, NodePath, Storage};
 
@@ -68,8 +68,8 @@ impl Preparation {
         let script = node.spec.eks.script.get();
         let mut after_containerd = Vec::new();
         if script.is_some() {
-            if pause::pulling_unit(node).is_some() {
-                after_containerd.push(command(&format!("systemctl restart {}", pause::PULLING_UNIT)));
+            if al2::sandbox_unit(node).is_some() {
+                after_containerd.push(command(&format!("systemctl restart {}", al2::SANDBOX_UNIT)));
             }
             if node.image.has(path::GPU_SCRIPT) {
                 after_containerd.push(command(path::GPU_SCRIPT));

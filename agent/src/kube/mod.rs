@@ -1,5 +1,6 @@
 //! The spec and what is known of the machine → kubelet's and containerd's files.
 
+mod al2;
 mod containerd;
 mod eks;
 mod flags;

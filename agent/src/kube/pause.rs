@@ -1,9 +1,7 @@
 //! The image that holds a pod's sandbox open, on EKS.
 
-use super::{Node, path};
-use crate::spec::{File, UNIT_DIRECTORY};
+use super::{Node, al2, path};
 
-pub const PULLING_UNIT: &str = "sandbox-image.service";
 const PRELOADED: &str = "localhost/kubernetes/pause:latest";
 const USUAL_ACCOUNT: &str = "602401143452";
 /// The regions whose EKS images live in another account.
@@ -43,7 +41,7 @@ pub fn image(node: &Node) -> Option<String> {
     let is_chosen = script.is_some_and(|script| {
         script.pause_image.is_some() || script.pause_account.is_some() || script.pause_version.is_some()
     });
-    match is_chosen || pulling_unit(node).is_some() {
+    match is_chosen || al2::sandbox_unit(node).is_some() {
         true => in_ecr(node),
         false => (!node.image.is_known_to_lack(path::PAUSE_ARCHIVE)).then(|| PRELOADED.into()),
     }
@@ -60,10 +58,4 @@ pub fn in_ecr(node: &Node) -> Option<String> {
         script.pause_image.as_ref().unwrap_or(&name),
         script.pause_version.as_deref().unwrap_or("3.5")
     ))
-}
-
-/// AL2 preloads no image. It ships a unit that pulls one with ECR's credentials, for bootstrap.sh to install.
-pub fn pulling_unit(node: &Node) -> Option<File> {
-    let text = node.spec.eks.script.get().and(node.image.text(path::AL2_SANDBOX_UNIT))?;
-    Some(File::generated(format!("{UNIT_DIRECTORY}/{PULLING_UNIT}"), text))
 }

@@ -1,19 +1,15 @@
 //! How many pods an EKS node takes, and what it reserves for itself.
 
-use cel::parser::Parser;
-use cel::{Context, Value};
 use serde_json::json;
 
 use super::Node;
 use crate::problem::Problems;
+use crate::spec::pods_expression;
 
 /// Made by packaging/eni-limits.py.
 const TABLE: &str = include_str!("eni-limits.txt");
 /// kubelet's own default.
 const WITHOUT_LIMITS: u32 = 110;
-const LONGEST_EXPRESSION: usize = 500;
-/// The library's own limit is more than the main thread's stack holds in a debug build.
-const DEEPEST_EXPRESSION: u16 = 32;
 
 /// Of an instance type's default network card.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,35 +38,14 @@ pub fn limit(node: &Node, problems: &mut Problems) -> u32 {
     let Some(limits) = node.found.eks.as_ref().and_then(|eks| eks.eni_limits) else { return WITHOUT_LIMITS };
     let formula = limits.max_pods();
     let Some(expression) = node.spec.eks.max_pods_expression.located() else { return formula };
-    evaluate(expression, limits).unwrap_or_else(|why| {
-        problems
-            .warn(&expression.place, format!("maxPodsExpression {why}; using {formula}, the instance type's limit"));
-        formula
-    })
-}
-
-fn evaluate(expression: &str, limits: EniLimits) -> Result<u32, String> {
-    if expression.len() > LONGEST_EXPRESSION {
-        return Err(format!("is longer than {LONGEST_EXPRESSION} characters"));
-    }
-    let first_line = |error: String| error.lines().next().unwrap_or_default().to_owned();
-    let program = Parser::new()
-        .max_recursion_depth(DEEPEST_EXPRESSION)
-        .parse(expression)
-        .map_err(|error| format!("is not CEL: {}", first_line(error.to_string())))?;
-    let mut context = Context::default();
-    context.add_variable_from_value("default_enis", i64::from(limits.interfaces));
-    context.add_variable_from_value("ips_per_eni", i64::from(limits.addresses_each));
-    context.add_variable_from_value("max_pods", i64::from(limits.max_pods()));
-    let number = match context.resolve(&program).map_err(|error| format!("failed: {error}"))? {
-        Value::Int(number) => Some(number),
-        Value::UInt(number) => number.try_into().ok(),
-        Value::Float(number) => Some(number as i64),
-        Value::String(text) => text.parse().ok(),
-        _ => None,
-    };
-    let pods = number.and_then(|number| i32::try_from(number).ok()).filter(|pods| *pods > 0);
-    pods.map(i32::unsigned_abs).ok_or_else(|| format!("does not give a number from 1 to {}", i32::MAX))
+    pods_expression::evaluate(expression, [limits.interfaces.into(), limits.addresses_each.into(), formula])
+        .unwrap_or_else(|why| {
+            problems.warn(
+                &expression.place,
+                format!("maxPodsExpression {why}; using {formula}, the instance type's limit"),
+            );
+            formula
+        })
 }
 
 pub fn reserved(vcpus: u32, max_pods: u32) -> serde_json::Value {
@@ -99,31 +74,6 @@ mod tests {
     fn reserved_cpu_tapers() {
         for (vcpus, cpu) in [(1, "60m"), (2, "70m"), (3, "75m"), (4, "80m"), (5, "82m"), (16, "110m"), (192, "550m")] {
             assert_eq!(reserved(vcpus, 29)["cpu"], cpu);
-        }
-    }
-
-    #[test]
-    fn expressions_are_standard_cel() {
-        let pods = |expression: &str| evaluate(expression, EniLimits { interfaces: 3, addresses_each: 10 }).ok();
-        let good = [
-            ("max_pods / 2", 14),
-            ("max_pods > 20 && default_enis % 2 == 1 ? 20 : max_pods", 20),
-            ("double(max_pods) * 1.5", 43),
-            ("[7, 8][1]", 8),
-            ("'12'", 12),
-            (
-                "((default_enis - 1) * (ips_per_eni - 1)) + 2 > 110 ? 110 : int((((default_enis - 1) * (ips_per_eni - 1)) + 2))",
-                20,
-            ),
-            (&format!("1{}", "+1".repeat(19)), 20),
-            ("uint(ips_per_eni)", 10),
-        ];
-        for (expression, expected) in good {
-            assert_eq!(pods(expression), Some(expected), "{expression}");
-        }
-        let wrong = ["0", "-1", "2147483648", "1 / 0", "true", "pods", "1 +", "max_pods * 1.5", "min(max_pods, 9)"];
-        for expression in wrong {
-            assert_eq!(pods(expression), None, "{expression}");
         }
     }
 }

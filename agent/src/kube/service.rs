@@ -1,6 +1,6 @@
 //! Makes kubelet.service use the generated flags, whichever unit the image has.
 
-use super::{Node, UnitFile, flags};
+use super::{Node, UnitFile, al2, flags};
 use crate::problem::Problems;
 use crate::spec::File;
 
@@ -10,6 +10,16 @@ const DROPIN: &str = "/etc/systemd/system/kubelet.service.d/90-nodeboot-flags.co
 const HEADER: &str = "# Written by nodeboot.\n";
 
 pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
+    let mut files = needed(node, problems);
+    // One from an earlier configuration would still replace the command.
+    let had_dropin = node.image.kubelet_unit.iter().any(|file| file.path == DROPIN);
+    if had_dropin && files.iter().all(|file| file.path.as_str() != DROPIN) {
+        files.push(File::generated(DROPIN, HEADER));
+    }
+    files
+}
+
+fn needed(node: &Node, problems: &mut Problems) -> Vec<File> {
     let is_ours = |file: &&UnitFile| file.text.as_ref().is_some_and(|text| text.starts_with(HEADER));
     let theirs: Vec<_> = node.image.kubelet_unit.iter().filter(|file| !is_ours(file)).collect();
     let is_unit = |file: &UnitFile| file.path.ends_with(".service");
@@ -26,6 +36,9 @@ pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
             problems.warn(&node.cluster.place, message);
         }
         return Vec::new();
+    }
+    if let Some(files) = al2::kubelet_units(node) {
+        return files;
     }
     let has_unit = theirs.iter().any(|file| is_unit(file));
     // An empty folder stands for EKS's image, whose unit reads the flags.

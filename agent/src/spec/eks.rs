@@ -94,6 +94,15 @@ impl Eks {
         }
     }
 
+    /// As under nodeadm, a wrong expression costs only a warning.
+    pub fn drop_wrong_expression(&mut self, problems: &mut Problems) {
+        let Some(expression) = self.max_pods_expression.located() else { return };
+        if let Err(why) = super::pods_expression::check(expression) {
+            problems.warn(&expression.place, format!("maxPodsExpression {why}; using the instance type's limit"));
+            self.max_pods_expression = Field::Unset;
+        }
+    }
+
     /// Whether DescribeCluster has to supply something. bootstrap.sh gets by without the service range.
     pub fn needs_lookup(&self, cluster: &Cluster) -> bool {
         let lacks_range = cluster.service_cidr.is_none() && self.script.is_unset();

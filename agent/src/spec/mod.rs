@@ -13,6 +13,7 @@ mod kubelet;
 mod labels;
 mod layer;
 mod network;
+pub mod pods_expression;
 mod proxy;
 mod report;
 mod secrets;

@@ -101,6 +101,7 @@ impl Spec {
         for group in &spec.groups {
             problems.check(&group.place, group.check());
         }
+        spec.eks.drop_wrong_expression(problems);
         spec.check_paths(problems);
         if extent == Extent::Whole {
             problems.extend(missing.iter().cloned());

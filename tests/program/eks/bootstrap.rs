@@ -1,6 +1,6 @@
 //! `nodeboot bootstrap`, which /etc/eks/bootstrap.sh calls.
 
-use nodeboot_testkit::{Outcome, Reply};
+use nodeboot_testkit::{Outcome, Reply, repository};
 
 use super::*;
 
@@ -96,6 +96,10 @@ fn al2s_own_templates_are_used() {
     let (_aws, agent) = node();
     agent.root.write("/etc/eks/containerd/containerd-config.toml", "image = \"SANDBOX_IMAGE\"\n");
     agent.root.write("/etc/eks/containerd/sandbox-image.service", "[Service]\n");
+    let unit = "[Service]\nExecStart=/usr/bin/kubelet --root-dir /edited $KUBELET_ARGS\n";
+    agent.root.write("/etc/eks/containerd/kubelet-containerd.service", unit);
+    agent.root.write("/etc/systemd/system/kubelet.service", "[Unit]\nRequires=docker.service\n");
+    agent.root.write(AL2_CONFIG, r#"{"cgroupDriver": "cgroupfs"}"#);
 
     let agent = agent.env("PAUSE_CONTAINER_IMAGE", "mirror.example/pause");
 
@@ -103,6 +107,36 @@ fn al2s_own_templates_are_used() {
 
     assert_eq!(agent.root.read(CONTAINERD), "image = \"mirror.example/pause:3.5\"\n");
     assert_eq!(agent.root.read("/etc/systemd/system/sandbox-image.service"), "[Service]\n");
+    assert_eq!(
+        agent.root.read("/etc/systemd/system/kubelet.service"),
+        "[Service]\nEnvironmentFile=/etc/eks/kubelet/environment\n\
+         ExecStart=/usr/bin/kubelet --root-dir /edited $NODEADM_KUBELET_ARGS\n"
+    );
+    assert_eq!(agent.root.json(AL2_CONFIG)["cgroupDriver"], "systemd");
+}
+
+#[test]
+fn the_front_takes_the_patches_that_eksctl_and_terraform_users_apply() {
+    let (aws, agent) = node();
+    aws.set_cluster(described());
+    let front = std::fs::read(repository("packaging/bootstrap.sh")).unwrap();
+    agent.work.write_executable("bootstrap.sh", front);
+    let script = r#"
+        echo 'DNS_CLUSTER_IP=10.9.9.9' >variables
+        sed -i '/^set -o errexit/a\\nsource ./variables' bootstrap.sh
+        sed -i 's/KUBELET_EXTRA_ARGS=$2/KUBELET_EXTRA_ARGS="$2 --max-pods=142"/' bootstrap.sh
+        sed -i -E 's/^USE_MAX_PODS="\$\{USE_MAX_PODS:-true}"/USE_MAX_PODS=false/' bootstrap.sh
+        PATH=${0%/*}:$PATH
+        shift
+        ./bootstrap.sh "$@"
+    "#;
+    let agent = agent.under(&["bash", "-ec", script]);
+
+    agent.run(&["bootstrap", "--kubelet-extra-args", "--v=3", "prod"]).succeeds();
+
+    assert!(words(&agent).ends_with(&["--v=3".into(), "--max-pods=142".into()]));
+    let config = agent.root.json(AL2_CONFIG);
+    assert_eq!((&config["maxPods"], &config["clusterDNS"]), (&Value::Null, &json!(["10.9.9.9"])));
 }
 
 #[test]

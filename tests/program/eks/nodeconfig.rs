@@ -166,6 +166,8 @@ fn a_failing_expression_is_a_warning() {
 
         assert_eq!(agent.root.json(CONFIG)["maxPods"], 29);
     }
+    let misspelt = with_cluster("kubelet: {maxPodsExpression: maxPods - 1}");
+    agent.run_with_input(&["validate", "-"], misspelt).succeeds().says("maxPodsExpression names `maxPods`");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::layout::{Config, Layout};
 use super::{SOCKET, choose_layout, config_file, own_settings, set_runtime};
-use crate::kube::{Node, path, pause};
+use crate::kube::{Node, al2, path, pause};
 use crate::problem::{Place, Problems};
 use crate::spec::{File, TomlSettings};
 
@@ -45,7 +45,7 @@ pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
         config.lay(own_settings(node));
         config_file(&config)
     })];
-    files.extend(pause::pulling_unit(node));
+    files.extend(al2::sandbox_unit(node));
     if uses_soci(node) {
         files.push(File::generated("/etc/soci-snapshotter-grpc/config.toml", SOCI_CONFIG));
         files.push(File::generated("/etc/systemd/system/containerd.service.d/10-soci-snapshotter.conf", SOCI_DROPIN));

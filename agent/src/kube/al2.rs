@@ -1,0 +1,27 @@
+//! The units that Amazon Linux 2 ships as templates, for bootstrap.sh to install. Scripts edit them before the call.
+
+use super::{Node, flags, path};
+use crate::spec::{File, UNIT_DIRECTORY};
+
+pub const SANDBOX_UNIT: &str = "sandbox-image.service";
+
+/// AL2 preloads no pause image. This unit pulls one with ECR's credentials.
+pub fn sandbox_unit(node: &Node) -> Option<File> {
+    Some(File::generated(format!("{UNIT_DIRECTORY}/{SANDBOX_UNIT}"), template(node, path::AL2_SANDBOX_UNIT)?))
+}
+
+/// The kubelet.service that is installed there is Docker's.
+pub fn kubelet_units(node: &Node) -> Option<Vec<File>> {
+    let unit = template(node, path::AL2_KUBELET_UNIT)?
+        .replace("$KUBELET_ARGS", &format!("${}", flags::VARIABLE))
+        .replacen("[Service]\n", &format!("[Service]\nEnvironmentFile={}\n", flags::PATH), 1);
+    let slice = format!("{UNIT_DIRECTORY}/containerd.service.d/00-runtime-slice.conf");
+    Some(vec![
+        File::generated(format!("{UNIT_DIRECTORY}/kubelet.service"), unit),
+        File::generated(slice, "[Service]\nSlice=runtime.slice\n"),
+    ])
+}
+
+fn template<'a>(node: &Node<'a>, path: &str) -> Option<&'a str> {
+    node.spec.eks.script.get().and(node.image.text(path))
+}
