@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use nodeboot_testkit::http::{Server, Tunnel};
-use nodeboot_testkit::{Agent, Aws, Outcome, Reply};
+use nodeboot_testkit::{Agent, Aws, Outcome, Reply, base64, isolated};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -17,7 +17,7 @@ new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 
 $new -subj /CN=authority -keyout ca.key -out ca.pem
 $new -subj /CN=other -keyout other.key -out other.pem
 $new -subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
-  -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost";
+  -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost,DNS:configs.test";
 
 /// An agent with the certificates in its working directory, and `aws` behind TLS as `localhost`.
 fn behind_tls(aws: &Aws) -> (Agent, Server, String) {
@@ -82,4 +82,32 @@ fn only_a_trusted_certificate_for_the_right_name_is_accepted() {
     assert_eq!(agent.root.read("/file"), "content");
 
     agent.env("AWS_CA_BUNDLE", "ca.key").run(&["run", "--force"]).exits(1).says("AWS_CA_BUNDLE names ca.key");
+}
+
+#[test]
+fn an_ignition_configs_authority_and_proxy_serve_its_children_and_their_files() {
+    isolated(|| {
+        let aws = Aws::start();
+        let (agent, server, url) = behind_tls(&aws);
+        let proxy = Tunnel::to(server.address());
+        let file =
+            |path: &str, host: &str| serde_json::json!({"path": path, "contents": {"source": format!("{host}/file")}});
+        let files = [file("/proxied", "https://configs.test"), file("/direct", &url)];
+        aws.put_file("/file", "content");
+        aws.put_file(
+            "/child",
+            serde_json::json!({"ignition": {"version": "3.0.0"}, "storage": {"files": files}}).to_string(),
+        );
+        let parent = serde_json::json!({"ignition": {
+            "version": "3.1.0",
+            "config": {"merge": [{"source": "https://configs.test/child"}]},
+            "proxy": {"httpsProxy": format!("http://{}", proxy.address())},
+            "security": {"tls": {"certificateAuthorities": [{"source": format!("data:;base64,{}", base64(agent.work.bytes("ca.pem")))}]}},
+        }});
+        aws.set_user_data(parent.to_string());
+        agent.run(&["run"]).succeeds();
+        assert_eq!([agent.root.read("/proxied"), agent.root.read("/direct")], ["content"; 2]);
+        assert!(proxy.heads().iter().all(|head| head.starts_with("CONNECT configs.test:443 ")));
+        assert_eq!(agent.root.node_entries().len(), 2);
+    });
 }

@@ -65,3 +65,10 @@ fn a_broken_wrapping_is_named_and_changes_nothing() {
         assert!(agent.status()["error"]["message"].as_str().unwrap().contains(cause));
     }
 }
+
+#[test]
+fn a_syntax_error_in_a_part_has_its_line_and_its_cause() {
+    let agent = nodeboot_testkit::Agent::offline(crate::BINARY);
+    agent.work.write("user-data", multipart("//", "Content-Type: text/plain", &NATIVE.replace("  - ", "\t- ")));
+    agent.run(&["validate", "user-data"]).exits(2).says("user-data, part 2:14:2: not valid YAML: tab");
+}

@@ -62,7 +62,11 @@ impl<'a> Piece<'a> {
     }
 
     /// Takes off a byte order mark, leading blank lines and heredoc indentation. Says whether there were any.
+    /// Lines that all end in a bare CR get LF.
     pub fn tidy(&mut self) -> bool {
+        if !self.bytes.contains(&b'\n') && self.bytes.contains(&b'\r') {
+            self.bytes = self.bytes.iter().map(|byte| if *byte == b'\r' { b'\n' } else { *byte }).collect();
+        }
         let length = self.bytes.len();
         let marked = self.bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.bytes);
         let (space, _) = marked.split_at(marked.len() - marked.trim_ascii_start().len());

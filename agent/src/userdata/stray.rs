@@ -83,6 +83,10 @@ fn other_format(text: &str) -> String {
             "the apiVersion `{}` is not one that nodeboot reads; write nodeboot/v1, or node.eks.aws/v1alpha1 for a NodeConfig",
             version.escape_debug()
         )
+    } else if text.starts_with("```") {
+        "the document is still in its Markdown fence; remove the ``` lines".into()
+    } else if text.starts_with("//") || text.starts_with("/*") {
+        "the document starts with a comment that neither JSON nor YAML allows; remove it".into()
     } else if text.starts_with("--") && text.trim_end().ends_with("--") {
         "broken MIME: the top headers are missing; start with `MIME-Version: 1.0` and \
          `Content-Type: multipart/mixed; boundary=\"…\"`"

@@ -122,6 +122,12 @@ fn cloud_inits_parts_are_left_to_it() {
 }
 
 #[test]
+fn mime_may_end_its_lines_in_a_bare_cr() {
+    let mime = String::from_utf8(multipart("b", &[("A: b", NATIVE.as_bytes())])).unwrap();
+    assert_eq!(texts(&read(mime.replace('\n', "\r")).documents), [NATIVE]);
+}
+
+#[test]
 fn places_are_those_of_the_file_as_saved() {
     let found = read(multipart("b", &[("A: b", SCRIPT.as_bytes()), ("A: b", as_saved(NATIVE, 3).as_bytes())]));
     assert_eq!(found.documents[0].place(2, 1).to_string(), "data, part 2:16:5");
@@ -180,6 +186,8 @@ fn what_is_wrong_is_named() {
         ("apiVersion: v1\nkind: Pod".into(), "the apiVersion `v1`"),
         ("variant: fcos\nversion: 1.5.0".into(), "Butane"),
         ("[settings.kubernetes]\na = 1".into(), "Bottlerocket"),
+        (format!("```json\n{IGNITION}```").into(), "Markdown fence"),
+        (format!("// workers\n{IGNITION}").into(), "starts with a comment"),
         ("echo hello".into(), "start a script with #!"),
         ([&[0xff, 0xfe][..], &utf16].concat(), "UTF-16"),
         (base64(&utf16), "UTF-16"),

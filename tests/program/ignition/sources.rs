@@ -79,6 +79,8 @@ fn children_are_merged_depth_first_over_their_parent() {
         node.boot(referring("merge", json!([first, second]), files([file("/a", "parent"), file("/c", "parent")])))
             .succeeds();
         assert_eq!(["/a", "/b", "/c"].map(|path| node.agent.root.read(path)), ["grandchild", "second", "parent"]);
+        let asked = node.aws.requests("http")[0].header("accept").unwrap().to_owned();
+        assert!(asked.contains(if node.is_2() { "json;version=2.3.0" } else { "json;version=3.6.0" }), "{asked}");
     });
 }
 

@@ -2,6 +2,7 @@
 
 use super::check::Checker;
 use super::config::{Config, v3};
+use super::version::Version;
 use super::{Found, lower, resource};
 use crate::error::Result;
 use crate::format::Children;
@@ -44,7 +45,8 @@ impl<'a> Resolver<'a> {
         }
         let is_replaced = config.replace.is_some();
         let listed = config.replace.take().map_or_else(|| std::mem::take(&mut config.children), |one| vec![one]);
-        let references = self.fetchable(listed);
+        let mut references = self.fetchable(listed);
+        references.iter_mut().for_each(|reference| ask_for_spec(reference, config.version));
         // A child's CAs and proxy govern the next one's fetch. A run of S3 objects needs neither, and comes at once.
         let is_s3 = |reference: &Located<Resource>| reference.source.has_scheme(&["s3", "arn"]);
         for batch in references.chunk_by(|a, b| is_s3(a) && is_s3(b)) {
@@ -116,5 +118,15 @@ impl<'a> Resolver<'a> {
             self.problems.error(place, message);
         }
         (!self.problems.has_errors()).then_some(child)
+    }
+}
+
+/// A server that has a config in several specs picks one by this header.
+fn ask_for_spec(reference: &mut Resource, parent: Version) {
+    let is_chosen = reference.headers.keys().any(|name| name.eq_ignore_ascii_case("accept"));
+    if reference.source.has_scheme(&["http", "https"]) && !is_chosen {
+        let newest = if parent.is_2() { Version(2, 3) } else { Version::NEWEST };
+        let accepted = format!("application/vnd.coreos.ignition+json;version={newest}.0, */*;q=0.1");
+        reference.headers.insert("Accept".into(), Opaque::new(accepted));
     }
 }

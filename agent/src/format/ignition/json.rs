@@ -121,10 +121,12 @@ fn explain(outline: &Outline<'_>, start: usize, error: &serde_json::Error) -> Pr
     }
     // The library quotes the value, which may be a secret.
     let wanted = cause.rsplit_once(", expected ").map(|(_, wanted)| match wanted {
-        "i64" => "a whole number, without quotes",
+        "i64" => "a whole number, without quotes or a point",
         "a sequence" => "a list",
         _ if wanted.starts_with("struct") => "an object",
         _ => wanted,
     });
-    Problem::error(&place, wanted.map_or_else(|| cause.to_owned(), |wanted| format!("this value must be {wanted}")))
+    let key = outline.at(&place).map(Cursor::key).filter(|key| KEYS.split(' ').any(|known| known == *key));
+    let subject = key.map_or("this value".into(), |key| format!("`{key}`"));
+    Problem::error(&place, wanted.map_or_else(|| cause.to_owned(), |wanted| format!("{subject} must be {wanted}")))
 }

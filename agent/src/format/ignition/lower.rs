@@ -11,6 +11,9 @@ use crate::spec::{
     Opaque, Owner, Proxy, Source, Timeout, Unit, User,
 };
 
+/// Ignition never asks a proxy for these.
+const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.0/8", "::1"];
+
 /// Entries are consumed one by one, so that a large config's contents are not held twice.
 pub fn layer(config: Config, whole: &Place, checker: &mut Checker<'_>) -> Layer {
     fn list<T, U>(
@@ -67,10 +70,13 @@ pub fn network(config: &Config, whole: &Place) -> Network {
     let proxy = config.proxy.located().map(|Located { value: proxy, place }| Proxy {
         http: set(given(&proxy.http_proxy).map(Source::new), place),
         https: set(given(&proxy.https_proxy).map(Source::new), place),
-        no_proxy: set(proxy.no_proxy.clone().filter(|hosts| !hosts.is_empty()), place),
+        no_proxy: Field::new(
+            proxy.no_proxy.iter().flatten().cloned().chain(LOOPBACK.map(String::from)).collect(),
+            place,
+        ),
         only_for_fetches: true,
     });
-    let proxy = proxy.filter(|proxy| !(proxy.http.is_unset() && proxy.https.is_unset() && proxy.no_proxy.is_unset()));
+    let proxy = proxy.filter(|proxy| !(proxy.http.is_unset() && proxy.https.is_unset()));
     Network { proxy: set(proxy, whole), fetch: set(has_fetch.then_some(fetch), whole) }
 }
 

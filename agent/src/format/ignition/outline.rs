@@ -113,10 +113,10 @@ impl<'a> Outline<'a> {
         (0..self.marks.len()).filter_map(|index| self.cursor(index))
     }
 
-    /// The value that was given this place.
+    /// The last value that begins at or before this place.
     pub fn at(&self, place: &Place) -> Option<Cursor<'_>> {
         let position = |mark: &Mark| (mark.line + self.document.lines_before, mark.column + self.document.indent);
-        self.cursor(self.marks.binary_search_by_key(&(place.line, place.column), position).ok()?)
+        self.cursor(self.marks.partition_point(|mark| position(mark) <= (place.line, place.column)).checked_sub(1)?)
     }
 
     pub fn text(&self) -> &str {

@@ -69,7 +69,7 @@ fn broken_json_is_placed_and_never_quoted() {
     let start = "{\"ignition\": {\"version\": \"3.0.0\"},\n\"storage\": {\"files\": [{\"path\": \"/a\", \"mode\": ";
     assert_eq!(
         said(&format!("{start}\"hunter2\"}}]}}}}")),
-        "c:2:54: this value must be a whole number, without quotes"
+        "c:2:54: `mode` must be a whole number, without quotes or a point"
     );
     assert!(said(&format!("{start}0644}}]}}}}")).contains("0644 as 420"));
     assert!(said(&format!("{start}${{mode}}}}]}}}}")).starts_with("c:2:46: `${mode}` is an unfilled placeholder"));
