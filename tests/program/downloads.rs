@@ -58,7 +58,9 @@ fn a_large_object_comes_in_ranges_of_one_version_side_by_side() {
     aws.put_object("s3://b/k", bytes.clone());
     let both = std::sync::Barrier::new(2);
     aws.intercept(move |request, next| {
-        request.header("if-match").inspect(|_| drop(both.wait()));
+        if request.header("if-match").is_some() {
+            both.wait();
+        }
         next()
     });
     arrives(&aws, &pinned("s3://b/k", &bytes), &bytes);
