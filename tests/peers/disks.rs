@@ -4,13 +4,17 @@ use nodeboot_testkit::{Agent, Aws, Outcome};
 
 use crate::BINARY;
 
+fn in_own_mounts(aws: &Aws, script: &str) -> Agent {
+    Agent::new(BINARY, aws).under(&["unshare", "--map-root-user", "--mount", "sh", "-ec", script, "sh"])
+}
+
 /// Runs the agent with a tmpfs at `/data`, and prints what is left there.
 fn with_data_disk(options: &str, files: &str, aws: &Aws) -> (Agent, Outcome) {
     let script = format!(
         r#"data=../root/data; mount -t tmpfs -o size=1m none $data; echo old >$data/file; mount -o remount,{options} $data
         "$@" || status=$?; echo "left: $(ls -A $data) $(head -c 9 $data/file)."; exit ${{status:-0}}"#
     );
-    let agent = Agent::new(BINARY, aws).under(&["unshare", "--map-root-user", "--mount", "sh", "-ec", &script, "sh"]);
+    let agent = in_own_mounts(aws, &script);
     std::fs::create_dir(agent.root.path("/data")).unwrap();
     let first = "{path: /a-first, content: new}";
     aws.set_user_data(format!(
@@ -44,13 +48,15 @@ fn a_read_only_path_changes_nothing_elsewhere() {
 }
 
 #[test]
-fn a_node_whose_root_disk_is_full_still_says_so_off_the_node() {
-    let script = r#"mkdir ../root/var; mount -t tmpfs -o size=64k none ../root/var; cat /dev/zero >../root/var/fill || true; exec "$@""#;
-    let aws = Aws::start();
-    aws.set_user_data(
-        "apiVersion: nodeboot/v1\nkind: Node\nreport: [{type: tag}]\nfiles: [{path: /var/a, content: a}]",
-    );
-    let agent = Agent::new(BINARY, &aws).under(&["unshare", "--map-root-user", "--mount", "sh", "-ec", script, "sh"]);
-    agent.run(&["run"]).exits(1);
-    assert!(aws.sent("CreateTags", "Tag.1.Value")[0].contains("No space left on device"));
+fn a_node_whose_own_state_cannot_be_written_still_says_so_off_the_node() {
+    let full = "size=64k none ../root/var; cat /dev/zero >../root/var/fill || true";
+    for (mount, cause) in [(full, "No space left on device"), ("ro none ../root/var", "Read-only file system")] {
+        let script = format!(r#"mkdir ../root/var; mount -t tmpfs -o {mount}; exec "$@""#);
+        let aws = Aws::start();
+        aws.set_user_data(
+            "apiVersion: nodeboot/v1\nkind: Node\nreport: [{type: tag}]\nfiles: [{path: /var/a, content: a}]",
+        );
+        in_own_mounts(&aws, &script).run(&["run"]).exits(1);
+        assert!(aws.sent("CreateTags", "Tag.1.Value")[0].contains(cause));
+    }
 }

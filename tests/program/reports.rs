@@ -136,12 +136,13 @@ fn no_report_carries_a_secret_that_a_hook_printed() {
     let secret = "hush-decrypted-0123456789";
     let aws = reporting(&format!(
         r#"files: [{{path: /key, content: '{}', encrypted: true}}, {{path: /token, source: 'ssm://token'}}]
-hooks: {{pre: [{{name: leak, run: 'cd "$NODEBOOT_ROOT"; echo leaking $(cat key) $(cat token); exit 1'}}]}}"#,
+proxy: {{https: 'http://me:hush-proxy@localhost:1'}}
+hooks: {{pre: [{{name: leak, run: 'cd "$NODEBOOT_ROOT"; echo $(cat key token) $HTTPS_PROXY leaking; exit 1'}}]}}"#,
         base64(Aws::start().encrypt(secret))
     ));
     aws.put_parameter("token", "hush-parameter-0123456789");
     agent(&aws).run(&["run", "--with-hooks"]).exits(1);
-    all_tell_of_failure(&aws, "pre", "leaking");
+    all_tell_of_failure(&aws, "pre", "@localhost:1 leaking");
     assert!(aws.log().iter().all(|exchange| !String::from_utf8_lossy(&exchange.request.body).contains("hush")));
 }
 

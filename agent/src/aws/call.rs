@@ -64,8 +64,7 @@ impl Aws {
         call: &Call,
         judge: impl Fn(Result<Vec<u8>, Fault>) -> Result<T, Fault>,
     ) -> Result<T> {
-        let deadline = self.http.deadline();
-        Ok(deadline.retry(&what, || judge(self.try_call(call, deadline))).map_err(|fault| fault.during(what))?)
+        self.http.persist(what, |deadline| judge(self.try_call(call, deadline)))
     }
 
     pub(super) fn try_call(&self, call: &Call, deadline: Deadline) -> Result<Vec<u8>, Fault> {

@@ -36,8 +36,7 @@ impl Aws {
     }
 
     fn read_metadata(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        let (what, deadline) = (format!("cannot read {path}"), self.http.deadline());
-        Ok(deadline.retry(&what, || self.try_metadata(path, deadline)).map_err(|fault| fault.during(&what))?)
+        self.http.persist(&format!("cannot read {path}"), |deadline| self.try_metadata(path, deadline))
     }
 
     /// One attempt at a path below `latest/`.
@@ -122,8 +121,7 @@ mod tests {
         let (silent, answering) = (nodeboot_testkit::Aws::start(), nodeboot_testkit::Aws::bind("[::1]:0"));
         silent.intercept(|_, _| nodeboot_testkit::Reply::stall());
         let (aws, both) = (Aws::on_node(None, None).unwrap(), [silent.url(), answering.url()]);
-        let deadline = aws.http.deadline();
-        let session = deadline.retry(&"token", || aws.first_to_answer(&both, deadline)).unwrap();
+        let session = aws.http.persist("token", |deadline| aws.first_to_answer(&both, deadline)).unwrap();
         assert_eq!(session.endpoint, answering.url());
     }
 }

@@ -13,13 +13,11 @@ impl Aws {
 
     /// The facts of the identity document, or the given ones.
     pub fn identity(&self) -> Result<InstanceFacts> {
-        let (what, deadline) = ("cannot learn which instance this is", self.http.deadline());
-        Ok(deadline.retry(&what, || self.try_identity(deadline)).map_err(|fault| fault.during(what))?)
+        self.http.persist("cannot learn which instance this is", |deadline| self.try_identity(deadline))
     }
 
     pub fn region(&self) -> Result<String> {
-        let (what, deadline) = ("cannot learn the AWS region", self.http.deadline());
-        Ok(deadline.retry(&what, || self.try_region(deadline)).map_err(|fault| fault.during(what))?)
+        self.http.persist("cannot learn the AWS region", |deadline| self.try_region(deadline))
     }
 
     pub(super) fn try_identity(&self, deadline: Deadline) -> Result<InstanceFacts, Fault> {

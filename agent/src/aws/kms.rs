@@ -70,9 +70,7 @@ impl Aws {
         region: Option<&str>,
         call: impl Fn(Client) -> Result<T, Fault>,
     ) -> Result<T> {
-        let deadline = self.http.deadline();
-        let outcome = deadline.retry(&what, || call(self.kms_client(operation, region, deadline)?));
-        Ok(outcome.map_err(|fault| fault.during(what))?)
+        self.http.persist(what, |deadline| call(self.kms_client(operation, region, deadline)?))
     }
 
     /// A client for one attempt.

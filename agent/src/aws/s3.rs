@@ -55,7 +55,7 @@ impl Aws {
 
     /// A small object, whole. `None` if there is none.
     pub fn s3_get(&self, object: &Object) -> Result<Option<Vec<u8>>> {
-        self.s3(&format!("cannot fetch {object}"), |deadline| match self.try_s3_get(object, &[], deadline) {
+        self.http.persist(&format!("cannot fetch {object}"), |deadline| match self.try_s3_get(object, &[], deadline) {
             Err(fault) if fault.code == "NoSuchKey" => Ok(None),
             reply => Ok(Some(read_whole(reply?)?.into_body())),
         })
@@ -64,7 +64,7 @@ impl Aws {
     /// The object's size. `None` if there is none or it may not be read, which S3 does not tell apart.
     pub fn s3_head(&self, object: &Object) -> Result<Option<u64>> {
         let ask = Ask { method: Method::HEAD, operation: "GetObject", ..Ask::default() };
-        self.s3(&format!("cannot look for {object}"), |deadline| match self.try_s3(object, &ask, deadline) {
+        self.http.persist(&format!("cannot look for {object}"), |deadline| match self.try_s3(object, &ask, deadline) {
             Err(fault) if fault.is_lasting() && matches!(fault.status, Some(400 | 403 | 404)) => Ok(None),
             reply => Ok(header(&reply?, "content-length").and_then(|length| length.parse().ok())),
         })
@@ -77,7 +77,7 @@ impl Aws {
         headers.extend(upload.only_if_absent.then(|| ("if-none-match", "*".into())));
         let ask =
             Ask { method: Method::PUT, operation: "PutObject", headers: &headers, upload: Some(upload), query: &[] };
-        self.s3(&format!("cannot upload {object}"), |deadline| match self.try_s3(object, &ask, deadline) {
+        self.http.persist(&format!("cannot upload {object}"), |deadline| match self.try_s3(object, &ask, deadline) {
             Err(fault) if fault.status == Some(412) => Ok(false),
             reply => read_whole(reply?).map(|_| true),
         })
@@ -95,27 +95,24 @@ impl Aws {
         self.s3_put(object, &Upload { open: &|| Ok(Box::new(bytes)), length, sha256, content_type, only_if_absent })
     }
 
-    /// The keys that start with `prefix`.
-    pub fn s3_list(&self, bucket: &str, prefix: &str) -> Result<Vec<String>> {
+    /// The keys that start with `prefix`, and their objects' sizes.
+    pub fn s3_list(&self, bucket: &str, prefix: &str) -> Result<Vec<(String, u64)>> {
         let (what, root) = (format!("cannot list s3://{bucket}/{prefix}"), Object::new(bucket, ""));
         let (mut keys, mut token) = (Vec::new(), None::<String>);
         loop {
             let mut query = vec![("list-type", "2"), ("prefix", prefix)];
             query.extend(token.as_deref().map(|token| ("continuation-token", token)));
             let ask = Ask { operation: "ListBucket", query: &query, ..Ask::default() };
-            let page = self.s3(&what, |deadline| read_whole(self.try_s3(&root, &ask, deadline)?))?.into_body();
-            keys.extend(xml::texts(&page, "Contents/Key"));
+            let page =
+                self.http.persist(&what, |deadline| read_whole(self.try_s3(&root, &ask, deadline)?))?.into_body();
+            let sizes = xml::texts(&page, "Contents/Size").into_iter().map(|size| size.parse().unwrap_or(0));
+            keys.extend(xml::texts(&page, "Contents/Key").into_iter().zip(sizes));
             let next = xml::text(&page, "NextContinuationToken").filter(|next| !next.is_empty());
             if next.is_none() || next == token {
                 return Ok(keys);
             }
             token = next;
         }
-    }
-
-    fn s3<T>(&self, what: &str, attempt: impl Fn(Deadline) -> Result<T, Fault>) -> Result<T> {
-        let deadline = self.http.deadline();
-        Ok(deadline.retry(&what, || attempt(deadline)).map_err(|fault| fault.during(what))?)
     }
 
     fn try_s3(&self, object: &Object, ask: &Ask<'_, '_>, deadline: Deadline) -> Result<Response<Body>, Fault> {

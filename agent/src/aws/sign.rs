@@ -34,8 +34,7 @@ impl Aws {
 
     /// For a signature that is not sent by the agent itself. Without `region`, that of the instance.
     pub fn signer(&self, service: Service, region: Option<&str>) -> Result<Signer> {
-        let (what, deadline) = ("cannot get AWS credentials", self.http.deadline());
-        Ok(deadline.retry(&what, || self.try_signer(service, region, deadline)).map_err(|fault| fault.during(what))?)
+        self.http.persist("cannot get AWS credentials", |deadline| self.try_signer(service, region, deadline))
     }
 
     pub(super) fn try_signer(

@@ -18,6 +18,7 @@ pub(super) enum Prepared {
 
 impl Boot {
     pub(super) fn prepare(&mut self, gathered: &mut Gathered) -> Result<Prepared> {
+        self.store.make_directory(paths::STATE_DIRECTORY)?;
         let inputs = self.inputs(gathered)?;
         let digest = Gathered::digest(&inputs);
         self.is_before_call = gathered.is_user_data && self.awaits_call(&gathered.config);

@@ -83,7 +83,12 @@ impl Boot {
     /// Read from the disk, so that a run that decrypted nothing masks them too.
     pub(super) fn learn_secrets(&mut self) -> Result<()> {
         self.redactor = Redactor::default();
-        for path in state::read_secret_paths(&self.root)? {
+        let passwords = self.startup.network.proxy.get().map(|proxy| proxy.passwords()).unwrap_or_default();
+        passwords.into_iter().for_each(|password| self.redactor.add(password.into()));
+        // The rest of those drop-ins is what explains a failure.
+        for path in
+            state::read_secret_paths(&self.root)?.into_iter().filter(|path| !path.ends_with(crate::kube::PROXY_DROPIN))
+        {
             let (resolved, mut secret) = (self.root.resolve(&path)?, Vec::new());
             let read = |file: std::fs::File| file.take(Redactor::SEARCHED_BYTES).read_to_end(&mut secret);
             // What the agent cannot read, its hooks cannot print.

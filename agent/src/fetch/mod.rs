@@ -83,7 +83,7 @@ impl Fetcher {
 
     fn attempt<T>(&self, resource: &Resource, mut attempt: impl FnMut(&Origin<'_>) -> Result<T, Fault>) -> Result<T> {
         let origin = Origin::new(&self.aws, resource)?;
-        Ok(origin.deadline.retry(&origin.what, || attempt(&origin)).map_err(|fault| fault.during(&origin.what))?)
+        origin.deadline.persist(&origin.what, |_| attempt(&origin))
     }
 }
 

@@ -108,7 +108,7 @@ mod tests {
     fn a_final_failure_ends_the_others_retries_and_only_real_ones_are_listed() {
         let failed = fetcher().at_once(&["busy", "gone", "busy", "denied"], |&item| {
             let fault = if item == "busy" { Fault::passing(item) } else { Fault::lasting(item) };
-            Ok(Deadline::after(Duration::from_secs(600)).retry(&item, || Err::<(), _>(fault.clone()))?)
+            Ok(Deadline::after(Duration::from_secs(600)).retry(item, || Err::<(), _>(fault.clone()))?)
         });
         assert_eq!(failed.unwrap_err().to_string(), "gone\ndenied");
     }

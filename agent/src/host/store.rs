@@ -31,11 +31,16 @@ impl Store {
     pub fn open(root: &Root) -> Result<Self> {
         // Directories, and what hooks create, must not depend on who started the agent.
         umask(Mode::from_bits_truncate(0o022));
-        for directory in [paths::RUN_DIRECTORY, paths::STATE_DIRECTORY] {
-            fs::create_dir_all(root.resolve(directory)?)
-                .context(|| format!("cannot create {directory} (run as root, or give a writable folder as --root)"))?;
-        }
-        Ok(Self { root: root.clone() })
+        let store = Self { root: root.clone() };
+        store.make_directory(paths::RUN_DIRECTORY)?;
+        // On a full or read-only disk this is told later, once the reporters are known.
+        let _ = store.make_directory(paths::STATE_DIRECTORY);
+        Ok(store)
+    }
+
+    pub fn make_directory(&self, directory: &str) -> Result<()> {
+        fs::create_dir_all(self.root.resolve(directory)?)
+            .context(|| format!("cannot create {directory} (run as root, or give a writable folder as --root)"))
     }
 
     /// Replaces a file whole. A power cut may undo it.

@@ -18,7 +18,7 @@ mod systemd;
 pub use machine::*;
 pub use membership::*;
 pub use pods::EniLimits;
-pub use proxy::proxy_dropins;
+pub use proxy::{PROXY_DROPIN, proxy_dropins};
 pub use systemd::environment_dropin;
 
 use crate::problem::Problems;

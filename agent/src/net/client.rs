@@ -77,6 +77,11 @@ impl Http {
         Deadline::after(self.patience.total)
     }
 
+    /// Repeats `attempt` under a new deadline. `what` starts the log lines and the error.
+    pub fn persist<T>(&self, what: &str, attempt: impl FnMut(Deadline) -> Result<T, Fault>) -> Result<T> {
+        self.deadline().persist(what, attempt)
+    }
+
     /// One attempt. Any status is a reply, and no redirect is followed.
     pub fn send(&self, request: Request<impl AsSendBody>, deadline: Deadline) -> Result<Response<Body>, Fault> {
         let proxy = self.proxies.choose(request.uri())?;

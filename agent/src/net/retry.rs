@@ -1,6 +1,5 @@
 //! The one retry policy: growing pauses with jitter, until a deadline.
 
-use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -30,8 +29,13 @@ impl Deadline {
         self.allowed.saturating_sub(self.started.elapsed())
     }
 
+    /// As `retry`. `what` also starts the error, as in `cannot fetch URL`.
+    pub fn persist<T>(self, what: &str, mut attempt: impl FnMut(Self) -> Result<T, Fault>) -> crate::error::Result<T> {
+        Ok(self.retry(what, || attempt(self)).map_err(|fault| fault.during(what))?)
+    }
+
     /// Repeats `attempt` while its faults may pass. `what` names the work in the log.
-    pub fn retry<T>(self, what: &dyn Display, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
+    pub fn retry<T>(self, what: &str, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
         let policy = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE);
         let mut pauses = policy.with_jitter().without_max_times().build();
         let (mut attempts, mut corrections) = (0, 0);
@@ -73,7 +77,7 @@ mod tests {
 
     fn outcome(allowed: Duration, mut faults: impl Iterator<Item = Fault>) -> (u32, Result<(), String>) {
         let mut attempts = 0;
-        let result = Deadline::after(allowed).retry(&"work", || {
+        let result = Deadline::after(allowed).retry("work", || {
             attempts += 1;
             faults.next().map_or(Ok(()), Err)
         });

@@ -106,8 +106,8 @@ fn eks_default_dns(aws: &Aws) -> Result<IpAddr> {
 pub fn resolve(endpoint: &Endpoint, instance: &InstanceFacts) -> Result<Vec<IpAddr>> {
     let what = format!("cannot look up the Outpost's API server, {endpoint}");
     let url = url::Url::parse(&endpoint.to_string()).context(|| what.clone())?;
-    let attempt = || url.socket_addrs(|| None).map_err(|error| Fault::passing(error.to_string()));
-    let found = Deadline::after(RESOLVE_WAIT).retry(&what, attempt).map_err(|fault| fault.during(&what))?;
+    let attempt = |_| url.socket_addrs(|| None).map_err(|error| Fault::passing(error.to_string()));
+    let found = Deadline::after(RESOLVE_WAIT).persist(&what, attempt)?;
     let mut addresses: Vec<_> = found.iter().map(|socket| socket.ip()).collect();
     addresses.sort_by_key(|address| BuildHasherDefault::<DefaultHasher>::new().hash_one((&instance.id, address)));
     addresses.dedup();

@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
 
 use ipnet::IpNet;
+use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -57,6 +58,13 @@ impl Proxy {
     pub fn exempt(&self) -> Vec<&str> {
         let items = self.no_proxy.get().into_iter().flatten().flat_map(|item| item.split(','));
         items.map(str::trim).filter(|item| !item.is_empty()).collect()
+    }
+
+    /// As written and as decoded.
+    pub fn passwords(&self) -> Vec<String> {
+        let urls = [&self.http, &self.https].into_iter().filter_map(|url| Some(url.get()?.expose()));
+        let written = urls.filter_map(|url| Some(url.rsplit_once('@')?.0.rsplit("://").next()?.split_once(':')?.1));
+        written.flat_map(|text| [text.into(), percent_decode_str(text).decode_utf8_lossy().into_owned()]).collect()
     }
 
     /// In both letter cases, since programs differ in which they read.

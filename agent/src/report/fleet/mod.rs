@@ -10,6 +10,9 @@ use crate::error::{Error, Result};
 use crate::fetch::Fetcher;
 use crate::problem::Place;
 
+/// A larger object is something else, and is not downloaded.
+const STATUS_BYTES: u64 = 1 << 20;
+
 /// `url` is `s3://BUCKET/PREFIX`.
 pub fn read(url: &str, aws: &Aws) -> Result<Fleet> {
     let wrong = || Error::config(&Place::whole(url), "this is not a place for reports; write s3://BUCKET/PREFIX/");
@@ -19,12 +22,12 @@ pub fn read(url: &str, aws: &Aws) -> Result<Fleet> {
     let prefix = percent_encoding::percent_decode_str(prefix).decode_utf8().map_err(|_| wrong())?;
 
     let mut keys = aws.s3_list(bucket, &prefix)?;
-    keys.retain(|key| !key.ends_with('/'));
-    let boots = Fetcher::new(aws).at_once(&keys, |key| {
-        let document = aws.s3_get(&Object::new(bucket, key))?;
+    keys.retain(|(key, _)| !key.ends_with('/'));
+    let boots = Fetcher::new(aws).at_once(&keys, |(key, size)| {
+        let document = if *size <= STATUS_BYTES { aws.s3_get(&Object::new(bucket, key))? } else { None };
         Ok(document.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
     })?;
-    let fleet = Fleet::of(keys.into_iter().zip(boots));
+    let fleet = Fleet::of(keys.into_iter().map(|(key, _)| key).zip(boots));
     if fleet.nodes == 0 {
         return Err(Error::failed(format!(
             "no status document lies under {url}; compare it with the s3 reporter's url"

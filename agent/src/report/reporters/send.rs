@@ -84,8 +84,8 @@ fn post(aws: &Aws, url: &Source, headers: &Headers, verdict: &Verdict) -> Result
         let instance = fields.get("instanceId").and_then(|id| id.as_str()).unwrap_or("a node");
         fields.insert("text".into(), format!("nodeboot on {instance} {}", verdict.summary()).into());
     }
-    let (body, deadline) = (document.to_string(), aws.http().deadline());
-    let attempt = || {
+    let body = document.to_string();
+    let attempt = |deadline| {
         let mut request = Request::post(url.expose());
         if !headers.keys().any(|name| name.eq_ignore_ascii_case("content-type")) {
             request = request.header("content-type", "application/json");
@@ -96,8 +96,7 @@ fn post(aws: &Aws, url: &Source, headers: &Headers, verdict: &Verdict) -> Result
     };
     // A webhook's path is often its password.
     let host = url::Url::parse(url.expose()).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
-    let what = format!("cannot post to {host}");
-    Ok(deadline.retry(&what, attempt).map_err(|fault| fault.during(&what))?)
+    aws.http().persist(&format!("cannot post to {host}"), attempt)
 }
 
 #[cfg(test)]
