@@ -69,7 +69,11 @@ fn terraforms_al2023_parts_run_between_the_files_and_kubelet_while_nodeadm_stand
     let (rig, _webhook) = eks();
     bake_nodeadm(&rig);
     let pre = "#!/bin/bash -e\nsed -i 's/\"maxPods\": 29/\"maxPods\": 17/' /etc/kubernetes/kubelet/config.json\nnote \"$GREETING\"";
-    let config = node_config("  instance: {environment: {default: {GREETING: '100% \"pre\"'}}}\n");
+    let resolver = "[Service]\nType=oneshot\nExecStart=cp /run/systemd/resolved.conf.d/40-eks.conf /run/resolver\n";
+    rig.bake_file("/etc/systemd/system/systemd-resolved.service", resolver);
+    let config = node_config(
+        "  instance:\n    environment: {default: {GREETING: '100% \"pre\"'}}\n    network: {domains: [corp.example]}\n",
+    );
     let post = "#!/bin/bash -e\necho -n ' --node-labels=edited=yes' >>/etc/eks/kubelet/environment\nnote post";
     let headers = "Content-Transfer-Encoding: 7bit\r\nMime-Version: 1.0\r\n";
 
@@ -82,6 +86,11 @@ fn terraforms_al2023_parts_run_between_the_files_and_kubelet_while_nodeadm_stand
         (&json!("17"), &json!("yes"))
     );
     rig.sh("test -e /run/nodeadm-config-ran || test -e /run/nodeadm-run-ran").exits(1);
+
+    rig.reboot();
+
+    assert_eq!(joined(&rig)["status"]["capacity"]["pods"], "17");
+    assert_eq!(rig.read("/run/resolver"), "[Resolve]\nDNS=\nDomains=corp.example\n");
 }
 
 #[test]

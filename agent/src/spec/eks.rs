@@ -75,6 +75,11 @@ impl Eks {
         if !matches!(cluster.auth, Auth::Eks) {
             return;
         }
+        // It goes into a signed header.
+        if let Some(name) = cluster.name.as_ref().filter(|name| !name.bytes().all(|byte| byte.is_ascii_graphic())) {
+            let rule = "an EKS cluster's name is letters, digits, - and _";
+            missing.error(&cluster.place, format!("cluster.name is `{}`, but {rule}; mend it", name.escape_debug()));
+        }
         let details = [
             ("apiServerEndpoint", cluster.endpoint.is_some()),
             ("certificateAuthority", cluster.authority.is_some()),

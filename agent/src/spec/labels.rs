@@ -31,6 +31,14 @@ pub fn check(kubelet: &Kubelet, problems: &mut Problems) {
     for word in kubelet.words.iter().filter(|word| word.contains(char::is_control)) {
         problems.error(&word.place, "a kubelet flag holds a line break or another control character; remove it");
     }
+    let mut takes_value = false;
+    for word in &kubelet.words {
+        if !word.starts_with('-') && !takes_value {
+            let advice = "start it with --, or put a value that has spaces in quotes";
+            problems.error(&word.place, format!("`{}` is not a kubelet flag; {advice}", word.value.escape_debug()));
+        }
+        takes_value = word.starts_with('-') && !word.contains('=');
+    }
     for (flag, list, place) in flags_in(&kubelet.words) {
         for item in list.split(',').map(str::trim).filter(|item| !item.is_empty()) {
             let checked = match (flag, item.split_once('=')) {

@@ -82,13 +82,15 @@ fn every_problem_is_reported_before_anything_is_written() {
 }
 
 #[test]
-fn what_is_missing_is_named_as_node_config_spells_it() {
+fn what_is_missing_or_wrong_is_named_as_node_config_spells_it() {
     let (aws, agent) = node();
     for (user_data, field) in [
         (node_config("cluster: {name: prod, apiServerEndpoint: prod.example}"), "cluster.certificateAuthority"),
         (node_config("cluster: {name: prod, apiServerEndpoint: prod.example}"), "cluster.cidr"),
         (node_config("kubelet: {}"), "cluster.name"),
         (with_cluster("cluster: {enableOutpost: true}"), "cluster.id"),
+        (with_cluster("cluster: {name: 'prod '}"), "cluster.name is `prod `"),
+        (with_cluster("kubelet: {flags: [--v, '2', '--node-labels=a=1, b=2']}"), "`b=2` is not a kubelet flag"),
         (with_cluster("cluster: {name: '${cluster_name}'}"), "templatefile"),
     ] {
         aws.set_user_data(user_data);
@@ -146,12 +148,15 @@ fn soci_and_the_reservations_follow_the_hardware() {
             let online = u8::from(block < online_blocks);
             agent.root.write(&format!("/sys/devices/system/memory/memory{block}/online"), format!("{online}\n"));
         }
+        agent.root.write("/etc/eks/pause.tar", "");
         aws.set_user_data(with_cluster("featureGates: {FastImagePull: true}"));
 
         agent.run(&["run"]).succeeds();
 
         assert_eq!(agent.root.json(CONFIG)["kubeReserved"]["cpu"], "80m");
         assert_eq!(agent.root.exists("/etc/soci-snapshotter-grpc/config.toml"), has_soci);
+        let imports_pause = agent.root.read("/var/lib/nodeboot/state.json").contains("--snapshotter");
+        assert_eq!(imports_pause, has_soci);
     }
 }
 

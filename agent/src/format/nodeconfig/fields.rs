@@ -67,9 +67,11 @@ pub struct Containerd {
 #[serde(default, rename_all = "camelCase")]
 pub struct Instance {
     pub local_storage: Field<LocalStorage>,
-    pub environment: Field<BTreeMap<String, Field<BTreeMap<String, Option<String>>>>>,
+    pub environment: Field<BTreeMap<String, Field<Variables>>>,
     pub network: Field<Resolver>,
 }
+
+type Variables = BTreeMap<String, Option<String>>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
