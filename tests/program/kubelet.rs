@@ -130,7 +130,9 @@ fn the_images_containerd_settings_stay_and_an_earlier_documents_do_not() {
     let cri = "plugins.'io.containerd.grpc.v1.cri'";
     agent.root.write(CONTAINERD, format!("version = 2\ndisabled_plugins = ['cri']\n[{cri}]\nsandbox_image = 'mine'\n"));
 
-    run(&agent, CERTIFICATE, "containerd: {config: oom_score = -9}");
+    let settings = format!("oom_score = -9\n[{cri}.registry.configs.a.auth]\npassword = 'b'");
+    run(&agent, CERTIFICATE, &format!("containerd: {}", json!({"config": settings})));
+    assert_eq!(agent.root.mode(CONTAINERD), 0o600);
     assert_eq!(toml(&agent, CONTAINERD)["oom_score"], -9);
     run(&agent, CERTIFICATE, "");
 

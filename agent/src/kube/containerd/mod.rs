@@ -9,7 +9,7 @@ use toml::Table;
 
 use super::{Node, Version, path, runtime_spec};
 use crate::problem::{Place, Problems};
-use crate::spec::{File, TomlSettings};
+use crate::spec::{File, Mode, Opaque, TomlSettings};
 
 pub const SOCKET: &str = "/run/containerd/containerd.sock";
 const HEADER: &str = "# Written by nodeboot.\n";
@@ -43,7 +43,14 @@ fn self_managed(node: &Node, problems: &mut Problems) -> Vec<File> {
         config.set_images("registry.config_path", "/etc/containerd/certs.d");
     }
     let kept = original.map(|text| File::generated(path::IMAGE_CONTAINERD_CONFIG, text));
-    kept.into_iter().chain([config_file(&config)]).collect()
+    kept.into_iter().chain([config_file(&config)]).map(hide_logins).collect()
+}
+
+/// Registry logins stand in tables under `registry.configs`, and the image may have kept its file private for that.
+fn hide_logins(file: File) -> File {
+    let text = String::from_utf8_lossy(file.content.as_ref().map_or(&[][..], Opaque::expose));
+    let has_logins = text.contains("registry.configs") || text.contains("registry.auths");
+    File { mode: has_logins.then_some(Mode(0o600)), ..file }
 }
 
 /// Docker's package of containerd comes with the CRI plugin switched off.
