@@ -18,6 +18,8 @@ mod limits;
 mod load;
 mod net;
 mod node;
+mod pack;
+mod plan;
 mod problem;
 mod report;
 mod seal;

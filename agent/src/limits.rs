@@ -2,6 +2,8 @@
 
 /// One document, or all of the user data, once unpacked.
 pub const DOCUMENT_BYTES: usize = 64 << 20;
+/// User data before base64. EC2 takes one byte more, but a launch configuration does not.
+pub const USER_DATA_BYTES: usize = 16_383;
 /// Maps and lists inside each other.
 pub const NESTING: usize = 64;
 /// Keys and values in one document, with its aliases expanded.

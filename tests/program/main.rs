@@ -3,6 +3,7 @@
 mod crowd;
 mod downloads;
 mod eks;
+mod examples;
 mod faults;
 mod files;
 mod fleet;
@@ -14,14 +15,18 @@ mod kubelet;
 mod layers;
 mod limits;
 mod mistakes;
+mod pack;
 mod places;
+mod plan;
 mod reboots;
 mod reports;
+mod seal;
 mod secrets;
 mod stand_in;
 mod user_data;
 mod users;
 mod warm_pool;
+mod workstation;
 
 use nodeboot_testkit::{Agent, Aws, Outcome};
 

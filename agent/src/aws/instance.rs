@@ -16,6 +16,11 @@ impl Aws {
         self.http.persist("cannot learn which instance this is", |deadline| self.try_identity(deadline))
     }
 
+    /// Whether the metadata service answers at the first attempt.
+    pub fn is_instance(&self) -> bool {
+        self.try_identity(self.http.deadline()).is_ok()
+    }
+
     pub fn region(&self) -> Result<String> {
         self.http.persist("cannot learn the AWS region", |deadline| self.try_region(deadline))
     }

@@ -36,7 +36,7 @@ pub use service::Service;
 
 use crate::error::Result;
 use crate::net::{Http, Patience};
-use crate::spec::{Facts, InstanceFacts, Network, Timeout};
+use crate::spec::{Facts, Field, InstanceFacts, Network, Timeout};
 use settings::Settings;
 use shared::Shared;
 
@@ -80,7 +80,11 @@ impl Aws {
 
     /// With the standard chain of credentials: the environment, profiles, SSO and `credential_process`.
     pub fn on_workstation() -> Result<Self> {
-        Self::new(Known { profile: Some(OnceLock::new()), ..Known::default() })
+        Self::on_workstation_with(None)
+    }
+
+    pub fn on_workstation_with(facts: Option<Facts>) -> Result<Self> {
+        Self::new(Known { facts, profile: Some(OnceLock::new()), ..Known::default() })
     }
 
     fn new(known: Known) -> Result<Self> {
@@ -90,6 +94,9 @@ impl Aws {
 
     /// The same, under a document's `proxy` and `fetch` sections.
     pub fn with(&self, network: &Network) -> Result<Self> {
+        // A workstation that only plays the node cannot reach the node's proxy.
+        let direct = Network { proxy: Field::Unset, ..network.clone() };
+        let network = if self.known.profile.is_some() && self.known.facts.is_some() { &direct } else { network };
         let http = self.http.with(network, self.known.patience(network))?;
         Ok(Self { http, settings: Settings::of(network), known: self.known.clone() })
     }

@@ -6,9 +6,12 @@ mod bootstrap;
 mod clean;
 mod completions;
 mod man;
+mod pack;
+mod plan;
 #[cfg(target_os = "linux")]
 mod run;
 mod schema;
+mod seal;
 mod status;
 mod token;
 mod validate;
@@ -41,6 +44,10 @@ enum Command {
     #[cfg(target_os = "linux")]
     Run(run::Run),
     Validate(validate::Validate),
+    Plan(plan::Plan),
+    Pack(pack::Pack),
+    Seal(seal::Seal),
+    Unseal(seal::Unseal),
     Status(status::Status),
     #[cfg(target_os = "linux")]
     Clean(clean::Clean),
@@ -63,6 +70,10 @@ pub fn main() -> ExitCode {
         Command::Bootstrap(bootstrap) => bootstrap.execute(),
         Command::Token(token) => token.execute().map(|()| 0),
         Command::Validate(validate) => validate.execute(),
+        Command::Plan(plan) => plan.execute().map(|()| 0),
+        Command::Pack(pack) => pack.execute().map(|()| 0),
+        Command::Seal(seal) => seal.execute().map(|()| 0),
+        Command::Unseal(unseal) => unseal.execute().map(|()| 0),
         Command::Status(status) => status.execute(),
         #[cfg(target_os = "linux")]
         Command::Clean(clean) => clean.execute().map(|()| 0),

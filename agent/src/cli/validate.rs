@@ -1,6 +1,6 @@
 use crate::error::Result;
-use crate::load;
-use crate::spec::Extent;
+use crate::limits::USER_DATA_BYTES;
+use crate::load::{self, Role};
 
 /// Check configurations offline, and report every problem with its file, line and column
 #[derive(clap::Args)]
@@ -11,16 +11,29 @@ pub struct Validate {
     /// The files are layers that others include, and need not describe a whole node
     #[arg(long)]
     partial: bool,
+    /// The files go into user data as they are: they must fit, and can name nothing relative
+    #[arg(long, conflicts_with = "partial")]
+    user_data: bool,
 }
 
 impl Validate {
     pub fn execute(self) -> Result<u8> {
-        let results = load::check(&self.files, if self.partial { Extent::Partial } else { Extent::Whole })?;
+        let role = match (self.partial, self.user_data) {
+            (true, _) => Role::Layer,
+            (_, true) => Role::UserData,
+            _ => Role::Configuration,
+        };
+        let results = load::check(&self.files, role)?;
         for (file, checked) in self.files.iter().zip(&results) {
             checked.problems.iter().for_each(|problem| tracing::info!("{problem}"));
             if !checked.problems.has_errors() {
+                let size = match checked.size {
+                    None => String::new(),
+                    Some(size @ ..=USER_DATA_BYTES) => format!("; {size} of user data's {USER_DATA_BYTES} bytes"),
+                    Some(size) => format!("; too large for user data, at {size} bytes"),
+                };
                 let unread: String = checked.unread.iter().map(|source| format!("; {source} was not read")).collect();
-                super::print(format!("{file}: valid{unread}\n"))?;
+                super::print(format!("{file}: valid{size}{unread}\n"))?;
             }
         }
         Ok(if results.iter().any(|checked| checked.problems.has_errors()) { 2 } else { 0 })

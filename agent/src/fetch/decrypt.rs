@@ -61,7 +61,7 @@ impl Fetcher {
 }
 
 /// The binary ciphertext. Text that is not one is refused here, so that a plaintext is never sent anywhere.
-fn ciphertext(stored: &[u8]) -> Result<Vec<u8>, &'static str> {
+pub fn ciphertext(stored: &[u8]) -> Result<Vec<u8>, &'static str> {
     if stored.starts_with(b"\xFF\xFE") || stored.starts_with(b"\xFE\xFF") {
         return Err("it is in UTF-16, as Windows PowerShell's > writes; save it as ASCII or UTF-8");
     }

@@ -14,6 +14,8 @@ use std::io::Read;
 use std::sync::Mutex;
 
 pub use blob::{Blob, Spool};
+pub use decrypt::ciphertext;
+pub use pins::Pins;
 pub use unpack::unpack;
 
 use crate::aws::Aws;
@@ -23,7 +25,6 @@ use crate::net::Fault;
 use crate::problem::Place;
 use crate::spec::{Opaque, Resource};
 use origin::Origin;
-use pins::Pins;
 
 /// Up to this size, fetched bytes stay in memory.
 const SMALL: usize = 256 << 10;

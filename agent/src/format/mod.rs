@@ -37,6 +37,31 @@ pub fn read(
     })
 }
 
+/// Each YAML or JSON document in a text by itself, less the empty ones.
+pub fn parts(document: &Document) -> Vec<Document> {
+    let starts = |line: &str| line.strip_prefix("---").is_some_and(|rest| rest.starts_with(char::is_whitespace));
+    let lines: Vec<&str> = document.text.split_inclusive('\n').collect();
+    let mut lines_before = document.lines_before;
+    let part = |lines: &[&str]| {
+        let text = lines.concat();
+        let text = if starts(&text) { text.replacen("---", "", 1) } else { text };
+        let part = Document { origin: document.origin.clone(), text, lines_before, indent: document.indent };
+        lines_before = lines_before.saturating_add(u32::try_from(lines.len()).unwrap_or(u32::MAX));
+        part
+    };
+    let parts = lines.chunk_by(|_, next| !starts(next)).map(part);
+    parts.filter(|part| crate::userdata::first_content(&part.text).is_some()).collect()
+}
+
+/// The layer in one of the `parts`, if that is a native document.
+pub fn read_native(part: &Document, base: Option<&Source>, problems: &mut Problems) -> Option<Layer> {
+    if ignition::Found::within(part).is_some() {
+        return None;
+    }
+    let tree = yaml::parse(part).map_err(|problem| problems.push(problem)).ok()?.pop()?;
+    (!nodeconfig::is_one(&tree) && !bootstrap::is_one(&tree)).then(|| native::read(&tree, base, problems))?
+}
+
 fn read_one(
     document: &Document,
     base: Option<&Source>,

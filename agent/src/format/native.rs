@@ -37,6 +37,7 @@ fn resolve_sources(layer: &mut Layer, base: Option<&Source>, problems: &mut Prob
     }
     if let Some(files) = layer.files.get_mut() {
         files.retain_mut(|file| {
+            file.is_beside_document = file.source.get().is_some_and(|source| source.is_beside(base));
             let Field::Set(source) = &mut file.source else { return true };
             let (place, resolved) = (source.place.clone(), source.resolve(base));
             let checked = resolved.and_then(|()| file.resource().map_or(Ok(()), |resource| resource.check()));

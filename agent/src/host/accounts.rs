@@ -64,8 +64,6 @@ impl<'a> Accounts<'a> {
             };
             return found.context(|| format!("cannot look up `{name}`"));
         }
-        let table = self.root.read(if database == Database::Users { "/etc/passwd" } else { "/etc/group" })?;
-        let id = |line: &str| line.strip_prefix(name)?.strip_prefix(':')?.split(':').nth(1)?.parse().ok();
-        Ok(String::from_utf8_lossy(&table.unwrap_or_default()).lines().find_map(id))
+        self.root.account_id(if database == Database::Users { "/etc/passwd" } else { "/etc/group" }, name)
     }
 }

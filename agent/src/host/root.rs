@@ -104,6 +104,12 @@ impl Root {
         }
     }
 
+    /// The number of a user or group in `table`, which is /etc/passwd or /etc/group.
+    pub fn account_id(&self, table: &str, name: &str) -> Result<Option<u32>> {
+        let id = |line: &str| line.strip_prefix(name)?.strip_prefix(':')?.split(':').nth(1)?.parse().ok();
+        Ok(String::from_utf8_lossy(&self.read(table)?.unwrap_or_default()).lines().find_map(id))
+    }
+
     /// The names in a directory, sorted. A missing directory has none.
     pub fn list(&self, directory: &str) -> Result<Vec<String>> {
         let read = |resolved| -> io::Result<Vec<OsString>> {

@@ -2,49 +2,90 @@
 
 use std::collections::HashSet;
 
+use super::local::check_local_sources;
 use super::{Config, Loaded, Loader};
 use crate::aws::Aws;
 use crate::error::Result;
-use crate::problem::{Place, Problems};
+use crate::limits::USER_DATA_BYTES;
+use crate::problem::{Place, Problem, Problems};
 use crate::spec::template::gather;
-use crate::spec::{Extent, Source, Spec, TypicalFacts};
+use crate::spec::{Extent, Layer, Source, Spec, TypicalFacts};
+
+/// What the files to be checked are meant as.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Layer,
+    Configuration,
+    UserData,
+}
 
 pub struct Checked {
     pub problems: Problems,
     /// The remote includes, which were not read.
     pub unread: Vec<Source>,
+    pub merged: Layer,
+    /// What it would take up in user data. `None` for a layer.
+    pub size: Option<usize>,
 }
 
 /// One result for each file. A file that another includes is a layer, and need not be whole.
-pub fn check(files: &[String], extent: Extent) -> Result<Vec<Checked>> {
+pub fn check(files: &[String], role: Role) -> Result<Vec<Checked>> {
     let aws = Aws::on_workstation()?;
     let mut read = Vec::new();
     for file in files {
         let mut problems = Problems::default();
-        let mut loaded = gather(load(file, &aws, &mut problems), &mut problems)?.unwrap_or_default();
-        loaded.problems.extend(problems.iter().cloned());
-        read.push(loaded);
+        let mut config = gather(Config::open_local(file), &mut problems)?.unwrap_or_default();
+        if config.inputs.is_empty() && !problems.has_errors() {
+            problems.warn(&Place::whole(file.as_str()), "there is nothing in it for nodeboot");
+        }
+        if role == Role::UserData {
+            config.inputs.iter_mut().for_each(|input| input.base = None);
+        }
+        read.push((config.size, load(config, &aws, problems)?));
     }
-    let included: HashSet<_> =
-        read.iter().flat_map(|loaded| &loaded.included).map(|source| canonical(&source.origin())).collect();
-    let check = |(file, mut loaded): (&String, Loaded)| {
-        let extent = if loaded.is_partial || included.contains(&canonical(file)) { Extent::Partial } else { extent };
-        let spec = Spec::new(Loaded::merge(loaded.layers), extent, &TypicalFacts, &mut loaded.problems);
-        gather(spec, &mut loaded.problems)?;
-        loaded.included.retain(|source| !source.has_scheme(&["file", "data"]));
-        Ok(Checked { problems: loaded.problems, unread: loaded.included })
+    let included = read.iter().flat_map(|(_, loaded)| &loaded.included);
+    let included: HashSet<_> = included.map(|source| canonical(&source.origin())).collect();
+    let check = |(file, (size, mut loaded)): (&String, (usize, Loaded))| {
+        if role == Role::Layer || included.contains(&canonical(file)) {
+            return judge(loaded, Extent::Partial);
+        }
+        loaded.problems.extend((size > USER_DATA_BYTES).then(|| too_large(file, size, role)));
+        Ok(Checked { size: Some(size), ..judge(loaded, Extent::Whole)? })
     };
     files.iter().zip(read).map(check).collect()
 }
 
-fn load(file: &str, aws: &Aws, problems: &mut Problems) -> Result<Loaded> {
-    let config = Config::open_local(file)?;
+pub fn check_config(config: Config, aws: &Aws) -> Result<Checked> {
+    judge(load(config, aws, Problems::default())?, Extent::Whole)
+}
+
+fn load(config: Config, aws: &Aws, mut problems: Problems) -> Result<Loaded> {
     problems.extend(config.warnings);
-    if config.inputs.is_empty() {
-        problems.warn(&Place::whole(file), "there is nothing in it for nodeboot");
-    }
     let loader = Loader::new(aws, &TypicalFacts).offline();
-    loader.follow(loader.read(config.inputs)?)
+    let loaded = loader.read(config.inputs).and_then(|read| loader.follow(read));
+    let mut loaded = gather(loaded, &mut problems)?.unwrap_or_default();
+    loaded.problems.extend(problems.iter().cloned());
+    Ok(loaded)
+}
+
+fn judge(loaded: Loaded, extent: Extent) -> Result<Checked> {
+    let Loaded { layers, mut problems, mut included, is_partial, .. } = loaded;
+    let merged = Loaded::merge(layers.iter().cloned());
+    let spec =
+        Spec::new(merged.clone(), if is_partial { Extent::Partial } else { extent }, &TypicalFacts, &mut problems);
+    gather(spec, &mut problems)?;
+    layers.iter().try_for_each(|layer| check_local_sources(layer, &merged, &mut problems))?;
+    included.retain(|source| !source.has_scheme(&["file", "data"]));
+    Ok(Checked { problems, unread: included, merged, size: None })
+}
+
+fn too_large(file: &str, size: usize, role: Role) -> Problem {
+    let message = format!(
+        "at {size} bytes it would not fit in user data, which holds {USER_DATA_BYTES} (16 KB); \
+         `nodeboot pack` puts it in S3 and prints a stub that does"
+    );
+    let problem = if role == Role::UserData { Problem::error } else { Problem::warning };
+    problem(&Place::whole(file), message)
 }
 
 fn canonical(path: &str) -> std::path::PathBuf {

@@ -56,6 +56,9 @@ pub struct File {
     /// Drops the inherited entry with this path.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip: bool,
+    /// The source is one of the document's own files, and not one on the node: `pack` uploads it.
+    #[serde(skip)]
+    pub is_beside_document: bool,
     /// Ignition's: what follows the contents.
     #[serde(skip)]
     pub append: Vec<Resource>,

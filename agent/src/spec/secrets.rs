@@ -24,6 +24,13 @@ pub struct Kms {
 }
 
 impl Kms {
+    pub fn new(key: Option<String>, context: BTreeMap<String, String>) -> Self {
+        let place = crate::problem::Place::default();
+        let context = context.into_iter().map(|(name, value)| (name, Field::new(value, &place))).collect();
+        let key = key.map_or(Field::Unset, |key| Field::new(key, &place));
+        Self { key, context: Field::new(context, &place), region: Field::Unset }
+    }
+
     /// With a file's own settings on top. A context must match exactly, so it is taken whole.
     pub fn overridden_by(&self, own: Option<&Kms>) -> Kms {
         let mut kms = self.clone();

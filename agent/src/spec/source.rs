@@ -71,6 +71,17 @@ impl Source {
         self.has_scheme(&["ssm", "secretsmanager"])
     }
 
+    /// Whether it is relative to the document at `base`, or a `file://` URL within that document's folder.
+    pub fn is_beside(&self, base: Option<&Source>) -> bool {
+        let path = |source: &Source| source.has_scheme(&["file"]).then(|| file(&source.0));
+        match (path(self), base.and_then(path)) {
+            (Some(Some(Location::File(own))), Some(Some(Location::File(document)))) => {
+                document.parent().is_some_and(|folder| folder.parent().is_some() && own.starts_with(folder))
+            }
+            _ => self.scheme().is_none(),
+        }
+    }
+
     /// Makes a relative source absolute, against the URL of the document that names it.
     ///
     /// A URL library would encode the braces of facts, and tidy S3 keys that must stay as they are.

@@ -1,0 +1,109 @@
+//! `seal` and `unseal`: FILE ↔ FILE.enc. Either every result appears, whole, or none does.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::{NamedTempFile, TempPath};
+
+use super::keys::Key;
+use super::parcel::measure;
+use crate::aws::Aws;
+use crate::error::{Context, Error, Result};
+use crate::fetch::{Blob, Fetcher, Spool};
+use crate::problem::{Place, Problems};
+use crate::seal;
+use crate::spec::Kms;
+
+const EXTENSION: &str = "enc";
+
+/// Gives the paths written.
+pub fn seal_files(files: &[PathBuf], key: &str, context: BTreeMap<String, String>) -> Result<Vec<PathBuf>> {
+    check_each(files, |_, start| seal::is_sealed(start).then_some("it is sealed already; leave it out"))?;
+    let Key { header, data_key } = Key::generate(&Aws::on_workstation()?, key, context, None)?;
+    let sealed = |path: &PathBuf| {
+        let doing = || format!("cannot seal {}", path.display());
+        let (plaintext, staged) = (fs::File::open(path).context(doing)?, beside(path)?);
+        seal::seal(&header, data_key.expose(), plaintext, BufWriter::new(staged.as_file())).context(doing)?;
+        Ok((staged.into_temp_path(), path.with_added_extension(EXTENSION)))
+    };
+    install(files.iter().map(sealed).collect::<Result<_>>()?)
+}
+
+/// Gives the paths written, which only their owner can read.
+pub fn unseal_files(
+    files: &[PathBuf],
+    key: Option<String>,
+    context: BTreeMap<String, String>,
+    force: bool,
+) -> Result<Vec<PathBuf>> {
+    let misnamed = |path: &Path| path.extension().is_none_or(|extension| extension != EXTENSION);
+    check_each(files, |path, _| misnamed(path).then_some("its name must end in .enc, which the plaintext's loses"))?;
+    let (fetcher, kms) = (Fetcher::new(&Aws::on_workstation()?), Kms::new(key, context));
+    let opened = |path: &PathBuf| {
+        let (staged, target) = (Staged(beside(path)?), path.with_extension(""));
+        let plaintext = fetcher.decrypt(&Blob::Spooled(path.clone()), &kms, &path.display().to_string(), &staged)?;
+        if let Blob::Memory(bytes) = plaintext {
+            staged.0.as_file().write_all(bytes.expose()).context(|| format!("cannot write {}", target.display()))?;
+        }
+        if !force && target.exists() && !is_same(staged.0.path(), &target) {
+            return Err(Error::failed(format!(
+                "{} exists, with other contents; --force replaces it",
+                target.display()
+            )));
+        }
+        Ok((staged.0.into_temp_path(), target))
+    };
+    install(files.iter().map(opened).collect::<Result<_>>()?)
+}
+
+/// Reports every file that cannot be read, or that `objection` has something to say of.
+fn check_each(files: &[PathBuf], objection: impl Fn(&Path, &[u8]) -> Option<&'static str>) -> Result<()> {
+    let mut problems = Problems::default();
+    for path in files {
+        let read = || {
+            if !fs::metadata(path)?.is_file() {
+                return Err(io::Error::other("it is not a regular file"));
+            }
+            let mut start = Vec::new();
+            fs::File::open(path)?.take(seal::PREFIX_LEN as u64).read_to_end(&mut start).map(|_| start)
+        };
+        let checked = match read() {
+            Ok(start) => objection(path, &start).map_or(Ok(()), |why| Err(why.into())),
+            Err(error) => Err(format!("cannot read it: {error}; check the path")),
+        };
+        problems.check(&Place::whole(path.display().to_string()), checked);
+    }
+    if problems.has_errors() { Err(Error::Config(problems)) } else { Ok(()) }
+}
+
+fn beside(path: &Path) -> Result<NamedTempFile> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    NamedTempFile::with_prefix_in(".nodeboot-", folder).context(|| format!("cannot write beside {}", path.display()))
+}
+
+fn is_same(a: &Path, b: &Path) -> bool {
+    let hash = |path| fs::File::open(path).and_then(measure).ok();
+    hash(a).is_some_and(|first| Some(first) == hash(b))
+}
+
+/// People delete the original once it is sealed, so the results are made durable.
+fn install(staged: Vec<(TempPath, PathBuf)>) -> Result<Vec<PathBuf>> {
+    let install = |(staged, target): (TempPath, PathBuf)| {
+        let synced = fs::File::options().write(true).open(&staged).and_then(|file| file.sync_all());
+        let renamed = synced.and_then(|()| Ok(staged.persist(&target)?));
+        renamed.context(|| format!("cannot write {}", target.display())).map(|()| target)
+    };
+    staged.into_iter().map(install).collect()
+}
+
+/// Sends a large plaintext straight into the file that will be renamed.
+struct Staged(NamedTempFile);
+
+impl Spool for Staged {
+    fn create(&self) -> Result<(fs::File, PathBuf)> {
+        let path = self.0.path();
+        Ok((self.0.as_file().try_clone().context(|| format!("cannot write {}", path.display()))?, path.into()))
+    }
+}

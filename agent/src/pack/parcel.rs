@@ -1,0 +1,116 @@
+//! The bytes of one object, and how a file's entry comes to point at it.
+
+use std::fs;
+use std::io::{self, BufWriter, Cursor, Read};
+use std::path::{Path, PathBuf};
+
+use aws_lc_rs::digest::{Context as Hasher, SHA256};
+use tempfile::{NamedTempFile, TempPath};
+
+use super::Destination;
+use super::exposure::inline;
+use super::keys::{Key, Keyring};
+use crate::error::{Context, Error, Result};
+use crate::load::{is_ciphertext, local_path};
+use crate::seal::{SealError, seal_repeatably};
+use crate::spec::{Digest, Field, File, Kms, Layer, Located, Opaque, Sha256};
+
+/// The most that one request to S3 can carry.
+const LARGEST: u64 = 5 << 30;
+
+enum Body {
+    Memory(Opaque),
+    Local(PathBuf),
+    /// Ciphertext only.
+    Temporary(TempPath),
+}
+
+pub struct Parcel {
+    body: Body,
+    pub length: u64,
+    pub sha256: Sha256,
+}
+
+impl Parcel {
+    pub fn of_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::new(Body::Memory(Opaque::new(bytes))).context(|| "cannot hash the packed document".into())
+    }
+
+    fn new(body: Body) -> io::Result<Self> {
+        let mut parcel = Self { body, length: 0, sha256: Digest(Box::new([0; 32])) };
+        (parcel.length, parcel.sha256) = measure(parcel.open()?)?;
+        Ok(parcel)
+    }
+
+    pub fn open(&self) -> io::Result<Box<dyn Read + '_>> {
+        Ok(match &self.body {
+            Body::Memory(bytes) => Box::new(bytes.expose()),
+            Body::Local(path) => Box::new(fs::File::open(path)?),
+            Body::Temporary(path) => Box::new(fs::File::open(path)?),
+        })
+    }
+}
+
+/// The length and the hash.
+pub fn measure(mut reader: impl Read) -> io::Result<(u64, Sha256)> {
+    let (mut hash, mut length, mut buffer) = (Hasher::new(&SHA256), 0, vec![0; 64 << 10]);
+    while let count @ 1.. = reader.read(&mut buffer)? {
+        hash.update(buffer.get(..count).unwrap_or_default());
+        length += count as u64;
+    }
+    Ok((length, Digest(Box::new(hash.finish().as_ref().try_into().map_err(io::Error::other)?))))
+}
+
+pub fn needs_sealing(file: &File, merged: &Layer) -> bool {
+    file.secret && !is_ciphertext(file, merged) && (local_path(file).is_some() || inline(file).is_some())
+}
+
+/// Takes what is local or secret out of an entry, which then names the parcel's place in S3.
+pub fn detach(
+    file: &mut Located<File>,
+    merged: &Layer,
+    to: &Destination,
+    keyring: &mut Keyring<'_>,
+) -> Result<Option<Parcel>> {
+    if file.skip {
+        file.value = File { path: file.path.clone(), skip: true, ..File::default() };
+        return Ok(None);
+    }
+    let (local, path, place) = (local_path(file), file.path.clone(), file.place.clone());
+    let doing = || format!("cannot pack {path}");
+    let body = if needs_sealing(file, merged) {
+        let key = keyring.key_for(file)?;
+        let body = seal(file, local.as_deref(), key).context(doing)?;
+        let kms = Kms::new(Some(key.header.key.clone()), key.header.context.clone());
+        // With its own key and context, the file opens whatever later layers say of `kms`.
+        (file.kms, file.encrypted, file.secret) = (Some(kms.into()), true, false);
+        body
+    } else if let Some(local) = local {
+        Body::Local(local)
+    } else {
+        return Ok(None);
+    };
+    let parcel = Parcel::new(body).context(doing)?;
+    if parcel.length > LARGEST {
+        return Err(Error::config(
+            &place,
+            format!("{path} is past pack's limit of 5 GiB; upload it, and name it by URL"),
+        ));
+    }
+    file.source = Field::new(to.source(&parcel.sha256), &place);
+    // A hash of the plaintext would let anyone test a guess.
+    (file.content, file.sha256, file.sha512) = (None, Some(parcel.sha256.clone()), None);
+    Ok(Some(parcel))
+}
+
+fn seal(file: &File, local: Option<&Path>, key: &Key) -> Result<Body, SealError> {
+    let (header, data_key, name) = (&key.header, key.data_key.expose(), file.path.as_str());
+    let Some(local) = local else {
+        let mut sealed = Vec::new();
+        seal_repeatably(header, data_key, name, Cursor::new(inline(file).unwrap_or_default().expose()), &mut sealed)?;
+        return Ok(Body::Memory(Opaque::new(sealed)));
+    };
+    let sealed = NamedTempFile::new()?;
+    seal_repeatably(header, data_key, name, fs::File::open(local)?, BufWriter::new(sealed.as_file()))?;
+    Ok(Body::Temporary(sealed.into_temp_path()))
+}
