@@ -1,6 +1,6 @@
 //! Boots that fail: they say why, and kubelet stays down.
 
-use crate::rig::{HEADER, Rig};
+use crate::rig::{HEADER, Rig, cluster_section};
 
 const BOOT_FAILED: &str = "92c6f08d4a7e4b13855d3e1bc0a9f7d2";
 
@@ -84,4 +84,34 @@ fn a_templates_path_as_user_data_is_a_failure_that_names_the_fix() {
 
     assert!(failure(&rig, "load").contains("templatefile("));
     assert_eq!(rig.unit("nodeboot", "ExecMainStatus"), "2");
+}
+
+#[test]
+fn a_missing_object_holds_kubelet_until_a_run_by_hand_finds_it() {
+    let rig = Rig::new();
+    rig.bake("systemctl enable kubelet");
+    let document = format!("{HEADER}{}", rig.bake_cluster());
+
+    rig.boot(format!("{HEADER}include: [{{source: 's3://nodes/late.yaml'}}]"));
+
+    assert!(failure(&rig, "load").contains("s3://nodes/late.yaml"));
+    assert_eq!(rig.unit("kubelet", "ExecMainPID"), "0");
+
+    rig.aws.put_object("s3://nodes/late.yaml", document);
+    rig.sh("nodeboot run").succeeds();
+
+    rig.ready_node();
+}
+
+#[test]
+fn a_token_that_the_cluster_refuses_is_named_as_the_cause() {
+    let rig = Rig::new();
+    rig.bake_file("/etc/token", "rigrig.0000000000000000");
+    let cluster = cluster_section("{type: bootstrapToken, tokenFile: /etc/token}");
+
+    rig.boot(format!("{HEADER}{cluster}kubelet: {{timeout: 15s}}"));
+
+    let message = failure(&rig, "kubelet");
+    println!("{message}");
+    assert!(message.contains("Unauthorized"), "{message}");
 }

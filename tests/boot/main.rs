@@ -10,4 +10,5 @@ mod machine;
 mod order;
 mod package;
 mod reports;
+mod rerun;
 mod rig;

@@ -119,6 +119,10 @@ impl Rig {
         cluster::run(&["off"], b"").succeeds();
     }
 
+    pub fn cut_power(&self) {
+        cluster::run(&["cut"], b"").succeeds();
+    }
+
     #[track_caller]
     pub fn settle(&self) {
         self.wait_for(
