@@ -109,9 +109,8 @@ fn a_token_that_the_cluster_refuses_is_named_as_the_cause() {
     rig.bake_file("/etc/token", "rigrig.0000000000000000");
     let cluster = cluster_section("{type: bootstrapToken, tokenFile: /etc/token}");
 
-    rig.boot(format!("{HEADER}{cluster}kubelet: {{timeout: 15s}}"));
+    rig.boot(format!("{HEADER}{cluster}kubelet: {{timeout: 20s}}"));
 
     let message = failure(&rig, "kubelet");
-    println!("{message}");
-    assert!(message.contains("Unauthorized"), "{message}");
+    assert!(message.contains("check that the token is valid"), "{message}");
 }

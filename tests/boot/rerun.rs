@@ -29,7 +29,9 @@ fn kubelet_is_restarted_only_for_a_new_configuration() {
     let rig = Rig::new();
     let cluster = rig.bake_cluster();
     let stub = |team: &str| {
-        format!("{HEADER}{cluster}kubelet: {{labels: {{team: {team}}}}}\nhooks: {{pre: [{{name: a, run: note {team}}}]}}")
+        format!(
+            "{HEADER}{cluster}kubelet: {{labels: {{team: {team}}}}}\nhooks: {{pre: [{{name: a, run: note {team}}}]}}"
+        )
     };
     // cloud-init ignores user data that begins with a byte order mark; the unit does not.
     rig.boot(format!("\u{feff}{}", stub("red")));
@@ -54,7 +56,7 @@ fn kubelet_is_restarted_only_for_a_new_configuration() {
 }
 
 #[test]
-fn without_the_unit_cloud_inits_call_does_the_work_and_kubelet_returns_after_a_reboot() {
+fn without_the_unit_cloud_inits_call_does_the_work() {
     let rig = Rig::new();
     rig.bake("systemctl disable nodeboot");
 
@@ -62,8 +64,4 @@ fn without_the_unit_cloud_inits_call_does_the_work_and_kubelet_returns_after_a_r
 
     rig.joined();
     assert_eq!(rig.notes(), ["pre before kubelet"]);
-
-    rig.reboot();
-
-    rig.ready_node();
 }

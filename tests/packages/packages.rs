@@ -73,7 +73,7 @@ fn each_rpm_holds_what_a_node_needs() {
         let database = ["--dbpath", database.path().to_str().unwrap()];
         let rpm = |args: &[&str]| run(tool("rpm").join("bin/rpm"), &[&database, args].concat(), &package);
 
-        rpm(&["--checksig"]).prints("digests OK");
+        run(tool("rpm").join("bin/rpmkeys"), &[&database[..], &["--checksig"]].concat(), &package).prints("digests OK");
         rpm(&["-qp", "--qf", "%{OS} %{ARCH} %{PAYLOADCOMPRESSOR}"]).prints(&format!("linux {arch} gzip"));
         rpm(&["-qp", "--requires"]).prints("glibc >= 2.26");
         rpm(&["-qp", "--scripts"]).prints("enable nodeboot.service").prints("rm -f /run/nodeboot/hold");
