@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
+use std::path::Path;
 
 use super::Root;
 use super::write::{Item, Kind};
@@ -26,18 +27,18 @@ pub fn unit_links(root: &Root, units: &[Located<Unit>], others: &[Item]) -> Resu
     let delivered = delivered.map(|item| (item.path.as_str(), &item.kind)).collect();
     let mut installer = Installer { root, delivered, links: BTreeMap::new(), seen: HashSet::new() };
     for unit in units.iter().filter(|unit| unit.enabled == Some(false)) {
-        installer.disable(&unit.name)?;
+        if !installer.ends_masked(unit)? {
+            installer.disable(&unit.name)?;
+        }
     }
     installer.seen.clear();
     for unit in units {
-        let is_masked_now =
-            fs::read_link(root.resolve_entry(unit.path())?).is_ok_and(|to| to.as_os_str() == "/dev/null");
         match unit.mask {
             Some(true) => drop(installer.links.insert(unit.path(), Some("/dev/null".into()))),
-            Some(false) if is_masked_now => drop(installer.links.insert(unit.path(), None)),
+            Some(false) if installer.is_masked_now(unit)? => drop(installer.links.insert(unit.path(), None)),
             _ => {}
         }
-        if unit.enabled == Some(true) && !unit.is_masked() && !installer.enable(&unit.name)? {
+        if unit.enabled == Some(true) && !installer.ends_masked(unit)? && !installer.enable(&unit.name)? {
             tracing::warn!(
                 "{}: {} cannot be enabled: there is no such unit, or it has no [Install] section",
                 unit.place,
@@ -61,6 +62,16 @@ struct Installer<'a> {
 }
 
 impl Installer<'_> {
+    fn is_masked_now(&self, unit: &Unit) -> Result<bool> {
+        Ok(fs::read_link(self.root.resolve_entry(unit.path())?).is_ok_and(|to| to.as_os_str() == "/dev/null"))
+    }
+
+    /// `systemctl` neither enables nor disables such a unit.
+    fn ends_masked(&self, unit: &Unit) -> Result<bool> {
+        let is_replaced = self.delivered.contains_key(unit.path().as_str());
+        unit.mask.map_or_else(|| Ok(!is_replaced && self.is_masked_now(unit)?), Ok)
+    }
+
     /// Whether the unit says how it is to be enabled.
     fn enable(&mut self, name: &str) -> Result<bool> {
         if !self.seen.insert(name.into()) {
@@ -79,7 +90,12 @@ impl Installer<'_> {
             links.extend(wanters.map(|by| format!("{by}{suffix}/{name}")));
         }
         let also = install_values(&text, "Also", &name);
-        self.links.extend(links.iter().map(|link| (format!("{UNIT_DIRECTORY}/{link}"), Some(path.clone()))));
+        for link in links.iter().map(|link| format!("{UNIT_DIRECTORY}/{link}")) {
+            // A link to the image's file of the same name enables the unit just as well, and stays.
+            let present = fs::read_link(self.root.resolve_entry(&link)?).ok();
+            let kept = present.filter(|to| to.file_name() == Path::new(&path).file_name());
+            self.links.insert(link, Some(kept.map_or_else(|| path.clone(), |to| to.display().to_string())));
+        }
         also.iter().try_for_each(|other| self.enable(other).map(drop))?;
         Ok(!links.is_empty() || !also.is_empty() || name.contains("@."))
     }

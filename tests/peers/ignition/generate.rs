@@ -113,7 +113,7 @@ fn nested(dice: &mut Dice, depth: usize) -> Value {
         "storage": {
             "files": dice.list(3, "path", |dice| file(dice, minor)),
             "directories": dice.list(2, "path", directory),
-            "links": dice.list(1, "path", link),
+            "links": dice.list(2, "path", link),
         },
         "systemd": {"units": dice.list(2, "name", unit)},
     })
@@ -170,6 +170,13 @@ fn link(dice: &mut Dice) -> Value {
     link["hard"] = dice.maybe(40, &[true, true, false]);
     link["target"] =
         if link["hard"] == true { dice.file_path() } else { dice.pick(&["f", "/d/g", "nowhere"]).into() }.into();
+    if link["target"] == link["path"] {
+        link["target"] = "nowhere".into();
+    }
+    // Ignition 2.14 gives a new symbolic link the owner of its target; the spec, and the agent, give it root.
+    if link["target"] != "nowhere" {
+        (link["user"], link["group"]) = (json!({"id": dice.pick(&[0, 11])}), json!({"id": dice.pick(&[0, 12])}));
+    }
     link
 }
 

@@ -10,7 +10,7 @@ use super::unit_file;
 use super::version::Version;
 use crate::limits;
 use crate::problem::{Place, Problems};
-use crate::spec::{Located, NodePath, Source, UNIT_DIRECTORY};
+use crate::spec::{Located, NodePath, Source, UNIT_DIRECTORY, Unit};
 
 pub struct Checker<'a> {
     version: Version,
@@ -104,6 +104,11 @@ impl<'a> Checker<'a> {
             if let Some(Err(("source", message))) = file.contents.as_ref().map(resource::contents) {
                 self.error(place, "contents.source", message);
             }
+            for (index, appended) in file.append.iter().flatten().enumerate() {
+                if let Err(("source", message)) = resource::contents(appended) {
+                    self.error(place, &format!("append.{index}.source"), message);
+                }
+            }
         }
     }
 
@@ -133,6 +138,9 @@ impl<'a> Checker<'a> {
 
     fn unit(&mut self, Located { value: unit, place }: &Located<v3::Unit>) {
         let name = &unit.name;
+        if let Err(message) = (Unit { name: name.clone(), ..Unit::default() }).check_names() {
+            self.error(place, "name", message);
+        }
         if let Some(Err(cause)) = unit.contents.as_deref().map(unit_file::check) {
             self.error(place, "contents", format!("{name} is not a valid unit file: {cause}"));
         }

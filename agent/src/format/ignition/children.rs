@@ -98,7 +98,7 @@ impl<'a> Resolver<'a> {
 
     fn parse(&mut self, bytes: &[u8], reference: &Located<Resource>, parent: &Config) -> Option<Config> {
         let (source, place) = (&reference.source, &reference.place);
-        let origin = if source.has_scheme(&["data"]) { format!("the config in {place}") } else { source.to_string() };
+        let origin = if source.has_scheme(&["data"]) { format!("{place} (inline)") } else { source.to_string() };
         let unpacked = userdata::unpack(bytes, &origin).map_err(|problem| self.problems.push(problem)).ok()?;
         let other = || format!("{source} is not one Ignition config; name it under `include` in a nodeboot document");
         let found = match (unpacked.documents.as_slice(), unpacked.for_cloud_init.as_slice()) {

@@ -114,7 +114,8 @@ fn file(entry: v3::File, is_2: bool, place: &Place) -> Result<File, Fault> {
         }
     }
     for appended in entry.append.iter().flatten() {
-        if !matches!(resource::contents(appended)?, Contents::Absent) {
+        if given(&appended.source).is_some() {
+            resource::contents(appended)?;
             file.append.push(resource::to_fetch(appended)?);
         }
     }
