@@ -96,5 +96,7 @@ pub fn is_our_api(version: &str) -> bool {
 }
 
 fn is_ignition(text: &str) -> bool {
-    ["\"ignition\"", "\"Ignition\"", "\"ignitionVersion\""].iter().any(|key| text.contains(key))
+    let is_at =
+        |at: usize, key: &str| text.get(at..at + key.len()).is_some_and(|found| found.eq_ignore_ascii_case(key));
+    text.match_indices('"').any(|(at, _)| is_at(at, "\"ignition\"") || is_at(at, "\"ignitionVersion\""))
 }

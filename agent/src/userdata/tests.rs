@@ -138,7 +138,7 @@ fn a_syntax_error_does_not_hide_whose_a_document_is() {
     for ours in [
         "apiVersion: nodeboot/v1\n  kind: [",
         "kind: Node\n apiVersion: \"nodeboot/v2\"",
-        "{\"ignition\": {\"version\": ",
+        "{\"IGNITION\": {\"version\": ",
         "{\"kind\":\"Node\",\"apiVersion\":\n\"nodeboot/v1\"",
         "{apiVersion: nodeboot/v1, kind: Node}",
         "#!/usr/bin/env nodeboot\n]",

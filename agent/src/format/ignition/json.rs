@@ -41,10 +41,12 @@ pub fn unsupported(root: Cursor<'_>, version: Version) -> Vec<Problem> {
     UNSUPPORTED.into_iter().filter_map(refusal).collect()
 }
 
-/// Reports each `${name}` outside contents.
+/// Reports each `${name}` outside contents and the commands of SSH keys.
 pub fn find_placeholders(outline: &Outline<'_>, problems: &mut Problems) {
-    let is_verbatim =
-        |value: &Cursor<'_>| value.key().eq_ignore_ascii_case("contents") || value.text().starts_with("data:");
+    let is_command = |key: &Cursor<'_>| key.key().is_empty() && key.text().contains("command=");
+    let is_verbatim = |value: &Cursor<'_>| {
+        value.key().eq_ignore_ascii_case("contents") || value.text().starts_with("data:") || is_command(value)
+    };
     let values = outline.all().filter(|value| !is_verbatim(value));
     let found = values.filter_map(|value| Some(yaml::unfilled(&value.place(), yaml::first_placeholder(value.text())?)));
     problems.extend(found.take(limits::PROBLEMS));

@@ -80,9 +80,10 @@ fn broken_json_is_placed_and_never_quoted() {
 
 #[test]
 fn only_exact_versions_are_read() {
-    for version in ["3.3", "3.3.1", "3.3.0+x", "3.7.0", "3.7.0-experimental", "2.4.0", "1.0.0", ""] {
+    for version in ["3.3", "3.3.1", "3.3.0+x", "3.7.0", "3.7.0-experimental", "2.4.0", "1.0.0"] {
         assert_refused(&config(version, json!({})), &Served::default(), "is not supported");
     }
+    assert_refused(r#"{"ignition": {}}"#, &Served::default(), "`ignition.version` is missing");
     assert_refused(r#"{"ignitionVersion": 1}"#, &Served::default(), "version \"1\"");
 }
 
@@ -164,6 +165,13 @@ fn what_ignition_refuses_is_refused() {
     }
     let idle = json!({"storage": {"disks": [], "raid": null}, "kernelArguments": {"shouldExist": []}});
     assert_eq!(said(&config("3.6.0", idle)), "");
+}
+
+#[test]
+fn an_ssh_keys_command_may_use_variables() {
+    let keys = ["command=\"ls ${HOME}\" ssh-ed25519 AAAA"];
+    let body = json!({"passwd": {"users": [{"name": "u", "sshAuthorizedKeys": keys}]}});
+    assert_eq!(layer(&config("3.0.0", body)).users.entries()[0].ssh_authorized_keys, keys);
 }
 
 #[test]

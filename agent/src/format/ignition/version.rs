@@ -79,6 +79,7 @@ impl FromStr for Version {
         match text.as_bytes() {
             [b'2', b'.', minor @ b'0'..=b'3', b'.', b'0'] => Ok(Self(2, minor - b'0')),
             [b'3', b'.', minor @ b'0'..=b'6', b'.', b'0'] => Ok(Self(3, minor - b'0')),
+            b"" => Err("`ignition.version` is missing, or is not a string; write one such as \"3.4.0\"".into()),
             _ => Err(format!(
                 "the Ignition spec version \"{text:.40}\" is not supported; \
                  set `ignition.version` to one of \"2.0.0\" to \"2.3.0\", or \"3.0.0\" to \"3.6.0\""
