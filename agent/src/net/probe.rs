@@ -7,7 +7,7 @@ use ureq::http::Request;
 use super::tls::{self, Trust};
 use super::{Fault, Http, Patience, read_whole};
 use crate::error::{Context, Result};
-use crate::spec::Network;
+use crate::spec::{Network, Reach};
 
 const PATIENCE: Patience =
     Patience { total: Duration::from_secs(10), stall: Duration::from_secs(5), spares_transfers: false };
@@ -23,9 +23,9 @@ impl Probe {
         let client = client.context(|| "cannot use the client certificate".into())?;
         let trust = Trust { without_system: ca_pem.is_some(), authorities: authorities.unwrap_or_default(), client };
         // The probe takes the way that kubelet will take.
-        let is_passed_on = network.proxy.get().is_some_and(|proxy| !proxy.only_for_fetches);
+        let is_direct = network.proxy.get().is_some_and(|proxy| proxy.reach == Reach::Fetches);
         let http = Http::trusting(trust, network, PATIENCE);
-        Ok(Self(if is_passed_on || network.proxy.get().is_none() { http } else { http.direct() }))
+        Ok(Self(if is_direct { http.direct() } else { http }))
     }
 
     /// The status and body of one attempt, or why there was none.

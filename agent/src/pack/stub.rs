@@ -6,7 +6,7 @@ use super::parcel::Parcel;
 use crate::error::Result;
 use crate::limits::USER_DATA_BYTES;
 use crate::problem::{Place, Problems};
-use crate::spec::{Field, Layer, ReporterType};
+use crate::spec::{Field, Layer, Reach, ReporterType};
 
 /// More than the rest of a stub can take.
 const HEAD_BYTES: usize = 2048;
@@ -22,7 +22,7 @@ pub fn text(to: &Destination, document: &Parcel, settings: &str) -> String {
 pub fn settings(merged: &Layer, problems: &mut Problems) -> Result<String> {
     let mut kept = Layer { report: merged.report.clone(), fetch: merged.fetch.clone(), ..Layer::default() };
     match merged.proxy.located() {
-        Some(proxy) if proxy.only_for_fetches => problems.warn(
+        Some(proxy) if proxy.reach < Reach::Node => problems.warn(
             &proxy.place,
             "this proxy is not known until the document has been fetched; if S3 needs it too, add a `proxy` section",
         ),

@@ -27,15 +27,27 @@ pub struct Proxy {
     /// Hosts, domains, addresses and ranges that are reached directly.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub no_proxy: Field<Vec<String>>,
-    /// Ignition's proxy serves only the fetches, and is not passed on to the node.
     #[serde(skip)]
-    pub only_for_fetches: bool,
+    pub reach: Reach,
+}
+
+/// How far a proxy serves, which depends on the format that named it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Reach {
+    /// Ignition's: the agent's requests, but not those to the cluster.
+    Fetches,
+    /// A NodeConfig's: all of the agent's requests. The units have it from the NodeConfig's own environment.
+    Agent,
+    /// Also passed on to hooks, containerd and kubelet.
+    #[default]
+    Node,
 }
 
 impl Merge for Proxy {
-    fn merge(&mut self, Self { http, https, no_proxy, only_for_fetches }: Self) {
+    fn merge(&mut self, Self { http, https, no_proxy, reach }: Self) {
         let is_first = self.http.is_unset() && self.https.is_unset();
-        self.only_for_fetches = only_for_fetches && (is_first || self.only_for_fetches);
+        self.reach = if is_first { reach } else { reach.max(self.reach) };
         self.http.replace(http);
         self.https.replace(https);
         self.no_proxy.replace(no_proxy);
@@ -72,7 +84,7 @@ impl Proxy {
         let urls = [("HTTP_PROXY", &self.http), ("HTTPS_PROXY", &self.https)];
         let mut all: Vec<_> =
             urls.iter().filter_map(|(name, url)| Some((*name, url.get()?.expose().to_owned()))).collect();
-        if all.is_empty() || self.only_for_fetches {
+        if all.is_empty() || self.reach < Reach::Node {
             return Vec::new();
         }
         let local = ["localhost", "127.0.0.1", "::1"].into_iter().chain(ALWAYS_DIRECT);

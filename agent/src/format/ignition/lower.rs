@@ -8,7 +8,7 @@ use super::resource::{self, Contents, Fault};
 use crate::problem::Place;
 use crate::spec::{
     Directory, Dropin, Entries, FetchSettings, Field, File, Group, Layer, Link, Located, Mode, Network, NodePath,
-    Opaque, Owner, Proxy, Source, Timeout, Unit, User,
+    Opaque, Owner, Proxy, Reach, Source, Timeout, Unit, User,
 };
 
 /// Ignition never asks a proxy for these.
@@ -74,7 +74,7 @@ pub fn network(config: &Config, whole: &Place) -> Network {
             proxy.no_proxy.iter().flatten().cloned().chain(LOOPBACK.map(String::from)).collect(),
             place,
         ),
-        only_for_fetches: true,
+        reach: Reach::Fetches,
     });
     let proxy = proxy.filter(|proxy| !(proxy.http.is_unset() && proxy.https.is_unset()));
     Network { proxy: set(proxy, whole), fetch: set(has_fetch.then_some(fetch), whole) }

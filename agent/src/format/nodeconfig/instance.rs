@@ -2,7 +2,7 @@
 
 use super::fields::{Instance, LocalStorage};
 use crate::problem::{Place, Problems, suggest};
-use crate::spec::{Eks, FetchSettings, Field, Layer, Located, Mount, Opaque, Proxy, Source, Unit, Variables};
+use crate::spec::{Eks, FetchSettings, Field, Layer, Located, Mount, Opaque, Proxy, Reach, Source, Unit, Variables};
 
 const MOUNTS: [(&str, Mount); 3] =
     [("Containerd", Mount::Containerd), ("PodLogs", Mount::PodLogs), ("SOCI", Mount::Soci)];
@@ -67,7 +67,7 @@ fn apply_to_agent(variables: &Variables, place: &Place, layer: &mut Layer) {
     let no_proxy = get("NO_PROXY").map_or(Field::Unset, |list| {
         Field::new(list.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect(), place)
     });
-    let proxy = Proxy { http: url("HTTP_PROXY"), https: url("HTTPS_PROXY"), no_proxy, only_for_fetches: true };
+    let proxy = Proxy { http: url("HTTP_PROXY"), https: url("HTTPS_PROXY"), no_proxy, reach: Reach::Agent };
     if !(proxy.http.is_unset() && proxy.https.is_unset() && proxy.no_proxy.is_unset()) {
         layer.proxy = Field::new(proxy, place);
     }
