@@ -8,6 +8,7 @@ mod image;
 mod join;
 mod machine;
 mod order;
+mod pack;
 mod package;
 mod reports;
 mod rerun;

@@ -5,7 +5,9 @@ mod durability;
 mod eks;
 mod ignition;
 mod moto;
+mod schema;
 mod services;
+mod terraform;
 mod tls;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_nodeboot");

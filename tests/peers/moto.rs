@@ -1,18 +1,97 @@
 //! S3 and KMS against moto, which checks every signature and the role's policy.
 
-use nodeboot_testkit::{Aws, Moto, Outcome, isolated};
+use nodeboot_testkit::{Aws, Moto, Outcome, isolated, repository, tool};
+use serde_json::json;
 
 use crate::BINARY;
 
+const HEAD: &str = "apiVersion: nodeboot/v1\nkind: Node\n";
+
 #[test]
-fn moto_refuses_a_wrong_signature() {
+fn signed_requests_are_accepted_and_only_those() {
     isolated(|| {
         let moto = Moto::start();
-        let policy =
-            r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"s3:GetObject","Resource":"*"}]}"#;
-        moto.node(BINARY, &Aws::start(), policy);
-        let mut c = moto.command(nodeboot_testkit::tool("aws").join("bin/aws"));
-        c.args(["s3", "ls"]).env("AWS_SECRET_ACCESS_KEY", "wrong");
-        Outcome::of(c).says("SignatureDoesNotMatch");
+        let upload = r#"
+s3, kms = boto3.client("s3"), boto3.client("kms")
+s3.put_bucket_versioning(Bucket="nodes", VersioningConfiguration={"Status": "Enabled"})
+blob = kms.encrypt(KeyId="alias/nodes", Plaintext=b"the key", EncryptionContext={"cluster": "prod"})["CiphertextBlob"]
+s3.put_object(Bucket="nodes", Key="pki/a b+c=é.enc", Body=blob)
+s3.put_object(Bucket="nodes", Key="large", Body=bytes(range(256)) * 100_000)
+print(s3.put_object(Bucket="nodes", Key="motd", Body=b"first")["VersionId"], end="")
+s3.put_object(Bucket="nodes", Key="motd", Body=b"second")
+"#;
+        let version = moto.python(upload, &[]).stdout;
+        let imds = Aws::start();
+        imds.set_user_data(format!(
+            "{HEAD}kms: {{key: '{}', context: {{cluster: prod}}}}\nfiles:
+  - {{path: /key, source: 's3://nodes/pki/a b+c=é.enc', encrypted: true}}
+  - {{path: /large, source: s3://nodes/large}}
+  - {{path: /motd, source: 's3://nodes/motd?versionId={version}'}}",
+            moto.key_arn
+        ));
+        let allowing = |actions: &[&str]| json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": actions, "Resource": "*"}]});
+
+        let node = moto.node(BINARY, &imds, &allowing(&["s3:GetObject", "s3:GetObjectVersion"]).to_string());
+        node.run(&["run"]).exits(1).says("kms:Decrypt");
+
+        let node =
+            moto.node(BINARY, &imds, &allowing(&["s3:GetObject", "s3:GetObjectVersion", "kms:Decrypt"]).to_string());
+        node.run(&["run"]).succeeds();
+        assert_eq!([node.root.read("/key"), node.root.read("/motd")], ["the key", "first"]);
+        assert!(node.root.bytes("/large") == Vec::from_iter(0..=255_u8).repeat(100_000));
+
+        imds.edit_instance(|instance| instance.secret_key = "wrong".into());
+        node.run(&["run", "--force"]).exits(1).says("SignatureDoesNotMatch");
+    });
+}
+
+#[test]
+fn a_packed_folder_boots_with_the_policy_that_plan_prints() {
+    isolated(|| {
+        let moto = Moto::start();
+        let here = moto.workstation(BINARY);
+        let files = "files: [{path: /key, source: key, secret: true}, {path: /motd, source: motd}]";
+        here.work.write("node.yaml", format!("{HEAD}kms: {{key: alias/nodes, context: {{a: b}}}}\n{files}"));
+        here.work.write("key", "the key");
+        here.work.write("motd", "hello");
+        let pack = || here.run(&["pack", "node.yaml", "--to", "s3://nodes/prod"]).succeeds().stdout;
+
+        let stub = pack();
+        assert_eq!(pack(), stub);
+        let policy = here.run_with_input(&["plan", "--iam", "--config", "-"], &stub).succeeds().json();
+        let allow = |action, resource| json!({"Effect": "Allow", "Action": action, "Resource": [resource]});
+        let least = [allow("kms:Decrypt", &*moto.key_arn), allow("s3:GetObject", "arn:aws:s3:::nodes/prod/sha256/*")];
+        assert_eq!(policy["Statement"], json!(least));
+
+        let imds = Aws::start();
+        imds.set_user_data(stub);
+        let node = moto.node(BINARY, &imds, &policy.to_string());
+        node.run(&["run"]).succeeds();
+        assert_eq!([node.root.read("/key"), node.root.read("/motd")], ["the key", "hello"]);
+    });
+}
+
+#[test]
+fn an_independent_reader_opens_sealed_files_and_refuses_cut_ones() {
+    isolated(|| {
+        let moto = Moto::start();
+        let here = moto.workstation(BINARY);
+        let content = |size: usize| Vec::from_iter((0..size).map(|n| (n % 251) as u8));
+        let sizes = ["0", "65536", "200000"];
+        sizes.iter().for_each(|size| drop(here.work.write(size, content(size.parse().unwrap()))));
+        here.run(&[&["seal", "--key", "alias/nodes", "--context", "équipe=a\"b"], &sizes[..]].concat()).succeeds();
+        let read = |name: &str| {
+            let mut python = moto.command(tool("aws").join("bin/python"));
+            python.arg(repository("tests/peers/unseal.py")).args([here.work.path(name), here.work.path("opened")]);
+            Outcome::of(python)
+        };
+
+        for size in sizes {
+            read(&format!("{size}.enc")).succeeds();
+            assert!(here.work.bytes("opened") == here.work.bytes(size));
+        }
+        let whole = here.work.bytes("65536.enc");
+        here.work.write("cut.enc", &whole[..whole.len() - 16]);
+        read("cut.enc").exits(1).says("short chunk");
     });
 }

@@ -23,6 +23,7 @@ mod reports;
 mod seal;
 mod secrets;
 mod stand_in;
+mod terraform_fields;
 mod user_data;
 mod users;
 mod warm_pool;

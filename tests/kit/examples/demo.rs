@@ -31,8 +31,6 @@ hooks:
   post: [{name: after, run: echo "after kubelet"}]
 "#;
 
-const FACTS: &str = "/etc/eks/kubelet-version.txt";
-
 fn main() {
     let binary = build_agent();
     let aws = Aws::start();
@@ -94,7 +92,6 @@ fn write_folder(folder: &Tree) -> usize {
 fn fresh_root() -> Tree {
     let root = Tree::at(repository("target/demo"));
     std::fs::remove_dir_all(root.path("")).ok();
-    root.write(FACTS, "v1.34.0\n");
     root
 }
 

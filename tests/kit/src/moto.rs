@@ -1,6 +1,7 @@
 //! moto, an independent imitation of AWS, with signatures and IAM policies enforced.
 
 use std::ffi::OsStr;
+use std::io::Write;
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,7 +14,7 @@ use crate::{Agent, Aws, Outcome, Running, isolated, tool, wait_until};
 
 const PORT: u16 = 5000;
 
-/// Runs once the server is up: an administrator, a bucket, a key, and then no more unsigned calls.
+/// Runs once the server is up: an administrator, a bucket and a key.
 const SET_UP: &str = r#"
 iam = boto3.client("iam")
 iam.create_user(UserName="admin")
@@ -24,8 +25,6 @@ where = {"LocationConstraint": os.environ["AWS_REGION"]}
 boto3.client("s3").create_bucket(Bucket="nodes", CreateBucketConfiguration=where)
 key = boto3.client("kms").create_key()["KeyMetadata"]["Arn"]
 boto3.client("kms").create_alias(AliasName="alias/nodes", TargetKeyId=key)
-enforce = os.environ["AWS_ENDPOINT_URL"] + "/moto-api/reset-auth"
-urllib.request.urlopen(urllib.request.Request(enforce, b"0", {"Content-Type": "text/plain"}))
 print(json.dumps([admin["AccessKeyId"], admin["SecretAccessKey"], key]))
 "#;
 
@@ -33,7 +32,11 @@ const ASSUME_ROLE: &str = r#"
 iam, name = boto3.client("iam"), "node-" + os.urandom(4).hex()
 trust = {"Effect": "Allow", "Principal": {"AWS": boto3.client("sts").get_caller_identity()["Arn"]}, "Action": "sts:AssumeRole"}
 role = iam.create_role(RoleName=name, AssumeRolePolicyDocument=json.dumps({"Version": "2012-10-17", "Statement": [trust]}))
-iam.put_role_policy(RoleName=name, PolicyName="node", PolicyDocument=sys.argv[1])
+policy = json.loads(sys.argv[1])
+for statement in policy["Statement"]:
+    if "s3:" not in str(statement["Action"]):
+        statement["Resource"] = "*"  # Outside S3, moto matches no other resource.
+iam.put_role_policy(RoleName=name, PolicyName="node", PolicyDocument=json.dumps(policy))
 session = boto3.client("sts").assume_role(RoleArn=role["Role"]["Arn"], RoleSessionName="node")["Credentials"]
 print(json.dumps([session["AccessKeyId"], session["SecretAccessKey"], session["SessionToken"]]))
 "#;
@@ -72,7 +75,18 @@ impl Moto {
             _server: server,
         };
         [moto.access_key, moto.secret_key, moto.key_arn] = three(moto.python(SET_UP, &[]).json());
+        moto.set_checks(true);
         moto
+    }
+
+    /// Turns signatures and policies on or off. moto refuses every rightly signed GET to EKS.
+    pub fn set_checks(&self, on: bool) {
+        let unchecked_calls = if on { "0" } else { "inf" };
+        let mut server = TcpStream::connect(("127.0.0.1", PORT)).expect("moto");
+        let head = format!("Host: 127.0.0.1\r\nContent-Type: text/plain\r\nContent-Length: {}", unchecked_calls.len());
+        write!(server, "POST /moto-api/reset-auth HTTP/1.0\r\n{head}\r\n\r\n{unchecked_calls}").expect("moto");
+        let reply = std::io::read_to_string(server).expect("moto's reply");
+        assert!(reply.contains(r#""status": "ok""#), "{reply}");
     }
 
     pub fn url(&self) -> String {
@@ -92,7 +106,7 @@ impl Moto {
     /// Runs a script as the administrator, with boto3, base64, json, os and sys imported.
     #[track_caller]
     pub fn python(&self, script: &str, args: &[&str]) -> Outcome {
-        let script = format!("import base64, boto3, json, os, sys, urllib.request\n{script}");
+        let script = format!("import base64, boto3, json, os, sys\n{script}");
         let mut command = self.command(self.tools.join("bin/python"));
         command.arg("-c").arg(script).args(args);
         Outcome::of(command).succeeds()

@@ -1,0 +1,87 @@
+# An EKS managed node group. With an image of your own, EKS adds nothing to the user data.
+
+terraform {
+  required_providers {
+    aws = { source = "hashicorp/aws" }
+  }
+}
+
+variable "cluster_name" {
+  type = string
+}
+
+variable "image_id" {
+  description = "An AMI that has nodeboot."
+  type        = string
+}
+
+variable "subnet_ids" {
+  type = list(string)
+}
+
+variable "bucket" {
+  description = "A bucket with versioning on."
+  type        = string
+}
+
+variable "node_role_name" {
+  description = "A role with the usual EKS node policies."
+  type        = string
+}
+
+data "aws_iam_role" "node" {
+  name = var.node_role_name
+}
+
+module "nodeboot" {
+  source = "../.."
+
+  bucket = var.bucket
+  prefix = "${var.cluster_name}/managed"
+
+  # With only the name, the node asks EKS for the rest.
+  defaults = { cluster = { name = var.cluster_name } }
+
+  groups = {
+    payments = {
+      kubelet = {
+        # EKS sets these two only on its own images.
+        labels = { "eks.amazonaws.com/nodegroup" = "payments", "eks.amazonaws.com/nodegroup-image" = var.image_id }
+        config = { maxPods = 58 }
+      }
+      hooks = { post = [{ name = "announce", run = "logger payments node is up", onFailure = "continue" }] }
+    }
+  }
+}
+
+resource "aws_iam_role_policy" "nodeboot" {
+  role   = data.aws_iam_role.node.name
+  policy = module.nodeboot.node_policy
+}
+
+resource "aws_launch_template" "payments" {
+  name_prefix = "payments-"
+  image_id    = var.image_id
+  user_data   = module.nodeboot.user_data_base64["payments"]
+}
+
+resource "aws_eks_node_group" "payments" {
+  cluster_name    = var.cluster_name
+  node_group_name = "payments"
+  node_role_arn   = data.aws_iam_role.node.arn
+  subnet_ids      = var.subnet_ids
+  instance_types  = ["m5.large"]
+
+  launch_template {
+    id      = aws_launch_template.payments.id
+    version = aws_launch_template.payments.latest_version
+  }
+
+  scaling_config {
+    min_size     = 1
+    desired_size = 1
+    max_size     = 3
+  }
+
+  depends_on = [aws_iam_role_policy.nodeboot]
+}

@@ -1,0 +1,90 @@
+locals {
+  commands = ["cluster.wait.run", "hooks.pre[].run", "hooks.post[].run", "hooks.failure[].run"]
+  contents = ["ignition", "cluster.certificateAuthority", "containerd.config", "files[].content", "units[].content", "units[].dropins[].content"]
+
+  texts = [
+    for field in local.fields : merge(field, { text = try(format("%s", field.value), "") })
+    if contains(concat(local.commands, local.contents), field.kind)
+  ]
+
+  # A command may well be an absolute path on the node, and a file may well hold "Europe/Paris".
+  # Whatever ends in a line break is taken at its word.
+  paths = [
+    for field in local.texts : {
+      found = !strcontains(field.text, "\n") && length(field.text) < 4096 && anytrue([
+        can(regex("^(\\.\\.?[/\\\\]|~/|[A-Za-z]:[/\\\\])\\S*$", field.text)),
+        can(regex("^\\S+\\.(tftpl|tpl|tmpl)$", field.text)),
+        can(regex("^[\\w.-]+[/\\\\][\\w./\\\\-]+\\.[a-z]{2,7}$", field.text)),
+        startswith(field.text, "${abspath(path.root)}/"),
+        try(fileexists(field.text), false) && !(startswith(field.text, "/") && contains(local.commands, field.kind)),
+      ])
+      message = "${field.at} is a path, where the contents belong. Write file(PATH) or templatefile(PATH, VARIABLES). If it is meant as it is, end it with \\n."
+    }
+  ]
+
+  unknown_fields = [
+    for field in local.fields : {
+      found   = !field.known
+      message = "${field.at} is not a field. The fields there are: ${join(", ", field.peers)}."
+    }
+  ]
+
+  shapes = concat(
+    [
+      for object in local.objects : {
+        found   = object.value != null && !can(keys(object.value))
+        message = "${object.at} must be an object, with fields among: ${join(", ", local.schema[object.kind])}."
+      }
+    ],
+    [
+      for field in local.fields : {
+        found   = can(keys(field.value))
+        message = "${field.at} must be a list: put [ ] around it."
+      } if contains(keys(local.schema), "${field.kind}[]")
+    ],
+  )
+
+  # Each pattern is what a value must match.
+  rules = {
+    "files[].path"            = { pattern = "^/", advice = "must be an absolute path on the node." }
+    "files[].mode"            = { pattern = "^(0o)?0?[0-7]{1,4}$", advice = "must be octal digits, such as \"0644\"." }
+    "files[].secret"          = { pattern = "^false$", advice = "would put plaintext in S3. Encrypt it with aws_kms_ciphertext or `nodeboot seal`, and set encrypted = true." }
+    "files[].source"          = { pattern = "^[A-Za-z0-9]{2,}:", advice = "must be a URL that the node can fetch. For a local file, write content = file(PATH)." }
+    "include[].source"        = { pattern = "^(?i:s3|https?|data|arn|ssm|secretsmanager):", advice = "must be a remote URL. For a local file, write yamldecode(file(PATH)) or ignition = file(PATH)." }
+    "ignition"                = { pattern = "(?s)^\\x{FEFF}?\\s*\\{.*\"ignition\"", advice = "must be the JSON text of an Ignition config." }
+    "cluster.endpoint"        = { pattern = "^https://", advice = "must be an https:// URL." }
+    "kms.key"                 = { pattern = "^arn:[^:]+:kms:[^:]+:\\d+:key/", advice = "must be the key's ARN, which the node's policy needs." }
+    "files[].kms.key"         = { pattern = "^arn:[^:]+:kms:[^:]+:\\d+:key/", advice = "must be the key's ARN, which the node's policy needs." }
+    "kubelet.taints[].effect" = { pattern = "^(NoSchedule|PreferNoSchedule|NoExecute)$", advice = "must be NoSchedule, PreferNoSchedule or NoExecute." }
+    "report[].type"           = { pattern = "^(s3|tag|cloudFormation|lifecycleHook|instanceHealth|webhook)$", advice = "must be s3, tag, cloudFormation, lifecycleHook, instanceHealth or webhook." }
+    "units[].name"            = { pattern = "^[\\w:.\\\\@-]+\\.[a-z]+$", advice = "must be a unit's name with its suffix, such as audit.service." }
+  }
+
+  broken_rules = [
+    for field in local.fields : {
+      found   = field.value != null && !can(regex(local.rules[field.kind].pattern, field.value))
+      message = "${field.at} ${local.rules[field.kind].advice}"
+    } if contains(keys(local.rules), field.kind)
+  ]
+
+  own_labels = "^(([^/]+\\.)?(node|kubelet)\\.kubernetes\\.io/.*|kubernetes\\.io/(hostname|arch|os)|beta\\.kubernetes\\.io/(arch|os|instance-type)|(topology|failure-domain\\.beta)\\.kubernetes\\.io/(region|zone))$"
+
+  reserved_labels = [
+    for name in try(keys(var.layer.fields.kubelet.labels), []) : {
+      found   = can(regex("^([^/]+\\.)?(kubernetes|k8s)\\.io/", name)) && !can(regex(local.own_labels, name))
+      message = "${var.layer.name}.kubelet.labels: kubelet refuses to set ${name}. Use the prefix node.kubernetes.io/, or one of your own."
+    }
+  ]
+
+  missing_fields = flatten([
+    for object in local.objects : [
+      for name in lookup(local.required, object.kind, []) : {
+        found   = !contains(try(keys(object.value), [name]), name)
+        message = "${object.at} needs the field ${name}."
+      }
+    ]
+  ])
+
+  checks   = concat(local.missing_fields, local.paths, local.unknown_fields, local.shapes, local.broken_rules, local.reserved_labels)
+  mistakes = join("\n", [for check in local.checks : check.message if check.found])
+}

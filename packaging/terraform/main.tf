@@ -1,0 +1,36 @@
+locals {
+  prefix = compact(split("/", var.prefix))
+}
+
+module "defaults" {
+  source = "./layer"
+
+  layer  = { name = "defaults", fields = var.defaults }
+  bucket = var.bucket
+  key    = join("/", concat(local.prefix, ["defaults.yaml"]))
+  tags   = var.tags
+}
+
+module "group" {
+  source   = "./layer"
+  for_each = toset(keys(var.groups))
+
+  layer  = { name = "groups.${each.key}", fields = var.groups[each.key] }
+  bucket = var.bucket
+  key    = join("/", concat(local.prefix, ["groups", "${each.key}.yaml"]))
+  tags   = var.tags
+}
+
+locals {
+  head = "apiVersion: nodeboot/v1\nkind: Node\n"
+
+  # The stub names both layers, so that a node fetches them at once.
+  # A group's own `report` or `proxy` follows as a second document, which the node merges.
+  stubs = {
+    for name, group in module.group : name => join("", [
+      "#!/usr/bin/nodeboot\n${local.head}",
+      yamlencode(merge(module.defaults.stub_fields, { include = [module.defaults.include, group.include] })),
+      length(group.stub_fields) == 0 ? "" : "---\n${local.head}${yamlencode(group.stub_fields)}",
+    ])
+  }
+}

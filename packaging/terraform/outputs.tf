@@ -1,0 +1,39 @@
+output "user_data" {
+  description = "Each group's stub."
+  value       = local.stubs
+
+  precondition {
+    condition     = alltrue([for stub in local.stubs : length(base64encode(stub)) <= 21847])
+    error_message = "A stub is too large for user data. It holds `report` and `proxy`: shorten those."
+  }
+}
+
+output "user_data_base64" {
+  description = "Each group's stub in base64, as a launch template takes it."
+  value       = { for name, stub in local.stubs : name => base64encode(stub) }
+}
+
+output "node_policy" {
+  description = "The IAM policy, as JSON, for a node role that all the groups share."
+  value       = local.policies["*"]
+
+  precondition {
+    condition     = length(local.without_key) == 0
+    error_message = "These groups decrypt files, so their policy needs the key's ARN as kms.key: ${join(", ", local.without_key)}."
+  }
+}
+
+output "group_policies" {
+  description = "Each group's IAM policy, as JSON, for groups with roles of their own."
+  value       = { for name in keys(module.group) : name => local.policies[name] }
+}
+
+output "documents" {
+  description = "Each group's layers as one YAML stream, for `nodeboot validate` and `nodeboot plan`."
+  value       = { for name, group in module.group : name => join("---\n", [module.defaults.document, group.document]) }
+}
+
+output "groups" {
+  description = "The groups' names, for for_each."
+  value       = toset(keys(var.groups))
+}

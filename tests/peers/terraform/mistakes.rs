@@ -1,0 +1,89 @@
+//! What the module refuses at plan time, and what it must not.
+
+use nodeboot_testkit::{Moto, isolated};
+
+use super::Tofu;
+
+const CONFIGURATION: &str = r#"
+resource "terraform_data" "later" {}
+
+module "nodeboot" {
+  source = "../.."
+  bucket = "nodes"
+  groups = {
+    paths = {
+      ignition   = "${path.module}/worker.ign"
+      cluster    = { certificateAuthority = "certs/ca.pem", wait = { run = "C:\\nodes\\wait.sh" } }
+      containerd = { config = "${abspath(path.module)}/containerd.toml" }
+      files      = [{ path = "/a", content = "my notes" }, { path = "/b", content = sensitive("../key.pem") }]
+      units      = [{ name = "a.service", dropins = [{ name = "a.conf", content = "~/a.conf" }] }]
+      hooks      = { pre = [{ name = "a", run = "setup.sh" }], post = [{ name = "b", run = "node.sh.tpl" }] }
+    }
+    others = {
+      file    = []
+      files   = [{ path = "a", contnt = "" }, { path = "/b", content = "", secret = true }, { path = "/c", source = "c.pem" }]
+      hooks   = { pre = { name = "a", run = "true" }, post = ["true"], failure = [{ run = "true" }] }
+      kubelet = { labels = { "node-role.kubernetes.io/worker" = "" }, taints = [{ key = "a", effect = "NO_SCHEDULE" }] }
+    }
+    beside_an_unknown = {
+      cluster = { name = terraform_data.later.id }
+      files   = [{ path = "/a", content = terraform_data.later.id }, { path = "/b", content = "./b.tpl" }]
+    }
+    fine = {
+      kms   = null
+      files = [{ path = "/a", content = "Europe/Paris" }, { path = "/b", content = "./b.tpl\n" }, { path = "/c", content = "https://a.example/b.sh" }]
+      hooks = { pre = [{ name = "a", run = "/bin/true" }, { name = "b", run = "sh setup.sh" }], post = null }
+    }
+    fine_but_unknown = yamldecode("cluster: {name: ${terraform_data.later.id}}")
+  }
+}
+"#;
+
+#[test]
+fn mistakes_fail_the_plan_by_name() {
+    isolated(|| {
+        let moto = Moto::start();
+        let tofu = Tofu::with(&moto, CONFIGURATION);
+        tofu.folder.write("setup.sh", "true\n");
+        tofu.folder.write("my notes", "text\n");
+
+        let errors = tofu.run(&["plan"]).exits(1).stderr.split_whitespace().collect::<Vec<_>>().join(" ");
+
+        let paths = [
+            "ignition",
+            "cluster.certificateAuthority",
+            "cluster.wait.run",
+            "containerd.config",
+            "files[0].content",
+            "files[1].content",
+            "units[0].dropins[0].content",
+            "hooks.pre[0].run",
+            "hooks.post[0].run",
+        ];
+        let others = [
+            "file is not a field",
+            "files[0].path must be an absolute path",
+            "files[0].contnt is not a field",
+            "files[1].secret would put plaintext in S3",
+            "files[2].source must be a URL",
+            "hooks.pre must be a list",
+            "hooks.post[0] must be an object",
+            "hooks.failure[0] needs the field name",
+            "kubelet.labels: kubelet refuses",
+            "kubelet.taints[0].effect must be",
+        ];
+        let expected = (paths.iter().map(|at| format!("groups.paths.{at} is a path, where the contents belong")))
+            .chain(others.iter().map(|message| format!("groups.others.{message}")))
+            .chain(["groups.beside_an_unknown has a mistake".into()]);
+        expected.for_each(|message| assert!(errors.contains(&message), "no {message:?} in {errors}"));
+        assert!(!errors.contains("groups.fine"), "{errors}");
+
+        let without_key = r#"module "nodeboot" {
+          source = "../.."
+          bucket = "nodes"
+          groups = { workers = { decrypt = ["/etc/*.enc"] } }
+        }"#;
+        tofu.folder.write("main.tf", without_key);
+        tofu.run(&["plan"]).exits(1).says("kms.key");
+    });
+}

@@ -1,0 +1,43 @@
+//! The Terraform module checks field names against a table, which must follow the schema.
+
+use nodeboot_testkit::{Agent, repository};
+use serde_json::{Map, Value, json};
+
+use crate::BINARY;
+
+const TABLE: &str = "packaging/terraform/layer/fields.json";
+
+fn collect(root: &Value, schema: &Value, kind: &str, table: &mut Map<String, Value>) {
+    if let Some(reference) = schema["$ref"].as_str() {
+        collect(root, root.pointer(&reference[1..]).unwrap(), kind, table);
+    }
+    for choice in ["anyOf", "allOf"].iter().filter_map(|key| schema[key].as_array()).flatten() {
+        collect(root, choice, kind, table);
+    }
+    if let Some(items) = schema.get("items") {
+        collect(root, items, &format!("{kind}[]"), table);
+    }
+    if let Some(fields) = schema["properties"].as_object() {
+        let all: Vec<_> = fields.keys().map(String::as_str).collect();
+        let required: Vec<_> = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        table.insert(kind.into(), json!({"all": all.join(" "), "required": required.join(" ")}));
+        for (name, field) in fields {
+            collect(root, field, format!("{kind}.{name}").trim_start_matches('.'), table);
+        }
+    }
+}
+
+#[test]
+fn the_modules_table_of_fields_follows_the_schema() {
+    let schema = Agent::offline(BINARY).run(&["schema"]).succeeds().json();
+    let mut table = Map::new();
+    collect(&schema, &schema, "", &mut table);
+    assert!(table.keys().all(|kind| kind.matches('.').count() < 2), "the module's walk.tf goes only two levels down");
+
+    let expected = format!("{:#}\n", Value::from(table));
+    if std::env::var_os("UPDATE").is_some() {
+        std::fs::write(repository(TABLE), &expected).unwrap();
+    }
+    let found = std::fs::read_to_string(repository(TABLE)).unwrap();
+    assert!(found == expected, "{TABLE} is out of date: run `UPDATE=1 cargo test --test program terraform_fields`");
+}
