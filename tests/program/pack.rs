@@ -225,3 +225,61 @@ fn a_long_upload_shows_progress_and_rides_out_a_fault() {
 
     here.run(&PACK).succeeds().says(" of 3.0 MB (").says("2 uploaded (3.0 MB)");
 }
+
+#[test]
+fn every_way_to_write_a_document_survives_packing() {
+    let aws = Aws::start();
+    aws.set_private_dns_name("node.internal");
+    let node_config = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:
+  cluster: {name: prod, apiServerEndpoint: 'https://api.example', certificateAuthority: Y2E=, cidr: 10.100.0.0/16}
+  kubelet: {flags: ['--node-labels=a=1 --v=4'], config: {maxPods: 20}}
+  containerd:
+    config: |+
+      # ---
+      [grpc]
+      uid = 1\n\n";
+    let native = format!(
+        r#"{HEAD}kubelet:
+  labels: {{version: 1.10, flag: yes, none: "null"}}
+  flags: {{v: 02}}
+  config: {{maxPods: null, evictionHard: {{memory.available: "5"}}, memoryThrottlingFactor: 0.5, failSwapOn: false}}
+containerd: {{config: "[debug]\nlevel = 'info'\n[[x.y]]\nz = 1979-05-27"}}
+files:
+  - &first {{path: /a, source: key, secret: true, mode: 640}}
+  - {{<<: *first, path: /b}}
+  - {{path: /c, source: text.gz, compression: gzip, secret: true, template: true}}
+  - {{path: /d, source: "sub dir/é%25.txt"}}
+kms: {{key: alias/nodes}}
+"#
+    );
+    let part = |text: &str| format!("--b\nContent-Type: text/plain\n\n{text}\n");
+    let stream = format!("{node_config}---\n{native}");
+    let forms = [
+        stream.clone().into_bytes(),
+        format!("%YAML 1.2\n--- # first\n{node_config}...\n%YAML 1.2\n---\n{native}...\n---\n# nothing\n").into(),
+        format!("{native}...\n%YAML 1.2\n---\n{node_config}").into(),
+        stream.lines().map(|line| format!("    {line}\r\n")).collect::<String>().into(),
+        nodeboot_testkit::gzip(&stream),
+        format!(
+            "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=b\n\n{}{}--b--\n",
+            part(node_config),
+            part(&native)
+        )
+        .into(),
+        native.replace("kms:", "include: [{source: eks.gz, compression: gzip}]\nkms:").into(),
+    ];
+    for (index, form) in forms.iter().enumerate() {
+        let (here, node) = (agent(&aws).with_credentials(), agent(&aws));
+        here.work.write("group/workers.yaml", form);
+        here.work.write("group/key", KEY);
+        here.work.write("group/sub dir/é%.txt", "text");
+        here.work.write("group/text.gz", nodeboot_testkit::gzip("{{ instance.id }}"));
+        here.work.write("group/eks.gz", nodeboot_testkit::gzip(node_config));
+        here.run(&["run", "--config", "group/workers.yaml"]).succeeds();
+
+        aws.set_user_data(here.run(&PACK).succeeds().stdout);
+        node.run(&["run"]).succeeds();
+
+        assert!(node.root.node_entries() == here.root.node_entries(), "form {index}");
+    }
+}

@@ -142,6 +142,8 @@ fn it_fails_as_a_run_would() {
     with(agent(&aws), "file: []").run(&PLAN).exits(2).says("node.yaml:3:1");
     let absent = "files: [{path: /a, source: s3://nodes/absent, encrypted: true}]";
     with(agent(&aws), absent).run(&PLAN).exits(1).says("s3://nodes/absent");
+    with(agent(&aws), "files: [{path: /a, source: absent, secret: true}]").run(&PLAN).exits(2).says("absent");
+    Agent::offline(BINARY).run(&["plan"]).exits(2).says("--config");
 }
 
 #[test]

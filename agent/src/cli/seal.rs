@@ -7,7 +7,7 @@ use crate::pack;
 #[derive(clap::Args)]
 pub struct Seal {
     /// The KMS key's ARN, ID or alias
-    #[arg(long)]
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     key: String,
     /// A pair of the encryption context; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]

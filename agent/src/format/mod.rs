@@ -39,12 +39,12 @@ pub fn read(
 
 /// Each YAML or JSON document in a text by itself, less the empty ones.
 pub fn parts(document: &Document) -> Vec<Document> {
-    let starts = |line: &str| line.strip_prefix("---").is_some_and(|rest| rest.starts_with(char::is_whitespace));
+    let starts = |line: &str| matches!(line.split(char::is_whitespace).next(), Some("---" | "..."));
     let lines: Vec<&str> = document.text.split_inclusive('\n').collect();
     let mut lines_before = document.lines_before;
     let part = |lines: &[&str]| {
         let text = lines.concat();
-        let text = if starts(&text) { text.replacen("---", "", 1) } else { text };
+        let text = if starts(&text) { text.get(3..).unwrap_or_default().into() } else { text };
         let part = Document { origin: document.origin.clone(), text, lines_before, indent: document.indent };
         lines_before = lines_before.saturating_add(u32::try_from(lines.len()).unwrap_or(u32::MAX));
         part

@@ -10,7 +10,7 @@ use aws_lc_rs::digest::{Context, SHA256};
 pub use check::{Checked, Role, check, check_config};
 pub use config::{Config, read_facts};
 pub use includes::{Loaded, Loader};
-pub use local::{check_ciphertext, is_ciphertext, local_path};
+pub use local::{check_ciphertext, check_local_sources, is_ciphertext, local_path};
 
 use crate::document::Document;
 use crate::spec::Source;

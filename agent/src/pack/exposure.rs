@@ -5,7 +5,7 @@ use std::fs;
 
 use super::parcel::needs_sealing;
 use crate::load::{check_ciphertext, is_ciphertext, local_path};
-use crate::problem::Problems;
+use crate::problem::{Problem, Problems};
 use crate::spec::{File, Layer, Located, Location, Opaque};
 
 /// A larger file is not searched for a private key.
@@ -31,7 +31,7 @@ pub fn check<'a>(
         } else {
             has_private_key(file).then(|| "it holds a private key; add `secret: true`, so that it is sealed".into())
         };
-        problems.extend(why.map(|why| crate::problem::Problem::error(&file.place, format!("{}: {why}", file.path))));
+        problems.extend(why.map(|why| Problem::error(&file.place, format!("{}: {why}", file.path))));
     }
     for file in merged.files.entries().iter().filter(|file| !seen.contains(&file.place) && has_private_key(file)) {
         let advice = "move it to a nodeboot document, with `secret: true`";

@@ -4,9 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::aws::Aws;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::host::Root;
-use crate::load::{Config, Loaded, Loader, nodeadm};
+use crate::load::{Config, Loaded, Loader, check_local_sources, nodeadm};
+use crate::problem::Place;
 use crate::spec::{Extent, Fact, FactSource, Facts, InstanceFacts, Layer, Source, Spec, Timeout, TypicalFacts};
 
 /// On an instance the metadata service answers at once; anywhere else it never does.
@@ -35,7 +36,10 @@ impl Subject {
     /// Without a `uri`, the user data.
     pub fn load(uri: Option<&str>, given: Option<Facts>, root: &Root) -> Result<Self> {
         let probe = Aws::on_node(None, Some(METADATA_WAIT))?;
-        let has_typical_facts = uri.is_some() && given.is_none() && !probe.is_instance();
+        let has_typical_facts = given.is_none() && !probe.is_instance();
+        if has_typical_facts && uri.is_none() {
+            return Err(Error::config(&Place::whole("--config"), "this is not an instance, so name a configuration"));
+        }
         let aws = Aws::on_workstation_with(if has_typical_facts { Some(typical()?) } else { given })?;
         let config = match uri {
             Some(uri) => Config::open(uri, &aws)?,
@@ -53,6 +57,7 @@ impl Subject {
         let written = layers.iter().flat_map(|layer| layer.include.entries()).map(|include| include.source.clone());
         let documents = uri.map(Source::new).into_iter().chain(written).chain(included).collect();
         let merged = Loaded::merge(layers);
+        check_local_sources(&merged, &merged, &mut problems)?;
         let spec = Spec::new(merged.clone(), Extent::Whole, &facts, &mut problems)?;
         problems.iter().for_each(|warning| warning.log());
         Ok(Self { aws: aws.with(&spec.network)?, spec, merged, documents, is_secret, has_typical_facts, was_asked })
