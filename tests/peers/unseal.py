@@ -37,7 +37,9 @@ def unseal(sealed: bytes) -> bytes:
     if len(body) % STORED_CHUNK == 0:
         raise ValueError("the file does not end with a short chunk")
     return b"".join(
-        cipher.decrypt(number.to_bytes(12, "big"), body[start : start + STORED_CHUNK], None)
+        cipher.decrypt(
+            number.to_bytes(12, "big"), body[start : start + STORED_CHUNK], None
+        )
         for number, start in enumerate(range(0, len(body), STORED_CHUNK))
     )
 
