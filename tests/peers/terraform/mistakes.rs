@@ -21,6 +21,7 @@ module "nodeboot" {
     }
     others = {
       file    = []
+      units   = [{ name = "a.service", content = "-----BEGIN EC PRIVATE KEY-----\r\nAAAA" }]
       files   = [{ path = "a", contnt = "" }, { path = "/b", content = "", secret = true }, { path = "/c", source = "c.pem" }]
       hooks   = { pre = { name = "a", run = "true" }, post = ["true"], failure = [{ run = "true" }] }
       kubelet = { labels = { "node-role.kubernetes.io/worker" = "" }, taints = [{ key = "a", effect = "NO_SCHEDULE" }] }
@@ -66,6 +67,7 @@ fn mistakes_fail_the_plan_by_name() {
             "files[0].contnt is not a field",
             "files[1].secret would put plaintext in S3",
             "files[2].source must be a URL",
+            "units[0].content holds a private key",
             "hooks.pre must be a list",
             "hooks.post[0] must be an object",
             "hooks.failure[0] needs the field name",
