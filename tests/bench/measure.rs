@@ -15,7 +15,7 @@ pub struct Trial {
     /// Run one after another, and timed together.
     pub commands: Vec<Command>,
     /// Also keeps the run's folders alive.
-    pub made: Box<dyn FnOnce() -> Made>,
+    pub made: Box<dyn FnMut() -> Made>,
 }
 
 pub type Contender<'a> = (&'a str, &'a dyn Fn() -> Trial);
@@ -28,14 +28,16 @@ pub struct Figures {
 
 /// The first contender is nodeboot. `disturb` runs just before each trial.
 pub fn compare<const N: usize>(rounds: usize, contenders: [Contender; N], disturb: &dyn Fn()) -> [Figures; N] {
-    let mut expected = None;
+    // Folders go only at the end: a file system that has just freed many inodes is slow to hand out new ones.
+    let (mut expected, mut folders) = (None, Vec::new());
     let mut run = |(name, set_up): Contender, measure: &dyn Fn(Vec<Command>) -> f64| {
-        let Trial { commands, made } = set_up();
+        let Trial { commands, made: mut look } = set_up();
         // Nobody is to pay for what the run before left unwritten.
         crate::shell("sync", &[]);
         disturb();
         let figure = measure(commands);
-        let made = made();
+        let made = look();
+        folders.push(look);
         assert!(!made.is_empty(), "{name} made nothing");
         let expected = expected.get_or_insert_with(|| made.clone());
         let difference = made.iter().chain(&*expected).find(|(key, _)| made.get(*key) != expected.get(*key));

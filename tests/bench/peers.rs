@@ -21,7 +21,13 @@ pub fn nodeboot(agent: Agent, config: &str) -> Trial {
     agent.work.write("config", config);
     agent.work.write("facts.json", r#"{"instance": {"id": "i-1"}}"#);
     let commands = vec![agent.command(&["run", "--config", "config", "--facts", "facts.json"])];
-    Trial { commands, made: Box::new(move || made({ &agent }.root.clone())) }
+    Trial {
+        commands,
+        made: Box::new(move || {
+            let agent = &agent;
+            made(agent.root.clone())
+        }),
+    }
 }
 
 pub fn ignition(config: &str) -> Trial {

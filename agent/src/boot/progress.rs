@@ -5,7 +5,7 @@ use std::time::{Instant, SystemTime};
 use crate::error::Result;
 use crate::host::store::to_json;
 use crate::host::{self, Store, paths, systemd};
-use crate::report::journal::{self, id};
+use crate::report::journal::{self, QUIET, id};
 use crate::report::{HookStatus, Outcome, Status, Step, StepStatus, duration};
 
 pub(super) struct Progress {
@@ -54,7 +54,7 @@ impl Progress {
         let now = self.now_ms();
         let Some(entry) = self.entry(step).filter(|entry| entry.state != Outcome::Running) else { return };
         (entry.state, entry.start_ms) = (Outcome::Running, now);
-        tracing::info!(message_id = id::STEP_STARTED, step = %step, "{step}: started");
+        tracing::info!(target: QUIET, message_id = id::STEP_STARTED, step = %step, "{step}: started");
         self.say("running");
     }
 
@@ -143,7 +143,13 @@ impl Progress {
         let duration_ms = entry.duration_ms;
         let took = if state == Outcome::Skipped { String::new() } else { format!(" in {}", duration(duration_ms)) };
         let shown = if detail.is_empty() { String::new() } else { format!(": {detail}") };
-        tracing::info!(message_id = id::STEP_ENDED, step = %step, state = %state, duration_ms, "{step}: {state}{took}{shown}");
+        let text = format!("{step}: {state}{took}{shown}");
+        // A step with nothing to say would only push the verdict off the last line.
+        if detail.is_empty() {
+            tracing::info!(target: QUIET, message_id = id::STEP_ENDED, step = %step, state = %state, duration_ms, "{text}");
+        } else {
+            tracing::info!(message_id = id::STEP_ENDED, step = %step, state = %state, duration_ms, "{text}");
+        }
         (entry.state, entry.detail) = (state, detail);
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A rename cannot cross mounts, so each mount gets its own area. Only its owner can enter one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -52,6 +52,11 @@ impl Staging {
 
     pub fn main_area(&self) -> &Path {
         &self.main
+    }
+
+    pub fn areas(&self) -> HashSet<PathBuf> {
+        let areas = self.areas.lock().unwrap_or_else(PoisonError::into_inner);
+        areas.values().chain([&self.main]).cloned().collect()
     }
 
     /// The area from which files can be renamed into an existing directory.

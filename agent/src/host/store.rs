@@ -6,6 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use nix::sys::stat::{Mode, umask};
 use serde::Serialize;
 
@@ -74,7 +75,7 @@ impl Store {
             let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
             file.write_all(bytes)?;
             flush(&file)?;
-            fs::rename(&draft, &target)
+            swap_in(&draft, &target)
         };
         write().inspect_err(|_| drop(fs::remove_file(&draft))).context(|| format!("cannot write {path}"))?;
         Ok(target)
@@ -116,6 +117,15 @@ pub fn to_json(record: &impl Serialize) -> Result<Vec<u8>> {
     let mut json = serde_json::to_vec_pretty(record).context(|| "cannot encode the agent's state".into())?;
     json.push(b'\n');
     Ok(json)
+}
+
+/// ext4 takes a rename over a file as a request to flush the new one, which costs more than a whole step.
+fn swap_in(draft: &Path, target: &Path) -> std::io::Result<()> {
+    match renameat2(AT_FDCWD, draft, AT_FDCWD, target, RenameFlags::RENAME_EXCHANGE) {
+        Ok(()) => fs::remove_file(draft),
+        // There is nothing to swap with yet, or the file system cannot swap.
+        Err(_) => fs::rename(draft, target),
+    }
 }
 
 fn sync_parent(path: &Path) -> Result<()> {

@@ -21,10 +21,10 @@ pub fn one(path: &Path) -> Result<()> {
     fsync(path).context(|| failure(path))
 }
 
-/// The paths are regular files and directories.
-pub fn all(paths: &[&Path]) -> Result<()> {
+/// `paths` are regular files and directories. `places` has a path on each of their file systems.
+pub fn all(paths: &[&Path], places: &[&Path]) -> Result<()> {
     if unwritten_kib().is_some_and(|unwritten| unwritten < paths.len() * FSYNC_COST_KIB) {
-        return whole_file_systems(paths);
+        return whole_file_systems(places);
     }
     thread::scope(|scope| {
         let shares = paths.chunks(paths.len().div_ceil(THREADS).max(1));
@@ -52,9 +52,9 @@ fn syncfs(path: &Path) -> io::Result<()> {
     Ok(nix::unistd::syncfs(opened)?)
 }
 
-fn whole_file_systems(paths: &[&Path]) -> Result<()> {
+fn whole_file_systems(places: &[&Path]) -> Result<()> {
     let mut devices = HashSet::new();
-    for path in paths {
+    for path in places {
         if devices.insert(fs::metadata(path).context(|| failure(path))?.dev()) {
             syncfs(path).context(|| failure(path))?;
         }

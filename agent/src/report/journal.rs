@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
-use tracing::field::{Field, Visit};
+use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
@@ -18,6 +18,9 @@ pub mod id {
     pub const BOOT_WARM: &str = "4f8e2d61b0c9473aa5d71e36c8b90f24";
     pub const BOOT_FAILED: &str = "92c6f08d4a7e4b13855d3e1bc0a9f7d2";
 }
+
+/// The target of entries that the journal gets and a person at a terminal is spared.
+pub const QUIET: &str = "nodeboot::quiet";
 
 /// More than this many would bury the verdict in the status.
 const WARNINGS_KEPT: usize = 50;
@@ -65,43 +68,29 @@ impl<S: Subscriber> Layer<S> for Plain {
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut entry = Entry::default();
-        event.record(&mut entry);
+        let mut message = String::new();
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            if field.name() == "message" {
+                message = format!("{value:?}");
+            }
+        });
         let prefix = match *event.metadata().level() {
             Level::ERROR => "error: ",
             Level::WARN => "warning: ",
             _ => "",
         };
-        if self.prints && !entry.is_journal_only {
+        if self.prints && event.metadata().target() != QUIET {
             // A closed standard error must not end a boot.
-            let _ = std::io::stderr().write_all(format!("{prefix}{}\n", entry.message).as_bytes());
+            let _ = std::io::stderr().write_all(format!("{prefix}{message}\n").as_bytes());
         }
         let mut warnings = WARNINGS.lock().unwrap_or_else(PoisonError::into_inner);
         // Retries would crowd out the rest, and one that fails in the end is told of anyway.
         if *event.metadata().level() == Level::WARN
             && !event.metadata().target().ends_with("::retry")
             && warnings.len() < WARNINGS_KEPT
-            && !warnings.contains(&entry.message)
+            && !warnings.contains(&message)
         {
-            warnings.push(entry.message);
-        }
-    }
-}
-
-#[derive(Default)]
-struct Entry {
-    message: String,
-    is_journal_only: bool,
-}
-
-impl Visit for Entry {
-    fn record_str(&mut self, field: &Field, value: &str) {
-        self.is_journal_only |= field.name() == "message_id" && value == id::STEP_STARTED;
-    }
-
-    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        if field.name() == "message" {
-            self.message = format!("{value:?}");
+            warnings.push(message);
         }
     }
 }

@@ -49,11 +49,11 @@ impl<'a> Staged<'a> {
 
     pub fn flush(self) -> Result<Flushed<'a>> {
         let files = self.ready.iter().filter(|ready| matches!(ready.change.item.kind, Kind::File { .. }));
-        // The areas themselves count: a staged symbolic link is flushed only through its directory.
-        let links = self.ready.iter().filter(|ready| matches!(ready.change.item.kind, Kind::Symlink(_)));
-        let areas: HashSet<_> = links.filter_map(|link| link.staged.as_deref()?.parent()).collect();
         let staged = files.filter_map(|file| file.staged.as_deref()).chain(self.records.iter().map(PathBuf::as_path));
-        sync::all(&staged.chain(areas).collect::<Vec<_>>())?;
+        // The areas themselves count: a staged symbolic link is flushed only through its directory.
+        let areas = self.staging.areas();
+        let areas: Vec<_> = areas.iter().map(PathBuf::as_path).collect();
+        sync::all(&staged.chain(areas.iter().copied()).collect::<Vec<_>>(), &areas)?;
         Ok(Flushed(self))
     }
 }
@@ -99,7 +99,8 @@ impl Flushed<'_> {
         selinux::relabel(root, created.into_iter().chain(present))?;
         // The state that is about to record all this may lie in directories that are new too.
         changed.extend(state_directory.ancestors().skip(1).take_while(|above| above.starts_with(root.path())));
-        sync::all(&changed.into_iter().collect::<Vec<_>>())
+        let changed = Vec::from_iter(changed);
+        sync::all(&changed, &changed)
     }
 }
 
