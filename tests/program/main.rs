@@ -1,5 +1,7 @@
 //! Whole-program tests: the real binary against the stand-in for AWS. One module a subject.
 
+mod architecture;
+mod stored;
 mod crowd;
 mod downloads;
 mod eks;
