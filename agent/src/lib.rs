@@ -1,5 +1,4 @@
 //! nodeboot turns a fresh EC2 instance into a Kubernetes node.
-#![allow(dead_code, unused_imports)]
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod aws;

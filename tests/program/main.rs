@@ -1,7 +1,6 @@
 //! Whole-program tests: the real binary against the stand-in for AWS. One module a subject.
 
 mod architecture;
-mod stored;
 mod crowd;
 mod downloads;
 mod eks;
@@ -25,6 +24,7 @@ mod reports;
 mod seal;
 mod secrets;
 mod stand_in;
+mod stored;
 mod terraform_fields;
 mod user_data;
 mod users;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io::Read;
 
-use super::state::Volatile;
+use super::volatile::{Kept, Volatile, copy_path};
 use crate::aws::Aws;
 use crate::error::{Context, Error, Result};
 use crate::fetch::{self, Blob, Fetcher};
@@ -12,7 +12,7 @@ use crate::host::{Root, Staging, paths};
 use crate::limits;
 use crate::problem::Place;
 use crate::spec::{
-    DecryptPattern, Field, File, Kms, Located, Mode, NodePath, Opaque, Resource, Source, Spec, template,
+    DecryptPattern, Directory, Field, File, Kms, Link, Located, NodePath, Opaque, Resource, Source, Spec, template,
 };
 
 /// All that the write step is to put in place.
@@ -22,8 +22,6 @@ pub(super) struct Delivery {
     /// What a reboot takes away, and the copies that it is put back from.
     pub volatile: Volatile,
     pub copies: Vec<Item>,
-    /// `volatile` holds no plaintext secret, and so may go into the state.
-    pub can_be_kept: bool,
     pub sources: usize,
     pub decrypted: usize,
     /// Less its files, which have become `items`.
@@ -38,8 +36,7 @@ struct Job<'a> {
 
 struct Fetched {
     item: Item,
-    /// The file as it is to be restored after a reboot, and the bytes to restore it from.
-    volatile: Option<(File, Option<Item>)>,
+    kept: Option<Kept>,
 }
 
 struct Courier<'a> {
@@ -95,13 +92,13 @@ impl Delivery {
         for file in files {
             if self.items.iter().all(|item| item.path != file.path) {
                 let item = Item::file(&file, file.content.clone().map(Blob::Memory), Vec::new());
-                self.add(Fetched { volatile: file.path.is_volatile().then(|| keep_plain(&file, &item)), item });
+                self.add(Fetched { kept: Kept::of(&file, &item, None, Kms::default), item });
             }
         }
     }
 
     fn fetch(jobs: Vec<Job<'_>>, courier: &Courier<'_>) -> Result<Self> {
-        let mut delivery = Self { can_be_kept: true, items: Vec::with_capacity(jobs.len()), ..Self::default() };
+        let mut delivery = Self { items: Vec::with_capacity(jobs.len()), ..Self::default() };
         for Job { file, plaintext } in &jobs {
             delivery.sources += usize::from(file.source.get().is_some()) + file.append.len();
             delivery.decrypted += usize::from(file.encrypted || plaintext.is_some());
@@ -120,11 +117,9 @@ impl Delivery {
         Ok(delivery)
     }
 
-    fn add(&mut self, Fetched { item, volatile }: Fetched) {
+    fn add(&mut self, Fetched { item, kept }: Fetched) {
         self.items.push(item);
-        if let Some((file, copy)) = volatile {
-            self.can_be_kept &=
-                file.content.is_none() && !file.source.get().is_some_and(|source| source.has_scheme(&["data"]));
+        if let Some(Kept { file, copy }) = kept {
             self.volatile.files.push(file);
             self.copies.extend(copy);
         }
@@ -132,8 +127,8 @@ impl Delivery {
 
     fn add_entries<'a>(
         &mut self,
-        directories: impl Iterator<Item = &'a crate::spec::Directory> + Clone,
-        links: impl Iterator<Item = &'a crate::spec::Link> + Clone,
+        directories: impl Iterator<Item = &'a Directory> + Clone,
+        links: impl Iterator<Item = &'a Link> + Clone,
     ) {
         self.items.extend(directories.clone().map(Item::directory).chain(links.clone().map(Item::link)));
         self.volatile.directories.extend(directories.filter(|entry| entry.path.is_volatile()).cloned());
@@ -178,18 +173,7 @@ impl Courier<'_> {
         });
         let appended = file.append.iter().map(|more| fetch::unpack(self.fetcher.get(more, &spool)?, more, &spool));
         let item = Item::file(file, contents.transpose()?, appended.collect::<Result<_>>()?);
-        let volatile = file.path.is_volatile().then(|| match file.is_secret() {
-            false => keep_plain(file, &item),
-            // A ciphertext is kept, and any other secret is fetched again.
-            true if file.encrypted && !file.source.get().is_some_and(Source::is_secret_store) => {
-                let File { path, compression, template, mode, owner, .. } = file.value.clone();
-                let copy = copy_of(&path, Kind::File { contents: stored, appended: Vec::new(), secret: false });
-                let kms = Some(kms().into());
-                (File { path, encrypted: true, kms, compression, template, mode, owner, ..File::default() }, Some(copy))
-            }
-            true => (File { kms: Some(kms().into()), ..file.value.clone() }, None),
-        });
-        Ok(Fetched { item, volatile })
+        Ok(Fetched { kept: Kept::of(file, &item, stored, kms), item })
     }
 
     fn fill(&self, file: &Located<File>, blob: &Blob) -> Result<Blob> {
@@ -239,23 +223,4 @@ fn local_source(root: &Root, path: &str, place: &Place) -> Result<Field<Source>>
     let source =
         Source::from_path(&root.resolve(path)?).ok_or_else(|| Error::failed(format!("{path} has no file:// URL")))?;
     Ok(Field::new(source, place))
-}
-
-fn keep_plain(file: &File, item: &Item) -> (File, Option<Item>) {
-    let mut kind = item.kind.clone();
-    if let Kind::File { contents, .. } = &mut kind {
-        contents.get_or_insert(Blob::Memory(Opaque::default()));
-    }
-    (
-        File { path: file.path.clone(), mode: file.mode, owner: file.owner.clone(), ..File::default() },
-        Some(copy_of(&file.path, kind)),
-    )
-}
-
-fn copy_of(path: &NodePath, kind: Kind) -> Item {
-    Item { mode: Some(Mode(0o600)), ..Item::new(copy_path(path), kind) }
-}
-
-fn copy_path(path: &NodePath) -> NodePath {
-    NodePath::trusted(format!("{}/{}", paths::COPIES, crate::load::digest([path.as_str()])))
 }

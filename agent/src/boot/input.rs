@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use super::Boot;
 use super::state::Session;
-use crate::aws::Aws;
 use crate::error::Result;
 use crate::host::paths;
 use crate::load::{Config, Input, digest};
 use crate::report::Step;
-use crate::spec::{InstanceFacts, Source, Timeout};
+use crate::spec::{InstanceFacts, Source};
 
 /// Who asks for the run, and for what.
 pub enum Request {

@@ -2,14 +2,15 @@
 
 use super::fetch::Delivery;
 use super::input::{Gathered, Request};
-use super::state::{Session, Startup, State};
+use super::startup::Startup;
+use super::state::{Session, State};
 use super::{Boot, Ending, poll};
 use crate::error::Result;
 use crate::host::{Staging, paths};
 use crate::load::{Input, Loaded, Loader};
 use crate::node;
 use crate::report::Step;
-use crate::spec::{Located, Merge, Spec};
+use crate::spec::Spec;
 
 pub(super) enum Prepared {
     Node(Box<State>),
@@ -74,7 +75,7 @@ impl Boot {
         state.config_digest = self.progress.status.config_digest.clone().unwrap_or_default();
         let staging = Staging::new(&self.root)?;
         let delivery = self.fetch(spec, &staging)?;
-        state.startup = (!is_secret && delivery.can_be_kept).then(|| self.startup.clone());
+        state.startup = (!is_secret && !self.startup.volatile.holds_a_secret()).then(|| self.startup.clone());
         self.write(delivery, &staging, &state)?;
         Ok(state)
     }

@@ -80,7 +80,7 @@ hooks:
         for path in agent.root.files_containing(SECRET) {
             assert_eq!(agent.root.mode(&path), 0o600, "{path} holds the secret");
         }
-        let read = |path: &str| agent.root.exists(path).then(|| agent.root.json(path)).unwrap_or_default();
+        let read = |path: &str| if agent.root.exists(path) { agent.root.json(path) } else { serde_json::Value::Null };
         let (state, status) = (read("/var/lib/nodeboot/state.json"), read("/var/lib/nodeboot/status.json"));
         let running = status["steps"].as_array().into_iter().flatten().find(|step| step["state"] == "running");
         let step = running.map_or(&status["state"], |step| &step["name"]).as_str().unwrap_or("start");

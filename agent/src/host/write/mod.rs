@@ -9,7 +9,6 @@ mod ledger;
 mod plan;
 mod stage;
 
-pub use commit::Staged;
 pub use ledger::Ledger;
 pub use plan::Plan;
 
