@@ -55,9 +55,9 @@ impl Problem {
         Self { severity: Severity::Warning, ..Self::error(place, message) }
     }
 
-    /// For a warning, which does not stop the work.
-    pub fn log(&self) {
-        tracing::warn!("{}: {}", self.place, self.message);
+    /// Without its severity, for a log that states that itself.
+    pub fn text(&self) -> String {
+        format!("{}: {}", self.place, self.message)
     }
 }
 

@@ -137,3 +137,12 @@ fn a_local_file_with_facts_needs_no_network() {
     agent.run(&["run", "--config", "config/node.yaml", "--facts", "facts.json"]).succeeds();
     assert_eq!(agent.root.read("/motd"), "web in z1");
 }
+
+#[test]
+fn away_from_ec2_a_local_file_is_applied_with_no_facts() {
+    let agent = Agent::offline(BINARY);
+    let cluster = "cluster: {endpoint: 'https://a', caFile: /ca, auth: {type: bootstrapToken, tokenFile: /token}}";
+    agent.work.write("node.yaml", format!("{HEADER}{cluster}"));
+    agent.run(&["run", "--config", "node.yaml"]).succeeds().says("--facts");
+    assert!(agent.root.exists("/var/lib/kubelet/bootstrap-kubeconfig"));
+}

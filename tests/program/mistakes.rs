@@ -101,6 +101,7 @@ fn each_kind_of_mistake_names_its_cause() {
         ("files: [{path: /a, content: x}, {path: /a/b, content: x}]", "/a/b lies below /a"),
         ("files: []\nfiles: []", "the key `files` is repeated"),
         ("files: [", "not valid YAML: unclosed bracket"),
+        ("cluster:\n  name:\u{a0}a\n  caFile: /a", "no-break space"),
         ("cluster: {name: !Ref Cluster}", "the YAML tag `!Ref`"),
         ("units: [{name: ../../a.service, content: x}]", "not a unit name"),
         ("decrypt: [/etc/*.pem]", "must end in .enc"),

@@ -4,11 +4,15 @@ use std::time::Duration;
 
 use super::Boot;
 use super::state::Session;
+use crate::aws::Aws;
 use crate::error::Result;
 use crate::host::paths;
 use crate::load::{Config, Input, digest};
 use crate::report::Step;
-use crate::spec::{InstanceFacts, Source};
+use crate::spec::{Facts, InstanceFacts, Source};
+
+/// A metadata service that has been silent for this long is taken not to exist.
+const AWAY_FROM_EC2: Duration = Duration::from_secs(3);
 
 /// Who asks for the run, and for what.
 pub enum Request {
@@ -100,17 +104,19 @@ impl Boot {
         let config = Config::open(uri, &self.aws)?;
         if !config.for_cloud_init.is_empty() {
             tracing::warn!("{} has parts for cloud-init, which the agent does not run", Source::new(uri));
+        } else if config.inputs.is_empty() {
+            tracing::warn!("{} is empty", Source::new(uri));
         }
         let identity = self.identity_if_any()?;
-        self.identify(identity.unwrap_or_default());
+        self.identify(identity);
         Ok(config)
     }
 
     fn gather_for_script(&mut self, path: &str) -> Result<Option<Gathered>> {
         let script = Config::open(path, &self.aws);
         let identity = self.identity_if_any()?;
-        let has_user_data = identity.is_some() && self.options.facts.is_none();
-        self.identify(identity.unwrap_or_default());
+        let has_user_data = self.options.facts.is_none();
+        self.identify(identity);
         let bytes = if has_user_data { self.aws.user_data()? } else { None };
         let user_data = bytes.and_then(|bytes| Config::unpack(&bytes, "user data", None).ok()).unwrap_or_default();
         let own = script.as_ref().ok().and_then(|script| script.inputs.first()).map(|input| &input.digest);
@@ -129,16 +135,17 @@ impl Boot {
         Ok(Some(Gathered { config: user_data, is_user_data: true, joins: true }))
     }
 
-    /// A run of a local file into a folder may well be away from EC2, so it does not wait for the metadata service.
-    fn identity_if_any(&self) -> Result<Option<InstanceFacts>> {
-        if self.root.is_live() || self.options.facts.is_some() {
-            return self.aws.identity().map(Some);
+    /// A run of a given file into a folder may well be away from EC2, and then goes on as with `--facts` of `{}`.
+    fn identity_if_any(&mut self) -> Result<InstanceFacts> {
+        if self.root.is_live() {
+            return self.aws.identity();
         }
-        let patience = self.options.fetch_timeout.map_or(Duration::from_secs(3), |timeout| timeout.0);
-        let identity = self.aws.within(patience).identity();
-        Ok(identity
-            .inspect_err(|error| tracing::warn!("going on without an instance ID (--facts gives one): {error}"))
-            .ok())
+        self.aws.within(AWAY_FROM_EC2).identity().or_else(|error| {
+            tracing::warn!("going on without facts (--facts gives them): {error}");
+            self.options.facts = Some(Facts::default());
+            self.aws = Aws::on_node(self.options.facts.clone(), self.options.fetch_timeout)?;
+            Ok(InstanceFacts::default())
+        })
     }
 
     fn identify(&mut self, instance: InstanceFacts) {

@@ -56,7 +56,7 @@ impl Boot {
         let state = match (earlier, digest) {
             (Some(state), _) => self.resume(state, inputs)?,
             (None, Some(digest)) => {
-                gathered.config.warnings.drain(..).for_each(|warning| warning.log());
+                gathered.config.warnings.drain(..).for_each(|warning| tracing::warn!("{}", warning.text()));
                 self.apply(State::new(self.instance.id.clone(), digest, user_data), inputs)?
             }
             (None, None) => {
@@ -121,7 +121,7 @@ impl Boot {
         self.startup.report = merged.report.clone().or_default();
         let extent = self.settle_cluster(&mut merged)?;
         let spec = Spec::new(merged, extent, &aws, &mut loaded.problems)?;
-        loaded.problems.iter().for_each(|warning| warning.log());
+        loaded.problems.iter().for_each(|warning| tracing::warn!("{}", warning.text()));
         self.aws = aws.with(&spec.network)?;
         self.startup = Startup::new(&spec);
         self.progress.end(detail);

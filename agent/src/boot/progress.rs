@@ -35,6 +35,10 @@ impl Progress {
         self.is_published = true;
     }
 
+    pub fn is_published(&self) -> bool {
+        self.is_published
+    }
+
     pub fn current(&self) -> Step {
         self.current
     }

@@ -28,10 +28,6 @@ impl Boot {
         };
         if let Some(error) = &error {
             let (step, message) = (self.progress.current(), self.redactor.clean(&error.to_string()));
-            // With no lock, as when cloud-init's file cannot be read, the status may be another run's.
-            if self.lock.is_some() {
-                self.progress.publish();
-            }
             self.progress.fail();
             self.progress.status.error = Some(Failure { step, message, exit_status: error.exit_status() });
         }
@@ -65,7 +61,8 @@ impl Boot {
 
     fn record(&mut self, verdict: Verdict) -> u8 {
         let exit_status = verdict.exit_status;
-        if self.lock.is_some() {
+        // A run that could not even read its input leaves an earlier verdict of this boot standing.
+        if self.lock.is_some() && self.progress.is_published() {
             self.session.verdict = Some(verdict);
             if let Err(error) = self.progress.save_final().and_then(|()| self.session.save(&self.store)) {
                 tracing::warn!("the verdict was not recorded: {error}");

@@ -31,7 +31,7 @@ fn configure_cluster(spec: &Spec, found: &Discovered, root: &Root) -> Result<Con
     if problems.has_errors() {
         return Err(Error::Config(problems));
     }
-    problems.iter().for_each(|problem| tracing::warn!("{}: {}", problem.place, problem.message));
+    problems.iter().for_each(|problem| tracing::warn!("{}", problem.text()));
     Ok(configured)
 }
 

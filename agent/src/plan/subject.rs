@@ -47,7 +47,7 @@ impl Subject {
                 probe.user_data()?.map_or(Ok(Config::default()), |bytes| Config::unpack(&bytes, "user data", None))?
             }
         };
-        config.warnings.iter().for_each(|warning| warning.log());
+        config.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.text()));
 
         let was_asked = AtomicBool::new(false);
         let facts = Answers { instance: (!has_typical_facts).then_some(&aws), was_asked: &was_asked };
@@ -59,7 +59,7 @@ impl Subject {
         let merged = Loaded::merge(layers);
         check_local_sources(&merged, &merged, &mut problems)?;
         let spec = Spec::new(merged.clone(), Extent::Whole, &facts, &mut problems)?;
-        problems.iter().for_each(|warning| warning.log());
+        problems.iter().for_each(|warning| tracing::warn!("{}", warning.text()));
         Ok(Self { aws: aws.with(&spec.network)?, spec, merged, documents, is_secret, has_typical_facts, was_asked })
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use granit_parser::{Event, Marker, Parser, ScalarStyle, Tag};
+use granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Tag};
 use indexmap::IndexMap;
 
 use super::{placeholder, scalar};
@@ -66,11 +66,20 @@ pub fn parse(document: &Document) -> Result<Vec<Tree>, Problem> {
     for event in Parser::new_from_str(&document.text) {
         let outcome = match event {
             Ok((event, span)) => builder.take(event, place(&span.start)),
-            Err(error) => Err(Problem::error(&place(error.marker()), format!("not valid YAML: {}", error.info()))),
+            Err(error) => Err(Problem::error(&place(error.marker()), syntax_error(document, &error))),
         };
         outcome.map_err(|problem| placeholder::explain_syntax(document, problem))?;
     }
     Ok(builder.trees)
+}
+
+fn syntax_error(document: &Document, error: &ScanError) -> String {
+    let mut nearby = document.text.lines().skip(error.marker().line().saturating_sub(2)).take(2);
+    let advice = match nearby.any(|line| line.contains('\u{a0}')) {
+        true => "; this line or the one before has a no-break space, as text from a web page may: make it a plain one",
+        false => "",
+    };
+    format!("not valid YAML: {}{advice}", error.info())
 }
 
 /// What a value costs once its aliases are expanded.
