@@ -6,8 +6,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use nix::sys::stat::{Mode, umask};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::Serialize;
 
 use super::{Root, if_present, paths, sync};
@@ -121,7 +121,8 @@ pub fn to_json(record: &impl Serialize) -> Result<Vec<u8>> {
 
 /// ext4 takes a rename over a file as a request to flush the new one, which costs more than a whole step.
 fn swap_in(draft: &Path, target: &Path) -> std::io::Result<()> {
-    match renameat2(AT_FDCWD, draft, AT_FDCWD, target, RenameFlags::RENAME_EXCHANGE) {
+    // Not through nix, which needs glibc 2.28 for this call.
+    match renameat_with(CWD, draft, CWD, target, RenameFlags::EXCHANGE) {
         Ok(()) => fs::remove_file(draft),
         // There is nothing to swap with yet, or the file system cannot swap.
         Err(_) => fs::rename(draft, target),
