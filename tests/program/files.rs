@@ -146,3 +146,16 @@ fn away_from_ec2_a_local_file_is_applied_with_no_facts() {
     agent.run(&["run", "--config", "node.yaml"]).succeeds().says("--facts");
     assert!(agent.root.exists("/var/lib/kubelet/bootstrap-kubeconfig"));
 }
+
+#[test]
+fn a_thousand_files_each_get_their_own_contents() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    let files: String =
+        (0..1000).map(|n| format!("- {{path: /{}/{n}, content: '{n}'}}\n", ["a", "run/b"][n % 2])).collect();
+    boot(&aws, &agent, &format!("files:\n{files}")).succeeds();
+    for n in 0..1000 {
+        assert_eq!(agent.root.read(&format!("/{}/{n}", ["a", "run/b"][n % 2])), n.to_string());
+    }
+    assert!(!agent.root.exists("/var/lib/nodeboot/staging"));
+}

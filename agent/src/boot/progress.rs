@@ -59,14 +59,18 @@ impl Progress {
         let Some(entry) = self.entry(step).filter(|entry| entry.state != Outcome::Running) else { return };
         (entry.state, entry.start_ms) = (Outcome::Running, now);
         tracing::info!(target: QUIET, message_id = id::STEP_STARTED, step = %step, "{step}: started");
-        self.say("running");
+        self.tell_systemd(&format!("{step}: running"));
+        // These are often empty. When they are not, they `say` so.
+        if !matches!(step, Step::Pre | Step::Post | Step::Report) {
+            self.save_draft();
+        }
     }
 
     /// What the current step is doing or waiting for.
     pub fn say(&mut self, doing: &str) {
         let step = self.current;
         self.tell_systemd(&format!("{step}: {doing}"));
-        self.edit(|entry| entry.detail = if doing == "running" { String::new() } else { doing.into() });
+        self.edit(|entry| entry.detail = doing.into());
         self.save_draft();
     }
 

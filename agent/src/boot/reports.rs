@@ -28,15 +28,18 @@ impl Boot {
 
     /// Says how many reports were sent.
     pub(super) fn send_reports(&mut self, outcome: Outcome) -> String {
-        let all = &self.startup.report;
-        if all.is_empty() {
+        if self.startup.report.is_empty() {
             return String::new();
         }
+        if outcome != Outcome::Warm {
+            self.progress.say("sending the reports");
+        }
+        let all = &self.startup.report;
         self.progress.refresh();
         let mut status = self.progress.status.clone();
         // To whoever receives the document, this step has worked.
         let own = status.steps.iter_mut().find(|step| step.name == Step::Report && outcome != Outcome::Warm);
-        own.into_iter().for_each(|step| step.state = report::Outcome::Succeeded);
+        own.into_iter().for_each(|step| (step.state, step.detail) = (report::Outcome::Succeeded, String::new()));
         let verdict = Verdict { outcome, document: serde_json::to_value(status).unwrap_or_default() };
         format!("{} of {} sent", reporters::report(all, &verdict, &self.aws), all.len())
     }

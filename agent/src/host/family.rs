@@ -3,13 +3,15 @@
 use std::collections::{HashMap, HashSet};
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, Once, PoisonError};
+use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::net::lock;
 
 /// Inherited by a process that leaves both its group and its parent, as a daemon does.
 const MARK: &str = "NODEBOOT_PROCESS";
@@ -34,7 +36,7 @@ impl Family {
         WATCHING.call_once(stop_with_the_agent);
         let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
         let mark = format!("{}.{}.{now}", std::process::id(), STARTED.fetch_add(1, Ordering::Relaxed));
-        let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut running = lock(&RUNNING);
         let child = command.env(MARK, &mark).spawn()?;
         let members = Members { group: child.id().cast_signed(), mark: format!("{MARK}={mark}") };
         running.push(members.clone());
@@ -48,7 +50,7 @@ impl Family {
 
 impl Drop for Family {
     fn drop(&mut self) {
-        RUNNING.lock().unwrap_or_else(PoisonError::into_inner).retain(|members| *members != self.0);
+        lock(&RUNNING).retain(|members| *members != self.0);
     }
 }
 
@@ -113,7 +115,7 @@ fn stop_with_the_agent() {
     thread::spawn(move || {
         if let Some(signal) = signals.forever().next() {
             // Held to the end, so that the boot does not take the stopped program for one that failed.
-            let running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+            let running = lock(&RUNNING);
             running.iter().for_each(Members::stop);
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }

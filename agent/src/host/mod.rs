@@ -18,6 +18,8 @@ pub mod process;
 #[cfg(target_os = "linux")]
 mod selinux;
 #[cfg(target_os = "linux")]
+mod shares;
+#[cfg(target_os = "linux")]
 pub mod ssh_keys;
 #[cfg(target_os = "linux")]
 mod staging;

@@ -6,17 +6,21 @@ use std::collections::{HashMap, HashSet};
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use super::{Root, if_present, paths, sync};
 use crate::error::{Context, Result};
 use crate::fetch::Spool;
+use crate::net::lock;
 use crate::spec::NodePath;
 
 const AREA: &str = ".nodeboot-staging";
 /// Starts the name of a link, in the main area, to an area on another mount.
 const ELSEWHERE: &str = "elsewhere-";
+/// Files past these go into several directories, since each directory takes one new file at a time.
+const FEW: usize = 256;
+const SHARDS: usize = 16;
 
 pub struct Staging {
     root: Root,
@@ -55,13 +59,13 @@ impl Staging {
     }
 
     pub fn areas(&self) -> HashSet<PathBuf> {
-        let areas = self.areas.lock().unwrap_or_else(PoisonError::into_inner);
+        let areas = lock(&self.areas);
         areas.values().chain([&self.main]).cloned().collect()
     }
 
     /// The area from which files can be renamed into an existing directory.
     pub fn area_for(&self, directory: &Path) -> Result<PathBuf> {
-        let mut areas = self.areas.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut areas = lock(&self.areas);
         if let Some(area) = areas.get(directory) {
             return Ok(area.clone());
         }
@@ -86,8 +90,16 @@ impl Staging {
     }
 
     pub fn create(&self, area: &Path) -> std::io::Result<(File, PathBuf)> {
-        let path = self.new_name(area);
-        Ok((File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?, path))
+        let path = match self.names.fetch_add(1, Ordering::Relaxed) {
+            number @ ..FEW => area.join(number.to_string()),
+            number => area.join(format!("shard-{}/{number}", number % SHARDS)),
+        };
+        let create = || File::options().read(true).write(true).create_new(true).mode(0o600).open(&path);
+        let file = match if_present(create())? {
+            Some(file) => file,
+            None => fs::create_dir_all(path.parent().unwrap_or(area)).and_then(|()| create())?,
+        };
+        Ok((file, path))
     }
 
     /// Spools on the mount of `destination`: nothing is copied later, and a secret bound for /run never touches a disk.

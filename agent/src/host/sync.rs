@@ -5,12 +5,12 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::{io, thread};
 
-use super::Root;
-use crate::error::{Context, Error, Result};
+use super::{Root, shares};
+use crate::error::{Context, Result};
 
 /// One `fsync` takes about as long as writing this much.
 const FSYNC_COST_KIB: usize = 64;
@@ -26,11 +26,7 @@ pub fn all(paths: &[&Path], places: &[&Path]) -> Result<()> {
     if unwritten_kib().is_some_and(|unwritten| unwritten < paths.len() * FSYNC_COST_KIB) {
         return whole_file_systems(places);
     }
-    thread::scope(|scope| {
-        let shares = paths.chunks(paths.len().div_ceil(THREADS).max(1));
-        let workers: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().try_for_each(|path| one(path)))).collect();
-        workers.into_iter().try_for_each(|worker| worker.join().map_err(|_| Error::failed("a syncing thread died"))?)
-    })
+    shares::for_each(&mut paths.to_vec(), THREADS, |path| one(path))
 }
 
 pub fn flush_everything(root: &Root) {

@@ -3,7 +3,10 @@
 use std::fs;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use similar::algorithms::{Capture, Replace, myers};
+use similar::udiff::UnifiedHunkHeader;
 
 use tempfile::{NamedTempFile, TempDir};
 
@@ -115,8 +118,19 @@ pub fn diff(old: Option<&Blob>, new: &Blob) -> Option<String> {
 }
 
 pub fn diff_of_texts(old: &str, new: &str) -> String {
-    let diff = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(old, new);
-    without_passwords(&diff.unified_diff().to_string())
+    // `TextDiff` would link all five of the library's algorithms, at 400 KB.
+    let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let (mut edits, deadline) = (Replace::new(Capture::new()), Some(Instant::now() + DIFF_TIME));
+    let Ok(()) = myers::diff_deadline_raw(&mut edits, &old, 0..old.len(), &new, 0..new.len(), deadline);
+    let mut diff = String::new();
+    for hunk in similar::group_diff_ops(edits.into_inner().into_ops(), 3) {
+        diff += &format!("{}\n", UnifiedHunkHeader::new(&hunk));
+        for line in hunk.iter().flat_map(|edit| edit.iter_changes(&old, &new)) {
+            let ending = if line.value().ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
+            diff += &format!("{}{}{ending}", line.tag(), line.value());
+        }
+    }
+    without_passwords(&diff)
 }
 
 fn text(reader: io::Result<impl Read>, limit: u64) -> Option<String> {

@@ -2,11 +2,13 @@
 
 use std::fmt;
 use std::io::Write;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+use crate::net::lock;
 
 /// `MESSAGE_ID`s, for `journalctl MESSAGE_ID=…`. They are public, and never change.
 pub mod id {
@@ -37,7 +39,7 @@ pub fn start(to_journal: bool) {
 
 /// The distinct warnings logged so far.
 pub fn warnings() -> Vec<String> {
-    WARNINGS.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    lock(&WARNINGS).clone()
 }
 
 #[cfg(target_os = "linux")]
@@ -83,7 +85,7 @@ impl<S: Subscriber> Layer<S> for Plain {
             // A closed standard error must not end a boot.
             let _ = std::io::stderr().write_all(format!("{prefix}{message}\n").as_bytes());
         }
-        let mut warnings = WARNINGS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut warnings = lock(&WARNINGS);
         // Retries would crowd out the rest, and one that fails in the end is told of anyway.
         if *event.metadata().level() == Level::WARN
             && !event.metadata().target().ends_with("::retry")

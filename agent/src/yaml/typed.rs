@@ -100,7 +100,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Names the kind of value and not the value, which may be a secret.
-    fn expected<T>(self, wanted: &str) -> Result<T, Fault> {
+    fn expected(self, wanted: &str) -> Fault {
         let found = match (&*self.node.value, self.node.plain_text()) {
             (Value::List(_), _) => "a list",
             (Value::Map(_), _) => "a map",
@@ -109,38 +109,35 @@ impl<'a> Reader<'a> {
             (_, Some(text)) if scalar::number(text).is_some() => "a number",
             _ => "text",
         };
-        Err(de::Error::custom(format!("expected {wanted}, found {found}")))
+        de::Error::custom(format!("expected {wanted}, found {found}"))
     }
 
-    fn map<'de, V: Visitor<'de>>(self, fields: Option<&[&str]>, visitor: V) -> Result<V::Value, Fault> {
-        let Value::Map(entries) = &*self.node.value else { return self.expected("a map of `key: value`") };
-        let mut wanted = entries.iter().filter(|(key, value)| match fields {
+    fn entries(self, fields: Option<&[&str]>) -> Result<Entries<'a>, Fault> {
+        let Value::Map(entries) = &*self.node.value else { return Err(self.expected("a map of `key: value`")) };
+        let wanted = entries.iter().filter(|(key, value)| match fields {
             Some(fields) if !fields.contains(&key.text().unwrap_or_default()) => {
                 self.pass.remark(key, |name| format!("unknown field `{name}`; {}", suggest(name, fields)));
                 false
             }
             _ => self.pass.keeps(key) && self.pass.keeps(value),
         });
-        let readers = wanted.by_ref().map(|(key, node)| {
-            let name = key.text().unwrap_or_default();
-            (name, Reader { node, name, ..self })
-        });
-        visitor.visit_map(Entries { readers, value: None })
+        let reader = |(key, node): &'a (Node, Node)| Reader { node, name: key.text().unwrap_or_default(), ..self };
+        Ok(Entries { readers: Vec::from_iter(wanted.map(reader)).into_iter(), value: None })
     }
 }
 
-struct Entries<'a, I> {
-    readers: I,
+struct Entries<'a> {
+    readers: std::vec::IntoIter<Reader<'a>>,
     value: Option<Reader<'a>>,
 }
 
-impl<'de, 'a, I: Iterator<Item = (&'a str, Reader<'a>)>> de::MapAccess<'de> for Entries<'a, I> {
+impl<'de> de::MapAccess<'de> for Entries<'_> {
     type Error = Fault;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
-        let Some((key, reader)) = self.readers.next() else { return Ok(None) };
+        let Some(reader) = self.readers.next() else { return Ok(None) };
         self.value = Some(reader);
-        seed.deserialize(key.into_deserializer()).map(Some).map_err(|fault| reader.blame(fault))
+        seed.deserialize(reader.name.into_deserializer()).map(Some).map_err(|fault| reader.blame(fault))
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
@@ -183,7 +180,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         match &*self.node.value {
             Value::List(_) => self.deserialize_seq(visitor),
-            Value::Map(_) => self.map(None, visitor),
+            Value::Map(_) => visitor.visit_map(self.entries(None)?),
             Value::Scalar { text, plain: false } => visitor.visit_str(text),
             Value::Scalar { text, .. } if scalar::is_null(text) => visitor.visit_unit(),
             Value::Scalar { text, .. } => match (scalar::boolean(text), scalar::number(text)) {
@@ -199,22 +196,22 @@ impl<'de> Deserializer<'de> for Reader<'_> {
             Dialect::Native => self.node.text(),
             Dialect::Nodeadm => self.node.plain_text(),
         };
-        text.and_then(scalar::boolean).map_or_else(|| self.expected("true or false"), |b| visitor.visit_bool(b))
+        text.and_then(scalar::boolean).map_or_else(|| Err(self.expected("true or false")), |b| visitor.visit_bool(b))
     }
 
     fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         let whole = self.node.text().and_then(|text| text.parse().ok());
-        whole.map_or_else(|| self.expected("a whole number from 0"), |n| visitor.visit_u32(n))
+        whole.map_or_else(|| Err(self.expected("a whole number from 0")), |n| visitor.visit_u32(n))
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         let is_typed = |text| scalar::boolean(text).is_some() || scalar::number(text).is_some();
         match self.node.text() {
             _ if self.pass.dialect == Dialect::Nodeadm && self.node.plain_text().is_some_and(is_typed) => {
-                self.expected("text in quotes")
+                Err(self.expected("text in quotes"))
             }
             Some(text) if !self.node.is_null() => visitor.visit_str(text),
-            _ => self.expected("text"),
+            _ => Err(self.expected("text")),
         }
     }
 
@@ -231,24 +228,24 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        let Value::List(items) = &*self.node.value else { return self.expected("a list, such as [a, b]") };
+        let Value::List(items) = &*self.node.value else { return Err(self.expected("a list, such as [a, b]")) };
         let kept = items.iter().filter(|node| self.pass.keeps(node));
         visitor.visit_seq(Items(kept.map(|node| Reader { node, ..self })))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        self.map(None, visitor)
+        visitor.visit_map(self.entries(None)?)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(self, _: &str, fields: &[&str], visitor: V) -> Result<V::Value, Fault> {
-        self.map(Some(fields), visitor)
+        visitor.visit_map(self.entries(Some(fields))?)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, variants: &[&str], visitor: V) -> Result<V::Value, Fault> {
         match self.node.text() {
             Some(text) if variants.contains(&text) => visitor.visit_enum(text.into_deserializer()),
             Some(text) => Err(de::Error::custom(format!("unknown value `{text}`; {}", suggest(text, variants)))),
-            None => self.expected(&format!("one of {}", variants.join(", "))),
+            None => Err(self.expected(&format!("one of {}", variants.join(", ")))),
         }
     }
 

@@ -46,6 +46,7 @@ files:
 - {{path: /run/key, content: {ciphertext}, encrypted: true}}
 directories: [{{path: /srv/data, mode: 750}}]
 units: [{{name: a.service, content: "[Install]\nWantedBy=b.target", enabled: true}}]
+report: [{{type: s3, url: s3://nodes/status.json}}]
 hooks:
   pre: [{{name: first, run: echo pre/first >> hooks.log}}, {{name: second, run: echo pre/second >> hooks.log}}]
   post: [{{name: third, run: echo post/third >> hooks.log}}]

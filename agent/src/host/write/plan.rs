@@ -5,7 +5,7 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::ptr;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use nix::unistd::{AccessFlags, access};
 
@@ -22,7 +22,7 @@ pub(super) struct Change<'a> {
     pub item: &'a Item,
     pub target: PathBuf,
     /// The nearest directory above the target that exists now.
-    pub anchor: Rc<Path>,
+    pub anchor: Arc<Path>,
     pub action: Action,
 }
 
@@ -38,7 +38,7 @@ pub(super) enum Action {
 
 impl<'a> Plan<'a> {
     pub fn new(root: &'a Root, items: &'a [Item], ledger: &Ledger) -> Result<Self> {
-        let mut parents: HashMap<&str, (PathBuf, Rc<Path>)> = HashMap::new();
+        let mut parents: HashMap<&str, (PathBuf, Arc<Path>)> = HashMap::new();
         let mut changes = Vec::with_capacity(items.len());
         for item in items {
             let (parent, name) = item.path.as_str().rsplit_once('/').unwrap_or_default();
@@ -57,9 +57,9 @@ impl<'a> Plan<'a> {
 }
 
 /// A parent directory resolved, and the nearest part of it that exists.
-fn locate(root: &Root, parent: &str, item: &Item) -> Result<(PathBuf, Rc<Path>)> {
+fn locate(root: &Root, parent: &str, item: &Item) -> Result<(PathBuf, Arc<Path>)> {
     let resolved = root.resolve(parent)?;
-    let anchor: Rc<Path> = resolved.ancestors().find(|above| above.is_dir()).unwrap_or(root.path()).into();
+    let anchor: Arc<Path> = resolved.ancestors().find(|above| above.is_dir()).unwrap_or(root.path()).into();
     Ok((resolved, anchor)).and_then(|located| {
         // A directory entry may only want a mode, which does not take a writable parent.
         if !matches!(item.kind, Kind::Directory) {

@@ -5,6 +5,8 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown, lchown, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::thread;
 
 use nix::unistd::geteuid;
 
@@ -13,55 +15,61 @@ use super::plan::{Action, Change, Plan};
 use super::{Kind, Ledger};
 use crate::error::{Context, Result};
 use crate::fetch::Blob;
-use crate::host::Staging;
 use crate::host::accounts::{Accounts, Ids};
+use crate::host::{Staging, shares};
+use crate::net::lock;
+
+const FILES_A_THREAD: usize = 200;
+const THREADS: usize = 8;
 
 impl<'a> Plan<'a> {
     /// Adds to `ledger` what is about to be done.
     pub fn stage(self, staging: &'a Staging, ledger: &mut Ledger) -> Result<Staged<'a>> {
         let mut accounts = Accounts::new(self.root);
-        let mut stager = Stager { staging, ledger, adopted: HashSet::new() };
         let mut ready = Vec::with_capacity(self.changes.len());
         for change in self.changes {
-            let path = change.item.path.as_str();
-            let ids = accounts.ids(change.item.owner.as_ref(), path)?;
-            if matches!(change.action, Action::Nothing) {
-                continue;
+            let ids = accounts.ids(change.item.owner.as_ref(), change.item.path.as_str())?;
+            if !matches!(change.action, Action::Nothing) {
+                record(&change, ledger);
+                ready.push(Ready { change, staged: None, ids });
             }
-            stager.record(&change);
-            let staged = match &change.item.kind {
-                Kind::Directory | Kind::Absent => None,
-                _ => {
-                    let area = staging.area_for(&change.anchor)?;
-                    stager.stage(&change, ids, &area).context(|| format!("cannot write {path}"))?
-                }
-            };
-            ready.push(Ready { change, staged, ids });
         }
+        let threads = match ready.len() / FILES_A_THREAD {
+            0 | 1 => 1,
+            worthwhile => thread::available_parallelism().map_or(1, usize::from).min(worthwhile).min(THREADS),
+        };
+        let stager = Stager { staging, ledger: Mutex::new(ledger), adopted: Mutex::default() };
+        shares::for_each(&mut ready, threads, |Ready { change, staged, ids }| {
+            if !matches!(change.item.kind, Kind::Directory | Kind::Absent) {
+                let area = staging.area_for(&change.anchor)?;
+                *staged = stager.stage(change, *ids, &area).context(|| format!("cannot write {}", change.item.path))?;
+            }
+            Ok(())
+        })?;
         Ok(Staged::new(self.root, staging, ready))
+    }
+}
+
+fn record(change: &Change<'_>, ledger: &mut Ledger) {
+    let path = change.item.path.as_str();
+    if change.item.overwrite == Some(false) && matches!(change.action, Action::Create) {
+        ledger.claimed.insert(path.into());
+    }
+    if let Kind::File { secret: true, .. } = change.item.kind {
+        ledger.secrets.insert(path.into());
     }
 }
 
 struct Stager<'a, 'b> {
     staging: &'a Staging,
-    ledger: &'b mut Ledger,
+    ledger: Mutex<&'b mut Ledger>,
     /// Spooled files that are to be renamed into place as they are.
-    adopted: HashSet<&'a Path>,
+    adopted: Mutex<HashSet<&'a Path>>,
 }
 
 impl<'a> Stager<'a, '_> {
-    fn record(&mut self, change: &Change<'_>) {
-        let path = change.item.path.as_str();
-        if change.item.overwrite == Some(false) && matches!(change.action, Action::Create) {
-            self.ledger.claimed.insert(path.into());
-        }
-        if let Kind::File { secret: true, .. } = change.item.kind {
-            self.ledger.secrets.insert(path.into());
-        }
-    }
-
     /// The staged path. That of a hard link is only a name so far: its target may not exist yet.
-    fn stage(&mut self, change: &Change<'a>, ids: Ids, area: &Path) -> io::Result<Option<PathBuf>> {
+    fn stage(&self, change: &Change<'a>, ids: Ids, area: &Path) -> io::Result<Option<PathBuf>> {
         let (mut ids, mut mode) = (ids, change.item.mode.map(|mode| mode.0));
         let (file, path) = match (&change.item.kind, &change.action) {
             (Kind::File { appended, .. }, Action::Keep(_)) if appended.is_empty() => return Ok(None),
@@ -77,7 +85,7 @@ impl<'a> Stager<'a, '_> {
                 let mut addition = Vec::new();
                 copy(appended, &mut addition)?;
                 let (mut file, path) = self.staging.create(area)?;
-                file.write_all(&self.ledger.append(change.item.path.as_str(), &contents, &addition))?;
+                file.write_all(&lock(&self.ledger).append(change.item.path.as_str(), &contents, &addition))?;
                 (file, path)
             }
             (Kind::File { contents: Some(contents), appended, .. }, _) => {
@@ -103,10 +111,10 @@ impl<'a> Stager<'a, '_> {
         Ok(Some(path))
     }
 
-    fn start_from(&mut self, contents: &'a Blob, area: &Path) -> io::Result<(File, PathBuf)> {
+    fn start_from(&self, contents: &'a Blob, area: &Path) -> io::Result<(File, PathBuf)> {
         if let Blob::Spooled(path) = contents
-            && path.parent() == Some(area)
-            && self.adopted.insert(path)
+            && path.starts_with(area)
+            && lock(&self.adopted).insert(path)
         {
             return Ok((File::options().append(true).open(path)?, path.clone()));
         }
