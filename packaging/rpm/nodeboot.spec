@@ -10,7 +10,7 @@ Name: nodeboot
 Version: %{nodeboot_version}
 Release: 1
 Summary: Turns a fresh EC2 instance into a Kubernetes node
-License: Apache-2.0
+License: Unspecified
 AutoReqProv: no
 Requires: glibc >= %{glibc_version}, ca-certificates
 Requires(post,preun): systemd, coreutils

@@ -41,6 +41,9 @@ pub fn to_ready(binary: &Path) {
         rig.aws.put_object("s3://nodes/node.yaml", document);
         ours.push(seconds_to_ready(&rig, format!("{HEADER}include: [{{source: s3://nodes/node.yaml}}]\n")));
         own.push(own_seconds(&rig.status()));
+        if own.len() == 1 {
+            print!("{}", rig.sh("nodeboot status").stdout);
+        }
         // The script writes the very files that the agent did.
         let writes = GENERATED
             .map(|path| format!("echo {} | base64 -d | install -Dm644 /dev/stdin {path}\n", base64(rig.read(path))));

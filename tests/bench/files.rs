@@ -50,6 +50,10 @@ pub fn small_on_a_busy_disk(binary: &Path) {
     let dirty = || crate::shell(r#"rm -f "$1/data"; sync; head -c 500000000 /dev/zero >"$1/data""#, &[other.path()]);
     let (nodeboot, ignition) = (|| peers::nodeboot(Agent::offline(binary), &config), || peers::ignition(&config));
     compare(7, [("nodeboot", &nodeboot), ("Ignition", &ignition)], &dirty);
+    dirty();
+    let started = std::time::Instant::now();
+    crate::shell(r#"sync --file-system "$1""#, &[other.path()]);
+    println!("one syncfs in that state: {} ms", started.elapsed().as_millis());
 }
 
 pub fn many(binary: &Path) {

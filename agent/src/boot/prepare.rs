@@ -131,12 +131,12 @@ impl Boot {
     fn fetch(&mut self, mut spec: Spec, staging: &Staging) -> Result<Delivery> {
         self.progress.begin(Step::Fetch);
         let (aws, root) = (&self.aws, &self.root);
-        let (delivery, found) = match spec.cluster {
-            Some(_) => poll::both(|| Delivery::of(&spec, aws, root, staging), || node::discover(&spec, aws)),
-            None => (Delivery::of(&spec, aws, root, staging), node::discover(&spec, aws)),
-        };
-        let mut delivery = delivery?;
-        let configured = node::configure(&spec, &found?, root)?;
+        let deliver = || Delivery::of(&spec, aws, root, staging);
+        let configure = || node::configure(&spec, &node::discover(&spec, aws)?, root);
+        // Without a cluster there is nothing to look up, and so nothing to overlap.
+        let (delivery, configured) =
+            if spec.cluster.is_some() { poll::both(deliver, configure) } else { (deliver(), configure()) };
+        let (mut delivery, configured) = (delivery?, configured?);
         delivery.add_generated(configured.files);
         self.startup.kubelet.health_url = configured.health_url;
         self.startup.membership = configured.membership;

@@ -45,12 +45,14 @@ impl<'a> Disk<'a> {
         PROGRAM_FOLDERS.iter().map(|folder| format!("{folder}/{name}")).find(|path| self.has(path))
     }
 
-    /// From the facts, else from the file that EKS's images keep, else from the program.
-    fn version(&self, name: &str, given: Option<&String>) -> Result<Option<Version>> {
+    /// From the facts, else from the file that EKS's images keep, else from the program if it is `worth_asking`.
+    fn version(&self, name: &str, given: Option<&String>, worth_asking: bool) -> Result<Option<Version>> {
         let stated =
             given.cloned().map_or_else(|| self.text(&format!("/etc/eks/{name}-version.txt")), |text| Ok(Some(text)))?;
-        let runnable =
-            || self.program(name).filter(|path| self.root.is_live() && !self.delivered.contains_key(&**path));
+        let runnable = || {
+            self.program(name)
+                .filter(|path| worth_asking && self.root.is_live() && !self.delivered.contains_key(&**path))
+        };
         Ok(stated.as_deref().and_then(Version::find).or_else(|| Version::find(&ask_version(&runnable()?)?)))
     }
 }
@@ -71,10 +73,17 @@ fn ask_version(_: &str) -> Option<String> {
 
 pub fn survey(spec: &Spec, disk: &Disk, given: &Facts) -> Result<Image> {
     let root = disk.root;
-    // Each is a large program on a cold disk.
+    let is_eks = spec.cluster.as_ref().is_some_and(|cluster| matches!(cluster.auth, Auth::Eks));
+    // Each takes a tenth of a second or more to answer. Outside EKS, only the user's own settings depend on it.
+    let kubelet_matters = is_eks || spec.kubelet.as_ref().is_some_and(|kubelet| !kubelet.config.values.is_empty());
+    let containerd_matters = is_eks || spec.containerd.config.get().is_some();
     let (kubelet_version, containerd_version) = std::thread::scope(|scope| {
-        let containerd = scope.spawn(|| disk.version("containerd", given.containerd_version.as_ref()));
-        (disk.version("kubelet", given.kubelet_version.as_ref()), containerd.join().unwrap_or(Ok(None)))
+        let containerd =
+            scope.spawn(|| disk.version("containerd", given.containerd_version.as_ref(), containerd_matters));
+        (
+            disk.version("kubelet", given.kubelet_version.as_ref(), kubelet_matters),
+            containerd.join().unwrap_or(Ok(None)),
+        )
     });
     let provider = credential_provider(spec);
     let named = spec.eks.script.get().and_then(|script| Some(script.containerd_config_file.as_ref()?.as_str()));
@@ -82,7 +91,6 @@ pub fn survey(spec: &Spec, disk: &Disk, given: &Facts) -> Result<Image> {
     for path in path::READ.into_iter().chain(named) {
         texts.extend(disk.text(path)?.map(|text| (path.to_owned(), text)));
     }
-    let is_eks = spec.cluster.as_ref().is_some_and(|cluster| matches!(cluster.auth, Auth::Eks));
     let own_path = std::env::current_exe().ok().filter(|_| root.is_live() && !root.exists(INSTALLED_AGENT));
     Ok(Image {
         is_live: root.is_live(),
