@@ -209,8 +209,7 @@ impl Drop for Rig {
         }
         cluster::run(&["cut"], b"");
         let breaches = self.seal.breaches();
-        println!("Attempts to leave loopback: {breaches:?}");
-        assert!(breaches.is_empty() || thread::panicking(), "something tried to leave loopback");
+        assert!(breaches.is_empty() || thread::panicking(), "something tried to leave loopback: {breaches:?}");
     }
 }
 
