@@ -13,18 +13,21 @@ fn strace() -> String {
     tool("strace").join("bin/strace").display().to_string()
 }
 
-/// The agent renames its status into place as each step begins, so this stops at every boundary, and at each file.
+/// Every step renames its status or its record into place, so this stops at every boundary, and at each file.
 #[test]
 fn killed_before_each_rename() {
     isolated(|| {
         let mut boot = Interruption::new(BINARY);
-        for count in 1.. {
-            let inject = format!("--inject={RENAMES}:signal=KILL:when={count}");
-            let agent = boot.agent().under(&[&strace(), "--output=/dev/null", &inject]);
-            let was_killed = agent.run(Interruption::ARGUMENTS).code != 0;
-            boot.check_and_finish(&agent.under(&[]));
-            if !was_killed {
-                break;
+        // strace counts each system call by itself.
+        for call in RENAMES.split(',') {
+            for count in 1.. {
+                let inject = format!("--inject={call}:signal=KILL:when={count}");
+                let agent = boot.agent().under(&[&strace(), "--output=/dev/null", &inject]);
+                let was_killed = agent.run(Interruption::ARGUMENTS).code != 0;
+                boot.check_and_finish(&agent.under(&[]));
+                if !was_killed {
+                    break;
+                }
             }
         }
         let steps: Vec<_> = boot.steps_hit.keys().collect();

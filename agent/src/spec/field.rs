@@ -249,3 +249,37 @@ macro_rules! schema_of {
 
 schema_of!(Located<T> is T);
 schema_of!(Field<T> is Option<T>);
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::spec::Hook;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_later_entry_replaces_in_place_appends_or_drops(
+            layers in prop::collection::vec(prop::collection::btree_map("[a-f]", any::<bool>(), 0..5), 1..6),
+        ) {
+            let (mut merged, mut expected) = (Entries::<Hook>::new(), Vec::<(String, String)>::new());
+            for (number, layer) in layers.into_iter().enumerate() {
+                let hook = |(name, skip)| Hook { name, skip, run: number.to_string(), ..Hook::default() };
+                let hooks: Vec<Hook> = layer.into_iter().map(hook).collect();
+                for Hook { name, run, skip, .. } in hooks.iter().cloned() {
+                    match (expected.iter().position(|(known, _)| *known == name), skip) {
+                        (Some(index), true) => drop(expected.remove(index)),
+                        (Some(index), false) => expected[index].1 = run,
+                        (None, false) => expected.push((name, run)),
+                        (None, true) => {}
+                    }
+                }
+                merged.merge(hooks.into_iter().map(|hook| Located::new(hook, &Place::default())).collect());
+            }
+            prop_assert_eq!(Vec::from_iter(merged.iter().map(|hook| (hook.name.clone(), hook.run.clone()))), expected);
+        }
+    }
+}
