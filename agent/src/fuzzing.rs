@@ -20,13 +20,17 @@ pub fn user_data(bytes: &[u8]) {
 
 /// Native, NodeConfig and Ignition documents, as far as kubelet's files.
 pub fn documents(bytes: &[u8]) {
-    read(&Document::new("fuzz", String::from_utf8_lossy(bytes)));
+    let (document, mut problems) = (Document::new("fuzz", String::from_utf8_lossy(bytes)), Problems::default());
+    let layers = format::read(&document, Some(&Source::new("s3://bucket/a/b")), &Inline, &mut problems);
+    configure(layers.unwrap_or_default(), problems);
 }
 
 /// One argument a line.
 pub fn bootstrap_arguments(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    read(&Document::new("fuzz", bootstrap::Arguments::parse(text.lines().map(String::from), |_| None).to_document()));
+    let record = bootstrap::Arguments::parse(text.lines().map(String::from), |_| None).to_document();
+    let mut problems = Problems::default();
+    configure(Vec::from_iter(bootstrap::read(&Document::new("fuzz", record), &mut problems)), problems);
 }
 
 /// Reads the bytes as a sealed file, then uses them to alter a real one, which must not open.
@@ -62,26 +66,25 @@ impl Children for Inline {
     }
 }
 
-fn read(document: &Document) {
-    let (mut problems, mut merged) = (Problems::default(), Layer::default());
-    let layers = format::read(document, Some(&Source::new("s3://bucket/a/b")), &Inline, &mut problems);
-    layers.into_iter().flatten().for_each(|layer| merged.merge(layer));
+fn configure(layers: Vec<Layer>, mut problems: Problems) {
+    let mut merged = Layer::default();
+    layers.into_iter().for_each(|layer| merged.merge(layer));
     if let Ok(spec) = Spec::new(merged, Extent::Whole, &TypicalFacts, &mut problems) {
         let image = kube::Image { vcpus: 2, memory_mib: 8192, ..Default::default() };
-        kube::configure(&spec, &surroundings(), &image, &mut problems);
+        kube::configure(&spec, &details(), &image, &mut problems);
     }
     let _ = problems.to_string();
 }
 
-fn surroundings() -> kube::Surroundings {
-    let eks = kube::EksSurroundings {
+fn details() -> kube::ClusterDetails {
+    let eks = kube::EksDetails {
         cluster: "prod".into(),
         region: "eu-west-1".into(),
         domain: "amazonaws.com".into(),
         eni_limits: Some(kube::EniLimits { interfaces: 3, addresses_each: 10 }),
         outpost: None,
     };
-    kube::Surroundings {
+    kube::ClusterDetails {
         endpoint: "https://api.example".parse().unwrap(),
         authority: crate::spec::Authority::Inline("Q0EK".parse().unwrap()),
         dns: vec![[10, 100, 0, 10].into()],

@@ -18,6 +18,7 @@ mod load;
 mod net;
 mod node;
 mod pack;
+mod parallel;
 mod plan;
 mod problem;
 mod report;

@@ -1,4 +1,4 @@
-//! Faults at every call: passing ones are ridden out, lasting ones end by their deadline with the cause.
+//! Faults at every call: transient ones are ridden out, permanent ones end by their deadline with the cause.
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
@@ -122,7 +122,7 @@ fn stalls_within_a_body_are_ridden_out_at_every_call() {
 }
 
 #[test]
-fn a_lasting_fault_at_any_call_ends_with_its_cause_and_writes_nothing() {
+fn a_permanent_fault_at_any_call_ends_with_its_cause_and_writes_nothing() {
     let troubles: [(Trouble, &str); 4] = [
         (|_, _| Reply::new(503, ""), "503 Service Unavailable"),
         (|_, _| Reply::reset(), "connection closed"),

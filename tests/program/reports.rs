@@ -120,7 +120,7 @@ fn a_failing_reporter_hides_neither_the_verdict_nor_the_others() {
 }
 
 #[test]
-fn passing_faults_are_ridden_out_by_every_reporter() {
+fn transient_faults_are_ridden_out_by_every_reporter() {
     let aws = reporting("");
     for service in ["s3", "http", "ec2", "autoscaling", "cloudformation"] {
         aws.intercept_first(3, service, |_, _| Reply::query_error(503, "Throttling", "Rate exceeded"));

@@ -41,9 +41,7 @@ impl Aws {
         ];
         let call = Call::query(Service::AutoScaling, "CompleteLifecycleAction", &parameters);
         self.call_judged(&format!("cannot complete the hook {hook} of {group}"), &call, |outcome| match outcome {
-            Err(fault) if fault.message.contains("No active Lifecycle Action") => {
-                self.judge_absent_hook(instance, fault)
-            }
+            Err(fault) if fault.code == "NoLifecycleAction" => self.judge_absent_hook(instance, fault),
             other => other.map(drop),
         })
     }
@@ -51,7 +49,7 @@ impl Aws {
     /// Auto Scaling says the same of a hook that is over, one that has not begun, and one that does not exist.
     fn judge_absent_hook(&self, instance: &str, fault: Fault) -> Result<(), Fault> {
         let state = match self.try_call(&describe(instance), self.http.deadline()) {
-            Err(other) if !other.is_lasting() => return Err(other),
+            Err(other) if !other.is_permanent() => return Err(other),
             reply => reply.ok().and_then(|reply| xml::text(&reply, "member/LifecycleState")),
         };
         let is_leaving_pool =

@@ -57,7 +57,7 @@ impl Aws {
     }
 
     /// As `call`, but `judge` has the last word on each attempt: it can accept a refusal by its `code`,
-    /// or turn a reply that is not yet complete into `Fault::passing`.
+    /// or turn a reply that is not yet complete into `Fault::transient`.
     pub fn call_judged<T>(
         &self,
         what: &str,

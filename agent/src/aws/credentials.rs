@@ -61,7 +61,7 @@ impl Aws {
         let read = |role: &str| {
             let item = self.try_metadata(&format!("meta-data/iam/security-credentials/{role}"), deadline)?;
             item.filter(|item| !item.is_empty()).ok_or_else(|| {
-                let fault = Fault::lasting("the instance has no IAM role; give it an instance profile");
+                let fault = Fault::permanent("the instance has no IAM role; give it an instance profile");
                 fault.coded(NO_ROLE).retried_for(ROLE_WAIT)
             })
         };
@@ -73,7 +73,7 @@ impl Aws {
         let (Some("Success"), Some(id), Some(secret)) = (text("Code"), text("AccessKeyId"), text("SecretAccessKey"))
         else {
             let cause = [text("Code"), text("Message")].into_iter().flatten().collect::<Vec<_>>().join(": ");
-            let fault = Fault::lasting(format!("the role {role} gave no credentials ({cause})"));
+            let fault = Fault::permanent(format!("the role {role} gave no credentials ({cause})"));
             return Err(fault.advise("its trust policy must allow ec2.amazonaws.com").retried_for(ROLE_WAIT));
         };
         let expiry = text("Expiration").and_then(|time| humantime::parse_rfc3339(time).ok());

@@ -13,14 +13,14 @@ impl Aws {
             let reply = reply
                 .map_err(|fault| if fault.code == "InvalidInstanceID.NotFound" { fault.retried() } else { fault })?;
             let name = xml::text(&reply, "instancesSet/item/privateDnsName").filter(|name| !name.is_empty());
-            name.ok_or_else(|| Fault::passing("EC2 has given it none yet"))
+            name.ok_or_else(|| Fault::transient("EC2 has given it none yet"))
         })
     }
 
     pub fn eni_limits(&self, instance_type: &str) -> Result<EniLimits> {
         let call = Call::query(Service::Ec2, "DescribeInstanceTypes", &[("InstanceType.1", instance_type)]);
         self.call_judged(&format!("cannot learn the network limits of {instance_type}"), &call, |reply| {
-            read_limits(&reply?).ok_or_else(|| Fault::lasting("the reply holds none"))
+            read_limits(&reply?).ok_or_else(|| Fault::permanent("the reply holds none"))
         })
     }
 }

@@ -35,13 +35,13 @@ fn read(reply: &Value) -> Result<ClusterDescription, Fault> {
     let field = |path: &str| reply.pointer(&format!("/cluster/{path}")).filter(|value| !value.is_null());
     let text = |path: &str| field(path)?.as_str();
     match text("status") {
-        Some(status @ ("CREATING" | "PENDING")) => return Err(Fault::passing(format!("it is still {status}"))),
+        Some(status @ ("CREATING" | "PENDING")) => return Err(Fault::transient(format!("it is still {status}"))),
         Some(status @ ("DELETING" | "FAILED")) => {
-            return Err(Fault::lasting(format!("its status is {status}; name a cluster that is active")));
+            return Err(Fault::permanent(format!("its status is {status}; name a cluster that is active")));
         }
         _ => {}
     }
-    let lacks = |what: &str| Fault::passing(format!("the reply holds no {what}"));
+    let lacks = |what: &str| Fault::transient(format!("the reply holds no {what}"));
     let range = |name: &str| text(&format!("kubernetesNetworkConfig/{name}"))?.parse().ok();
     Ok(ClusterDescription {
         endpoint: text("endpoint").and_then(|url| url.parse().ok()).ok_or_else(|| lacks("endpoint"))?,

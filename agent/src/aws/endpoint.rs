@@ -69,7 +69,7 @@ impl Aws {
             Some(url) if url.starts_with("http://") || url.starts_with("https://") => {
                 Ok(Endpoint::Given(url.trim_end_matches('/').into()))
             }
-            Some(url) => Err(Fault::lasting(format!("the AWS endpoint `{url}` must start with https:// or http://"))),
+            Some(url) => Err(Fault::permanent(format!("the AWS endpoint `{url}` must start with https:// or http://"))),
             None => {
                 let (fips, dual_stack) = self.variant(profile);
                 host(service, region, fips, dual_stack).map(Endpoint::Host)
@@ -93,7 +93,7 @@ impl Aws {
 }
 
 fn check_region(region: &str) -> Result<(), Fault> {
-    let wrong = || Fault::lasting(format!("`{}` is not the name of an AWS region", region.escape_debug()));
+    let wrong = || Fault::permanent(format!("`{}` is not the name of an AWS region", region.escape_debug()));
     is_label(region).then_some(()).ok_or_else(wrong)
 }
 
@@ -101,7 +101,7 @@ fn host(service: Service, region: &str, fips: bool, dual_stack: bool) -> Result<
     let (_, partition, suffix, dual_suffix) = partition(region);
     let (name, mark) = (service.name(), if fips { "-fips" } else { "" });
     Ok(match (service, partition, fips, dual_stack) {
-        (Service::S3, "aws-cn", true, _) => return Err(Fault::lasting("S3 has no FIPS endpoint in China")),
+        (Service::S3, "aws-cn", true, _) => return Err(Fault::permanent("S3 has no FIPS endpoint in China")),
         (Service::S3, _, _, true) => format!("s3{mark}.dualstack.{region}.{suffix}"),
         (Service::SecretsManager, "aws" | "aws-us-gov" | "aws-cn", ..) | (Service::S3 | Service::Kms, _, _, false) => {
             format!("{name}{mark}.{region}.{suffix}")

@@ -61,7 +61,7 @@ impl Aws {
 
     fn open_session(&self, deadline: Deadline) -> Result<Session, Fault> {
         if self.settings.switch("AWS_EC2_METADATA_DISABLED") == Some(true) {
-            return Err(Fault::lasting("AWS_EC2_METADATA_DISABLED turns it off"));
+            return Err(Fault::permanent("AWS_EC2_METADATA_DISABLED turns it off"));
         }
         let endpoint = variable("AWS_EC2_METADATA_SERVICE_ENDPOINT");
         self.first_to_answer(&endpoints(endpoint, variable("AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE"))?, deadline)
@@ -83,7 +83,7 @@ impl Aws {
             }
         }
         let all = silences.into_iter().reduce(Fault::advise);
-        Err(all.unwrap_or_else(|| Fault::lasting("it has no address")))
+        Err(all.unwrap_or_else(|| Fault::permanent("it has no address")))
     }
 }
 
@@ -100,7 +100,7 @@ fn endpoints(endpoint: Option<String>, mode: Option<String>) -> Result<Vec<Strin
         (None, None) => Ok(vec![IPV4.into(), IPV6.into()]),
         (None, Some("ipv4")) => Ok(vec![IPV4.into()]),
         (None, Some("ipv6")) => Ok(vec![IPV6.into()]),
-        (None, Some(_)) => Err(Fault::lasting("AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE must be IPv4 or IPv6")),
+        (None, Some(_)) => Err(Fault::permanent("AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE must be IPv4 or IPv6")),
     }
 }
 

@@ -2,7 +2,8 @@
 
 use super::Aws;
 use crate::error::Result;
-use crate::net::{Deadline, Fault, lock};
+use crate::net::{Deadline, Fault};
+use crate::parallel::lock;
 use crate::spec::{Fact, FactSource, Facts, InstanceFacts};
 
 impl Aws {
@@ -32,7 +33,7 @@ impl Aws {
         let attempt = || {
             let document = self.try_metadata("dynamic/instance-identity/document", deadline)?;
             let facts = document.as_deref().and_then(parse_identity);
-            facts.ok_or_else(|| Fault::passing("the instance metadata service gave no identity document"))
+            facts.ok_or_else(|| Fault::transient("the instance metadata service gave no identity document"))
         };
         self.known.identity.get(|_| true, attempt)
     }
@@ -45,7 +46,7 @@ impl Aws {
             Some(profile) => (profile.region().map(ToString::to_string), "`region` in the AWS profile"),
             None => (self.try_identity(deadline)?.region, "instance.region in --facts"),
         };
-        region.ok_or_else(|| Fault::lasting(format!("no AWS region is set; set AWS_REGION, or {other_way}")))
+        region.ok_or_else(|| Fault::permanent(format!("no AWS region is set; set AWS_REGION, or {other_way}")))
     }
 
     /// Whether the identity document has been read, and shows no IPv4 address.

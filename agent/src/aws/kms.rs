@@ -102,7 +102,7 @@ impl Aws {
             )),
             "IncorrectKeyException" => fault.advise("another key encrypted it; correct kms.key, or encrypt it again"),
             "NotFoundException" => fault.advise(format!("for a key that is not in {region}, give its ARN")),
-            code if DENIED.contains(&code) && fault.is_lasting() => {
+            code if DENIED.contains(&code) && fault.is_permanent() => {
                 let fault = fault.advise("the key's policy must allow it too");
                 if self.known.profile.is_some() { fault } else { fault.retried_for(POLICY_WAIT) }
             }
@@ -116,5 +116,5 @@ fn pairs(context: &Context) -> Option<HashMap<String, String>> {
 }
 
 fn incomplete() -> Fault {
-    Fault::passing("the reply from KMS is incomplete")
+    Fault::transient("the reply from KMS is incomplete")
 }

@@ -35,16 +35,16 @@ pub use s3_object::Object;
 pub use service::Service;
 
 use crate::error::Result;
-use crate::net::{Http, Patience};
+use crate::net::{Http, Timeouts};
 use crate::spec::{Facts, Field, InstanceFacts, Network, Timeout};
 use settings::Settings;
 use shared::Shared;
 
-const ON_NODE: Patience =
-    Patience { total: Duration::from_secs(300), stall: Duration::from_secs(10), spares_transfers: false };
+const ON_NODE: Timeouts =
+    Timeouts { total: Duration::from_secs(300), stall: Duration::from_secs(10), spares_transfers: false };
 /// Somebody is watching, and may be on a slow line.
-const ON_WORKSTATION: Patience =
-    Patience { total: Duration::from_secs(20), stall: Duration::from_secs(15), spares_transfers: true };
+const ON_WORKSTATION: Timeouts =
+    Timeouts { total: Duration::from_secs(20), stall: Duration::from_secs(15), spares_transfers: true };
 
 /// The way to AWS. Clones share credentials, caches and connections. Nothing is dialled until it is asked for.
 #[derive(Clone)]
@@ -88,7 +88,7 @@ impl Aws {
     }
 
     fn new(known: Known) -> Result<Self> {
-        let http = Http::new(known.patience(&Network::default()));
+        let http = Http::new(known.timeouts(&Network::default()));
         Ok(Self { http, settings: Settings::default(), known: known.into() })
     }
 
@@ -97,14 +97,14 @@ impl Aws {
         // A workstation that only plays the node cannot reach the node's proxy.
         let direct = Network { proxy: Field::Unset, ..network.clone() };
         let network = if self.known.profile.is_some() && self.known.facts.is_some() { &direct } else { network };
-        let http = self.http.with(network, self.known.patience(network))?;
+        let http = self.http.with(network, self.known.timeouts(network))?;
         Ok(Self { http, settings: Settings::of(network), known: self.known.clone() })
     }
 
     /// The same, with at most `time` for each call.
     pub fn within(&self, time: Duration) -> Self {
         let mut aws = self.clone();
-        aws.http.patience.total = time.min(self.http.patience.total);
+        aws.http.timeouts.total = time.min(self.http.timeouts.total);
         aws
     }
 
@@ -114,11 +114,11 @@ impl Aws {
 }
 
 impl Known {
-    fn patience(&self, network: &Network) -> Patience {
+    fn timeouts(&self, network: &Network) -> Timeouts {
         let usual = if self.profile.is_some() { ON_WORKSTATION } else { ON_NODE };
         let fetch = network.fetch.get();
         let written = fetch.and_then(|fetch| fetch.timeout.get()).map(|timeout| timeout.0);
         let stall = fetch.and_then(|fetch| fetch.stall_timeout.get()).map_or(usual.stall, |timeout| timeout.0);
-        Patience { total: self.timeout.or(written).unwrap_or(usual.total), stall, ..usual }
+        Timeouts { total: self.timeout.or(written).unwrap_or(usual.total), stall, ..usual }
     }
 }

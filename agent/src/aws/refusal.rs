@@ -10,7 +10,7 @@ use super::{Aws, xml};
 use crate::net::{Fault, header};
 
 /// These pass, under whatever status they come.
-const PASSING: &[&str] = &[
+const TRANSIENT: &[&str] = &[
     "ConditionalRequestConflict",
     "DependencyTimeoutException",
     "InternalError",
@@ -38,6 +38,9 @@ const BAD_CREDENTIALS: &[&str] = &[
     "UnrecognizedClientException",
 ];
 pub const DENIED: &[&str] = &["AccessDenied", "AccessDeniedException", "UnauthorizedOperation"];
+/// Refusals that share the code `ValidationError`: the words that mark each, and the code that it gets here.
+const TOLD_IN_WORDS: [(&str, &str); 2] =
+    [("cannot be signaled", "StackSettled"), ("No active Lifecycle Action", "NoLifecycleAction")];
 /// The strictest services allow five minutes.
 const SKEW_SECONDS: u64 = 240;
 const MESSAGE_CHARACTERS: usize = 500;
@@ -78,7 +81,8 @@ fn read(reply: &Response<Vec<u8>>) -> Fault {
     let said =
         message.filter(|message| !message.is_empty()).map_or(code.into(), |message| format!("{code}: {message}"));
     fault.message = said.replace(char::is_control, " ").chars().take(MESSAGE_CHARACTERS).collect();
-    if PASSING.contains(&code) || code.contains("Throttl") { fault.retried() } else { fault }.coded(code)
+    let code = TOLD_IN_WORDS.iter().find(|(words, _)| said.contains(words)).map_or(code, |(_, own)| own);
+    if TRANSIENT.contains(&code) || code.contains("Throttl") { fault.retried() } else { fault }.coded(code)
 }
 
 fn skew(reply: &Response<Vec<u8>>) -> Option<i64> {
@@ -102,16 +106,16 @@ mod tests {
             "<Response><Errors><Error><Code>RequestLimitExceeded</Code></Error></Errors></Response>",
             "<?xml version='1.0'?>\n<Error><Code>SlowDown</Code></Error>",
         ] {
-            assert!([400, 403, 503].into_iter().all(|status| !fault(status, body).is_lasting()), "{body}");
+            assert!([400, 403, 503].into_iter().all(|status| !fault(status, body).is_permanent()), "{body}");
         }
         let rest = Response::builder().status(400).header("x-amzn-errortype", "TooManyRequestsException:urn:x");
-        assert!(!read(&rest.body(Vec::new()).unwrap()).is_lasting());
+        assert!(!read(&rest.body(Vec::new()).unwrap()).is_permanent());
     }
 
     #[test]
     fn other_refusals_are_final_and_keep_their_words() {
         let missing = fault(404, "<Error><Code>NoSuchKey</Code><Message>Not\nhere</Message></Error>");
-        assert!(missing.is_lasting());
+        assert!(missing.is_permanent());
         assert_eq!(missing.message, "NoSuchKey: Not here");
         assert_eq!(fault(403, "<html>").message, "the server answered 403 Forbidden");
     }

@@ -11,7 +11,8 @@ use super::endpoint::is_label;
 use super::sign::Signer;
 use super::{Aws, Object, Service, xml};
 use crate::error::Result;
-use crate::net::{Deadline, Fault, header, lock, read_whole};
+use crate::net::{Deadline, Fault, header, read_whole};
+use crate::parallel::lock;
 
 pub struct Upload<'a> {
     /// Called for each attempt. To show progress, count what is read.
@@ -65,7 +66,7 @@ impl Aws {
     pub fn s3_head(&self, object: &Object) -> Result<Option<u64>> {
         let ask = Ask { method: Method::HEAD, operation: "GetObject", ..Ask::default() };
         self.http.persist(&format!("cannot look for {object}"), |deadline| match self.try_s3(object, &ask, deadline) {
-            Err(fault) if fault.is_lasting() && matches!(fault.status, Some(400 | 403 | 404)) => Ok(None),
+            Err(fault) if fault.is_permanent() && matches!(fault.status, Some(400 | 403 | 404)) => Ok(None),
             reply => Ok(header(&reply?, "content-length").and_then(|length| length.parse().ok())),
         })
     }
@@ -141,7 +142,7 @@ impl Aws {
         });
         match home.filter(|home| *home != region && is_label(home) && object.access_point.is_none()) {
             Some(home) => {
-                let fault = Fault::lasting(format!("the bucket is in {home}")).corrected();
+                let fault = Fault::permanent(format!("the bucket is in {home}")).corrected();
                 lock(&self.known.bucket_regions).insert(object.bucket.clone(), home);
                 Err(fault)
             }
@@ -164,7 +165,7 @@ impl Aws {
         let hash = ask.upload.map(|upload| SignableBody::Precomputed(hex::encode(upload.sha256)));
         signer.map(|signer| signer.sign(&mut request, hash.unwrap_or(SignableBody::Bytes(&[])))).transpose()?;
         let Some(upload) = ask.upload else { return self.http.send(request, deadline) };
-        let mut reader = (upload.open)().map_err(|error| Fault::lasting(error.to_string()))?;
+        let mut reader = (upload.open)().map_err(|error| Fault::permanent(error.to_string()))?;
         self.http.send(request.map(|()| SendBody::from_reader(&mut reader)), deadline)
     }
 }

@@ -62,7 +62,7 @@ pub fn http_client(
     let connector = Connector { http: http.clone(), deadline, judge: Arc::new(judge) };
     http_client_fn(move |settings, _| {
         // The SDK's look for a metadata service must stay short on a machine that has none.
-        let http = connector.http.stalling_after(settings.read_timeout().unwrap_or(connector.http.patience.stall));
+        let http = connector.http.stalling_after(settings.read_timeout().unwrap_or(connector.http.timeouts.stall));
         SharedHttpConnector::new(Connector { http, ..connector.clone() })
     })
 }
@@ -74,7 +74,7 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T, Fault> {
 
 pub fn cause(error: &(dyn Error + 'static)) -> Fault {
     let chain = || std::iter::successors(Some(error), |&error| error.source());
-    let words = || Fault::lasting(chain().map(ToString::to_string).collect::<Vec<_>>().join(": "));
+    let words = || Fault::permanent(chain().map(ToString::to_string).collect::<Vec<_>>().join(": "));
     chain().find_map(|error| error.downcast_ref().cloned()).unwrap_or_else(words)
 }
 
@@ -91,7 +91,7 @@ impl Aws {
     pub(super) fn profile_credentials(&self) -> Result<Credentials, Fault> {
         const ADVICE: &str = "set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run `aws sso login`";
         let provider = self.profile()?.and_then(SdkConfig::credentials_provider);
-        let provider = provider.ok_or_else(|| Fault::lasting("there are no AWS credentials").advise(ADVICE))?;
+        let provider = provider.ok_or_else(|| Fault::permanent("there are no AWS credentials").advise(ADVICE))?;
         let credentials = block_on(provider.provide_credentials())?;
         credentials.map_err(|error| cause(&error).during("there are no AWS credentials").advise(ADVICE))
     }

@@ -3,7 +3,8 @@
 use std::sync::Mutex;
 use std::time::Instant;
 
-use crate::net::{Fault, lock};
+use crate::net::Fault;
+use crate::parallel::lock;
 
 pub struct Shared<T>(Mutex<Option<(Instant, Result<T, Fault>)>>);
 

@@ -83,11 +83,11 @@ impl Signer {
         body: SignableBody<'_>,
         settings: SigningSettings,
     ) -> Result<(), Fault> {
-        let failed = |cause: &dyn std::error::Error| Fault::lasting(format!("cannot sign the request: {cause}"));
+        let failed = |cause: &dyn std::error::Error| Fault::permanent(format!("cannot sign the request: {cause}"));
         let keys = [self.credentials.access_key_id(), self.credentials.session_token().unwrap_or_default()];
         // The library would panic.
         if !keys.iter().all(|key| key.bytes().all(|byte| byte.is_ascii_graphic())) {
-            return Err(Fault::lasting("the AWS credentials hold a space or a line break; copy them again"));
+            return Err(Fault::permanent("the AWS credentials hold a space or a line break; copy them again"));
         }
         let identity = self.credentials.clone().into();
         let params = SigningParams::builder().identity(&identity).region(&self.region).name(self.service.name());

@@ -32,7 +32,7 @@ impl Aws {
 }
 
 fn no_value() -> Fault {
-    Fault::passing("the reply holds no value")
+    Fault::transient("the reply holds no value")
 }
 
 /// A name with slashes must start with one, which is easily lost after `ssm://`.

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::host::{Root, paths, systemd};
 use crate::spec::Timeout;
 
-const PATIENCE: Timeout = Timeout::minutes(60);
+const TIMEOUT: Timeout = Timeout::minutes(60);
 
 impl Boot {
     /// The lock is not held meanwhile. Says whether the scripts changed anything, so that the node must be prepared again.
@@ -24,7 +24,7 @@ impl Boot {
         let root = &self.root;
         let mut ask_systemd = Every::new(Duration::from_secs(2));
         let waited = self.progress.waiting(|| {
-            poll::until(PATIENCE, || {
+            poll::until(TIMEOUT, || {
                 // Without its unit cloud-init will never say that it has finished.
                 let is_over = is_past_scripts(root)
                     || (root.is_live()
@@ -36,7 +36,7 @@ impl Boot {
         self.take_lock()?;
         if waited?.is_err() {
             return Err(Error::failed(format!(
-                "cloud-init's scripts have not ended after {PATIENCE}; see /var/log/cloud-init-output.log. \
+                "cloud-init's scripts have not ended after {TIMEOUT}; see /var/log/cloud-init-output.log. \
                  A script that waits for kubelet must come after the stub, or be a post hook"
             )));
         }

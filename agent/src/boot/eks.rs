@@ -12,7 +12,7 @@ use crate::spec::Timeout;
 const MARKER: &str = "/run/nodeadm/init";
 const RESOLVER: &str = "systemd-resolved.service";
 /// Formatting large disks is the slowest of the commands.
-const PATIENCE: Timeout = Timeout::minutes(15);
+const TIMEOUT: Timeout = Timeout::minutes(15);
 
 impl Boot {
     /// As soon as its settings are written, so that scripts and hooks use the new name servers.
@@ -51,6 +51,6 @@ impl Boot {
         self.progress.say(&format!("running {}", words.join(" ")));
         let mut command = Command::new(program);
         command.args(arguments).envs(self.startup.environment.clone());
-        self.progress.waiting(|| process::output(command, &[], PATIENCE)).map(drop)
+        self.progress.waiting(|| process::output(command, &[], TIMEOUT)).map(drop)
     }
 }

@@ -2,7 +2,6 @@
 
 use super::Boot;
 use super::input::{Gathered, Request};
-use crate::document::Document;
 use crate::error::{Error, Result};
 use crate::host::paths;
 use crate::load::{Config, Input, nodeadm};
@@ -19,7 +18,7 @@ impl Boot {
             _ if gathered.is_user_data => self.recorded_call()?,
             _ => None,
         };
-        let call = call.map(|call| Input::new(Document::new("bootstrap.sh", call), None));
+        let call = call.map(Input::of_call);
         nodeadm::with_dropins(call.into_iter().chain(gathered.config.inputs.clone()).collect(), &self.root)
     }
 

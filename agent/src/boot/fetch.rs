@@ -10,6 +10,7 @@ use crate::fetch::{self, Blob, Fetcher};
 use crate::host::write::{Item, Kind};
 use crate::host::{Root, Staging, paths};
 use crate::limits;
+use crate::parallel::at_once;
 use crate::problem::Place;
 use crate::spec::{
     DecryptPattern, Directory, Field, File, Kms, Link, Located, NodePath, Opaque, Resource, Source, Spec, template,
@@ -112,7 +113,7 @@ impl Delivery {
         for job in &at_hand {
             delivery.add(courier.fetch(job.file)?);
         }
-        let fetched = courier.fetcher.at_once(&remote, |job| courier.fetch_with_plaintext(job))?;
+        let fetched = at_once(&remote, |job| courier.fetch_with_plaintext(job))?;
         fetched.into_iter().flatten().for_each(|fetched| delivery.add(fetched));
         Ok(delivery)
     }

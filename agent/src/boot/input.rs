@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::host::paths;
 use crate::load::{Config, Input, digest};
 use crate::report::Step;
-use crate::spec::{Facts, InstanceFacts, Source};
+use crate::spec::{Facts, InstanceFacts, Scheme, Source};
 
 /// A metadata service that has been silent for this long is taken not to exist.
 const AWAY_FROM_EC2: Duration = Duration::from_secs(3);
@@ -92,13 +92,13 @@ impl Boot {
     fn user_data(&mut self) -> Result<Config> {
         self.aws.prefetch_credentials();
         let aws = &self.aws;
-        let (bytes, identity) = super::poll::both(|| aws.user_data(), || aws.identity());
+        let (bytes, identity) = crate::parallel::both(|| aws.user_data(), || aws.identity());
         self.identify(identity?);
         bytes?.map_or(Ok(Config::default()), |bytes| Config::unpack(&bytes, "user data", None))
     }
 
     fn open_config(&mut self, uri: &str) -> Result<Config> {
-        if Source::new(uri).has_scheme(&["s3", "ssm", "secretsmanager"]) {
+        if Source::new(uri).has_scheme(&[Scheme::S3, Scheme::Ssm, Scheme::SecretsManager]) {
             self.aws.prefetch_credentials();
         }
         let config = Config::open(uri, &self.aws)?;

@@ -1,4 +1,4 @@
-//! Waiting: for a condition, and for two things at once.
+//! Waits for a condition.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -42,11 +42,4 @@ impl Every {
         }
         is_due
     }
-}
-
-pub(super) fn both<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> (A, B) {
-    thread::scope(|scope| {
-        let second = scope.spawn(second);
-        (first(), second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
 }

@@ -4,7 +4,7 @@ use super::fetch::Delivery;
 use super::input::{Gathered, Request};
 use super::startup::Startup;
 use super::state::{Session, State};
-use super::{Boot, Ending, poll};
+use super::{Boot, Ending};
 use crate::error::Result;
 use crate::host::{Staging, paths};
 use crate::load::{Input, Loaded, Loader};
@@ -135,7 +135,7 @@ impl Boot {
         let configure = || node::configure(&spec, &node::discover(&spec, aws)?, root);
         // Without a cluster there is nothing to look up, and so nothing to overlap.
         let (delivery, configured) =
-            if spec.cluster.is_some() { poll::both(deliver, configure) } else { (deliver(), configure()) };
+            if spec.cluster.is_some() { crate::parallel::both(deliver, configure) } else { (deliver(), configure()) };
         let (mut delivery, configured) = (delivery?, configured?);
         delivery.add_generated(configured.files);
         self.startup.kubelet.health_url = configured.health_url;

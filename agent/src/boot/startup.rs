@@ -59,7 +59,7 @@ impl Startup {
 
     pub fn new(spec: &Spec) -> Self {
         let (kubelet_unit, units): (Vec<_>, Vec<_>) =
-            spec.units.iter().partition(|unit| unit.name == super::kubelet::UNIT);
+            spec.units.iter().partition(|unit| unit.name == "kubelet.service");
         let names = |wanted: fn(&Unit) -> bool| {
             units.iter().filter(|unit| wanted(unit)).map(|unit| unit.name.clone()).collect()
         };
@@ -72,7 +72,7 @@ impl Startup {
         }
         Self {
             hooks: spec.hooks.clone(),
-            environment: spec.eks.shared_variables().chain(crate::net::proxy_environment(&spec.network)).collect(),
+            environment: spec.environment.shared().chain(crate::net::proxy_environment(&spec.network)).collect(),
             network: spec.network.clone(),
             report: spec.report.clone(),
             units: UnitOrders {

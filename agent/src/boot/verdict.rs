@@ -39,7 +39,7 @@ impl Boot {
         }
         self.progress.status.state = if error.is_some() { Outcome::Failed } else { Outcome::Succeeded };
         let sent =
-            self.send_reports(if error.is_some() { reporters::Outcome::Failed } else { reporters::Outcome::Succeeded });
+            self.send_reports(if error.is_some() { reporters::Event::Failed } else { reporters::Event::Succeeded });
         self.progress.end(sent);
         self.progress.tell_systemd(&verdict.text);
         self.record(verdict)

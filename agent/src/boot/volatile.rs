@@ -6,7 +6,7 @@ use crate::fetch::Blob;
 use crate::host::paths;
 use crate::host::write::{Item, Kind};
 use crate::load::digest;
-use crate::spec::{Directory, File, Kms, Link, Mode, NodePath, Opaque, Source};
+use crate::spec::{Directory, File, Kms, Link, Mode, NodePath, Opaque, Scheme, Source};
 
 /// What lives under /run. A file with no source is restored from its copy in `paths::COPIES`.
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -24,9 +24,9 @@ impl Volatile {
 
     /// A secret that stands in the document itself can only be had from there again.
     pub fn holds_a_secret(&self) -> bool {
-        self.files
-            .iter()
-            .any(|file| file.content.is_some() || file.source.get().is_some_and(|source| source.has_scheme(&["data"])))
+        self.files.iter().any(|file| {
+            file.content.is_some() || file.source.get().is_some_and(|source| source.has_scheme(&[Scheme::Data]))
+        })
     }
 }
 

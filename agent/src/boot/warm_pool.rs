@@ -88,7 +88,7 @@ impl Boot {
             }
             // Completing the hook gets the instance stopped, and cloud-init does not run a script twice.
             if !has_reported && cloud_init::has_finished(&self.root) {
-                self.send_reports(reporters::Outcome::Warm);
+                self.send_reports(reporters::Event::Warm);
                 has_reported = true;
             }
             std::thread::sleep(PAUSE);

@@ -8,7 +8,7 @@ use crate::error::Result;
 const V1: &str = "client.authentication.k8s.io/v1";
 const V1BETA1: &str = "client.authentication.k8s.io/v1beta1";
 /// kubelet makes no request while it waits for this, and asks again after a failure.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Print an EKS token for the instance's role, as a kubeconfig's exec plugin
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Token {
 
 impl Token {
     pub fn execute(self) -> Result<()> {
-        let token = Aws::on_node(None, None)?.within(PATIENCE).cluster_token(&self.cluster, self.region.as_deref())?;
+        let token = Aws::on_node(None, None)?.within(TIMEOUT).cluster_token(&self.cluster, self.region.as_deref())?;
         let caller =
             std::env::var("KUBERNETES_EXEC_INFO").ok().and_then(|text| serde_json::from_str::<Value>(&text).ok());
         let wants_v1 = caller.is_some_and(|caller| caller.get("apiVersion").is_some_and(|version| version == V1));

@@ -9,7 +9,7 @@ use super::sink::Sink;
 use super::{Blob, Fetcher, Spool};
 use crate::aws::arn_region;
 use crate::error::{Context, Error, Result};
-use crate::net::lock;
+use crate::parallel::lock;
 use crate::seal::{self, Header, Sealed};
 use crate::spec::{Kms, Opaque};
 

@@ -8,9 +8,9 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 
 use super::origin::{CHANGED, Opened, Origin};
-use super::parallel::spread;
 use super::pins::Pins;
-use crate::net::{Cancel, Fault, lock};
+use crate::net::Fault;
+use crate::parallel::{Cancel, lock, spread};
 
 const PART: u64 = 8 << 20;
 const CONNECTIONS: usize = 8;
@@ -19,7 +19,7 @@ const BUFFER: usize = 128 << 10;
 const HASH_STEP: u64 = 1 << 20;
 const SYNC_STEP: u64 = 16 << 20;
 
-/// `first` is the whole source, freshly opened. A fault that is not lasting asks for a new start.
+/// `first` is the whole source, freshly opened. A fault that is not permanent asks for a new start.
 pub fn download(
     origin: &Origin<'_>,
     first: Opened,
@@ -45,8 +45,12 @@ pub fn download(
         let syncer = thread::Builder::new().spawn_scoped(scope, || transfer.write_back(file));
         let outcomes = spread(CONNECTIONS, &parts, |part| transfer.receive(part.clone()));
         transfer.progress.update(|arrived| arrived.is_over = true);
-        let mut faults = outcomes.into_iter().filter_map(Result::err).chain(Cancel::check().err()).collect::<Vec<_>>();
-        faults.sort_by_key(Cancel::caused);
+        let mut faults = outcomes
+            .into_iter()
+            .filter_map(Result::err)
+            .chain(Cancel::check().err().map(Fault::from))
+            .collect::<Vec<_>>();
+        faults.sort_by_key(|fault| fault.cause);
         if let Some(fault) = faults.into_iter().next() {
             return Err(if fault.code == CHANGED { fault.retried() } else { fault });
         }
@@ -58,7 +62,7 @@ pub fn download(
 }
 
 fn disk_fault(path: &Path, error: &io::Error) -> Fault {
-    Fault::lasting(format!("cannot stage it in {}: {error}", path.parent().unwrap_or(path).display()))
+    Fault::on_node(format!("cannot stage it in {}: {error}", path.parent().unwrap_or(path).display()))
 }
 
 struct Transfer<'a> {
@@ -82,7 +86,7 @@ impl Transfer<'_> {
                 None => self.origin.open(Some((&part, etag)))?.reader,
             };
             self.copy(reader, &mut part)?;
-            if part.is_empty() { Ok(()) } else { Err(Fault::passing("the reply ended early")) }
+            if part.is_empty() { Ok(()) } else { Err(Fault::transient("the reply ended early")) }
         })
     }
 

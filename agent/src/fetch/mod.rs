@@ -4,7 +4,6 @@ mod blob;
 mod decrypt;
 mod download;
 mod origin;
-mod parallel;
 mod pins;
 mod sink;
 mod unpack;
@@ -73,7 +72,7 @@ impl Fetcher {
             opened.reader = Box::new(std::io::Cursor::new(start).chain(opened.reader));
             let (file, path) = match &mut staged {
                 Some(staged) => staged,
-                None => staged.insert(spool.create().map_err(|error| Fault::lasting(error.to_string()))?),
+                None => staged.insert(spool.create().map_err(|error| Fault::on_node(error.to_string()))?),
             };
             download::download(origin, opened, file, path, &mut pins)?;
             Ok((Blob::Spooled(path.clone()), pins))

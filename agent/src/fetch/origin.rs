@@ -63,11 +63,11 @@ impl<'a> Origin<'a> {
             }
             Location::S3Arn(arn) => {
                 let wrong =
-                    || Fault::lasting("this is not the ARN of an object in a bucket or a regional access point");
+                    || Fault::permanent("this is not the ARN of an object in a bucket or a regional access point");
                 self.aws.try_s3_get(&Object::from_arn(arn).ok_or_else(wrong)?, &headers, self.deadline)
             }
         };
-        let changed = || Fault::lasting("it changed during the download, or the server cannot resume").coded(CHANGED);
+        let changed = || Fault::permanent("it changed during the download, or the server cannot resume").coded(CHANGED);
         let reply = reply.map_err(|fault| if matches!(fault.status, Some(412 | 416)) { changed() } else { fault })?;
         let sent = header(&reply, "content-range").and_then(|sent| sent.strip_prefix("bytes ")?.split('/').next());
         let etag = header(&reply, "etag").filter(|etag| !etag.starts_with("W/"));
@@ -96,10 +96,10 @@ impl<'a> Origin<'a> {
             url = match next {
                 Some(next) if next.scheme() == "https" => next,
                 Some(next) if next.scheme() == "http" && (is_pinned || url.scheme() == "http") => next,
-                _ => return Err(Fault::lasting("it redirects away from https; pin it with `sha256` to allow http")),
+                _ => return Err(Fault::permanent("it redirects away from https; pin it with `sha256` to allow http")),
             };
         }
-        Err(Fault::lasting(format!("it redirects more than {REDIRECTS} times")))
+        Err(Fault::permanent(format!("it redirects more than {REDIRECTS} times")))
     }
 }
 
@@ -109,11 +109,11 @@ fn at_hand(bytes: &Opaque) -> Opened {
 }
 
 fn local(path: &Path) -> Result<Opened, Fault> {
-    let unreadable = |error: std::io::Error| Fault::lasting(error.to_string());
+    let unreadable = |error: std::io::Error| Fault::on_node(error.to_string());
     let metadata = path.metadata().map_err(unreadable)?;
     // A pipe or a device could keep the boot waiting for ever.
     if !metadata.is_file() {
-        return Err(Fault::lasting("it is not a regular file"));
+        return Err(Fault::on_node("it is not a regular file"));
     }
     Ok(Opened { reader: Box::new(File::open(path).map_err(unreadable)?), length: Some(metadata.len()), etag: None })
 }

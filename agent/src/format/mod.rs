@@ -1,12 +1,13 @@
 //! One reader for each format, each giving a layer of the spec.
 
 pub mod bootstrap;
+mod command_line;
+mod fallback;
 mod ignition;
-mod lifeline;
 mod native;
 pub mod nodeconfig;
 
-pub use lifeline::lifeline;
+pub use fallback::fallback;
 
 use crate::document::Document;
 use crate::error::Result;
@@ -59,7 +60,7 @@ pub fn read_native(part: &Document, base: Option<&Source>, problems: &mut Proble
         return None;
     }
     let tree = yaml::parse(part).map_err(|problem| problems.push(problem)).ok()?.pop()?;
-    (!nodeconfig::is_one(&tree) && !bootstrap::is_one(&tree)).then(|| native::read(&tree, base, problems))?
+    (!nodeconfig::is_one(&tree)).then(|| native::read(&tree, base, problems))?
 }
 
 fn read_one(
@@ -74,7 +75,6 @@ fn read_one(
     let trees = yaml::parse(document).map_err(|problem| problems.push(problem)).unwrap_or_default();
     let read = |tree| match nodeconfig::is_one(tree) {
         true => nodeconfig::read(tree, problems),
-        false if bootstrap::is_one(tree) => bootstrap::read(tree, problems),
         false => native::read(tree, base, problems),
     };
     Ok(trees.iter().filter_map(read).collect())

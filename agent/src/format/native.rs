@@ -1,7 +1,7 @@
 //! nodeboot's own document.
 
 use crate::problem::Problems;
-use crate::spec::{Field, Layer, Located, Source, check_unique};
+use crate::spec::{Field, Layer, Located, Scheme, Source, check_unique};
 use crate::yaml::{self, Dialect, Tree};
 
 /// Scripts and file contents, where `${…}` is the user's own.
@@ -23,11 +23,11 @@ pub fn read(tree: &Tree, base: Option<&Source>, problems: &mut Problems) -> Opti
 }
 
 fn resolve_sources(layer: &mut Layer, base: Option<&Source>, problems: &mut Problems) {
-    let is_remote = base.is_some_and(|base| !base.has_scheme(&["file"]));
+    let is_remote = base.is_some_and(|base| !base.has_scheme(&[Scheme::File]));
     if let Some(includes) = layer.include.get_mut() {
         includes.retain_mut(|Located { value: include, place }| {
             let checked = include.source.resolve(base).and_then(|()| include.check()).and_then(|()| {
-                match is_remote && include.source.has_scheme(&["file"]) {
+                match is_remote && include.source.has_scheme(&[Scheme::File]) {
                     true => Err("a remote document cannot include a file:// URL; name it in the stub instead".into()),
                     false => Ok(()),
                 }

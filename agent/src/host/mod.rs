@@ -10,15 +10,13 @@ mod accounts;
 #[cfg(target_os = "linux")]
 pub mod console;
 #[cfg(target_os = "linux")]
-mod family;
-#[cfg(target_os = "linux")]
 pub mod install;
 #[cfg(target_os = "linux")]
 pub mod process;
 #[cfg(target_os = "linux")]
-mod selinux;
+mod process_tree;
 #[cfg(target_os = "linux")]
-mod shares;
+mod selinux;
 #[cfg(target_os = "linux")]
 pub mod ssh_keys;
 #[cfg(target_os = "linux")]

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
 
-use super::family::Family;
+use super::process_tree::ProcessTree;
 use crate::error::{Context, Error, Result};
 use crate::spec::Timeout;
 
@@ -17,22 +17,22 @@ use crate::spec::Timeout;
 const LINE_BYTES: usize = 32 * 1024;
 
 #[derive(Clone, Copy)]
-pub enum Ending {
-    Exited(ExitStatus),
+pub enum Exit {
+    Status(ExitStatus),
     TimedOut(Timeout),
 }
 
-impl Ending {
+impl Exit {
     pub fn is_success(self) -> bool {
-        matches!(self, Self::Exited(status) if status.success())
+        matches!(self, Self::Status(status) if status.success())
     }
 }
 
-impl fmt::Display for Ending {
+impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::TimedOut(timeout) => write!(f, "timed out after {timeout} and was stopped"),
-            Self::Exited(status) => match status.code() {
+            Self::Status(status) => match status.code() {
                 Some(code) => write!(f, "exited with status {code}"),
                 None => write!(f, "was killed by signal {}", status.signal().unwrap_or_default()),
             },
@@ -40,53 +40,48 @@ impl fmt::Display for Ending {
     }
 }
 
-/// What a program printed, on both its outputs. Any ending but success is an error that quotes it.
+/// What a program printed, on both its outputs. Any exit but success is an error that quotes it.
 pub fn output(command: Command, input: &[u8], timeout: Timeout) -> Result<String> {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
     let shown = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
     let mut printed = String::new();
-    let ending = stream(command, input, timeout, &mut |line| printed.extend([line, "\n"]));
-    match ending.context(|| format!("cannot run `{shown}`"))? {
-        ending if ending.is_success() => Ok(printed),
-        ending => Err(Error::failed(format!("`{shown}` {ending}: {}", printed.trim()))),
+    let exit = stream(command, input, timeout, &mut |line| printed.extend([line, "\n"]));
+    match exit.context(|| format!("cannot run `{shown}`"))? {
+        exit if exit.is_success() => Ok(printed),
+        exit => Err(Error::failed(format!("`{shown}` {exit}: {}", printed.trim()))),
     }
 }
 
 /// Passes on each line as it is printed. Unless the program succeeds, all that it started is stopped.
-pub fn stream(
-    mut command: Command,
-    input: &[u8],
-    timeout: Timeout,
-    on_line: &mut dyn FnMut(&str),
-) -> io::Result<Ending> {
+pub fn stream(mut command: Command, input: &[u8], timeout: Timeout, on_line: &mut dyn FnMut(&str)) -> io::Result<Exit> {
     let (pipe, writer) = io::pipe()?;
     let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
     command.stdin(stdin).stdout(writer.try_clone()?).stderr(writer).process_group(0).env_remove("NOTIFY_SOCKET");
-    let (mut child, family) = Family::start(command)?;
+    let (mut child, tree) = ProcessTree::start(command)?;
     if let Some(mut stdin) = child.stdin.take() {
         let input = input.to_vec();
         // A program that does not read all of it says so by how it ends.
         std::thread::Builder::new().spawn(move || stdin.write_all(&input))?;
     }
     let mut lines = Lines { pipe: Some(pipe), unfinished: Vec::new(), on_line };
-    let ending = follow(&mut child, &mut lines, timeout);
-    if !ending.as_ref().is_ok_and(|ending| ending.is_success()) {
-        family.stop();
+    let exit = follow(&mut child, &mut lines, timeout);
+    if !exit.as_ref().is_ok_and(|exit| exit.is_success()) {
+        tree.stop();
         child.try_wait()?;
     }
     lines.finish()?;
-    ending
+    exit
 }
 
-fn follow(child: &mut Child, lines: &mut Lines<'_>, timeout: Timeout) -> io::Result<Ending> {
+fn follow(child: &mut Child, lines: &mut Lines<'_>, timeout: Timeout) -> io::Result<Exit> {
     let deadline = Instant::now() + timeout.0;
     let mut pause = Duration::from_micros(100);
     loop {
         if let Some(status) = child.try_wait()? {
-            return Ok(Ending::Exited(status));
+            return Ok(Exit::Status(status));
         }
         if Instant::now() >= deadline {
-            return Ok(Ending::TimedOut(timeout));
+            return Ok(Exit::TimedOut(timeout));
         }
         if lines.pipe.is_some() {
             lines.read(10)?;

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::{Root, if_present, paths, sync};
 use crate::error::{Context, Result};
 use crate::fetch::Spool;
-use crate::net::lock;
+use crate::parallel::lock;
 use crate::spec::NodePath;
 
 const AREA: &str = ".nodeboot-staging";

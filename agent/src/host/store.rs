@@ -14,7 +14,7 @@ use super::{Root, if_present, paths, sync};
 use crate::error::{Context, Error, Result};
 
 /// Longer than any boot, whose own waits each have a deadline.
-const LOCK_PATIENCE: Duration = Duration::from_secs(24 * 3600);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone)]
 pub struct Store {
@@ -93,7 +93,7 @@ impl Store {
         let failure = || format!("cannot lock {path} (run as root, or give a writable folder as --root)");
         let file =
             File::options().append(true).create(true).mode(0o600).open(self.root.resolve(path)?).context(failure)?;
-        let deadline = Instant::now() + LOCK_PATIENCE;
+        let deadline = Instant::now() + LOCK_TIMEOUT;
         let mut was_contended = false;
         while let Err(error) = file.try_lock() {
             if let TryLockError::Error(error) = error {

@@ -9,7 +9,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::{Root, shares};
+use super::Root;
 use crate::error::{Context, Result};
 
 /// One `fsync` takes about as long as writing this much.
@@ -26,7 +26,7 @@ pub fn all(paths: &[&Path], places: &[&Path]) -> Result<()> {
     if unwritten_kib().is_some_and(|unwritten| unwritten < paths.len() * FSYNC_COST_KIB) {
         return whole_file_systems(places);
     }
-    shares::for_each(&mut paths.to_vec(), THREADS, |path| one(path))
+    crate::parallel::in_shares(&mut paths.to_vec(), THREADS, |path| one(path))
 }
 
 pub fn flush_everything(root: &Root) {

@@ -23,5 +23,5 @@ pub fn kubelet_units(node: &Node) -> Option<Vec<File>> {
 }
 
 fn template<'a>(node: &Node<'a>, path: &str) -> Option<&'a str> {
-    node.spec.eks.script.get().and(node.image.text(path))
+    node.image.text(path).filter(|_| node.spec.image.has_al2_layout())
 }

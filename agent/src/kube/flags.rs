@@ -3,11 +3,10 @@
 use indexmap::IndexMap;
 
 use super::{Node, eks, kubeconfig, kubelet};
-use crate::spec::{File, Kubelet, flags_in};
+use crate::spec::{File, Flag, Taint};
 
 pub const PATH: &str = "/etc/eks/kubelet/environment";
 pub const VARIABLE: &str = "NODEADM_KUBELET_ARGS";
-const LABELS: &str = "node-labels";
 
 /// There is no final newline: scripts append flags to this file.
 pub fn file(node: &Node) -> File {
@@ -20,10 +19,15 @@ pub fn file(node: &Node) -> File {
 
 /// kubelet takes the last of a repeated flag, so the user's come after the generated ones.
 fn command_line(node: &Node) -> Vec<String> {
+    let kubelet = node.kubelet;
     let flag = |(name, value): (&str, String)| format!("--{name}={value}");
-    let lists = [(LABELS, labels(node)), ("register-with-taints", taints(node.kubelet))];
-    let lists = lists.into_iter().filter(|(_, items)| !items.is_empty()).map(|(name, items)| (name, items.join(",")));
-    generated(node).into_iter().map(flag).chain(without_labels(node.kubelet)).chain(lists.map(flag)).collect()
+    let own = kubelet.flags.iter().filter(|flag| flag.name != Flag::LABELS);
+    let labels = Some(labels(node).join(",")).filter(|list| !list.is_empty()).map(|list| (Flag::LABELS, list));
+    // The flag replaces an earlier one and the configuration's list, so it has to repeat what they say.
+    let taints = (!kubelet.taints.is_empty())
+        .then(|| (Flag::TAINTS, Vec::from_iter(kubelet.all_taints().iter().map(Taint::to_string)).join(",")));
+    let lists = labels.into_iter().chain(taints).map(flag);
+    generated(node).into_iter().map(flag).chain(own.map(|flag| flag.value.to_string())).chain(lists).collect()
 }
 
 fn generated(node: &Node) -> Vec<(&'static str, String)> {
@@ -43,54 +47,16 @@ fn generated(node: &Node) -> Vec<(&'static str, String)> {
     flags
 }
 
-fn without_labels(kubelet: &Kubelet) -> impl Iterator<Item = String> {
-    let mut words = kubelet.words.iter().map(|word| word.value.clone()).peekable();
-    std::iter::from_fn(move || {
-        loop {
-            let word = words.next()?;
-            match word.strip_prefix("--").and_then(|flag| flag.strip_prefix(LABELS)) {
-                Some("") => drop(words.next_if(|value| !value.starts_with('-'))),
-                Some(rest) if rest.starts_with('=') => {}
-                _ => return Some(word),
-            }
-        }
-    })
-}
-
 /// From every source, in one flag, which is what scripts that search this file expect.
 fn labels(node: &Node) -> Vec<String> {
     let has_gpu = node.is_eks() && node.image.has_nvidia_device && node.kubelet_is_from(35);
-    let in_flags = flags_in(&node.kubelet.words).filter(|flag| flag.0 == LABELS).flat_map(|flag| flag.1.split(','));
+    let in_flags = node.kubelet.flags.iter().filter(|flag| flag.name == Flag::LABELS).flat_map(|flag| flag.items());
     let all: IndexMap<_, _> = (has_gpu.then_some(("nvidia.com/gpu.present", "true")).into_iter())
         .chain(in_flags.filter_map(|label| label.split_once('=')))
         .chain(node.kubelet.labels.iter().map(|(name, value)| (name.as_str(), value.as_str())))
         .map(|(name, value)| (name.trim(), value.trim()))
         .collect();
     all.into_iter().map(|(name, value)| format!("{name}={value}")).collect()
-}
-
-/// The flag replaces an earlier one and the configuration's list, so it has to repeat what they say.
-fn taints(kubelet: &Kubelet) -> Vec<String> {
-    if kubelet.taints.is_empty() {
-        return Vec::new();
-    }
-    let inherited: Vec<String> = match kubelet.flag("register-with-taints") {
-        Some(list) => list.split(',').map(str::trim).filter(|taint| !taint.is_empty()).map(Into::into).collect(),
-        None => {
-            let configured = kubelet.config.values.get("registerWithTaints").and_then(|list| list.as_array());
-            configured.into_iter().flatten().map(taint_word).collect()
-        }
-    };
-    let key_and_effect =
-        |taint: &str| (taint.split(['=', ':']).next().map(String::from), taint.rsplit(':').next().map(String::from));
-    let all = inherited.into_iter().chain(kubelet.taints.iter().map(|taint| taint.value.to_string()));
-    all.map(|taint| (key_and_effect(&taint), taint)).collect::<IndexMap<_, _>>().into_values().collect()
-}
-
-fn taint_word(taint: &serde_json::Value) -> String {
-    let text = |field: &str| taint.get(field).and_then(|value| value.as_str()).unwrap_or_default();
-    let equals = if text("value").is_empty() { "" } else { "=" };
-    format!("{}{equals}{}:{}", text("key"), text("value"), text("effect"))
 }
 
 /// systemd reads a word twice. `EnvironmentFile=` undoes backslashes, and `$VARIABLE` then backslashes and quotes.

@@ -13,7 +13,7 @@ pub const DROPIN_FOLDER: &str = "/etc/kubernetes/kubelet/config.json.d";
 
 /// Scripts written for bootstrap.sh edit the file under the name that it had there.
 pub fn config_path(node: &Node) -> &'static str {
-    if node.spec.eks.script.is_unset() { CONFIG } else { path::AL2_KUBELET_CONFIG }
+    if node.spec.image.has_al2_layout() { path::AL2_KUBELET_CONFIG } else { CONFIG }
 }
 
 /// Whether the user's settings go into a drop-in. `--config-dir` came as an alpha in 1.28, and is on from 1.30.
@@ -101,10 +101,10 @@ fn add_eks(node: &Node, config: &mut Value, problems: &mut Problems) {
         ],
     });
     merge_json(config, constants);
-    let script = node.spec.eks.script.get();
-    match script {
-        Some(_) => merge_json(config, edited_by_scripts(node, problems)),
-        None => add_by_version(node, config),
+    let has_al2_layout = node.spec.image.has_al2_layout();
+    match has_al2_layout {
+        true => merge_json(config, edited_by_scripts(node, problems)),
+        false => add_by_version(node, config),
     }
     merge_json(config, addresses(node));
     let max_pods = pods::limit(node, problems);
@@ -114,11 +114,11 @@ fn add_eks(node: &Node, config: &mut Value, problems: &mut Problems) {
         "kubeReserved": pods::reserved(node.image.vcpus, max_pods),
     });
     merge_json(config, computed);
-    if script.is_none_or(|script| script.sets_max_pods) {
+    if !node.kubelet.leaves_max_pods {
         merge_json(config, json!({"maxPods": max_pods}));
     }
     // kubelet refuses reserved cgroups beside reserved CPUs.
-    if script.is_none() || node.kubelet.flag("reserved-cpus").is_none() {
+    if !has_al2_layout || node.kubelet.flag("reserved-cpus").is_none() {
         merge_json(config, json!({"kubeReservedCgroup": "/runtime", "systemReservedCgroup": "/system"}));
     }
     if containerd::uses_soci(node) {

@@ -8,7 +8,7 @@ use crate::spec::{Authority, Endpoint};
 
 /// The cluster and the instance, with whatever the spec left out looked up.
 #[derive(Clone, Debug)]
-pub struct Surroundings {
+pub struct ClusterDetails {
     pub endpoint: Endpoint,
     pub authority: Authority,
     pub dns: Vec<IpAddr>,
@@ -16,11 +16,11 @@ pub struct Surroundings {
     /// `None` leaves it to the user's flag, or to the host name.
     pub node_name: Option<String>,
     pub provider_id: Option<String>,
-    pub eks: Option<EksSurroundings>,
+    pub eks: Option<EksDetails>,
 }
 
 #[derive(Clone, Debug)]
-pub struct EksSurroundings {
+pub struct EksDetails {
     /// What a token names: the cluster's name, or on an Outpost its ID.
     pub cluster: String,
     pub region: String,

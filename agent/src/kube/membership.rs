@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Node, al2, containerd, kubeconfig, path, systemd};
+use super::{Node, al2, containerd, kubeconfig, path};
 use crate::problem::Problems;
 use crate::spec::{Auth, Mount, NodePath, Storage};
 
@@ -65,9 +65,8 @@ impl Membership {
 impl Preparation {
     fn of(node: &Node, problems: &mut Problems) -> Self {
         let command = |line: &str| line.split(' ').map(String::from).collect::<Vec<_>>();
-        let script = node.spec.eks.script.get();
         let mut after_containerd = Vec::new();
-        if script.is_some() {
+        if node.spec.image.has_al2_layout() {
             if al2::sandbox_unit(node).is_some() {
                 after_containerd.push(command(&format!("systemctl restart {}", al2::SANDBOX_UNIT)));
             }
@@ -81,8 +80,8 @@ impl Preparation {
             after_containerd.push(command(&format!("{import} {}", path::PAUSE_ARCHIVE)));
         }
         Self {
-            restarts_resolver: systemd::resolver(&node.spec.eks).is_some(),
-            mounts_bpf: script.is_some_and(|script| script.mounts_bpf),
+            restarts_resolver: node.spec.resolver.is_given(),
+            mounts_bpf: node.spec.image.mounts_bpf.get() == Some(&true),
             before_containerd: Vec::from_iter(set_up_disks(node, problems)),
             after_containerd,
         }
@@ -90,10 +89,10 @@ impl Preparation {
 }
 
 fn set_up_disks(node: &Node, problems: &mut Problems) -> Option<Vec<String>> {
-    let eks = &node.spec.eks;
+    let eks = &node.spec.image;
     let storage = eks.storage.located()?;
     let tool = node.image.disk_tool_path.as_deref().ok_or_else(|| {
-        let field = if eks.script.is_unset() { "instance.localStorage.strategy" } else { "--local-disks" };
+        let field = if !eks.has_al2_layout() { "instance.localStorage.strategy" } else { "--local-disks" };
         format!(
             "{field} needs the program setup-local-disks, which this image lacks; \
              use an EKS image, deliver the program in `files`, or leave the disks alone"

@@ -19,7 +19,7 @@ pub use machine::*;
 pub use membership::*;
 pub use pods::EniLimits;
 pub use proxy::{PROXY_DROPIN, proxy_dropins};
-pub use systemd::environment_dropin;
+pub use systemd::{environment_dropin, systemd_files};
 
 use crate::problem::Problems;
 use crate::spec::{Auth, Cluster, File, Kubelet, Located, Spec};
@@ -38,7 +38,7 @@ struct Node<'a> {
     spec: &'a Spec,
     cluster: &'a Located<Cluster>,
     kubelet: &'a Kubelet,
-    found: &'a Surroundings,
+    found: &'a ClusterDetails,
     image: &'a Image,
 }
 
@@ -58,7 +58,7 @@ pub fn without_cluster(spec: &Spec) -> Configured {
     Configured { health_url: kubelet::health_url(spec.kubelet.as_ref()), ..Configured::default() }
 }
 
-pub fn configure(spec: &Spec, found: &Surroundings, image: &Image, problems: &mut Problems) -> Configured {
+pub fn configure(spec: &Spec, found: &ClusterDetails, image: &Image, problems: &mut Problems) -> Configured {
     let (Some(cluster), Some(kubelet)) = (&spec.cluster, &spec.kubelet) else { return without_cluster(spec) };
     let node = Node { spec, cluster, kubelet, found, image };
     let mut files = kubeconfig::files(&node);
@@ -67,7 +67,6 @@ pub fn configure(spec: &Spec, found: &Surroundings, image: &Image, problems: &mu
     files.extend(service::files(&node, problems));
     files.extend(containerd::files(&node, problems));
     files.extend(eks::files(&node, problems));
-    files.extend(systemd::files(&spec.eks));
     let membership = Some(Membership::of(&node, problems));
     Configured { files, health_url: kubelet::health_url(Some(kubelet)), membership }
 }

@@ -37,10 +37,9 @@ const ACCOUNTS: [(&str, &str); 27] = [
 
 /// `None` leaves it to containerd, on an image that has none preloaded.
 pub fn image(node: &Node) -> Option<String> {
-    let script = node.spec.eks.script.get();
-    let is_chosen = script.is_some_and(|script| {
-        script.pause_image.is_some() || script.pause_account.is_some() || script.pause_version.is_some()
-    });
+    let chosen = &node.spec.image;
+    let is_chosen =
+        [&chosen.pause_image, &chosen.pause_account, &chosen.pause_version].iter().any(|part| part.get().is_some());
     match is_chosen || al2::sandbox_unit(node).is_some() {
         true => in_ecr(node),
         false => (!node.image.is_known_to_lack(path::PAUSE_ARCHIVE)).then(|| PRELOADED.into()),
@@ -49,13 +48,13 @@ pub fn image(node: &Node) -> Option<String> {
 
 /// The image that bootstrap.sh's options name.
 pub fn in_ecr(node: &Node) -> Option<String> {
-    let (script, eks) = (node.spec.eks.script.get()?, node.found.eks.as_ref()?);
+    let (chosen, eks) = (&node.spec.image, node.found.eks.as_ref()?);
     let regional = ACCOUNTS.iter().find(|known| known.0 == eks.region).map_or(USUAL_ACCOUNT, |known| known.1);
-    let account = script.pause_account.as_deref().unwrap_or(regional);
+    let account = chosen.pause_account.get().map_or(regional, String::as_str);
     let name = format!("{account}.dkr.ecr.{}.{}/eks/pause", eks.region, eks.domain);
     Some(format!(
         "{}:{}",
-        script.pause_image.as_ref().unwrap_or(&name),
-        script.pause_version.as_deref().unwrap_or("3.5")
+        chosen.pause_image.get().unwrap_or(&name),
+        chosen.pause_version.get().map_or("3.5", String::as_str)
     ))
 }

@@ -37,7 +37,7 @@ impl EniLimits {
 pub fn limit(node: &Node, problems: &mut Problems) -> u32 {
     let Some(limits) = node.found.eks.as_ref().and_then(|eks| eks.eni_limits) else { return WITHOUT_LIMITS };
     let formula = limits.max_pods();
-    let Some(expression) = node.spec.eks.max_pods_expression.located() else { return formula };
+    let Some(expression) = &node.kubelet.max_pods_expression else { return formula };
     pods_expression::evaluate(expression, [limits.interfaces.into(), limits.addresses_each.into(), formula])
         .unwrap_or_else(|why| {
             problems.warn(

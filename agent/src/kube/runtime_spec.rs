@@ -9,12 +9,12 @@ pub const PATH: &str = "/etc/containerd/base-runtime-spec.json";
 
 /// Elsewhere containerd's built-in spec serves.
 pub fn is_used(node: &Node) -> bool {
-    (node.is_eks() && node.spec.eks.script.is_unset()) || node.spec.eks.base_runtime_spec.get().is_some()
+    (node.is_eks() && !node.spec.image.has_al2_layout()) || node.spec.containerd.base_runtime_spec.get().is_some()
 }
 
 pub fn file(node: &Node) -> File {
     let mut spec = defaults();
-    if let Some(own) = node.spec.eks.base_runtime_spec.get() {
+    if let Some(own) = node.spec.containerd.base_runtime_spec.get() {
         merge_json(&mut spec, own.values.clone().into());
     }
     json_file(PATH, &spec)

@@ -2,22 +2,21 @@
 
 use std::fmt::Write;
 
-use crate::spec::{Eks, File, UNIT_DIRECTORY, Variables};
+use crate::spec::{Environment, File, Resolver, Spec, UNIT_DIRECTORY};
 
-pub fn files(eks: &Eks) -> Vec<File> {
-    let services = eks.environment.iter().filter(|(_, variables)| !variables.is_empty());
-    let environment = services.map(|(service, variables)| match service.as_str() {
-        Eks::EVERY_SERVICE => File::generated(
+pub fn systemd_files(spec: &Spec) -> Vec<File> {
+    let environment = spec.environment.services().map(|(service, variables)| match service {
+        Environment::EVERY_SERVICE => File::generated(
             "/etc/systemd/system.conf.d/environment.conf",
-            section("Manager", "DefaultEnvironment", texts(variables)),
+            section("Manager", "DefaultEnvironment", variables),
         ),
-        _ => environment_dropin(&format!("{service}.service"), "environment.conf", texts(variables)),
+        _ => environment_dropin(&format!("{service}.service"), "environment.conf", variables),
     });
-    environment.chain(resolver(eks)).collect()
+    environment.chain(resolver(&spec.resolver)).collect()
 }
 
-pub fn resolver(eks: &Eks) -> Option<File> {
-    let (servers, domains) = (eks.nameservers.get(), eks.domains.get());
+fn resolver(resolver: &Resolver) -> Option<File> {
+    let (servers, domains) = (resolver.nameservers.get(), resolver.domains.get());
     servers.or(domains)?;
     let line = |list: Option<&Vec<String>>| list.map(|list| list.join(" ")).unwrap_or_default();
     let text = format!("[Resolve]\nDNS={}\nDomains={}\n", line(servers), line(domains));
@@ -31,10 +30,6 @@ pub fn environment_dropin(
     variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
 ) -> File {
     File::generated(format!("{UNIT_DIRECTORY}/{unit}.d/{file_name}"), section("Service", "Environment", variables))
-}
-
-fn texts(variables: &Variables) -> impl Iterator<Item = (&String, std::borrow::Cow<'_, str>)> {
-    variables.iter().map(|(name, value)| (name, String::from_utf8_lossy(value.expose())))
 }
 
 fn section(name: &str, key: &str, variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> String {

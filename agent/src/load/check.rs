@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::limits::USER_DATA_BYTES;
 use crate::problem::{Place, Problem, Problems};
 use crate::spec::template::gather;
-use crate::spec::{Extent, Layer, Source, Spec, TypicalFacts};
+use crate::spec::{Extent, Layer, Scheme, Source, Spec, TypicalFacts};
 
 /// What the files to be checked are meant as.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,7 +75,7 @@ fn judge(loaded: Loaded, extent: Extent) -> Result<Checked> {
         Spec::new(merged.clone(), if is_partial { Extent::Partial } else { extent }, &TypicalFacts, &mut problems);
     gather(spec, &mut problems)?;
     layers.iter().try_for_each(|layer| check_local_sources(layer, &merged, &mut problems))?;
-    included.retain(|source| !source.has_scheme(&["file", "data"]));
+    included.retain(|source| !source.has_scheme(&[Scheme::File, Scheme::Data]));
     Ok(Checked { problems, unread: included, merged, size: None })
 }
 

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::fetch::Fetcher;
 use crate::limits::DOCUMENT_BYTES;
 use crate::problem::{Place, Problem};
-use crate::spec::{Facts, Resource, Source};
+use crate::spec::{Facts, Resource, Scheme, Source};
 use crate::userdata;
 
 /// User data, or anything that stands in for it, taken apart.
@@ -33,7 +33,7 @@ impl Config {
     /// From a URL, a path, or `-` for standard input, whose relative sources start from the working directory.
     pub fn open(uri: &str, aws: &Aws) -> Result<Self> {
         let source = Source::new(uri);
-        if source.scheme().is_some() && !Path::new(uri).exists() {
+        if source.scheme() != Scheme::Relative && !Path::new(uri).exists() {
             let (origin, resource) = (source.to_string(), Resource::new(source));
             let usable = resource.source.locate().and_then(|_| resource.check());
             usable.map_err(|why| Error::config(&Place::whole("--config"), why))?;

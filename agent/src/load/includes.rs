@@ -9,9 +9,10 @@ use crate::error::{Error, Result};
 use crate::fetch::Fetcher;
 use crate::format::{self, Children};
 use crate::limits;
+use crate::parallel::at_once;
 use crate::problem::Problems;
 use crate::spec::template::{fill_source, gather};
-use crate::spec::{FactSource, Layer, Located, Merge, Network, Resource, Source};
+use crate::spec::{FactSource, Layer, Located, Merge, Network, Resource, Scheme, Source};
 
 pub struct Loader<'a> {
     aws: &'a Aws,
@@ -67,8 +68,11 @@ impl<'a> Loader<'a> {
     fn read_below(&self, inputs: Vec<Input>, lineage: &Lineage) -> Result<Loaded> {
         let mut loaded = Loaded::default();
         let children = FormatChildren { loader: self, lineage, seen: RefCell::default() };
-        for Input { document, base, digest } in inputs {
-            let layers = format::read(&document, base.as_ref(), &children, &mut loaded.problems)?;
+        for Input { document, base, digest, is_call } in inputs {
+            let layers = match is_call {
+                true => Vec::from_iter(format::bootstrap::read(&document, &mut loaded.problems)),
+                false => format::read(&document, base.as_ref(), &children, &mut loaded.problems)?,
+            };
             loaded.layers.extend(layers);
             loaded.digests.push(digest);
             if base.is_some_and(|base| base.is_secret_store()) {
@@ -95,7 +99,7 @@ impl<'a> Loader<'a> {
         let is_offline = self.is_offline || loaded.problems.has_errors();
         let fetcher = Fetcher::new(&self.aws.with(&lineage.network(None))?);
         let mut followed =
-            fetcher.at_once(&includes, |include| self.include(include, lineage, &fetcher, is_offline))?.into_iter();
+            at_once(&includes, |include| self.include(include, lineage, &fetcher, is_offline))?.into_iter();
         for layer in layers {
             followed.by_ref().take(layer.include.entries().len()).for_each(|below| loaded.append(below));
             loaded.layers.push(layer);
@@ -149,7 +153,7 @@ impl<'a> Loader<'a> {
     fn fetch(&self, fetcher: &Fetcher, resource: &Located<Resource>) -> Result<Vec<u8>> {
         let bytes = match fetcher.document(resource) {
             // Offline, nothing can have failed but the configuration itself.
-            Err(Error::Failed(why)) if self.is_offline => Err(Error::config(&resource.place, why)),
+            Err(Error::Failed(_, why)) if self.is_offline => Err(Error::config(&resource.place, why)),
             fetched => fetched,
         }?;
         if self.bytes.fetch_add(bytes.len(), Ordering::Relaxed) + bytes.len() > limits::DOCUMENT_BYTES {
@@ -176,7 +180,7 @@ impl<'a> Loader<'a> {
 }
 
 fn is_local(source: &Source) -> bool {
-    source.has_scheme(&["file", "data"])
+    source.has_scheme(&[Scheme::File, Scheme::Data])
 }
 
 impl Loaded {
@@ -242,7 +246,7 @@ impl Children for FormatChildren<'_> {
         let loader = self.loader;
         loader.count(&resources.iter().collect::<Vec<_>>())?;
         let fetcher = Fetcher::new(&loader.aws.with(&self.lineage.network(Some(network)))?);
-        let fetched = fetcher.at_once(resources, |resource| {
+        let fetched = at_once(resources, |resource| {
             (!loader.is_offline || is_local(&resource.source)).then(|| loader.fetch(&fetcher, resource)).transpose()
         })?;
         let mut seen = self.seen.borrow_mut();

@@ -22,11 +22,17 @@ pub struct Input {
     pub base: Option<Source>,
     /// Of the text, so the same however it was wrapped.
     pub digest: String,
+    /// The agent's own record of a call of bootstrap.sh. No user's document can pass for one.
+    pub is_call: bool,
 }
 
 impl Input {
     pub fn new(document: Document, base: Option<Source>) -> Self {
-        Self { digest: digest([document.text.trim_end()]), document, base }
+        Self { digest: digest([document.text.trim_end()]), document, base, is_call: false }
+    }
+
+    pub fn of_call(record: String) -> Self {
+        Self { is_call: true, ..Self::new(Document::new("bootstrap.sh", record), None) }
     }
 }
 

@@ -21,7 +21,7 @@ const REPLY_BYTES: u64 = 16 << 20;
 const IDLE_CONNECTIONS: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct Timeouts {
     /// For one source or call, retries included.
     pub total: Duration,
     /// For a server's silence.
@@ -36,21 +36,21 @@ pub struct Http {
     agent: Agent,
     authorities: Vec<Opaque>,
     proxies: Arc<Proxies>,
-    pub patience: Patience,
+    pub timeouts: Timeouts,
 }
 
 impl Http {
     /// With the system's certificate authorities, and the environment's proxy.
-    pub fn new(patience: Patience) -> Self {
-        Self::trusting(Trust::default(), &Network::default(), patience)
+    pub fn new(timeouts: Timeouts) -> Self {
+        Self::trusting(Trust::default(), &Network::default(), timeouts)
     }
 
-    pub(super) fn trusting(trust: Trust, network: &Network, patience: Patience) -> Self {
-        Self { agent: agent(trust), authorities: Vec::new(), proxies: Proxies::new(network).into(), patience }
+    pub(super) fn trusting(trust: Trust, network: &Network, timeouts: Timeouts) -> Self {
+        Self { agent: agent(trust), authorities: Vec::new(), proxies: Proxies::new(network).into(), timeouts }
     }
 
     /// With a document's proxy and authorities. Connections are kept unless the authorities differ.
-    pub fn with(&self, network: &Network, patience: Patience) -> Result<Self> {
+    pub fn with(&self, network: &Network, timeouts: Timeouts) -> Result<Self> {
         let authorities = network.fetch.get().map(|fetch| fetch.authorities.clone()).unwrap_or_default();
         let agent = if authorities == self.authorities {
             self.agent.clone()
@@ -59,7 +59,7 @@ impl Http {
             let parsed = parsed.context(|| "cannot use one of the config's certificate authorities".into())?;
             agent(Trust { authorities: parsed.concat(), ..Trust::default() })
         };
-        Ok(Self { agent, authorities, proxies: Proxies::new(network).into(), patience })
+        Ok(Self { agent, authorities, proxies: Proxies::new(network).into(), timeouts })
     }
 
     /// The same connections, with no proxy.
@@ -69,12 +69,12 @@ impl Http {
 
     /// The same connections, with another limit on silence.
     pub fn stalling_after(&self, stall: Duration) -> Self {
-        Self { patience: Patience { stall, ..self.patience }, ..self.clone() }
+        Self { timeouts: Timeouts { stall, ..self.timeouts }, ..self.clone() }
     }
 
     /// Starts the clock for one source or call.
     pub fn deadline(&self) -> Deadline {
-        Deadline::after(self.patience.total)
+        Deadline::after(self.timeouts.total)
     }
 
     /// Repeats `attempt` under a new deadline. `what` starts the log lines and the error.
@@ -88,10 +88,10 @@ impl Http {
         let mut route = request.uri().host().unwrap_or_default().to_owned();
         route.extend(request.uri().port_u16().map(|port| format!(":{port}")));
         route.extend(proxy.map(|proxy| format!(" through the proxy {}:{}", proxy.host(), proxy.port())));
-        let stall = Some(self.patience.stall);
+        let stall = Some(self.timeouts.stall);
         let request = (self.agent.configure_request(request))
             .proxy(proxy.cloned())
-            .timeout_global((!self.patience.spares_transfers).then(|| deadline.left()))
+            .timeout_global((!self.timeouts.spares_transfers).then(|| deadline.left()))
             .timeout_resolve(stall)
             .timeout_connect(stall)
             .timeout_per_read(stall)

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use rustls::CertificateError;
 
-use crate::error::Error;
+use crate::error::{Cause, Error};
+use crate::parallel::Cancelled;
 
 #[derive(Clone, Debug)]
 pub struct Fault {
@@ -15,6 +16,7 @@ pub struct Fault {
     pub status: Option<u16>,
     /// The service's name for the error, or one of the agent's own.
     pub code: String,
+    pub cause: Cause,
     pub(super) remedy: Remedy,
 }
 
@@ -32,19 +34,24 @@ impl Fault {
     pub(super) const OUT_OF_TIME: &str = "OutOfTime";
 
     /// Trying again would not help.
-    pub fn lasting(message: impl Into<String>) -> Self {
-        Self { message: message.into(), status: None, code: String::new(), remedy: Remedy::None }
+    pub fn permanent(message: impl Into<String>) -> Self {
+        Self { message: message.into(), status: None, code: String::new(), cause: Cause::Outside, remedy: Remedy::None }
+    }
+
+    /// The node's own disk is at fault.
+    pub fn on_node(message: impl Into<String>) -> Self {
+        Self { cause: Cause::Node, ..Self::permanent(message) }
     }
 
     /// Worth trying again until the deadline.
-    pub fn passing(message: impl Into<String>) -> Self {
-        Self::lasting(message).retried()
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self::permanent(message).retried()
     }
 
     pub fn from_status(status: u16) -> Self {
         let reason = ureq::http::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
         let message = format!("the server answered {status} {}", reason.unwrap_or_default());
-        let fault = Self { status: Some(status), ..Self::lasting(message.trim_end()) };
+        let fault = Self { status: Some(status), ..Self::permanent(message.trim_end()) };
         if matches!(status, 408 | 429 | 500 | 502..) { fault.retried() } else { fault }
     }
 
@@ -61,7 +68,7 @@ impl Fault {
         Self { remedy: Remedy::Corrected, ..self }
     }
 
-    pub fn is_lasting(&self) -> bool {
+    pub fn is_permanent(&self) -> bool {
         self.remedy == Remedy::None
     }
 
@@ -90,7 +97,13 @@ impl std::error::Error for Fault {}
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        Self::Failed(fault.message)
+        Self::Failed(fault.cause, fault.message)
+    }
+}
+
+impl From<Cancelled> for Fault {
+    fn from(cancelled: Cancelled) -> Self {
+        Self { cause: Cause::Cancelled, ..Self::permanent(cancelled.to_string()) }
     }
 }
 
@@ -98,28 +111,30 @@ impl From<ureq::Error> for Fault {
     fn from(error: ureq::Error) -> Self {
         use ureq::Error::*;
         match error {
-            Timeout(ureq::Timeout::Global) => Self::passing("no complete reply came in time").coded(Self::OUT_OF_TIME),
-            Timeout(ureq::Timeout::Connect) => {
-                Self::passing("connecting timed out; check the subnet's routes, the security groups and any proxy")
+            Timeout(ureq::Timeout::Global) => {
+                Self::transient("no complete reply came in time").coded(Self::OUT_OF_TIME)
             }
-            Timeout(ureq::Timeout::Resolve) => Self::passing("looking up the host's name timed out"),
-            Timeout(_) => Self::passing("the connection stalled"),
+            Timeout(ureq::Timeout::Connect) => {
+                Self::transient("connecting timed out; check the subnet's routes, the security groups and any proxy")
+            }
+            Timeout(ureq::Timeout::Resolve) => Self::transient("looking up the host's name timed out"),
+            Timeout(_) => Self::transient("the connection stalled"),
             Io(error) => match error.get_ref().and_then(|inner| inner.downcast_ref()) {
                 Some(tls) => from_tls(tls),
                 None if error.kind() == io::ErrorKind::UnexpectedEof => {
-                    Self::passing("the connection closed before the reply was complete")
+                    Self::transient("the connection closed before the reply was complete")
                 }
-                None => Self::passing(error.to_string()),
+                None => Self::transient(error.to_string()),
             },
             Rustls(tls) => from_tls(&tls),
             ConnectProxyFailed(reason) if reason.contains("responded 4") && !reason.contains("429") => {
-                Self::lasting(reason).advise("check the proxy's credentials and rules, or list the host in `noProxy`")
+                Self::permanent(reason).advise("check the proxy's credentials and rules, or list the host in `noProxy`")
             }
             // The library's message would quote the URL, with any secret in it.
-            BadUri(_) | Http(_) => Self::lasting("the URL or a header has a character that HTTP does not allow"),
-            Other(error) => Self::lasting(error.to_string()),
-            BodyExceedsLimit(_) | LargeResponseHeader(..) | Tls(_) => Self::lasting(error.to_string()),
-            other => Self::passing(other.to_string()),
+            BadUri(_) | Http(_) => Self::permanent("the URL or a header has a character that HTTP does not allow"),
+            Other(error) => Self::permanent(error.to_string()),
+            BodyExceedsLimit(_) | LargeResponseHeader(..) | Tls(_) => Self::permanent(error.to_string()),
+            other => Self::transient(other.to_string()),
         }
     }
 }
@@ -138,12 +153,12 @@ fn from_tls(error: &rustls::Error) -> Fault {
         // Early in a boot, the clock may not have been set yet.
         rustls::Error::InvalidCertificate(
             Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. },
-        ) => Fault::passing(message).advise("check this machine's clock"),
+        ) => Fault::transient(message).advise("check this machine's clock"),
         rustls::Error::InvalidCertificate(UnknownIssuer) => {
-            Fault::lasting(message).advise("the server's certificate authority is not among those trusted")
+            Fault::permanent(message).advise("the server's certificate authority is not among those trusted")
         }
-        rustls::Error::InvalidCertificate(_) => Fault::lasting(message),
-        _ => Fault::passing(message),
+        rustls::Error::InvalidCertificate(_) => Fault::permanent(message),
+        _ => Fault::transient(message),
     }
 }
 

@@ -5,12 +5,12 @@ use std::time::Duration;
 use ureq::http::Request;
 
 use super::tls::{self, Trust};
-use super::{Fault, Http, Patience, read_whole};
+use super::{Fault, Http, Timeouts, read_whole};
 use crate::error::{Context, Result};
 use crate::spec::{Network, Reach};
 
-const PATIENCE: Patience =
-    Patience { total: Duration::from_secs(10), stall: Duration::from_secs(5), spares_transfers: false };
+const TIMEOUTS: Timeouts =
+    Timeouts { total: Duration::from_secs(10), stall: Duration::from_secs(5), spares_transfers: false };
 
 pub struct Probe(Http);
 
@@ -24,7 +24,7 @@ impl Probe {
         let trust = Trust { without_system: ca_pem.is_some(), authorities: authorities.unwrap_or_default(), client };
         // The probe takes the way that kubelet will take.
         let is_direct = network.proxy.get().is_some_and(|proxy| proxy.reach == Reach::Fetches);
-        let http = Http::trusting(trust, network, PATIENCE);
+        let http = Http::trusting(trust, network, TIMEOUTS);
         Ok(Self(if is_direct { http.direct() } else { http }))
     }
 

@@ -54,7 +54,10 @@ impl Proxies {
         if is_local || self.exempt.iter().any(|exemption| exemption.covers(&host, port(uri))) {
             return Ok(None);
         }
-        server.as_ref().map(Some).map_err(|cause| Fault::lasting(format!("cannot use the proxy for {scheme}: {cause}")))
+        server
+            .as_ref()
+            .map(Some)
+            .map_err(|cause| Fault::permanent(format!("cannot use the proxy for {scheme}: {cause}")))
     }
 }
 

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use super::Cancel;
 use super::fault::{Fault, Remedy};
+use crate::parallel::Cancel;
 
 /// Jitter makes each pause up to twice as long.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -47,7 +47,7 @@ impl Deadline {
                 Err(fault) if fault.code == Fault::OUT_OF_TIME => previous.take().unwrap_or(fault),
                 Err(fault) => fault,
             };
-            let patience = match fault.remedy {
+            let allowed = match fault.remedy {
                 Remedy::None => return Err(fault),
                 Remedy::Corrected if corrections < CORRECTIONS => {
                     corrections += 1;
@@ -56,7 +56,7 @@ impl Deadline {
                 Remedy::Corrected => Duration::MAX,
                 Remedy::Wait(time) => time,
             };
-            let left = patience.min(self.allowed).saturating_sub(self.started.elapsed());
+            let left = allowed.min(self.allowed).saturating_sub(self.started.elapsed());
             let pause = pauses.next().unwrap_or(LONGEST_PAUSE);
             if pause >= left {
                 let spent = self.started.elapsed().as_secs_f32();
@@ -87,7 +87,7 @@ mod tests {
     const LONG: Duration = Duration::from_secs(600);
 
     #[test]
-    fn passing_faults_are_ridden_out_and_lasting_ones_are_not() {
+    fn transient_faults_are_ridden_out_and_permanent_ones_are_not() {
         assert_eq!(outcome(LONG, [Fault::from_status(503), Fault::from_status(429)].into_iter()), (3, Ok(())));
         let (attempts, result) = outcome(LONG, [Fault::from_status(404)].into_iter());
         assert_eq!((attempts, result), (1, Err("the server answered 404 Not Found".into())));
@@ -96,7 +96,7 @@ mod tests {
     #[test]
     fn every_kind_of_repeat_has_an_end() {
         let short = Duration::from_millis(200);
-        let busy = || Fault::passing("busy");
+        let busy = || Fault::transient("busy");
         for (allowed, fault) in [(short, busy()), (short, busy().corrected()), (LONG, busy().retried_for(short))] {
             let (attempts, result) = outcome(allowed, std::iter::repeat(fault));
             assert!(attempts < 10 && result.unwrap_err().starts_with("busy (gave up"));
@@ -107,8 +107,8 @@ mod tests {
     fn a_cancelled_group_stops_retrying() {
         let group = Cancel::group();
         group.cancel();
-        let (attempts, result) = group.within(|| outcome(LONG, std::iter::repeat(Fault::passing("busy"))));
-        assert!(attempts == 1 && Cancel::caused(&result.unwrap_err()));
+        let (attempts, result) = group.within(|| outcome(LONG, std::iter::repeat(Fault::transient("busy"))));
+        assert!(attempts == 1 && result.is_err_and(|why| why.starts_with("stopped")));
         assert!(Cancel::check().is_ok());
     }
 }

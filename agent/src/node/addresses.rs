@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::aws::{Aws, ClusterDescription};
 use crate::error::{Context, Error, Result};
 use crate::net::{Deadline, Fault};
-use crate::spec::{Auth, Cidr, Cluster, Endpoint, InstanceFacts, Spec};
+use crate::spec::{Auth, Cidr, Cluster, Endpoint, InstanceFacts, IpFamily, Spec};
 
 const RESOLVE_WAIT: Duration = Duration::from_secs(60);
 
@@ -18,9 +18,9 @@ pub struct Services {
 }
 
 impl Services {
-    pub fn of(spec: &Spec, cluster: &Cluster, described: Option<&ClusterDescription>) -> Self {
+    pub fn of(cluster: &Cluster, described: Option<&ClusterDescription>) -> Self {
         let is_ipv6 = (cluster.service_cidr.map(|range| range.0.addr().is_ipv6()))
-            .or_else(|| spec.eks.script.get()?.is_ipv6)
+            .or(cluster.ip_family.map(|family| family == IpFamily::Ipv6))
             .or_else(|| Some(described?.is_ipv6));
         let of_family = |found: &ClusterDescription| match is_ipv6 {
             Some(true) => found.service_ipv6,
@@ -29,8 +29,8 @@ impl Services {
         Self { range: cluster.service_cidr.or_else(|| of_family(described?)), is_ipv6 }
     }
 
-    pub fn dns(&self, spec: &Spec, cluster: &Cluster, aws: &Aws) -> Result<Vec<IpAddr>> {
-        let given = spec.eks.script.get().map(|script| script.dns.clone()).filter(|given| !given.is_empty());
+    pub fn dns(&self, cluster: &Cluster, aws: &Aws) -> Result<Vec<IpAddr>> {
+        let given = Some(cluster.dns.clone()).filter(|given| !given.is_empty());
         match (given, self.range, &cluster.auth) {
             (Some(given), ..) => Ok(given),
             (_, Some(range), Auth::Eks) => Ok(vec![eks_dns(range.0.addr())]),
@@ -106,7 +106,7 @@ fn eks_default_dns(aws: &Aws) -> Result<IpAddr> {
 pub fn resolve(endpoint: &Endpoint, instance: &InstanceFacts) -> Result<Vec<IpAddr>> {
     let what = format!("cannot look up the Outpost's API server, {endpoint}");
     let url = url::Url::parse(&endpoint.to_string()).context(|| what.clone())?;
-    let attempt = |_| url.socket_addrs(|| None).map_err(|error| Fault::passing(error.to_string()));
+    let attempt = |_| url.socket_addrs(|| None).map_err(|error| Fault::transient(error.to_string()));
     let found = Deadline::after(RESOLVE_WAIT).persist(&what, attempt)?;
     let mut addresses: Vec<_> = found.iter().map(|socket| socket.ip()).collect();
     addresses.sort_by_key(|address| BuildHasherDefault::<DefaultHasher>::new().hash_one((&instance.id, address)));

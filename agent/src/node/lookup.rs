@@ -1,13 +1,13 @@
 //! Asks AWS for what the spec leaves out, all at once, and for nothing else.
 
-use std::thread::{self, ScopedJoinHandle};
 use std::time::Duration;
 
 use super::addresses;
 use crate::aws::{Aws, ClusterDescription, dns_suffix};
 use crate::error::{Error, Result};
-use crate::kube::{EksSurroundings, EniLimits, Surroundings};
-use crate::spec::{Auth, Authority, Cluster, Facts, InstanceFacts, Spec};
+use crate::kube::{ClusterDetails, EksDetails, EniLimits};
+use crate::parallel::both;
+use crate::spec::{Auth, Authority, Cluster, Facts, InstanceFacts, NodeName, Spec};
 
 /// The node can do without this answer, so it does not wait long for it.
 const LIMITS_WAIT: Duration = Duration::from_secs(30);
@@ -15,7 +15,7 @@ const LIMITS_WAIT: Duration = Duration::from_secs(30);
 #[derive(Clone, Debug, Default)]
 pub struct Discovered {
     /// `None` without a cluster.
-    pub(super) surroundings: Option<Surroundings>,
+    pub(super) details: Option<ClusterDetails>,
     /// What `--facts` says of the machine.
     pub(super) given: Facts,
 }
@@ -23,38 +23,31 @@ pub struct Discovered {
 pub fn discover(spec: &Spec, aws: &Aws) -> Result<Discovered> {
     let Some(cluster) = &spec.cluster else { return Ok(Discovered::default()) };
     let instance = aws.identity()?;
-    let surroundings = thread::scope(|scope| {
-        let is_eks = matches!(cluster.auth, Auth::Eks);
-        let name = is_eks.then(|| scope.spawn(|| node_name(spec, &instance, aws)));
-        let limits = is_eks.then(|| scope.spawn(|| Ok(eni_limits(spec, &instance, aws))));
-        let mut found = locate(spec, cluster, &instance, aws)?;
-        found.node_name = joined(name)?;
-        if let Some(eks) = &mut found.eks {
-            eks.eni_limits = joined(limits)?;
-        }
-        Ok::<_, Error>(found)
-    })?;
-    Ok(Discovered { surroundings: Some(surroundings), given: aws.given_facts().cloned().unwrap_or_default() })
-}
-
-fn joined<T>(thread: Option<ScopedJoinHandle<'_, Result<Option<T>>>>) -> Result<Option<T>> {
-    thread.map_or(Ok(None), |thread| thread.join().unwrap_or_else(|_| Err(Error::failed("a look-up ended early"))))
+    let of_eks = || both(|| node_name(spec, &instance, aws), || eni_limits(spec, &instance, aws));
+    let (details, (name, limits)) = match cluster.auth {
+        Auth::Eks => both(|| locate(spec, cluster, &instance, aws), of_eks),
+        _ => (locate(spec, cluster, &instance, aws), (node_name(spec, &instance, aws), None)),
+    };
+    let mut details = details?;
+    details.node_name = name?;
+    details.eks.iter_mut().for_each(|eks| eks.eni_limits = limits);
+    Ok(Discovered { details: Some(details), given: aws.given_facts().cloned().unwrap_or_default() })
 }
 
 /// The cluster's details, and the addresses that follow from them.
-fn locate(spec: &Spec, cluster: &Cluster, instance: &InstanceFacts, aws: &Aws) -> Result<Surroundings> {
+fn locate(spec: &Spec, cluster: &Cluster, instance: &InstanceFacts, aws: &Aws) -> Result<ClusterDetails> {
     let name = cluster.name.as_deref().unwrap_or_default();
-    let described = spec.eks.needs_lookup(cluster).then(|| aws.describe_cluster(name)).transpose()?;
+    let described = cluster.needs_lookup.then(|| aws.describe_cluster(name)).transpose()?;
     let described = described.as_ref();
     let endpoint = cluster.endpoint.clone().or_else(|| Some(described?.endpoint.clone()));
     let authority = cluster.authority.clone().or_else(|| Some(Authority::Inline(described?.authority.clone())));
     let (endpoint, authority) = endpoint.zip(authority).ok_or_else(|| Error::failed("the cluster has no endpoint"))?;
-    let services = addresses::Services::of(spec, cluster, described);
+    let services = addresses::Services::of(cluster, described);
     let mut eks = None;
     if matches!(cluster.auth, Auth::Eks) {
         let region = instance.region.clone().map_or_else(|| aws.region(), Ok)?;
-        let outpost_id = outpost_id(spec, described)?;
-        eks = Some(EksSurroundings {
+        let outpost_id = outpost_id(cluster, described)?;
+        eks = Some(EksDetails {
             outpost: outpost_id.is_some().then(|| addresses::resolve(&endpoint, instance)).transpose()?,
             cluster: outpost_id.unwrap_or_else(|| name.into()),
             domain: dns_suffix(&region).into(),
@@ -62,10 +55,10 @@ fn locate(spec: &Spec, cluster: &Cluster, instance: &InstanceFacts, aws: &Aws) -
             eni_limits: None,
         });
     }
-    Ok(Surroundings {
+    Ok(ClusterDetails {
         endpoint,
         authority,
-        dns: services.dns(spec, cluster, aws)?,
+        dns: services.dns(cluster, aws)?,
         node_ip: services.node_ip(spec, instance, aws)?,
         node_name: None,
         provider_id: instance.zone.as_ref().zip(instance.id.as_ref()).map(|(zone, id)| format!("aws:///{zone}/{id}")),
@@ -73,23 +66,21 @@ fn locate(spec: &Spec, cluster: &Cluster, instance: &InstanceFacts, aws: &Aws) -
     })
 }
 
-fn outpost_id(spec: &Spec, described: Option<&ClusterDescription>) -> Result<Option<String>> {
-    if !spec.eks.outpost.get().copied().unwrap_or(described.is_some_and(|cluster| cluster.is_outpost)) {
+fn outpost_id(given: &Cluster, described: Option<&ClusterDescription>) -> Result<Option<String>> {
+    if !given.outpost.unwrap_or(described.is_some_and(|cluster| cluster.is_outpost)) {
         return Ok(None);
     }
-    let id = described.and_then(|cluster| cluster.id.clone()).or_else(|| spec.eks.cluster_id.get().cloned());
+    let id = described.and_then(|cluster| cluster.id.clone()).or_else(|| given.id.clone());
     id.map(Some).ok_or_else(|| Error::failed("EKS gives no ID for the cluster on the Outpost; set cluster.id"))
 }
 
 /// Never the host name, which differs under custom DHCP options.
 fn node_name(spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Result<Option<String>> {
-    if spec.kubelet.as_ref().is_some_and(|kubelet| kubelet.flag("hostname-override").is_some()) {
-        return Ok(None);
-    }
+    let Some(kind) = spec.node_name else { return Ok(None) };
     let id =
         || instance.id.clone().ok_or_else(|| Error::failed("the node's name needs instance.id; add it to --facts"));
-    match (spec.eks.instance_id_node_name.get(), &instance.private_dns_name) {
-        (Some(true), _) => id(),
+    match (kind, &instance.private_dns_name) {
+        (NodeName::InstanceId, _) => id(),
         (_, Some(given)) => Ok(given.clone()),
         (_, None) => aws.private_dns_name(&id()?),
     }

@@ -1,6 +1,7 @@
 //! Gathers what kubelet's and containerd's files depend on, from AWS and from the image. It changes nothing.
 
 mod addresses;
+mod disk;
 mod hardware;
 mod image;
 mod lookup;
@@ -13,21 +14,21 @@ use crate::host::Root;
 use crate::kube::{self, Configured, Membership};
 use crate::problem::Problems;
 use crate::spec::{Auth, Authority, Spec};
-use image::Disk;
+use disk::Disk;
 
 /// Fails with every problem at once. Warnings are logged.
 pub fn configure(spec: &Spec, found: &Discovered, root: &Root) -> Result<Configured> {
     let mut configured = configure_cluster(spec, found, root)?;
-    configured.files.extend(kube::proxy_dropins(spec));
+    configured.files.extend(kube::systemd_files(spec).into_iter().chain(kube::proxy_dropins(spec)));
     Ok(configured)
 }
 
 fn configure_cluster(spec: &Spec, found: &Discovered, root: &Root) -> Result<Configured> {
-    let Some(surroundings) = &found.surroundings else { return Ok(kube::without_cluster(spec)) };
+    let Some(details) = &found.details else { return Ok(kube::without_cluster(spec)) };
     let disk = Disk::new(spec, root);
     let mut problems = Problems::default();
     warn_of_missing_credentials(spec, &disk, &mut problems);
-    let configured = kube::configure(spec, surroundings, &image::survey(spec, &disk, &found.given)?, &mut problems);
+    let configured = kube::configure(spec, details, &image::survey(spec, &disk, &found.given)?, &mut problems);
     if problems.has_errors() {
         return Err(Error::Config(problems));
     }

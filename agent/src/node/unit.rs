@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::image::Disk;
+use super::disk::Disk;
 use crate::error::Result;
 use crate::kube::UnitFile;
 

@@ -8,7 +8,7 @@ use crate::fetch::Fetcher;
 use crate::format;
 use crate::load::{Config, Input};
 use crate::problem::Problems;
-use crate::spec::{Field, File, Layer, Located, Location, Resource};
+use crate::spec::{Field, File, Layer, Located, Location, Resource, Scheme};
 
 enum Part {
     Native(Box<Layer>),
@@ -44,7 +44,7 @@ impl Bundle {
 
     fn include(&mut self, include: Located<Resource>, fetcher: &Fetcher, problems: &mut Problems) -> Result<()> {
         let source = &include.source;
-        if !source.has_scheme(&["file", "data"]) {
+        if !source.has_scheme(&[Scheme::File, Scheme::Data]) {
             let place = include.place.clone();
             self.0.push(Part::Native(Layer { include: Field::new(vec![include], &place), ..Layer::default() }.into()));
             return Ok(());

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::fs;
 
-use super::parcel::needs_sealing;
+use super::artifact::{inline, needs_sealing};
 use crate::load::{check_ciphertext, is_ciphertext, local_path};
 use crate::problem::{Problem, Problems};
-use crate::spec::{File, Layer, Located, Location, Opaque};
+use crate::spec::{File, Layer, Located, Opaque};
 
 /// A larger file is not searched for a private key.
 const SEARCHED_BYTES: u64 = 1 << 20;
@@ -39,14 +39,6 @@ pub fn check<'a>(
             &file.place,
             format!("{} holds a private key, which would be uploaded as it is; {advice}", file.path),
         );
-    }
-}
-
-/// The bytes that stand in the document itself.
-pub fn inline(file: &File) -> Option<Opaque> {
-    match file.source.get().map(|source| source.locate()) {
-        Some(Ok(Location::Data(bytes))) => Some(bytes),
-        _ => file.content.clone(),
     }
 }
 

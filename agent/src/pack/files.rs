@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
 
+use super::artifact::measure;
 use super::keys::Key;
-use super::parcel::measure;
 use crate::aws::Aws;
 use crate::error::{Context, Error, Result};
 use crate::fetch::{Blob, Fetcher, Spool};

@@ -1,11 +1,11 @@
 //! A folder on the workstation → objects in S3, and the stub that pins them.
 
+mod artifact;
 mod bundle;
 mod destination;
 mod exposure;
 mod files;
 mod keys;
-mod parcel;
 mod progress;
 mod stub;
 mod upload;
@@ -17,9 +17,9 @@ use crate::aws::Aws;
 use crate::error::{Error, Result};
 use crate::load::{self, Checked, Config};
 use crate::problem::Place;
+use artifact::Artifact;
 use bundle::Bundle;
 use keys::Keyring;
-use parcel::Parcel;
 
 /// Gives the stub. Nothing is uploaded until the whole configuration has passed its checks.
 pub fn pack(file: &str, to: &Destination, default_key: Option<&str>) -> Result<String> {
@@ -46,9 +46,9 @@ pub fn pack(file: &str, to: &Destination, default_key: Option<&str>) -> Result<S
     problems.iter().for_each(|warning| tracing::info!("{warning}"));
 
     let mut keyring = Keyring::new(&aws, to, merged.kms.clone().or_default(), default_key);
-    let parcels = bundle.files_mut().filter_map(|file| parcel::detach(file, &merged, to, &mut keyring).transpose());
-    let parcels = parcels.collect::<Result<Vec<_>>>()?;
-    let document = Parcel::of_bytes(bundle.text()?.as_bytes())?;
-    upload::upload(&aws, to, &parcels, &document)?;
+    let artifacts = bundle.files_mut().filter_map(|file| artifact::detach(file, &merged, to, &mut keyring).transpose());
+    let artifacts = artifacts.collect::<Result<Vec<_>>>()?;
+    let document = Artifact::of_bytes(bundle.text()?.as_bytes())?;
+    upload::upload(&aws, to, &artifacts, &document)?;
     Ok(stub::text(to, &document, &settings))
 }

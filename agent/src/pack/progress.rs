@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Read, Write};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::net::lock;
+use crate::parallel::lock;
 
 const FIRST: Duration = Duration::from_millis(500);
 const ON_A_TERMINAL: Duration = Duration::from_millis(200);

@@ -1,8 +1,8 @@
 //! The stub: the pinned document, and the settings that must work before it is fetched.
 
 use super::Destination;
+use super::artifact::Artifact;
 use super::bundle::as_yaml;
-use super::parcel::Parcel;
 use crate::error::Result;
 use crate::limits::USER_DATA_BYTES;
 use crate::problem::{Place, Problems};
@@ -11,7 +11,7 @@ use crate::spec::{Field, Layer, Reach, ReporterType};
 /// More than the rest of a stub can take.
 const HEAD_BYTES: usize = 2048;
 
-pub fn text(to: &Destination, document: &Parcel, settings: &str) -> String {
+pub fn text(to: &Destination, document: &Artifact, settings: &str) -> String {
     let (source, sha256) = (to.source(&document.sha256), &document.sha256);
     format!(
         "#!/usr/bin/nodeboot\napiVersion: nodeboot/v1\nkind: Node\ninclude:\n  - source: {source}\n    sha256: {sha256}\n{settings}"

@@ -10,10 +10,11 @@ use crate::error::Result;
 use crate::kube::EniLimits;
 use crate::load::{is_ciphertext, local_path};
 use crate::pack::CONTENT_FOLDER;
+use crate::parallel::at_once;
 use crate::problem::Place;
 use crate::seal::Sealed;
 use crate::spec::template::fill_source;
-use crate::spec::{Auth, Fact, FactSource, File, Kms, Located, Location, Source, Target};
+use crate::spec::{Auth, Fact, FactSource, File, Kms, Located, Location, NodeName, Source, Target};
 
 /// Stands for a fact's value until the name around it has been escaped. It is valid in any name.
 const ANY: &str = "_any-fact_";
@@ -120,8 +121,7 @@ impl Needs<'_> {
         // A secret that is not packed yet will be sealed.
         let encrypted = |file: &&Located<File>| is_ciphertext(file, merged) || (file.secret && !self.subject.is_secret);
         let files: Vec<_> = spec.files.iter().filter(encrypted).collect();
-        let mut keys: BTreeSet<_> =
-            reader.fetcher.at_once(&files, |file| Ok(key_of(file, &spec.kms, &reader)))?.into_iter().collect();
+        let mut keys: BTreeSet<_> = at_once(&files, |file| Ok(key_of(file, &spec.kms, &reader)))?.into_iter().collect();
         if spec.decrypt.iter().any(|pattern| !spec.files.iter().any(|file| pattern.matches(file.path.as_str()))) {
             keys.insert(spec.kms.key.get().cloned());
         }
@@ -150,15 +150,15 @@ impl Needs<'_> {
 
     fn cluster(&mut self, instance_type: Option<&str>) {
         let spec = &self.subject.spec;
+        if spec.cluster.is_some() && spec.node_name == Some(NodeName::PrivateDnsName) {
+            self.policy.allow("ec2:DescribeInstances", "*");
+        }
         let Some(cluster) = spec.cluster.as_ref().filter(|cluster| matches!(cluster.auth, Auth::Eks)) else { return };
-        if spec.eks.needs_lookup(cluster) {
+        if cluster.needs_lookup {
             let name = literal(cluster.name.as_deref().unwrap_or_default());
             self.policy.allow("eks:DescribeCluster", self.arn("eks", &format!("cluster/{name}")));
         }
-        let is_named = spec.kubelet.as_ref().is_some_and(|kubelet| kubelet.flag("hostname-override").is_some());
-        if !is_named && spec.eks.instance_id_node_name.get() != Some(&true) {
-            self.policy.allow("ec2:DescribeInstances", "*");
-        }
+
         if instance_type.and_then(EniLimits::of).is_none() {
             self.policy.allow("ec2:DescribeInstanceTypes", "*");
         }

@@ -9,7 +9,8 @@ use super::{Subject, present};
 use crate::error::{Context, Result};
 use crate::fetch::Blob;
 use crate::host::Root;
-use crate::spec::{DecryptPattern, Directory, Field, File, Link, Located, Mode, Opaque, Owner, Source};
+use crate::parallel::at_once;
+use crate::spec::{DecryptPattern, Directory, Field, File, Link, Located, Mode, Opaque, Owner, Scheme, Source};
 
 pub struct Comparison<'a> {
     subject: &'a Subject,
@@ -28,7 +29,7 @@ impl<'a> Comparison<'a> {
         let decrypted = self.decrypted()?;
         let files: Vec<_> = spec.files.iter().chain(&decrypted).chain(generated).collect();
         let mut entries = spec.directories.iter().map(|entry| self.directory(entry)).collect::<Result<Vec<_>>>()?;
-        entries.extend(self.reader.fetcher.at_once(&files, |file| self.file(file))?);
+        entries.extend(at_once(&files, |file| self.file(file))?);
         for link in &spec.links {
             entries.push(self.link(link)?);
         }
@@ -68,7 +69,7 @@ impl<'a> Comparison<'a> {
         let mode = mode.or_else(|| (!file.keeps_contents() || found.is_none()).then_some(Mode(0o644)));
         let mut entry = Entry::new("file", &file.path, &file.place);
         self.attributes(&mut entry, found.as_ref(), Metadata::is_file, mode, file.owner.as_ref())?;
-        entry = entry.with([file.source.get().filter(|source| !source.has_scheme(&["data"])).map(from)]);
+        entry = entry.with([file.source.get().filter(|source| !source.has_scheme(&[Scheme::Data])).map(from)]);
         let old = found.as_ref().is_some_and(Metadata::is_file).then_some(Blob::Spooled(target));
 
         if is_secret {

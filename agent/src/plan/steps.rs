@@ -78,7 +78,8 @@ fn cluster(cluster: &Located<Cluster>) -> Vec<Entry> {
 fn kubelet(kubelet: &Kubelet, is_secret: bool) -> Vec<Entry> {
     let labels = kubelet.labels.iter().map(|(name, value)| ("label", format!("{name}={}", value.value), &value.place));
     let taints = kubelet.taints.iter().map(|taint| ("taint", taint.value.to_string(), &taint.place));
-    let flags = kubelet.words.iter().map(|word| ("kubelet flag", without_passwords(word), &word.place));
+    let flags =
+        kubelet.flags.iter().map(|flag| ("kubelet flag", without_passwords(&flag.value.to_string()), &flag.place));
     let entry = |(kind, text, place)| Entry::new(kind, if is_secret { "[secret]".into() } else { text }, place);
     labels.chain(taints).chain(flags).map(entry).collect()
 }

@@ -8,7 +8,7 @@ use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use crate::net::lock;
+use crate::parallel::lock;
 
 /// `MESSAGE_ID`s, for `journalctl MESSAGE_ID=…`. They are public, and never change.
 pub mod id {

@@ -1,5 +1,6 @@
 //! The cluster that the node joins, and how it proves who it is.
 
+use std::net::IpAddr;
 use std::str::FromStr;
 
 use base64::Engine;
@@ -36,6 +37,31 @@ pub struct ClusterSection {
     /// The wait for the API server, before kubelet starts.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub wait: Field<Wait>,
+    /// The cluster's DNS addresses. The default follows from `serviceCidr`.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub dns: Field<Vec<IpAddr>>,
+    /// The address family of services, where no `serviceCidr` shows it.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub ip_family: Field<IpFamily>,
+    /// On EKS, whether the control plane is on an Outpost.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub outpost: Field<bool>,
+    /// The ID of an EKS cluster on an Outpost.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub id: Field<String>,
+    /// The endpoint, the CA and the service range must all be given: none is looked up.
+    #[serde(skip)]
+    pub is_described: bool,
+    /// EKS is not asked for the service range alone.
+    #[serde(skip)]
+    pub range_is_optional: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum IpFamily {
+    Ipv4,
+    Ipv6,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -82,7 +108,7 @@ impl Wait {
 
 impl Merge for ClusterSection {
     fn merge(&mut self, later: Self) {
-        let Self { name, endpoint, certificate_authority, ca_file, service_cidr, auth, wait } = later;
+        let Self { name, endpoint, certificate_authority, ca_file, service_cidr, auth, wait, .. } = later;
         if certificate_authority.get().is_some() || ca_file.get().is_some() {
             (self.certificate_authority, self.ca_file) = Default::default();
         }
@@ -93,6 +119,12 @@ impl Merge for ClusterSection {
         self.service_cidr.replace(service_cidr);
         self.auth.merge(auth);
         self.wait.merge(wait);
+        self.dns.replace(later.dns);
+        self.ip_family.replace(later.ip_family);
+        self.outpost.replace(later.outpost);
+        self.id.replace(later.id);
+        self.is_described |= later.is_described;
+        self.range_is_optional |= later.range_is_optional;
     }
 }
 
@@ -126,6 +158,12 @@ pub struct Cluster {
     pub service_cidr: Option<Cidr>,
     pub auth: Auth,
     pub wait: Wait,
+    pub dns: Vec<IpAddr>,
+    pub ip_family: Option<IpFamily>,
+    pub outpost: Option<bool>,
+    pub id: Option<String>,
+    /// Whether DescribeCluster has to supply something.
+    pub needs_lookup: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -170,7 +208,36 @@ impl Cluster {
         if !is_eks && authority.is_none() {
             missing.error(&place, "the cluster's CA is missing; add cluster.certificateAuthority or cluster.caFile");
         }
+        let given = [
+            ("apiServerEndpoint", section.endpoint.get().is_some()),
+            ("certificateAuthority", authority.is_some()),
+            ("cidr", section.service_cidr.get().is_some()),
+        ];
+        let mut lacking = given.iter().filter(|(_, is_given)| is_eks && !is_given).map(|(field, _)| *field);
+        for field in lacking.clone().filter(|_| section.is_described) {
+            let advice = "add it, or give only cluster.name to have the rest looked up";
+            missing.error(&place, format!("cluster.{field} is missing; {advice}"));
+        }
+        let needs_lookup = lacking.any(|field| field != "cidr" || !section.range_is_optional);
+        // It goes into a signed header.
+        if let Some(name) = name.as_ref().filter(|name| is_eks && !name.bytes().all(|byte| byte.is_ascii_graphic())) {
+            let rule = "an EKS cluster's name is letters, digits, - and _";
+            missing.error(&place, format!("cluster.name is `{}`, but {rule}; mend it", name.escape_debug()));
+        }
+        match section.outpost.located().filter(|outpost| outpost.value) {
+            Some(outpost) if !is_eks => missing.warn(&outpost.place, "cluster.outpost has no effect outside EKS"),
+            Some(outpost) if section.id.get().is_none() && !needs_lookup => missing.error(
+                &outpost.place,
+                "cluster.id is missing, and a cluster on an Outpost needs it; add it (--cluster-id, for bootstrap.sh)",
+            ),
+            _ => {}
+        }
         Some(Self {
+            dns: section.dns.or_default(),
+            ip_family: section.ip_family.into_value(),
+            outpost: section.outpost.into_value(),
+            id: section.id.into_value(),
+            needs_lookup,
             name,
             endpoint: section.endpoint.into_value(),
             authority,

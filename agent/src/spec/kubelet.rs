@@ -1,17 +1,22 @@
 //! kubelet's settings.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::facts::FactSource;
 use super::field::{Entries, Entry, Field, Located, Merge, TextMap, is_default, pairs};
-use super::labels;
 use super::settings::JsonSettings;
 use super::template::{fill, gather};
 use super::value::Timeout;
+use super::{labels, pods_expression};
 use crate::error::Result;
 use crate::problem::{Place, Problems};
+
+/// The key in KubeletConfiguration.
+const TAINTS: &str = "registerWithTaints";
 
 /// The `kubelet` section of one layer.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -36,9 +41,47 @@ pub struct KubeletSection {
     /// How long kubelet may take to get there. The default is 5m.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub timeout: Field<Timeout>,
-    /// Command-line words from the formats that have no map of flags. They add up, and come before `flags`.
+    /// On EKS, the most pods, as CEL over `default_enis`, `ips_per_eni` and `max_pods`.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub max_pods_expression: Field<String>,
+    /// Flags that add up, as a repeated one does on a command line. They come before `flags`, and hold no facts.
     #[serde(skip)]
-    pub words: Vec<Located<String>>,
+    pub repeatable: Vec<Located<Flag>>,
+    /// The instance type's limit is not set as `maxPods`.
+    #[serde(skip)]
+    pub leaves_max_pods: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Flag {
+    /// Without its dashes.
+    pub name: String,
+    pub value: Option<String>,
+}
+
+impl Flag {
+    pub const LABELS: &str = "node-labels";
+    pub const TAINTS: &str = "register-with-taints";
+
+    /// Of a value that is a list.
+    pub fn items(&self) -> impl Iterator<Item = &str> {
+        self.value.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|item| !item.is_empty())
+    }
+}
+
+impl std::fmt::Display for Flag {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "--{}", self.name)?;
+        self.value.iter().try_for_each(|value| write!(f, "={value}"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum NodeName {
+    /// The name that EC2 gives the instance's address.
+    PrivateDnsName,
+    InstanceId,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
@@ -71,6 +114,30 @@ pub enum Effect {
     NoExecute,
 }
 
+impl std::str::FromStr for Taint {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        let (pair, effect) = word.split_once(':').unwrap_or((word, ""));
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        labels::check_pair("taint", key, value)?;
+        let known = [Effect::NoSchedule, Effect::PreferNoSchedule, Effect::NoExecute];
+        let effect = known.into_iter().find(|known| format!("{known:?}") == effect).ok_or_else(|| {
+            format!("the taint `{key}` has the effect `{effect}`; use NoSchedule, PreferNoSchedule or NoExecute")
+        })?;
+        Ok(Self { key: key.into(), value: Some(value.into()), effect, skip: false })
+    }
+}
+
+impl Taint {
+    /// An item of KubeletConfiguration's `registerWithTaints`, where Karpenter puts them.
+    pub fn configured(item: &serde_json::Value) -> Result<Self, String> {
+        let text = |field: &str| item.get(field).and_then(|value| value.as_str()).unwrap_or_default();
+        labels::check_pair("taint", text("key"), text("value"))?;
+        format!("{}={}:{}", text("key"), text("value"), text("effect")).parse()
+    }
+}
+
 /// As `--register-with-taints` takes it.
 impl std::fmt::Display for Taint {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -92,33 +159,50 @@ impl Entry for Taint {
 }
 
 impl Merge for KubeletSection {
-    fn merge(&mut self, Self { labels, taints, mut flags, config, ready, timeout, words }: Self) {
-        if let Some(flags) = flags.get_mut() {
+    fn merge(&mut self, mut later: Self) {
+        if let Some(flags) = later.flags.get_mut() {
             *flags = flags.drain(..).map(|(name, value)| (name.trim_start_matches('-').into(), value)).collect();
         }
-        // Words come first on the command line, so they win over an inherited flag only if it goes.
-        if let Some(inherited) = self.flags.get_mut() {
-            let named: std::collections::HashSet<_> = flags_in(&words).map(|(name, ..)| name).collect();
-            inherited.retain(|name, _| name == "node-labels" || !named.contains(name.as_str()));
-        }
-        self.labels.merge(labels);
-        self.taints.merge(taints);
-        self.flags.merge(flags);
-        self.config.merge(config);
-        self.ready.replace(ready);
-        self.timeout.replace(timeout);
-        self.words.extend(words);
+        self.make_way_for(&later);
+        self.labels.merge(later.labels);
+        self.taints.merge(later.taints);
+        self.flags.merge(later.flags);
+        self.config.merge(later.config);
+        self.ready.replace(later.ready);
+        self.timeout.replace(later.timeout);
+        self.max_pods_expression.replace(later.max_pods_expression);
+        self.repeatable.extend(later.repeatable);
+        self.leaves_max_pods |= later.leaves_max_pods;
     }
 }
 
-/// Each flag among command-line words, with its value, from `--name=value` and `--name value` alike.
-pub fn flags_in(words: &[Located<String>]) -> impl Iterator<Item = (&str, &str, &Place)> {
-    words.iter().enumerate().filter_map(|(index, word)| {
-        let flag = word.strip_prefix("--")?;
-        let next = words.get(index + 1).filter(|next| !next.starts_with('-')).map_or("", |next| next.as_str());
-        let (name, value) = flag.split_once('=').unwrap_or((flag, next));
-        Some((name, value, &word.place))
-    })
+impl KubeletSection {
+    /// A setting can be written in several forms, and a later layer drops or replaces it in all of them.
+    fn make_way_for(&mut self, later: &Self) {
+        let is_null =
+            |map: &Field<TextMap>, name: &str| matches!(map.get().and_then(|map| map.get(name)), Some(Field::Null));
+        self.repeatable.retain(|flag| !is_null(&later.flags, &flag.name));
+        // Repeatable flags come first on the command line, so they win over an inherited one only if it goes.
+        let repeated: HashSet<&str> = later.repeatable.iter().map(|flag| flag.name.as_str()).collect();
+        if let Some(inherited) = self.flags.get_mut() {
+            inherited.retain(|name, _| name == Flag::LABELS || !repeated.contains(name.as_str()));
+        }
+        let skipped: HashSet<_> = later.taints.entries().iter().filter(|one| one.skip).map(|one| one.key()).collect();
+        let is_skipped = |taint: Taint| skipped.contains(&taint.key());
+        let repeatable = self.repeatable.iter_mut().map(|flag| (&flag.value.name, flag.value.value.as_mut()));
+        let mapped = self.flags.get_mut().into_iter().flatten().map(|(name, value)| (name, value.get_mut()));
+        for (name, list) in repeatable.chain(mapped).filter_map(|(name, list)| Some((name.as_str(), list?))) {
+            let is_dropped = |item: &str| match name {
+                Flag::LABELS => is_null(&later.labels, item.split('=').next().unwrap_or_default().trim()),
+                Flag::TAINTS => item.trim().parse().is_ok_and(is_skipped),
+                _ => false,
+            };
+            *list = Vec::from_iter(list.split(',').filter(|item| !is_dropped(item))).join(",");
+        }
+        if let Some(list) = self.config.get_mut().and_then(|config| config.values.get_mut(TAINTS)?.as_array_mut()) {
+            list.retain(|item| !Taint::configured(item).is_ok_and(is_skipped));
+        }
+    }
 }
 
 /// The merged section, with facts filled in and checked.
@@ -126,8 +210,10 @@ pub fn flags_in(words: &[Located<String>]) -> impl Iterator<Item = (&str, &str, 
 pub struct Kubelet {
     pub labels: IndexMap<String, Located<String>>,
     pub taints: Entries<Taint>,
-    /// The user's whole command line: `words`, then each of `flags` as `--name=value`.
-    pub words: Vec<Located<String>>,
+    /// The user's whole command line, in order.
+    pub flags: Vec<Located<Flag>>,
+    pub max_pods_expression: Option<Located<String>>,
+    pub leaves_max_pods: bool,
     pub config: JsonSettings,
     pub ready: Readiness,
     pub timeout: Timeout,
@@ -143,7 +229,7 @@ impl Kubelet {
         problems: &mut Problems,
     ) -> Result<Self> {
         let mut filled = |text: &str, place: &Place| gather(fill(text, place, facts), problems);
-        let (mut labels, mut taints, mut words) = (IndexMap::new(), Vec::new(), section.words);
+        let (mut labels, mut taints, mut flags) = (IndexMap::new(), Vec::new(), section.repeatable);
         for (name, Located { value, place }) in pairs(section.labels.or_default()) {
             if let (Some(name), Some(value)) = (filled(&name, &place)?, filled(&value, &place)?) {
                 labels.insert(name, Located { value, place });
@@ -161,23 +247,72 @@ impl Kubelet {
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
                 wrong_names.push((place, name));
             } else if let Some(value) = filled(&value, &place)? {
-                words.push(Located { value: format!("--{name}={value}"), place });
+                flags.push(Located { value: Flag { name, value: Some(value) }, place });
             }
         }
         for (place, name) in wrong_names {
             problems.error(&place, format!("`{name}` is not a flag's name; write each flag as `name: value`"));
         }
         if let Some(config) = section.config.located() {
-            labels::check_configured_taints(config, problems);
+            for item in config.values.get(TAINTS).and_then(|list| list.as_array()).into_iter().flatten() {
+                problems.check(&config.place, Taint::configured(item));
+            }
         }
-        let timeout = section.timeout.into_value().unwrap_or(Self::TIMEOUT);
-        let kubelet = Self { labels, taints, words, config: section.config.or_default(), ready, timeout };
-        labels::check(&kubelet, problems);
+        // As under nodeadm, a wrong expression costs only a warning.
+        let max_pods_expression = section.max_pods_expression.into_located().filter(|expression| {
+            let warn = |why| format!("maxPodsExpression {why}; using the instance type's limit");
+            pods_expression::check(expression).map_err(|why| problems.warn(&expression.place, warn(why))).is_ok()
+        });
+        let kubelet = Self {
+            labels,
+            taints,
+            flags,
+            max_pods_expression,
+            leaves_max_pods: section.leaves_max_pods,
+            config: section.config.or_default(),
+            ready,
+            timeout: section.timeout.into_value().unwrap_or(Self::TIMEOUT),
+        };
+        kubelet.check(problems);
         Ok(kubelet)
     }
 
     /// The value that kubelet takes for a flag that the user set.
     pub fn flag(&self, name: &str) -> Option<&str> {
-        flags_in(&self.words).filter(|flag| flag.0 == name).last().map(|flag| flag.1)
+        self.flags.iter().rfind(|flag| flag.name == name).map(|flag| flag.value.value.as_deref().unwrap_or_default())
+    }
+
+    /// The list in KubeletConfiguration, unless the flag replaces it, and then `taints`. Each stands once.
+    pub fn all_taints(&self) -> Vec<Taint> {
+        let listed: Vec<Taint> = match self.flags.iter().rfind(|flag| flag.name == Flag::TAINTS) {
+            Some(flag) => flag.items().flat_map(str::parse).collect(),
+            None => {
+                let configured = self.config.values.get(TAINTS).and_then(|list| list.as_array());
+                configured.into_iter().flatten().flat_map(Taint::configured).collect()
+            }
+        };
+        let all = listed.into_iter().chain(self.taints.iter().map(|taint| taint.value.clone()));
+        all.map(|taint| (taint.key(), taint)).collect::<IndexMap<_, _>>().into_values().collect()
+    }
+
+    fn check(&self, problems: &mut Problems) {
+        for (name, value) in &self.labels {
+            problems.check(&value.place, labels::check(name, value));
+        }
+        for Located { value: taint, place } in &self.taints {
+            problems.check(place, labels::check_pair("taint", &taint.key, taint.value.as_deref().unwrap_or_default()));
+        }
+        for Located { value: flag, place } in &self.flags {
+            if flag.to_string().contains(char::is_control) {
+                problems.error(place, "a kubelet flag holds a line break or another control character; remove it");
+            }
+            for item in flag.items() {
+                match flag.name.as_str() {
+                    Flag::LABELS => drop(problems.check(place, labels::parse(item))),
+                    Flag::TAINTS => drop(problems.check(place, item.parse::<Taint>())),
+                    _ => break,
+                }
+            }
+        }
     }
 }

@@ -6,15 +6,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cluster::ClusterSection;
-use super::eks::Eks;
 use super::field::{Entries, Entry, Field, Merge};
 use super::file::{Directory, File, Link};
 use super::hook::Hooks;
-use super::kubelet::KubeletSection;
+use super::image::ImageUse;
+use super::kubelet::{KubeletSection, NodeName};
 use super::network::{FetchSettings, Network};
 use super::proxy::Proxy;
 use super::report::Reporter;
 use super::secrets::{DecryptPattern, Kms};
+use super::services::{Environment, Resolver};
 use super::settings::Containerd;
 use super::source::Resource;
 use super::unit::Unit;
@@ -63,8 +64,17 @@ pub struct Layer {
     /// The deadlines of the agent's own requests.
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub fetch: Field<FetchSettings>,
+    /// What the Node is called. The default is `privateDnsName` on EKS, and the host name elsewhere.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub node_name: Field<NodeName>,
+    /// Variables for systemd services, by the service's name. Those under `default` reach every service, and hooks.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub environment: Field<Environment>,
+    /// Settings for systemd-resolved.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub resolver: Field<Resolver>,
     #[serde(skip)]
-    pub eks: Eks,
+    pub image: ImageUse,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -124,7 +134,10 @@ impl Merge for Layer {
             proxy,
             report,
             fetch,
-            eks,
+            node_name,
+            environment,
+            resolver,
+            image,
         } = later;
         self.cluster.merge(cluster);
         self.kms.merge(kms);
@@ -141,6 +154,9 @@ impl Merge for Layer {
         self.proxy.merge(proxy);
         self.report.merge(report);
         self.fetch.merge(fetch);
-        self.eks.merge(eks);
+        self.node_name.replace(node_name);
+        self.environment.merge(environment);
+        self.resolver.merge(resolver);
+        self.image.merge(image);
     }
 }

@@ -4,19 +4,20 @@
 //! Nothing past this module knows which format a thing came from.
 
 mod cluster;
-mod eks;
 mod facts;
 mod field;
 mod file;
 mod hook;
+mod image;
 mod kubelet;
-mod labels;
+pub mod labels;
 mod layer;
 mod network;
 pub mod pods_expression;
 mod proxy;
 mod report;
 mod secrets;
+mod services;
 mod settings;
 mod source;
 pub mod template;
@@ -26,17 +27,18 @@ mod value;
 mod whole;
 
 pub use cluster::*;
-pub use eks::*;
 pub use facts::*;
 pub use field::*;
 pub use file::*;
 pub use hook::*;
+pub use image::*;
 pub use kubelet::*;
 pub use layer::*;
 pub use network::*;
 pub use proxy::*;
 pub use report::*;
 pub use secrets::*;
+pub use services::*;
 pub use settings::*;
 pub use source::*;
 pub use unit::*;

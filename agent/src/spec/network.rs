@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::eks::Variables;
 use super::field::{Field, Merge};
 use super::proxy::{Proxy, Reach};
+use super::services::Variables;
 use super::value::{Opaque, Timeout};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]

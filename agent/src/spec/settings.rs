@@ -90,10 +90,18 @@ pub struct Containerd {
     /// TOML, merged into containerd's configuration.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub config: Field<TomlSettings>,
+    /// Merged into the OCI spec that every container's starts from.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub base_runtime_spec: Field<JsonSettings>,
+    /// On EKS, pull images in parallel through the SOCI snapshotter, if the instance has 4 vCPUs and 7 GiB.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub fast_image_pull: Field<bool>,
 }
 
 impl Merge for Containerd {
-    fn merge(&mut self, Self { config }: Self) {
+    fn merge(&mut self, Self { config, base_runtime_spec, fast_image_pull }: Self) {
+        self.base_runtime_spec.merge(base_runtime_spec);
+        self.fast_image_pull.replace(fast_image_pull);
         self.config.merge(config);
     }
 }

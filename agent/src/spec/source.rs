@@ -15,7 +15,45 @@ use super::value::{Opaque, Sha256, Sha512, written_as_text};
 /// A source as written: it may be relative, and may hold facts.
 /// It prints without the parts that can be secret.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Source(String);
+pub struct Source {
+    text: String,
+    scheme: Scheme,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Scheme {
+    /// It has none.
+    #[default]
+    Relative,
+    S3,
+    Arn,
+    Http,
+    Https,
+    Data,
+    File,
+    Ssm,
+    SecretsManager,
+    Unknown,
+}
+
+impl Scheme {
+    fn of(text: &str) -> Self {
+        // One letter is a Windows drive.
+        let is_scheme = |name: &&str| name.len() > 1 && name.chars().all(|c| c.is_ascii_alphanumeric());
+        let Some(name) = text.split_once(':').map(|(name, _)| name).filter(is_scheme) else { return Self::Relative };
+        match name.to_ascii_lowercase().as_str() {
+            "s3" => Self::S3,
+            "arn" => Self::Arn,
+            "http" => Self::Http,
+            "https" => Self::Https,
+            "data" => Self::Data,
+            "file" => Self::File,
+            "ssm" => Self::Ssm,
+            "secretsmanager" => Self::SecretsManager,
+            _ => Self::Unknown,
+        }
+    }
+}
 
 /// A source that is absolute and filled in, taken apart.
 pub enum Location {
@@ -35,50 +73,49 @@ pub enum Location {
 
 impl Source {
     pub fn new(text: impl Into<String>) -> Self {
-        Self(text.into())
+        let text = text.into();
+        Self { scheme: Scheme::of(&text), text }
     }
 
     /// `path` must be absolute.
     pub fn from_path(path: &Path) -> Option<Self> {
-        Url::from_file_path(path).ok().map(|url| Self(url.into()))
+        Url::from_file_path(path).ok().map(Self::new)
     }
 
     /// The whole text, with any credentials or data in it.
     pub fn expose(&self) -> &str {
-        &self.0
+        &self.text
     }
 
     /// What messages call the document that lives here: a local one goes by its path.
     pub fn origin(&self) -> String {
-        match self.has_scheme(&["file"]).then(|| self.locate()) {
+        match self.has_scheme(&[Scheme::File]).then(|| self.locate()) {
             Some(Ok(Location::File(path))) => path.display().to_string(),
             _ => self.to_string(),
         }
     }
 
-    /// In lower case. One letter is a Windows drive, not a scheme.
-    pub fn scheme(&self) -> Option<String> {
-        let (scheme, _) = self.0.split_once(':')?;
-        (scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric())).then(|| scheme.to_ascii_lowercase())
+    pub fn scheme(&self) -> Scheme {
+        self.scheme
     }
 
-    pub fn has_scheme(&self, schemes: &[&str]) -> bool {
-        self.scheme().is_some_and(|scheme| schemes.contains(&scheme.as_str()))
+    pub fn has_scheme(&self, schemes: &[Scheme]) -> bool {
+        schemes.contains(&self.scheme)
     }
 
     /// Whether all that comes from here is a secret.
     pub fn is_secret_store(&self) -> bool {
-        self.has_scheme(&["ssm", "secretsmanager"])
+        self.has_scheme(&[Scheme::Ssm, Scheme::SecretsManager])
     }
 
     /// Whether it is relative to the document at `base`, or a `file://` URL within that document's folder.
     pub fn is_beside(&self, base: Option<&Source>) -> bool {
-        let path = |source: &Source| source.has_scheme(&["file"]).then(|| file(&source.0));
+        let path = |source: &Source| source.has_scheme(&[Scheme::File]).then(|| file(&source.text));
         match (path(self), base.and_then(path)) {
             (Some(Some(Location::File(own))), Some(Some(Location::File(document)))) => {
                 document.parent().is_some_and(|folder| folder.parent().is_some() && own.starts_with(folder))
             }
-            _ => self.scheme().is_none(),
+            _ => self.scheme() == Scheme::Relative,
         }
     }
 
@@ -86,29 +123,31 @@ impl Source {
     ///
     /// A URL library would encode the braces of facts, and tidy S3 keys that must stay as they are.
     pub fn resolve(&mut self, base: Option<&Source>) -> Result<(), String> {
-        if self.scheme().is_some() {
+        if self.scheme() != Scheme::Relative {
             return Ok(());
         }
-        let parts = base.filter(|base| base.has_scheme(&["s3", "http", "https", "file"])).and_then(|base| {
-            let (scheme, rest) = base.0.split('?').next()?.split_once("://")?;
-            Some((scheme, rest.split_once('/').unwrap_or((rest, ""))))
-        });
-        let Some((scheme, (host, path))) = parts.filter(|_| !self.0.is_empty()) else {
+        let parts = base
+            .filter(|base| base.has_scheme(&[Scheme::S3, Scheme::Http, Scheme::Https, Scheme::File]))
+            .and_then(|base| {
+                let (scheme, rest) = base.text.split('?').next()?.split_once("://")?;
+                Some((scheme, rest.split_once('/').unwrap_or((rest, ""))))
+            });
+        let Some((scheme, (host, path))) = parts.filter(|_| !self.text.is_empty()) else {
             return Err(format!(
                 "`{self}` is relative, and this document has no URL of its own to start from; \
                  write a whole URL, such as s3://BUCKET/KEY or file:///PATH"
             ));
         };
         let mut names: Vec<&str> = path.split('/').collect();
-        names.truncate(if self.0.starts_with('/') { 0 } else { names.len().saturating_sub(1) });
-        for name in self.0.trim_start_matches('/').split('/') {
+        names.truncate(if self.text.starts_with('/') { 0 } else { names.len().saturating_sub(1) });
+        for name in self.text.trim_start_matches('/').split('/') {
             match name {
                 "." => {}
                 ".." => drop(names.pop()),
                 _ => names.push(name),
             }
         }
-        self.0 = format!("{scheme}://{host}/{}", names.join("/"));
+        *self = Self::new(format!("{scheme}://{host}/{}", names.join("/")));
         Ok(())
     }
 
@@ -121,18 +160,20 @@ impl Source {
 
     pub fn locate(&self) -> Result<Location, String> {
         let wrong = |form: &str| format!("`{self}` is not a usable source; write {form}");
-        let rest = self.0.split_once("://").map_or("", |(_, rest)| rest);
+        let rest = self.text.split_once("://").map_or("", |(_, rest)| rest);
         let name = |form| decode(rest).filter(|name| !name.is_empty()).ok_or_else(|| wrong(form));
-        match self.scheme().unwrap_or_default().as_str() {
-            "s3" => s3(rest).ok_or_else(|| wrong("s3://BUCKET/KEY, with ?versionId=ID or no query")),
-            "arn" if self.0.split(':').nth(2) == Some("s3") && self.0.contains('/') => {
-                Ok(Location::S3Arn(self.0.clone()))
+        match self.scheme {
+            Scheme::S3 => s3(rest).ok_or_else(|| wrong("s3://BUCKET/KEY, with ?versionId=ID or no query")),
+            Scheme::Arn if self.text.split(':').nth(2) == Some("s3") && self.text.contains('/') => {
+                Ok(Location::S3Arn(self.text.clone()))
             }
-            "http" | "https" => Url::parse(&self.0).map(Location::Http).map_err(|_| wrong("https://HOST/PATH")),
-            "data" => data(&self.0).ok_or_else(|| wrong("data:,TEXT or data:;base64,BASE64")),
-            "file" => file(&self.0).ok_or_else(|| wrong("file:///PATH, with three slashes")),
-            "ssm" => name("ssm://NAME").map(Location::Ssm),
-            "secretsmanager" => name("secretsmanager://ID").map(Location::SecretsManager),
+            Scheme::Http | Scheme::Https => {
+                Url::parse(&self.text).map(Location::Http).map_err(|_| wrong("https://HOST/PATH"))
+            }
+            Scheme::Data => data(&self.text).ok_or_else(|| wrong("data:,TEXT or data:;base64,BASE64")),
+            Scheme::File => file(&self.text).ok_or_else(|| wrong("file:///PATH, with three slashes")),
+            Scheme::Ssm => name("ssm://NAME").map(Location::Ssm),
+            Scheme::SecretsManager => name("secretsmanager://ID").map(Location::SecretsManager),
             _ => Err(wrong("an s3://, https://, http://, data:, file://, ssm:// or secretsmanager:// URL")),
         }
     }
@@ -166,14 +207,14 @@ fn file(url: &str) -> Option<Location> {
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.scheme().as_deref(), self.0.split_once("://")) {
-            (Some("data"), _) => f.write_str("data:…"),
-            (Some("http" | "https"), Some((scheme, rest))) => {
+        match (self.scheme, self.text.split_once("://")) {
+            (Scheme::Data, _) => f.write_str("data:…"),
+            (Scheme::Http | Scheme::Https, Some((scheme, rest))) => {
                 let (address, query) = rest.split_once('?').map_or((rest, ""), |(address, _)| (address, "?…"));
                 let (authority, path) = address.split_at(address.find('/').unwrap_or(address.len()));
                 write!(f, "{scheme}://{}{path}{query}", authority.rsplit('@').next().unwrap_or_default())
             }
-            _ => f.write_str(&self.0),
+            _ => f.write_str(&self.text),
         }
     }
 }
@@ -192,7 +233,7 @@ impl FromStr for Source {
     }
 }
 
-written_as_text!(Source, {"type": "string"}, |source: &Source| source.0.clone());
+written_as_text!(Source, {"type": "string"}, |source: &Source| source.text.clone());
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -232,9 +273,9 @@ impl Resource {
     /// The rules of a native document, once the source is absolute.
     pub fn check(&self) -> Result<(), String> {
         let source = &self.source;
-        if source.has_scheme(&["http"]) && self.sha256.is_none() && self.sha512.is_none() {
+        if source.has_scheme(&[Scheme::Http]) && self.sha256.is_none() && self.sha512.is_none() {
             Err(format!("anyone on the path can change {source}; pin it with `sha256`, or use https"))
-        } else if !self.headers.is_empty() && !source.has_scheme(&["http", "https"]) {
+        } else if !self.headers.is_empty() && !source.has_scheme(&[Scheme::Http, Scheme::Https]) {
             Err("`headers` go only with an http or https source; remove them".into())
         } else {
             Self::check_headers(&self.headers)
@@ -261,7 +302,7 @@ mod tests {
     fn resolved(source: &str, base: &str) -> String {
         let mut source = Source::new(source);
         source.resolve(Some(&Source::new(base))).unwrap();
-        source.0
+        source.text
     }
 
     #[test]

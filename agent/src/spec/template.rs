@@ -1,7 +1,7 @@
 //! Fills `{{ instance.id }}` and its fellows into text.
 
 use super::facts::{Fact, FactSource};
-use super::source::Source;
+use super::source::{Scheme, Source};
 use crate::error::{Error, Result};
 use crate::problem::{Place, Problems};
 
@@ -11,7 +11,7 @@ pub fn fill(text: &str, place: &Place, facts: &dyn FactSource) -> Result<String>
 
 /// As `fill`, with each value percent-encoded.
 pub fn fill_source(source: &Source, place: &Place, facts: &dyn FactSource) -> Result<Source> {
-    if source.has_scheme(&["data"]) {
+    if source.has_scheme(&[Scheme::Data]) {
         return Ok(source.clone());
     }
     fill_escaped(source.expose(), place, facts, Source::escape).map(Source::new)

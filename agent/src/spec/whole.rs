@@ -2,17 +2,18 @@
 
 use std::collections::HashMap;
 
-use super::cluster::Cluster;
-use super::eks::Eks;
+use super::cluster::{Auth, Cluster};
 use super::facts::FactSource;
 use super::field::{Entries, Field, Located};
 use super::file::{Directory, File, Link};
 use super::hook::Hooks;
-use super::kubelet::{Kubelet, Readiness};
+use super::image::ImageUse;
+use super::kubelet::{Kubelet, NodeName, Readiness};
 use super::layer::Layer;
 use super::network::Network;
 use super::report::Reporter;
 use super::secrets::{DecryptPattern, Kms};
+use super::services::{Environment, Resolver};
 use super::settings::Containerd;
 use super::template::{fill, fill_source, gather};
 use super::unit::Unit;
@@ -36,7 +37,11 @@ pub struct Spec {
     /// Present with a `cluster` or a `kubelet` section.
     pub kubelet: Option<Kubelet>,
     pub containerd: Containerd,
-    pub eks: Eks,
+    /// `None` leaves it to the user's flag, or to the host name.
+    pub node_name: Option<NodeName>,
+    pub environment: Environment,
+    pub resolver: Resolver,
+    pub image: ImageUse,
     pub hooks: Hooks,
     pub network: Network,
     pub report: Entries<Reporter>,
@@ -64,7 +69,6 @@ impl Spec {
             let place = section.place.clone();
             Some(Located { value: Cluster::new(section, problems, &mut missing)?, place })
         });
-        cluster.iter().for_each(|cluster| merged.eks.check(cluster, &mut missing));
         let ready = if has_cluster { Readiness::Registered } else { Readiness::Healthy };
         let kubelet = merged.kubelet.into_value().or_else(|| has_cluster.then(Default::default)).map(|section| {
             let ready = section.ready.get().copied().unwrap_or(ready);
@@ -82,7 +86,10 @@ impl Spec {
             groups: merged.groups.or_default(),
             kubelet: kubelet.transpose()?,
             containerd: merged.containerd.or_default(),
-            eks: merged.eks,
+            node_name: merged.node_name.into_value(),
+            environment: merged.environment.or_default(),
+            resolver: merged.resolver.or_default(),
+            image: merged.image,
             hooks: merged.hooks.or_default(),
             network,
             report: merged.report.or_default(),
@@ -101,12 +108,32 @@ impl Spec {
         for group in &spec.groups {
             problems.check(&group.place, group.check());
         }
-        spec.eks.drop_wrong_expression(problems);
+        let is_named = spec.kubelet.as_ref().is_some_and(|kubelet| kubelet.flag("hostname-override").is_some());
+        spec.node_name = spec.node_name.or(spec.is_eks().then_some(NodeName::PrivateDnsName)).filter(|_| !is_named);
+        spec.environment.check(problems);
+        spec.resolver.check(problems);
+        spec.check_outside_eks(&mut missing);
         spec.check_paths(problems);
         if extent == Extent::Whole {
             problems.extend(missing.iter().cloned());
         }
         if problems.has_errors() { Err(Error::Config(problems.clone())) } else { Ok(spec) }
+    }
+
+    pub fn is_eks(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| matches!(cluster.auth, Auth::Eks))
+    }
+
+    fn check_outside_eks(&self, missing: &mut Problems) {
+        let pods = self.kubelet.as_ref().and_then(|kubelet| kubelet.max_pods_expression.as_ref());
+        let pull = self.containerd.fast_image_pull.located().filter(|is_on| is_on.value);
+        let given = [
+            pods.map(|pods| ("kubelet.maxPodsExpression", &pods.place)),
+            pull.map(|pull| ("containerd.fastImagePull", &pull.place)),
+        ];
+        for (field, place) in given.into_iter().flatten().filter(|_| !self.is_eks()) {
+            missing.warn(place, format!("{field} has no effect outside EKS"));
+        }
     }
 
     /// No path may be named twice, or lie below a file or a link.

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use flate2::bufread::GzDecoder;
 
-use super::piece::{Piece, lines};
+use super::span::{Span, lines};
 use crate::limits;
 use crate::problem::Problem;
 
@@ -21,17 +21,17 @@ pub fn is_gzip(bytes: &[u8]) -> bool {
     bytes.starts_with(&[0x1f, 0x8b])
 }
 
-pub fn too_large(piece: &Piece<'_>) -> Problem {
+pub fn too_large(span: &Span<'_>) -> Problem {
     let limit = limits::DOCUMENT_BYTES >> 20;
-    piece.error(format!(
+    span.error(format!(
         "this is past the limit of {limit} MiB, once unpacked; give large files a `source` of their own"
     ))
 }
 
 /// All members, up to `room` bytes. Padding may follow them, as it does in a MIME part.
-pub fn gunzip(piece: &Piece<'_>, room: usize) -> Result<Vec<u8>, Problem> {
-    let broken = |cause: &str| piece.error(format!("the gzip data is {cause}; compress the document again"));
-    let mut rest: &[u8] = &piece.bytes;
+pub fn gunzip(span: &Span<'_>, room: usize) -> Result<Vec<u8>, Problem> {
+    let broken = |cause: &str| span.error(format!("the gzip data is {cause}; compress the document again"));
+    let mut rest: &[u8] = &span.bytes;
     let mut unpacked = Vec::new();
     while is_gzip(rest) {
         let allowed = room - unpacked.len();
@@ -39,7 +39,7 @@ pub fn gunzip(piece: &Piece<'_>, room: usize) -> Result<Vec<u8>, Problem> {
         let read = member.by_ref().take(allowed as u64).read_to_end(&mut unpacked).and_then(|_| member.read(&mut [0]));
         match read {
             Ok(0) => {}
-            Ok(_) => return Err(too_large(piece)),
+            Ok(_) => return Err(too_large(span)),
             Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => return Err(broken("cut short")),
             Err(error) => return Err(broken(&format!("damaged ({error})"))),
         }
@@ -81,19 +81,19 @@ fn is_wide(bytes: &[u8]) -> bool {
     )
 }
 
-pub fn refuse_wide_text(piece: &Piece<'_>) -> Result<(), Problem> {
-    let name = match &*piece.bytes {
+pub fn refuse_wide_text(span: &Span<'_>) -> Result<(), Problem> {
+    let name = match &*span.bytes {
         [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => "UTF-32",
         bytes if is_wide(bytes) => "UTF-16",
         _ => return Ok(()),
     };
-    Err(piece.error(format!("the text is {name}; save it as UTF-8 (in PowerShell, with Set-Content -Encoding utf8)")))
+    Err(span.error(format!("the text is {name}; save it as UTF-8 (in PowerShell, with Set-Content -Encoding utf8)")))
 }
 
-pub fn require_utf8(piece: &Piece<'_>) -> Result<(), Problem> {
-    let Err(error) = std::str::from_utf8(&piece.bytes) else { return Ok(()) };
-    let valid = String::from_utf8_lossy(piece.bytes.split_at(error.valid_up_to()).0);
+pub fn require_utf8(span: &Span<'_>) -> Result<(), Problem> {
+    let Err(error) = std::str::from_utf8(&span.bytes) else { return Ok(()) };
+    let valid = String::from_utf8_lossy(span.bytes.split_at(error.valid_up_to()).0);
     let column = valid.rsplit('\n').next().unwrap_or_default().chars().count();
-    let place = piece.place_of(valid.matches('\n').count(), column);
+    let place = span.place_of(valid.matches('\n').count(), column);
     Err(Problem::error(&place, "this character is not UTF-8; save the document as UTF-8"))
 }

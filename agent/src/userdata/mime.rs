@@ -7,7 +7,7 @@ use mail_parser::decoders::quoted_printable::quoted_printable_decode;
 use mail_parser::{MessageParser, MimeHeaders};
 
 use super::encoding;
-use super::piece::{Piece, is_blank, lines};
+use super::span::{Span, is_blank, lines};
 use crate::limits;
 use crate::problem::Problem;
 
@@ -17,7 +17,7 @@ pub struct Entity<'a> {
     pub content_type: String,
     boundary: Option<String>,
     /// With its transfer encoding undone.
-    pub body: Piece<'a>,
+    pub body: Span<'a>,
 }
 
 /// In lower case. A YAML key such as `apiVersion` has the form of a header too, but not its capital.
@@ -45,9 +45,9 @@ pub fn has_headers(bytes: &[u8]) -> bool {
 }
 
 impl<'a> Entity<'a> {
-    pub fn read(piece: &'a Piece<'_>, warnings: &mut Vec<Problem>) -> Result<Self, Problem> {
-        let (count, length) = header_lines(&piece.bytes).fold((0, 0), |(n, length), line| (n + 1, length + line.len()));
-        let (headers, rest) = piece.bytes.split_at(length);
+    pub fn read(span: &'a Span<'_>, warnings: &mut Vec<Problem>) -> Result<Self, Problem> {
+        let (count, length) = header_lines(&span.bytes).fold((0, 0), |(n, length), line| (n + 1, length + line.len()));
+        let (headers, rest) = span.bytes.split_at(length);
         let headers = [headers.trim_ascii_end(), b"\n\n"].concat();
         let message = MessageParser::new().with_mime_headers().default_header_ignore().parse_headers(&headers);
         let declared = message.as_ref().and_then(|message| message.content_type());
@@ -58,14 +58,14 @@ impl<'a> Entity<'a> {
         let next = lines(rest).next().unwrap_or_default();
         let is_boundary = boundary.as_ref().is_some_and(|boundary| delimiter(next, boundary).is_some());
         let body = if is_blank(next) {
-            piece.slice(length + next.len()..piece.bytes.len(), count + 1)
+            span.slice(length + next.len()..span.bytes.len(), count + 1)
         } else if is_boundary || next.starts_with(b"#!") || next.starts_with(b"#cloud-") {
             let message = "a blank line is missing after the MIME headers; the body was taken to start here";
-            warnings.push(Problem::warning(&piece.place_of(count, 0), message));
-            piece.slice(length..piece.bytes.len(), count)
+            warnings.push(Problem::warning(&span.place_of(count, 0), message));
+            span.slice(length..span.bytes.len(), count)
         } else {
             let message = "broken MIME: this line is not a header; put a blank line between the headers and the body";
-            return Err(Problem::error(&piece.place_of(count, 0), message));
+            return Err(Problem::error(&span.place_of(count, 0), message));
         };
         let transfer = message.as_ref().and_then(|message| message.content_transfer_encoding());
         let body = undo_transfer(body, &transfer.unwrap_or_default().trim().to_lowercase())?;
@@ -77,7 +77,7 @@ impl<'a> Entity<'a> {
     }
 
     /// Each with its headers. There may be `room` of them.
-    pub fn parts(&self, room: usize) -> Result<Vec<Piece<'_>>, Problem> {
+    pub fn parts(&self, room: usize) -> Result<Vec<Span<'_>>, Problem> {
         let body = &self.body;
         let boundary = self.boundary.as_deref().ok_or_else(|| {
             body.error("broken MIME: the multipart Content-Type names no boundary; add `; boundary=\"…\"` to it")
@@ -130,7 +130,7 @@ fn delimiter(line: &[u8], boundary: &str) -> Option<Delimiter> {
     }
 }
 
-fn undo_transfer<'a>(body: Piece<'a>, transfer: &str) -> Result<Piece<'a>, Problem> {
+fn undo_transfer<'a>(body: Span<'a>, transfer: &str) -> Result<Span<'a>, Problem> {
     let decoded = match transfer {
         "" | "7bit" | "8bit" | "binary" => return Ok(body),
         "base64" => encoding::decode_base64(&body.bytes),

@@ -1,10 +1,10 @@
 //! Bytes → documents: gzip, base64 and MIME come off, and each part goes to whoever it is for.
 
+mod diagnose;
 mod encoding;
 mod mime;
 mod owner;
-mod piece;
-mod stray;
+mod span;
 #[cfg(test)]
 mod tests;
 
@@ -13,7 +13,7 @@ use crate::limits;
 use crate::problem::Problem;
 pub use owner::first_content;
 use owner::{Label, Owner};
-use piece::Piece;
+use span::Span;
 
 #[derive(Default)]
 pub struct UserData {
@@ -26,7 +26,7 @@ pub struct UserData {
 
 /// Fails if a wrapping is broken, or if a part is neither nodeboot's nor cloud-init's.
 pub fn unpack(bytes: &[u8], origin: &str) -> Result<UserData, Problem> {
-    let whole = Piece::new(bytes, origin);
+    let whole = Span::new(bytes, origin);
     if bytes.len() > limits::DOCUMENT_BYTES {
         return Err(encoding::too_large(&whole));
     }
@@ -43,39 +43,39 @@ struct Unpacker {
 }
 
 impl Unpacker {
-    fn open(&mut self, mut piece: Piece<'_>, label: Label, depth: usize) -> Result<(), Problem> {
+    fn open(&mut self, mut span: Span<'_>, label: Label, depth: usize) -> Result<(), Problem> {
         if depth > limits::WRAPPINGS {
             let limit = limits::WRAPPINGS;
-            return Err(piece.error(format!(
+            return Err(span.error(format!(
                 "gzip, base64 and MIME are nested past the limit of {limit} layers; wrap the document fewer times"
             )));
         }
-        if encoding::is_gzip(&piece.bytes) {
-            let unpacked = encoding::gunzip(&piece, self.room)?;
+        if encoding::is_gzip(&span.bytes) {
+            let unpacked = encoding::gunzip(&span, self.room)?;
             self.room -= unpacked.len();
-            return self.open(piece.decoded(unpacked), label, depth + 1);
+            return self.open(span.decoded(unpacked), label, depth + 1);
         }
-        encoding::refuse_wide_text(&piece)?;
-        let was_untidy = piece.tidy();
-        if let Some(decoded) = encoding::undo_base64(&piece.bytes) {
-            return self.open(piece.decoded(decoded), label, depth + 1);
+        encoding::refuse_wide_text(&span)?;
+        let was_untidy = span.tidy();
+        if let Some(decoded) = encoding::undo_base64(&span.bytes) {
+            return self.open(span.decoded(decoded), label, depth + 1);
         }
-        if !mime::has_headers(&piece.bytes) {
-            return self.sort(&piece, label);
+        if !mime::has_headers(&span.bytes) {
+            return self.sort(&span, label);
         }
         let before = self.found.for_cloud_init.len();
-        self.open_entity(&piece, depth)?;
+        self.open_entity(&span, depth)?;
         if was_untidy && self.found.for_cloud_init.len() > before {
             let message = "cloud-init will not see its parts, because the MIME headers are not the very first \
                            bytes; remove the blank lines, indentation or byte order mark before them";
-            self.found.warnings.push(Problem::warning(&piece.place(), message));
+            self.found.warnings.push(Problem::warning(&span.place(), message));
         }
         Ok(())
     }
 
     /// Headers and a body, which may be more of the same.
-    fn open_entity(&mut self, piece: &Piece<'_>, depth: usize) -> Result<(), Problem> {
-        let entity = mime::Entity::read(piece, &mut self.found.warnings)?;
+    fn open_entity(&mut self, span: &Span<'_>, depth: usize) -> Result<(), Problem> {
+        let entity = mime::Entity::read(span, &mut self.found.warnings)?;
         if !entity.is_multipart() || depth > limits::WRAPPINGS {
             return self.open(entity.body, Label::of(&entity.content_type), depth + 1);
         }
@@ -86,18 +86,18 @@ impl Unpacker {
         Ok(())
     }
 
-    fn sort(&mut self, piece: &Piece<'_>, label: Label) -> Result<(), Problem> {
-        let document = piece.to_document();
+    fn sort(&mut self, span: &Span<'_>, label: Label) -> Result<(), Problem> {
+        let document = span.to_document();
         match (owner::of(&document.text, label), label) {
             (Owner::Empty, _) => {}
             (Owner::Nodeboot, _) => {
-                encoding::require_utf8(piece)?;
+                encoding::require_utf8(span)?;
                 self.found.documents.push(document);
             }
             (Owner::CloudInit, _) => self.found.for_cloud_init.push(document),
-            (Owner::Nobody, Label::Neutral) => return Err(stray::explain(&document, &piece.bytes)),
+            (Owner::Nobody, Label::Neutral) => return Err(diagnose::explain(&document, &span.bytes)),
             (Owner::Nobody, Label::Foreign) => {
-                self.found.warnings.extend(stray::doubt(&document));
+                self.found.warnings.extend(diagnose::doubt(&document));
                 self.found.for_cloud_init.push(document);
             }
         }

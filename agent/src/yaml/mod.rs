@@ -8,6 +8,6 @@ mod scalar;
 mod tree;
 mod typed;
 
-pub use placeholder::{find_placeholders, first_placeholder, unfilled};
-pub use tree::{Node, Tree, parse};
+pub use placeholder::{first_placeholder, unfilled};
+pub use tree::{Node, Tree, find_placeholders, parse};
 pub use typed::{Dialect, LOCATED, read};

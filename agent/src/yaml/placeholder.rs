@@ -1,27 +1,7 @@
 //! Finds what a template engine should have filled in.
 
-use super::tree::{Node, Value};
 use crate::document::Document;
-use crate::problem::{Place, Problem, Problems};
-
-/// Reports each `${name}`, except below the keys that hold scripts or file contents.
-pub fn find_placeholders(node: &Node, exempt_keys: &[&str], problems: &mut Problems) {
-    match &*node.value {
-        Value::Scalar { text, .. } if text.starts_with("data:") => {}
-        Value::Scalar { text, .. } => {
-            problems.extend(first_placeholder(text).map(|found| unfilled(&node.place, found)))
-        }
-        Value::List(items) => items.iter().for_each(|item| find_placeholders(item, exempt_keys, problems)),
-        Value::Map(entries) => {
-            for (key, value) in entries {
-                find_placeholders(key, exempt_keys, problems);
-                if !key.text().is_some_and(|key| exempt_keys.contains(&key)) {
-                    find_placeholders(value, exempt_keys, problems);
-                }
-            }
-        }
-    }
-}
+use crate::problem::{Place, Problem};
 
 /// A placeholder inside `{…}`, or on a line of its own, breaks the syntax: name it as the cause.
 pub(super) fn explain_syntax(document: &Document, problem: Problem) -> Problem {

@@ -6,10 +6,11 @@ use std::rc::Rc;
 use granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Tag};
 use indexmap::IndexMap;
 
-use super::{placeholder, scalar};
+use super::placeholder::{self, first_placeholder, unfilled};
+use super::scalar;
 use crate::document::Document;
 use crate::limits;
-use crate::problem::{Place, Problem};
+use crate::problem::{Place, Problem, Problems};
 
 /// One YAML document.
 pub struct Tree {
@@ -226,4 +227,23 @@ impl Builder {
 
 fn is_known(tag: &Tag) -> bool {
     matches!(tag.core_suffix(), Some("str" | "int" | "float" | "bool" | "null" | "map" | "seq"))
+}
+
+/// Reports each `${name}`, except below the keys that hold scripts or file contents.
+pub fn find_placeholders(node: &Node, exempt_keys: &[&str], problems: &mut Problems) {
+    match &*node.value {
+        Value::Scalar { text, .. } if text.starts_with("data:") => {}
+        Value::Scalar { text, .. } => {
+            problems.extend(first_placeholder(text).map(|found| unfilled(&node.place, found)))
+        }
+        Value::List(items) => items.iter().for_each(|item| find_placeholders(item, exempt_keys, problems)),
+        Value::Map(entries) => {
+            for (key, value) in entries {
+                find_placeholders(key, exempt_keys, problems);
+                if !key.text().is_some_and(|key| exempt_keys.contains(&key)) {
+                    find_placeholders(value, exempt_keys, problems);
+                }
+            }
+        }
+    }
 }

@@ -205,3 +205,50 @@ fn an_outpost_bootstraps_with_its_id_and_pins_its_server_once() {
     let hosts = agent.root.read("/etc/hosts");
     assert!(hosts.starts_with("10.0.0.1 mine\n") && hosts.matches("127.0.0.1\tlocalhost\n").count() == 1, "{hosts}");
 }
+
+#[test]
+fn a_later_layer_drops_what_came_as_words() {
+    let (aws, agent) = node();
+    let earlier = with_cluster(
+        "kubelet: {flags: ['-v 4 --node-labels a=1,b=2 --oom-score-adj -999 --fail-swap-on', \
+         '--register-with-taints=x=1:NoSchedule,y:NoExecute']}",
+    );
+    let later = "kubelet: {flags: {v: null}, labels: {a: null}, taints: [{key: x, effect: NoSchedule, skip: true}]}";
+    aws.set_user_data(earlier + &native(later));
+    agent.run(&["run"]).succeeds();
+
+    let line = agent.root.read("/etc/eks/kubelet/environment");
+    let end = " --oom-score-adj=-999 --fail-swap-on --register-with-taints=y:NoExecute --node-labels=b=2";
+    assert!(line.ends_with(end) && !line.contains("--v"), "{line}");
+}
+
+#[test]
+fn native_fields_say_what_a_node_config_does() {
+    let cluster = format!("name: prod, certificateAuthority: {}", base64("CA"));
+    let theirs = node_config(&format!(
+        "cluster: {{{cluster}, apiServerEndpoint: {ENDPOINT}, cidr: 10.100.0.0/16}}, \
+         featureGates: {{InstanceIdNodeName: true, FastImagePull: true}}, kubelet: {{maxPodsExpression: max_pods - 1}}, \
+         containerd: {{baseRuntimeSpec: {{hostname: h}}}}, \
+         instance: {{environment: {{kubelet: {{A: b}}}}, network: {{nameservers: [10.0.0.2], domains: [d]}}}}"
+    ));
+    let ours = native(&format!(
+        "cluster: {{{cluster}, endpoint: {ENDPOINT}, serviceCidr: 10.100.0.0/16}}\nnodeName: instanceId\n\
+         kubelet: {{maxPodsExpression: max_pods - 1}}\ncontainerd: {{baseRuntimeSpec: {{hostname: h}}, fastImagePull: true}}\n\
+         environment: {{kubelet: {{A: b}}}}\nresolver: {{nameservers: [10.0.0.2], domains: [d]}}"
+    ));
+    let [theirs, ours] = [theirs, ours].map(|user_data| {
+        let (aws, agent) = node();
+        aws.set_user_data(user_data);
+        agent.run(&["run"]).succeeds();
+        agent.root.node_entries()
+    });
+    assert!(ours.contains_key("/run/systemd/resolved.conf.d/40-eks.conf"));
+    assert_eq!(ours, theirs);
+}
+
+#[test]
+fn the_record_of_a_call_is_no_user_data() {
+    let (aws, agent) = node();
+    aws.set_user_data(r#"{"apiVersion": "nodeboot/v1", "kind": "BootstrapCall", "words": ["prod"], "options": {}}"#);
+    agent.run(&["run"]).exits(2).says("BootstrapCall");
+}

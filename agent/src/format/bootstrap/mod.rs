@@ -11,10 +11,12 @@ pub use arguments::{Arguments, OPTIONS};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::nodeconfig::{Server, split_words};
+use super::command_line;
+use super::nodeconfig::Server;
+use crate::document::Document;
 use crate::problem::{Place, Problems, suggest};
-use crate::spec::{Cidr, ClusterSection, Field, KubeletSection, Layer, Located, Script, Storage};
-use crate::yaml::{self, Dialect, Node, Tree};
+use crate::spec::{Cidr, ClusterSection, Field, ImageUse, IpFamily, KubeletSection, Layer, Located, Storage};
+use crate::yaml::{self, Dialect};
 
 const KIND: &str = "BootstrapCall";
 
@@ -28,11 +30,9 @@ struct Recorded {
     options: BTreeMap<String, String>,
 }
 
-pub fn is_one(tree: &Tree) -> bool {
-    tree.root.get("kind").and_then(Node::text) == Some(KIND)
-}
-
-pub fn read(tree: &Tree, problems: &mut Problems) -> Option<Layer> {
+/// `record` is the agent's own, from `Arguments::to_document`.
+pub fn read(record: &Document, problems: &mut Problems) -> Option<Layer> {
+    let tree = &yaml::parse(record).map_err(|problem| problems.push(problem)).ok()?.pop()?;
     let Recorded { words, options, .. } = yaml::read(tree, Dialect::Native, problems)?;
     // Lines of the record would mean nothing to whoever wrote the call.
     let place = Place::whole(tree.root.place.origin.clone());
@@ -45,19 +45,35 @@ pub fn read(tree: &Tree, problems: &mut Problems) -> Option<Layer> {
         endpoint: call.field("--apiserver-endpoint", |Server(endpoint)| endpoint),
         certificate_authority: call.field("--b64-cluster-ca", |certificate| certificate),
         service_cidr: call.service_range(is_ipv6),
+        dns: call.dns(),
+        ip_family: is_ipv6.map_or(Field::Unset, |is_ipv6| {
+            Field::new(if is_ipv6 { IpFamily::Ipv6 } else { IpFamily::Ipv4 }, &call.place)
+        }),
+        outpost: call.field("--enable-local-outpost", |text: String| text == "true"),
+        id: call.field("--cluster-id", |id| id),
+        range_is_optional: true,
         ..ClusterSection::default()
     };
-    let script = call.script(is_ipv6);
     let can_look_up = cluster.endpoint.is_unset() || cluster.certificate_authority.is_unset();
     if is_ipv6 == Some(true) && !call.has("--service-ipv6-cidr") && !call.has("--dns-cluster-ip") && !can_look_up {
         call.error("--ip-family ipv6 needs --service-ipv6-cidr or --dns-cluster-ip; add one");
     }
-    layer.eks.outpost = call.field("--enable-local-outpost", |text: String| text == "true");
-    layer.eks.cluster_id = call.field("--cluster-id", |id| id);
-    layer.eks.storage = call.storage();
+    layer.image = ImageUse {
+        al2_layout: Field::new((), &call.place),
+        containerd_template: call.field("--containerd-config-file", |path| path),
+        pause_account: call.field("--pause-container-account", |account| account),
+        pause_version: call.field("--pause-container-version", |version| version),
+        pause_image: call.field("--pause-container-image", |image| image),
+        mounts_bpf: Field::new(call.is_on("--mount-bpf-fs"), &call.place),
+        storage: call.storage(),
+        ..ImageUse::default()
+    };
     let extra = Located::new(call.get("--kubelet-extra-args").unwrap_or_default(), &call.place);
-    let kubelet = KubeletSection { words: split_words(&extra, call.problems), ..KubeletSection::default() };
-    layer.eks.script = Field::new(script, &call.place);
+    let kubelet = KubeletSection {
+        leaves_max_pods: !call.is_on("--use-max-pods"),
+        repeatable: command_line::flags([extra], call.problems),
+        ..KubeletSection::default()
+    };
     layer.kubelet = Field::new(kubelet, &call.place);
     layer.cluster = Field::new(cluster, &call.place);
     Some(layer)
@@ -148,22 +164,16 @@ impl Call<'_> {
         self.choice("--local-disks", &layouts).flatten().map_or(Field::Unset, |layout| Field::new(layout, &self.place))
     }
 
-    fn script(&mut self, is_ipv6: Option<bool>) -> Script {
-        let list: String = self.get("--dns-cluster-ip").unwrap_or_default();
+    fn is_on(&self, option: &str) -> bool {
+        self.options.get(option).is_none_or(|value| value == "true")
+    }
+
+    fn dns(&mut self) -> Field<Vec<IpAddr>> {
+        let Some(list) = self.get::<String>("--dns-cluster-ip") else { return Field::Unset };
         let address = |text: &str| {
             text.parse::<IpAddr>().map_err(|_| format!("--dns-cluster-ip: `{text}` is not an IP address; mend it"))
         };
-        let dns = list.split(',').map(str::trim).filter(|text| !text.is_empty()).map(address);
-        let is_on = |option| self.options.get(option).is_none_or(|value| value == "true");
-        Script {
-            sets_max_pods: is_on("--use-max-pods"),
-            mounts_bpf: is_on("--mount-bpf-fs"),
-            dns: dns.filter_map(|address| self.problems.check(&self.place, address)).collect(),
-            is_ipv6,
-            containerd_config_file: self.get("--containerd-config-file"),
-            pause_account: self.get("--pause-container-account"),
-            pause_version: self.get("--pause-container-version"),
-            pause_image: self.get("--pause-container-image"),
-        }
+        let all = list.split(',').map(str::trim).filter(|text| !text.is_empty()).map(address);
+        Field::new(all.filter_map(|address| self.problems.check(&self.place, address)).collect(), &self.place)
     }
 }

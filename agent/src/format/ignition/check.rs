@@ -10,7 +10,7 @@ use super::unit_file;
 use super::version::Version;
 use crate::limits;
 use crate::problem::{Place, Problems};
-use crate::spec::{Located, NodePath, Source, UNIT_DIRECTORY, Unit};
+use crate::spec::{Located, NodePath, Scheme, Source, UNIT_DIRECTORY, Unit};
 
 pub struct Checker<'a> {
     version: Version,
@@ -84,7 +84,7 @@ impl<'a> Checker<'a> {
         for (field, url) in [("httpProxy", &proxy.http_proxy), ("httpsProxy", &proxy.https_proxy)] {
             if given(url)
                 .map(Source::new)
-                .is_some_and(|url| !url.has_scheme(&["http", "https"]) || url.locate().is_err())
+                .is_some_and(|url| !url.has_scheme(&[Scheme::Http, Scheme::Https]) || url.locate().is_err())
             {
                 self.error(place, field, format!("`{field}` must be an http or https URL"));
             }
@@ -227,4 +227,19 @@ pub fn written_paths(unit: &v3::Unit) -> impl Iterator<Item = String> {
     let own = given(&unit.contents).map(|_| format!("{UNIT_DIRECTORY}/{}", unit.name));
     let dropins = unit.dropins.iter().flatten().filter(|dropin| dropin.contents.is_some());
     own.into_iter().chain(dropins.map(|dropin| format!("{UNIT_DIRECTORY}/{}.d/{}", unit.name, dropin.name)))
+}
+
+/// Before spec 3.6, setuid, setgid and sticky bits have no effect.
+pub fn clear_special_bits(config: &mut Config, checker: &mut Checker<'_>) {
+    let files = config.files.iter_mut().map(|file| (&mut file.value.mode, &file.place));
+    let directories = config.directories.iter_mut().map(|entry| (&mut entry.value.mode, &entry.place));
+    for (mode, place) in files.chain(directories).filter(|_| config.version < Version(3, 6)) {
+        if let Some(mode) = mode.as_mut().filter(|mode| (0o1000..=0o7777).contains(*mode)) {
+            let message = format!(
+                "the mode {mode} is {mode:o} in octal, and its setuid, setgid and sticky bits are ignored before spec 3.6"
+            );
+            checker.warn(place, message);
+            *mode &= 0o777;
+        }
+    }
 }

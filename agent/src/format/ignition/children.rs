@@ -7,7 +7,7 @@ use super::{Found, lower, resource};
 use crate::error::Result;
 use crate::format::Children;
 use crate::problem::{Place, Problems};
-use crate::spec::{Entries, Located, Merge, Network, Opaque, Resource, Source};
+use crate::spec::{Entries, Located, Merge, Network, Opaque, Resource, Scheme, Source};
 use crate::{limits, userdata};
 
 pub struct Resolver<'a> {
@@ -48,7 +48,7 @@ impl<'a> Resolver<'a> {
         let mut references = self.fetchable(listed);
         references.iter_mut().for_each(|reference| ask_for_spec(reference, config.version));
         // A child's CAs and proxy govern the next one's fetch. A run of S3 objects needs neither, and comes at once.
-        let is_s3 = |reference: &Located<Resource>| reference.source.has_scheme(&["s3", "arn"]);
+        let is_s3 = |reference: &Located<Resource>| reference.source.has_scheme(&[Scheme::S3, Scheme::Arn]);
         for batch in references.chunk_by(|a, b| is_s3(a) && is_s3(b)) {
             if self.problems.has_errors() || !self.admit(batch) {
                 break;
@@ -98,7 +98,7 @@ impl<'a> Resolver<'a> {
 
     fn parse(&mut self, bytes: &[u8], reference: &Located<Resource>, parent: &Config) -> Option<Config> {
         let (source, place) = (&reference.source, &reference.place);
-        let origin = if source.has_scheme(&["data"]) { format!("{place} (inline)") } else { source.to_string() };
+        let origin = if source.has_scheme(&[Scheme::Data]) { format!("{place} (inline)") } else { source.to_string() };
         let unpacked = userdata::unpack(bytes, &origin).map_err(|problem| self.problems.push(problem)).ok()?;
         let other = || format!("{source} is not one Ignition config; name it under `include` in a nodeboot document");
         let found = match (unpacked.documents.as_slice(), unpacked.for_cloud_init.as_slice()) {
@@ -124,7 +124,7 @@ impl<'a> Resolver<'a> {
 /// A server that has a config in several specs picks one by this header.
 fn ask_for_spec(reference: &mut Resource, parent: Version) {
     let is_chosen = reference.headers.keys().any(|name| name.eq_ignore_ascii_case("accept"));
-    if reference.source.has_scheme(&["http", "https"]) && !is_chosen {
+    if reference.source.has_scheme(&[Scheme::Http, Scheme::Https]) && !is_chosen {
         let newest = if parent.is_2() { Version(2, 3) } else { Version::NEWEST };
         let accepted = format!("application/vnd.coreos.ignition+json;version={newest}.0, */*;q=0.1");
         reference.headers.insert("Accept".into(), Opaque::new(accepted));

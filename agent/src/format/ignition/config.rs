@@ -2,7 +2,6 @@
 
 pub use ignition_config::v3_6 as v3;
 
-use super::check::Checker;
 use super::outline::Cursor;
 use super::version::Version;
 use crate::spec::{Entries, Field, Located, Opaque};
@@ -24,7 +23,7 @@ pub struct Config {
     pub users: Entries<v3::User>,
     pub groups: Entries<v3::Group>,
     /// Spec 2's entries, whose paths are known only once the children are in.
-    pub legacy: super::spec2::Storage,
+    pub legacy: LegacyStorage,
 }
 
 /// The items of the list at `path`, each with its place.
@@ -65,19 +64,25 @@ impl Config {
             ..Self::default()
         }
     }
+}
 
-    /// Before spec 3.6, setuid, setgid and sticky bits have no effect.
-    pub fn clear_special_bits(&mut self, checker: &mut Checker<'_>) {
-        let files = self.files.iter_mut().map(|file| (&mut file.value.mode, &file.place));
-        let directories = self.directories.iter_mut().map(|entry| (&mut entry.value.mode, &entry.place));
-        for (mode, place) in files.chain(directories).filter(|_| self.version < Version(3, 6)) {
-            if let Some(mode) = mode.as_mut().filter(|mode| (0o1000..=0o7777).contains(*mode)) {
-                let message = format!(
-                    "the mode {mode} is {mode:o} in octal, and its setuid, setgid and sticky bits are ignored before spec 3.6"
-                );
-                checker.warn(place, message);
-                *mode &= 0o777;
-            }
-        }
+/// Which file system each entry is on. The lists run beside those of the config.
+#[derive(Default)]
+pub struct LegacyStorage {
+    /// Names, and the directory that each stands for.
+    pub filesystems: Vec<(String, String)>,
+    pub files: Vec<String>,
+    pub directories: Vec<String>,
+    pub links: Vec<String>,
+    pub networkd: Entries<v3::File>,
+}
+
+impl LegacyStorage {
+    pub fn extend(&mut self, child: Self) {
+        self.filesystems.extend(child.filesystems);
+        self.files.extend(child.files);
+        self.directories.extend(child.directories);
+        self.links.extend(child.links);
+        self.networkd.extend(child.networkd);
     }
 }

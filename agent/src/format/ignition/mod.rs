@@ -117,7 +117,7 @@ impl<'a> Found<'a> {
         let mut config = config?;
         let mut checker = Checker::new(version, Some(outline), problems);
         checker.config(&config);
-        config.clear_special_bits(&mut checker);
+        check::clear_special_bits(&mut config, &mut checker);
         Some(config)
     }
 

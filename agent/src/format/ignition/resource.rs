@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::config::{given, v3};
 use super::data_url;
 use super::version::Version;
-use crate::spec::{Compression, Opaque, Resource, Source};
+use crate::spec::{Compression, Opaque, Resource, Scheme, Source};
 
 /// The field that is wrong, and why.
 pub type Fault = (&'static str, String);
@@ -57,17 +57,20 @@ pub fn check(resource: &v3::Resource, version: Version) -> Result<(), Fault> {
 }
 
 fn check_source(source: &Source, version: Version) -> Result<(), String> {
-    let since = match source.scheme().as_deref() {
-        Some("http" | "https") => Version(2, 0),
-        Some("s3") => Version(2, 1),
-        Some("arn") => Version(3, 4),
-        Some("data") => return Err("this is not a valid data URL: write `data:` in lower case".into()),
-        Some(other) => {
+    let since = match source.scheme() {
+        Scheme::Http | Scheme::Https => Version(2, 0),
+        Scheme::S3 => Version(2, 1),
+        Scheme::Arn => Version(3, 4),
+        Scheme::Data => return Err("this is not a valid data URL: write `data:` in lower case".into()),
+        Scheme::Relative => {
+            return Err("a source must be a whole URL, with the scheme data, https, http, s3 or arn".into());
+        }
+        _ => {
+            let name = source.expose().split(':').next().unwrap_or_default().to_ascii_lowercase();
             return Err(format!(
-                "the scheme `{other:.20}` is not supported in an Ignition config; use data, https, http, s3 or arn"
+                "the scheme `{name:.20}` is not supported in an Ignition config; use data, https, http, s3 or arn"
             ));
         }
-        None => return Err("a source must be a whole URL, with the scheme data, https, http, s3 or arn".into()),
     };
     match version < since {
         true => Err(format!("{source} needs spec {since}; raise `ignition.version`")),

@@ -2,35 +2,35 @@
 
 use super::fields::{Instance, LocalStorage};
 use crate::problem::{Place, Problems, suggest};
-use crate::spec::{Eks, FetchSettings, Field, Layer, Located, Mount, Opaque, Proxy, Reach, Source, Unit, Variables};
+use crate::spec::{
+    Environment, FetchSettings, Field, ImageUse, Layer, Located, Merge, Mount, Opaque, Proxy, Reach, Resolver, Source,
+    Variables,
+};
 
 const MOUNTS: [(&str, Mount); 3] =
     [("Containerd", Mount::Containerd), ("PodLogs", Mount::PodLogs), ("SOCI", Mount::Soci)];
 
 pub fn add(instance: Instance, layer: &mut Layer, problems: &mut Problems) {
-    add_storage(instance.local_storage.or_default(), &mut layer.eks, problems);
-    let resolver = instance.network.or_default();
-    layer.eks.nameservers = single_words(resolver.nameservers, problems);
-    layer.eks.domains = single_words(resolver.domains, problems);
+    add_storage(instance.local_storage.or_default(), &mut layer.image, problems);
+    if let Some(Located { value: resolver, place }) = instance.network.into_located() {
+        let resolver = Resolver { nameservers: if_any(resolver.nameservers), domains: if_any(resolver.domains) };
+        layer.resolver = Field::new(resolver, &place);
+    }
     for (service, variables) in instance.environment.or_default() {
         let Some(Located { value: variables, place }) = variables.into_located() else { continue };
-        let service = service.strip_suffix(".service").unwrap_or(&service);
-        problems.check(&place, Unit { name: format!("{service}.service"), ..Unit::default() }.check_names());
-        for name in variables.keys().filter(|name| name.is_empty() || name.contains(['=', '\0'])) {
-            problems.error(&place, format!("`{}` is not a variable's name; write NAME: VALUE", name.escape_debug()));
-        }
         let variables: Variables =
             variables.into_iter().map(|(name, value)| (name, Opaque::new(value.unwrap_or_default()))).collect();
-        if service == Eks::EVERY_SERVICE {
+        if service.strip_suffix(".service").unwrap_or(&service) == Environment::EVERY_SERVICE {
             apply_to_agent(&variables, &place, layer);
         }
-        layer.eks.environment.entry(service.into()).or_default().extend(variables);
+        let variables = variables.into_iter().map(|(name, value)| (name, Field::new(value, &place))).collect();
+        layer.environment.merge(Field::new(Environment([(service, Field::new(variables, &place))].into()), &place));
     }
 }
 
-fn add_storage(storage: LocalStorage, eks: &mut Eks, problems: &mut Problems) {
-    eks.storage = storage.strategy.map(|strategy| strategy.0);
-    eks.storage_path = storage.mount_path.map(|folder| folder.0);
+fn add_storage(storage: LocalStorage, image: &mut ImageUse, problems: &mut Problems) {
+    image.storage = storage.strategy.map(|strategy| strategy.0);
+    image.storage_path = storage.mount_path.map(|folder| folder.0);
     let Some(names) = storage.disabled_mounts.into_located().filter(|names| !names.is_empty()) else { return };
     let mut mounts = Vec::new();
     for name in names.iter() {
@@ -42,16 +42,12 @@ fn add_storage(storage: LocalStorage, eks: &mut Eks, problems: &mut Problems) {
             }
         }
     }
-    eks.disabled_mounts = Field::new(mounts, &names.place);
+    image.disabled_mounts = Field::new(mounts, &names.place);
 }
 
-/// The items go on one line of a file. An empty list changes nothing.
-fn single_words(list: Field<Vec<String>>, problems: &mut Problems) -> Field<Vec<String>> {
-    let Some(list) = list.into_located().filter(|list| !list.is_empty()) else { return Field::Unset };
-    for item in list.iter().filter(|item| item.contains(|c: char| c.is_control() || c == '\\')) {
-        problems.error(&list.place, format!("`{}` is neither an address nor a domain; mend it", item.escape_debug()));
-    }
-    Field::Set(list)
+/// An empty list changes nothing.
+fn if_any(list: Field<Vec<String>>) -> Field<Vec<String>> {
+    list.into_located().filter(|list| !list.is_empty()).map_or(Field::Unset, Field::Set)
 }
 
 /// The variables for every service also govern the agent's own requests, as they do nodeadm's.

@@ -5,9 +5,10 @@ mod instance;
 
 pub(super) use fields::Server;
 
+use super::command_line;
 use crate::document::Document;
 use crate::problem::{Place, Problems};
-use crate::spec::{ClusterSection, Containerd, Field, JsonSettings, KubeletSection, Layer, Located};
+use crate::spec::{ClusterSection, Containerd, Field, JsonSettings, KubeletSection, Layer, Located, NodeName};
 use crate::yaml::{self, Dialect, Node, Tree};
 
 pub const DROPIN_FOLDER: &str = "/etc/eks/nodeadm.d";
@@ -43,52 +44,52 @@ pub fn read(tree: &Tree, problems: &mut Problems) -> Option<Layer> {
     if sections.cluster.get().is_some() || !place.origin.starts_with(DROPIN_FOLDER) {
         add_cluster(sections.cluster.or_default(), &place, &mut layer);
     }
-    if let Some(kubelet) = sections.kubelet.into_located() {
-        add_kubelet(kubelet, &mut layer, problems);
+    if let Some(Located { value: kubelet, place }) = sections.kubelet.into_located() {
+        layer.kubelet = Field::new(kubelet_section(kubelet, problems), &place);
     }
     if let Some(Located { value: containerd, place }) = sections.containerd.into_located() {
-        layer.containerd = Field::new(Containerd { config: containerd.config.0 }, &place);
-        layer.eks.base_runtime_spec = keeping_nulls(containerd.base_runtime_spec);
+        let (config, base_runtime_spec) = (containerd.config.0, keeping_nulls(containerd.base_runtime_spec));
+        layer.containerd = Field::new(Containerd { config, base_runtime_spec, ..Containerd::default() }, &place);
     }
     instance::add(sections.instance.or_default(), &mut layer, problems);
     let gates = sections.feature_gates.or_default();
-    layer.eks.instance_id_node_name = if_set(gates.instance_id_node_name);
-    layer.eks.fast_image_pull = if_set(gates.fast_image_pull);
+    if let Some(Located { value: is_on, place }) = gates.instance_id_node_name.into_located() {
+        layer.node_name = if is_on { Field::new(NodeName::InstanceId, &place) } else { Field::Null };
+    }
+    if let Some(Located { value: is_on, place }) = gates.fast_image_pull.into_located() {
+        let mut containerd = layer.containerd.or_default();
+        containerd.fast_image_pull = Field::new(is_on, &place);
+        layer.containerd = Field::new(containerd, &place);
+    }
     Some(layer)
 }
 
 fn add_cluster(cluster: fields::Cluster, place: &Place, layer: &mut Layer) {
-    let section = ClusterSection {
+    let mut section = ClusterSection {
+        outpost: if_set(cluster.enable_outpost),
+        id: cluster.id.0,
         name: cluster.name.0,
         endpoint: cluster.api_server_endpoint.map(|server| server.0),
         certificate_authority: cluster.certificate_authority.0,
         service_cidr: cluster.cidr.0,
         ..ClusterSection::default()
     };
-    layer.eks.describes_cluster =
+    section.is_described =
         !(section.endpoint.is_unset() && section.certificate_authority.is_unset() && section.service_cidr.is_unset());
-    layer.eks.outpost = if_set(cluster.enable_outpost);
-    layer.eks.cluster_id = cluster.id.0;
+
     layer.cluster = Field::new(section, place);
 }
 
-fn add_kubelet(
-    Located { value: kubelet, place }: Located<fields::Kubelet>,
-    layer: &mut Layer,
-    problems: &mut Problems,
-) {
-    let entries = kubelet.flags.or_default().into_iter().filter_map(Field::into_located);
-    let words = entries.flat_map(|entry| split_words(&entry, problems)).collect();
-    let section = KubeletSection { config: keeping_nulls(kubelet.config), words, ..KubeletSection::default() };
-    layer.kubelet = Field::new(section, &place);
-    layer.eks.max_pods_expression = kubelet.max_pods_expression.0;
-}
-
-/// One entry may hold several arguments, and quotes: under nodeadm it is systemd that splits them.
-pub(super) fn split_words(entry: &Located<String>, problems: &mut Problems) -> Vec<Located<String>> {
-    let words = shlex::split(entry).ok_or_else(|| "a quote in these kubelet flags is never closed; close it".into());
-    let words = problems.check(&entry.place, words).unwrap_or_default();
-    words.into_iter().map(|word| Located::new(word, &entry.place)).collect()
+fn kubelet_section(kubelet: fields::Kubelet, problems: &mut Problems) -> KubeletSection {
+    KubeletSection {
+        config: keeping_nulls(kubelet.config),
+        max_pods_expression: kubelet.max_pods_expression.0,
+        repeatable: command_line::flags(
+            kubelet.flags.or_default().into_iter().filter_map(Field::into_located),
+            problems,
+        ),
+        ..KubeletSection::default()
+    }
 }
 
 /// In a NodeConfig, `null` drops nothing.

@@ -15,9 +15,9 @@ use super::plan::{Action, Change, Plan};
 use super::{Kind, Ledger};
 use crate::error::{Context, Result};
 use crate::fetch::Blob;
+use crate::host::Staging;
 use crate::host::accounts::{Accounts, Ids};
-use crate::host::{Staging, shares};
-use crate::net::lock;
+use crate::parallel::lock;
 
 const FILES_A_THREAD: usize = 200;
 const THREADS: usize = 8;
@@ -39,7 +39,7 @@ impl<'a> Plan<'a> {
             worthwhile => thread::available_parallelism().map_or(1, usize::from).min(worthwhile).min(THREADS),
         };
         let stager = Stager { staging, ledger: Mutex::new(ledger), adopted: Mutex::default() };
-        shares::for_each(&mut ready, threads, |Ready { change, staged, ids }| {
+        crate::parallel::in_shares(&mut ready, threads, |Ready { change, staged, ids }| {
             if !matches!(change.item.kind, Kind::Directory | Kind::Absent) {
                 let area = staging.area_for(&change.anchor)?;
                 *staged = stager.stage(change, *ids, &area).context(|| format!("cannot write {}", change.item.path))?;

@@ -34,7 +34,7 @@ args = ["-d", "-c"]
 /// Parallel pulls pay off only on an instance with room for them.
 pub fn uses_soci(node: &Node) -> bool {
     node.is_eks()
-        && node.spec.eks.fast_image_pull.get() == Some(&true)
+        && node.spec.containerd.fast_image_pull.get() == Some(&true)
         && node.image.vcpus >= 4
         && node.image.memory_mib >= 7 * 1024
 }
@@ -58,7 +58,7 @@ fn defaults(node: &Node, layout: Layout) -> Config {
     config.set("root", "/var/lib/containerd");
     config.set("state", "/run/containerd");
     config.set("grpc.address", SOCKET);
-    if !node.spec.eks.script.is_unset() {
+    if node.spec.image.has_al2_layout() {
         config.set("imports", vec!["/etc/containerd/config.d/*.toml"]);
     }
     if let Some(image) = pause::image(node) {
@@ -87,12 +87,12 @@ fn defaults(node: &Node, layout: Layout) -> Config {
 
 /// bootstrap.sh takes a whole file in place of the defaults: the user's, or the one that AL2 ships.
 fn from_template(node: &Node, problems: &mut Problems) -> Option<File> {
-    let script = node.spec.eks.script.located()?;
-    let named = script.containerd_config_file.as_ref().map(|path| path.as_str());
+    let layout = node.spec.image.al2_layout.located()?;
+    let named = node.spec.image.containerd_template.get().map(|path| path.as_str());
     let source = named.unwrap_or(path::AL2_CONTAINERD_CONFIG);
     let Some(template) = node.image.text(source) else {
         let message = format!("--containerd-config-file: {} does not exist; write it before the call", named?);
-        problems.error(&script.place, message);
+        problems.error(&layout.place, message);
         return None;
     };
     let text = template.replace("SANDBOX_IMAGE", &pause::image(node).or_else(|| pause::in_ecr(node))?);

@@ -7,7 +7,7 @@ pub use summary::Fleet;
 
 use crate::aws::{Aws, Object};
 use crate::error::{Error, Result};
-use crate::fetch::Fetcher;
+use crate::parallel::at_once;
 use crate::problem::Place;
 
 /// A larger object is something else, and is not downloaded.
@@ -23,7 +23,7 @@ pub fn read(url: &str, aws: &Aws) -> Result<Fleet> {
 
     let mut keys = aws.s3_list(bucket, &prefix)?;
     keys.retain(|(key, _)| !key.ends_with('/'));
-    let boots = Fetcher::new(aws).at_once(&keys, |(key, size)| {
+    let boots = at_once(&keys, |(key, size)| {
         let document = if *size <= STATUS_BYTES { aws.s3_get(&Object::new(bucket, key))? } else { None };
         Ok(document.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
     })?;

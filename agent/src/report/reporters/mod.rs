@@ -1,14 +1,14 @@
 //! Sends the verdict off the node.
 
+mod notice;
 mod send;
-mod verdict;
 
 use std::time::Duration;
 
-pub use verdict::{Outcome, Verdict};
+pub use notice::{Event, Notice};
 
 use crate::aws::Aws;
-use crate::fetch::Fetcher;
+use crate::parallel::at_once;
 use crate::spec::{Located, Reporter, ReporterType};
 
 /// How long each call may take, where `fetch.timeout` is not shorter.
@@ -16,7 +16,7 @@ const TO_TELL: Duration = Duration::from_secs(60);
 const TO_DECIDE: Duration = Duration::from_secs(180);
 
 /// Tells every reporter, and counts those that were reached. A failure is logged and stops nothing.
-pub fn report(reporters: &[Located<Reporter>], verdict: &Verdict, aws: &Aws) -> usize {
+pub fn report(reporters: &[Located<Reporter>], notice: &Notice, aws: &Aws) -> usize {
     // What can end the instance goes last, so that the reason is safely elsewhere by then.
     let (deciding, telling): (Vec<_>, Vec<_>) = reporters.iter().partition(|reporter| {
         matches!(
@@ -26,8 +26,8 @@ pub fn report(reporters: &[Located<Reporter>], verdict: &Verdict, aws: &Aws) -> 
     });
     let round = |(reporters, time): (Vec<&Located<Reporter>>, Duration)| {
         let aws = aws.within(time);
-        let reached = Fetcher::new(&aws).at_once(&reporters, |reporter| {
-            let sent = reporter.target(&reporter.place, &aws).and_then(|target| send::send(&target, verdict, &aws));
+        let reached = at_once(&reporters, |reporter| {
+            let sent = reporter.target(&reporter.place, &aws).and_then(|target| send::send(&target, notice, &aws));
             Ok(sent.inspect_err(|error| tracing::warn!("the {} report was not sent: {error}", reporter.r#type.name())))
         });
         reached.into_iter().flatten().flatten()

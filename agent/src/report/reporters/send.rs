@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ureq::http::Request;
 
-use super::verdict::{Outcome, Verdict};
+use super::notice::{Event, Notice};
 use crate::aws::{Aws, Call, Object, Service, arn_region};
 use crate::error::{Error, Result};
 use crate::net::Fault;
@@ -15,23 +15,23 @@ const TAG_LENGTH: usize = 256;
 /// EC2 may not know of a new instance at once.
 const INSTANCE_WAIT: Duration = Duration::from_secs(30);
 
-pub fn send(target: &Target, verdict: &Verdict, aws: &Aws) -> Result<()> {
-    let is_well = verdict.outcome != Outcome::Failed;
+pub fn send(target: &Target, notice: &Notice, aws: &Aws) -> Result<()> {
+    let is_well = notice.event != Event::Failed;
     let instance = || known(aws, &Fact::Id, "the instance's ID is not known; give instance.id in --facts");
     match target {
         Target::S3 { bucket, key } => {
-            let document = format!("{:#}\n", verdict.document);
+            let document = format!("{:#}\n", notice.document);
             aws.s3_put_bytes(&Object::new(bucket, key), document.as_bytes(), "application/json", false).map(drop)
         }
-        Target::Tag { key } => tag(aws, &instance()?, key, &shorten(&verdict.summary())),
-        Target::Webhook { url, headers } => post(aws, url, headers, verdict),
+        Target::Tag { key } => tag(aws, &instance()?, key, &shorten(&notice.summary())),
+        Target::Webhook { url, headers } => post(aws, url, headers, notice),
         Target::LifecycleHook { hook, group } => {
             let instance = instance()?;
             let group = group.clone().map_or_else(|| aws.auto_scaling_group(&instance), Ok)?;
             aws.complete_lifecycle_action(&group, hook, &instance, if is_well { "CONTINUE" } else { "ABANDON" })
         }
         // A node in a warm pool is not yet one that a stack can count, or that is known to be healthy.
-        Target::InstanceHealth | Target::CloudFormation { .. } if verdict.outcome == Outcome::Warm => Ok(()),
+        Target::InstanceHealth | Target::CloudFormation { .. } if notice.event == Event::Warm => Ok(()),
         Target::InstanceHealth => aws.set_instance_health(&instance()?, is_well),
         Target::CloudFormation { stack, resource } => {
             let or_tag = |given: &Option<String>, tag: &str| {
@@ -72,17 +72,17 @@ fn signal(aws: &Aws, stack: &str, resource: &str, instance: &str, is_well: bool)
     let call = Call::query(Service::CloudFormation, "SignalResource", &parameters).in_region(arn_region(stack));
     aws.call_judged(&format!("cannot signal {resource} of the stack {stack}"), &call, |outcome| match outcome {
         // A stack that has settled waits for nobody, as at every later scale-out.
-        Err(fault) if fault.message.contains("cannot be signaled") => Ok(()),
+        Err(fault) if fault.code == "StackSettled" => Ok(()),
         other => other.map(drop),
     })
 }
 
-fn post(aws: &Aws, url: &Source, headers: &Headers, verdict: &Verdict) -> Result<()> {
-    let mut document = verdict.document.clone();
+fn post(aws: &Aws, url: &Source, headers: &Headers, notice: &Notice) -> Result<()> {
+    let mut document = notice.document.clone();
     if let Some(fields) = document.as_object_mut() {
         // Chat services show this field and pass over the rest.
         let instance = fields.get("instanceId").and_then(|id| id.as_str()).unwrap_or("a node");
-        fields.insert("text".into(), format!("nodeboot on {instance} {}", verdict.summary()).into());
+        fields.insert("text".into(), format!("nodeboot on {instance} {}", notice.summary()).into());
     }
     let body = document.to_string();
     let attempt = |deadline| {

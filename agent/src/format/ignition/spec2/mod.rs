@@ -7,33 +7,12 @@ pub use schema::Config as Parsed;
 pub use settle::settle;
 
 use super::check::Checker;
-use super::config::{Config, given, located, section, v3};
+use super::config::{Config, LegacyStorage, given, located, section, v3};
 use super::outline::Cursor;
 use super::unit_file;
 use super::version::Version;
 use crate::problem::Place;
 use crate::spec::{Entries, Located, Source};
-
-/// Which file system each entry is on. The lists run beside those of the config.
-#[derive(Default)]
-pub struct Storage {
-    /// Names, and the directory that each stands for.
-    filesystems: Vec<(String, String)>,
-    files: Vec<String>,
-    directories: Vec<String>,
-    links: Vec<String>,
-    networkd: Entries<v3::File>,
-}
-
-impl Storage {
-    pub fn extend(&mut self, child: Self) {
-        self.filesystems.extend(child.filesystems);
-        self.files.extend(child.files);
-        self.directories.extend(child.directories);
-        self.links.extend(child.links);
-        self.networkd.extend(child.networkd);
-    }
-}
 
 fn map<T, U>(entries: Entries<T>, mut convert: impl FnMut(T, &Place) -> U) -> Entries<U> {
     entries.into_iter().map(|Located { value, place }| Located { value: convert(value, &place), place }).collect()
@@ -44,7 +23,7 @@ pub fn translate(parsed: Parsed, version: Version, root: Cursor<'_>, checker: &m
     let replace = references.replace.filter(|replace| given(&replace.source).is_some()).map(resource);
     let authorities = parsed.ignition.security.and_then(|security| security.tls?.certificate_authorities);
     let (storage, passwd) = (parsed.storage.unwrap_or_default(), parsed.passwd.unwrap_or_default());
-    let mut legacy = Storage::default();
+    let mut legacy = LegacyStorage::default();
     let named = |entry: schema::Filesystem| Some((entry.name?, entry.path?));
     legacy.filesystems.extend(storage.filesystems.into_iter().flatten().filter_map(named));
     for unit in located(root, "networkd.units", parsed.networkd.and_then(|networkd| networkd.units)) {

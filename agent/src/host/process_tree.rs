@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::net::lock;
+use crate::parallel::lock;
 
 /// Inherited by a process that leaves both its group and its parent, as a daemon does.
 const MARK: &str = "NODEBOOT_PROCESS";
@@ -26,9 +26,9 @@ struct Members {
     mark: String,
 }
 
-pub struct Family(Members);
+pub struct ProcessTree(Members);
 
-impl Family {
+impl ProcessTree {
     /// The command must be set to lead a process group.
     pub fn start(mut command: Command) -> io::Result<(Child, Self)> {
         static STARTED: AtomicU32 = AtomicU32::new(0);
@@ -48,7 +48,7 @@ impl Family {
     }
 }
 
-impl Drop for Family {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
         lock(&RUNNING).retain(|members| *members != self.0);
     }

@@ -9,17 +9,17 @@ use crate::yaml::{self, Dialect};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Lifeline {
+struct Fallback {
     report: Field<Entries<Reporter>>,
     proxy: Field<Proxy>,
     fetch: Field<FetchSettings>,
 }
 
 /// A layer with nothing but `report`, `proxy` and `fetch`.
-pub fn lifeline<'a>(documents: impl Iterator<Item = &'a Document>) -> Layer {
+pub fn fallback<'a>(documents: impl Iterator<Item = &'a Document>) -> Layer {
     let mut merged = Layer::default();
     for tree in documents.filter_map(|document| yaml::parse(document).ok()).flatten() {
-        if let Some(Lifeline { report, proxy, fetch }) = yaml::read(&tree, Dialect::Native, &mut Problems::default()) {
+        if let Some(Fallback { report, proxy, fetch }) = yaml::read(&tree, Dialect::Native, &mut Problems::default()) {
             merged.merge(Layer { report, proxy, fetch, ..Layer::default() });
         }
     }

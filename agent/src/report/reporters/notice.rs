@@ -3,27 +3,27 @@
 use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
+pub enum Event {
     Succeeded,
     Failed,
     /// Prepared, and waiting in a warm pool.
     Warm,
 }
 
-pub struct Verdict {
-    pub outcome: Outcome,
+pub struct Notice {
+    pub event: Event,
     /// The status document, which holds no secret.
     pub document: Value,
 }
 
-impl Verdict {
+impl Notice {
     /// One line: the state, and for a failure the step and the reason.
     pub(super) fn summary(&self) -> String {
         let text = |pointer: &str| self.document.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-        match self.outcome {
-            Outcome::Succeeded => "succeeded".into(),
-            Outcome::Warm => "warm".into(),
-            Outcome::Failed => {
+        match self.event {
+            Event::Succeeded => "succeeded".into(),
+            Event::Warm => "warm".into(),
+            Event::Failed => {
                 let reason = text("/error/message").replace(char::is_control, " ");
                 format!("failed: {}: {}", text("/error/step"), reason.split_whitespace().collect::<Vec<_>>().join(" "))
             }

@@ -8,12 +8,11 @@ use aws_lc_rs::digest::{Context as Hasher, SHA256};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::Destination;
-use super::exposure::inline;
 use super::keys::{Key, Keyring};
 use crate::error::{Context, Error, Result};
 use crate::load::{is_ciphertext, local_path};
 use crate::seal::{SealError, seal_repeatably};
-use crate::spec::{Digest, Field, File, Kms, Layer, Located, Opaque, Sha256};
+use crate::spec::{Digest, Field, File, Kms, Layer, Located, Location, Opaque, Sha256};
 
 /// The most that one request to S3 can carry.
 const LARGEST: u64 = 5 << 30;
@@ -25,21 +24,21 @@ enum Body {
     Temporary(TempPath),
 }
 
-pub struct Parcel {
+pub struct Artifact {
     body: Body,
     pub length: u64,
     pub sha256: Sha256,
 }
 
-impl Parcel {
+impl Artifact {
     pub fn of_bytes(bytes: &[u8]) -> Result<Self> {
         Self::new(Body::Memory(Opaque::new(bytes))).context(|| "cannot hash the packed document".into())
     }
 
     fn new(body: Body) -> io::Result<Self> {
-        let mut parcel = Self { body, length: 0, sha256: Digest(Box::new([0; 32])) };
-        (parcel.length, parcel.sha256) = measure(parcel.open()?)?;
-        Ok(parcel)
+        let mut artifact = Self { body, length: 0, sha256: Digest(Box::new([0; 32])) };
+        (artifact.length, artifact.sha256) = measure(artifact.open()?)?;
+        Ok(artifact)
     }
 
     pub fn open(&self) -> io::Result<Box<dyn Read + '_>> {
@@ -65,13 +64,13 @@ pub fn needs_sealing(file: &File, merged: &Layer) -> bool {
     file.secret && !is_ciphertext(file, merged) && (local_path(file).is_some() || inline(file).is_some())
 }
 
-/// Takes what is local or secret out of an entry, which then names the parcel's place in S3.
+/// Takes what is local or secret out of an entry, which then names the artifact's place in S3.
 pub fn detach(
     file: &mut Located<File>,
     merged: &Layer,
     to: &Destination,
     keyring: &mut Keyring<'_>,
-) -> Result<Option<Parcel>> {
+) -> Result<Option<Artifact>> {
     if file.skip {
         file.value = File { path: file.path.clone(), skip: true, ..File::default() };
         return Ok(None);
@@ -90,17 +89,17 @@ pub fn detach(
     } else {
         return Ok(None);
     };
-    let parcel = Parcel::new(body).context(doing)?;
-    if parcel.length > LARGEST {
+    let artifact = Artifact::new(body).context(doing)?;
+    if artifact.length > LARGEST {
         return Err(Error::config(
             &place,
             format!("{path} is past pack's limit of 5 GiB; upload it, and name it by URL"),
         ));
     }
-    file.source = Field::new(to.source(&parcel.sha256), &place);
+    file.source = Field::new(to.source(&artifact.sha256), &place);
     // A hash of the plaintext would let anyone test a guess.
-    (file.content, file.sha256, file.sha512) = (None, Some(parcel.sha256.clone()), None);
-    Ok(Some(parcel))
+    (file.content, file.sha256, file.sha512) = (None, Some(artifact.sha256.clone()), None);
+    Ok(Some(artifact))
 }
 
 fn seal(file: &File, local: Option<&Path>, key: &Key) -> Result<Body, SealError> {
@@ -113,4 +112,12 @@ fn seal(file: &File, local: Option<&Path>, key: &Key) -> Result<Body, SealError>
     let sealed = NamedTempFile::new()?;
     seal_repeatably(header, data_key, name, fs::File::open(local)?, BufWriter::new(sealed.as_file()))?;
     Ok(Body::Temporary(sealed.into_temp_path()))
+}
+
+/// The bytes that stand in the document itself.
+pub fn inline(file: &File) -> Option<Opaque> {
+    match file.source.get().map(|source| source.locate()) {
+        Some(Ok(Location::Data(bytes))) => Some(bytes),
+        _ => file.content.clone(),
+    }
 }

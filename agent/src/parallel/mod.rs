@@ -1,40 +1,58 @@
 //! Does many things at once.
 
-use std::sync::Mutex;
+mod cancel;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use indexmap::IndexSet;
 
-use super::Fetcher;
-use crate::error::{Error, Result};
-use crate::net::{Cancel, lock};
+pub use self::cancel::{Cancel, Cancelled};
+use crate::error::{Cause, Error, Result};
 use crate::problem::Problems;
 
 const AT_ONCE: usize = 32;
 const FAILURES_LISTED: usize = 10;
 
-impl Fetcher {
-    /// The results, in order. The first failure ends the others' retries, and the error lists all real failures.
-    pub fn at_once<T: Sync, U: Send>(&self, items: &[T], work: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
-        let (mut values, mut errors) = (Vec::with_capacity(items.len()), Vec::new());
-        for outcome in spread(AT_ONCE, items, work) {
-            match outcome {
-                Ok(value) => values.push(value),
-                Err(error) => errors.push(error),
-            }
+/// What these locks guard is whole after every statement, so a thread's panic spoils nothing.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The results, in order. The first failure ends the others' retries, and the error lists all real failures.
+pub fn at_once<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
+    let (mut values, mut errors) = (Vec::with_capacity(items.len()), Vec::new());
+    for outcome in spread(AT_ONCE, items, work) {
+        match outcome {
+            Ok(value) => values.push(value),
+            Err(error) => errors.push(error),
         }
-        if !errors.is_empty() {
-            return Err(combine(errors));
-        }
-        if values.len() < items.len() {
-            Cancel::check()?;
-        }
-        Ok(values)
     }
+    if !errors.is_empty() {
+        return Err(combine(errors));
+    }
+    if values.len() < items.len() {
+        Cancel::check()?;
+    }
+    Ok(values)
+}
+
+/// The two results. Where no thread is to be had, one follows the other.
+pub fn both<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + Sync) -> (A, B) {
+    thread::scope(|scope| match thread::Builder::new().spawn_scoped(scope, &second) {
+        Ok(other) => (first(), other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+        Err(_) => (first(), second()),
+    })
+}
+
+/// For many short system calls: each of `threads` takes an equal share, and stops at its first failure.
+pub fn in_shares<T: Send>(items: &mut [T], threads: usize, work: impl Fn(&mut T) -> Result<()> + Sync) -> Result<()> {
+    let shares: Vec<_> = items.chunks_mut(items.len().div_ceil(threads.max(1)).max(1)).map(Mutex::new).collect();
+    spread(shares.len(), &shares, |share| lock(share).iter_mut().try_for_each(&work)).into_iter().collect()
 }
 
 /// The outcomes, in order, of the items that were started. The first `width` always are.
-pub(super) fn spread<T: Sync, U: Send, E: Send>(
+pub fn spread<T: Sync, U: Send, E: Send>(
     width: usize,
     items: &[T],
     work: impl Fn(&T) -> Result<U, E> + Sync,
@@ -64,14 +82,13 @@ pub(super) fn spread<T: Sync, U: Send, E: Send>(
 }
 
 fn combine(mut errors: Vec<Error>) -> Error {
-    if !errors.iter().all(Cancel::caused) {
-        errors.retain(|error| !Cancel::caused(error));
-    }
+    let cause = errors.iter().map(Error::cause).min().unwrap_or(Cause::Node);
+    errors.retain(|error| cause == Cause::Cancelled || error.cause() != Cause::Cancelled);
     let (mut problems, mut messages) = (Problems::default(), IndexSet::new());
     for error in errors {
         match error {
             Error::Config(found) => problems.extend(found.iter().cloned()),
-            Error::Failed(message) => drop(messages.insert(message)),
+            Error::Failed(_, message) => drop(messages.insert(message)),
         }
     }
     if problems.has_errors() {
@@ -79,7 +96,7 @@ fn combine(mut errors: Vec<Error>) -> Error {
     }
     let more = messages.len().saturating_sub(FAILURES_LISTED);
     let lines = messages.into_iter().take(FAILURES_LISTED).chain((more > 0).then(|| format!("and {more} more")));
-    Error::Failed(lines.collect::<Vec<_>>().join("\n"))
+    Error::Failed(cause, lines.collect::<Vec<_>>().join("\n"))
 }
 
 #[cfg(test)]
@@ -90,14 +107,10 @@ mod tests {
     use super::*;
     use crate::net::{Deadline, Fault};
 
-    fn fetcher() -> Fetcher {
-        Fetcher::new(&crate::aws::Aws::on_node(None, None).unwrap())
-    }
-
     #[test]
     fn items_run_side_by_side_and_keep_their_order() {
         let (items, all_there) = (Vec::from_iter(0..2 * AT_ONCE), Barrier::new(AT_ONCE));
-        let doubled = fetcher().at_once(&items, |item| {
+        let doubled = at_once(&items, |item| {
             all_there.wait();
             Ok(item * 2)
         });
@@ -106,8 +119,8 @@ mod tests {
 
     #[test]
     fn a_final_failure_ends_the_others_retries_and_only_real_ones_are_listed() {
-        let failed = fetcher().at_once(&["busy", "gone", "busy", "denied"], |&item| {
-            let fault = if item == "busy" { Fault::passing(item) } else { Fault::lasting(item) };
+        let failed = at_once(&["busy", "gone", "busy", "denied"], |&item| {
+            let fault = if item == "busy" { Fault::transient(item) } else { Fault::permanent(item) };
             Ok(Deadline::after(Duration::from_secs(600)).retry(item, || Err::<(), _>(fault.clone()))?)
         });
         assert_eq!(failed.unwrap_err().to_string(), "gone\ndenied");

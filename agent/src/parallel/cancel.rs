@@ -5,9 +5,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use super::Fault;
+use crate::error::{Cause, Error};
 
-const CANCELLED: &str = "stopped, because something else failed";
+#[derive(Debug, thiserror::Error)]
+#[error("stopped, because something else failed")]
+pub struct Cancelled;
+
+impl From<Cancelled> for Error {
+    fn from(cancelled: Cancelled) -> Self {
+        Self::Failed(Cause::Cancelled, cancelled.to_string())
+    }
+}
 
 thread_local! {
     static CURRENT: RefCell<Cancel> = RefCell::default();
@@ -38,19 +46,14 @@ impl Cancel {
     }
 
     /// Fails if a group of the calling thread has been cancelled.
-    pub fn check() -> Result<(), Fault> {
+    pub fn check() -> Result<(), Cancelled> {
         match CURRENT.with_borrow(|current| current.0.iter().any(|flag| flag.load(Ordering::Relaxed))) {
-            true => Err(Fault::lasting(CANCELLED)),
+            true => Err(Cancelled),
             false => Ok(()),
         }
     }
 
-    /// Whether a failure is only the echo of another.
-    pub fn caused(failure: &impl ToString) -> bool {
-        failure.to_string().contains(CANCELLED)
-    }
-
-    pub(super) fn sleep(time: Duration) -> Result<(), Fault> {
+    pub fn sleep(time: Duration) -> Result<(), Cancelled> {
         let started = Instant::now();
         while let Some(left) = time.checked_sub(started.elapsed()) {
             Self::check()?;

@@ -8,7 +8,7 @@ use crate::problem::{Place, Problem};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-pub struct Piece<'a> {
+pub struct Span<'a> {
     pub bytes: Cow<'a, [u8]>,
     pub origin: Arc<str>,
     lines_before: u32,
@@ -27,19 +27,19 @@ fn count(number: usize) -> u32 {
     u32::try_from(number).unwrap_or(u32::MAX)
 }
 
-impl<'a> Piece<'a> {
+impl<'a> Span<'a> {
     pub fn new(bytes: &'a [u8], origin: &str) -> Self {
         Self { bytes: bytes.into(), origin: origin.into(), lines_before: 0, indent: 0 }
     }
 
     /// What an encoding held. Its lines count from its own start.
-    pub fn decoded(self, bytes: Vec<u8>) -> Piece<'static> {
-        Piece { bytes: bytes.into(), origin: self.origin, lines_before: 0, indent: 0 }
+    pub fn decoded(self, bytes: Vec<u8>) -> Span<'static> {
+        Span { bytes: bytes.into(), origin: self.origin, lines_before: 0, indent: 0 }
     }
 
     /// The bytes in `range`, which starts after `lines` lines.
-    pub fn slice(&self, range: std::ops::Range<usize>, lines: usize) -> Piece<'_> {
-        Piece {
+    pub fn slice(&self, range: std::ops::Range<usize>, lines: usize) -> Span<'_> {
+        Span {
             bytes: self.bytes.get(range).unwrap_or_default().into(),
             origin: self.origin.clone(),
             lines_before: self.lines_before.saturating_add(count(lines)),
