@@ -7,6 +7,7 @@ mod ignition;
 mod image;
 mod join;
 mod machine;
+mod mirror;
 mod order;
 mod pack;
 mod package;

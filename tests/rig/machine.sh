@@ -16,7 +16,7 @@ mount_disk() {
 cmd_new-disk() {
     cmd_cut
     rm -rf --one-file-system "$DISK" "$RIG_DIR/console.log"
-    mkdir -p "$DISK"/{upper,work,merged}
+    mkdir -p "$DISK"/{upper,work,merged,containerd}
     tar -C "$HERE/guest" -c --mode=u+w,go=rX . |
         cmd_chroot tar -x --no-same-owner --no-overwrite-dir --keep-directory-symlink
     cmd_chroot sh -e /usr/lib/rig/bake
@@ -35,7 +35,8 @@ cmd_on() {
     wait_for 120 cmd_exec test -S /run/systemd/private
 }
 
-# nspawn is the image's own, so the host needs none.
+# nspawn is the image's own, so the host needs none. For pods, runc needs two more kinds of system call,
+# and containerd a folder that is not on an overlay already.
 cmd__nspawn() {
     local root=$RIG_DIR/image/root lib
     lib=$root/usr/lib/$(uname -m)-linux-gnu
@@ -48,6 +49,7 @@ cmd__nspawn() {
         --boot --register=no --keep-unit --network-namespace-path="$(readlink "$RIG_DIR/netns")" \
         --resolv-conf=off --timezone=off --link-journal=no --console=read-only --machine=rig \
         --directory="$DISK/merged" --tmpfs=/sys --tmpfs=/sys/fs/selinux \
+        --system-call-filter='@keyring bpf' --bind="$DISK/containerd:/var/lib/containerd" \
         --bind-ro="$HERE/guest/usr/lib/rig/hypervisor:/sys/hypervisor" \
         --bind-ro="$RIG_DIR/kubernetes/bin/kubelet:/usr/lib/rig/kubelet"
 }

@@ -1,6 +1,8 @@
 //! One machine, from a new disk to power-off. See docs/testing.md.
 
 mod cluster;
+mod pods;
+mod registry;
 mod seal;
 
 use std::fs::{self, File};
@@ -13,6 +15,7 @@ use nodeboot_testkit::{Aws, DEADLINE, Outcome, base64, repository, tool};
 use serde_json::Value;
 
 pub use cluster::pki;
+pub use registry::{MIRROR, Registry};
 use seal::Seal;
 
 /// The machine's host name, which is also the instance's private DNS name.
@@ -58,7 +61,7 @@ impl Rig {
         cluster::enter();
         cluster::run(&["new-disk"], b"").succeeds();
         let rig = Self { aws: Aws::bind("127.0.0.1:80"), seal: Seal::watch(), _turn: turn };
-        rig.kubectl(&["delete", "nodes,csr", "--all"]).succeeds();
+        rig.kubectl(&["delete", "nodes,csr,pods", "--all", "--force"]).succeeds();
         rig
     }
 
