@@ -1,5 +1,6 @@
 //! Tests against real peers, which tests/run installs. One module a subject.
 
+mod dice;
 mod disks;
 mod durability;
 mod eks;
@@ -7,6 +8,7 @@ mod ignition;
 mod moto;
 mod schema;
 mod services;
+mod systemctl;
 mod terraform;
 mod tls;
 

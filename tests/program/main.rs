@@ -26,6 +26,7 @@ mod secrets;
 mod stand_in;
 mod stored;
 mod terraform_fields;
+mod units;
 mod user_data;
 mod users;
 mod warm_pool;

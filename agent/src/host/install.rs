@@ -2,187 +2,173 @@
 //!
 //! As items of the write step they appear with the rest, durably, and work in a folder with no systemd.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fs;
-use std::path::Path;
+mod files;
+mod section;
+
+use std::collections::{HashMap, HashSet};
 
 use super::Root;
 use super::write::{Item, Kind};
 use crate::error::Result;
-use crate::fetch::Blob;
+use crate::problem::Place;
 use crate::spec::{Located, NodePath, UNIT_DIRECTORY, Unit};
+use files::{Files, Found, NULL, SEARCH_PATH};
+use section::{Name, values};
 
-const SEARCH_PATH: [&str; 5] = [
-    UNIT_DIRECTORY,
-    "/run/systemd/system",
-    "/usr/local/lib/systemd/system",
-    "/usr/lib/systemd/system",
-    "/lib/systemd/system",
-];
 const DEPENDENCIES: [(&str, &str); 3] = [("WantedBy", ".wants"), ("RequiredBy", ".requires"), ("UpheldBy", ".upholds")];
 
+/// As `systemctl unmask`, `mask`, `disable` and `enable`, in that order.
 /// `others` are the items that are written along with these, and may hold unit files.
 pub fn unit_links(root: &Root, units: &[Located<Unit>], others: &[Item]) -> Result<Vec<Item>> {
-    let delivered = others.iter().filter(|item| item.path.as_str().contains("/systemd/system/"));
-    let delivered = delivered.map(|item| (item.path.as_str(), &item.kind)).collect();
-    let mut installer = Installer { root, delivered, links: BTreeMap::new(), seen: HashSet::new() };
-    for unit in units.iter().filter(|unit| unit.enabled == Some(false)) {
-        if !installer.ends_masked(unit)? {
-            installer.disable(&unit.name)?;
-        }
-    }
-    installer.seen.clear();
+    let mut files = Files::new(root, others);
     for unit in units {
         match unit.mask {
-            Some(true) => drop(installer.links.insert(unit.path(), Some("/dev/null".into()))),
-            Some(false) if installer.is_masked_now(unit)? => drop(installer.links.insert(unit.path(), None)),
+            Some(true) => files.set_link(unit.path(), Some(NULL.into())),
+            Some(false) if matches!(files.link(&unit.path())?.as_deref(), Some(NULL)) => {
+                files.set_link(unit.path(), None)
+            }
+            Some(false) if files.text(&unit.path())?.as_deref() == Some("") => files.set_link(unit.path(), None),
             _ => {}
         }
-        if unit.enabled == Some(true) && !installer.ends_masked(unit)? && !installer.enable(&unit.name)? {
+    }
+    disable(&mut files, units.iter().filter(|unit| unit.enabled == Some(false)))?;
+    let mut seen = HashSet::new();
+    for unit in units.iter().filter(|unit| unit.enabled == Some(true) && !unit.is_masked()) {
+        if let Some(why) = enable(&mut files, &unit.name, &unit.place, &mut seen)? {
+            tracing::warn!("{}: {} cannot be enabled: {why}", unit.place, unit.name);
+        }
+    }
+    let item = |(path, target): (String, Option<String>)| {
+        Item::new(NodePath::trusted(path), target.map_or(Kind::Absent, Kind::Symlink))
+    };
+    Ok(files.into_links().into_iter().map(item).collect())
+}
+
+/// Says why not, if it cannot be done.
+fn enable(
+    files: &mut Files<'_>,
+    name: &str,
+    place: &Place,
+    seen: &mut HashSet<String>,
+) -> Result<Option<&'static str>> {
+    const NO_SECTION: &str = "there is no such unit, or it has no [Install] section";
+    let (name, found) = files.find(name)?;
+    let (path, texts) = match found {
+        Found::Missing => return Ok(Some(NO_SECTION)),
+        Found::Masked => return Ok(Some("it is masked; add `mask: false`")),
+        Found::Unit { .. } if !seen.insert(name.clone()) => return Ok(None),
+        Found::Unit { path, texts } => (path, texts),
+    };
+    let wanted = with_default_instance(&name, &texts);
+    let aliases = values(&texts, "Alias", &wanted);
+    for alias in aliases.iter().map(|alias| Name::completed_by(alias, &name)).filter(|alias| *alias != name) {
+        let link = format!("{UNIT_DIRECTORY}/{alias}");
+        let is_taken = files.text(&link)?.is_some() || files.link(&link)?.as_deref() == Some(NULL);
+        if !can_stand_for(Name::of(&alias), Name::of(&name)) {
+            tracing::warn!("{place}: {name} cannot have the alias {alias}, which is a name of another kind");
+        } else if is_taken && !leads_to(files, &link, &path)? {
             tracing::warn!(
-                "{}: {} cannot be enabled: there is no such unit, or it has no [Install] section",
-                unit.place,
-                unit.name
+                "{place}: {name} does not get its alias, because {link} is taken; disable the unit that has it"
             );
+        } else {
+            link_to(files, link, &path)?;
         }
     }
-    let Installer { links, delivered, .. } = installer;
-    let wanted = links.into_iter().filter(|(path, _)| !delivered.contains_key(path.as_str()));
-    Ok(wanted
-        .map(|(path, target)| Item::new(NodePath::trusted(path), target.map_or(Kind::Absent, Kind::Symlink)))
-        .collect())
-}
-
-struct Installer<'a> {
-    root: &'a Root,
-    delivered: HashMap<&'a str, &'a Kind>,
-    /// Each link's target, or `None` to remove it.
-    links: BTreeMap<String, Option<String>>,
-    seen: HashSet<String>,
-}
-
-impl Installer<'_> {
-    fn is_masked_now(&self, unit: &Unit) -> Result<bool> {
-        Ok(fs::read_link(self.root.resolve_entry(unit.path())?).is_ok_and(|to| to.as_os_str() == "/dev/null"))
-    }
-
-    /// `systemctl` neither enables nor disables such a unit.
-    fn ends_masked(&self, unit: &Unit) -> Result<bool> {
-        let is_replaced = self.delivered.contains_key(unit.path().as_str());
-        unit.mask.map_or_else(|| Ok(!is_replaced && self.is_masked_now(unit)?), Ok)
-    }
-
-    /// Whether the unit says how it is to be enabled.
-    fn enable(&mut self, name: &str) -> Result<bool> {
-        if !self.seen.insert(name.into()) {
-            return Ok(true);
-        }
-        let Some((path, text)) = self.find(name)? else { return Ok(false) };
-        let name = match (name.split_once("@."), install_values(&text, "DefaultInstance", name).pop()) {
-            (Some((stem, suffix)), Some(instance)) => format!("{stem}@{instance}.{suffix}"),
-            _ => name.into(),
-        };
-        let mut links = install_values(&text, "Alias", &name);
-        for (key, suffix) in DEPENDENCIES {
+    let is_masked = wanted != name && matches!(files.find(&wanted)?.1, Found::Masked);
+    let mut has_rules = !aliases.is_empty() || Name::of(&name).is_template();
+    for (key, suffix) in DEPENDENCIES {
+        for by in values(&texts, key, &wanted) {
+            has_rules = true;
             // A bare template can be wanted only by another template, which gives it its instance.
-            let wanters =
-                install_values(&text, key, &name).into_iter().filter(|by| !name.contains("@.") || by.contains('@'));
-            links.extend(wanters.map(|by| format!("{by}{suffix}/{name}")));
-        }
-        let also = install_values(&text, "Also", &name);
-        for link in links.iter().map(|link| format!("{UNIT_DIRECTORY}/{link}")) {
-            // A link to the image's file of the same name enables the unit just as well, and stays.
-            let present = fs::read_link(self.root.resolve_entry(&link)?).ok();
-            let kept = present.filter(|to| to.file_name() == Path::new(&path).file_name());
-            self.links.insert(link, Some(kept.map_or_else(|| path.clone(), |to| to.display().to_string())));
-        }
-        also.iter().try_for_each(|other| self.enable(other).map(drop))?;
-        Ok(!links.is_empty() || !also.is_empty() || name.contains("@."))
-    }
-
-    fn disable(&mut self, name: &str) -> Result<()> {
-        if !self.seen.insert(name.into()) {
-            return Ok(());
-        }
-        let text = self.find(name)?.map(|(_, text)| text).unwrap_or_default();
-        let mut links = install_values(&text, "Alias", name);
-        for folder in self.root.list(UNIT_DIRECTORY)? {
-            if DEPENDENCIES.iter().any(|(_, suffix)| folder.ends_with(suffix)) {
-                let listed = self.root.list(&format!("{UNIT_DIRECTORY}/{folder}"))?.into_iter();
-                let own = listed.filter(|other| other == name || template_of(other).as_deref() == Some(name));
-                links.extend(own.map(|other| format!("{folder}/{other}")));
+            if !is_masked && (!Name::of(&wanted).is_template() || Name::of(&by).instance.is_some()) {
+                link_to(files, format!("{UNIT_DIRECTORY}/{by}{suffix}/{wanted}"), &path)?;
             }
         }
-        for link in links.into_iter().map(|link| format!("{UNIT_DIRECTORY}/{link}")) {
-            if self.root.resolve_entry(&link)?.is_symlink() {
-                self.links.insert(link, None);
-            }
-        }
-        install_values(&text, "Also", name).iter().try_for_each(|other| self.disable(other))
     }
-
-    /// The path of a unit's file, and its text followed by that of its drop-ins.
-    fn find(&self, name: &str) -> Result<Option<(String, String)>> {
-        let names = std::iter::once(name.to_owned()).chain(template_of(name));
-        for path in names.flat_map(|name| SEARCH_PATH.map(|folder| format!("{folder}/{name}"))) {
-            let Some(mut text) = self.text(&path)? else { continue };
-            let folder = format!("{UNIT_DIRECTORY}/{name}.d/");
-            let mut dropins: Vec<_> = self.root.list(&folder)?.iter().map(|file| format!("{folder}{file}")).collect();
-            dropins.extend(self.delivered.keys().filter(|path| path.starts_with(&folder)).map(|path| path.to_string()));
-            dropins.sort();
-            for dropin in dropins.iter().filter(|dropin| dropin.ends_with(".conf")) {
-                text = format!("{text}\n[]\n{}", self.text(dropin)?.unwrap_or_default());
-            }
-            return Ok(Some((path, text)));
-        }
-        Ok(None)
+    for other in values(&texts, "Also", &wanted) {
+        has_rules = true;
+        enable(files, &other, place, seen)?;
     }
-
-    fn text(&self, path: &str) -> Result<Option<String>> {
-        let bytes = match self.delivered.get(path) {
-            Some(Kind::File { contents: Some(Blob::Memory(bytes)), .. }) => Some(bytes.expose().to_vec()),
-            Some(Kind::File { contents: Some(Blob::Spooled(staged)), .. }) => fs::read(staged).ok(),
-            _ => self.root.read(path)?,
-        };
-        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
-    }
+    Ok((!has_rules).then_some(NO_SECTION))
 }
 
-/// `getty@tty1.service` → `getty@.service`.
-fn template_of(name: &str) -> Option<String> {
-    let (stem, rest) = name.split_once('@')?;
-    Some(format!("{stem}@.{}", rest.rsplit_once('.')?.1))
+fn with_default_instance(name: &str, texts: &[String]) -> String {
+    let default = values(texts, "DefaultInstance", name).pop().filter(|_| Name::of(name).is_template());
+    default.map_or_else(|| name.into(), |instance| Name::of(name).with_instance(&instance))
 }
 
-/// The words of a key in `[Install]`, with the specifiers for the unit's name filled in.
-fn install_values(text: &str, key: &str, name: &str) -> Vec<String> {
-    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
-    let (prefix, instance) = stem.split_once('@').unwrap_or((stem, ""));
-    let (mut values, mut in_install) = (Vec::new(), false);
-    for line in text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace("\\\n", " ").lines().map(str::trim) {
-        if line.starts_with('[') {
-            in_install = line == "[Install]";
-        } else if let Some((_, words)) = line.split_once('=').filter(|(found, _)| in_install && found.trim() == key) {
-            if words.trim().is_empty() {
-                values.clear();
+fn can_stand_for(alias: Name<'_>, unit: Name<'_>) -> bool {
+    let takes_aliases = ["service", "socket", "target", "device", "timer", "path"].contains(&unit.suffix);
+    let has_its_instance = alias.instance == unit.instance || (unit.is_template() && alias.instance.is_some());
+    takes_aliases && alias.suffix == unit.suffix && has_its_instance
+}
+
+/// A link to the image's file of the same name enables the unit just as well.
+fn leads_to(files: &Files<'_>, link: &str, path: &str) -> Result<bool> {
+    Ok(files.link(link)?.is_some() && file_name(&files.follow(link)?) == file_name(path))
+}
+
+fn link_to(files: &mut Files<'_>, link: String, path: &str) -> Result<()> {
+    let kept = if leads_to(files, &link, path)? { files.link(&link)? } else { None };
+    files.set_link(link, Some(kept.unwrap_or_else(|| path.into())));
+    Ok(())
+}
+
+/// Removes every link that has the name of one of these units, or leads to one.
+fn disable<'a>(files: &mut Files<'_>, units: impl Iterator<Item = &'a Located<Unit>>) -> Result<()> {
+    let mut pending: Vec<_> = units.map(|unit| (unit.name.clone(), unit)).collect();
+    let (mut seen, mut marked) = (HashSet::new(), HashMap::new());
+    while let Some((name, unit)) = pending.pop() {
+        if !seen.insert(name.clone()) {
+            continue;
+        }
+        match files.find(&name)? {
+            (own, Found::Unit { texts, .. }) => {
+                let also = values(&texts, "Also", &with_default_instance(&own, &texts));
+                pending.extend(also.into_iter().map(|other| (other, unit)));
+                marked.insert(own, unit);
             }
-            let filled = words.replace("%i", instance).replace("%p", prefix).replace("%N", stem).replace("%n", name);
-            values.extend(filled.split_whitespace().map(|word| word.trim_matches('"').to_owned()));
+            (own, Found::Missing) => marked.extend([(own, unit), (name, unit)]),
+            (_, Found::Masked) => {}
         }
     }
-    // Each becomes one name in a path.
-    values.retain(|word| !word.contains('/') && !word.starts_with('.') && !word.is_empty());
-    values
+    if marked.is_empty() {
+        return Ok(());
+    }
+    let mut removed = Vec::new();
+    for folder in SEARCH_PATH {
+        for link in links(files, folder)? {
+            let name = file_name(&link);
+            let names =
+                [name.into(), Name::of(name).template().unwrap_or_default(), file_name(&files.follow(&link)?).into()];
+            let Some(unit) = names.iter().find_map(|name| marked.get(name)) else { continue };
+            // /lib is mostly a link to /usr/lib, and one warning is enough.
+            let is_repeated = folder.starts_with("/lib") && files.link(&format!("/usr{link}"))?.is_some();
+            if folder == UNIT_DIRECTORY {
+                removed.push(link);
+            } else if link != format!("{folder}/{name}") && files.follow(&link)? != NULL && !is_repeated {
+                let place = &unit.place;
+                tracing::warn!("{place}: {name} stays enabled by the image's {link}; to stop it, use `mask: true`");
+            }
+        }
+    }
+    removed.into_iter().for_each(|link| files.set_link(link, None));
+    Ok(())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn install_keys_are_read_as_systemd_reads_them() {
-        let text = "[Unit]\r\nWantedBy=no.target\r\n[Install]\r\nWantedBy=gone.target\r\nWantedBy=\r\n# WantedBy=x\r\n\
-                    WantedBy = a.target \\\r\n b@%i.target ../up\r\n";
-        assert_eq!(install_values(text, "WantedBy", "e@x.service"), ["a.target", "b@x.target"]);
+/// Those in a folder of units, and in the folders of dependencies there.
+fn links(files: &Files<'_>, folder: &str) -> Result<Vec<String>> {
+    let mut found = Vec::new();
+    for path in files.list(folder)?.iter().map(|name| format!("{folder}/{name}")) {
+        if DEPENDENCIES.iter().any(|(_, suffix)| path.ends_with(suffix)) && files.link(&path)?.is_none() {
+            found.extend(links(files, &path)?);
+        } else if files.link(&path)?.is_some() {
+            found.push(path);
+        }
     }
+    Ok(found)
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }

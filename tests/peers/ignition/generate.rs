@@ -6,6 +6,8 @@ use std::os::unix::fs::{PermissionsExt, lchown, symlink};
 use nodeboot_testkit::{Tree, base64, gzip, sha256, sha512};
 use serde_json::{Value, json};
 
+use crate::dice::Dice;
+
 const DIRECTORIES: [&str; 4] = ["/d", "/d/sub", "/e", "/e/deep/er"];
 const PARENTS: [&str; 7] = ["", "/d", "/d", "/d/sub", "/e", "/e/deep/er", "/via"];
 const NAMES: [&str; 3] = ["f", "g", "h i"];
@@ -17,29 +19,7 @@ const UNIT_TEXTS: [&str; 4] = [
     "",
 ];
 
-/// SplitMix64.
-pub struct Dice(u64);
-
 impl Dice {
-    pub fn new(seed: u64) -> Self {
-        Self(seed)
-    }
-
-    fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        (mixed ^ (mixed >> 31)) as usize % bound
-    }
-
-    fn chance(&mut self, percent: usize) -> bool {
-        self.below(100) < percent
-    }
-
-    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())].clone()
-    }
-
     /// Null, which means unset, or one of the choices.
     fn maybe<T: Clone + Into<Value>>(&mut self, percent: usize, choices: &[T]) -> Value {
         if self.chance(percent) { self.pick(choices).into() } else { Value::Null }

@@ -8,7 +8,7 @@ use nodeboot_testkit::{Agent, Tree, isolated};
 use serde_json::{Value, json};
 
 use crate::BINARY;
-use generate::Dice;
+use crate::dice::{Dice, seeds};
 use snapshot::snapshot;
 
 /// Whether both took the config. They must agree, and where the agent refuses, it must change nothing.
@@ -35,15 +35,11 @@ fn compare(config: &Value, prepare: impl Fn(&Tree)) -> Result<bool, String> {
     ))
 }
 
-/// `NODEBOOT_SEEDS=0..5000` makes a longer run.
 #[test]
 fn generated_configs_give_the_tree_that_ignition_gives() {
     isolated(|| {
-        let seeds = std::env::var("NODEBOOT_SEEDS").unwrap_or("0..150".into());
-        let (first, end) = seeds.split_once("..").unwrap();
-        let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
         let (mut applied, mut refused, mut differing) = (0, 0, Vec::new());
-        for seed in seeds {
+        for seed in seeds(150) {
             match compare(&generate::config(&mut Dice::new(seed)), |root| generate::tree(&mut Dice::new(!seed), root)) {
                 Ok(true) => applied += 1,
                 Ok(false) => refused += 1,
