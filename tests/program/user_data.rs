@@ -72,3 +72,19 @@ fn a_syntax_error_in_a_part_has_its_line_and_its_cause() {
     agent.work.write("user-data", multipart("//", "Content-Type: text/plain", &NATIVE.replace("  - ", "\t- ")));
     agent.run(&["validate", "user-data"]).exits(2).says("user-data, part 2:14:2: not valid YAML: tab");
 }
+
+#[test]
+fn a_script_that_will_run_late_is_named_by_validate_and_in_the_status() {
+    let aws = Aws::start();
+    let agent = crate::agent(&aws);
+    let mime = multipart("//", "Content-Type: text/x-shellscript", &format!("#!/usr/bin/nodeboot\n{NATIVE}"));
+    let mime = mime.replacen("x-shellscript", "x-shellscript; name=setup.sh\r\n", 1);
+    agent.work.write("user-data", &mime);
+    aws.set_user_data(mime);
+    let warning = "cloud-init will run this after kubelet has started";
+
+    agent.run(&["validate", "user-data"]).succeeds().says(&format!("user-data, part 1: warning: {warning}"));
+    agent.run(&["run"]).succeeds();
+
+    assert!(agent.status()["warnings"][0].as_str().unwrap().contains(warning));
+}

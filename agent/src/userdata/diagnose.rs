@@ -21,7 +21,7 @@ pub fn explain(document: &Document, bytes: &[u8]) -> Problem {
     let placeholder = document.text.lines().zip(1..).find_map(|(line, number)| {
         let is_cause =
             is_placeholder(line.trim_start()) && (owner::starts_with_key(text) || text.starts_with(['$', '%']));
-        let found = yaml::first_placeholder(line).filter(|_| is_cause)?;
+        let found = yaml::first_placeholder(line).filter(|_| is_cause && !is_butane(text))?;
         let column = line.split(found).next()?.chars().count() + 1;
         Some(yaml::unfilled(&document.place(number, column), found))
     });
@@ -74,8 +74,12 @@ fn reference(text: &str) -> Option<String> {
     }
 }
 
-fn other_format(text: &str) -> String {
+fn is_butane(text: &str) -> bool {
     let has_line = |start: &str| text.lines().any(|line| line.starts_with(start));
+    ["variant:", "storage:", "systemd:", "ignition:"].into_iter().any(has_line) && !has_line("apiVersion")
+}
+
+fn other_format(text: &str) -> String {
     let is_json = text.starts_with('{');
     let version = text.lines().find_map(|line| owner::api_version(line.trim_start_matches([' ', '{'])));
     if let Some(version) = version.filter(|version| version.len() <= 80 && !owner::is_our_api(version)) {
@@ -93,7 +97,7 @@ fn other_format(text: &str) -> String {
             .into()
     } else if text.to_lowercase().contains("content-type: multipart/") {
         "broken MIME: something comes before the top headers; remove it".into()
-    } else if has_line("variant:") || has_line("storage:") || has_line("systemd:") || has_line("ignition:") {
+    } else if is_butane(text) {
         "this looks like a Butane or Container Linux config; turn it into Ignition's JSON with butane or ct".into()
     } else if text.starts_with("[settings") {
         "this is Bottlerocket's TOML, which only Bottlerocket reads; use a NodeConfig or a nodeboot document".into()

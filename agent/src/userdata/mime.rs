@@ -4,7 +4,7 @@
 //! reader makes the best of a broken message in silence, and a node must not boot on half of one.
 
 use mail_parser::decoders::quoted_printable::quoted_printable_decode;
-use mail_parser::{MessageParser, MimeHeaders};
+use mail_parser::{HeaderName, MessageParser, MimeHeaders};
 
 use super::encoding;
 use super::span::{Span, is_blank, lines};
@@ -16,8 +16,20 @@ pub struct Entity<'a> {
     /// In lower case, without parameters. Empty if not given.
     pub content_type: String,
     boundary: Option<String>,
+    pub file_name: Option<String>,
+    /// It tells cloud-init how to merge a cloud-config.
+    pub has_merge_type: bool,
+    /// It had a transfer encoding.
+    pub is_encoded: bool,
     /// With its transfer encoding undone.
     pub body: Span<'a>,
+}
+
+pub struct Multipart<'a> {
+    /// Each with its headers.
+    pub parts: Vec<Span<'a>>,
+    /// Without a closing boundary, the last part is whatever follows the last boundary.
+    pub is_closed: bool,
 }
 
 /// In lower case. A YAML key such as `apiVersion` has the form of a header too, but not its capital.
@@ -50,7 +62,9 @@ impl<'a> Entity<'a> {
         let (headers, rest) = span.bytes.split_at(length);
         let headers = [headers.trim_ascii_end(), b"\n\n"].concat();
         let message = MessageParser::new().with_mime_headers().default_header_ignore().parse_headers(&headers);
-        let declared = message.as_ref().and_then(|message| message.content_type());
+        // eksctl writes two, and cloud-init takes the first.
+        let declared = message.iter().flat_map(|message| message.header_values(HeaderName::ContentType)).next();
+        let declared = declared.and_then(|value| value.as_content_type());
         let content_type =
             declared.map(|t| format!("{}/{}", t.ctype(), t.subtype().unwrap_or_default()).to_lowercase());
         let boundary = declared.and_then(|t| t.attribute("boundary")).filter(|b| !b.is_empty()).map(String::from);
@@ -68,20 +82,32 @@ impl<'a> Entity<'a> {
             return Err(Problem::error(&span.place_of(count, 0), message));
         };
         let transfer = message.as_ref().and_then(|message| message.content_transfer_encoding());
-        let body = undo_transfer(body, &transfer.unwrap_or_default().trim().to_lowercase())?;
-        Ok(Self { content_type: content_type.unwrap_or_default(), boundary, body })
+        let transfer = transfer.unwrap_or_default().trim().to_lowercase();
+        Ok(Self {
+            content_type: content_type.unwrap_or_default(),
+            boundary,
+            file_name: message.as_ref().and_then(|message| message.attachment_name()).map(String::from),
+            has_merge_type: header_lines(&span.bytes).filter_map(header_name).any(|name| name.ends_with("merge-type")),
+            is_encoded: ["base64", "quoted-printable"].contains(&transfer.as_str()),
+            body: undo_transfer(body, &transfer)?,
+        })
     }
 
     pub fn is_multipart(&self) -> bool {
         self.content_type.starts_with("multipart/")
     }
 
-    /// Each with its headers. There may be `room` of them.
-    pub fn parts(&self, room: usize) -> Result<Vec<Span<'_>>, Problem> {
+    /// There may be `room` of them.
+    pub fn parts(&self, room: usize) -> Result<Multipart<'_>, Problem> {
         let body = &self.body;
         let boundary = self.boundary.as_deref().ok_or_else(|| {
             body.error("broken MIME: the multipart Content-Type names no boundary; add `; boundary=\"…\"` to it")
         })?;
+        let part = |range, lines_before, number: usize| {
+            let mut part = body.slice(range, lines_before);
+            part.origin = format!("{}, part {number}", body.origin).into();
+            part
+        };
         let mut parts = Vec::new();
         let mut open: Option<(usize, usize)> = None;
         let mut offset = 0;
@@ -92,27 +118,32 @@ impl<'a> Entity<'a> {
             if let Some((start, lines_before)) = open.replace((offset, index + 1)) {
                 // The line end before a boundary belongs to the boundary.
                 let before = before.strip_suffix(b"\r\n").or(before.strip_suffix(b"\n")).unwrap_or(before);
-                let mut part = body.slice(start..before.len().max(start), lines_before);
-                part.origin = format!("{}, part {}", body.origin, parts.len() + 1).into();
-                parts.push(part);
+                parts.push(part(start..before.len().max(start), lines_before, parts.len() + 1));
             }
             if parts.len() > room {
                 let limit = limits::PARTS;
                 return Err(body.error(format!("there are more than the limit of {limit} MIME parts; join some")));
             }
             if delimiter == Delimiter::Last {
-                return Ok(parts);
+                return Ok(Multipart { parts, is_closed: true });
             }
         }
-        let boundary = boundary.escape_debug();
-        Err(body.error(match open {
-            None => format!("broken MIME: no line is the boundary `--{boundary}`; start each part with exactly that"),
-            Some(_) => format!(
-                "broken MIME: the closing boundary is missing after part {}, so the data may be cut short; \
-                 end it with the line `--{boundary}--`",
-                parts.len() + 1
-            ),
-        }))
+        let (start, lines_before) = open.ok_or_else(|| {
+            let boundary = boundary.escape_debug();
+            body.error(format!(
+                "broken MIME: no line is the boundary `--{boundary}`; start each part with exactly that"
+            ))
+        })?;
+        parts.push(part(start..body.bytes.len(), lines_before, parts.len() + 1));
+        Ok(Multipart { parts, is_closed: false })
+    }
+
+    pub fn unclosed(&self, parts: usize) -> String {
+        format!(
+            "the closing boundary is missing after part {parts}, so the data may be cut short; \
+             end it with exactly the line `--{}--`",
+            self.boundary.as_deref().unwrap_or_default().escape_debug()
+        )
     }
 }
 

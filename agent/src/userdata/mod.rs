@@ -1,5 +1,6 @@
 //! Bytes → documents: gzip, base64 and MIME come off, and each part goes to whoever it is for.
 
+mod cloud_init;
 mod diagnose;
 mod encoding;
 mod mime;
@@ -32,7 +33,9 @@ pub fn unpack(bytes: &[u8], origin: &str) -> Result<UserData, Problem> {
     }
     let mut unpacker = Unpacker { found: UserData::default(), room: limits::DOCUMENT_BYTES, parts: 0 };
     unpacker.open(whole, Label::Neutral, 0)?;
-    Ok(unpacker.found)
+    let mut found = unpacker.found;
+    found.warnings.extend(cloud_init::warnings(Span::new(bytes, origin), &found));
+    Ok(found)
 }
 
 struct Unpacker {
@@ -56,21 +59,14 @@ impl Unpacker {
             return self.open(span.decoded(unpacked), label, depth + 1);
         }
         encoding::refuse_wide_text(&span)?;
-        let was_untidy = span.tidy();
+        span.tidy();
         if let Some(decoded) = encoding::undo_base64(&span.bytes) {
             return self.open(span.decoded(decoded), label, depth + 1);
         }
         if !mime::has_headers(&span.bytes) {
             return self.sort(&span, label);
         }
-        let before = self.found.for_cloud_init.len();
-        self.open_entity(&span, depth)?;
-        if was_untidy && self.found.for_cloud_init.len() > before {
-            let message = "cloud-init will not see its parts, because the MIME headers are not the very first \
-                           bytes; remove the blank lines, indentation or byte order mark before them";
-            self.found.warnings.push(Problem::warning(&span.place(), message));
-        }
-        Ok(())
+        self.open_entity(&span, depth)
     }
 
     /// Headers and a body, which may be more of the same.
@@ -79,10 +75,27 @@ impl Unpacker {
         if !entity.is_multipart() || depth > limits::WRAPPINGS {
             return self.open(entity.body, Label::of(&entity.content_type), depth + 1);
         }
-        for part in entity.parts(limits::PARTS.saturating_sub(self.parts))? {
+        let mime::Multipart { mut parts, is_closed } = entity.parts(limits::PARTS.saturating_sub(self.parts))?;
+        let count = parts.len();
+        let unclosed = parts.pop_if(|_| !is_closed);
+        for part in parts {
             self.parts += 1;
             self.open_entity(&part, depth + 1)?;
         }
+        let Some(last) = unclosed else { return Ok(()) };
+        // cloud-init takes such a part. A node must not boot on half a document.
+        let (ours, theirs) = (self.found.documents.len(), self.found.for_cloud_init.len());
+        let is_theirs = |unpacker: &mut Self| {
+            unpacker.parts += 1;
+            let is_read = unpacker.open_entity(&last, depth + 1).is_ok();
+            is_read && unpacker.found.documents.len() == ours && unpacker.found.for_cloud_init.len() > theirs
+        };
+        let is_empty = span::is_blank(&last.bytes);
+        let message = entity.unclosed(count - usize::from(is_empty));
+        if !is_empty && !is_theirs(self) {
+            return Err(span.error(format!("broken MIME: {message}")));
+        }
+        self.found.warnings.push(Problem::warning(&span.place(), message));
         Ok(())
     }
 

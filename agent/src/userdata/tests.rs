@@ -153,7 +153,7 @@ fn a_missing_blank_line_is_mended_only_where_the_body_is_plain() {
     let found = read(format!("{top}--//\nContent-Type: text/x-shellscript\n{SCRIPT}\n--//--"));
     assert_eq!(texts(&found.for_cloud_init), [SCRIPT]);
     let places: Vec<String> = found.warnings.iter().map(|warning| warning.place.to_string()).collect();
-    assert_eq!(places, ["data:2:1", "data, part 1:4:1"]);
+    assert_eq!(places, ["data:2:1", "data, part 1:4:1", "data"], "the last is for the missing MIME-Version");
     for body in [NATIVE, NODE_CONFIG, IGNITION] {
         let message = refusal(format!("{top}\n--//\nContent-Type: application/node.eks.aws\n{body}\n--//--"));
         assert!(message.starts_with("data, part 1:5:1: broken MIME"), "{message}");
@@ -164,6 +164,62 @@ fn a_missing_blank_line_is_mended_only_where_the_body_is_plain() {
 fn mime_that_cloud_init_would_miss_draws_a_warning() {
     let found = read([b"\n".to_vec(), multipart("b", &[("A: b", SCRIPT.as_bytes())])].concat());
     assert!(found.warnings[0].message.contains("cloud-init will not see its parts"));
+}
+
+#[test]
+fn a_missing_closing_boundary_is_forgiven_unless_a_document_may_be_cut_short() {
+    let mime = |parts: &[&str], end: &str| {
+        let parts: Vec<_> = parts.iter().map(|text| ("Content-Type: text/plain", text.as_bytes())).collect();
+        String::from_utf8(multipart("b", &parts)).unwrap().replace("--b--\n", end)
+    };
+    for (parts, end) in
+        [([NODE_CONFIG, SCRIPT], ""), ([NODE_CONFIG, SCRIPT], "--b--\\"), ([SCRIPT, NODE_CONFIG], "--b\n")]
+    {
+        let found = read(mime(&parts, end));
+        assert_eq!((texts(&found.documents), found.for_cloud_init.len()), (vec![NODE_CONFIG], 1));
+        assert!(matches!(&*found.warnings, [only] if only.message.contains("boundary is missing after part 2")));
+    }
+    for last in [NODE_CONFIG, STUB, "apiVers", "# made by a tool"] {
+        assert!(refusal(mime(&[SCRIPT, last], "")).contains("closing boundary is missing after part 2"), "{last}");
+    }
+}
+
+/// tests/peers compares far more with cloud-init itself. These are the causes and the advice.
+#[test]
+fn what_cloud_init_will_skip_or_move_is_explained() {
+    const SHELL: &str = "Content-Type: text/x-shellscript";
+    const CONFIG: &str = "Content-Type: text/cloud-config";
+    const NAMED: &str = "Content-Type: text/x-shellscript\nContent-Disposition: attachment; filename=\"setup.sh\"";
+    let (script, stub, runcmd) = (SCRIPT.as_bytes(), STUB.as_bytes(), &b"#cloud-config\nruncmd: [ls]\n"[..]);
+    let mime = |parts: &[(&str, &[u8])]| multipart("b", parts);
+    let cases: Vec<(Vec<u8>, &str, &str)> = vec![
+        (base64(&gzip(script)), "data", "it is still base64"),
+        (format!("\n{SCRIPT}").into(), "data", "very first bytes are not #!"),
+        (
+            mime(&[("Content-Type: application/node.eks.aws", runcmd)]),
+            "data, part 1",
+            "`Content-Type: text/cloud-config`",
+        ),
+        (mime(&[(CONFIG, b"runcmd: [\n")]), "data, part 1", "is not valid YAML"),
+        (mime(&[(CONFIG, runcmd), (CONFIG, runcmd)]), "data, part 1", "that of data, part 2 replaces it"),
+        (mime(&[(NAMED, script), (NAMED, script)]), "data, part 1", "the same file name, `setup.sh`"),
+        (mime(&[(CONFIG, runcmd), (SHELL, stub)]), "data, part 1", "this `runcmd` after kubelet has started"),
+        (mime(&[(NAMED, script), (SHELL, stub)]), "data, part 1", "with no file name, or a pre hook"),
+        (mime(&[(NAMED, stub), (SHELL, script)]), "data, part 2", "before kubelet starts"),
+        (
+            mime(&[("Content-Type: text/yaml", stub), (SHELL, script)]),
+            "data, part 1",
+            "after this stub run before kubelet",
+        ),
+        (mime(&[(SHELL, format!("{STUB}# it’s").as_bytes())]), "data, part 1", "cloud-init will change this part"),
+    ];
+    for (bytes, place, cause) in cases {
+        let warnings = read(bytes).warnings;
+        let is_right = |warning: &Problem| warning.place.to_string() == place && warning.message.contains(cause);
+        assert!(matches!(&*warnings, [only] if is_right(only)), "expected {cause:?} in {warnings:?}");
+    }
+    let handled = mime(&[("Content-Type: text/part-handler", b"#part-handler\n"), ("Content-Type: text/x-own", b"a")]);
+    assert!(read(handled).warnings.is_empty());
 }
 
 #[test]
@@ -185,6 +241,7 @@ fn what_is_wrong_is_named() {
         ("{\"storage\": {}}".into(), "no `ignition.version`"),
         ("apiVersion: v1\nkind: Pod".into(), "the apiVersion `v1`"),
         ("variant: fcos\nversion: 1.5.0".into(), "Butane"),
+        ("variant: fcos\nstorage:\n  files:\n  - contents:\n      inline: |\n        ${HOME}/run".into(), "Butane"),
         ("[settings.kubernetes]\na = 1".into(), "Bottlerocket"),
         (format!("```json\n{IGNITION}```").into(), "Markdown fence"),
         (format!("// workers\n{IGNITION}").into(), "starts with a comment"),
