@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::{Aws, Call, Service, xml};
 use crate::error::{Error, Result};
 use crate::net::Fault;
-use crate::spec::{Fact, FactSource};
 
 /// How long a launch hook may be missing when nothing shows that it is still to come.
 const HOOK_WAIT: Duration = Duration::from_secs(10);
@@ -23,7 +22,9 @@ impl Aws {
     }
 
     pub fn auto_scaling_group(&self, instance: &str) -> Result<String> {
-        if let Some(group) = self.fact(&Fact::Tag("aws:autoscaling:groupName".into()))? {
+        const TAG: &str = "aws:autoscaling:groupName";
+        let given = self.given_facts().map(|given| Ok(given.instance.tags.get(TAG).cloned()));
+        if let Some(group) = given.unwrap_or_else(|| self.served_tag(TAG))? {
             return Ok(group);
         }
         let reply = self.call("cannot find the instance's Auto Scaling group", &describe(instance))?;

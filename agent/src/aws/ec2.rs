@@ -1,19 +1,36 @@
 //! What EC2 knows of an instance and its type.
 
+use std::collections::BTreeMap;
+
 use super::{Aws, Call, Service, xml};
 use crate::error::Result;
 use crate::kube::EniLimits;
 use crate::net::Fault;
 
 impl Aws {
-    /// The name that EKS knows the node by. EC2 learns of a new instance, and of its name, only after a while.
+    /// The name that EKS knows the node by.
     pub fn private_dns_name(&self, instance_id: &str) -> Result<String> {
-        let call = Call::query(Service::Ec2, "DescribeInstances", &[("InstanceId.1", instance_id)]);
-        self.call_judged(&format!("cannot learn the PrivateDnsName of {instance_id}"), &call, |reply| {
-            let reply = reply
-                .map_err(|fault| if fault.code == "InvalidInstanceID.NotFound" { fault.retried() } else { fault })?;
-            let name = xml::text(&reply, "instancesSet/item/privateDnsName").filter(|name| !name.is_empty());
+        self.describe_instance(&format!("cannot learn the PrivateDnsName of {instance_id}"), instance_id, |reply| {
+            let name = xml::text(reply, "instancesSet/item/privateDnsName").filter(|name| !name.is_empty());
             name.ok_or_else(|| Fault::transient("EC2 has given it none yet"))
+        })
+    }
+
+    pub(super) fn instance_tags(&self, instance_id: &str) -> Result<BTreeMap<String, String>> {
+        let what = format!("cannot learn the tags of {instance_id}, which has InstanceMetadataTags off");
+        self.describe_instance(&what, instance_id, |reply| {
+            xml::text(reply, "instancesSet/item").ok_or_else(|| Fault::transient("EC2 does not list it yet"))?;
+            let of_tags = |name: &str| xml::texts(reply, &format!("instancesSet/item/tagSet/item/{name}"));
+            Ok(of_tags("key").into_iter().zip(of_tags("value")).collect())
+        })
+    }
+
+    /// EC2 learns of a new instance only after a while.
+    fn describe_instance<T>(&self, what: &str, id: &str, read: impl Fn(&[u8]) -> Result<T, Fault>) -> Result<T> {
+        let call = Call::query(Service::Ec2, "DescribeInstances", &[("InstanceId.1", id)]);
+        self.call_judged(what, &call, |reply| match reply {
+            Err(fault) if fault.code == "InvalidInstanceID.NotFound" => Err(fault.retried()),
+            reply => read(&reply?),
         })
     }
 

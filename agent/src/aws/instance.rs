@@ -6,6 +6,8 @@ use crate::net::{Deadline, Fault};
 use crate::parallel::lock;
 use crate::spec::{Fact, FactSource, Facts, InstanceFacts};
 
+const TAGS: &str = "tags/instance";
+
 impl Aws {
     /// What `--facts` gave.
     pub fn given_facts(&self) -> Option<&Facts> {
@@ -55,6 +57,25 @@ impl Aws {
         self.known.identity.known().is_some_and(|facts| !has_ipv4(&facts))
     }
 
+    /// A tag, if the metadata service has it. That takes only names of these characters.
+    pub(super) fn served_tag(&self, name: &str) -> Result<Option<String>> {
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "+-=.,_:@".contains(c));
+        if is_plain && !matches!(name, "." | "..") { self.remembered(&format!("{TAGS}/{name}")) } else { Ok(None) }
+    }
+
+    /// EC2 lets no instance whose tags have a `/` in a name serve them, so most nodes must ask EC2 itself.
+    fn tag(&self, name: &str) -> Result<Option<String>> {
+        let served = self.served_tag(name)?;
+        if served.is_some() || self.remembered(TAGS)?.is_some() {
+            return Ok(served);
+        }
+        let (id, mut tags) = (self.identity()?.id.unwrap_or_default(), lock(&self.known.tags));
+        if tags.is_none() {
+            *tags = Some(self.instance_tags(&id)?);
+        }
+        Ok(tags.as_ref().and_then(|tags| tags.get(name)).cloned())
+    }
+
     fn remembered(&self, path: &str) -> Result<Option<String>> {
         // Held while asking, so that many templates make one request.
         let mut items = lock(&self.known.items);
@@ -70,9 +91,7 @@ impl FactSource for Aws {
         match (self.given_facts(), fact) {
             (Some(given), _) => given.instance.fact(fact),
             (None, Fact::Lifecycle) => self.remembered("instance-life-cycle"),
-            // The service has only tags whose names are ASCII.
-            (None, Fact::Tag(name)) if !name.is_ascii() => Ok(None),
-            (None, Fact::Tag(name)) => self.remembered(&format!("tags/instance/{name}")),
+            (None, Fact::Tag(name)) => self.tag(name),
             (None, Fact::PrivateIp) => match self.identity()?.private_ip {
                 None => self.remembered("ipv6"),
                 address => Ok(address),

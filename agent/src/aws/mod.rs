@@ -21,7 +21,7 @@ mod stores;
 mod token;
 pub mod xml;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -66,6 +66,8 @@ struct Known {
     credentials: Shared<credentials::Held>,
     /// Tags and the like, by their path in the metadata service.
     items: Mutex<HashMap<String, Option<String>>>,
+    /// As EC2 gave them, where the metadata service has none.
+    tags: Mutex<Option<BTreeMap<String, String>>>,
     bucket_regions: Mutex<HashMap<String, String>>,
     /// How many seconds AWS's clock is ahead of this machine's.
     skew: AtomicI64,

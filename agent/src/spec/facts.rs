@@ -72,7 +72,8 @@ impl FromStr for Fact {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let is_tag = |tag: &&str| !tag.is_empty() && tag.chars().all(|c| c.is_alphanumeric() || "+-=.,_:@".contains(c));
+        let is_tag =
+            |tag: &&str| !tag.is_empty() && tag.chars().all(|c| c.is_alphanumeric() || "+-=.,_:@/".contains(c));
         if let Some(tag) = name.strip_prefix("instance.tags.").filter(is_tag) {
             return Ok(Self::Tag(tag.into()));
         }

@@ -48,7 +48,7 @@ fn fill_escaped(text: &str, place: &Place, facts: &dyn FactSource, escape: fn(&s
 
 fn absent(fact: &Fact) -> String {
     let advice = match fact {
-        Fact::Tag(_) => "tag the instance, and turn on InstanceMetadataTags in its launch template",
+        Fact::Tag(_) => "tag the instance at launch, or correct the name",
         _ => "neither the metadata service nor --facts gives it",
     };
     format!("the fact `{fact}` has no value on this instance: {advice}")
@@ -81,6 +81,6 @@ mod tests {
     fn wrong_templates_say_why() {
         assert!(filled("{{ instance.zoen }}").unwrap_err().contains("did you mean `instance.zone`"));
         assert!(filled("{{ instance.id").unwrap_err().contains("never closed"));
-        assert!(filled("{{ instance.tags.Team }}").unwrap_err().contains("InstanceMetadataTags"));
+        assert!(filled("{{ instance.tags.Team }}").unwrap_err().contains("tag the instance"));
     }
 }

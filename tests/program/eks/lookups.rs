@@ -133,3 +133,28 @@ fn the_default_environment_governs_the_agents_own_calls() {
 
     assert_eq!(flag(&agent, "hostname-override").unwrap(), "from-elsewhere");
 }
+
+#[test]
+fn tags_come_from_ec2_only_where_the_metadata_service_has_none() {
+    let file = |names: &str| native(&format!("files: [{{path: /tags, content: '{names}', template: true}}]"));
+    let (aws, tags) = (Aws::start(), [("Team", "a&b"), ("aws:cloudformation:stack-name", "s")]);
+    aws.edit_instance(|instance| instance.tags = tags.map(|(key, value)| (key.into(), value.into())).into());
+    aws.set_user_data(file("{{ instance.tags.Absent }}"));
+    crate::agent(&aws).run(&["run"]).exits(2).says("tag the instance");
+    assert_eq!(calls(&aws), 0);
+
+    aws.edit_instance(|instance| drop(instance.tags.insert("kubernetes.io/cluster/prod".into(), "owned".into())));
+    let report = "report: [{type: cloudFormation, resource: r}]";
+    aws.set_user_data(file("{{ instance.tags.Team }} {{ instance.tags.kubernetes.io/cluster/prod }}") + report);
+    let agent = crate::agent(&aws);
+    agent.run(&["run"]).succeeds();
+    assert_eq!(agent.root.read("/tags"), "a&b owned");
+    assert_eq!(aws.sent("SignalResource", "StackName"), ["s"]);
+    assert_eq!(calls(&aws), 1);
+
+    aws.intercept(|request, next| match request.service() {
+        "ec2" => Reply::new(403, "<Error><Code>UnauthorizedOperation</Code></Error>"),
+        _ => next(),
+    });
+    crate::agent(&aws).run(&["run", "--fetch-timeout", "2s"]).exits(1).says("allow ec2:DescribeInstances");
+}

@@ -35,8 +35,7 @@ pub fn send(target: &Target, notice: &Notice, aws: &Aws) -> Result<()> {
         Target::InstanceHealth => aws.set_instance_health(&instance()?, is_well),
         Target::CloudFormation { stack, resource } => {
             let or_tag = |given: &Option<String>, tag: &str| {
-                let advice =
-                    "the instance's tags name no stack; give `stack` and `resource`, or turn on InstanceMetadataTags";
+                let advice = "the instance's tags name no stack; give `stack` and `resource`";
                 given.clone().map_or_else(|| known(aws, &Fact::Tag(format!("aws:cloudformation:{tag}")), advice), Ok)
             };
             signal(aws, &or_tag(stack, "stack-name")?, &or_tag(resource, "logical-id")?, &instance()?, is_well)

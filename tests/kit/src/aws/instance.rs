@@ -29,7 +29,7 @@ pub struct Instance {
     /// `on-demand` or `spot`.
     pub lifecycle: String,
     pub target_lifecycle_state: Option<String>,
-    /// With none, the tags are not served.
+    /// The metadata service has them only if no name holds a `/`, as on EC2.
     pub tags: BTreeMap<String, String>,
     pub role: Option<String>,
     pub access_key: String,
@@ -91,7 +91,8 @@ impl Instance {
             (card("local-ipv4s"), self.private_ip.as_ref()),
             (card("mac"), Some(&self.mac)),
         ];
-        let tags = self.tags.iter();
+        let is_served = !self.tags.keys().any(|key| key.contains('/'));
+        let tags = self.tags.iter().filter(|_| is_served);
         let tags = tags.map(|(key, value)| (format!("tags/instance/{key}"), Some(value)));
         let role = self.role.iter();
         let role = role.map(|r| (format!("iam/security-credentials/{r}"), Some(&credentials)));
@@ -99,6 +100,17 @@ impl Instance {
             .filter_map(|(path, value)| Some((format!("meta-data/{path}"), value?.clone())))
             .chain([("dynamic/instance-identity/document".into(), self.identity())])
             .collect()
+    }
+
+    /// The reply to DescribeInstances.
+    pub(super) fn description(&self) -> String {
+        let text = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;");
+        let tag = |(key, value): (&String, &String)| {
+            format!("<item><key>{}</key><value>{}</value></item>", text(key), text(value))
+        };
+        let tags: String = self.tags.iter().map(tag).collect();
+        let item = format!("<item><privateDnsName>{}</privateDnsName><tagSet>{tags}</tagSet></item>", self.hostname);
+        format!("<DescribeInstancesResponse><instancesSet>{item}</instancesSet></DescribeInstancesResponse>")
     }
 
     fn identity(&self) -> String {

@@ -46,6 +46,7 @@ impl State {
             "ssm" | "secretsmanager" => self.stores.answer(request),
             "autoscaling" | "cloudformation" => self.group.answer(request),
             "ec2" if request.operation() == "CreateTags" => self.group.answer(request),
+            "ec2" if request.operation() == "DescribeInstances" => Reply::new(200, self.imds.instance.description()),
             other => Reply::new(400, format!("the stand-in has no service {other}")),
         }
     }
