@@ -5,6 +5,8 @@
         aws ec2 describe-instance-types --region "$region" --output json >"types-$region.json"
     done
     packaging/eni-limits.py types-*.json >agent/src/kube/eni-limits.txt
+
+A later file wins, so name first any older output: it has the types that are no longer sold, but still run.
 """
 
 import json
@@ -12,6 +14,15 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
+
+# EKS knows these, though EC2 describes them to no ordinary account.
+UNDESCRIBED = {
+    "bmn-sf1.metal": (15, 50),
+    "c5a.metal": (15, 50),
+    "c5ad.metal": (15, 50),
+    "cr1.8xlarge": (8, 30),
+    "hs1.8xlarge": (8, 30),
+}
 
 
 def limits(network: dict[str, Any]) -> tuple[int, int]:
@@ -24,7 +35,7 @@ def limits(network: dict[str, Any]) -> tuple[int, int]:
 def main(paths: list[str]) -> None:
     if not paths:
         sys.exit(__doc__)
-    by_type = {
+    by_type = UNDESCRIBED | {
         entry["InstanceType"]: limits(entry["NetworkInfo"])
         for path in paths
         for entry in json.loads(Path(path).read_bytes())["InstanceTypes"]

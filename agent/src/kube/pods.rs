@@ -28,6 +28,12 @@ impl EniLimits {
         })
     }
 
+    /// Whether kubelet's settings give both of the values that the limits would.
+    pub fn decide_nothing(settings: &serde_json::Map<String, serde_json::Value>) -> bool {
+        settings.contains_key("maxPods")
+            && settings.get("kubeReserved").is_some_and(|reserved| reserved.get("memory").is_some())
+    }
+
     /// Each interface keeps one address, and two pods use the host's network.
     fn max_pods(self) -> u32 {
         u32::from(self.interfaces) * u32::from(self.addresses_each.saturating_sub(1)) + 2
@@ -65,6 +71,10 @@ mod tests {
         let known = [("t3.nano", 4), ("m7g.medium", 8), ("t4g.small", 11), ("c8g.large", 29), ("t3a.large", 35)];
         for (name, pods) in known.into_iter().chain([("p5.48xlarge", 100), ("c5.9xlarge", 234), ("m7i.48xlarge", 737)])
         {
+            assert_eq!(EniLimits::of(name).map(EniLimits::max_pods), Some(pods), "{name}");
+        }
+        // Types that are no longer sold, and those with two network cards, of which only the first counts.
+        for (name, pods) in [("a1.large", 29), ("g4ad.xlarge", 8), ("i7ie.48xlarge", 394), ("i8ge.48xlarge", 590)] {
             assert_eq!(EniLimits::of(name).map(EniLimits::max_pods), Some(pods), "{name}");
         }
         assert_eq!(EniLimits::of("m5"), None);

@@ -89,10 +89,7 @@ fn node_name(spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Result<Option<
 
 fn eni_limits(spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Option<EniLimits> {
     let instance_type = instance.r#type.as_ref()?;
-    let settings = &spec.kubelet.as_ref()?.config.values;
-    // The limits decide only these two.
-    let is_settled = settings.contains_key("maxPods")
-        && settings.get("kubeReserved").is_some_and(|reserved| reserved.get("memory").is_some());
+    let is_settled = EniLimits::decide_nothing(&spec.kubelet.as_ref()?.config.values);
     let ask = || {
         let asked = aws.within(LIMITS_WAIT).eni_limits(instance_type);
         asked.inspect_err(|error| tracing::warn!("{error}; using kubelet's own limit of 110 pods")).ok()
