@@ -60,7 +60,9 @@ fn a_packed_folder_boots_with_the_policy_that_plan_prints() {
         assert_eq!(pack(), stub);
         let policy = here.run_with_input(&["plan", "--iam", "--config", "-"], &stub).succeeds().json();
         let allow = |action, resource| json!({"Effect": "Allow", "Action": action, "Resource": [resource]});
-        let least = [allow("kms:Decrypt", &*moto.key_arn), allow("s3:GetObject", "arn:aws:s3:::nodes/prod/sha256/*")];
+        let mut least =
+            [allow("kms:Decrypt", &*moto.key_arn), allow("s3:GetObject", "arn:aws:s3:::nodes/prod/sha256/*")];
+        least[0]["Condition"] = json!({"StringEquals": {"kms:EncryptionContext:a": ["b"]}});
         assert_eq!(policy["Statement"], json!(least));
 
         let imds = Aws::start();
@@ -93,5 +95,29 @@ fn an_independent_reader_opens_sealed_files_and_refuses_cut_ones() {
         let whole = here.work.bytes("65536.enc");
         here.work.write("cut.enc", &whole[..whole.len() - 16]);
         read("cut.enc").exits(1).says("short chunk");
+    });
+}
+
+#[test]
+fn a_bucket_with_object_lock_takes_what_is_packed() {
+    isolated(|| {
+        let moto = Moto::start();
+        let lock = r#"
+s3, rule = boto3.client("s3"), {"DefaultRetention": {"Mode": "GOVERNANCE", "Days": 1}}
+s3.create_bucket(Bucket="locked", CreateBucketConfiguration={"LocationConstraint": "eu-west-1"}, ObjectLockEnabledForBucket=True)
+s3.put_object_lock_configuration(Bucket="locked", ObjectLockConfiguration={"ObjectLockEnabled": "Enabled", "Rule": rule})
+"#;
+        moto.python(lock, &[]);
+        let here = moto.workstation(BINARY);
+        here.work.write("node.yaml", HEAD);
+        here.run(&["pack", "node.yaml", "--to", "s3://locked"]).succeeds();
+
+        let compare = r#"
+import hashlib
+s3 = boto3.client("s3")
+[found] = [s3.get_object(Bucket="locked", Key=o["Key"], ChecksumMode="ENABLED") for o in s3.list_objects_v2(Bucket="locked")["Contents"]]
+assert base64.b64decode(found["ChecksumSHA256"]) == hashlib.sha256(found["Body"].read()).digest()
+"#;
+        moto.python(compare, &[]);
     });
 }

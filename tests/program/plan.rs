@@ -26,7 +26,11 @@ fn actions(agent: &Agent) -> BTreeMap<String, String> {
 
 /// Each action's resources.
 fn permissions(agent: &Agent) -> Value {
-    let policy = agent.run(&["plan", "--config", "node.yaml", "--iam"]).succeeds().json();
+    permissions_with(agent, &[])
+}
+
+fn permissions_with(agent: &Agent, options: &[&str]) -> Value {
+    let policy = agent.run(&[&PLAN[..], &["--iam"], options].concat()).succeeds().json();
     let statements = policy["Statement"].as_array().unwrap().iter();
     statements.map(|statement| (statement["Action"].as_str().unwrap(), statement["Resource"].clone())).collect()
 }
@@ -212,7 +216,14 @@ report:
         "secretsmanager:GetSecretValue": arn("secretsmanager", "secret:db-??????"),
         "ssm:GetParameter": arn("ssm", "parameter/prod/token"),
     });
-    assert_eq!(permissions(&here), expected);
+    here.work.write(
+        "facts",
+        r#"{"instance": {"region": "eu-west-1", "zone": "eu-west-1a", "account": "111122223333", "type": "m5.large"}}"#,
+    );
+    assert_eq!(permissions_with(&here, &["--facts", "facts"]), expected);
+    let on_another_instance = permissions(&here);
+    assert_eq!(on_another_instance["eks:DescribeCluster"], json!(["arn:aws:eks:*:*:cluster/prod"]));
+    assert_eq!(on_another_instance["ec2:DescribeInstanceTypes"], json!(["*"]));
     assert_eq!(permissions(&with(here, "files: [{path: /a, content: a}]")), json!({}));
 }
 
@@ -233,4 +244,33 @@ fn the_policy_finds_the_key_and_the_partition() {
     let policy = here.run(&["plan", "--config", "node.yaml", "--iam"]).succeeds().prints("arn:aws-cn:s3:::nodes/a.enc");
     let condition = json!({"ForAnyValue:StringEquals": {"kms:ResourceAliases": ["alias/nodes"]}});
     assert_eq!(policy.json()["Statement"][0]["Condition"], condition);
+}
+
+#[test]
+fn the_policy_matches_whole_arns_and_is_narrowed_by_conditions() {
+    let secret = "arn:aws:secretsmanager:eu-west-1:111122223333:secret";
+    let here = with(
+        Agent::offline(BINARY),
+        &format!(
+            "kms: {{key: '{KEY_ARN}', context: {{cluster: prod}}}}
+decrypt: [/etc/*.enc]
+files: [{{path: /a, source: 'secretsmanager://{secret}:db'}}, {{path: /b, source: 'secretsmanager://{secret}:db-secret'}}]
+kubelet: {{labels: {{team: '{{{{ instance.tags.Team }}}}'}}}}
+report: [{{type: tag}}]"
+        ),
+    );
+    let expected = json!([
+        {"Effect": "Allow", "Action": "ec2:CreateTags", "Resource": ["arn:aws:ec2:*:*:instance/*"], "Condition": {
+            "ForAllValues:StringLike": {"aws:TagKeys": ["nodeboot:status"]},
+            "StringLike": {"aws:userid": ["*:${ec2:InstanceID}"]},
+        }},
+        {"Effect": "Allow", "Action": "ec2:DescribeInstances", "Resource": ["*"]},
+        {"Effect": "Allow", "Action": "kms:Decrypt", "Resource": [KEY_ARN], "Condition": {
+            "StringEquals": {"kms:EncryptionContext:cluster": ["prod"]},
+        }},
+        {"Effect": "Allow", "Action": "secretsmanager:GetSecretValue", "Resource": [
+            format!("{secret}:db-??????"), format!("{secret}:db-secret"), format!("{secret}:db-secret-??????"),
+        ]},
+    ]);
+    assert_eq!(here.run(&["plan", "--config", "node.yaml", "--iam"]).succeeds().json()["Statement"], expected);
 }

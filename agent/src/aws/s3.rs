@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use aws_sigv4::http_request::SignableBody;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use ureq::http::{Method, Request, Response};
 use ureq::{Body, SendBody};
 
@@ -71,10 +72,23 @@ impl Aws {
         })
     }
 
+    /// The ARN of the KMS key that S3 itself encrypts the object with, if there is one.
+    pub fn s3_kms_key(&self, object: &Object) -> Result<Option<String>> {
+        let ask = Ask { method: Method::HEAD, operation: "GetObject", ..Ask::default() };
+        let reply =
+            self.http.persist(&format!("cannot look at {object}"), |deadline| self.try_s3(object, &ask, deadline))?;
+        Ok(header(&reply, "x-amz-server-side-encryption-aws-kms-key-id").map(Into::into))
+    }
+
     /// Whether it was stored: not if it is `only_if_absent` and was there.
     pub fn s3_put(&self, object: &Object, upload: &Upload<'_>) -> Result<bool> {
-        let mut headers =
-            vec![("content-length", upload.length.to_string()), ("content-type", upload.content_type.into())];
+        let mut headers = vec![
+            ("content-length", upload.length.to_string()),
+            ("content-type", upload.content_type.into()),
+            // A bucket with Object Lock takes nothing without a checksum.
+            ("x-amz-sdk-checksum-algorithm", "SHA256".into()),
+            ("x-amz-checksum-sha256", BASE64_STANDARD.encode(upload.sha256)),
+        ];
         headers.extend(upload.only_if_absent.then(|| ("if-none-match", "*".into())));
         let ask =
             Ask { method: Method::PUT, operation: "PutObject", headers: &headers, upload: Some(upload), query: &[] };

@@ -1,11 +1,11 @@
 //! The permissions that a configuration needs on any instance: each fact in a name becomes a wildcard.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Subject;
 use super::contents::Reader;
-use super::policy::Policy;
-use crate::aws::{arn_region, partition_of};
+use super::policy::{Condition, Policy};
+use crate::aws::{Object, arn_region, partition_of};
 use crate::error::Result;
 use crate::kube::EniLimits;
 use crate::load::{is_ciphertext, local_path};
@@ -14,10 +14,12 @@ use crate::parallel::at_once;
 use crate::problem::Place;
 use crate::seal::Sealed;
 use crate::spec::template::fill_source;
-use crate::spec::{Auth, Fact, FactSource, File, Kms, Located, Location, NodeName, Source, Target};
+use crate::spec::{Auth, DecryptPattern, Fact, FactSource, File, Kms, Located, Location, NodeName, Source, Target};
 
 /// Stands for a fact's value until the name around it has been escaped. It is valid in any name.
 const ANY: &str = "_any-fact_";
+
+type Context = BTreeMap<String, String>;
 
 struct AnyInstance;
 
@@ -37,7 +39,9 @@ struct Needs<'a> {
 
 impl Subject {
     pub fn policy(&self) -> Result<serde_json::Value> {
-        let instance = if self.has_typical_facts { Default::default() } else { self.aws.identity()? };
+        // Never from the metadata service: the machine that asks is seldom the node.
+        let given = self.aws.given_facts().filter(|_| !self.has_typical_facts);
+        let instance = given.map(|given| given.instance.clone()).unwrap_or_default();
         let region =
             instance.region.clone().or_else(|| self.spec.kms.key.get().and_then(|key| arn_region(key)).map(Into::into));
         let region = region.or_else(|| self.aws.region().ok());
@@ -50,7 +54,9 @@ impl Subject {
         needs.sources();
         needs.keys()?;
         needs.cluster(instance.r#type.as_deref());
+        needs.tags();
         needs.reports()?;
+        needs.bucket_keys()?;
         if needs.policy.is_empty() {
             tracing::info!("this configuration needs no permissions, and IAM takes no empty policy: attach none");
         }
@@ -107,8 +113,15 @@ impl Needs<'_> {
                 )
             }
             Some(Location::SecretsManager(id)) => {
-                let by_name = || self.arn("secretsmanager", &format!("secret:{}-??????", literal(&id)));
-                ("secretsmanager:GetSecretValue", if id.starts_with("arn:") { literal(&id) } else { by_name() })
+                // IAM matches the whole ARN, which ends in six characters that a call may leave out.
+                let (action, is_arn) = ("secretsmanager:GetSecretValue", id.starts_with("arn:"));
+                let is_suffix = |end: &str| end.len() == 6 && end.bytes().all(|byte| byte.is_ascii_alphanumeric());
+                if is_arn && id.rsplit('-').next().is_some_and(is_suffix) {
+                    self.policy.allow(action, literal(&id));
+                }
+                let arn =
+                    if is_arn { literal(&id) } else { self.arn("secretsmanager", &format!("secret:{}", literal(&id))) };
+                (action, format!("{arn}-??????"))
             }
             _ => return,
         };
@@ -122,30 +135,37 @@ impl Needs<'_> {
         let encrypted = |file: &&Located<File>| is_ciphertext(file, merged) || (file.secret && !self.subject.is_secret);
         let files: Vec<_> = spec.files.iter().filter(encrypted).collect();
         let mut keys: BTreeSet<_> = at_once(&files, |file| Ok(key_of(file, &spec.kms, &reader)))?.into_iter().collect();
-        if spec.decrypt.iter().any(|pattern| !spec.files.iter().any(|file| pattern.matches(file.path.as_str()))) {
-            keys.insert(spec.kms.key.get().cloned());
+        // A pattern may also match files on the image, and must if it matches none of the document's.
+        let is_for_image = |pattern: &Located<DecryptPattern>| {
+            spec.kms.key.get().is_some() || !spec.files.iter().any(|file| pattern.matches(file.path.as_str()))
+        };
+        if spec.decrypt.iter().any(is_for_image) {
+            keys.insert((spec.kms.key.get().cloned(), spec.kms.context()));
         }
-        for key in keys {
-            self.key(key);
+        for (key, context) in keys {
+            self.key(key, &context);
         }
         Ok(())
     }
 
-    fn key(&mut self, key: Option<String>) {
-        let Some(key) = key else {
-            tracing::warn!("a ciphertext's key is not named, so the policy allows every key; kms.key narrows it");
-            return self.policy.allow("kms:Decrypt", self.arn("kms", "key/*"));
-        };
-        match key.split_once("alias/") {
-            // IAM knows a key only by its ARN.
-            Some((arn, alias)) => {
-                let keys = if arn.is_empty() { self.arn("kms", "key/*") } else { format!("{arn}key/*") };
-                let test = ("ForAnyValue:StringEquals", "kms:ResourceAliases");
-                self.policy.allow_if("kms:Decrypt", keys, test, format!("alias/{alias}"));
+    fn key(&mut self, key: Option<String>, context: &Context) {
+        let mut condition = context.iter().fold(Condition::default(), |condition, (name, value)| {
+            condition.and("StringEquals", format!("kms:EncryptionContext:{name}"), literal(value))
+        });
+        let resource = match key.as_deref().map(|key| (key, key.split_once("alias/"))) {
+            None => {
+                tracing::warn!("a ciphertext's key is not named, so the policy allows every key; kms.key narrows it");
+                self.arn("kms", "key/*")
             }
-            None if key.starts_with("arn:") => self.policy.allow("kms:Decrypt", key),
-            None => self.policy.allow("kms:Decrypt", format!("arn:{}:kms:*:*:key/{key}", self.partition)),
-        }
+            // IAM knows a key only by its ARN.
+            Some((_, Some((arn, alias)))) => {
+                condition = condition.and("ForAnyValue:StringEquals", "kms:ResourceAliases", format!("alias/{alias}"));
+                if arn.is_empty() { self.arn("kms", "key/*") } else { format!("{arn}key/*") }
+            }
+            Some((arn, None)) if arn.starts_with("arn:") => arn.into(),
+            Some((id, None)) => format!("arn:{}:kms:*:*:key/{id}", self.partition),
+        };
+        self.policy.allow_if("kms:Decrypt", resource, condition);
     }
 
     fn cluster(&mut self, instance_type: Option<&str>) {
@@ -159,9 +179,44 @@ impl Needs<'_> {
             self.policy.allow("eks:DescribeCluster", self.arn("eks", &format!("cluster/{name}")));
         }
 
-        if instance_type.and_then(EniLimits::of).is_none() {
+        let is_settled = spec.kubelet.as_ref().is_some_and(|kubelet| EniLimits::decide_nothing(&kubelet.config.values));
+        if instance_type.and_then(EniLimits::of).is_none() && !is_settled {
             self.policy.allow("ec2:DescribeInstanceTypes", "*");
         }
+    }
+
+    /// For the instance's tags, which the metadata service seldom has.
+    fn tags(&mut self) {
+        let Subject { merged, documents, .. } = self.subject;
+        let written = serde_json::to_string(&(merged, documents)).unwrap_or_default();
+        let may_name_one = |file: &Located<File>| file.template && (file.content.is_none() || file.encrypted);
+        if written.contains("instance.tags") || merged.files.entries().iter().any(may_name_one) {
+            self.policy.allow("ec2:DescribeInstances", "*");
+        }
+    }
+
+    /// A bucket that encrypts the documents with a KMS key does the same to files and reports.
+    fn bucket_keys(&mut self) -> Result<()> {
+        let Subject { aws, documents, spec, .. } = self.subject;
+        let as_fetched = documents.iter().filter(|source| !source.expose().contains("{{"));
+        let objects = as_fetched.filter_map(|source| match source.locate() {
+            Ok(Location::S3 { bucket, key, version }) => Some((bucket, key, version)),
+            _ => None,
+        });
+        let objects = Vec::from_iter(objects.collect::<BTreeSet<_>>());
+        let keys = at_once(&objects, |(bucket, key, version)| {
+            aws.s3_kms_key(&Object::new(bucket, key).at_version(version.clone()))
+        })?;
+        let through_s3 = Condition::default().and("StringLike", "kms:ViaService", "s3.*");
+        for ((bucket, ..), key) in objects.iter().zip(keys) {
+            let Some(key) = key else { continue };
+            let mut targets = spec.report.iter().map(|reporter| reporter.target(&reporter.place, &AnyInstance));
+            if targets.any(|target| matches!(target, Ok(Target::S3 { bucket: written, .. }) if written == *bucket)) {
+                self.policy.allow_if("kms:GenerateDataKey", key.clone(), through_s3.clone());
+            }
+            self.policy.allow_if("kms:Decrypt", key, through_s3.clone());
+        }
+        Ok(())
     }
 
     fn reports(&mut self) -> Result<()> {
@@ -172,11 +227,16 @@ impl Needs<'_> {
             let (action, resource) = match reporter.target(&reporter.place, &AnyInstance)? {
                 Target::S3 { bucket, key } => ("s3:PutObject", self.object(&bucket, &key)),
                 Target::InstanceHealth => ("autoscaling:SetInstanceHealth", group(None)),
-                Target::CloudFormation { stack: Some(arn), .. } if arn.starts_with("arn:") => {
-                    ("cloudformation:SignalResource", literal(&arn))
-                }
-                Target::CloudFormation { stack, .. } => {
-                    ("cloudformation:SignalResource", self.arn("cloudformation", &format!("stack/{}/*", any(stack))))
+                Target::CloudFormation { stack, resource } => {
+                    let arn = match &stack {
+                        Some(arn) if arn.starts_with("arn:") => literal(arn),
+                        _ => self.arn("cloudformation", &format!("stack/{}/*", any(stack.clone()))),
+                    };
+                    // The instance's tags supply what is left out.
+                    if stack.and(resource).is_none() {
+                        self.policy.allow("ec2:DescribeInstances", "*");
+                    }
+                    ("cloudformation:SignalResource", arn)
                 }
                 Target::LifecycleHook { group: name, .. } => {
                     let group = group(name);
@@ -184,8 +244,10 @@ impl Needs<'_> {
                     ("autoscaling:CompleteLifecycleAction", group)
                 }
                 Target::Tag { key } => {
-                    let (instances, test) = (self.arn("ec2", "instance/*"), ("ForAllValues:StringLike", "aws:TagKeys"));
-                    self.policy.allow_if("ec2:CreateTags", instances, test, literal(&key));
+                    // An instance's session is named after it, so each can tag only itself.
+                    let own = Condition::default().and("StringLike", "aws:userid", "*:${ec2:InstanceID}");
+                    let condition = own.and("ForAllValues:StringLike", "aws:TagKeys", literal(&key));
+                    self.policy.allow_if("ec2:CreateTags", self.arn("ec2", "instance/*"), condition);
                     continue;
                 }
                 Target::Webhook { .. } => continue,
@@ -196,12 +258,14 @@ impl Needs<'_> {
     }
 }
 
-/// The key that the document names, or else the one that a sealed file does.
-fn key_of(file: &File, kms: &Kms, reader: &Reader<'_>) -> Option<String> {
-    kms.overridden_by(file.kms.as_deref()).key.into_value().or_else(|| {
-        let stored = reader.stored(file).ok()??;
-        Some(Sealed::read(stored.reader().ok()?).ok()?.header.key)
-    })
+/// The key and context that the document names, or else those that a sealed file does.
+fn key_of(file: &File, kms: &Kms, reader: &Reader<'_>) -> (Option<String>, Context) {
+    let kms = kms.overridden_by(file.kms.as_deref());
+    let header = || Some(Sealed::read(reader.stored(file).ok()??.reader().ok()?).ok()?.header);
+    match kms.key.get().is_none().then(header).flatten() {
+        Some(header) => (Some(header.key), header.context),
+        None => (kms.key.get().cloned(), kms.context()),
+    }
 }
 
 /// A name in a policy, where only facts are wildcards.

@@ -4,28 +4,28 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-/// An operator and a condition key.
-pub type Test = (&'static str, &'static str);
+/// For each operator, the values that each condition key may have.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Condition(BTreeMap<&'static str, BTreeMap<String, [String; 1]>>);
 
-#[derive(Default)]
-struct Statement {
-    resources: BTreeSet<String>,
-    values: BTreeSet<String>,
+impl Condition {
+    pub fn and(mut self, operator: &'static str, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.0.entry(operator).or_default().insert(key.into(), [value.into()]);
+        self
+    }
 }
 
-/// One statement for each action and test.
+/// One statement for each action and condition, with its resources.
 #[derive(Default)]
-pub struct Policy(BTreeMap<(&'static str, Option<Test>), Statement>);
+pub struct Policy(BTreeMap<(&'static str, Condition), BTreeSet<String>>);
 
 impl Policy {
     pub fn allow(&mut self, action: &'static str, resource: impl Into<String>) {
-        self.0.entry((action, None)).or_default().resources.insert(resource.into());
+        self.allow_if(action, resource.into(), Condition::default());
     }
 
-    pub fn allow_if(&mut self, action: &'static str, resource: String, test: Test, value: String) {
-        let statement = self.0.entry((action, Some(test))).or_default();
-        statement.resources.insert(resource);
-        statement.values.insert(value);
+    pub fn allow_if(&mut self, action: &'static str, resource: String, condition: Condition) {
+        self.0.entry((action, condition)).or_default().insert(resource);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -33,16 +33,11 @@ impl Policy {
     }
 
     pub fn json(&self) -> Value {
-        let statement = |((action, test), Statement { resources, values }): (&(&str, Option<Test>), &Statement)| {
-            let resources = broadest(resources);
-            match test {
-                None => json!({"Effect": "Allow", "Action": action, "Resource": resources}),
-                Some((operator, key)) => json!({
-                    "Effect": "Allow", "Action": action, "Resource": resources, "Condition": {*operator: {*key: values}},
-                }),
-            }
-        };
-        json!({"Version": "2012-10-17", "Statement": self.0.iter().map(statement).collect::<Vec<_>>()})
+        let statements = self.0.iter().map(|((action, Condition(tests)), resources)| match tests.is_empty() {
+            true => json!({"Effect": "Allow", "Action": action, "Resource": broadest(resources)}),
+            false => json!({"Effect": "Allow", "Action": action, "Resource": broadest(resources), "Condition": tests}),
+        });
+        json!({"Version": "2012-10-17", "Statement": statements.collect::<Vec<_>>()})
     }
 }
 

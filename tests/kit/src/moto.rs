@@ -32,12 +32,8 @@ const ASSUME_ROLE: &str = r#"
 iam, name = boto3.client("iam"), "node-" + os.urandom(4).hex()
 trust = {"Effect": "Allow", "Principal": {"AWS": boto3.client("sts").get_caller_identity()["Arn"]}, "Action": "sts:AssumeRole"}
 role = iam.create_role(RoleName=name, AssumeRolePolicyDocument=json.dumps({"Version": "2012-10-17", "Statement": [trust]}))
-policy = json.loads(sys.argv[1])
-for statement in policy["Statement"]:
-    if "s3:" not in str(statement["Action"]):
-        statement["Resource"] = "*"  # Outside S3, moto matches no other resource.
-iam.put_role_policy(RoleName=name, PolicyName="node", PolicyDocument=json.dumps(policy))
-session = boto3.client("sts").assume_role(RoleArn=role["Role"]["Arn"], RoleSessionName="node")["Credentials"]
+iam.put_role_policy(RoleName=name, PolicyName="node", PolicyDocument=sys.argv[1])
+session = boto3.client("sts").assume_role(RoleArn=role["Role"]["Arn"], RoleSessionName=sys.argv[2])["Credentials"]
 print(json.dumps([session["AccessKeyId"], session["SecretAccessKey"], session["SessionToken"]]))
 "#;
 
@@ -57,7 +53,8 @@ impl Moto {
         let sealed = isolated::is_isolated() || network("thread-self") != network("self");
         assert!(sealed, "moto must run inside isolated()");
         let tools = tool("aws");
-        let mut command = Command::new(tools.join("bin/moto_server"));
+        let mut command = Command::new(tools.join("bin/python"));
+        command.arg(crate::repository("tests/kit/strict_moto.py"));
         command.args(["--host", "127.0.0.1", "--port", &PORT.to_string()]);
         command.env_clear().env("MOTO_ACCOUNT_ID", ACCOUNT);
         // The tools are installed without bytecode; this keeps it between runs.
@@ -79,7 +76,7 @@ impl Moto {
         moto
     }
 
-    /// Turns signatures and policies on or off. moto refuses every rightly signed GET to EKS.
+    /// Turns signatures and policies on or off.
     pub fn set_checks(&self, on: bool) {
         let unchecked_calls = if on { "0" } else { "inf" };
         let mut server = TcpStream::connect(("127.0.0.1", PORT)).expect("moto");
@@ -126,7 +123,7 @@ impl Moto {
 
     /// Has `imds` hand out the credentials of a new role that has only `policy`.
     pub fn give_role(&self, imds: &Aws, policy: &str) {
-        let session = three(self.python(ASSUME_ROLE, &[policy]).json());
+        let session = three(self.python(ASSUME_ROLE, &[policy, &imds.instance().id]).json());
         imds.edit_instance(|i| [i.access_key, i.secret_key, i.session_token] = session);
     }
 

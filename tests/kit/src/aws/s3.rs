@@ -77,6 +77,10 @@ impl S3 {
         if claimed != "UNSIGNED-PAYLOAD" && claimed != crate::sha256(&*request.body) {
             return Reply::s3_error(400, "XAmzContentSHA256Mismatch", "The hash does not match");
         }
+        let checksum = hex::decode(crate::sha256(&*request.body)).map(crate::base64).ok();
+        if request.header("x-amz-checksum-sha256").is_some_and(|sent| Some(sent) != checksum.as_deref()) {
+            return Reply::s3_error(400, "BadDigest", "The SHA256 does not match the calculated checksum");
+        }
         if request.header("if-none-match") == Some("*") && self.0.contains_key(name) {
             return Reply::s3_error(412, "PreconditionFailed", "The object exists");
         }
