@@ -22,13 +22,6 @@ locals {
     }
   ]
 
-  private_keys = [
-    for field in local.texts : {
-      found   = can(regex("(?m)^\\s*-----BEGIN ((RSA|EC|DSA|OPENSSH) )?PRIVATE KEY-----\\s*$", field.text))
-      message = "${field.at} holds a private key in the clear. Encrypt it with aws_kms_ciphertext or `nodeboot seal`, and set encrypted = true."
-    }
-  ]
-
   unknown_fields = [
     for field in local.fields : {
       found   = !field.known
@@ -92,6 +85,6 @@ locals {
     ]
   ])
 
-  checks   = concat(local.missing_fields, local.paths, local.private_keys, local.unknown_fields, local.shapes, local.broken_rules, local.reserved_labels)
+  checks   = concat(local.missing_fields, local.paths, local.exposed_secrets, local.unknown_fields, local.shapes, local.broken_rules, local.reserved_labels)
   mistakes = join("\n", [for check in local.checks : check.message if check.found])
 }

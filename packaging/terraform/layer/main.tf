@@ -36,4 +36,5 @@ resource "aws_s3_object" "document" {
 locals {
   version_id = aws_s3_object.document.version_id == null ? "" : aws_s3_object.document.version_id
   versioned  = !contains(["", "null"], local.version_id)
+  source     = "s3://${var.bucket}/${var.key}${local.versioned ? "?versionId=${urlencode(local.version_id)}" : ""}"
 }

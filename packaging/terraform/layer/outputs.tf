@@ -1,9 +1,10 @@
 output "include" {
   description = "The stub's entry for this layer."
-  value = {
-    source = "s3://${var.bucket}/${var.key}${local.versioned ? "?versionId=${urlencode(local.version_id)}" : ""}"
-    sha256 = sha256(local.document)
-  }
+  value       = { source = local.source, sha256 = sha256(local.document) }
+}
+
+output "stored" {
+  value = { source = local.source, key = aws_s3_object.document.kms_key_id }
 }
 
 output "stub_fields" {
@@ -13,10 +14,6 @@ output "stub_fields" {
 
 output "document" {
   value = local.document
-}
-
-output "grants" {
-  value = local.grants
 }
 
 output "decrypts" {

@@ -1,4 +1,4 @@
-# One layer, the defaults or a group: checked, stored in S3, and its permissions listed.
+# One layer, the defaults or a group: checked, and stored in S3.
 # This module is private to its parent.
 
 variable "layer" {

@@ -7,6 +7,11 @@ use super::Tofu;
 const CONFIGURATION: &str = r#"
 resource "terraform_data" "later" {}
 
+locals {
+  key        = "-----BEGIN PRIVATE KEY-----\n${sha256("")}\n-----END PRIVATE KEY-----\n"
+  kubeconfig = "users:\n- user:\n    client-key-data: ${base64encode(local.key)}\n"
+}
+
 module "nodeboot" {
   source = "../.."
   bucket = "nodes"
@@ -26,12 +31,24 @@ module "nodeboot" {
       hooks   = { pre = { name = "a", run = "true" }, post = ["true"], failure = [{ run = "true" }] }
       kubelet = { labels = { "node-role.kubernetes.io/worker" = "" }, taints = [{ key = "a", effect = "NO_SCHEDULE" }] }
     }
+    secrets = {
+      containerd = { config = "[plugins.cri.registry.configs.\"r.example\".auth]\nusername = \"me\"\npassword = \"hunter2\"\n" }
+      hooks      = { pre = [{ name = "a", run = "echo AGE-SECRET-KEY-1${upper(sha256(""))} >/key" }] }
+      files = [
+        { path = "/a", content = local.kubeconfig },
+        { path = "/b", source = "data:,${urlencode(local.kubeconfig)}" },
+        { path = "/c", content = jsonencode({ key = local.key }) },
+        { path = "/d", content = join("\n", regexall(".{1,64}", base64encode(local.key))) },
+      ]
+      ignition = jsonencode({ ignition = { version = "3.4.0" }, storage = { files = [{ path = "/k", contents = { source = "data:;base64,${base64encode(local.kubeconfig)}" } }] } })
+    }
     beside_an_unknown = {
       cluster = { name = terraform_data.later.id }
       files   = [{ path = "/a", content = terraform_data.later.id }, { path = "/b", content = "./b.tpl" }]
     }
     fine = {
       kms   = null
+      units = [{ name = "a.service", content = "ExecStart=grep -e '-----BEGIN PRIVATE KEY-----' 100%s \\n \\u00 \\\" %C3\n" }]
       files = [{ path = "/a", content = "Europe/Paris" }, { path = "/b", content = "./b.tpl\n" }, { path = "/c", content = "https://a.example/b.sh" }]
       hooks = { pre = [{ name = "a", run = "/bin/true" }, { name = "b", run = "sh setup.sh" }], post = null }
     }
@@ -39,6 +56,9 @@ module "nodeboot" {
   }
 }
 "#;
+
+const COMPRESSED: &str = r#"ignition = jsonencode({ ignition = { version = "3.4.0" }, storage = { files = [
+  { path = "/k", contents = { compression = "gzip", source = "data:;base64,${base64gzip("unseen")}" } }] } })"#;
 
 #[test]
 fn mistakes_fail_the_plan_by_name() {
@@ -74,8 +94,18 @@ fn mistakes_fail_the_plan_by_name() {
             "kubelet.labels: kubelet refuses",
             "kubelet.taints[0].effect must be",
         ];
+        let secrets = [
+            "containerd.config holds a registry's password",
+            "hooks.pre[0].run holds an age private key",
+            "files[0].content holds a private key",
+            "files[1].source holds a private key",
+            "files[2].content holds a private key",
+            "files[3].content holds a private key",
+            "ignition holds a private key",
+        ];
         let expected = (paths.iter().map(|at| format!("groups.paths.{at} is a path, where the contents belong")))
             .chain(others.iter().map(|message| format!("groups.others.{message}")))
+            .chain(secrets.iter().map(|message| format!("groups.secrets.{message}")))
             .chain(["groups.beside_an_unknown has a mistake".into()]);
         expected.for_each(|message| assert!(errors.contains(&message), "no {message:?} in {errors}"));
         assert!(!errors.contains("groups.fine"), "{errors}");
@@ -87,5 +117,9 @@ fn mistakes_fail_the_plan_by_name() {
         }"#;
         tofu.folder.write("main.tf", without_key);
         tofu.run(&["plan"]).exits(1).says("kms.key");
+
+        tofu.folder.write("main.tf", without_key.replace(r#"decrypt = ["/etc/*.enc"]"#, COMPRESSED));
+        let warnings = tofu.run(&["plan"]).succeeds().stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(warnings.contains("groups.workers.ignition has compressed contents"), "{warnings}");
     });
 }

@@ -60,6 +60,10 @@ impl<'a> Tofu<'a> {
     }
 }
 
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
 #[test]
 fn the_module_is_formatted_and_runs_nothing() {
     let module = repository("packaging/terraform");

@@ -1,0 +1,105 @@
+locals {
+  arn = "arn:${var.partition}"
+
+  # A fact may have any value. This stands for it until the name around it has been escaped.
+  any  = "_any-fact_"
+  fact = "/\\{\\{.*?\\}\\}/"
+
+  sourced = concat(local.includes, local.entries.files, local.entries.directories, local.entries.trust, values(local.merged.vars))
+
+  sources = [
+    for source in compact(concat(
+      var.stored[*].source,
+      [for entry in local.sourced : try(tostring(entry.source), "")],
+      flatten([for text in local.ignitions : regexall("\"source\"\\s*:\\s*\"((?:s3|arn):[^\"]+)\"", text)]),
+    )) : replace(source, local.fact, local.any)
+  ]
+
+  objects_read = flatten([
+    for source in local.sources : [
+      for match in regexall("^(?:(?i:s3)://|(arn:[^?]*:s3:[^?]*:))([^?]+)(\\?versionId=)?", source) : {
+        action = match[2] == null ? "s3:GetObject" : "s3:GetObjectVersion"
+        # What `nodeboot pack` uploads changes its name with its contents.
+        resource = "${coalesce(match[0], "${local.arn}:s3:::")}${replace(match[1], "//sha256/[0-9a-f]{64}$/", "/sha256/${local.any}")}"
+      }
+    ]
+  ])
+
+  parameters = flatten([
+    for source in local.sources : [
+      for match in regexall("^(?i:ssm)://(?:(arn:.*:parameter/[^:]+)|/?([^:]+))", source) : {
+        action   = "ssm:GetParameter"
+        resource = match[0] != null ? match[0] : "${local.arn}:ssm:${local.home}:parameter/${match[1]}"
+      }
+    ]
+  ])
+
+  # IAM matches a secret's whole ARN, which ends in six characters that a call may leave out.
+  secret_ids = flatten([for source in local.sources : regexall("^(?i:secretsmanager)://([^?]+)", source)])
+  secrets = concat(
+    [
+      for id in local.secret_ids : {
+        action   = "secretsmanager:GetSecretValue"
+        resource = startswith(id, "arn:") ? id : "${local.arn}:secretsmanager:${local.home}:secret:${id}"
+        suffix   = "-??????"
+      }
+    ],
+    [for id in local.secret_ids : { action = "secretsmanager:GetSecretValue", resource = id } if can(regex("^arn:.*-[[:alnum:]]{6}$", id))],
+  )
+
+  home   = "${local.any}:${local.any}"
+  groups = "${local.arn}:autoscaling:${local.home}:autoScalingGroup:${local.any}:autoScalingGroupName"
+
+  reporters = [
+    for reporter in local.entries.report :
+    { for name in ["type", "url", "key", "stack", "resource", "group"] : name => try(trimspace(replace(reporter[name], local.fact, local.any)), "") }
+  ]
+
+  reports = flatten([
+    for reporter in local.reporters : try({
+      s3 = [{
+        action   = "s3:PutObject"
+        resource = "${local.arn}:s3:::${trimprefix(reporter.url, "s3://")}${endswith(reporter.url, "/") ? "${local.any}.json" : ""}"
+      }]
+      tag = [{
+        action   = "ec2:CreateTags"
+        resource = "${local.arn}:ec2:${local.home}:instance/${local.any}"
+        condition = {
+          "ForAllValues:StringLike" = { "aws:TagKeys" = [replace(replace(coalesce(reporter.key, "nodeboot:status"), local.special, local.escaped), local.any, "*")] }
+          # An instance's session is named after it, so each can tag only itself.
+          StringLike = { "aws:userid" = ["*:$${ec2:InstanceID}"] }
+        }
+      }]
+      cloudFormation = [{
+        action   = "cloudformation:SignalResource"
+        resource = startswith(reporter.stack, "arn:") ? reporter.stack : "${local.arn}:cloudformation:${local.home}:stack/${coalesce(reporter.stack, local.any)}/${local.any}"
+      }]
+      lifecycleHook = [
+        { action = "autoscaling:CompleteLifecycleAction", resource = "${local.groups}/${coalesce(reporter.group, local.any)}" },
+        { action = "autoscaling:DescribeAutoScalingInstances", resource = local.any },
+      ]
+      instanceHealth = [{ action = "autoscaling:SetInstanceHealth", resource = "${local.groups}/${local.any}" }]
+    }[reporter.type], [])
+  ])
+
+  # In a policy these three are wildcards or begin a variable, unless they stand in ${ }.
+  special = "/[*?$]/"
+  escaped = format("%s{%s{0}}", "$$", "$")
+}
+
+output "grants" {
+  description = "Each an action, a resource, and a condition as JSON."
+  value = [
+    for grant in concat(local.objects_read, local.parameters, local.secrets, local.reports, local.decryptions, local.bucket_keys, local.lookups) : {
+      action    = grant.action
+      condition = jsonencode(try(grant.condition, {}))
+      resource = join("", [
+        replace(replace(
+          # jsondecode undoes the percent-encoding of ASCII. Any other byte may be part of a character.
+          jsondecode(replace(replace(jsonencode(grant.resource), "/(%[89A-Fa-f][[:xdigit:]])+/", local.any), "/%([0-7][[:xdigit:]])/", "\\u00$1")),
+        local.special, local.escaped), local.any, "*"),
+        try(grant.suffix, ""),
+      ])
+    }
+  ]
+}
