@@ -29,7 +29,7 @@ print(json.dumps([instance["InstanceId"], instance["PrivateDnsName"], cluster["e
 "#;
 
 fn python(args: &[&str]) -> Outcome {
-    let mut command = std::process::Command::new(tool("aws").join("bin/python"));
+    let mut command = std::process::Command::new(tool("aws").join("venv/bin/python"));
     command.args(args);
     Outcome::of(command).succeeds()
 }

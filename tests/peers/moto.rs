@@ -83,7 +83,7 @@ fn an_independent_reader_opens_sealed_files_and_refuses_cut_ones() {
         sizes.iter().for_each(|size| drop(here.work.write(size, content(size.parse().unwrap()))));
         here.run(&[&["seal", "--key", "alias/nodes", "--context", "équipe=a\"b"], &sizes[..]].concat()).succeeds();
         let read = |name: &str| {
-            let mut python = moto.command(tool("aws").join("bin/python"));
+            let mut python = moto.command(tool("aws").join("venv/bin/python"));
             python.arg(repository("tests/peers/unseal.py")).args([here.work.path(name), here.work.path("opened")]);
             Outcome::of(python)
         };

@@ -20,7 +20,7 @@ fn the_schema_accepts_the_examples_and_refuses_a_misspelt_field() {
     let schema = agent.work.write("schema.json", agent.run(&["schema"]).succeeds().stdout);
     let check = |paths: &[std::path::PathBuf]| {
         let mut python = Command::new("unshare");
-        python.args(["--map-root-user", "--net"]).arg(tool("aws").join("bin/python"));
+        python.args(["--map-root-user", "--net"]).arg(tool("aws").join("venv/bin/python"));
         python.args(["-c", CHECK, &schema]).args(paths);
         Outcome::of(python)
     };

@@ -53,7 +53,8 @@ impl Moto {
         let sealed = isolated::is_isolated() || network("thread-self") != network("self");
         assert!(sealed, "moto must run inside isolated()");
         let tools = tool("aws");
-        let mut command = Command::new(tools.join("bin/python"));
+        // Through the link `bin`, Python would not find its environment.
+        let mut command = Command::new(tools.join("venv/bin/python"));
         command.arg(crate::repository("tests/kit/strict_moto.py"));
         command.args(["--host", "127.0.0.1", "--port", &PORT.to_string()]);
         command.env_clear().env("MOTO_ACCOUNT_ID", ACCOUNT);
@@ -104,7 +105,7 @@ impl Moto {
     #[track_caller]
     pub fn python(&self, script: &str, args: &[&str]) -> Outcome {
         let script = format!("import base64, boto3, json, os, sys\n{script}");
-        let mut command = self.command(self.tools.join("bin/python"));
+        let mut command = self.command(self.tools.join("venv/bin/python"));
         command.arg("-c").arg(script).args(args);
         Outcome::of(command).succeeds()
     }
