@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use nodeboot_testkit::{Agent, Outcome, Tree, repository, tool};
+use nodeboot_testkit::{Agent, Outcome, Tree, repository, sha256, tool};
 
 use crate::{build, does_the_main_job};
 
@@ -89,6 +89,9 @@ fn each_binary_does_the_main_job_and_needs_no_glibc_past_2_26() {
     for (arch, debian_arch) in ARCHES {
         with_unpacked_deb(debian_arch, |_, tree| {
             let binary = tree.path("/usr/bin/nodeboot");
+            assert!(Tree::at(&*BUILT).bytes(&format!("nodeboot-{arch}")) == tree.bytes("/usr/bin/nodeboot"));
+            let sum = format!("{}  nodeboot-{arch}\n", sha256(tree.bytes("/usr/bin/nodeboot")));
+            assert_eq!(Tree::at(&*BUILT).read(&format!("nodeboot-{arch}.sha256")), sum);
             let needs = run("readelf", &["--version-info"], &binary).stdout;
             let versions = needs.split("Name: GLIBC_2.").skip(1);
             let minors = versions.map(|rest| rest.split(['.', ' ']).next().unwrap().parse::<u32>().unwrap());

@@ -10,6 +10,7 @@ mod files;
 mod fleet;
 mod hooks;
 mod ignition;
+mod install;
 mod joining;
 mod killed;
 mod kubelet;

@@ -10,8 +10,12 @@ pub struct Completions {
 
 impl Completions {
     pub fn execute(self) -> Result<()> {
-        let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut super::Cli::command(), "nodeboot", &mut script);
-        super::print(script)
+        super::print(script(self.shell))
     }
+}
+
+pub fn script(shell: clap_complete::Shell) -> Vec<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut super::Cli::command(), "nodeboot", &mut script);
+    script
 }

@@ -10,10 +10,14 @@ pub struct Man;
 
 impl Man {
     pub fn execute(self) -> Result<()> {
-        let mut page = Vec::new();
-        render(&mut page).context(|| "cannot make the manual page".into())?;
-        super::print(page)
+        super::print(page()?)
     }
+}
+
+pub fn page() -> Result<Vec<u8>> {
+    let mut page = Vec::new();
+    render(&mut page).context(|| "cannot make the manual page".into())?;
+    Ok(page)
 }
 
 /// One page for all the commands, where the library would make one for each.

@@ -5,6 +5,8 @@ mod bootstrap;
 #[cfg(target_os = "linux")]
 mod clean;
 mod completions;
+#[cfg(target_os = "linux")]
+mod install;
 mod man;
 mod pack;
 mod plan;
@@ -51,6 +53,8 @@ enum Command {
     Status(status::Status),
     #[cfg(target_os = "linux")]
     Clean(clean::Clean),
+    #[cfg(target_os = "linux")]
+    Install(install::Install),
     Token(token::Token),
     #[cfg(target_os = "linux")]
     Bootstrap(bootstrap::Bootstrap),
@@ -77,6 +81,8 @@ pub fn main() -> ExitCode {
         Command::Status(status) => status.execute(),
         #[cfg(target_os = "linux")]
         Command::Clean(clean) => clean.execute().map(|()| 0),
+        #[cfg(target_os = "linux")]
+        Command::Install(install) => install.execute().map(|()| 0),
         Command::Schema(schema) => schema.execute().map(|()| 0),
         Command::Completions(completions) => completions.execute().map(|()| 0),
         Command::Man(man) => man.execute().map(|()| 0),

@@ -5,6 +5,8 @@ mod bundle;
 mod destination;
 mod exposure;
 mod files;
+#[cfg(target_os = "linux")]
+pub mod install;
 mod keys;
 mod progress;
 mod stub;

@@ -1,0 +1,106 @@
+//! Puts the agent and its units in place. packaging/build fills the deb and the rpm this way too.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use nix::sys::stat::{Mode, umask};
+use tempfile::NamedTempFile;
+
+use crate::error::{Context, Result};
+use crate::host::{Root, systemd};
+
+pub const USUAL_PREFIX: &str = "/usr";
+const SERVICE: &str = "nodeboot.service";
+const ENABLED: &str = "/etc/systemd/system/multi-user.target.wants/nodeboot.service";
+const BOOTSTRAP_SH: &str = "/etc/eks/bootstrap.sh";
+const FRONT: &str = include_str!("../../../packaging/bootstrap.sh");
+
+macro_rules! units {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../../units/", $name)))),*] };
+}
+
+const UNITS: &[(&str, &str)] = units![
+    "kubelet.service.d/10-nodeboot-hold.conf",
+    "nodeadm-config.service.d/10-nodeboot.conf",
+    "nodeadm-run.service.d/10-nodeboot.conf",
+    "nodeboot.service",
+];
+
+/// `manuals` are files for `PREFIX/share`. Gives the paths that it changed.
+pub fn install(root: &Root, prefix: &str, manuals: Vec<(&str, Vec<u8>)>) -> Result<Vec<String>> {
+    umask(Mode::from_bits_truncate(0o022));
+    let units = if prefix == USUAL_PREFIX { "/usr/lib/systemd/system" } else { "/etc/systemd/system" };
+    let (agent, front) = (format!("{prefix}/bin/nodeboot"), format!("{prefix}/share/nodeboot/bootstrap.sh"));
+    let moved = |text: &str| text.replace("/usr/bin/nodeboot", &agent).into_bytes();
+    let service = format!("{units}/{SERVICE}");
+    // An upgrade leaves a disabled unit disabled.
+    let is_first = !root.exists(&service) || !root.exists(&agent);
+    // Unlike its path, this is the running program even after it has been replaced.
+    let binary = fs::read("/proc/self/exe").context(|| "cannot read this program from /proc".into())?;
+
+    let mut files: Vec<_> = UNITS.iter().map(|(name, text)| (format!("{units}/{name}"), moved(text), 0o644)).collect();
+    files.push((front.clone(), FRONT.replace(":/usr/bin", &format!(":{prefix}/bin")).into_bytes(), 0o755));
+    files.extend(manuals.into_iter().map(|(path, bytes)| (format!("{prefix}/share/{path}"), bytes, 0o644)));
+
+    let mut installer = Installer { root, changed: Vec::new() };
+    files.iter().try_for_each(|(path, bytes, mode)| installer.file(path, bytes, *mode))?;
+    if is_first {
+        installer.link(ENABLED, &service)?;
+        installer.link(BOOTSTRAP_SH, &front)?;
+    }
+    // The loader takes the binary as the sign that all else is there, so it comes last.
+    installer.file(&agent, &binary, 0o755)?;
+    if root.is_live() && root.exists("/run/systemd/system") {
+        systemd::reload()?;
+    }
+    Ok(installer.changed)
+}
+
+struct Installer<'a> {
+    root: &'a Root,
+    changed: Vec<String>,
+}
+
+impl Installer<'_> {
+    /// By a rename, so that a running agent, or another install, never sees half of it.
+    fn file(&mut self, path: &str, bytes: &[u8], mode: u32) -> Result<()> {
+        let target = self.root.resolve_entry(path)?;
+        let is_masked = fs::read_link(&target).is_ok_and(|to| to == Path::new("/dev/null"));
+        let is_alike = |found: fs::Metadata| found.is_file() && found.permissions().mode() & 0o7777 == mode;
+        let is_there =
+            self.root.inspect(&target)?.is_some_and(is_alike) && fs::read(&target).is_ok_and(|old| old == bytes);
+        if is_masked || is_there {
+            return Ok(());
+        }
+        self.change(path, target, |folder, target| {
+            let mut draft = NamedTempFile::with_prefix_in(".nodeboot-", folder)?;
+            draft.write_all(bytes)?;
+            draft.as_file().set_permissions(Permissions::from_mode(mode))?;
+            draft.as_file().sync_all()?;
+            Ok(draft.persist(target).map(drop)?)
+        })
+    }
+
+    /// Whatever is there already stays.
+    fn link(&mut self, path: &str, to: &str) -> Result<()> {
+        let target = self.root.resolve_entry(path)?;
+        if self.root.inspect(&target)?.is_some() {
+            return Ok(());
+        }
+        self.change(path, target, |_, target| match symlink(to, target) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            linked => linked,
+        })
+    }
+
+    fn change(&mut self, path: &str, target: PathBuf, make: impl Fn(&Path, &Path) -> io::Result<()>) -> Result<()> {
+        let folder = target.parent().unwrap_or(&target);
+        let made = fs::create_dir_all(folder).and_then(|()| make(folder, &target));
+        made.and_then(|()| File::open(folder)?.sync_all())
+            .context(|| format!("cannot write {path} (run as root; where /usr is read-only, with --prefix /opt)"))?;
+        self.changed.push(path.into());
+        Ok(())
+    }
+}
