@@ -1,8 +1,8 @@
-//! A real boot to a Ready node, beside a user-data script that does the same work.
+//! Real boots to a Ready node: beside a user-data script that does the same work, and with the loader.
 
 use std::path::Path;
 
-use nodeboot_testkit::base64;
+use nodeboot_testkit::{Agent, base64};
 use serde_json::Value;
 
 use crate::measure::{judge, median};
@@ -31,9 +31,7 @@ pub fn to_ready(binary: &Path) {
     println!("a real boot, from the start of PID 1 to Node Ready");
     let (mut ours, mut own, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        let rig = with_secrets(Rig::new());
-        rig.bake_file("/usr/bin/nodeboot", std::fs::read(binary).unwrap());
-        rig.bake("chmod 755 /usr/bin/nodeboot");
+        let rig = with_secrets(baked(binary));
         let files = ["node.crt", "node.key"]
             .map(|name| format!("{{path: /etc/ssl/{name}, source: {name}.enc, encrypted: true}}"));
         let document =
@@ -59,6 +57,36 @@ pub fn to_ready(binary: &Path) {
     println!("nodeboot {ours:.2} s, of which its own {own:.3} s; a plain script {theirs:.2} s");
     judge("share of the script's time", ours / theirs, 1.0);
     judge("the agent's own share of the boot", own / ours, 0.05);
+}
+
+pub fn with_loader(binary: &Path) {
+    println!("one packed folder, from the start of PID 1 to Node Ready");
+    let boot = |rig: Rig, more: &[&str]| {
+        let here = Agent::new(binary, &rig.aws).with_credentials();
+        let files = ["node.crt", "node.key"].map(|name| {
+            here.work.write(name, pki(name));
+            format!("{{path: /etc/ssl/{name}, source: {name}, secret: true}}")
+        });
+        let (cluster, files) = (cluster_section(AUTH), files.join(", "));
+        here.work.write("node.yaml", format!("{HEADER}{cluster}files: [{files}]\nkubelet: {{ready: ready}}\n"));
+        let pack = [&["pack", "node.yaml", "--to", "s3://nodes", "--key", "alias/nodes"], more].concat();
+        let user_data = here.run(&pack).succeeds().stdout;
+        // The agent's syncs are not to pay for the making of the disk.
+        crate::shell("sync", &[]);
+        seconds_to_ready(&rig, user_data)
+    };
+    let agent = ["--agent", binary.to_str().unwrap()];
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| [boot(Rig::without_agent(), &agent), boot(baked(binary), &[])]).collect();
+    let [loaded, baked] = [0, 1].map(|index| median(rounds.iter().map(|round| round[index])));
+    println!("with the loader {loaded:.2} s; baked {baked:.2} s");
+    judge("share of the baked boot's time", loaded / baked, 1.2);
+}
+
+fn baked(binary: &Path) -> Rig {
+    let rig = Rig::new();
+    rig.bake_file("/usr/bin/nodeboot", std::fs::read(binary).unwrap());
+    rig.bake("chmod 755 /usr/bin/nodeboot");
+    rig
 }
 
 fn with_secrets(rig: Rig) -> Rig {

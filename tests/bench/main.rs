@@ -20,7 +20,7 @@ use nodeboot_testkit::{Outcome, repository, tool};
 
 type Row = fn(&Path);
 
-const ROWS: [(&str, Row); 11] = [
+const ROWS: [(&str, Row); 12] = [
     ("small", files::small),
     ("busy", files::small_on_a_busy_disk),
     ("remote", downloads::remote_files),
@@ -31,6 +31,7 @@ const ROWS: [(&str, Row); 11] = [
     ("trips", downloads::round_trips),
     ("token", aws_cli::token),
     ("boot", boot::to_ready),
+    ("loader", boot::with_loader),
     ("size", size),
 ];
 

@@ -2,13 +2,13 @@
 
 use nodeboot_testkit::eks::token_webhook;
 use nodeboot_testkit::http::Server;
-use nodeboot_testkit::{Agent, Reply, base64};
+use nodeboot_testkit::{Agent, Reply, base64, executable_for};
 use serde_json::{Value, json};
 
 use crate::rig::{ENDPOINT, HEADER, Rig, SERVICE_CIDR, pki};
 
-const NAME: &str = "ip-10-0-1-23.ec2.internal";
-const NODE_CONFIG: &str = "application/node.eks.aws";
+pub const NAME: &str = "ip-10-0-1-23.ec2.internal";
+pub const NODE_CONFIG: &str = "application/node.eks.aws";
 const SCRIPT: &str = "text/x-shellscript";
 /// Asks the API server with kubelet's own credentials.
 const SEES_THE_NODE: &str = r#"hooks:
@@ -22,12 +22,11 @@ const SEES_THE_NODE: &str = r#"hooks:
 "#;
 
 fn eks() -> (Rig, Server) {
-    eks_named("rig")
+    eks_image(Rig::new(), "rig")
 }
 
 /// An image like EKS's, with no AWS CLI, and the webhook.
-fn eks_named(cluster: &str) -> (Rig, Server) {
-    let rig = Rig::new();
+pub fn eks_image(rig: Rig, cluster: &str) -> (Rig, Server) {
     rig.bake_file("/etc/eks/image-credential-provider/ecr-credential-provider", "#!/bin/false\n");
     rig.aws.set_private_dns_name(NAME);
     let webhook = Server::start("127.0.0.1:9443", token_webhook(cluster, rig.aws.instance(), NAME));
@@ -52,7 +51,7 @@ fn mime(boundary: &str, headers: &str, parts: &[(&str, &str)]) -> String {
     format!("Content-Type: multipart/mixed; boundary=\"{boundary}\"\nMIME-Version: 1.0\n\n{parts}--{boundary}--\n")
 }
 
-fn node_config(more: &str) -> String {
+pub fn node_config(more: &str) -> String {
     format!(
         "---\napiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n  cluster:\n    name: rig\n    \
          apiServerEndpoint: {ENDPOINT}\n    certificateAuthority: {}\n    cidr: {SERVICE_CIDR}\n{more}",
@@ -61,7 +60,7 @@ fn node_config(more: &str) -> String {
 }
 
 #[track_caller]
-fn joined(rig: &Rig) -> Value {
+pub fn joined(rig: &Rig) -> Value {
     let node = rig.joined();
     assert_eq!(node["metadata"]["name"], NAME);
     assert_eq!(rig.read("/run/nodeadm/init"), "");
@@ -196,8 +195,9 @@ fn with_nodeboot_disabled_nodeadm_runs_and_a_stub_leaves_kubelet_to_it() {
 /// The document and the `nodeboot` commands are taken from the page itself.
 #[test]
 fn the_readme_leads_from_a_folder_to_a_ready_node() {
-    let readme = include_str!("../../README.md").replace("\n   ", "\n");
-    let (rig, _webhook) = eks_named("prod");
+    let readme = include_str!("../../README.md").replace("\n   ", "\n").replace("\\\n  ", "");
+    let (rig, _webhook) = eks_image(Rig::without_agent(), "prod");
+    crate::stock_image::bake_nodeadm(&rig);
     rig.aws.set_cluster(json!({
         "name": "prod", "status": "ACTIVE", "endpoint": ENDPOINT,
         "certificateAuthority": {"data": base64(pki("ca.crt"))},
@@ -206,6 +206,15 @@ fn the_readme_leads_from_a_folder_to_a_ready_node() {
     let here = Agent::new(env!("CARGO_BIN_EXE_nodeboot"), &rig.aws).with_credentials();
     here.work.write("workers.yaml", readme.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap());
     here.work.write("registry-token", "a made-up token");
+    for architecture in ["x86_64", "aarch64"] {
+        let is_this_one = architecture == std::env::consts::ARCH;
+        let binary = if is_this_one {
+            std::fs::read(env!("CARGO_BIN_EXE_nodeboot")).unwrap()
+        } else {
+            executable_for(architecture)
+        };
+        here.work.write(&format!("agents/nodeboot-{architecture}"), binary);
+    }
     let blocks = readme.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
     for line in blocks.flat_map(str::lines).filter_map(|line| line.strip_prefix("nodeboot ")) {
         let (command, file) = line.split_once(" > ").unwrap_or((line, "printed"));
@@ -216,7 +225,7 @@ fn the_readme_leads_from_a_folder_to_a_ready_node() {
         assert!(policy.contains(action), "{policy}");
     }
 
-    rig.boot(here.work.bytes("stub.yaml"));
+    rig.boot(here.work.bytes("user-data"));
 
     let node = joined(&rig);
     assert_eq!(node["metadata"]["labels"]["zone"], "eu-west-1a");

@@ -14,3 +14,4 @@ mod package;
 mod reports;
 mod rerun;
 mod rig;
+mod stock_image;

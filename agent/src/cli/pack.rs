@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
 use crate::error::{Context, Result};
-use crate::pack::{self, Destination};
+use crate::pack::{self, Destination, Options, Provisioner};
+use crate::spec::Extent;
 
 /// Validate a configuration, seal its secrets, upload it, and print the stub for user data
 #[derive(clap::Args)]
@@ -14,6 +15,18 @@ pub struct Pack {
     /// The KMS key for secrets, where the document has no kms.key
     #[arg(long)]
     key: Option<String>,
+    /// Also upload the agent, one Linux binary for each architecture, and add a loader that installs it on a stock image
+    #[arg(long, value_name = "BINARY", num_args = 1.., required_if_eq("provisioner", "ignition"))]
+    agent: Vec<PathBuf>,
+    /// What reads the user data on that image
+    #[arg(long = "for", value_name = "PROGRAM", default_value = "cloud-init")]
+    provisioner: Provisioner,
+    /// The document is a layer that will sit beside a NodeConfig from EKS or Karpenter, and need not describe a whole node
+    #[arg(long)]
+    partial: bool,
+    /// Say what would be uploaded and print the stub, but write nothing, not even --output
+    #[arg(long)]
+    dry_run: bool,
     /// Write the stub to this file, in place of standard output
     #[arg(long, short, value_name = "STUB")]
     output: Option<PathBuf>,
@@ -21,8 +34,16 @@ pub struct Pack {
 
 impl Pack {
     pub fn execute(self) -> Result<()> {
-        let stub = pack::pack(&self.file, &self.to, self.key.as_deref())?;
-        match self.output {
+        let options = Options {
+            to: self.to,
+            default_key: self.key,
+            extent: if self.partial { Extent::Partial } else { Extent::Whole },
+            agents: self.agent,
+            provisioner: self.provisioner,
+            is_dry_run: self.dry_run,
+        };
+        let stub = pack::pack(&self.file, &options)?;
+        match self.output.filter(|_| !self.dry_run) {
             Some(path) => std::fs::write(&path, stub).context(|| format!("cannot write {}", path.display())),
             None => super::print(stub),
         }

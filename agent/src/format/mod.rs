@@ -54,9 +54,13 @@ pub fn parts(document: &Document) -> Vec<Document> {
     parts.filter(|part| crate::userdata::first_content(&part.text).is_some()).collect()
 }
 
+pub fn is_ignition(part: &Document) -> bool {
+    ignition::Found::within(part).is_some()
+}
+
 /// The layer in one of the `parts`, if that is a native document.
 pub fn read_native(part: &Document, base: Option<&Source>, problems: &mut Problems) -> Option<Layer> {
-    if ignition::Found::within(part).is_some() {
+    if is_ignition(part) {
         return None;
     }
     let tree = yaml::parse(part).map_err(|problem| problems.push(problem)).ok()?.pop()?;

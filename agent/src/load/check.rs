@@ -55,8 +55,8 @@ pub fn check(files: &[String], role: Role) -> Result<Vec<Checked>> {
     files.iter().zip(read).map(check).collect()
 }
 
-pub fn check_config(config: Config, aws: &Aws) -> Result<Checked> {
-    judge(load(config, aws, Problems::default())?, Extent::Whole)
+pub fn check_config(config: Config, aws: &Aws, extent: Extent) -> Result<Checked> {
+    judge(load(config, aws, Problems::default())?, extent)
 }
 
 fn load(config: Config, aws: &Aws, mut problems: Problems) -> Result<Loaded> {

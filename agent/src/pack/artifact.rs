@@ -35,6 +35,10 @@ impl Artifact {
         Self::new(Body::Memory(Opaque::new(bytes))).context(|| "cannot hash the packed document".into())
     }
 
+    pub fn of_file(path: &Path) -> io::Result<Self> {
+        Self::new(Body::Local(path.into()))
+    }
+
     fn new(body: Body) -> io::Result<Self> {
         let mut artifact = Self { body, length: 0, sha256: Digest(Box::new([0; 32])) };
         (artifact.length, artifact.sha256) = measure(artifact.open()?)?;

@@ -22,7 +22,11 @@ impl Destination {
     }
 
     pub(super) fn source(&self, hash: &Sha256) -> Source {
-        Source::new(format!("{self}{CONTENT_FOLDER}/{hash}"))
+        Source::new(format!("{}/{hash}", self.content_folder()))
+    }
+
+    pub(super) fn content_folder(&self) -> String {
+        format!("{self}{CONTENT_FOLDER}")
     }
 
     pub(super) fn data_key(&self, name: &str) -> Object {

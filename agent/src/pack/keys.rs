@@ -30,12 +30,13 @@ pub struct Keyring<'a> {
     to: &'a Destination,
     kms: Kms,
     default_key: &'a str,
+    is_dry_run: bool,
     known: BTreeMap<(String, Pairs, Option<String>), Key>,
 }
 
 impl<'a> Keyring<'a> {
-    pub fn new(aws: &'a Aws, to: &'a Destination, kms: Kms, default_key: Option<&'a str>) -> Self {
-        Self { aws, to, kms, default_key: default_key.unwrap_or_default(), known: BTreeMap::new() }
+    pub fn new(aws: &'a Aws, to: &'a Destination, kms: Kms, default_key: Option<&'a str>, is_dry_run: bool) -> Self {
+        Self { aws, to, kms, default_key: default_key.unwrap_or_default(), is_dry_run, known: BTreeMap::new() }
     }
 
     pub fn key_for(&mut self, file: &File) -> Result<&Key> {
@@ -46,17 +47,21 @@ impl<'a> Keyring<'a> {
             Entry::Vacant(slot) => {
                 // Even if it goes unused, this tells which key an alias names today.
                 let fresh = Key::generate(self.aws, key, kms.context(), region.map(String::as_str))?;
-                slot.insert(keep_or_recall(self.aws, self.to, fresh)?)
+                slot.insert(keep_or_recall(self.aws, self.to, fresh, self.is_dry_run)?)
             }
         })
     }
 }
 
 /// The stored form of a key is an empty sealed file.
-fn keep_or_recall(aws: &Aws, to: &Destination, fresh: Key) -> Result<Key> {
+fn keep_or_recall(aws: &Aws, to: &Destination, fresh: Key, is_dry_run: bool) -> Result<Key> {
     let Header { key, context, .. } = &fresh.header;
     let object = to.data_key(&digest([key].into_iter().chain(context.iter().flat_map(|(name, value)| [name, value]))));
     if aws.s3_head(&object)?.is_none() {
+        if is_dry_run {
+            tracing::info!("would store a new data key as {object}, so the real run's hashes will differ from these");
+            return Ok(fresh);
+        }
         let mut record = Vec::new();
         seal::seal(&fresh.header, fresh.data_key.expose(), io::empty(), &mut record)
             .context(|| "cannot seal".into())?;

@@ -1,5 +1,6 @@
 //! A folder on the workstation → objects in S3, and the stub that pins them.
 
+mod agents;
 mod artifact;
 mod bundle;
 mod destination;
@@ -8,23 +9,40 @@ mod files;
 #[cfg(target_os = "linux")]
 pub mod install;
 mod keys;
+mod loader;
 mod progress;
 mod stub;
 mod upload;
 
+use std::path::PathBuf;
+
 pub use destination::{CONTENT_FOLDER, Destination};
 pub use files::{seal_files, unseal_files};
+pub use loader::Provisioner;
 
 use crate::aws::Aws;
 use crate::error::{Error, Result};
+use crate::limits::USER_DATA_BYTES;
 use crate::load::{self, Checked, Config};
 use crate::problem::Place;
+use crate::spec::Extent;
 use artifact::Artifact;
 use bundle::Bundle;
 use keys::Keyring;
 
-/// Gives the stub. Nothing is uploaded until the whole configuration has passed its checks.
-pub fn pack(file: &str, to: &Destination, default_key: Option<&str>) -> Result<String> {
+pub struct Options {
+    pub to: Destination,
+    pub default_key: Option<String>,
+    pub extent: Extent,
+    /// With any, the user data has a loader.
+    pub agents: Vec<PathBuf>,
+    pub provisioner: Provisioner,
+    pub is_dry_run: bool,
+}
+
+/// Gives the user data. Nothing is uploaded until the whole configuration has passed its checks.
+pub fn pack(file: &str, options: &Options) -> Result<String> {
+    let (to, default_key) = (&options.to, options.default_key.as_deref());
     let aws = Aws::on_workstation()?;
     let config = Config::open_local(file)?;
     if !config.for_cloud_init.is_empty() {
@@ -35,22 +53,31 @@ pub fn pack(file: &str, to: &Destination, default_key: Option<&str>) -> Result<S
         return Err(Error::config(&Place::whole(file), "there is nothing in it to pack; check the path"));
     }
     let inputs = config.inputs.clone();
-    let Checked { mut problems, merged, .. } = load::check_config(config, &aws)?;
+    let Checked { mut problems, merged, .. } = load::check_config(config, &aws, options.extent)?;
     if problems.has_errors() {
         return Err(Error::Config(problems));
     }
     let mut bundle = Bundle::gather(inputs, &aws, &mut problems)?;
     exposure::check(bundle.files(), &merged, default_key, &mut problems);
+    let agents = agents::read(&options.agents, &mut problems);
     let settings = stub::settings(&merged, &mut problems)?;
     if problems.has_errors() {
         return Err(Error::Config(problems));
     }
     problems.iter().for_each(|warning| tracing::info!("{warning}"));
 
-    let mut keyring = Keyring::new(&aws, to, merged.kms.clone().or_default(), default_key);
+    let mut keyring = Keyring::new(&aws, to, merged.kms.clone().or_default(), default_key, options.is_dry_run);
     let artifacts = bundle.files_mut().filter_map(|file| artifact::detach(file, &merged, to, &mut keyring).transpose());
-    let artifacts = artifacts.collect::<Result<Vec<_>>>()?;
+    let mut artifacts = artifacts.collect::<Result<Vec<_>>>()?;
     let document = Artifact::of_bytes(bundle.text()?.as_bytes())?;
-    upload::upload(&aws, to, &artifacts, &document)?;
-    Ok(stub::text(to, &document, &settings))
+    let mut user_data = stub::text(to, &document, &settings);
+    if !agents.is_empty() {
+        user_data = loader::user_data(&user_data, &agents, to, &merged, options.provisioner)?;
+    }
+    if user_data.len() > USER_DATA_BYTES {
+        return Err(Error::config(&Place::whole("the stub"), stub::TOO_LARGE));
+    }
+    artifacts.extend(agents.into_values());
+    upload::upload(&aws, to, &artifacts, &document, options.is_dry_run)?;
+    Ok(user_data)
 }

@@ -8,6 +8,7 @@ use crate::limits::USER_DATA_BYTES;
 use crate::problem::{Place, Problems};
 use crate::spec::{Field, Layer, Reach, ReporterType};
 
+pub const TOO_LARGE: &str = "`report` and `proxy` would not fit in user data; shorten them";
 /// More than the rest of a stub can take.
 const HEAD_BYTES: usize = 2048;
 
@@ -40,7 +41,7 @@ pub fn settings(merged: &Layer, problems: &mut Problems) -> Result<String> {
         }
     }
     if lines.len() + HEAD_BYTES > USER_DATA_BYTES {
-        problems.error(&Place::whole("the stub"), "`report` and `proxy` would not fit in user data; shorten them");
+        problems.error(&Place::whole("the stub"), TOO_LARGE);
     }
     Ok(lines)
 }

@@ -11,7 +11,13 @@ use crate::error::Result;
 use crate::parallel::at_once;
 
 /// The document goes last, so that it is never there without what it names.
-pub fn upload(aws: &Aws, to: &Destination, artifacts: &[Artifact], document: &Artifact) -> Result<()> {
+pub fn upload(
+    aws: &Aws,
+    to: &Destination,
+    artifacts: &[Artifact],
+    document: &Artifact,
+    is_dry_run: bool,
+) -> Result<()> {
     let distinct: BTreeMap<_, _> = artifacts.iter().map(|artifact| (&artifact.sha256.0, artifact)).collect();
     let all: Vec<&Artifact> = distinct.into_values().chain([document]).collect();
     let lacking = at_once(&all, |artifact| {
@@ -20,6 +26,15 @@ pub fn upload(aws: &Aws, to: &Destination, artifacts: &[Artifact], document: &Ar
     let lacking: Vec<&Artifact> = lacking.into_iter().flatten().collect();
     let bytes = lacking.iter().map(|artifact| artifact.length).sum();
 
+    let (sent, kept) = (lacking.len(), all.len() - lacking.len());
+    if is_dry_run {
+        for artifact in lacking {
+            tracing::info!("would upload {} ({})", to.content(&artifact.sha256), size(artifact.length));
+        }
+        tracing::info!("{to}: {sent} to upload ({}), {kept} already there; nothing was changed", size(bytes));
+        return Ok(());
+    }
+
     let progress = Progress::new(bytes);
     let (last, first): (Vec<&Artifact>, Vec<&Artifact>) =
         lacking.iter().partition(|artifact| artifact.sha256 == document.sha256);
@@ -27,7 +42,6 @@ pub fn upload(aws: &Aws, to: &Destination, artifacts: &[Artifact], document: &Ar
         at_once(&batch, |artifact| put(aws, to, artifact, &progress))?;
     }
     drop(progress);
-    let (sent, kept) = (lacking.len(), all.len() - lacking.len());
     tracing::info!("{to}: {sent} uploaded ({}), {kept} already there", size(bytes));
     Ok(())
 }

@@ -12,6 +12,7 @@ set -f
 # The agent's own variables. The file is systemd's and no script, so it is read and not run.
 for v in $(grep -so '^\w*=\S*' /etc/nodeboot/environment | tr -d \"\'); do export $v; done
 # Becomes: export from=s3://BUCKET/FOLDER prefix=/usr x86_64=SHA256 aarch64=SHA256, and the stub's proxy and switches.
+# An object that is not named after its hash has its key, below the folder, as a second word: 'SHA256 KEY?versionId=ID'.
 @SETTINGS@
 
 sum() { sha256sum | cut -c-64; }
@@ -41,8 +42,9 @@ cred() { echo $role | sed -n 's/.*"'$1'" *: *"\([^"]*\).*/\1/p'; }
 
 # One attempt at the download. Its standard error has the cause.
 get() {
-    case $AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE in *6) ;; *) v4=169.254.169.254; esac
-    for m in ${AWS_EC2_METADATA_SERVICE_ENDPOINT:-$v4 [fd00:ec2::254]}; do
+    a=169.254.169.254 b="[fd00:ec2::254]"
+    case $AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE in *6) a=;; *4) b=; esac
+    for m in ${AWS_EC2_METADATA_SERVICE_ENDPOINT:-$a $b}; do
         m=${m%/}/latest tok=-ttl-seconds:60
         tok=:$(imds -XPUT $m/api/token) && break
     done
@@ -55,7 +57,7 @@ get() {
     [ $key ] || { echo the instance has no role >&2; return 1; }
 
     # The region, host, path and URL. $to is where S3 has said that the bucket is.
-    r=${to:-$1} h=s3 p=${from#s3://}/$pin u=${AWS_ENDPOINT_URL_S3:-$AWS_ENDPOINT_URL}
+    r=${to:-$1} h=s3 p=${obj#s3://} u=${AWS_ENDPOINT_URL_S3:-$AWS_ENDPOINT_URL}
     on $AWS_IGNORE_CONFIGURED_ENDPOINT_URLS && u=
     on $AWS_USE_FIPS_ENDPOINT && h=s3-fips
     on ${AWS_USE_DUALSTACK_ENDPOINT:-${4:-t}} && h=$h.dualstack
@@ -65,13 +67,13 @@ get() {
     u=${u%/}/$p
 
     # Signature Version 4. The names to be signed are taken from the headers, so that none is left out.
-    p=${u#*//} now=$(date -u +%Y%m%dT%H%M%SZ) a=AWS4-HMAC-SHA256 y=UNSIGNED-PAYLOAD
-    s=${now%T*}/$r/s3/aws4_request
+    p=${u#*//}\? now=$(date -u +%Y%m%dT%H%M%SZ) a=AWS4-HMAC-SHA256 y=UNSIGNED-PAYLOAD
+    s=${now%T*}/$r/s3/aws4_request q=${p#*\?} p=${p%%\?*}
     key=$(printf AWS4$key | od -vAn -tx1 | tr -d ' \n')
     for v in ${now%T*} $r s3 aws4_request; do mac $v; done
     head=$(echo host:${p%%/*}; printf 'x-amz-%s\n' content-sha256:$y date:$now security-token:$(cred Token))
     n=$(echo $head | sed 's/:[^ ]*//g;s/ /;/g')
-    mac "$a\n$now\n$s\n$(printf 'GET\n/%s\n\n%s\n\n%s\n%s' ${p#*/} "$head" $n $y | sum)"
+    mac "$a\n$now\n$s\n$(printf 'GET\n/%s\n%s\n%s\n\n%s\n%s' ${p#*/} "${q%?}" "$head" $n $y | sum)"
 
     # Until the hold is in force.
     wait
@@ -86,15 +88,17 @@ get() {
 # A unit goes on trying while the rest of the machine boots. Within that unit, systemd-run does nothing.
 die() {
     rm -f $new
-    echo "nodeboot: kubelet is held: cannot install $from/$pin: $*" | tee /dev/console >&2
+    echo "nodeboot: kubelet is held: cannot install $obj: $*" | tee /dev/console >&2
     systemd-run --no-block --unit=nodeboot-loader -pRestart=on-failure -pRestartSec=60 /bin/sh $0 2>&-
     exit 1
 }
 
-pin=$(printenv $(uname -m)) bin=$prefix/bin run=/run/nodeboot
+v=$(printenv $(uname -m))
+pin=${v% *} obj=$from/${v#* } bin=$prefix/bin run=/run/nodeboot
 new=$bin/.nodeboot v=$bin/nodeboot log=$run/loading
 [ -e $v ] || v=/usr/bin/nodeboot
-[ -x $v ] && [ $(sum <$v) = "$pin" ] && exit
+# With $log there, an attempt in this boot has not got to its end.
+[ -x $v ] && [ ! -e $log ] && [ $(sum <$v) = "$pin" ] && exit
 
 # The hold lasts while $log exists. It also keeps an agent that is not the pinned one from starting.
 mkdir -p $run $bin

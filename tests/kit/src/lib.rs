@@ -22,7 +22,7 @@ pub use interruption::Interruption;
 pub use isolated::isolated;
 pub use moto::Moto;
 pub use outcome::{Outcome, Running};
-pub use tool::{repository, tool};
+pub use tool::{executable_for, repository, tool};
 pub use tree::{Entry, Tree};
 
 /// How long anything in a test may take. Generous, because test machines are busy.

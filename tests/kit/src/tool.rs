@@ -20,3 +20,10 @@ pub fn tool(name: &str) -> PathBuf {
     let outcome = Running::start(install, b"", Duration::from_secs(900)).wait();
     outcome.succeeds().stdout.trim_end().into()
 }
+
+/// A small Linux program that says that it is for `x86_64` or `aarch64`, to be packed and not run.
+pub fn executable_for(architecture: &str) -> Vec<u8> {
+    let mut program = std::fs::read("/bin/true").expect("/bin/true");
+    program[18] = if architecture == "x86_64" { 62 } else { 183 };
+    program
+}

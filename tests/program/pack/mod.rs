@@ -1,5 +1,7 @@
 //! `pack`: from a folder to a stub that a node boots from.
 
+mod stock_image;
+
 use std::time::Duration;
 
 use nodeboot_testkit::{Agent, Aws, KEY_ARN, Reply, base64, sha256};
