@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::aws::Aws;
+use crate::document::Document;
 use crate::error::{Context, Error, Result};
 use crate::fetch::Fetcher;
 use crate::format;
@@ -10,10 +11,11 @@ use crate::load::{Config, Input};
 use crate::problem::Problems;
 use crate::spec::{Field, File, Layer, Located, Location, Resource, Scheme};
 
-enum Part {
-    Native(Box<Layer>),
+pub enum Part {
+    /// With the text that it was read from.
+    Native(Box<Layer>, Document),
     /// Ignition and NodeConfig can name nothing local, and go as they were written.
-    Foreign(String),
+    Foreign(Document),
 }
 
 pub struct Bundle(Vec<Part>);
@@ -30,23 +32,30 @@ impl Bundle {
         for Input { document, base, .. } in inputs {
             for part in format::parts(&document) {
                 let Some(mut layer) = format::read_native(&part, base.as_ref(), problems) else {
-                    self.0.push(Part::Foreign(part.text));
+                    self.0.push(Part::Foreign(part));
                     continue;
                 };
                 for include in std::mem::take(&mut layer.include).or_default() {
-                    self.include(include, fetcher, problems)?;
+                    self.include(include, &part, fetcher, problems)?;
                 }
-                self.0.push(Part::Native(layer.into()));
+                self.0.push(Part::Native(layer.into(), part));
             }
         }
         Ok(())
     }
 
-    fn include(&mut self, include: Located<Resource>, fetcher: &Fetcher, problems: &mut Problems) -> Result<()> {
+    fn include(
+        &mut self,
+        include: Located<Resource>,
+        within: &Document,
+        fetcher: &Fetcher,
+        problems: &mut Problems,
+    ) -> Result<()> {
         let source = &include.source;
         if !source.has_scheme(&[Scheme::File, Scheme::Data]) {
             let place = include.place.clone();
-            self.0.push(Part::Native(Layer { include: Field::new(vec![include], &place), ..Layer::default() }.into()));
+            let layer = Layer { include: Field::new(vec![include], &place), ..Layer::default() };
+            self.0.push(Part::Native(layer.into(), Document::new(within.origin.clone(), "")));
             return Ok(());
         }
         if matches!(source.locate(), Ok(Location::File(_))) && source.expose().contains("{{") {
@@ -57,17 +66,21 @@ impl Bundle {
         self.add(config.inputs, fetcher, problems)
     }
 
+    pub fn parts(&self) -> &[Part] {
+        &self.0
+    }
+
     /// The files of the native layers, overridden ones too.
     pub fn files(&self) -> impl Iterator<Item = &Located<File>> {
         self.0.iter().flat_map(|part| match part {
-            Part::Native(layer) => layer.files.entries(),
+            Part::Native(layer, _) => layer.files.entries(),
             Part::Foreign(_) => &[],
         })
     }
 
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut Located<File>> {
         self.0.iter_mut().flat_map(|part| match part {
-            Part::Native(layer) => layer.files.entries_mut(),
+            Part::Native(layer, _) => layer.files.entries_mut(),
             Part::Foreign(_) => &mut [],
         })
     }
@@ -75,8 +88,8 @@ impl Bundle {
     /// Native layers are written afresh, so comments and layout make no difference to the hash.
     pub fn text(&self) -> Result<String> {
         let text = |part: &Part| match part {
-            Part::Native(layer) => as_yaml(layer, serde_json::to_string_pretty),
-            Part::Foreign(text) => Ok(text.trim_end_matches('\n').into()),
+            Part::Native(layer, _) => as_yaml(layer, serde_json::to_string_pretty),
+            Part::Foreign(written) => Ok(written.text.trim_end_matches('\n').into()),
         };
         Ok(self.0.iter().map(text).collect::<Result<Vec<_>>>()?.join("\n---\n") + "\n")
     }

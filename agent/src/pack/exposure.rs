@@ -1,52 +1,99 @@
 //! Makes sure, before anything is uploaded, that every secret can be sealed and none would go in the clear.
 
-use std::collections::HashSet;
-use std::fs;
+use serde_json::Value;
 
 use super::artifact::{inline, needs_sealing};
+use super::bundle::{Bundle, Part};
+use super::search::{Credential, Search};
+use crate::document::Document;
+use crate::error::{Context, Result};
 use crate::load::{check_ciphertext, is_ciphertext, local_path};
 use crate::problem::{Problem, Problems};
-use crate::spec::{File, Layer, Located, Opaque};
+use crate::spec::{File, Layer};
+use crate::yaml;
 
-/// A larger file is not searched for a private key.
-const SEARCHED_BYTES: u64 = 1 << 20;
-
-pub fn check<'a>(
-    native: impl Iterator<Item = &'a Located<File>>,
-    merged: &Layer,
-    default_key: Option<&str>,
-    problems: &mut Problems,
-) {
-    let kms = merged.kms.clone().or_default();
-    let mut seen = HashSet::new();
-    for file in native.filter(|file| !file.skip) {
-        seen.insert(&file.place);
-        let why = if local_path(file).is_some_and(|path| path.to_string_lossy().contains("{{")) {
-            Some("a local source cannot be chosen by a fact; upload the files, and name them by URL".into())
-        } else if needs_sealing(file, merged) {
-            let has_key = default_key.is_some() || kms.overridden_by(file.kms.as_deref()).key.get().is_some();
-            (!has_key).then(|| "it is secret, and there is no key to seal it with; add kms.key, or pass --key".into())
-        } else if is_ciphertext(file, merged) {
-            inline(file).and_then(|bytes| check_ciphertext(bytes.expose()).err())
-        } else {
-            has_private_key(file).then(|| "it holds a private key; add `secret: true`, so that it is sealed".into())
-        };
+/// Every layer is judged, since one that another overrides is uploaded all the same.
+pub fn check(bundle: &Bundle, merged: &Layer, default_key: Option<&str>, problems: &mut Problems) -> Result<()> {
+    let search = Search::new().context(|| "cannot search for secrets".into())?;
+    for file in bundle.files().filter(|file| !file.skip) {
+        let why = objection(file, merged, default_key, &search)?;
         problems.extend(why.map(|why| Problem::error(&file.place, format!("{}: {why}", file.path))));
     }
-    for file in merged.files.entries().iter().filter(|file| !seen.contains(&file.place) && has_private_key(file)) {
-        let advice = "move it to a nodeboot document, with `secret: true`";
-        problems.error(
-            &file.place,
-            format!("{} holds a private key, which would be uploaded as it is; {advice}", file.path),
+    for part in bundle.parts() {
+        match part {
+            Part::Native(layer, written) => {
+                let mut sections = serde_json::to_value(layer).context(|| "cannot write the packed document".into())?;
+                // These have been judged above, but for those that will be sealed.
+                sections.as_object_mut().map(|sections| sections.shift_remove("files"));
+                refuse_sections(&sections, written, &search, problems);
+            }
+            Part::Foreign(written) => refuse_foreign(written, &search, problems),
+        }
+    }
+    Ok(())
+}
+
+fn objection(file: &File, merged: &Layer, default_key: Option<&str>, search: &Search) -> Result<Option<String>> {
+    let local = local_path(file);
+    if local.as_ref().is_some_and(|path| path.to_string_lossy().contains("{{")) {
+        return Ok(Some("a local source cannot be chosen by a fact; upload the files, and name them by URL".into()));
+    }
+    if needs_sealing(file, merged) {
+        let kms = merged.kms.clone().or_default();
+        let has_key = default_key.is_some() || kms.overridden_by(file.kms.as_deref()).key.get().is_some();
+        return Ok(
+            (!has_key).then(|| "it is secret, and there is no key to seal it with; add kms.key, or pass --key".into())
         );
+    }
+    let (is_ciphertext, inline) = (is_ciphertext(file, merged), inline(file));
+    if let Some(Err(why)) = inline.as_ref().filter(|_| is_ciphertext).map(|bytes| check_ciphertext(bytes.expose())) {
+        return Ok(Some(why));
+    }
+    let found = match (local, inline) {
+        (Some(path), _) => search.in_file(&path).context(|| format!("cannot read {}", path.display()))?,
+        (None, bytes) => search.in_bytes(bytes.unwrap_or_default().expose()),
+    };
+    let advice = if is_ciphertext { "encrypt all of it" } else { "add `secret: true`, so that it is sealed" };
+    Ok(found.map(|found| format!("it holds {found}; {advice}")))
+}
+
+/// It goes as it was written, comments and all.
+fn refuse_foreign(written: &Document, search: &Search, problems: &mut Problems) {
+    let Some(found) = search.in_bytes(written.text.as_bytes()) else { return };
+    let json = crate::userdata::first_content(&written.text).and_then(|json| serde_json::from_str(json).ok());
+    if !json.is_some_and(|sections| refuse_sections(&sections, written, search, problems)) {
+        problems.error(&written.place(1, 1), refusal("this document", found));
     }
 }
 
-fn has_private_key(file: &File) -> bool {
-    let small = local_path(file).filter(|path| fs::metadata(path).is_ok_and(|found| found.len() <= SEARCHED_BYTES));
-    let bytes = inline(file).or_else(|| fs::read(small?).ok().map(Opaque::new)).unwrap_or_default();
-    let text = String::from_utf8_lossy(bytes.expose());
-    text.lines().map(str::trim).any(|line| {
-        line.starts_with("-----BEGIN ") && line.ends_with("PRIVATE KEY-----") && !line.contains("ENCRYPTED")
-    })
+/// Says whether it found anything.
+fn refuse_sections(sections: &Value, written: &Document, search: &Search, problems: &mut Problems) -> bool {
+    let mut has_found = false;
+    for (name, section) in sections.as_object().into_iter().flatten() {
+        let Some(found) = search.in_bytes(section.to_string().as_bytes()) else { continue };
+        let tree = yaml::parse(written).ok().and_then(|mut trees| trees.pop());
+        let place = tree.and_then(|tree| Some(tree.root.get(name)?.place.clone()));
+        let holder = holder(section, search).map_or_else(|| format!("`{name}`"), String::from);
+        problems.error(&place.unwrap_or_else(|| written.place(1, 1)), refusal(&holder, found));
+        has_found = true;
+    }
+    has_found
+}
+
+/// The path or name of the first entry that holds a credential.
+fn holder<'a>(value: &'a Value, search: &Search) -> Option<&'a str> {
+    let holds = |entry: &&Value| search.in_bytes(entry.to_string().as_bytes()).is_some();
+    match value {
+        Value::Array(entries) => {
+            let entry = entries.iter().find(holds)?;
+            entry.get("path").or_else(|| entry.get("name"))?.as_str()
+        }
+        Value::Object(fields) => fields.values().find_map(|field| holder(field, search)),
+        _ => None,
+    }
+}
+
+fn refusal(holder: &str, found: Credential) -> String {
+    let advice = "move it to a file of a nodeboot document, with `secret: true`";
+    format!("{} holds {found}, which would be uploaded as it is; {advice}", holder.escape_debug())
 }

@@ -11,6 +11,7 @@ pub mod install;
 mod keys;
 mod loader;
 mod progress;
+mod search;
 mod stub;
 mod upload;
 
@@ -58,7 +59,7 @@ pub fn pack(file: &str, options: &Options) -> Result<String> {
         return Err(Error::Config(problems));
     }
     let mut bundle = Bundle::gather(inputs, &aws, &mut problems)?;
-    exposure::check(bundle.files(), &merged, default_key, &mut problems);
+    exposure::check(&bundle, &merged, default_key, &mut problems)?;
     let agents = agents::read(&options.agents, &mut problems);
     let settings = stub::settings(&merged, &mut problems)?;
     if problems.has_errors() {

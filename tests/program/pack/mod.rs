@@ -1,5 +1,6 @@
 //! `pack`: from a folder to a stub that a node boots from.
 
+mod exposure;
 mod stock_image;
 
 use std::time::Duration;
