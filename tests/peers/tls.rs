@@ -17,16 +17,27 @@ new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 
 $new -subj /CN=authority -keyout ca.key -out ca.pem
 $new -subj /CN=other -keyout other.key -out other.pem
 $new -subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
-  -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost,DNS:configs.test";
+  -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost,DNS:configs.test
+$new -subj /CN=own -keyout own.key -out own.pem -addext subjectAltName=DNS:localhost
+printf '[ca]\\ndefault_ca=d\\n[d]\\ndatabase=db\\nserial=serial\\npolicy=p\\ncopy_extensions=copy\\n[p]\\nCN=supplied' >ca.cnf
+: >db
+openssl req -new -key own.key -subj /CN=old -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:TRUE |
+  openssl ca -batch -config ca.cnf -in /dev/stdin -selfsign -keyfile own.key -create_serial -md sha256 -outdir . \
+    -startdate 20200101000000Z -enddate 20200102000000Z -out expired.pem
+cp own.key expired.key";
 
 /// An agent with the certificates in its working directory, and `aws` behind TLS as `localhost`.
 fn behind_tls(aws: &Aws) -> (Agent, Server, String) {
+    presenting("server", aws)
+}
+
+fn presenting(name: &str, aws: &Aws) -> (Agent, Server, String) {
     let agent = Agent::new(BINARY, aws);
     let mut openssl = Command::new("sh");
     openssl.args(["-ec", MAKE]).current_dir(agent.work.path(""));
     Outcome::of(openssl).succeeds();
-    let chain = vec![CertificateDer::from_pem_file(agent.work.path("server.pem")).unwrap()];
-    let key = PrivateKeyDer::from_pem_file(agent.work.path("server.key")).unwrap();
+    let chain = vec![CertificateDer::from_pem_file(agent.work.path(&format!("{name}.pem"))).unwrap()];
+    let key = PrivateKeyDer::from_pem_file(agent.work.path(&format!("{name}.key"))).unwrap();
     let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
     let config = Arc::new(
         config
@@ -82,6 +93,26 @@ fn only_a_trusted_certificate_for_the_right_name_is_accepted() {
     assert_eq!(agent.root.read("/file"), "content");
 
     agent.env("AWS_CA_BUNDLE", "ca.key").run(&["run", "--force"]).exits(1).says("AWS_CA_BUNDLE names ca.key");
+}
+
+#[test]
+fn a_certificate_that_is_its_own_authority_is_taken_if_it_is_listed_current_and_for_the_name() {
+    for (presented, trusted, host, refusal) in [
+        ("own", "own.pem", "localhost", None),
+        ("server", "server.pem", "localhost", None),
+        ("own", "ca.pem", "localhost", Some("listed as an authority")),
+        ("own", "own.pem", "127.0.0.1", Some("not valid for name")),
+        ("expired", "expired.pem", "localhost", Some("expired")),
+    ] {
+        let aws = Aws::start();
+        let (agent, server, url) = presenting(presented, &aws);
+        aws.put_file("/file", "content");
+        let url = url.replace("localhost", host);
+        aws.set_user_data(format!("{HEADER}files: [{{path: /file, source: '{url}/file'}}]"));
+        let outcome = agent.env("SSL_CERT_FILE", trusted).impatient().run(&["run"]);
+        outcome.exits(refusal.is_some().into()).says(refusal.unwrap_or_default());
+        assert_eq!(server.log().is_empty(), refusal.is_some());
+    }
 }
 
 #[test]

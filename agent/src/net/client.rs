@@ -1,17 +1,19 @@
 //! Sends one request, through the right proxy and within its time.
 
-use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::net::{IpAddr, ToSocketAddrs};
+use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::Duration;
 
 use ureq::config::Config;
 use ureq::http::{Request, Response, Uri};
-use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{ConnectProxyConnector, Connector, NextTimeout, TcpConnector};
 use ureq::{Agent, AsSendBody, Body};
 
 use super::proxy::{Proxies, bare_host};
-use super::tls::{self, LazyTls, Trust};
+use super::tls::LazyTls;
+use super::trust::{self, Trust};
 use super::{Deadline, Fault};
 use crate::error::{Context, Result};
 use crate::spec::{Network, Opaque};
@@ -19,6 +21,8 @@ use crate::spec::{Network, Opaque};
 /// The most that a reply from an API may hold.
 const REPLY_BYTES: u64 = 16 << 20;
 const IDLE_CONNECTIONS: usize = 64;
+/// As many of one host's as ureq has room for.
+const ADDRESSES: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Timeouts {
@@ -55,7 +59,7 @@ impl Http {
         let agent = if authorities == self.authorities {
             self.agent.clone()
         } else {
-            let parsed: Result<Vec<_>, _> = authorities.iter().map(|pem| tls::certificates(pem.expose())).collect();
+            let parsed: Result<Vec<_>, _> = authorities.iter().map(|pem| trust::certificates(pem.expose())).collect();
             let parsed = parsed.context(|| "cannot use one of the config's certificate authorities".into())?;
             agent(Trust { authorities: parsed.concat(), ..Trust::default() })
         };
@@ -120,22 +124,28 @@ fn agent(trust: Trust) -> Agent {
         .max_idle_connections(IDLE_CONNECTIONS)
         .max_idle_connections_per_host(IDLE_CONNECTIONS)
         .build();
-    let tls = LazyTls::new(trust, config.clone());
+    let tls = LazyTls::new(trust);
     let connector = ().chain(ConnectProxyConnector::default()).chain(TcpConnector::default()).chain(tls);
-    Agent::with_parts(config, connector, Names::default())
+    Agent::with_parts(config, connector, Names)
 }
 
-/// ureq's resolver starts a thread for every request, which an address does not need.
-#[derive(Debug, Default)]
-struct Names(DefaultResolver);
+/// ureq's own resolver starts a thread for every request, even for an address, and panics if there is none to be had.
+#[derive(Debug)]
+struct Names;
 
 impl Resolver for Names {
-    fn resolve(&self, uri: &Uri, config: &Config, timeout: NextTimeout) -> Result<ResolvedSocketAddrs, ureq::Error> {
-        let Ok(address) = bare_host(uri).parse::<IpAddr>() else {
-            return self.0.resolve(uri, config, timeout);
+    fn resolve(&self, uri: &Uri, _: &Config, timeout: NextTimeout) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        let (host, port) = (bare_host(uri).to_owned(), super::proxy::port(uri));
+        let is_name = host.parse::<IpAddr>().is_err();
+        let look_up = move || (host.as_str(), port).to_socket_addrs();
+        let ((sender, answer), aside) = (mpsc::channel(), look_up.clone());
+        // A lookup cannot be interrupted. Without a thread, the system's own time limit has to do.
+        let found = match is_name && thread::Builder::new().spawn(move || sender.send(aside())).is_ok() {
+            true => answer.recv_timeout(*timeout.after).map_err(|_| ureq::Error::Timeout(timeout.reason))?,
+            false => look_up(),
         };
         let mut addresses = self.empty();
-        addresses.push(SocketAddr::new(address, super::proxy::port(uri)));
-        Ok(addresses)
+        found?.take(ADDRESSES).for_each(|address| addresses.push(address));
+        if addresses.is_empty() { Err(ureq::Error::HostNotFound) } else { Ok(addresses) }
     }
 }

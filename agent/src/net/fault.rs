@@ -18,6 +18,7 @@ pub struct Fault {
     pub code: String,
     pub cause: Cause,
     pub(super) remedy: Remedy,
+    pub(super) follows_progress: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +26,8 @@ pub(super) enum Remedy {
     None,
     /// Try again, for at most this long.
     Wait(Duration),
+    /// Most likely final, but also seen for this long after a change.
+    Settle(Duration),
     /// The cause has been put right: try again at once.
     Corrected,
 }
@@ -33,9 +36,13 @@ impl Fault {
     /// The code of an attempt that was ended by the deadline, and so tells nothing of the cause.
     pub(super) const OUT_OF_TIME: &str = "OutOfTime";
 
+    /// The code of a server's certificate that no trusted authority has signed.
+    pub const UNTRUSTED: &str = "UntrustedCertificate";
+
     /// Trying again would not help.
     pub fn permanent(message: impl Into<String>) -> Self {
-        Self { message: message.into(), status: None, code: String::new(), cause: Cause::Outside, remedy: Remedy::None }
+        let (message, code) = (message.into(), String::new());
+        Self { message, status: None, code, cause: Cause::Outside, remedy: Remedy::None, follows_progress: false }
     }
 
     /// The node's own disk is at fault.
@@ -59,9 +66,19 @@ impl Fault {
         self.retried_for(Duration::MAX)
     }
 
-    /// For what is most likely final, but is also seen for a while after a change.
+    /// `time` counts from when this kind of fault is first met.
     pub fn retried_for(self, time: Duration) -> Self {
         Self { remedy: Remedy::Wait(time), ..self }
+    }
+
+    /// Retried for `time`, but still permanent to a caller that can do without the answer.
+    pub fn settling_within(self, time: Duration) -> Self {
+        Self { remedy: Remedy::Settle(time), ..self }
+    }
+
+    /// The attempt got part of the work done, so earlier faults no longer count against it.
+    pub fn after_progress(self) -> Self {
+        Self { follows_progress: true, ..self }
     }
 
     pub fn corrected(self) -> Self {
@@ -69,7 +86,7 @@ impl Fault {
     }
 
     pub fn is_permanent(&self) -> bool {
-        self.remedy == Remedy::None
+        matches!(self.remedy, Remedy::None | Remedy::Settle(_))
     }
 
     pub fn coded(self, code: impl Into<String>) -> Self {
@@ -154,9 +171,13 @@ fn from_tls(error: &rustls::Error) -> Fault {
         rustls::Error::InvalidCertificate(
             Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. },
         ) => Fault::transient(message).advise("check this machine's clock"),
-        rustls::Error::InvalidCertificate(UnknownIssuer) => {
-            Fault::permanent(message).advise("the server's certificate authority is not among those trusted")
-        }
+        // A new authority with the old one's name gives a bad signature.
+        rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature) => Fault::permanent(message)
+            .coded(Fault::UNTRUSTED)
+            .advise("the server's certificate authority is not among those trusted"),
+        rustls::Error::InvalidCertificate(Other(_)) => Fault::permanent(message)
+            .coded(Fault::UNTRUSTED)
+            .advise("a certificate that signs itself must be of X.509 version 3, and be listed as an authority"),
         rustls::Error::InvalidCertificate(_) => Fault::permanent(message),
         _ => Fault::transient(message),
     }

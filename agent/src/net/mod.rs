@@ -6,6 +6,7 @@ mod probe;
 mod proxy;
 mod retry;
 mod tls;
+mod trust;
 
 pub use client::{Http, Timeouts, header, read_whole};
 pub use fault::Fault;

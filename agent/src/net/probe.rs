@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ureq::http::Request;
 
-use super::tls::{self, Trust};
+use super::trust::{self, Trust};
 use super::{Fault, Http, Timeouts, read_whole};
 use crate::error::{Context, Result};
 use crate::spec::{Network, Reach};
@@ -17,9 +17,9 @@ pub struct Probe(Http);
 impl Probe {
     /// `ca_pem` takes the place of the system's authorities. `client_pem` is a certificate and its key.
     pub fn new(ca_pem: Option<&[u8]>, client_pem: Option<(&[u8], &[u8])>, network: &Network) -> Result<Self> {
-        let authorities = ca_pem.map(tls::certificates).transpose();
+        let authorities = ca_pem.map(trust::certificates).transpose();
         let authorities = authorities.context(|| "cannot use the cluster's certificate authority".into())?;
-        let client = client_pem.map(|(chain, key)| tls::client_identity(chain, key)).transpose();
+        let client = client_pem.map(|(chain, key)| trust::client_identity(chain, key)).transpose();
         let client = client.context(|| "cannot use the client certificate".into())?;
         let trust = Trust { without_system: ca_pem.is_some(), authorities: authorities.unwrap_or_default(), client };
         // The probe takes the way that kubelet will take.
