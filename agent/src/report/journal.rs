@@ -8,6 +8,7 @@ use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
+use super::printable::printable;
 use crate::parallel::lock;
 
 /// `MESSAGE_ID`s, for `journalctl MESSAGE_ID=…`. They are public, and never change.
@@ -73,7 +74,7 @@ impl<S: Subscriber> Layer<S> for Plain {
         let mut message = String::new();
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
             if field.name() == "message" {
-                message = format!("{value:?}");
+                message = printable(&format!("{value:?}"));
             }
         });
         let prefix = match *event.metadata().level() {

@@ -3,6 +3,7 @@
 pub mod fleet;
 pub mod journal;
 mod last_boot;
+mod printable;
 mod redact;
 pub mod reporters;
 mod status;

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::printable::printable;
 use super::status::{Outcome, Status, duration};
 
 const BAR_WIDTH: u64 = 32;
@@ -27,7 +28,7 @@ pub fn timeline(status: &Status) -> String {
         }
     }
     let warnings: String = status.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
-    format!("{text}\n{warnings}{}\n", status.verdict())
+    printable(&format!("{text}\n{warnings}{}\n", status.verdict()))
 }
 
 /// At least one cell wide, however short the step.
