@@ -15,6 +15,7 @@ mod joining;
 mod killed;
 mod kubelet;
 mod layers;
+mod leaks;
 mod limits;
 mod mistakes;
 mod pack;

@@ -285,7 +285,10 @@ impl FromStr for Endpoint {
             Ok(url) if url.scheme() == "https" && text.contains("://") && !text.contains(char::is_whitespace) => {
                 Ok(Self(text.into()))
             }
-            _ => Err(format!("`{text}` is not an API server's URL; write https://HOST or https://HOST:PORT")),
+            _ => Err(format!(
+                "`{}` is not an API server's URL; write https://HOST or https://HOST:PORT, with no login",
+                super::source::without_secrets(text)
+            )),
         }
     }
 }

@@ -39,7 +39,10 @@ pub enum Scheme {
 impl Scheme {
     fn of(text: &str) -> Self {
         // One letter is a Windows drive.
-        let is_scheme = |name: &&str| name.len() > 1 && name.chars().all(|c| c.is_ascii_alphanumeric());
+        let is_url = |name: &str| text.get(name.len()..).is_some_and(|rest| rest.starts_with("://"));
+        let is_scheme = |name: &&str| {
+            name.len() > 1 && name.chars().all(|c| c.is_ascii_alphanumeric() || ("+-.".contains(c) && is_url(name)))
+        };
         let Some(name) = text.split_once(':').map(|(name, _)| name).filter(is_scheme) else { return Self::Relative };
         match name.to_ascii_lowercase().as_str() {
             "s3" => Self::S3,
@@ -126,6 +129,10 @@ impl Source {
         if self.scheme() != Scheme::Relative {
             return Ok(());
         }
+        // Taken for a path, a mistyped URL would be quoted with its password.
+        if self.text.split_once("//").is_some_and(|(_, rest)| has_password(rest)) {
+            return self.locate().map(drop);
+        }
         let parts = base
             .filter(|base| base.has_scheme(&[Scheme::S3, Scheme::Http, Scheme::Https, Scheme::File]))
             .and_then(|base| {
@@ -156,6 +163,20 @@ impl Source {
         const RESERVED: &percent_encoding::AsciiSet =
             &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
         utf8_percent_encode(value, RESERVED).to_string()
+    }
+
+    /// Itself, with values filled in. A web server and a file system follow `..` however it is encoded.
+    pub fn filled(&self, text: String) -> Result<Self, String> {
+        let dots = |text: &str| {
+            let path = percent_decode_str(text.split('?').next().unwrap_or_default()).decode_utf8_lossy();
+            path.split(['/', '\\']).filter(|name| matches!(*name, "." | "..")).count()
+        };
+        if self.has_scheme(&[Scheme::Http, Scheme::Https, Scheme::File]) && dots(&text) > dots(&self.text) {
+            return Err(
+                "a value puts `.` or `..` into this source's path, which would lead elsewhere; change it".into()
+            );
+        }
+        Ok(Self::new(text))
     }
 
     pub fn locate(&self) -> Result<Location, String> {
@@ -207,15 +228,39 @@ fn file(url: &str) -> Option<Location> {
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.scheme, self.text.split_once("://")) {
-            (Scheme::Data, _) => f.write_str("data:…"),
-            (Scheme::Http | Scheme::Https, Some((scheme, rest))) => {
-                let (address, query) = rest.split_once('?').map_or((rest, ""), |(address, _)| (address, "?…"));
-                let (authority, path) = address.split_at(address.find('/').unwrap_or(address.len()));
-                write!(f, "{scheme}://{}{path}{query}", authority.rsplit('@').next().unwrap_or_default())
-            }
-            _ => f.write_str(&self.text),
+        let path = self.text.split_once("://").map_or("", |(_, rest)| rest);
+        match self.scheme {
+            Scheme::Data => f.write_str("data:…"),
+            // These may have `:` and `@` in their names.
+            Scheme::Arn | Scheme::Ssm | Scheme::SecretsManager => f.write_str(&self.text),
+            Scheme::S3 | Scheme::File if !has_password(path) => f.write_str(&self.text),
+            Scheme::Relative if !self.text.contains("//") => f.write_str(&self.text),
+            _ => f.write_str(&without_secrets(&self.text)),
         }
+    }
+}
+
+/// `address` is what follows a URL's scheme. A password that was not encoded may hold any character.
+fn has_password(address: &str) -> bool {
+    address.rsplit_once('@').is_some_and(|(login, _)| login.split('/').next().is_some_and(|start| start.contains(':')))
+}
+
+/// A URL, or what was meant as one, without its login and its query.
+pub fn without_secrets(url: &str) -> String {
+    let slashes = url.find('/').filter(|at| {
+        let (name, rest) = url.split_at(*at);
+        let is_word = name.trim_end_matches(':').chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
+        is_word && (name.ends_with(':') || rest.starts_with("//"))
+    });
+    let (scheme, address) =
+        url.split_at(slashes.map_or(0, |at| url.len() - url.split_at(at).1.trim_start_matches('/').len()));
+    let host_end = if has_password(address) { address.len() } else { address.find('/').unwrap_or(address.len()) };
+    let (login, address) = address.split_at(address.split_at(host_end).0.rfind('@').map_or(0, |at| at + 1));
+    match address.split_once('?') {
+        // That `@` may as well lie in the query.
+        _ if login.contains('?') => format!("{scheme}…"),
+        Some((address, _)) => format!("{scheme}{address}?…"),
+        None => format!("{scheme}{address}"),
     }
 }
 
@@ -337,7 +382,21 @@ mod tests {
 
     #[test]
     fn sources_print_without_their_secrets() {
-        assert_eq!(Source::new("https://me:pw@h/a@b?sig=s").to_string(), "https://h/a@b?…");
+        for (written, shown) in [
+            ("https://me:pw@h/a?sig=s", "https://h/a?…"),
+            ("https://token@h/a@b", "https://h/a@b"),
+            ("https://me:p/w@rd@h/a", "https://h/a"),
+            ("https://h:8443/a?to=a@b&sig=s", "https://…"),
+            ("htps://me:pw@h/a?sig=s", "htps://h/a?…"),
+            ("https:/me:pw@h/a", "https:/h/a"),
+            ("https//me:pw@h/a", "https//h/a"),
+            ("me:p/w@h/a", "h/a"),
+            ("s3://id:k/ey@b/k", "s3://b/k"),
+            ("s3://b/a:b@c?versionId=1", "s3://b/a:b@c?versionId=1"),
+            ("units/getty@.service", "units/getty@.service"),
+        ] {
+            assert_eq!(Source::new(written).to_string(), shown);
+        }
         assert_eq!(format!("{:?}", Source::new("data:,secret")), "data:…");
     }
 }

@@ -14,7 +14,8 @@ pub fn fill_source(source: &Source, place: &Place, facts: &dyn FactSource) -> Re
     if source.has_scheme(&[Scheme::Data]) {
         return Ok(source.clone());
     }
-    fill_escaped(source.expose(), place, facts, Source::escape).map(Source::new)
+    let filled = fill_escaped(source.expose(), place, facts, Source::escape)?;
+    source.filled(filled).map_err(|why| Error::config(place, why))
 }
 
 /// Lets the search for problems go on past a wrong template. A fact that could not be asked for ends it.

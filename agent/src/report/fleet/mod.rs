@@ -9,16 +9,19 @@ use crate::aws::{Aws, Object};
 use crate::error::{Error, Result};
 use crate::parallel::at_once;
 use crate::problem::Place;
+use crate::spec::Source;
 
 /// A larger object is something else, and is not downloaded.
 const STATUS_BYTES: u64 = 1 << 20;
 
 /// `url` is `s3://BUCKET/PREFIX`.
 pub fn read(url: &str, aws: &Aws) -> Result<Fleet> {
-    let wrong = || Error::config(&Place::whole(url), "this is not a place for reports; write s3://BUCKET/PREFIX/");
+    let shown = Place::whole(Source::new(url).to_string());
+    let wrong = || Error::config(&shown, "this is not a place for reports; write s3://BUCKET/PREFIX/");
+    let is_bucket = |name: &str| Source::new(format!("s3://{name}/key")).locate().is_ok();
     let (_, rest) = url.split_once("://").filter(|(scheme, _)| scheme.eq_ignore_ascii_case("s3")).ok_or_else(wrong)?;
     let (bucket, prefix) =
-        Some(rest.split_once('/').unwrap_or((rest, ""))).filter(|s| !s.0.is_empty()).ok_or_else(wrong)?;
+        Some(rest.split_once('/').unwrap_or((rest, ""))).filter(|s| is_bucket(s.0)).ok_or_else(wrong)?;
     let prefix = percent_encoding::percent_decode_str(prefix).decode_utf8().map_err(|_| wrong())?;
 
     let mut keys = aws.s3_list(bucket, &prefix)?;
