@@ -4,6 +4,7 @@
 use crate::document::Document;
 use crate::error::Result;
 use crate::format::{self, Children, bootstrap};
+use crate::limits::Budget;
 use crate::problem::Problems;
 use crate::seal::{self, Header, Sealed};
 use crate::spec::{Extent, Layer, Located, Location, Merge, Network, Resource, Source, Spec, TypicalFacts};
@@ -21,7 +22,7 @@ pub fn user_data(bytes: &[u8]) {
 /// Native, NodeConfig and Ignition documents, as far as kubelet's files.
 pub fn documents(bytes: &[u8]) {
     let (document, mut problems) = (Document::new("fuzz", String::from_utf8_lossy(bytes)), Problems::default());
-    let layers = format::read(&document, Some(&Source::new("s3://bucket/a/b")), &Inline, &mut problems);
+    let layers = format::read(&document, Some(&Source::new("s3://bucket/a/b")), &Inline::default(), &mut problems);
     configure(layers.unwrap_or_default(), problems);
 }
 
@@ -54,7 +55,8 @@ pub fn sealed_file(bytes: &[u8]) {
     }
 }
 
-struct Inline;
+#[derive(Default)]
+struct Inline(Budget);
 
 impl Children for Inline {
     fn fetch(&self, resources: &[Located<Resource>], _: &Network) -> Result<Vec<Option<Vec<u8>>>> {
@@ -63,6 +65,10 @@ impl Children for Inline {
             _ => None,
         };
         Ok(resources.iter().map(bytes).collect())
+    }
+
+    fn budget(&self) -> &Budget {
+        &self.0
     }
 }
 

@@ -5,6 +5,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::limits;
+
 /// A position in a document. Lines and columns count from 1; 0 means the whole document.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Place {
@@ -104,6 +106,17 @@ impl Problems {
         sorted.sort_by_key(|p| (origins.get_index_of(&p.place.origin), p.place.line, p.place.column));
         sorted.into_iter()
     }
+
+    /// As many as a person will read, and how many more there are. Warnings never crowd out an error.
+    pub fn shown(&self) -> (Vec<&Problem>, usize) {
+        // One line is left to say that there are more.
+        let room = if self.0.len() > limits::PROBLEMS { limits::PROBLEMS - 1 } else { limits::PROBLEMS };
+        let mut all: Vec<_> = self.iter().enumerate().collect();
+        all.sort_by_key(|(_, problem)| problem.severity == Severity::Warning);
+        all.truncate(room);
+        all.sort_by_key(|(order, _)| *order);
+        (all.into_iter().map(|(_, problem)| problem).collect(), self.0.len().saturating_sub(room))
+    }
 }
 
 impl Extend<Problem> for Problems {
@@ -120,7 +133,9 @@ impl From<Problem> for Problems {
 
 impl fmt::Display for Problems {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines: Vec<String> = self.iter().map(Problem::to_string).collect();
+        let (shown, more) = self.shown();
+        let mut lines: Vec<String> = shown.into_iter().map(Problem::to_string).collect();
+        lines.extend((more > 0).then(|| format!("and {more} more")));
         f.write_str(&lines.join("\n"))
     }
 }

@@ -130,3 +130,70 @@ fn a_circle_of_redirects_ends_and_the_urls_secrets_stay_hidden() {
     fetch(&aws, &pinned(&url, b"")).1.exits(1).says("redirects more than 10 times").never_shows("hush");
     assert_eq!(aws.requests("http")[0].header("authorization"), Some("Basic bWU6aHVzaA=="));
 }
+
+#[test]
+fn a_part_that_may_be_of_other_content_starts_the_download_again() {
+    let (old, new) = (content(0, 2 * MIB), content(7, 2 * MIB));
+    let rest = format!("bytes {MIB}-{}", 2 * MIB - 1);
+    for (etag, total) in [(None, 2 * MIB), (Some("W/\"2\""), 2 * MIB), (Some("\"1\""), 3 * MIB)] {
+        let aws = Aws::start();
+        aws.put_object("s3://b/k", new.clone());
+        let part = Reply::new(206, &new[MIB..]).header("content-range", format!("{rest}/{total}"));
+        let part = etag.into_iter().fold(part, |part, etag| part.header("etag", etag));
+        let first = Reply::new(200, old.clone()).header("etag", "\"1\"").fault(Fault::CutAfter(MIB));
+        aws.intercept_first(1, "s3", move |_, _| part.clone());
+        aws.intercept_first(1, "s3", move |_, _| first.clone());
+        arrives(&aws, "source: 's3://b/k'", &new);
+    }
+}
+
+#[test]
+fn a_part_is_taken_for_the_whole_only_if_the_document_asks_for_it() {
+    let (aws, bytes) = (Aws::start(), content(0, MIB));
+    aws.put_object("s3://b/k", bytes.clone());
+    aws.intercept_first(1, "s3", |_, _| Reply::new(206, [0; 100]).header("content-range", "bytes 0-99/1048576"));
+    arrives(&aws, "source: 's3://b/k'", &bytes);
+    let source = pinned(&aws.put_file("/big", bytes.clone()), &bytes[1000..1100]);
+    arrives(&aws, &format!("{source}, headers: {{Range: bytes=1000-1099}}"), &bytes[1000..1100]);
+}
+
+#[test]
+fn a_body_with_no_length_that_fails_its_check_is_fetched_again() {
+    let cut_once = |aws: &Aws| {
+        aws.intercept_first(2, "http", |_, next| next().header("connection", "close"));
+        aws.intercept_first(1, "http", |_, next| next().fault(Fault::CutAfter(30)));
+    };
+    for size in [1000, MIB] {
+        let (aws, bytes) = (Aws::start(), content(0, size));
+        cut_once(&aws);
+        arrives(&aws, &pinned(&aws.put_file("/file", bytes.clone()), &bytes), &bytes);
+    }
+    let (aws, text) = (Aws::start(), format!("{}files: [{{path: /file, content: whole}}]", crate::HEADER));
+    let include =
+        format!("{}include: [{{{}}}]", crate::HEADER, pinned(&aws.put_file("/text", &*text), text.as_bytes()));
+    let packed = aws.put_file("/packed", nodeboot_testkit::gzip(&text));
+    let file = serde_json::json!({"path": "/file", "contents": {"source": packed, "compression": "gzip"}});
+    let ignition = serde_json::json!({"ignition": {"version": "3.4.0"}, "storage": {"files": [file]}});
+    for (user_data, expected) in [(include, "whole"), (ignition.to_string(), &text)] {
+        cut_once(&aws);
+        aws.set_user_data(user_data);
+        let agent = agent(&aws);
+        agent.run(&["run"]).succeeds().says("may be cut short");
+        assert_eq!(agent.root.read("/file"), expected);
+    }
+}
+
+#[test]
+fn a_transfer_that_is_cut_again_and_again_keeps_its_pauses_short() {
+    let (aws, bytes) = (Aws::start(), content(0, MIB));
+    aws.put_object("s3://b/k", bytes.clone());
+    let document = format!("{}#{}\nfiles: [{{path: /file, source: k}}]", crate::HEADER, "-".repeat(MIB / 2));
+    aws.put_object("s3://b/node", document);
+    aws.intercept_first(usize::MAX, "s3", |_, next| next().fault(Fault::CutAfter(100_000)));
+    let agent = agent(&aws);
+    let log = crate::boot(&aws, &agent, "include: [{source: 's3://b/node'}]").succeeds().stderr;
+    let pauses = log.lines().filter_map(|line| line.split_once("trying again in ")?.1.strip_suffix("ms")?.parse().ok());
+    let pauses: Vec<u32> = pauses.collect();
+    assert!(pauses.len() >= 15 && pauses.iter().all(|pause| *pause <= 100), "{pauses:?}");
+    assert!(agent.root.bytes("/file") == bytes);
+}

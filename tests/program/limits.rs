@@ -1,6 +1,6 @@
 //! Past each stated limit the agent exits 2, in little memory. At the limit it does the work.
 
-use nodeboot_testkit::{Agent, Outcome};
+use nodeboot_testkit::{Agent, Outcome, gzip};
 
 use crate::{BINARY, HEADER};
 
@@ -65,4 +65,31 @@ fn include_count() {
     let including = |count| format!("{HEADER}include: [{}]", "{source: a.yaml},".repeat(count));
     run(&agent, including(100)).succeeds();
     run(&agent, including(101)).exits(2).says("limit of 100 documents");
+}
+
+#[test]
+fn problems() {
+    let agent = capped_agent();
+    let labels: String = (0..2000).map(|n| format!("'bad {n}': x,")).collect();
+    let run = run(&agent, format!("{HEADER}kubelet: {{labels: {{{labels}}}}}")).exits(2);
+    assert!(run.says("\nand 195").stderr.lines().count() < 55);
+    assert_eq!(agent.run(&["validate", "node.yaml"]).exits(2).says("\nand 195").stderr.lines().count(), 50);
+}
+
+#[test]
+fn included_documents_count_together_as_unpacked() {
+    let agent = capped_agent();
+    let parent = format!("{HEADER}include: [{}]", "{source: child},".repeat(20));
+    let ignition = serde_json::json!({"ignition": {"version": "3.4.0"}, "unknown": vec![1; 200_000]});
+    let padded = gzip(format!("{HEADER}#{}", " ".repeat(20 << 20)));
+    let aliased = with_config(&format!("a: &a {}\n    b: [{}]", "x".repeat(1 << 16), "*a,".repeat(300)));
+    for (child, limit) in [
+        (padded, "64 MiB"),
+        (aliased.into(), "64 MiB"),
+        (with_config(&format!("a: [{}]", "1,".repeat(200_000))).into(), "500000 values"),
+        (ignition.to_string().into(), "500000 values"),
+    ] {
+        agent.work.write("child", child);
+        run(&agent, &parent).exits(2).says(limit);
+    }
 }

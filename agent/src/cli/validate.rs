@@ -25,7 +25,7 @@ impl Validate {
         };
         let results = load::check(&self.files, role)?;
         for (file, checked) in self.files.iter().zip(&results) {
-            checked.problems.iter().for_each(|problem| tracing::info!("{problem}"));
+            checked.problems.to_string().lines().for_each(|line| tracing::info!("{line}"));
             if !checked.problems.has_errors() {
                 let size = match checked.size {
                     None => String::new(),

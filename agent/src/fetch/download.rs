@@ -7,19 +7,18 @@ use std::path::Path;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 
-use super::origin::{CHANGED, Opened, Origin};
+use super::origin::{BUFFER, Opened, Origin, Version, pour};
 use super::pins::Pins;
 use crate::net::Fault;
 use crate::parallel::{Cancel, lock, spread};
 
 const PART: u64 = 8 << 20;
 const CONNECTIONS: usize = 8;
-const BUFFER: usize = 128 << 10;
 /// How much more must have arrived before the hash, and the write-back, take their next step.
 const HASH_STEP: u64 = 1 << 20;
 const SYNC_STEP: u64 = 16 << 20;
 
-/// `first` is the whole source, freshly opened. A fault that is not permanent asks for a new start.
+/// `first` is the whole source, freshly opened.
 pub fn download(
     origin: &Origin<'_>,
     first: Opened,
@@ -32,16 +31,18 @@ pub fn download(
     if file.metadata().map_err(on_disk)?.len() > 0 {
         file.set_len(0).map_err(on_disk)?;
     }
-    let etag = first.etag.filter(|_| first.length.is_some());
-    let length = first.length.filter(|_| etag.is_some()).unwrap_or(u64::MAX);
-    let size = if etag.is_some() && origin.is_faster_in_parts() { PART.max(length / 10_000) } else { length };
+    let version = first.version;
+    let length = version.as_ref().map_or(u64::MAX, |version| version.length);
+    let size = if version.is_some() && origin.is_faster_in_parts() { PART.max(length / 10_000) } else { length };
     let parts: Vec<_> =
         (0..length.div_ceil(size)).map(|n| n * size..length.min((n * size).saturating_add(size))).collect();
     let transfer =
-        Transfer { origin, path, etag, first: Mutex::new(Some(first.reader)), progress: Progress::default() };
+        Transfer { origin, path, version, first: Mutex::new(Some(first.reader)), progress: Progress::default() };
 
+    let pins = Mutex::new(pins);
+    let hash = || transfer.hash(&mut lock(&pins));
     thread::scope(|scope| {
-        let hasher = thread::Builder::new().spawn_scoped(scope, || transfer.hash(pins));
+        let hasher = thread::Builder::new().spawn_scoped(scope, hash);
         let syncer = thread::Builder::new().spawn_scoped(scope, || transfer.write_back(file));
         let outcomes = spread(CONNECTIONS, &parts, |part| transfer.receive(part.clone()));
         transfer.progress.update(|arrived| arrived.is_over = true);
@@ -52,12 +53,11 @@ pub fn download(
             .collect::<Vec<_>>();
         faults.sort_by_key(|fault| fault.cause);
         if let Some(fault) = faults.into_iter().next() {
-            return Err(if fault.code == CHANGED { fault.retried() } else { fault });
+            return Err(fault);
         }
-        [hasher, syncer].into_iter().try_for_each(|helper| {
-            let ended = helper.and_then(|helper| helper.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into())));
-            ended.map_err(on_disk)
-        })
+        let end = |helper: thread::ScopedJoinHandle<'_, _>| helper.join().unwrap_or(Err(io::ErrorKind::Other.into()));
+        // Where no thread was to be had, the hash is taken now, and the write step's sync does the rest.
+        hasher.map_or_else(|_| hash(), end).and(syncer.map_or(Ok(()), end)).map_err(on_disk)
     })
 }
 
@@ -69,41 +69,29 @@ struct Transfer<'a> {
     origin: &'a Origin<'a>,
     path: &'a Path,
     /// Without one there is a single part, of no known end, which cannot be resumed.
-    etag: Option<String>,
+    version: Option<Version>,
     first: Mutex<Option<Box<dyn Read + Send>>>,
     progress: Progress,
 }
 
 impl Transfer<'_> {
-    fn receive(&self, mut part: Range<u64>) -> Result<(), Fault> {
-        let mut open = if part.start == 0 { lock(&self.first).take() } else { None };
-        let Some(etag) = &self.etag else {
-            return open.map_or(Ok(()), |reader| self.copy(reader, &mut part));
-        };
-        self.origin.deadline.retry(&self.origin.what, || {
-            let reader = match open.take() {
-                Some(reader) => reader,
-                None => self.origin.open(Some((&part, etag)))?.reader,
-            };
-            self.copy(reader, &mut part)?;
-            if part.is_empty() { Ok(()) } else { Err(Fault::transient("the reply ended early")) }
-        })
-    }
-
-    /// Moves the start of `part` past what has been written.
-    fn copy(&self, reader: impl Read, part: &mut Range<u64>) -> Result<(), Fault> {
+    fn receive(&self, part: Range<u64>) -> Result<(), Fault> {
         let on_disk = |error: io::Error| disk_fault(self.path, &error);
         let mut file = File::options().write(true).open(self.path).map_err(on_disk)?;
-        file.seek(SeekFrom::Start(part.start)).map_err(on_disk)?;
-        let (mut reader, mut buffer) = (reader.take(part.end - part.start), vec![0; BUFFER]);
-        while let count @ 1.. = reader.read(&mut buffer)? {
+        let mut at = file.seek(SeekFrom::Start(part.start)).map_err(on_disk)?;
+        let write = |bytes: &[u8]| {
             Cancel::check()?;
-            file.write_all(buffer.get(..count).unwrap_or_default()).map_err(on_disk)?;
-            let written = part.start..part.start + count as u64;
-            part.start = written.end;
+            file.write_all(bytes).map_err(on_disk)?;
+            let written = at..at + bytes.len() as u64;
+            at = written.end;
             self.progress.update(|arrived| arrived.add(written));
+            Ok(())
+        };
+        let open = if part.start == 0 { lock(&self.first).take() } else { None };
+        match &self.version {
+            Some(version) => self.origin.receive(open, version, part, write),
+            None => open.map_or(Ok(()), |reader| pour(reader, write)),
         }
-        Ok(())
     }
 
     /// Reads back from the page cache, so that parts can arrive in any order without being held in memory.

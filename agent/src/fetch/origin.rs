@@ -18,6 +18,7 @@ use crate::spec::{Location, Opaque, Resource};
 /// The code of the fault for a part that cannot be had of the content that was first opened.
 pub const CHANGED: &str = "Changed";
 const REDIRECTS: usize = 10;
+pub const BUFFER: usize = 128 << 10;
 
 pub struct Origin<'a> {
     aws: &'a Aws,
@@ -32,7 +33,13 @@ pub struct Opened {
     pub reader: Box<dyn Read + Send>,
     pub length: Option<u64>,
     /// Present if parts of this very content can be asked for.
-    pub etag: Option<String>,
+    pub version: Option<Version>,
+}
+
+/// What tells one content of a source from the next.
+pub struct Version {
+    etag: String,
+    pub length: u64,
 }
 
 impl<'a> Origin<'a> {
@@ -47,11 +54,38 @@ impl<'a> Origin<'a> {
         matches!(self.location, Location::S3 { .. } | Location::S3Arn(_))
     }
 
-    /// One attempt. A part is a range of the content that has the given ETag.
-    pub fn open(&self, part: Option<(&Range<u64>, &str)>) -> Result<Opened, Fault> {
-        let range = part.map(|(range, _)| format!("{}-{}", range.start, range.end.saturating_sub(1)));
-        let mut headers = Vec::from_iter(range.iter().map(|range| ("range", format!("bytes={range}"))));
-        headers.extend(part.map(|(_, etag)| ("if-match", etag.into())));
+    /// Passes on one part of `version`, from `reader` if it is open already, and resumes wherever that breaks.
+    pub fn receive(
+        &self,
+        mut reader: Option<Box<dyn Read + Send>>,
+        version: &Version,
+        mut part: Range<u64>,
+        mut write: impl FnMut(&[u8]) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        self.deadline.retry(&self.what, || {
+            let reader = match reader.take() {
+                Some(reader) => reader,
+                None => self.open(Some((&part, version)))?.reader,
+            };
+            let before = part.start;
+            let copied = pour(reader.take(part.end - before), |bytes| {
+                part.start += bytes.len() as u64;
+                write(bytes)
+            });
+            let fault = match copied {
+                Ok(()) if part.is_empty() => return Ok(()),
+                Ok(()) => Fault::transient("the reply ended early"),
+                Err(fault) => fault,
+            };
+            Err(if part.start > before { fault.after_progress() } else { fault })
+        })
+    }
+
+    /// One attempt, at all of the source or at a part of one version.
+    pub fn open(&self, part: Option<(&Range<u64>, &Version)>) -> Result<Opened, Fault> {
+        let range = part.map(|(range, _)| format!("bytes={}-{}", range.start, range.end.saturating_sub(1)));
+        let mut headers = Vec::from_iter(range.map(|range| ("range", range)));
+        headers.extend(part.map(|(_, version)| ("if-match", version.etag.clone())));
         let reply = match &self.location {
             Location::Data(bytes) => return Ok(at_hand(bytes)),
             Location::File(path) => return local(path),
@@ -69,14 +103,26 @@ impl<'a> Origin<'a> {
         };
         let changed = || Fault::permanent("it changed during the download, or the server cannot resume").coded(CHANGED);
         let reply = reply.map_err(|fault| if matches!(fault.status, Some(412 | 416)) { changed() } else { fault })?;
-        let sent = header(&reply, "content-range").and_then(|sent| sent.strip_prefix("bytes ")?.split('/').next());
-        let etag = header(&reply, "etag").filter(|etag| !etag.starts_with("W/"));
-        if part.is_some_and(|(_, first)| sent != range.as_deref() || etag.is_some_and(|etag| etag != first)) {
-            return Err(changed());
+        let (etag, length) = (header(&reply, "etag"), reply.body().content_length());
+        let holds = |range: &Range<u64>, of: u64| {
+            let named = format!("bytes {}-{}/", range.start, range.end.saturating_sub(1));
+            let total = header(&reply, "content-range").and_then(|sent| sent.strip_prefix(&named));
+            total.is_some_and(|total| total.parse() == Ok(of) || (total == "*" && part.is_some()))
+        };
+        let has_own_range = self.resource.headers.keys().any(|name| name.eq_ignore_ascii_case("range"));
+        let is_whole = reply.status() != 206 || length.is_some_and(|length| holds(&(0..length), length));
+        match part {
+            // A server may pass over `If-Match`, so only the same strong ETag shows that the content is the same.
+            Some((range, first)) if !holds(range, first.length) || etag != Some(&first.etag) => return Err(changed()),
+            None if !is_whole && !has_own_range => {
+                return Err(Fault::transient("the server sent only a part, although all of it was asked for"));
+            }
+            _ => {}
         }
         let has_ranges = self.is_faster_in_parts() || header(&reply, "accept-ranges") == Some("bytes");
-        let (etag, length) = (etag.filter(|_| has_ranges).map(Into::into), reply.body().content_length());
-        Ok(Opened { reader: Box::new(reply.into_body().into_reader()), length, etag })
+        let etag = etag.filter(|etag| has_ranges && !has_own_range && !etag.starts_with("W/"));
+        let version = etag.zip(length).map(|(etag, length)| Version { etag: etag.into(), length });
+        Ok(Opened { reader: Box::new(reply.into_body().into_reader()), length, version })
     }
 
     /// The document's headers go to the first URL only.
@@ -103,9 +149,18 @@ impl<'a> Origin<'a> {
     }
 }
 
+/// Passes on all that `reader` gives, as it comes.
+pub fn pour(mut reader: impl Read, mut write: impl FnMut(&[u8]) -> Result<(), Fault>) -> Result<(), Fault> {
+    let mut buffer = vec![0; BUFFER];
+    while let count @ 1.. = reader.read(&mut buffer)? {
+        write(buffer.get(..count).unwrap_or_default())?;
+    }
+    Ok(())
+}
+
 fn at_hand(bytes: &Opaque) -> Opened {
     let bytes = bytes.expose().to_vec();
-    Opened { length: Some(bytes.len() as u64), reader: Box::new(Cursor::new(bytes)), etag: None }
+    Opened { length: Some(bytes.len() as u64), reader: Box::new(Cursor::new(bytes)), version: None }
 }
 
 fn local(path: &Path) -> Result<Opened, Fault> {
@@ -115,5 +170,5 @@ fn local(path: &Path) -> Result<Opened, Fault> {
     if !metadata.is_file() {
         return Err(Fault::on_node("it is not a regular file"));
     }
-    Ok(Opened { reader: Box::new(File::open(path).map_err(unreadable)?), length: Some(metadata.len()), etag: None })
+    Ok(Opened { reader: Box::new(File::open(path).map_err(unreadable)?), length: Some(metadata.len()), version: None })
 }

@@ -1,6 +1,7 @@
 //! Undoes `compression`.
 
-use std::io::{self, Read, Write};
+use std::fmt::Display;
+use std::io::{Read, Write};
 
 use super::pins::Pins;
 use super::sink::Sink;
@@ -29,7 +30,7 @@ pub(super) fn decoder(packed: impl Read) -> impl Read {
     flate2::read::MultiGzDecoder::new(packed)
 }
 
-pub(super) fn failed(resource: &Resource, cause: &io::Error) -> Error {
+pub(super) fn failed(resource: &Resource, cause: &impl Display) -> Error {
     let source = &resource.source;
     Error::failed(format!("cannot unpack {source} as gzip: {cause}; compress it again, or remove `compression`"))
 }

@@ -11,6 +11,7 @@ pub use fallback::fallback;
 
 use crate::document::Document;
 use crate::error::Result;
+use crate::limits::Budget;
 use crate::problem::Problems;
 use crate::spec::{Layer, Located, Network, Resource, Source};
 use crate::yaml;
@@ -20,6 +21,8 @@ pub trait Children {
     /// The checked and unpacked bytes of each, fetched at once under `network`, which is laid over the
     /// settings in force. `None` for one that cannot be had offline.
     fn fetch(&self, resources: &[Located<Resource>], network: &Network) -> Result<Vec<Option<Vec<u8>>>>;
+
+    fn budget(&self) -> &Budget;
 }
 
 /// The layers in a document, with their includes not yet followed. `base` is the document's own URL.
@@ -76,7 +79,8 @@ fn read_one(
     if let Some(config) = ignition::Found::within(document) {
         return Ok(config.read(base, children, problems)?.into_iter().collect());
     }
-    let trees = yaml::parse(document).map_err(|problem| problems.push(problem)).unwrap_or_default();
+    let trees = yaml::parse_within(document, children.budget());
+    let trees = trees.map_err(|problem| problems.push(problem)).unwrap_or_default();
     let read = |tree| match nodeconfig::is_one(tree) {
         true => nodeconfig::read(tree, problems),
         false => native::read(tree, base, problems),

@@ -25,9 +25,13 @@ pub struct Config {
 
 impl Config {
     pub fn unpack(bytes: &[u8], origin: &str, base: Option<&Source>) -> Result<Self> {
-        let userdata::UserData { documents, for_cloud_init, warnings } = userdata::unpack(bytes, origin)?;
+        Ok(Self::of(userdata::unpack(bytes, origin)?, bytes.len(), base))
+    }
+
+    pub(super) fn of(unpacked: userdata::UserData, size: usize, base: Option<&Source>) -> Self {
+        let userdata::UserData { documents, for_cloud_init, warnings } = unpacked;
         let inputs = documents.into_iter().map(|document| Input::new(document, base.cloned())).collect();
-        Ok(Self { inputs, for_cloud_init, warnings, size: bytes.len() })
+        Self { inputs, for_cloud_init, warnings, size }
     }
 
     /// From a URL, a path, or `-` for standard input, whose relative sources start from the working directory.
@@ -44,7 +48,9 @@ impl Config {
 
     pub fn open_local(uri: &str) -> Result<Self> {
         let base = std::path::absolute(uri).ok().and_then(|path| Source::from_path(&path));
-        let origin = if uri == "-" { "standard input" } else { uri };
+        // What is not there may be a mistyped URL, with a password in it.
+        let shown = if Path::new(uri).exists() { uri.into() } else { Source::new(uri).to_string() };
+        let origin = if uri == "-" { "standard input" } else { &shown };
         Self::unpack(&read_local(uri, origin)?, origin, base.as_ref())
     }
 }

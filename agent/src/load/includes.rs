@@ -19,7 +19,7 @@ pub struct Loader<'a> {
     facts: &'a dyn FactSource,
     is_offline: bool,
     documents: AtomicUsize,
-    bytes: AtomicUsize,
+    budget: limits::Budget,
 }
 
 /// Layers in the order that they merge, and what was learned in reading them.
@@ -46,7 +46,7 @@ struct Lineage {
 
 impl<'a> Loader<'a> {
     pub fn new(aws: &'a Aws, facts: &'a dyn FactSource) -> Self {
-        Self { aws, facts, is_offline: false, documents: AtomicUsize::new(0), bytes: AtomicUsize::new(0) }
+        Self { aws, facts, is_offline: false, documents: AtomicUsize::new(0), budget: Default::default() }
     }
 
     /// Follows only local includes.
@@ -129,7 +129,7 @@ impl<'a> Loader<'a> {
             fetcher,
             &Located::new(Resource { source: source.clone(), ..include.value.clone() }, &include.place),
         );
-        let unpacked = bytes.and_then(|bytes| Config::unpack(&bytes, &source.origin(), Some(&source)));
+        let unpacked = bytes.and_then(|bytes| self.unpack(&bytes, &source));
         let Some(config) = gather(unpacked, &mut loaded.problems)? else { return Ok(loaded) };
         loaded.problems.extend(config.warnings);
         if !config.for_cloud_init.is_empty() {
@@ -151,19 +151,16 @@ impl<'a> Loader<'a> {
     }
 
     fn fetch(&self, fetcher: &Fetcher, resource: &Located<Resource>) -> Result<Vec<u8>> {
-        let bytes = match fetcher.document(resource) {
+        match fetcher.document_within(resource, &self.budget.bytes) {
             // Offline, nothing can have failed but the configuration itself.
             Err(Error::Failed(_, why)) if self.is_offline => Err(Error::config(&resource.place, why)),
             fetched => fetched,
-        }?;
-        if self.bytes.fetch_add(bytes.len(), Ordering::Relaxed) + bytes.len() > limits::DOCUMENT_BYTES {
-            let limit = limits::DOCUMENT_BYTES >> 20;
-            let message = format!(
-                "the included documents together are past the limit of {limit} MiB; move large contents to a `source`"
-            );
-            return Err(Error::config(&resource.place, message));
         }
-        Ok(bytes)
+    }
+
+    fn unpack(&self, bytes: &[u8], source: &Source) -> Result<Config> {
+        let unpacked = crate::userdata::unpack_within(bytes, &source.origin(), &self.budget.bytes)?;
+        Ok(Config::of(unpacked, bytes.len(), Some(source)))
     }
 
     fn count(&self, more: &[&Located<Resource>]) -> Result<()> {
@@ -242,6 +239,10 @@ struct FormatChildren<'a> {
 }
 
 impl Children for FormatChildren<'_> {
+    fn budget(&self) -> &limits::Budget {
+        &self.loader.budget
+    }
+
     fn fetch(&self, resources: &[Located<Resource>], network: &Network) -> Result<Vec<Option<Vec<u8>>>> {
         let loader = self.loader;
         loader.count(&resources.iter().collect::<Vec<_>>())?;

@@ -7,7 +7,7 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use flate2::bufread::GzDecoder;
 
 use super::span::{Span, lines};
-use crate::limits;
+use crate::limits::{self, Allowance};
 use crate::problem::Problem;
 
 const BASE64: GeneralPurpose = GeneralPurpose::new(
@@ -16,6 +16,8 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
         .with_decode_padding_mode(DecodePaddingMode::Indifferent)
         .with_decode_allow_trailing_bits(true),
 );
+/// How much is unpacked before it is counted.
+const STEP: u64 = 64 << 10;
 
 pub fn is_gzip(bytes: &[u8]) -> bool {
     bytes.starts_with(&[0x1f, 0x8b])
@@ -24,24 +26,25 @@ pub fn is_gzip(bytes: &[u8]) -> bool {
 pub fn too_large(span: &Span<'_>) -> Problem {
     let limit = limits::DOCUMENT_BYTES >> 20;
     span.error(format!(
-        "this is past the limit of {limit} MiB, once unpacked; give large files a `source` of their own"
+        "this, with any other documents, is past the limit of {limit} MiB, once unpacked; give large files a `source` of their own"
     ))
 }
 
-/// All members, up to `room` bytes. Padding may follow them, as it does in a MIME part.
-pub fn gunzip(span: &Span<'_>, room: usize) -> Result<Vec<u8>, Problem> {
+/// All members, as far as there is `room`. Padding may follow them, as it does in a MIME part.
+pub fn gunzip(span: &Span<'_>, room: &Allowance) -> Result<Vec<u8>, Problem> {
     let broken = |cause: &str| span.error(format!("the gzip data is {cause}; compress the document again"));
     let mut rest: &[u8] = &span.bytes;
     let mut unpacked = Vec::new();
     while is_gzip(rest) {
-        let allowed = room - unpacked.len();
         let mut member = GzDecoder::new(&mut rest);
-        let read = member.by_ref().take(allowed as u64).read_to_end(&mut unpacked).and_then(|_| member.read(&mut [0]));
-        match read {
-            Ok(0) => {}
-            Ok(_) => return Err(too_large(span)),
-            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => return Err(broken("cut short")),
-            Err(error) => return Err(broken(&format!("damaged ({error})"))),
+        loop {
+            match member.by_ref().take(STEP).read_to_end(&mut unpacked) {
+                Ok(0) => break,
+                Ok(count) if room.take(count) => {}
+                Ok(_) => return Err(too_large(span)),
+                Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => return Err(broken("cut short")),
+                Err(error) => return Err(broken(&format!("damaged ({error})"))),
+            }
         }
     }
     match rest.iter().all(|byte| *byte == 0 || byte.is_ascii_whitespace()) {

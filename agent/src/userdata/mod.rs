@@ -10,7 +10,7 @@ mod span;
 mod tests;
 
 use crate::document::Document;
-use crate::limits;
+use crate::limits::{self, Allowance};
 use crate::problem::Problem;
 pub use owner::first_content;
 use owner::{Label, Owner};
@@ -27,25 +27,30 @@ pub struct UserData {
 
 /// Fails if a wrapping is broken, or if a part is neither nodeboot's nor cloud-init's.
 pub fn unpack(bytes: &[u8], origin: &str) -> Result<UserData, Problem> {
-    let whole = Span::new(bytes, origin);
-    if bytes.len() > limits::DOCUMENT_BYTES {
-        return Err(encoding::too_large(&whole));
+    let room = limits::DOCUMENT_BYTES.checked_sub(bytes.len());
+    unpack_within(bytes, origin, &Allowance::of(room.ok_or_else(|| encoding::too_large(&Span::new(bytes, origin)))?))
+}
+
+/// `bytes` have been taken from `room` already. What gzip gives is taken too.
+pub fn unpack_within(bytes: &[u8], origin: &str, room: &Allowance) -> Result<UserData, Problem> {
+    if encoding::is_gzip(bytes) {
+        room.give_back(bytes.len());
     }
-    let mut unpacker = Unpacker { found: UserData::default(), room: limits::DOCUMENT_BYTES, parts: 0 };
-    unpacker.open(whole, Label::Neutral, 0)?;
+    let mut unpacker = Unpacker { found: UserData::default(), room, parts: 0 };
+    unpacker.open(Span::new(bytes, origin), Label::Neutral, 0)?;
     let mut found = unpacker.found;
     found.warnings.extend(cloud_init::warnings(Span::new(bytes, origin), &found));
     Ok(found)
 }
 
-struct Unpacker {
+struct Unpacker<'a> {
     found: UserData,
     /// The bytes that gzip may still give, over all parts.
-    room: usize,
+    room: &'a Allowance,
     parts: usize,
 }
 
-impl Unpacker {
+impl Unpacker<'_> {
     fn open(&mut self, mut span: Span<'_>, label: Label, depth: usize) -> Result<(), Problem> {
         if depth > limits::WRAPPINGS {
             let limit = limits::WRAPPINGS;
@@ -55,7 +60,6 @@ impl Unpacker {
         }
         if encoding::is_gzip(&span.bytes) {
             let unpacked = encoding::gunzip(&span, self.room)?;
-            self.room -= unpacked.len();
             return self.open(span.decoded(unpacked), label, depth + 1);
         }
         encoding::refuse_wide_text(&span)?;

@@ -11,5 +11,5 @@ mod tree;
 mod typed;
 
 pub use placeholder::{first_placeholder, unfilled};
-pub use tree::{Node, Tree, find_placeholders, parse};
+pub use tree::{Node, Tree, find_placeholders, parse, parse_within};
 pub use typed::{Dialect, LOCATED, read};

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use super::placeholder::{self, first_placeholder, unfilled};
 use super::scalar;
 use crate::document::Document;
-use crate::limits;
+use crate::limits::{self, Budget};
 use crate::problem::{Place, Problem, Problems};
 
 /// One YAML document.
@@ -62,8 +62,13 @@ impl Node {
 
 /// The documents in a text, less the empty ones.
 pub fn parse(document: &Document) -> Result<Vec<Tree>, Problem> {
+    parse_within(document, &Budget::default())
+}
+
+pub fn parse_within(document: &Document, budget: &Budget) -> Result<Vec<Tree>, Problem> {
     let place = |at: &Marker| document.place(at.line(), at.col() + 1);
-    let mut builder = Builder::default();
+    let (open, anchors, total, repeated_keys, trees) = Default::default();
+    let mut builder = Builder { budget, open, anchors, total, repeated_keys, trees };
     for event in Parser::new_from_str(&document.text) {
         let outcome = match event {
             Ok((event, span)) => builder.take(event, place(&span.start)),
@@ -100,8 +105,8 @@ struct Open {
     depth: usize,
 }
 
-#[derive(Default)]
-struct Builder {
+struct Builder<'a> {
+    budget: &'a Budget,
     open: Vec<Open>,
     anchors: HashMap<usize, (Node, Weight)>,
     total: Weight,
@@ -109,7 +114,7 @@ struct Builder {
     trees: Vec<Tree>,
 }
 
-impl Builder {
+impl Builder<'_> {
     fn take(&mut self, event: Event<'_>, place: Place) -> Result<(), Problem> {
         if let Some(tag) = event.tag().filter(|tag| !is_known(tag)) {
             let message = format!(
@@ -148,14 +153,14 @@ impl Builder {
         self.total.bytes += weight.bytes;
         let excess = if self.open.len() + weight.depth > limits::NESTING {
             format!("is nested past the limit of {} levels", limits::NESTING)
-        } else if self.total.values > limits::VALUES {
-            format!("has more than the limit of {} values, with aliases expanded", limits::VALUES)
-        } else if self.total.bytes > limits::DOCUMENT_BYTES {
-            format!("is past the limit of {} MiB, with aliases expanded", limits::DOCUMENT_BYTES >> 20)
+        } else if !self.budget.values.take(weight.values) {
+            format!("has, with any others, more than the limit of {} values, aliases expanded", limits::VALUES)
+        } else if !self.budget.text.take(weight.bytes) {
+            format!("is, with any others, past the limit of {} MiB, aliases expanded", limits::DOCUMENT_BYTES >> 20)
         } else {
             return Ok(());
         };
-        Err(Problem::error(place, format!("the document {excess}; make it simpler, or split it")))
+        Err(Problem::error(place, format!("the document {excess}; make it simpler")))
     }
 
     fn begin(&mut self, place: Place, anchor: usize, is_map: bool) -> Result<(), Problem> {

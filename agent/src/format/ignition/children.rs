@@ -99,7 +99,9 @@ impl<'a> Resolver<'a> {
     fn parse(&mut self, bytes: &[u8], reference: &Located<Resource>, parent: &Config) -> Option<Config> {
         let (source, place) = (&reference.source, &reference.place);
         let origin = if source.has_scheme(&[Scheme::Data]) { format!("{place} (inline)") } else { source.to_string() };
-        let unpacked = userdata::unpack(bytes, &origin).map_err(|problem| self.problems.push(problem)).ok()?;
+        let budget = self.children.budget();
+        let unpacked = userdata::unpack_within(bytes, &origin, &budget.bytes);
+        let unpacked = unpacked.map_err(|problem| self.problems.push(problem)).ok()?;
         let other = || format!("{source} is not one Ignition config; name it under `include` in a nodeboot document");
         let found = match (unpacked.documents.as_slice(), unpacked.for_cloud_init.as_slice()) {
             ([], []) => Err(format!("{source} is empty; give it a config, or remove this reference")),
@@ -107,7 +109,7 @@ impl<'a> Resolver<'a> {
             _ => Err(other()),
         };
         let mut found = self.problems.check(place, found)?;
-        let child = found.parse(self.problems)?;
+        let child = found.parse(budget, self.problems)?;
         Checker::new(child.version, Some(&found.outline), self.problems).data_urls(&child);
         if child.version.is_2() != parent.version.is_2() {
             let (child, parent) = (child.version, parent.version);

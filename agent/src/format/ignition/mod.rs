@@ -20,6 +20,7 @@ mod version;
 use super::Children;
 use crate::document::Document;
 use crate::error::Result;
+use crate::limits::{Budget, VALUES};
 use crate::problem::{Place, Problems};
 use crate::spec::{Layer, Network, Source};
 use crate::userdata;
@@ -81,7 +82,7 @@ impl<'a> Found<'a> {
         children: &dyn Children,
         problems: &mut Problems,
     ) -> Result<Option<Layer>> {
-        let Some(config) = self.parse(problems) else { return Ok(None) };
+        let Some(config) = self.parse(children.budget(), problems) else { return Ok(None) };
         let is_alone = config.replace.is_none() && config.children.is_empty();
         if !is_alone || config.version.is_2() || problems.has_errors() {
             Checker::new(config.version, Some(&self.outline), problems).data_urls(&config);
@@ -100,8 +101,14 @@ impl<'a> Found<'a> {
     }
 
     /// One config by itself, checked under its own spec.
-    fn parse(&mut self, problems: &mut Problems) -> Option<Config> {
+    fn parse(&mut self, budget: &Budget, problems: &mut Problems) -> Option<Config> {
         let version = self.version(problems)?;
+        if !budget.values.take(self.outline.all().count()) {
+            let message =
+                format!("this config, with the others, is past the limit of {VALUES} values; make it simpler");
+            problems.error(&self.outline.root()?.place(), message);
+            return None;
+        }
         let unsupported = json::unsupported(self.outline.root()?, version);
         json::prepare(&mut self.outline, version, problems);
         let (outline, root) = (&self.outline, self.outline.root()?);

@@ -11,6 +11,7 @@ use crate::spec::{Located, Location, Mode, Resource};
 struct Served {
     bodies: HashMap<&'static str, String>,
     asked: RefCell<Vec<(usize, usize)>>,
+    budget: Budget,
 }
 
 impl Children for Served {
@@ -21,6 +22,10 @@ impl Children for Served {
             _ => self.bodies.get(resource.source.expose()).map(|body| body.clone().into_bytes()),
         };
         Ok(resources.iter().map(body).collect())
+    }
+
+    fn budget(&self) -> &Budget {
+        &self.budget
     }
 }
 

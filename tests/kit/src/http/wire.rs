@@ -60,7 +60,12 @@ pub(super) fn write(connection: &mut Connection, request: &Request, reply: &Repl
     if matches!(reply.fault, Some(Fault::Stall | Fault::StallAfter(_))) {
         io::copy(connection, &mut io::sink())?;
     }
-    Ok(reply.fault.is_none() && request.header("connection") != Some("close"))
+    Ok(reply.fault.is_none() && request.header("connection") != Some("close") && !closes(reply))
+}
+
+/// Such a reply has no length: its body ends with the connection.
+fn closes(reply: &Reply) -> bool {
+    reply.headers.iter().any(|(name, value)| name == "connection" && value == "close")
 }
 
 fn head(reply: &Reply) -> String {
@@ -68,7 +73,7 @@ fn head(reply: &Reply) -> String {
         [("content-length", reply.body().len().to_string()), ("date", httpdate::fmt_http_date(SystemTime::now()))];
     let mut head = format!("HTTP/1.1 {} Status\r\n", reply.status);
     for (name, value) in usual {
-        if reply.headers.iter().all(|(given, _)| given != name) {
+        if reply.headers.iter().all(|(given, _)| given != name) && !(name == "content-length" && closes(reply)) {
             head += &format!("{name}: {value}\r\n");
         }
     }

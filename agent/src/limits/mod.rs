@@ -1,12 +1,16 @@
 //! The sizes and counts past which input is refused. docs/document.md states them.
 
-/// One document, or all of the user data, once unpacked.
+mod budget;
+
+pub use budget::{Allowance, Budget};
+
+/// The user data, once unpacked; and all included documents together.
 pub const DOCUMENT_BYTES: usize = 64 << 20;
 /// User data before base64. EC2 takes one byte more, but a launch configuration does not.
 pub const USER_DATA_BYTES: usize = 16_383;
 /// Maps and lists inside each other.
 pub const NESTING: usize = 64;
-/// Keys and values in one document, with its aliases expanded.
+/// Keys and values in all documents together, with aliases expanded.
 pub const VALUES: usize = 500_000;
 /// Documents that include each other in a chain.
 pub const INCLUDE_DEPTH: usize = 10;
