@@ -92,7 +92,7 @@ fn a_missing_object_holds_kubelet_until_a_run_by_hand_finds_it() {
     rig.bake("systemctl enable kubelet");
     let document = format!("{HEADER}{}", rig.bake_cluster());
 
-    rig.boot(format!("{HEADER}include: [{{source: 's3://nodes/late.yaml'}}]"));
+    rig.boot(format!("{HEADER}fetch: {{timeout: 5s}}\ninclude: [{{source: 's3://nodes/late.yaml'}}]"));
 
     assert!(failure(&rig, "load").contains("s3://nodes/late.yaml"));
     assert_eq!(rig.unit("kubelet", "ExecMainPID"), "0");

@@ -32,7 +32,7 @@ s3.put_object(Bucket="nodes", Key="motd", Body=b"second")
         let allowing = |actions: &[&str]| json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": actions, "Resource": "*"}]});
 
         let node = moto.node(BINARY, &imds, &allowing(&["s3:GetObject", "s3:GetObjectVersion"]).to_string());
-        node.run(&["run"]).exits(1).says("kms:Decrypt");
+        node.impatient().run(&["run"]).exits(1).says("kms:Decrypt");
 
         let node =
             moto.node(BINARY, &imds, &allowing(&["s3:GetObject", "s3:GetObjectVersion", "kms:Decrypt"]).to_string());

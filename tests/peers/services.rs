@@ -66,7 +66,11 @@ files:
         assert!(node.root.read("/big") == big);
         assert_eq!(moto.python(LOOK, &[&id]).json(), json!(["succeeded", "Healthy", "succeeded"]));
 
-        moto.node(BINARY, &imds, &policy(&actions[1..])).run(&["run"]).exits(1).says("allow ssm:GetParameter");
+        moto.node(BINARY, &imds, &policy(&actions[1..]))
+            .impatient()
+            .run(&["run"])
+            .exits(1)
+            .says("allow ssm:GetParameter");
         let seen = moto.python(LOOK, &[&id]).json();
         assert!(seen[0].as_str().unwrap().starts_with("failed: fetch: cannot fetch ssm://"), "{seen}");
         assert_eq!([&seen[1], &seen[2]], ["Unhealthy", "failed"]);

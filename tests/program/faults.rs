@@ -214,11 +214,22 @@ fn an_instance_without_a_role_is_told_so_unless_its_objects_are_public() {
 #[test]
 fn a_final_failure_does_not_wait_for_the_retries_of_others() {
     let aws = every_call("timeout: 1h");
-    aws.delete_object("s3://b/plain");
+    aws.delete_object("s3://b/encrypted");
+    // Only once the missing object has been asked for again.
+    let others = AtomicUsize::new(0);
+    aws.intercept(move |request, next| {
+        if request.service() == "http" {
+            nodeboot_testkit::wait_until("a second try", || others.load(SeqCst) > 1);
+            return Reply::new(410, "");
+        }
+        others.fetch_add(usize::from(request.target.ends_with("/encrypted")), SeqCst);
+        next()
+    });
     afflict(&aws, ("ssm", "/"), usize::MAX, throttled);
     let agent = agent(&aws);
-    agent.run(&["run"]).exits(1).says("s3://b/plain: NoSuchKey");
-    assert!(!agent.status()["error"]["message"].as_str().unwrap().contains("ssm://"));
+    agent.run(&["run"]).exits(1).says("410 Gone");
+    let message = agent.status()["error"]["message"].to_string();
+    assert!(message.contains("s3://b/encrypted: NoSuchKey") && !message.contains("ssm://"), "{message}");
 }
 
 #[test]
@@ -229,14 +240,50 @@ fn a_denied_call_names_the_action_to_allow() {
         ("ssm", "ssm:GetParameter"),
         ("secretsmanager", "secretsmanager:GetSecretValue"),
     ];
-    for (service, action) in actions {
-        let aws = every_call("");
-        afflict(&aws, (service, ""), usize::MAX, |request, _| match request.service() {
-            "s3" => Reply::s3_error(403, "AccessDenied", "Access Denied"),
-            _ => Reply::json_error(400, "AccessDeniedException", "no"),
-        });
-        agent(&aws).run(&["run"]).exits(1).says(&format!("allow {action} for the node's role"));
+    thread::scope(|scope| {
+        for (service, action) in actions {
+            scope.spawn(move || {
+                let aws = every_call("timeout: 4s");
+                afflict(&aws, (service, ""), usize::MAX, denied);
+                agent(&aws).run(&["run"]).exits(1).says(&format!("allow {action} for the node's role")).says("gave up");
+            });
+        }
+    });
+}
+
+fn denied(request: &Request, _: Next) -> Reply {
+    match request.service() {
+        "s3" => Reply::s3_error(403, "AccessDenied", "Access Denied"),
+        _ => Reply::json_error(400, "AccessDeniedException", "no"),
     }
+}
+
+#[test]
+fn a_node_waits_for_a_new_policy_or_object_and_a_workstation_does_not() {
+    let missing: Trouble = |request, _| match request.service() {
+        "s3" => Reply::s3_error(404, "NoSuchKey", ""),
+        "ssm" => Reply::json_error(400, "ParameterNotFound", ""),
+        "kms" => Reply::json_error(400, "NotFoundException", ""),
+        _ => Reply::json_error(400, "ResourceNotFoundException", ""),
+    };
+    for trouble in [denied, missing] {
+        let aws = every_call("");
+        CALLS[5..].iter().filter(|call| call.0 != "http").for_each(|call| afflict(&aws, *call, 2, trouble));
+        boots(&aws);
+        afflict(&aws, CALLS[5], 1, trouble);
+        agent(&aws).with_credentials().run(&["plan"]).exits(1).says("s3://b/node.yaml").never_shows("trying again");
+    }
+}
+
+#[test]
+fn a_cluster_that_is_being_created_is_awaited_past_the_timeout_of_a_call() {
+    let aws = Aws::start();
+    // Seven pauses take more than six seconds.
+    aws.intercept_first(8, "eks", |_, _| Reply::json(200, &serde_json::json!({"cluster": {"status": "FAILED"}})));
+    aws.intercept_first(7, "eks", |_, _| Reply::json(200, &serde_json::json!({"cluster": {"status": "CREATING"}})));
+    aws.intercept_first(usize::MAX, "ec2", |_, _| Reply::new(200, nodeboot_testkit::eks::described_instance("node")));
+    aws.set_user_data(format!("{HEADER}cluster: {{name: prod}}"));
+    agent(&aws).impatient().run(&["run"]).exits(1).says("still CREATING").says("its status is FAILED");
 }
 
 #[test]
@@ -244,4 +291,14 @@ fn an_untroubled_boot_makes_each_call_once() {
     let aws = every_call("");
     boots(&aws);
     assert_eq!(CALLS.map(|call| count(&aws, call)), [1; CALLS.len()]);
+}
+
+#[test]
+fn a_boot_needs_no_second_thread() {
+    let aws = every_call("");
+    aws.put_object("s3://b/plain", vec![7; 9 << 20]);
+    // No thread can be given a stack of this size.
+    let agent = agent(&aws).env("RUST_MIN_STACK", (1_u64 << 60).to_string());
+    let agent = agent.env("AWS_ENDPOINT_URL", aws.url().replace("127.0.0.1", "localhost"));
+    agent.run(&["run"]).succeeds();
 }

@@ -14,7 +14,7 @@ fn real_reports_are_counted_and_their_failures_grouped() {
         aws.set_user_data(format!(
             "apiVersion: nodeboot/v1\nkind: Node\nreport: [{{type: s3, url: 's3://b/s/'}}]\n{more}"
         ));
-        agent(&aws).run(&["run"]);
+        agent(&aws).impatient().run(&["run"]);
     }
     aws.put_object("s3://b/s/notes.txt", "not a report");
     let workstation = agent(&aws).with_credentials();

@@ -114,7 +114,7 @@ fn retries_and_continue() {
 #[test]
 fn failure_hooks_learn_the_cause_even_when_an_include_is_missing() {
     let aws = Aws::start();
-    let agent = agent(&aws);
+    let agent = agent(&aws).impatient();
     let hooks =
         "[{name: broken, run: 'false'}, {name: collect, run: 'echo $NODEBOOT_FAILED_STEP $NODEBOOT_ERROR > why'}]";
     boot(&aws, &agent, &format!("include: [{{source: s3://nodes/gone}}]\nhooks: {{failure: {hooks}}}")).exits(1);

@@ -56,7 +56,11 @@ fn a_key_in_another_region_is_reached_by_its_arn_or_by_region() {
         boots(&aws);
         assert_eq!(regions(&aws, "kms"), ["us-east-2"]);
     }
-    agent(&with_secret(Aws::start(), &key, "")).run(&["run"]).exits(1).says("not in eu-west-1, give its ARN");
+    agent(&with_secret(Aws::start(), &key, ""))
+        .impatient()
+        .run(&["run"])
+        .exits(1)
+        .says("not in eu-west-1, give its ARN");
 }
 
 #[test]
@@ -181,5 +185,24 @@ fn parameters_and_secrets_arrive_as_secrets() {
 fn a_missing_parameter_is_named() {
     let aws = Aws::start();
     aws.set_user_data(format!("{HEADER}files: [{{path: /a, source: 'ssm:///prod/token'}}]"));
-    agent(&aws).run(&["run"]).exits(1).says("ssm:///prod/token: ParameterNotFound");
+    agent(&aws).impatient().run(&["run"]).exits(1).says("ssm:///prod/token: ParameterNotFound");
+}
+
+#[test]
+fn a_tag_cannot_lead_a_source_to_another_path() {
+    for tag in ["..", "../other", "."] {
+        let aws = Aws::start();
+        aws.edit_instance(|instance| drop(instance.tags.insert("team".into(), tag.into())));
+        let agent = agent(&aws);
+        for start in ["https://localhost:1", "file:///srv"] {
+            let source = format!("source: '{start}/teams/{{{{ instance.tags.team }}}}/a'");
+            for fields in [format!("files: [{{path: /a, {source}}}]"), format!("include: [{{{source}}}]")] {
+                crate::boot(&aws, &agent, &fields).exits(2).says("would lead elsewhere");
+            }
+        }
+        // To S3, dots are text.
+        aws.put_object(&format!("s3://b/teams/{tag}/a"), "as named");
+        crate::boot(&aws, &agent, "files: [{path: /a, source: 's3://b/teams/{{ instance.tags.team }}/a'}]").succeeds();
+        assert_eq!(agent.root.read("/a"), "as named");
+    }
 }

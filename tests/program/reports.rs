@@ -79,7 +79,7 @@ fn the_stubs_reporters_fire_when_nothing_else_can_be_loaded() {
         ("proxy: {https: 'ftp://localhost'}", 2, "not a proxy's URL"),
     ] {
         let aws = reporting(more);
-        agent(&aws).run(&["run"]).exits(status);
+        agent(&aws).impatient().run(&["run"]).exits(status);
         all_tell_of_failure(&aws, "load", cause);
     }
 }

@@ -77,6 +77,6 @@ fn a_node_that_cannot_be_prepared_is_abandoned_at_once() {
     let aws = Aws::start();
     aws.set_user_data(STUB);
     aws.set_lifecycle("Warmed:Pending:Wait", Some("Warmed:Stopped"));
-    agent(&aws).run(&["run"]).exits(1);
+    agent(&aws).impatient().run(&["run"]).exits(1);
     assert_eq!(aws.lifecycle_state().unwrap(), "Terminating");
 }

@@ -1,11 +1,18 @@
 //! What EKS knows of a cluster.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::{Aws, Call, Service};
 use crate::error::Result;
-use crate::net::Fault;
+use crate::net::{Deadline, Fault};
 use crate::spec::{Certificate, Cidr, Endpoint};
+
+/// As long as bootstrap.sh waits on Amazon Linux 2.
+const CREATION: Duration = Duration::from_secs(20 * 60);
+/// How long an active cluster may lack its endpoint or its CA.
+const DETAILS: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug)]
 pub struct ClusterDescription {
@@ -20,13 +27,19 @@ pub struct ClusterDescription {
 }
 
 impl Aws {
-    /// Waits while the cluster is being created.
+    /// Waits while the cluster is being created: on a node, for longer than one call may take.
     pub fn describe_cluster(&self, name: &str) -> Result<ClusterDescription> {
         let call = Call::get(Service::Eks, "DescribeCluster", &["clusters", name]);
-        self.call_judged(&format!("cannot describe the cluster {name}"), &call, |reply| match reply {
-            Ok(reply) => read(&serde_json::from_slice(&reply).unwrap_or_default()),
-            Err(fault) if fault.status == Some(404) => Err(fault.advise("check the cluster's name and region")),
-            Err(fault) => Err(fault),
+        let what = format!("cannot describe the cluster {name}");
+        let usual = self.http.timeouts.total;
+        Deadline::after(if self.known.profile.is_some() { usual } else { usual.max(CREATION) }).persist(&what, |_| {
+            let deadline = self.http.deadline();
+            let reply = deadline.retry(&what, || match self.try_call(&call, deadline) {
+                Ok(reply) => Ok(serde_json::from_slice(&reply).map_err(|_| Fault::transient("the reply is not JSON"))?),
+                Err(fault) if fault.status == Some(404) => Err(fault.advise("check the cluster's name and region")),
+                Err(fault) => Err(fault),
+            });
+            read(&reply?)
         })
     }
 }
@@ -41,7 +54,7 @@ fn read(reply: &Value) -> Result<ClusterDescription, Fault> {
         }
         _ => {}
     }
-    let lacks = |what: &str| Fault::transient(format!("the reply holds no {what}"));
+    let lacks = |what: &str| Fault::permanent(format!("the reply holds no {what}")).retried_for(DETAILS);
     let range = |name: &str| text(&format!("kubernetesNetworkConfig/{name}"))?.parse().ok();
     Ok(ClusterDescription {
         endpoint: text("endpoint").and_then(|url| url.parse().ok()).ok_or_else(|| lacks("endpoint"))?,

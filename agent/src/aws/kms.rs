@@ -1,7 +1,6 @@
 //! KMS, through its SDK, with the agent's own endpoints, credentials, clock and retries.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
 
 use aws_sdk_kms::Client;
 use aws_sdk_kms::config::retry::RetryConfig;
@@ -16,9 +15,6 @@ use super::{Aws, Service, arn_region, sdk};
 use crate::error::Result;
 use crate::net::{Deadline, Fault};
 use crate::spec::Opaque;
-
-/// A key policy or grant that was just made takes a moment to apply.
-const POLICY_WAIT: Duration = Duration::from_secs(2);
 
 type Context = BTreeMap<String, String>;
 
@@ -102,10 +98,7 @@ impl Aws {
             )),
             "IncorrectKeyException" => fault.advise("another key encrypted it; correct kms.key, or encrypt it again"),
             "NotFoundException" => fault.advise(format!("for a key that is not in {region}, give its ARN")),
-            code if DENIED.contains(&code) && fault.is_permanent() => {
-                let fault = fault.advise("the key's policy must allow it too");
-                if self.known.profile.is_some() { fault } else { fault.retried_for(POLICY_WAIT) }
-            }
+            code if DENIED.contains(&code) => fault.advise("the key's policy must allow it too"),
             _ => fault,
         }
     }

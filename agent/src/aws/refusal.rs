@@ -1,7 +1,7 @@
 //! Reads an error reply of any protocol, and decides what is to be done about it.
 
 use std::sync::atomic::Ordering;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use ureq::http::Response;
 
@@ -41,6 +41,17 @@ pub const DENIED: &[&str] = &["AccessDenied", "AccessDeniedException", "Unauthor
 /// Refusals that share the code `ValidationError`: the words that mark each, and the code that it gets here.
 const TOLD_IN_WORDS: [(&str, &str); 2] =
     [("cannot be signaled", "StackSettled"), ("No active Lifecycle Action", "NoLifecycleAction")];
+const MISSING: &[&str] = &[
+    "NoSuchBucket",
+    "NoSuchKey",
+    "NoSuchVersion",
+    "NotFoundException",
+    "ParameterNotFound",
+    "ParameterVersionNotFound",
+    "ResourceNotFoundException",
+];
+/// A node is often launched by the very change that makes its policy and its objects, which take a while to spread.
+const SETTLING: Duration = Duration::from_secs(60);
 /// The strictest services allow five minutes.
 const SKEW_SECONDS: u64 = 240;
 const MESSAGE_CHARACTERS: usize = 500;
@@ -49,6 +60,9 @@ impl Aws {
     /// `operation` is as IAM names it, less the service.
     pub(super) fn refusal(&self, reply: &Response<Vec<u8>>, signer: &Signer, operation: &str) -> Fault {
         let fault = read(reply);
+        let is_on_node = self.known.profile.is_none();
+        let may_settle = is_on_node && [DENIED, MISSING].iter().any(|codes| codes.contains(&fault.code.as_str()));
+        let fault = if may_settle && fault.is_permanent() { fault.settling_within(SETTLING) } else { fault };
         let code = fault.code.as_str();
         if let Some(skew) = skew(reply).filter(|skew| skew.abs_diff(signer.skew) > SKEW_SECONDS)
             && matches!(fault.status, Some(400 | 401 | 403))
@@ -60,7 +74,7 @@ impl Aws {
         } else if BAD_CREDENTIALS.contains(&code) {
             self.renew_credentials(&signer.credentials, fault)
         } else if DENIED.contains(&code) {
-            let who = if self.known.profile.is_some() { "your AWS identity" } else { "the node's role" };
+            let who = if is_on_node { "the node's role" } else { "your AWS identity" };
             fault.advise(format!("allow {}:{operation} for {who}", signer.service.name()))
         } else {
             fault

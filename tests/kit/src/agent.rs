@@ -83,6 +83,11 @@ impl Agent {
             .env("AWS_REGION", instance.region)
     }
 
+    /// For a denial or a missing object, which a node would otherwise ask for again for a minute.
+    pub fn impatient(self) -> Self {
+        self.env("NODEBOOT_FETCH_TIMEOUT", "4s")
+    }
+
     pub fn deadline(mut self, deadline: Duration) -> Self {
         self.deadline = deadline;
         self

@@ -54,9 +54,10 @@ fn an_unknown_or_forbidden_cluster_fails_with_the_cause() {
     let (aws, agent) = node();
     aws.set_cluster(described());
     aws.set_user_data(native("cluster: {name: staging}"));
+    let agent = agent.impatient();
     agent.run(&["run"]).exits(1).says("cluster staging").says("name and region");
 
-    aws.intercept_first(1, "eks", |_, _| Reply::json_error(403, "AccessDeniedException", "no"));
+    aws.intercept_first(usize::MAX, "eks", |_, _| Reply::json_error(403, "AccessDeniedException", "no"));
     agent.run(&["run"]).exits(1).says("eks:DescribeCluster");
 
     assert!(!agent.root.exists(CONFIG));
@@ -99,7 +100,8 @@ fn an_unlisted_type_is_asked_about_and_falls_back_to_110_pods() {
     agent.run(&["run"]).succeeds();
     assert_eq!(agent.root.json(CONFIG)["maxPods"], 43);
 
-    aws.intercept_first(1, "ec2", |_, _| Reply::new(403, "<Error><Code>UnauthorizedOperation</Code></Error>"));
+    aws.intercept_first(usize::MAX, "ec2", |_, _| Reply::new(403, "<Error><Code>UnauthorizedOperation</Code></Error>"));
+    let agent = agent.impatient();
     agent.run(&["run", "--force"]).succeeds().says("ec2:DescribeInstanceTypes");
     assert_eq!(agent.root.json(CONFIG)["maxPods"], 110);
 }

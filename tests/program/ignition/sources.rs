@@ -98,7 +98,8 @@ fn a_replacement_takes_its_parents_place() {
 fn an_empty_circular_or_missing_child_changes_nothing() {
     under("2.1", "3.6", |node| {
         let parent = referring("merge", json!([{"source": "s3://nodes/child"}]), files([file("/a", "a")]));
-        node.boot(parent.clone()).exits(1).says("s3://nodes/child");
+        node.aws.set_user_data(node.config(parent.clone()));
+        node.agent.run(&["run", "--fetch-timeout", "4s"]).exits(1).says("s3://nodes/child");
         for (child, cause) in [(String::new(), "is empty"), (node.config(parent.clone()), "cycle")] {
             node.aws.put_object("s3://nodes/child", child);
             node.boot(parent.clone()).exits(2).says(cause);

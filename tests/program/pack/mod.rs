@@ -147,7 +147,7 @@ fn the_stub_keeps_report_and_proxy() {
 
     aws.objects().keys().for_each(|url| aws.delete_object(url));
     aws.set_user_data(stub);
-    agent(&aws).run(&["run"]).exits(1);
+    agent(&aws).impatient().run(&["run"]).exits(1);
     assert!(aws.object("s3://nodes/status/i-0123456789abcdef0.json").is_some());
 }
 

@@ -44,7 +44,8 @@ pub fn of(text: &str) -> impl Iterator<Item = View> {
     let shifted =
         base64_runs(text).flat_map(|(start, run)| (0..4).filter_map(move |by| Some((start + by, run.get(by..)?))));
     let decoded = shifted.filter(|(_, run)| run.len() >= SHORTEST_RUN);
-    let decoded = decoded.map(|(start, run)| View { bytes: decode(run), origin: Origin::Base64(start..start + run.len()) });
+    let decoded =
+        decoded.map(|(start, run)| View { bytes: decode(run), origin: Origin::Base64(start..start + run.len()) });
     [View { bytes: text.into(), origin: Origin::Same }].into_iter().chain(unescaped(text)).chain(decoded)
 }
 
