@@ -1,16 +1,21 @@
 output "user_data" {
-  description = "Each group's stub."
-  value       = local.stubs
+  description = "Each group's stub, behind the loader if there are agents."
+  value       = local.user_data
 
   precondition {
-    condition     = alltrue([for stub in local.stubs : length(base64encode(stub)) <= 21847])
+    condition     = alltrue([for text in local.user_data : length(base64encode(text)) <= 21847])
     error_message = "A stub is too large for user data. It holds `report` and `proxy`: shorten those."
+  }
+
+  precondition {
+    condition     = var.loader == "cloud-init" || length(var.agents) > 0
+    error_message = "loader = \"ignition\" delivers the agent, so it needs agents."
   }
 }
 
 output "user_data_base64" {
-  description = "Each group's stub in base64, as a launch template takes it."
-  value       = { for name, stub in local.stubs : name => base64encode(stub) }
+  description = "The same in base64, as a launch template takes it."
+  value       = { for name, text in local.user_data : name => base64encode(text) }
 }
 
 output "node_policy" {

@@ -5,7 +5,7 @@ module "needs" {
   for_each = toset(keys(var.groups))
 
   layers    = { defaults = var.defaults, group = var.groups[each.key] }
-  stored    = [module.defaults.stored, module.group[each.key].stored]
+  stored    = concat([module.defaults.stored, module.group[each.key].stored], local.stored_agents)
   bucket    = var.bucket
   partition = data.aws_partition.this.partition
 }

@@ -47,6 +47,39 @@ variable "groups" {
   }
 }
 
+variable "agents" {
+  description = "For images that lack nodeboot: the path of its binary for x86_64, for aarch64, or for both. The user data then fetches it."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = length(setsubtract(keys(var.agents), ["x86_64", "aarch64"])) == 0
+    error_message = "The keys of agents are x86_64 and aarch64."
+  }
+
+  # An ELF header, in base64: 64 bits and little-endian; then, from byte 18, the machine.
+  validation {
+    condition = alltrue([
+      for architecture, path in var.agents :
+      can(regex("^f0VMRgIB.{16}${lookup({ x86_64 = "PgAB", aarch64 = "twAB" }, architecture, "")}", filebase64(path)))
+    ])
+    error_message = "Each of agents must be the path of a Linux executable for that architecture. `packaging/build --format binary` makes them."
+  }
+}
+
+variable "loader" {
+  description = "With agents, what reads the user data on the image: cloud-init, or ignition for Flatcar and Fedora CoreOS."
+  type        = string
+  default     = "cloud-init"
+  nullable    = false
+
+  validation {
+    condition     = contains(["cloud-init", "ignition"], var.loader)
+    error_message = "loader is cloud-init or ignition."
+  }
+}
+
 variable "tags" {
   description = "Tags for the S3 objects."
   type        = map(string)

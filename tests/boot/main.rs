@@ -15,3 +15,4 @@ mod reports;
 mod rerun;
 mod rig;
 mod stock_image;
+mod terraform;

@@ -9,6 +9,7 @@ mod interruption;
 mod isolated;
 mod moto;
 mod outcome;
+mod tofu;
 mod tool;
 mod tree;
 
@@ -22,6 +23,7 @@ pub use interruption::Interruption;
 pub use isolated::isolated;
 pub use moto::Moto;
 pub use outcome::{Outcome, Running};
+pub use tofu::Tofu;
 pub use tool::{executable_for, repository, tool};
 pub use tree::{Entry, Tree};
 

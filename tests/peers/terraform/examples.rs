@@ -1,9 +1,8 @@
 //! Each example is applied, and the agent boots from the user data that it gave AWS, with the role that it made.
 
-use nodeboot_testkit::{Agent, Aws, Moto, isolated, unbase64};
+use nodeboot_testkit::{Agent, Aws, Moto, Tofu, executable_for, isolated, unbase64};
 use serde_json::{Value, json};
 
-use super::Tofu;
 use crate::BINARY;
 
 const SET_UP: &str = r#"
@@ -15,7 +14,7 @@ role = iam.create_role(RoleName="node", AssumeRolePolicyDocument=json.dumps({"Ve
 boto3.client("eks").create_cluster(name="prod", roleArn=role["Role"]["Arn"], resourcesVpcConfig={"subnetIds": subnets})
 boto3.client("s3").put_bucket_versioning(Bucket="nodes", VersioningConfiguration={"Status": "Enabled"})
 print(json.dumps({"cluster_name": "prod", "image_id": image, "subnet_ids": subnets, "bucket": "nodes",
-                  "node_role_name": "node", "registry_token": "the-registry-token"}))
+                  "agents": {"x86_64": "agent"}, "node_role_name": "node", "registry_token": "the-registry-token"}))
 "#;
 
 /// Prints the user data of each version of a launch template, and the inline policy of a role.
@@ -33,6 +32,7 @@ print(json.dumps({"versions": versions, "policy": policy}))
 fn example<'a>(moto: &'a Moto, name: &str) -> Tofu<'a> {
     let tofu = Tofu::example(moto, name);
     moto.set_checks(false);
+    tofu.folder.write("agent", executable_for("x86_64"));
     tofu.folder.write("terraform.tfvars.json", moto.python(SET_UP, &[]).stdout);
     tofu
 }
@@ -84,37 +84,49 @@ fn an_auto_scaling_group_boots_and_so_does_its_earlier_launch_template() {
     });
 }
 
+/// As EKS and Karpenter add their part to the user's.
+fn beside_node_config(user_data: &str, label: &str) -> Vec<u8> {
+    let part = format!(
+        "--//\nContent-Type: application/node.eks.aws\n\napiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:
+  cluster: {{name: prod, apiServerEndpoint: 'https://api.example', certificateAuthority: Y2E=, cidr: 10.100.0.0/16}}
+  kubelet: {{flags: ['--node-labels=\"{label}\"']}}\n--//--"
+    );
+    assert!(user_data.contains("text/cloud-boothook"), "{user_data}");
+    user_data.replace("--//--", &part).into()
+}
+
 #[test]
-fn a_managed_node_group_boots() {
+fn a_managed_node_group_boots_on_ekss_image() {
     isolated(|| {
         let moto = Moto::start();
-        example(&moto, "managed-node-group").apply(&[]);
+        let tofu = example(&moto, "managed-node-group");
+        tofu.apply(&[]);
+        assert!(!tofu.folder.read("main.tf").contains("image_id"));
 
         let launched = moto.python(READ_BACK, &["payments-"]).json();
-        let node = boot(&moto, version(&launched, 0), &launched["policy"]);
+        moto.set_checks(true);
+        let (user_data, label) = (String::from_utf8(version(&launched, 0)).unwrap(), "eks.amazonaws.com/nodegroup=payments");
+        let node = boot(&moto, beside_node_config(&user_data, label), &launched["policy"]);
 
-        assert!(node.root.read("/etc/eks/kubelet/environment").contains("eks.amazonaws.com/nodegroup=payments"));
-        assert!(node.root.read("/var/lib/kubelet/kubeconfig").contains(".eks.amazonaws.com"));
+        let flags = node.root.read("/etc/eks/kubelet/environment");
+        assert!(flags.contains(label) && flags.contains("zone=eu-west-1a"), "{flags}");
+        assert_eq!(node.root.json("/etc/kubernetes/kubelet/config.json")["maxPods"], 29);
     });
 }
 
 #[test]
-fn a_karpenter_node_class_boots_beside_its_node_config() {
+fn a_karpenter_node_class_boots_on_ekss_image() {
     isolated(|| {
         let moto = Moto::start();
         let tofu = example(&moto, "karpenter");
         tofu.apply(&[]);
         moto.set_checks(true);
-        let read = "import yaml; print(yaml.safe_load(sys.argv[1])['spec']['userData'], end='')";
-        let stub = moto.python(read, &[tofu.output("node_class").as_str().unwrap()]).stdout;
-        let part = |text: &str| format!("--//\nContent-Type: application/node.eks.aws\n\n{text}\n");
-        let node_config = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:
-  cluster: {name: prod, apiServerEndpoint: 'https://api.example', certificateAuthority: Y2E=, cidr: 10.100.0.0/16}
-  kubelet: {flags: ['--node-labels=\"karpenter.sh/nodepool=default\"']}";
-        let head = "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"//\"\n\n";
-        let user_data = format!("{head}{}{}--//--\n", part(&stub), part(node_config));
+        let read = "import yaml; print(json.dumps(yaml.safe_load(sys.argv[1])['spec']))";
+        let class = moto.python(read, &[tofu.output("node_class").as_str().unwrap()]).json();
+        assert_eq!(class["amiSelectorTerms"], json!([{"alias": "al2023@latest"}]));
+        let user_data = beside_node_config(class["userData"].as_str().unwrap(), "karpenter.sh/nodepool=default");
 
-        let node = boot(&moto, user_data.into(), &moto.python(READ_BACK, &["none"]).json()["policy"]);
+        let node = boot(&moto, user_data, &moto.python(READ_BACK, &["none"]).json()["policy"]);
 
         let flags = node.root.read("/etc/eks/kubelet/environment");
         assert!(flags.contains("lifecycle=spot") && flags.contains("karpenter.sh/nodepool=default"), "{flags}");

@@ -1,8 +1,6 @@
 //! What the module refuses at plan time, and what it must not.
 
-use nodeboot_testkit::{Moto, isolated};
-
-use super::Tofu;
+use nodeboot_testkit::{Moto, Tofu, isolated};
 
 const CONFIGURATION: &str = r#"
 resource "terraform_data" "later" {}

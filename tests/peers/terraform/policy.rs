@@ -1,9 +1,9 @@
 //! The configuration in the manual, and the module's policy beside that of `plan --iam`.
 
-use nodeboot_testkit::{Aws, Moto, isolated, repository};
+use nodeboot_testkit::{Aws, Moto, Tofu, isolated, repository};
 use serde_json::{Value, json};
 
-use super::{Tofu, text};
+use super::text;
 use crate::BINARY;
 
 /// Groups that differ in what they need, over defaults that they change in every way.
@@ -72,7 +72,7 @@ output "every" { value = module.every }
 output "manual" { value = module.nodeboot }
 "#;
 
-fn assert_equal(module: &Value, planned: &Value, group: &str) {
+pub fn assert_equal(module: &Value, planned: &Value, group: &str) {
     let sorted = |policy: &Value| {
         let mut statements = policy["Statement"].as_array().unwrap().clone();
         statements.iter_mut().for_each(Value::sort_all_objects);

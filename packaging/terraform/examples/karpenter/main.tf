@@ -1,4 +1,4 @@
-# A Karpenter node class: `tofu output -raw node_class | kubectl apply -f -`.
+# A Karpenter node class on EKS's own image: `tofu output -raw node_class | kubectl apply -f -`.
 # Karpenter adds a NodeConfig with the cluster, labels and taints; the stub adds the rest.
 
 terraform {
@@ -11,9 +11,9 @@ variable "cluster_name" {
   type = string
 }
 
-variable "image_id" {
-  description = "An AL2023 AMI that has nodeboot."
-  type        = string
+variable "agents" {
+  description = "The paths of nodeboot's binaries, such as { x86_64 = \"agents/nodeboot-x86_64\" }."
+  type        = map(string)
 }
 
 variable "bucket" {
@@ -31,6 +31,7 @@ module "nodeboot" {
 
   bucket = var.bucket
   prefix = "${var.cluster_name}/karpenter"
+  agents = var.agents
 
   groups = {
     default = {
@@ -52,8 +53,7 @@ output "node_class" {
     kind       = "EC2NodeClass"
     metadata   = { name = "default" }
     spec = {
-      amiFamily                  = "AL2023"
-      amiSelectorTerms           = [{ id = var.image_id }]
+      amiSelectorTerms           = [{ alias = "al2023@latest" }]
       role                       = var.node_role_name
       subnetSelectorTerms        = [{ tags = { "karpenter.sh/discovery" = var.cluster_name } }]
       securityGroupSelectorTerms = [{ tags = { "karpenter.sh/discovery" = var.cluster_name } }]

@@ -1,4 +1,5 @@
-# An EKS managed node group. With an image of your own, EKS adds nothing to the user data.
+# An EKS managed node group on EKS's own image.
+# EKS adds a NodeConfig with the cluster, its labels and the number of pods; the stub adds the rest.
 
 terraform {
   required_providers {
@@ -10,9 +11,9 @@ variable "cluster_name" {
   type = string
 }
 
-variable "image_id" {
-  description = "An AMI that has nodeboot."
-  type        = string
+variable "agents" {
+  description = "The paths of nodeboot's binaries, such as { x86_64 = \"agents/nodeboot-x86_64\" }."
+  type        = map(string)
 }
 
 variable "subnet_ids" {
@@ -38,18 +39,12 @@ module "nodeboot" {
 
   bucket = var.bucket
   prefix = "${var.cluster_name}/managed"
-
-  # With only the name, the node asks EKS for the rest.
-  defaults = { cluster = { name = var.cluster_name } }
+  agents = var.agents
 
   groups = {
     payments = {
-      kubelet = {
-        # EKS sets these two only on its own images.
-        labels = { "eks.amazonaws.com/nodegroup" = "payments", "eks.amazonaws.com/nodegroup-image" = var.image_id }
-        config = { maxPods = 58 }
-      }
-      hooks = { post = [{ name = "announce", run = "logger payments node is up", onFailure = "continue" }] }
+      kubelet = { labels = { zone = "{{ instance.zone }}" } }
+      hooks   = { post = [{ name = "announce", run = "logger payments node is up", onFailure = "continue" }] }
     }
   }
 }
@@ -61,7 +56,6 @@ resource "aws_iam_role_policy" "nodeboot" {
 
 resource "aws_launch_template" "payments" {
   name_prefix = "payments-"
-  image_id    = var.image_id
   user_data   = module.nodeboot.user_data_base64["payments"]
 }
 
@@ -70,6 +64,7 @@ resource "aws_eks_node_group" "payments" {
   node_group_name = "payments"
   node_role_arn   = data.aws_iam_role.node.arn
   subnet_ids      = var.subnet_ids
+  ami_type        = "AL2023_x86_64_STANDARD"
   instance_types  = ["m5.large"]
 
   launch_template {
