@@ -105,7 +105,8 @@ fn a_managed_node_group_boots_on_ekss_image() {
 
         let launched = moto.python(READ_BACK, &["payments-"]).json();
         moto.set_checks(true);
-        let (user_data, label) = (String::from_utf8(version(&launched, 0)).unwrap(), "eks.amazonaws.com/nodegroup=payments");
+        let (user_data, label) =
+            (String::from_utf8(version(&launched, 0)).unwrap(), "eks.amazonaws.com/nodegroup=payments");
         let node = boot(&moto, beside_node_config(&user_data, label), &launched["policy"]);
 
         let flags = node.root.read("/etc/eks/kubelet/environment");

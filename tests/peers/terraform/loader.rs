@@ -51,7 +51,10 @@ fn script(user_data: &str) -> String {
 fn the_loader_is_that_of_pack_and_the_policy_allows_its_objects() {
     isolated(|| {
         let moto = Moto::start();
-        moto.python("boto3.client('s3').put_bucket_versioning(Bucket='nodes', VersioningConfiguration={'Status': 'Enabled'})", &[]);
+        moto.python(
+            "boto3.client('s3').put_bucket_versioning(Bucket='nodes', VersioningConfiguration={'Status': 'Enabled'})",
+            &[],
+        );
         let (tofu, here) = (Tofu::with(&moto, CONFIGURATION), moto.workstation(BINARY));
         for folder in [&tofu.folder, &here.work] {
             folder.write("intel", executable_for("x86_64"));
@@ -64,7 +67,18 @@ fn the_loader_is_that_of_pack_and_the_policy_allows_its_objects() {
         for (loader, module) in modules.as_object().unwrap() {
             for (group, user_data) in module["user_data"].as_object().unwrap() {
                 here.work.write("node.yaml", text(&module["documents"][group]));
-                let pack = ["pack", "node.yaml", "--dry-run", "--to", "s3://nodes/to", "--for", loader, "--agent", "intel", "arm"];
+                let pack = [
+                    "pack",
+                    "node.yaml",
+                    "--dry-run",
+                    "--to",
+                    "s3://nodes/to",
+                    "--for",
+                    loader,
+                    "--agent",
+                    "intel",
+                    "arm",
+                ];
                 let packed = script(&here.run(&pack).succeeds().stdout);
                 // Only the objects' names differ.
                 let mut ours = script(text(user_data)).replace(&format!("/{loader}/agents'"), "/to/sha256'");
