@@ -32,5 +32,8 @@ pub(super) fn decoder(packed: impl Read) -> impl Read {
 
 pub(super) fn failed(resource: &Resource, cause: &impl Display) -> Error {
     let source = &resource.source;
-    Error::failed(format!("cannot unpack {source} as gzip: {cause}; compress it again, or remove `compression`"))
+    Error::failed(format!(
+        "cannot unpack {source} as gzip: {cause}; compress it again, or remove `compression` \
+         (an Ignition child inherits its parent's, unless it has `compression: \"\"`)"
+    ))
 }

@@ -5,7 +5,7 @@ mod versions;
 
 use std::path::PathBuf;
 
-use nodeboot_testkit::{Entry, base64, sha256};
+use nodeboot_testkit::{Entry, base64, gzip, sha256};
 use serde_json::{Value, json};
 
 use versions::under;
@@ -163,5 +163,44 @@ fn a_stub_lays_native_entries_over_a_config_and_decrypts_its_files() {
         let root = &node.agent.root;
         assert_eq!((root.read("/ssl/key.pem"), root.mode("/ssl/key.pem")), ("the private key".into(), 0o600));
         assert_eq!((root.read("/a"), root.exists("/b")), ("new".into(), false));
+    });
+}
+
+#[test]
+fn a_mode_that_looks_like_octal_stays_with_a_warning() {
+    under("2.0", "3.6", |node| {
+        let with_mode = |path: &str, mode: u32| json!({"path": path, "mode": mode, "contents": data("")});
+        node.boot(files(
+            [420, 384, 256, 288, 292, 416, 448, 493, 511].map(|mode| with_mode(&format!("/{mode}"), mode)),
+        ))
+        .succeeds()
+        .never_shows("octal");
+
+        node.boot(files([with_mode("/a", 644), with_mode("/b", 400)]))
+            .succeeds()
+            .says("the mode 644 of /a looks like octal, but gives 1204; JSON's numbers are decimal, so for 0644 write 420")
+            .says("for 0400 write 256");
+
+        assert_eq!((node.agent.root.mode("/a") & 0o777, node.agent.root.mode("/b")), (0o204, 0o620));
+    });
+}
+
+#[test]
+fn a_childs_plain_file_over_a_gzipped_one_is_named_with_the_way_out() {
+    under("3.1", "3.6", |node| {
+        let mut packed = json!({"path": "/etc/a", "contents": data(gzip("parent"))});
+        packed["contents"]["compression"] = "gzip".into();
+        let merged = |child: Value| {
+            let mut parent = files([packed.clone()]);
+            parent["ignition"] = json!({"config": {"merge": [data(node.config(files([child])))]}});
+            node.boot(parent)
+        };
+        let mut plain = file("/etc/a", "child");
+        merged(plain.clone()).exits(2).says("the contents of /etc/a are not gzip").says("`compression: \"\"`");
+
+        plain["contents"]["compression"] = "".into();
+        merged(plain).succeeds();
+
+        assert_eq!(node.agent.root.read("/etc/a"), "child");
     });
 }

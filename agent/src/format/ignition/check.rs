@@ -125,6 +125,10 @@ impl<'a> Checker<'a> {
         if let Some(mode) = mode.filter(|mode| !(0..=0o7777).contains(mode)) {
             self.error(place, "mode", format!("{mode} is not a mode; write 0 to 4095 in decimal, so 0644 as 420"));
         }
+        if let Some((mode, meant)) = mode.and_then(|mode| Some((mode, meant_as_octal(mode)?))) {
+            let advice = format!("JSON's numbers are decimal, so for 0{mode} write {meant}");
+            self.warn(place, format!("the mode {mode} of {path} looks like octal, but gives {mode:04o}; {advice}"));
+        }
         let user = owner.0.as_ref().map(|user| ("user", user.id, &user.name));
         let group = owner.1.as_ref().map(|group| ("group", group.id, &group.name));
         for (field, id, name) in user.into_iter().chain(group) {
@@ -212,6 +216,16 @@ impl<'a> Checker<'a> {
             }
         }
     }
+}
+
+/// The digits read as octal, if that is an everyday mode and the number itself is not.
+fn meant_as_octal(mode: i64) -> Option<i64> {
+    // The owner can read, each class has no right that the one before it lacks, and a group that writes has them all.
+    let is_everyday = |mode: i64| {
+        let (owner, group, others) = (mode >> 6 & 7, mode >> 3 & 7, mode & 7);
+        owner >= 4 && group & !owner == 0 && others & !group == 0 && (group & 2 == 0 || group == owner)
+    };
+    i64::from_str_radix(&mode.to_string(), 8).ok().filter(|meant| is_everyday(*meant) && !is_everyday(mode))
 }
 
 fn keys<T: Keyed>(list: &[Located<T>]) -> impl Iterator<Item = (&str, &Place)> {

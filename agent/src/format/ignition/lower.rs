@@ -108,6 +108,7 @@ fn file(entry: v3::File, is_2: bool, place: &Place) -> Result<File, Fault> {
         Contents::Absent => {}
         Contents::Inline(bytes) => file.content = Some(bytes),
         Contents::Fetched(fetched) => {
+            resource::check_packed(&fetched, file.path.as_str())?;
             file.source = Field::new(fetched.source, place);
             (file.sha256, file.sha512, file.compression) = (fetched.sha256, fetched.sha512, fetched.compression);
             (file.headers, file.hash_covers_unpacked) = (fetched.headers, true);

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::config::{given, v3};
 use super::data_url;
 use super::version::Version;
-use crate::spec::{Compression, Opaque, Resource, Scheme, Source};
+use crate::spec::{Compression, Location, Opaque, Resource, Scheme, Source};
 
 /// The field that is wrong, and why.
 pub type Fault = (&'static str, String);
@@ -97,6 +97,20 @@ pub fn contents(resource: &v3::Resource) -> Result<Contents, Fault> {
             Ok(Contents::Inline(bytes))
         }
         _ => to_fetch(resource).map(Contents::Fetched),
+    }
+}
+
+/// A child that gives a file a new source keeps its parent's `compression`.
+pub fn check_packed(resource: &Resource, path: &str) -> Result<(), Fault> {
+    match resource.compression.map(|_| resource.source.locate()) {
+        Some(Ok(Location::Data(bytes))) if !bytes.expose().starts_with(&[0x1f, 0x8b]) => Err((
+            "compression",
+            format!(
+                "the contents of {path} are not gzip, but its `compression` is; a merged config inherits that from \
+                 its parent, so write `compression: \"\"` beside the plain source"
+            ),
+        )),
+        _ => Ok(()),
     }
 }
 
