@@ -2,6 +2,7 @@
 
 mod cloud_init;
 mod diagnose;
+mod eks_scripts;
 mod encoding;
 mod mime;
 mod owner;
@@ -40,6 +41,7 @@ pub fn unpack_within(bytes: &[u8], origin: &str, room: &Allowance) -> Result<Use
     unpacker.open(Span::new(bytes, origin), Label::Neutral, 0)?;
     let mut found = unpacker.found;
     found.warnings.extend(cloud_init::warnings(Span::new(bytes, origin), &found));
+    found.warnings.extend(eks_scripts::warnings(&found));
     Ok(found)
 }
 

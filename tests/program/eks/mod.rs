@@ -5,6 +5,7 @@ mod lookups;
 mod nodeconfig;
 mod owner;
 mod recorded;
+mod scripts;
 mod token;
 
 use nodeboot_testkit::{Agent, Aws, base64};
