@@ -10,7 +10,7 @@ use crate::limits::DOCUMENT_BYTES;
 use crate::problem::Problems;
 use crate::seal::{self, Sealed};
 use crate::spec::template::{fill, gather};
-use crate::spec::{File, Layer, Located, Location, TypicalFacts};
+use crate::spec::{File, Layer, Located, Location, Scheme, TypicalFacts};
 
 /// More than any KMS ciphertext takes, in base64.
 const START_BYTES: u64 = 32 << 10;
@@ -18,6 +18,10 @@ const START_BYTES: u64 = 32 << 10;
 const SHORTEST_CIPHERTEXT: usize = 60;
 /// How a binary key or certificate starts.
 const DER: &[u8] = b"\x30\x82";
+
+/// It serves a node that finds the same folder beside the document, so it is no error until `pack`.
+const CHOSEN_BY_FACT: &str = "`nodeboot pack` will refuse a local source that is chosen by a fact; \
+                              list each with an `if`, or upload them and name them by URL";
 
 /// Where a file's source is, if that is on this machine and not on the node.
 pub fn local_path(file: &File) -> Option<PathBuf> {
@@ -34,8 +38,17 @@ pub fn is_ciphertext(file: &File, merged: &Layer) -> bool {
 
 /// Checks one layer's local sources, in the light of the `merged` whole.
 pub fn check_local_sources(layer: &Layer, merged: &Layer, problems: &mut Problems) -> Result<()> {
+    for include in layer.include.entries().iter().filter(|include| include.source.has_scheme(&[Scheme::File])) {
+        if include.source.expose().contains("{{") {
+            problems.warn(&include.place, CHOSEN_BY_FACT);
+        }
+    }
     for file in layer.files.entries() {
-        let Some(path) = local_path(file).filter(|path| !path.to_string_lossy().contains("{{")) else { continue };
+        let Some(path) = local_path(file) else { continue };
+        if path.to_string_lossy().contains("{{") {
+            problems.warn(&file.place, format!("{}: {CHOSEN_BY_FACT}", file.path));
+            continue;
+        }
         let is_ciphertext = is_ciphertext(file, merged);
         let is_template = file.template && !is_ciphertext && !file.secret && file.compression.is_none();
         let limit = if is_template { DOCUMENT_BYTES as u64 } else { START_BYTES };

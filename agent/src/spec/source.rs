@@ -193,6 +193,9 @@ impl Source {
             }
             Scheme::Data => data(&self.text).ok_or_else(|| wrong("data:,TEXT or data:;base64,BASE64")),
             Scheme::File => file(&self.text).ok_or_else(|| wrong("file:///PATH, with three slashes")),
+            Scheme::Ssm | Scheme::SecretsManager if rest.contains('#') => Err(format!(
+                "`{self}` has a `#`, which no name there can hold; to take one value of a JSON secret, use `key`"
+            )),
             Scheme::Ssm => name("ssm://NAME").map(Location::Ssm),
             Scheme::SecretsManager => name("secretsmanager://ID").map(Location::SecretsManager),
             _ => Err(wrong("an s3://, https://, http://, data:, file://, ssm:// or secretsmanager:// URL")),
