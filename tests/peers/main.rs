@@ -1,6 +1,7 @@
 //! Tests against real peers, which tests/run installs. One module a subject.
 
 mod cloud_init;
+mod daemons;
 mod dice;
 mod disks;
 mod durability;

@@ -25,6 +25,7 @@ mod reboots;
 mod reports;
 mod seal;
 mod secrets;
+mod settings;
 mod stand_in;
 mod stored;
 mod terraform_fields;

@@ -24,7 +24,7 @@ pub fn flags(entries: impl IntoIterator<Item = Located<String>>, problems: &mut 
             };
             let pair = flag.strip_prefix('v').filter(is_number).map(|level| ("v", level)).or(flag.split_once('='));
             let (name, value) = pair.map_or((flag, None), |(name, value)| (name, Some(value.into())));
-            flags.push(Located::new(Flag { name: name.trim_start_matches('-').into(), value }, &place));
+            flags.push(Located::new(Flag { name: Flag::plain_name(name), value }, &place));
         }
     }
     flags

@@ -1,12 +1,11 @@
 //! What kubelet needs only on EKS: ECR credentials, the cloud provider, and an Outpost's addresses.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Node, json_file, path};
 use crate::problem::Problems;
 use crate::spec::File;
 
-const PROVIDER_CONFIG: &str = "/etc/eks/image-credential-provider/config.json";
 const REGISTRIES: [&str; 12] = [
     "*.dkr.ecr.*.amazonaws.com",
     "*.dkr-ecr.*.on.aws",
@@ -25,7 +24,7 @@ const REGISTRIES: [&str; 12] = [
 pub fn flags(node: &Node) -> Vec<(&'static str, String)> {
     let mut flags = vec![("cloud-provider", "external"), ("runtime-cgroups", "/runtime.slice/containerd.service")];
     if let Some((folder, _)) = credential_provider(node) {
-        flags.push(("image-credential-provider-config", PROVIDER_CONFIG));
+        flags.push(("image-credential-provider-config", path::PROVIDER_CONFIG));
         flags.push(("image-credential-provider-bin-dir", folder));
     }
     flags.into_iter().map(|(name, value)| (name, value.into())).collect()
@@ -42,7 +41,7 @@ pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
             format!("this image lacks {path}, so kubelet cannot pull from ECR; add it, or deliver it in `files`");
         problems.warn(&node.cluster.place, message);
     }
-    provider.into_iter().chain(hosts(node)).collect()
+    provider.flatten().into_iter().chain(hosts(node)).collect()
 }
 
 /// Its folder and its name. kubelet does not start if it is told of one that is missing.
@@ -51,11 +50,24 @@ fn credential_provider<'a>(node: &Node<'a>) -> Option<(&'a str, &'a str)> {
     path.rsplit_once('/').filter(|_| !node.image.is_known_to_lack(path))
 }
 
-fn provider_config(node: &Node, name: &str) -> File {
+/// bootstrap.sh leaves the file that the image or a script has put there.
+fn provider_config(node: &Node, name: &str) -> Option<File> {
+    let there = node.image.text(path::PROVIDER_CONFIG).filter(|text| !text.trim().is_empty());
+    let is_ours = |text: &str| {
+        let parsed = serde_json::from_str::<Value>(text).unwrap_or_default();
+        [26, 27, 32].into_iter().any(|minor| parsed == provider_settings(name, |from| minor >= from))
+    };
+    // AL2's own is in a version that an older kubelet does not read.
+    let is_readable = |text: &str| node.kubelet_is_from(27) || !text.contains("kubelet.config.k8s.io/v1\"");
+    let stays = node.spec.image.has_al2_layout() && there.is_some_and(|text| !is_ours(text) && is_readable(text));
+    (!stays).then(|| json_file(path::PROVIDER_CONFIG, &provider_settings(name, |minor| node.kubelet_is_from(minor))))
+}
+
+fn provider_settings(name: &str, kubelet_is_from: impl Fn(u32) -> bool) -> Value {
     let registries: Vec<_> =
-        REGISTRIES.into_iter().chain(node.kubelet_is_from(32).then_some("ecr-public.aws.com")).collect();
-    let version = if node.kubelet_is_from(27) { "v1" } else { "v1alpha1" };
-    let config = json!({
+        REGISTRIES.into_iter().chain(kubelet_is_from(32).then_some("ecr-public.aws.com")).collect();
+    let version = if kubelet_is_from(27) { "v1" } else { "v1alpha1" };
+    json!({
         "kind": "CredentialProviderConfig",
         "apiVersion": format!("kubelet.config.k8s.io/{version}"),
         "providers": [{
@@ -64,8 +76,7 @@ fn provider_config(node: &Node, name: &str) -> File {
             "defaultCacheDuration": "12h0m0s",
             "apiVersion": format!("credentialprovider.kubelet.k8s.io/{version}"),
         }],
-    });
-    json_file(PROVIDER_CONFIG, &config)
+    })
 }
 
 /// An Outpost must find its API server while it is cut off from the region's DNS.

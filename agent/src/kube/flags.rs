@@ -37,7 +37,8 @@ fn generated(node: &Node) -> Vec<(&'static str, String)> {
         kubeconfig::is_for_bootstrap(node).then(|| ("bootstrap-kubeconfig", kubeconfig::BOOTSTRAP_PATH.into())),
     );
     flags.extend(node.found.node_name.clone().map(|name| ("hostname-override", name)));
-    flags.extend(node.found.node_ip.map(|address| ("node-ip", address.to_string())));
+    let addresses = Vec::from_iter(node.found.node_ips.iter().map(ToString::to_string));
+    flags.extend((!addresses.is_empty()).then(|| ("node-ip", addresses.join(","))));
     if !node.kubelet_is_from(27) {
         flags.push(("container-runtime-endpoint", format!("unix://{}", super::containerd::SOCKET)));
     }

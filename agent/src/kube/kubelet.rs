@@ -4,8 +4,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use serde_json::{Value, json};
 
-use super::{Node, containerd, json_file, kubeconfig, merge_json, path, pods};
+use super::{Node, containerd, fit, json_file, kubeconfig, merge_json, path, pods};
 use crate::problem::{Place, Problems};
+use crate::spec::kubelet_settings::{self, values};
 use crate::spec::{Auth, File, Kubelet};
 
 const CONFIG: &str = "/etc/kubernetes/kubelet/config.json";
@@ -27,6 +28,7 @@ pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
         true => add_eks(node, &mut config, problems),
         false => merge_json(&mut config, self_managed(node)),
     }
+    fit::check(node, &config, problems);
     let own = Value::Object(node.kubelet.config.values.clone());
     let mut files = Vec::new();
     if has_dropin(node) {
@@ -63,6 +65,12 @@ fn common(node: &Node) -> Value {
     });
     merge_json(&mut config, settings);
     merge_json(&mut config, addresses(node));
+    // Pods cannot reach systemd-resolved's stub, and CoreDNS would forward to itself.
+    let names_stub = |line: &str| line.split_whitespace().take(2).eq(["nameserver", "127.0.0.53"]);
+    let uses_stub = node.image.text(path::RESOLVERS).is_some_and(|text| text.lines().any(names_stub));
+    if uses_stub && node.image.has(path::UPSTREAM_RESOLVERS) {
+        merge_json(&mut config, json!({"resolvConf": path::UPSTREAM_RESOLVERS}));
+    }
     config
 }
 
@@ -74,11 +82,7 @@ fn addresses(node: &Node) -> Value {
 fn self_managed(node: &Node) -> Value {
     let rotation =
         matches!(node.cluster.auth, Auth::BootstrapToken { .. }).then_some(("rotateCertificates", json!(true)));
-    // Pods cannot reach systemd-resolved's stub, and CoreDNS would forward to itself.
-    let uses_stub = node.image.text(path::RESOLVERS).is_some_and(|text| text.contains("nameserver 127.0.0.53"));
-    let resolvers = (uses_stub && node.image.has(path::UPSTREAM_RESOLVERS))
-        .then_some(("resolvConf", json!(path::UPSTREAM_RESOLVERS)));
-    rotation.into_iter().chain(resolvers).collect()
+    rotation.into_iter().collect()
 }
 
 fn add_eks(node: &Node, config: &mut Value, problems: &mut Problems) {
@@ -108,6 +112,7 @@ fn add_eks(node: &Node, config: &mut Value, problems: &mut Problems) {
     }
     merge_json(config, addresses(node));
     let max_pods = pods::limit(node, problems);
+    fit::check_pods(node, max_pods, problems);
     let computed = json!({
         "cgroupDriver": "systemd",
         "evictionHard": {"memory.available": "100Mi", "nodefs.available": "10%", "nodefs.inodesFree": "5%"},
@@ -118,8 +123,14 @@ fn add_eks(node: &Node, config: &mut Value, problems: &mut Problems) {
         merge_json(config, json!({"maxPods": max_pods}));
     }
     // kubelet refuses reserved cgroups beside reserved CPUs.
-    if !has_al2_layout || node.kubelet.flag("reserved-cpus").is_none() {
+    let scripts_reserve = config.get("reservedSystemCPUs").and_then(Value::as_str).is_some_and(|list| !list.is_empty());
+    if !scripts_reserve && node.kubelet.filled_setting("reservedSystemCPUs").is_none() {
         merge_json(config, json!({"kubeReservedCgroup": "/runtime", "systemReservedCgroup": "/system"}));
+    } else if let Some(config) = config.as_object_mut() {
+        config.retain(|field, _| !field.ends_with("ReservedCgroup"));
+    }
+    if let Some(config) = config.as_object().filter(|_| has_al2_layout) {
+        kubelet_settings::check_config(config, "", &Place::whole(path::AL2_KUBELET_CONFIG), problems);
     }
     if containerd::uses_soci(node) {
         merge_json(config, json!({"imageServiceEndpoint": format!("unix://{}", containerd::SOCI_SOCKET)}));
@@ -129,17 +140,22 @@ fn add_eks(node: &Node, config: &mut Value, problems: &mut Problems) {
 fn add_by_version(node: &Node, config: &mut Value) {
     // A gate that kubelet does not know stops it, so these need a known version.
     let is_from = |minor| node.image.kubelet_version.is_some() && node.kubelet_is_from(minor);
-    if is_from(33) {
-        merge_json(config, json!({"featureGates": {"DynamicResourceAllocation": true}}));
+    for (gate, first) in [("DynamicResourceAllocation", 33), ("MutableCSINodeAllocatableCount", 34)] {
+        if is_from(first) && !is_from(38) {
+            merge_json(config, json!({"featureGates": {gate: true}}));
+        }
     }
-    if is_from(34) {
-        let settings = json!({
-            "featureGates": {"MutableCSINodeAllocatableCount": true},
-            "shutdownGracePeriod": "2m30s",
-            "shutdownGracePeriodCriticalPods": "30s",
-        });
-        merge_json(config, settings);
+    if is_from(34) && allows_shutdown_periods(node.kubelet) {
+        merge_json(config, json!({"shutdownGracePeriod": "2m30s", "shutdownGracePeriodCriticalPods": "30s"}));
     }
+}
+
+/// kubelet refuses the two beside a shorter whole period, beside periods by priority, and with their gate off.
+fn allows_shutdown_periods(kubelet: &Kubelet) -> bool {
+    let is_short = kubelet.setting("shutdownGracePeriod").is_some_and(|own| values::duration(own.text()) < Some(30.0));
+    let gates = kubelet.setting("featureGates");
+    let is_off = gates.is_some_and(|gates| gates.value.get("GracefulNodeShutdown") == Some(&Value::Bool(false)));
+    !is_short && !is_off && kubelet.filled_setting("shutdownGracePeriodByPodPriority").is_none()
 }
 
 /// bootstrap.sh edits the file that is there, so what earlier scripts put into it stands.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use super::pods::EniLimits;
-use crate::spec::{Authority, Endpoint};
+use crate::spec::{Authority, Cidr, Endpoint};
 
 /// The cluster and the instance, with whatever the spec left out looked up.
 #[derive(Clone, Debug)]
@@ -12,7 +12,14 @@ pub struct ClusterDetails {
     pub endpoint: Endpoint,
     pub authority: Authority,
     pub dns: Vec<IpAddr>,
-    pub node_ip: Option<IpAddr>,
+    /// As far as they are known.
+    pub service_ranges: Vec<Cidr>,
+    /// Whether the range, and with it `dns`, is only the one that EKS picks by default.
+    pub is_guessed: bool,
+    /// One for each family of services that the instance has an address in. None leaves it to kubelet.
+    pub node_ips: Vec<IpAddr>,
+    /// An address in the user's `--node-ip` that this machine does not have.
+    pub foreign_node_ip: Option<IpAddr>,
     /// `None` leaves it to the user's flag, or to the host name.
     pub node_name: Option<String>,
     pub provider_id: Option<String>,
@@ -40,6 +47,7 @@ pub struct Image {
     pub containerd_version: Option<Version>,
     pub vcpus: u32,
     pub memory_mib: u64,
+    pub capacity: Capacity,
     pub has_nvidia_device: bool,
     pub agent_path: String,
     pub kubelet_path: Option<String>,
@@ -51,6 +59,14 @@ pub struct Image {
     pub texts: BTreeMap<String, String>,
     /// kubelet.service and then its drop-ins, in the order in which systemd reads them.
     pub kubelet_unit: Vec<UnitFile>,
+    pub containerd_unit: Vec<UnitFile>,
+}
+
+/// The most that kubelet can find on this machine, where that is certain.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Capacity {
+    pub cpus: Option<u32>,
+    pub memory_mib: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -60,6 +76,16 @@ pub struct UnitFile {
     pub text: Option<String>,
     /// Whether it comes from the spec.
     pub is_delivered: bool,
+}
+
+impl UnitFile {
+    /// Of each line that sets `key`, with its continued lines joined.
+    pub fn values(&self, key: &str) -> Vec<String> {
+        let lines = self.text.iter().flat_map(|text| text.lines()).map(str::trim);
+        let text = Vec::from_iter(lines.filter(|line| !line.starts_with(['#', ';']))).join("\n").replace("\\\n", " ");
+        let settings = text.lines().filter_map(|line| line.split_once('='));
+        settings.filter(|(name, _)| name.trim_end() == key).map(|(_, value)| value.trim().into()).collect()
+    }
 }
 
 impl Image {
@@ -109,10 +135,11 @@ pub mod path {
     pub const AL2_SANDBOX_UNIT: &str = "/etc/eks/containerd/sandbox-image.service";
     pub const AL2_KUBELET_UNIT: &str = "/etc/eks/containerd/kubelet-containerd.service";
     pub const AL2_KUBELET_CONFIG: &str = "/etc/kubernetes/kubelet/kubelet-config.json";
+    pub const PROVIDER_CONFIG: &str = "/etc/eks/image-credential-provider/config.json";
     pub const OVERCOMMIT: &str = "/proc/sys/vm/overcommit_memory";
     pub const PANIC: &str = "/proc/sys/kernel/panic";
     pub const PANIC_ON_OOPS: &str = "/proc/sys/kernel/panic_on_oops";
-    pub const READ: [&str; 11] = [
+    pub const READ: [&str; 12] = [
         HOSTS,
         RESOLVERS,
         CONTAINERD_CONFIG,
@@ -121,6 +148,7 @@ pub mod path {
         AL2_SANDBOX_UNIT,
         AL2_KUBELET_UNIT,
         AL2_KUBELET_CONFIG,
+        PROVIDER_CONFIG,
         OVERCOMMIT,
         PANIC,
         PANIC_ON_OOPS,

@@ -3,6 +3,7 @@
 mod al2;
 mod containerd;
 mod eks;
+mod fit;
 mod flags;
 mod kubeconfig;
 mod kubelet;

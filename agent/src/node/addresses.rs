@@ -1,7 +1,8 @@
 //! The node's own address, the cluster's DNS address, and an Outpost's API server.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::time::Duration;
 
 use crate::aws::{Aws, ClusterDescription};
@@ -13,57 +14,77 @@ const RESOLVE_WAIT: Duration = Duration::from_secs(60);
 
 /// What is known of the cluster's service addresses.
 pub struct Services {
-    range: Option<Cidr>,
+    /// The first is that of the cluster's DNS address.
+    pub ranges: Vec<Cidr>,
+    pub is_guessed: bool,
     is_ipv6: Option<bool>,
 }
 
 impl Services {
-    pub fn of(cluster: &Cluster, described: Option<&ClusterDescription>) -> Self {
-        let is_ipv6 = (cluster.service_cidr.map(|range| range.0.addr().is_ipv6()))
+    pub fn of(cluster: &Cluster, described: Option<&ClusterDescription>, aws: &Aws) -> Result<Self> {
+        let is_ipv6 = (cluster.service_ranges.first().map(|range| range.0.addr().is_ipv6()))
             .or(cluster.ip_family.map(|family| family == IpFamily::Ipv6))
             .or_else(|| Some(described?.is_ipv6));
-        let of_family = |found: &ClusterDescription| match is_ipv6 {
-            Some(true) => found.service_ipv6,
-            _ => found.service_ipv4,
-        };
-        Self { range: cluster.service_cidr.or_else(|| of_family(described?)), is_ipv6 }
+        let mut ranges = cluster.service_ranges.clone();
+        if let Some(found) = described.filter(|_| ranges.is_empty()) {
+            ranges.extend(if is_ipv6 == Some(true) { found.service_ipv6 } else { found.service_ipv4 });
+        }
+        let is_guessed = ranges.is_empty() && cluster.dns.is_empty() && matches!(cluster.auth, Auth::Eks);
+        if is_guessed && is_ipv6 == Some(true) {
+            return Err(Error::failed("EKS gives no IPv6 service range for the cluster; state the range"));
+        } else if is_guessed {
+            ranges.push(eks_default_range(aws)?);
+        }
+        Ok(Self { ranges, is_guessed, is_ipv6 })
     }
 
-    pub fn dns(&self, cluster: &Cluster, aws: &Aws) -> Result<Vec<IpAddr>> {
-        let given = Some(cluster.dns.clone()).filter(|given| !given.is_empty());
-        match (given, self.range, &cluster.auth) {
-            (Some(given), ..) => Ok(given),
-            (_, Some(range), Auth::Eks) => Ok(vec![eks_dns(range.0.addr())]),
-            (_, Some(range), _) => Ok(vec![tenth(range.0.network())]),
-            (_, None, Auth::Eks) if self.is_ipv6 == Some(true) => {
-                Err(Error::failed("EKS gives no IPv6 service range for the cluster; state the range"))
-            }
-            (_, None, Auth::Eks) => Ok(vec![eks_default_dns(aws)?]),
-            (_, None, _) => Ok(Vec::new()),
+    pub fn dns(&self, cluster: &Cluster) -> Vec<IpAddr> {
+        match (self.ranges.first().filter(|_| cluster.dns.is_empty()), &cluster.auth) {
+            (None, _) => cluster.dns.clone(),
+            (Some(range), Auth::Eks) => vec![eks_dns(range.0.addr())],
+            (Some(range), _) => vec![tenth(range.0.network())],
         }
     }
 
-    /// `None` leaves it to the user's flag, or to kubelet.
-    pub fn node_ip(&self, spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Result<Option<IpAddr>> {
-        if spec.kubelet.as_ref().is_some_and(|kubelet| kubelet.flag("node-ip").is_some()) {
-            return Ok(None);
+    /// None leaves it to the user's flag, or to kubelet.
+    pub fn node_ips(&self, spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Result<Vec<IpAddr>> {
+        if node_ip_flag(spec).is_some() {
+            return Ok(Vec::new());
         }
         let ipv4 = instance.private_ip.as_deref().and_then(first_address).filter(IpAddr::is_ipv4);
         let wants_ipv6 = self.is_ipv6.unwrap_or(ipv4.is_none());
-        let address = match (wants_ipv6, aws.given_facts()) {
-            (false, _) => ipv4,
-            (true, Some(_)) => instance.ipv6.as_deref().and_then(first_address),
-            (true, None) => of_interface("ipv6s", aws)?.as_deref().and_then(first_address),
+        let address = |is_ipv6: bool| {
+            Ok(match (is_ipv6, aws.given_facts()) {
+                (false, _) => ipv4,
+                (true, Some(_)) => instance.ipv6.as_deref().and_then(first_address),
+                (true, None) => of_interface("ipv6s", aws)?.as_deref().and_then(first_address),
+            })
         };
-        if address.is_none() && self.is_ipv6.is_some() && aws.given_facts().is_none() {
+        let families = [wants_ipv6, !wants_ipv6].into_iter().take(self.ranges.len().max(1));
+        let addresses: Vec<IpAddr> =
+            families.filter_map(|family| address(family).transpose()).collect::<Result<_>>()?;
+        if addresses.is_empty() && self.is_ipv6.is_some() && aws.given_facts().is_none() {
             let family = if wants_ipv6 { "IPv6" } else { "IPv4" };
             return Err(Error::failed(format!(
                 "the cluster's services use {family}, and this instance has no {family} address; \
                  launch it in a subnet that assigns one"
             )));
         }
-        Ok(address)
+        Ok(addresses)
     }
+}
+
+/// An address in `--node-ip` that is not the instance's first, and that no interface has.
+pub fn foreign_node_ip(spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Option<IpAddr> {
+    let first = instance.private_ip.as_deref().and_then(first_address);
+    let is_absent =
+        |address: IpAddr| UdpSocket::bind((address, 0)).is_err_and(|error| error.kind() == ErrorKind::AddrNotAvailable);
+    let list = node_ip_flag(spec).filter(|_| aws.given_facts().is_none())?;
+    list.split(',').filter_map(first_address).find(|address| Some(*address) != first && is_absent(*address))
+}
+
+fn node_ip_flag(spec: &Spec) -> Option<&str> {
+    spec.kubelet.as_ref()?.flag("node-ip")
 }
 
 fn first_address(lines: &str) -> Option<IpAddr> {
@@ -93,13 +114,13 @@ fn tenth(start: IpAddr) -> IpAddr {
 }
 
 /// Left to itself, EKS picks whichever of two ranges lies outside the VPC.
-fn eks_default_dns(aws: &Aws) -> Result<IpAddr> {
+fn eks_default_range(aws: &Aws) -> Result<Cidr> {
     let ranges = match aws.given_facts() {
         Some(given) => given.instance.private_ip.clone(),
         None => of_interface("vpc-ipv4-cidr-blocks", aws)?,
     };
     let vpc_has_ten = ranges.unwrap_or_default().lines().any(|range| range.starts_with("10."));
-    Ok(if vpc_has_ten { [172, 20, 0, 10] } else { [10, 100, 0, 10] }.into())
+    if vpc_has_ten { "172.20.0.0/16" } else { "10.100.0.0/16" }.parse().map_err(Error::failed)
 }
 
 /// In an order of this instance's own, which spreads the nodes over the servers.

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use super::disk::Disk;
 use super::{hardware, unit};
 use crate::error::Result;
-use crate::kube::{Image, path};
+use crate::kube::{Capacity, Image, path};
 use crate::parallel::both;
+use crate::spec::kubelet_settings::values::last_cpu;
 use crate::spec::{Facts, Spec};
 
 const INSTALLED_AGENT: &str = "/usr/bin/nodeboot";
@@ -37,6 +38,7 @@ pub fn survey(spec: &Spec, disk: &Disk, given: &Facts) -> Result<Image> {
             None if spec.containerd.fast_image_pull.get() == Some(&true) => hardware::memory_mib(root)?,
             given => given.unwrap_or_default(),
         },
+        capacity: capacity(disk, given)?,
         has_nvidia_device: is_eks && hardware::has_nvidia_device(root)?,
         agent_path: own_path.map_or(INSTALLED_AGENT.into(), |path| path.display().to_string()),
         kubelet_path: disk.program("kubelet"),
@@ -44,7 +46,18 @@ pub fn survey(spec: &Spec, disk: &Disk, given: &Facts) -> Result<Image> {
         present: path::PROBED.into_iter().chain([&*provider]).filter(|path| disk.has(path)).map(Into::into).collect(),
         credential_provider_path: provider,
         texts,
-        kubelet_unit: unit::files(disk)?,
+        kubelet_unit: unit::files(disk, "kubelet.service")?,
+        containerd_unit: unit::files(disk, "containerd.service")?,
+    })
+}
+
+/// The running machine's does not stand in for a folder's here: a wrong figure would refuse a good document.
+fn capacity(disk: &Disk, given: &Facts) -> Result<Capacity> {
+    let (online, memory) = (disk.text("/sys/devices/system/cpu/online")?, disk.text("/proc/meminfo")?);
+    let total_kib = memory.and_then(|text| text.split_whitespace().nth(1)?.parse::<u64>().ok());
+    Ok(Capacity {
+        cpus: given.instance.vcpus.or_else(|| last_cpu(online?.trim())?.checked_add(1)),
+        memory_mib: given.instance.memory_mib.or(total_kib.map(|kib| kib.div_ceil(1024))),
     })
 }
 

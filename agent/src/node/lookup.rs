@@ -42,7 +42,7 @@ fn locate(spec: &Spec, cluster: &Cluster, instance: &InstanceFacts, aws: &Aws) -
     let endpoint = cluster.endpoint.clone().or_else(|| Some(described?.endpoint.clone()));
     let authority = cluster.authority.clone().or_else(|| Some(Authority::Inline(described?.authority.clone())));
     let (endpoint, authority) = endpoint.zip(authority).ok_or_else(|| Error::failed("the cluster has no endpoint"))?;
-    let services = addresses::Services::of(cluster, described);
+    let services = addresses::Services::of(cluster, described, aws)?;
     let mut eks = None;
     if matches!(cluster.auth, Auth::Eks) {
         let region = instance.region.clone().map_or_else(|| aws.region(), Ok)?;
@@ -58,8 +58,11 @@ fn locate(spec: &Spec, cluster: &Cluster, instance: &InstanceFacts, aws: &Aws) -
     Ok(ClusterDetails {
         endpoint,
         authority,
-        dns: services.dns(cluster, aws)?,
-        node_ip: services.node_ip(spec, instance, aws)?,
+        dns: services.dns(cluster),
+        node_ips: services.node_ips(spec, instance, aws)?,
+        foreign_node_ip: addresses::foreign_node_ip(spec, instance, aws),
+        is_guessed: services.is_guessed,
+        service_ranges: services.ranges,
         node_name: None,
         provider_id: instance.zone.as_ref().zip(instance.id.as_ref()).map(|(zone, id)| format!("aws:///{zone}/{id}")),
         eks,

@@ -1,4 +1,4 @@
-//! Finds kubelet.service and its drop-ins as systemd would.
+//! Finds a unit and its drop-ins as systemd would.
 
 use std::collections::BTreeMap;
 
@@ -15,10 +15,10 @@ const FOLDERS: [&str; 5] = [
     "/lib/systemd/system",
 ];
 
-pub fn files(disk: &Disk) -> Result<Vec<UnitFile>> {
-    let unit = FOLDERS.iter().map(|folder| format!("{folder}/kubelet.service")).find(|path| disk.has(path));
+pub fn files(disk: &Disk, name: &str) -> Result<Vec<UnitFile>> {
+    let unit = FOLDERS.iter().map(|folder| format!("{folder}/{name}")).find(|path| disk.has(path));
     let mut dropins = BTreeMap::new();
-    for folder in FOLDERS.map(|folder| format!("{folder}/kubelet.service.d/")) {
+    for folder in FOLDERS.map(|folder| format!("{folder}/{name}.d/")) {
         let delivered = disk.delivered.keys().filter_map(|path| path.strip_prefix(&folder)).map(String::from);
         for name in delivered.chain(disk.root.list(&folder)?).filter(|name| name.ends_with(".conf")) {
             let path = format!("{folder}{name}");

@@ -29,9 +29,9 @@ pub struct ClusterSection {
     /// A PEM file on the node, in place of `certificateAuthority`.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub ca_file: Field<NodePath>,
-    /// The range of service addresses. It decides the address family and the cluster's DNS address.
+    /// The range of service addresses, or one of each family with a comma between. The first decides the DNS address.
     #[serde(skip_serializing_if = "Field::is_unset")]
-    pub service_cidr: Field<Cidr>,
+    pub service_cidr: Field<ServiceRanges>,
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub auth: Field<AuthSection>,
     /// The wait for the API server, before kubelet starts.
@@ -155,7 +155,7 @@ pub struct Cluster {
     pub name: Option<String>,
     pub endpoint: Option<Endpoint>,
     pub authority: Option<Authority>,
-    pub service_cidr: Option<Cidr>,
+    pub service_ranges: Vec<Cidr>,
     pub auth: Auth,
     pub wait: Wait,
     pub dns: Vec<IpAddr>,
@@ -241,7 +241,7 @@ impl Cluster {
             name,
             endpoint: section.endpoint.into_value(),
             authority,
-            service_cidr: section.service_cidr.into_value(),
+            service_ranges: section.service_cidr.or_default().0,
             auth: Auth::new(auth, missing)?,
             wait,
         })
@@ -334,3 +334,30 @@ impl FromStr for Cidr {
 }
 
 written_as_text!(Cidr, {"type": "string"}, |cidr: &Cidr| cidr.0.to_string());
+
+/// One range, or in a dual-stack cluster one of each family.
+#[derive(Clone, Debug, Default)]
+pub struct ServiceRanges(pub Vec<Cidr>);
+
+impl From<Cidr> for ServiceRanges {
+    fn from(range: Cidr) -> Self {
+        Self(vec![range])
+    }
+}
+
+impl FromStr for ServiceRanges {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let ranges: Vec<Cidr> = text.split(',').map(str::parse).collect::<Result<_, _>>()?;
+        match ranges[..] {
+            [_] => Ok(Self(ranges)),
+            [first, second] if first.0.addr().is_ipv4() != second.0.addr().is_ipv4() => Ok(Self(ranges)),
+            _ => Err("a cluster has one service range, or one of IPv4 and one of IPv6; remove the others".into()),
+        }
+    }
+}
+
+written_as_text!(ServiceRanges, {"type": "string"}, |ranges: &ServiceRanges| {
+    Vec::from_iter(ranges.0.iter().map(|range| range.0.to_string())).join(",")
+});

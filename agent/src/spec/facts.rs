@@ -98,6 +98,11 @@ impl fmt::Display for Fact {
 pub trait FactSource: Sync {
     /// `None` when the instance has no such value.
     fn fact(&self, fact: &Fact) -> Result<Option<String>>;
+
+    /// Whether the values are only examples.
+    fn is_typical(&self) -> bool {
+        false
+    }
 }
 
 impl FactSource for InstanceFacts {
@@ -120,8 +125,16 @@ impl FactSource for InstanceFacts {
 /// Typical values, so that templates can be checked away from any instance.
 pub struct TypicalFacts;
 
+impl TypicalFacts {
+    pub const TAG: &str = "tag";
+}
+
 impl FactSource for TypicalFacts {
     fn fact(&self, fact: &Fact) -> Result<Option<String>> {
-        Ok(Some(NAMED_FACTS.iter().find(|known| known.0 == *fact).map_or("tag", |known| known.3).into()))
+        Ok(Some(NAMED_FACTS.iter().find(|known| known.0 == *fact).map_or(Self::TAG, |known| known.3).into()))
+    }
+
+    fn is_typical(&self) -> bool {
+        true
     }
 }

@@ -63,6 +63,11 @@ impl Flag {
     pub const LABELS: &str = "node-labels";
     pub const TAINTS: &str = "register-with-taints";
 
+    /// kubelet reads `_` in a flag's name as `-`.
+    pub fn plain_name(written: &str) -> String {
+        written.trim_start_matches('-').replace('_', "-")
+    }
+
     /// Of a value that is a list.
     pub fn items(&self) -> impl Iterator<Item = &str> {
         self.value.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|item| !item.is_empty())
@@ -161,7 +166,7 @@ impl Entry for Taint {
 impl Merge for KubeletSection {
     fn merge(&mut self, mut later: Self) {
         if let Some(flags) = later.flags.get_mut() {
-            *flags = flags.drain(..).map(|(name, value)| (name.trim_start_matches('-').into(), value)).collect();
+            *flags = flags.drain(..).map(|(name, value)| (Flag::plain_name(&name), value)).collect();
         }
         self.make_way_for(&later);
         self.labels.merge(later.labels);
@@ -215,6 +220,8 @@ pub struct Kubelet {
     pub max_pods_expression: Option<Located<String>>,
     pub leaves_max_pods: bool,
     pub config: JsonSettings,
+    /// Of the last layer that has a `config`.
+    pub config_place: Place,
     pub ready: Readiness,
     pub timeout: Timeout,
 }
@@ -269,6 +276,7 @@ impl Kubelet {
             flags,
             max_pods_expression,
             leaves_max_pods: section.leaves_max_pods,
+            config_place: section.config.located().map(|config| config.place.clone()).unwrap_or_default(),
             config: section.config.or_default(),
             ready,
             timeout: section.timeout.into_value().unwrap_or(Self::TIMEOUT),

@@ -10,6 +10,7 @@ mod file;
 mod hook;
 mod image;
 mod kubelet;
+pub mod kubelet_settings;
 pub mod labels;
 mod layer;
 mod network;

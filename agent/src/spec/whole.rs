@@ -9,6 +9,7 @@ use super::file::{Directory, File, Link};
 use super::hook::Hooks;
 use super::image::ImageUse;
 use super::kubelet::{Kubelet, NodeName, Readiness};
+use super::kubelet_settings;
 use super::layer::Layer;
 use super::network::Network;
 use super::report::Reporter;
@@ -57,6 +58,7 @@ pub enum Extent {
 impl Spec {
     /// Fails with all of `problems`, earlier ones too, if any is an error. Otherwise the warnings stay there.
     pub fn new(merged: Layer, extent: Extent, facts: &dyn FactSource, problems: &mut Problems) -> Result<Self> {
+        let is_layer = extent == Extent::Partial;
         // A value that was refused would be reported again as missing.
         let extent = if problems.has_errors() { Extent::Partial } else { extent };
         let mut missing = Problems::default();
@@ -110,6 +112,10 @@ impl Spec {
         }
         let is_named = spec.kubelet.as_ref().is_some_and(|kubelet| kubelet.flag("hostname-override").is_some());
         spec.node_name = spec.node_name.or(spec.is_eks().then_some(NodeName::PrivateDnsName)).filter(|_| !is_named);
+        // Without a cluster no setting reaches kubelet.
+        if let Some(kubelet) = spec.kubelet.as_ref().filter(|_| has_cluster || is_layer) {
+            kubelet_settings::check(kubelet, facts.is_typical(), problems);
+        }
         spec.environment.check(problems);
         spec.resolver.check(problems);
         spec.check_outside_eks(&mut missing);

@@ -59,8 +59,9 @@ fn without_a_range_the_dns_address_lies_outside_the_vpc() {
             true => Reply::new(200, blocks),
             false => next(),
         });
-        bootstrap(&agent, &[]).succeeds();
+        bootstrap(&agent, &[]).succeeds().says(&format!("{dns}, is a guess"));
         assert_eq!(agent.root.json(AL2_CONFIG)["clusterDNS"], json!([dns]));
+        bootstrap(&agent, &["--kubelet-extra-args", "--cluster-dns=10.9.9.9"]).succeeds().never_shows("guess");
     }
 }
 
@@ -137,6 +138,60 @@ fn the_front_takes_the_patches_that_eksctl_and_terraform_users_apply() {
     assert!(words(&agent).ends_with(&["--v=3".into(), "--max-pods=142".into()]));
     let config = agent.root.json(AL2_CONFIG);
     assert_eq!((&config["maxPods"], &config["clusterDNS"]), (&Value::Null, &json!(["10.9.9.9"])));
+}
+
+#[test]
+fn the_front_has_each_assignment_on_a_line_that_a_script_can_replace() {
+    let (aws, agent) = node();
+    aws.set_cluster(described());
+    agent.work.write_executable("bootstrap.sh", std::fs::read(repository("packaging/bootstrap.sh")).unwrap());
+    let script = r#"
+        at=$(grep -nF 'KUBELET_EXTRA_ARGS=$2' bootstrap.sh | cut -d: -f1)
+        sed -i -e "${at}d" bootstrap.sh
+        sed -i "${at}i KUBELET_EXTRA_ARGS=\${2/=17/=20}" bootstrap.sh
+        PATH=${0%/*}:$PATH ./bootstrap.sh "${@:2}"
+    "#;
+    let agent = agent.under(&["bash", "-ec", script]);
+
+    agent.run(&["bootstrap", "prod", "--kubelet-extra-args", "--max-pods=17"]).succeeds();
+
+    assert_eq!(flag(&agent, "max-pods").unwrap(), "20");
+}
+
+#[test]
+fn a_limit_that_a_missing_calculator_left_empty_is_the_instance_types() {
+    let (_aws, agent) = node();
+
+    bootstrap(&agent, &["--use-max-pods", "false", "--kubelet-extra-args", "--max-pods= --v=3"])
+        .succeeds()
+        .says("max-pods-calculator.sh is missing");
+
+    assert_eq!((flag(&agent, "max-pods"), agent.root.json(AL2_CONFIG)["maxPods"].clone()), (None, json!(29)));
+}
+
+#[test]
+fn a_scripts_credential_providers_stay() {
+    let (_aws, agent) = node();
+    let (path, theirs) = ("/etc/eks/image-credential-provider/config.json", r#"{"providers": [{"name": "hub"}]}"#);
+    agent.root.write(path, theirs);
+
+    bootstrap(&agent, &[]).succeeds();
+
+    assert_eq!(
+        (agent.root.read(path), flag(&agent, "image-credential-provider-config")),
+        (theirs.into(), Some(path.into()))
+    );
+}
+
+#[test]
+fn a_scripts_kubelet_settings_meet_the_same_rules() {
+    let (_aws, agent) = node();
+    agent.root.write(AL2_CONFIG, r#"{"kubeAPIQPS": "42"}"#);
+    bootstrap(&agent, &[]).exits(2).says("kubelet-config.json: kubelet refuses this kubeAPIQPS");
+
+    agent.root.write(AL2_CONFIG, r#"{"reservedSystemCPUs": "0"}"#);
+    bootstrap(&agent, &[]).succeeds();
+    assert_eq!(agent.root.json(AL2_CONFIG)["systemReservedCgroup"], Value::Null);
 }
 
 #[test]

@@ -15,7 +15,9 @@ use super::command_line;
 use super::nodeconfig::Server;
 use crate::document::Document;
 use crate::problem::{Place, Problems, suggest};
-use crate::spec::{Cidr, ClusterSection, Field, ImageUse, IpFamily, KubeletSection, Layer, Located, Storage};
+use crate::spec::{
+    Cidr, ClusterSection, Field, ImageUse, IpFamily, KubeletSection, Layer, Located, ServiceRanges, Storage,
+};
 use crate::yaml::{self, Dialect};
 
 const KIND: &str = "BootstrapCall";
@@ -68,13 +70,7 @@ pub fn read(record: &Document, problems: &mut Problems) -> Option<Layer> {
         storage: call.storage(),
         ..ImageUse::default()
     };
-    let extra = Located::new(call.get("--kubelet-extra-args").unwrap_or_default(), &call.place);
-    let kubelet = KubeletSection {
-        leaves_max_pods: !call.is_on("--use-max-pods"),
-        repeatable: command_line::flags([extra], call.problems),
-        ..KubeletSection::default()
-    };
-    layer.kubelet = Field::new(kubelet, &call.place);
+    layer.kubelet = Field::new(call.kubelet(), &call.place);
     layer.cluster = Field::new(cluster, &call.place);
     Some(layer)
 }
@@ -127,6 +123,20 @@ impl Call<'_> {
         Field::Unset
     }
 
+    fn kubelet(&mut self) -> KubeletSection {
+        let extra = Located::new(self.get("--kubelet-extra-args").unwrap_or_default(), &self.place);
+        let (lost, repeatable): (Vec<_>, _) = command_line::flags([extra], self.problems)
+            .into_iter()
+            .partition(|flag| flag.name == "max-pods" && flag.items().next().is_none());
+        if !lost.is_empty() {
+            let message = "--max-pods has no value, as when max-pods-calculator.sh is missing; \
+                           using the instance type's limit";
+            self.problems.warn(&self.place, message);
+        }
+        let leaves_max_pods = !self.is_on("--use-max-pods") && lost.is_empty();
+        KubeletSection { leaves_max_pods, repeatable, ..KubeletSection::default() }
+    }
+
     fn check_runtime(&mut self) {
         self.choice("--container-runtime", &[("containerd", ())]);
         for option in ["--enable-docker-bridge", "--docker-config-json"] {
@@ -144,11 +154,11 @@ impl Call<'_> {
         if self.has("--service-ipv6-cidr") { Some(true) } else { family }
     }
 
-    fn service_range(&mut self, is_ipv6: Option<bool>) -> Field<Cidr> {
+    fn service_range(&mut self, is_ipv6: Option<bool>) -> Field<ServiceRanges> {
         let is_ipv6 = is_ipv6 == Some(true);
         let option = if is_ipv6 { "--service-ipv6-cidr" } else { "--service-ipv4-cidr" };
-        let range = self.field(option, |range: Cidr| range);
-        if range.get().is_some_and(|range| range.0.addr().is_ipv6() != is_ipv6) {
+        let range = self.field(option, |range: Cidr| ServiceRanges::from(range));
+        if range.get().is_some_and(|ranges| ranges.0.iter().any(|range| range.0.addr().is_ipv6() != is_ipv6)) {
             self.error(format!("{option} has a range of the other address family; use the matching option"));
         }
         range

@@ -71,7 +71,7 @@ fn add_cluster(cluster: fields::Cluster, place: &Place, layer: &mut Layer) {
         name: cluster.name.0,
         endpoint: cluster.api_server_endpoint.map(|server| server.0),
         certificate_authority: cluster.certificate_authority.0,
-        service_cidr: cluster.cidr.0,
+        service_cidr: cluster.cidr.map(Into::into),
         ..ClusterSection::default()
     };
     section.is_described =

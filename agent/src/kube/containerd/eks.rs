@@ -1,7 +1,7 @@
 //! containerd's configuration on EKS.
 
 use super::layout::{Config, Layout};
-use super::{SOCKET, choose_layout, config_file, own_settings, set_runtime};
+use super::{SOCKET, choose_layout, config_file, own_settings, rules, set_runtime};
 use crate::kube::{Node, al2, path, pause};
 use crate::problem::{Place, Problems};
 use crate::spec::{File, TomlSettings};
@@ -43,7 +43,7 @@ pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
     let mut files = vec![from_template(node, problems).unwrap_or_else(|| {
         let mut config = defaults(node, choose_layout(node, None, problems));
         config.lay(own_settings(node));
-        config_file(&config)
+        config_file(node, config, problems)
     })];
     files.extend(al2::sandbox_unit(node));
     if uses_soci(node) {
@@ -98,10 +98,15 @@ fn from_template(node: &Node, problems: &mut Problems) -> Option<File> {
     let text = template.replace("SANDBOX_IMAGE", &pause::image(node).or_else(|| pause::in_ecr(node))?);
     let TomlSettings(table) = problems.check(&Place::whole(source), text.parse())?;
     if node.spec.containerd.config.get().is_none() {
+        let mut config = Config::new(Layout::of(&table).unwrap_or(Layout::V2));
+        if table.contains_key("version") {
+            config.lay(table);
+        }
+        problems.extend(rules::refusals(node, &config, &Place::whole(source)));
         return Some(File::generated(path::CONTAINERD_CONFIG, text));
     }
     let mut config = Config::new(choose_layout(node, Layout::of(&table), problems));
     config.lay(table);
     config.lay(own_settings(node));
-    Some(config_file(&config))
+    Some(config_file(node, config, problems))
 }

@@ -4,7 +4,7 @@ use toml::{Table, Value};
 
 use crate::spec::{Merge, TomlSettings};
 
-const CRI: &str = "io.containerd.grpc.v1.cri";
+pub const CRI: &str = "io.containerd.grpc.v1.cri";
 const IMAGES: &str = "io.containerd.cri.v1.images";
 const RUNTIME: &str = "io.containerd.cri.v1.runtime";
 
@@ -66,10 +66,28 @@ impl Config {
         self.set_below(&["plugins", self.plugin(IMAGES)], path, value.into());
     }
 
-    /// Whether anything at all is said of registries.
-    pub fn has_registry(&self) -> bool {
-        let images = self.settings.0.get("plugins").and_then(|plugins| plugins.get(self.plugin(IMAGES)));
-        images.is_some_and(|images| images.get("registry").is_some())
+    /// All that is said of registries.
+    pub fn registry(&self) -> Option<&Table> {
+        self.settings.0.get("plugins")?.get(self.plugin(IMAGES))?.get("registry")?.as_table()
+    }
+
+    /// What another table in the same layout says of registries.
+    pub fn registry_in<'a>(&self, table: &'a Table) -> Option<&'a Table> {
+        table.get("plugins")?.get(self.plugin(IMAGES))?.get("registry")?.as_table()
+    }
+
+    pub fn drop_registry_folder(&mut self) {
+        let images = self.plugin(IMAGES);
+        let registry = self.settings.0.get_mut("plugins").and_then(|all| all.get_mut(images)?.get_mut("registry"));
+        registry.and_then(Value::as_table_mut).map(|registry| registry.remove("config_path"));
+    }
+
+    pub fn runtime(&self) -> Option<&Value> {
+        self.settings.0.get("plugins")?.get(self.plugin(RUNTIME))
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.settings.0
     }
 
     pub fn text(&self) -> String {

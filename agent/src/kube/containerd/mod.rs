@@ -2,6 +2,8 @@
 
 mod eks;
 mod layout;
+mod rules;
+mod unit;
 
 pub use eks::{SOCI_SOCKET, uses_soci};
 use layout::{Config, Layout};
@@ -16,14 +18,14 @@ const HEADER: &str = "# Written by nodeboot.\n";
 
 pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
     let mut files = if node.is_eks() { eks::files(node, problems) } else { self_managed(node, problems) };
+    unit::check(node, problems);
     files.extend(runtime_spec::is_used(node).then(|| runtime_spec::file(node)));
     files
 }
 
 /// The image knows where its own programs, plugins and pause image are, so its settings stay.
 fn self_managed(node: &Node, problems: &mut Problems) -> Vec<File> {
-    let current = node.image.text(path::CONTAINERD_CONFIG).filter(|text| !text.starts_with(HEADER));
-    let original = current.or(node.image.text(path::IMAGE_CONTAINERD_CONFIG));
+    let original = images_own(node);
     let inherited = original.map(|text| inherit(text, problems)).unwrap_or_default();
     let layout = choose_layout(node, Layout::of(&inherited), problems);
     let mut config = Config::new(layout);
@@ -39,11 +41,16 @@ fn self_managed(node: &Node, problems: &mut Problems) -> Vec<File> {
     config.set_runtime("containerd.runtimes.runc.options.SystemdCgroup", uses_systemd);
     config.lay(own_settings(node));
     // containerd refuses this folder beside mirrors that are listed in the file.
-    if !config.has_registry() {
+    if config.registry().is_none() {
         config.set_images("registry.config_path", "/etc/containerd/certs.d");
     }
     let kept = original.map(|text| File::generated(path::IMAGE_CONTAINERD_CONFIG, text));
-    kept.into_iter().chain([config_file(&config)]).map(hide_logins).collect()
+    kept.into_iter().chain([config_file(node, config, problems)]).map(hide_logins).collect()
+}
+
+fn images_own<'a>(node: &Node<'a>) -> Option<&'a str> {
+    let current = node.image.text(path::CONTAINERD_CONFIG).filter(|text| !text.starts_with(HEADER));
+    current.or(node.image.text(path::IMAGE_CONTAINERD_CONFIG))
 }
 
 /// Registry logins stand in tables under `registry.configs`, and the image may have kept its file private for that.
@@ -62,7 +69,16 @@ fn inherit(text: &str, problems: &mut Problems) -> Table {
     // Version 1 names its plugins in a way that later versions refuse.
     let mut table = parsed.0;
     if table.get("version").and_then(toml::Value::as_integer).is_none_or(|version| version < 2) {
-        table.retain(|key, _| !["version", "plugins", "disabled_plugins", "required_plugins"].contains(&key));
+        let plugins = table.get("plugins").and_then(toml::Value::as_table).into_iter().flat_map(Table::keys);
+        let names = Vec::from_iter(plugins.map(|name| name.escape_debug().to_string())).join(", ");
+        if !names.is_empty() {
+            let message = format!(
+                "the image's settings for the plugins {names} are left out, since the file has no `version = 2`; \
+                 repeat those that you need in containerd.config"
+            );
+            problems.warn(&Place::whole(path::CONTAINERD_CONFIG), message);
+        }
+        table.retain(|key, _| !["version", "plugins"].contains(&key) && !rules::PLUGIN_LISTS.contains(&key));
     }
     if let Some(disabled) = table.get_mut("disabled_plugins").and_then(toml::Value::as_array_mut) {
         disabled.retain(|plugin| !plugin.as_str().is_some_and(|name| name.split('.').any(|part| part == "cri")));
@@ -73,7 +89,8 @@ fn inherit(text: &str, problems: &mut Problems) -> Table {
 /// The user's settings decide, then the image's. Version 2 works with a containerd of unknown version.
 fn choose_layout(node: &Node, inherited: Option<Layout>, problems: &mut Problems) -> Layout {
     let reads_v3 = node.image.containerd_version.map(|version| version >= Version(2, 0));
-    let own = node.spec.containerd.config.located().and_then(|own| Some((Layout::of(&own.0)?, &own.place)));
+    let own =
+        node.spec.containerd.config.located().and_then(|own| Some((Layout::of(&own_settings(node))?, &own.place)));
     if let (Some((Layout::V3, place)), Some(false)) = (own, reads_v3) {
         let message = "containerd.config is in the layout of version 3, which this image's containerd 1 cannot read; \
                        put the settings under plugins.\"io.containerd.grpc.v1.cri\"";
@@ -92,9 +109,15 @@ fn set_runtime(node: &Node, name: &str, config: &mut Config) {
 }
 
 fn own_settings(node: &Node) -> Table {
-    node.spec.containerd.config.get().map(|own| own.0.clone()).unwrap_or_default()
+    let own = node.spec.containerd.config.get().map(|own| own.0.clone()).unwrap_or_default();
+    // Long names mean version 2, which would cost the settings of an image that is in version 3.
+    let image = images_own(node).filter(|_| !node.is_eks()).and_then(|text| Layout::of(&text.parse().ok()?));
+    if image == Some(Layout::V3) || rules::is_version_1(&own) { own } else { rules::with_long_names(own) }
 }
 
-fn config_file(config: &Config) -> File {
+fn config_file(node: &Node, mut config: Config, problems: &mut Problems) -> File {
+    rules::make_way_for_mirrors(node, &own_settings(node), &mut config, problems);
+    let place = node.spec.containerd.config.located().map_or(&node.cluster.place, |own| &own.place);
+    problems.extend(rules::refusals(node, &config, place));
     File::generated(path::CONTAINERD_CONFIG, format!("{HEADER}{}", config.text()))
 }
