@@ -5,7 +5,7 @@
 use std::process::Command;
 
 use nodeboot_testkit::http::Tunnel;
-use nodeboot_testkit::{Agent, Aws, Fault, Moto, Outcome, Reply, Tree, isolated, sha256, tool};
+use nodeboot_testkit::{Agent, Aws, Fault, Moto, Outcome, Reply, Tree, isolated, repository, sha256, tool};
 
 use crate::BINARY;
 
@@ -169,10 +169,12 @@ fn it_holds_first_signs_every_header_rides_out_faults_and_then_needs_no_network(
 
         machine.has_installed();
         assert_eq!(machine.disk().read("calls").matches("sleep ").count(), 4);
+        let dropin = |unit| machine.disk().read(&format!("run/systemd/system/{unit}.service.d/10-nodeboot-hold.conf"));
         for unit in ["kubelet", "nodeadm-run", "nodeboot"] {
-            let dropin = machine.disk().read(&format!("run/systemd/system/{unit}.service.d/loader.conf"));
-            assert_eq!(dropin, "[Unit]\nConditionPathExists=!/run/nodeboot/loading\n");
+            assert!(dropin(unit).starts_with("[Unit]\nConditionPathExists=!/run/nodeboot/loading\n"));
         }
+        let shadowed = Tree::at(repository("units")).read("kubelet.service.d/10-nodeboot-hold.conf");
+        assert!(shadowed.lines().all(|line| line.starts_with('#') || dropin("kubelet").contains(line)));
         let request = aws.requests("s3").pop().unwrap();
         let sent: Vec<_> = request.headers.keys().filter(|name| name.starts_with("x-amz-")).cloned().collect();
         assert_eq!(sent, ["x-amz-content-sha256", "x-amz-date", "x-amz-security-token"]);

@@ -15,6 +15,7 @@ pub const USUAL_PREFIX: &str = "/usr";
 const SERVICE: &str = "nodeboot.service";
 const ENABLED: &str = "/etc/systemd/system/multi-user.target.wants/nodeboot.service";
 const BOOTSTRAP_SH: &str = "/etc/eks/bootstrap.sh";
+const LOADING: &str = "/run/nodeboot/loading";
 const FRONT: &str = include_str!("../../../packaging/bootstrap.sh");
 
 macro_rules! units {
@@ -52,7 +53,9 @@ pub fn install(root: &Root, prefix: &str, manuals: Vec<(&str, Vec<u8>)>) -> Resu
     }
     // The loader takes the binary as the sign that all else is there, so it comes last.
     installer.file(&agent, &binary, 0o755)?;
-    if root.is_live() && root.exists("/run/systemd/system") {
+    // The loader's own drop-ins serve for that boot, and systemd finds a unit that it has never heard of by itself.
+    let is_covered = is_first && prefix == USUAL_PREFIX && root.exists(LOADING);
+    if root.is_live() && root.exists("/run/systemd/system") && !is_covered {
         systemd::reload()?;
     }
     Ok(installer.changed)

@@ -100,13 +100,14 @@ new=$bin/.nodeboot v=$bin/nodeboot log=$run/loading
 # With $log there, an attempt in this boot has not got to its end.
 [ -x $v ] && [ ! -e $log ] && [ $(sum <$v) = "$pin" ] && exit
 
-# The hold lasts while $log exists. It also keeps an agent that is not the pinned one from starting.
+# While $log exists nothing starts, not even an agent that is not the pinned one. Each unit's second condition does
+# for this boot what the package's drop-in will, and kubelet's has that one's name. So systemd reloads only once.
 mkdir -p $run $bin
 : >$log
-for v in kubelet nodeadm-run nodeboot; do
-    v=/run/systemd/system/$v.service.d
-    mkdir -p $v
-    printf "[Unit]\nConditionPathExists=!$log\n" >$v/loader.conf
+for v in kubelet/hold nodeadm-run/ nodeboot/loading; do
+    p=/run/systemd/system/${v%/*}.service.d
+    mkdir -p $p
+    printf '[Unit]\nConditionPathExists=!%s\n' $log $run/${v#*/} >$p/10-nodeboot-hold.conf
 done
 systemctl daemon-reload &
 
