@@ -187,10 +187,7 @@ impl Loaded {
     }
 
     pub fn merge(layers: impl IntoIterator<Item = Layer>) -> Layer {
-        layers.into_iter().fold(Layer::default(), |mut merged, layer| {
-            merged.merge(layer);
-            merged
-        })
+        crate::spec::merge_all(layers)
     }
 
     pub fn network(&self) -> Network {

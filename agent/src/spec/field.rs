@@ -129,8 +129,11 @@ pub type TextMap = IndexMap<String, Field<String>>;
 
 impl Merge for TextMap {
     fn merge(&mut self, later: Self) {
+        let drops_any = later.values().any(|value| value.get().is_none());
         self.extend(later);
-        self.retain(|_, value| value.get().is_some());
+        if drops_any {
+            self.retain(|_, value| value.get().is_some());
+        }
     }
 }
 
