@@ -3,7 +3,7 @@
 use nodeboot_testkit::{Moto, base64, sha256};
 use serde_json::json;
 
-use crate::rig::{BOOTSTRAP_TOKEN, ENDPOINT, HEADER, NODE, Rig, cluster_section, pki};
+use crate::rig::{BOOTSTRAP_TOKEN, ENDPOINT, HEADER, NODE, Rig, cluster_section, old_certificate};
 
 const PUT: &str = r#"boto3.client("s3").put_object(Bucket="nodes", Key=sys.argv[1], Body=sys.argv[2])"#;
 const PUT_ENCRYPTED: &str = r#"
@@ -36,7 +36,9 @@ fn a_stub_reaches_ready_through_s3_and_kms_and_a_reboot_needs_neither() {
     let rig = Rig::new();
     let moto = Moto::start();
     moto.give_role(&rig.aws, READ_AND_DECRYPT);
-    let secrets = json!({"pki/node-key.pem.enc": pki("node.key"), "pki/node.pem.enc": pki("node.crt")});
+    // As many a script makes it. Every other boot has one of version 3.
+    let [certificate, key] = old_certificate();
+    let secrets = json!({"pki/node-key.pem.enc": key, "pki/node.pem.enc": certificate});
     moto.python(PUT_ENCRYPTED, &[&secrets.to_string()]);
     let cluster = cluster_section(
         "{type: clientCertificate, certFile: /etc/kubernetes/ssl/node.pem, keyFile: /etc/kubernetes/ssl/node-key.pem}",
@@ -62,7 +64,6 @@ fn a_stub_reaches_ready_through_s3_and_kms_and_a_reboot_needs_neither() {
     let mut notes = vec!["once before kubelet", "each before kubelet", "post after kubelet"];
     assert_eq!(rig.notes(), notes);
     assert_eq!(rig.sh("stat -c %a /etc/kubernetes/ssl/*.pem").stdout, "600\n600\n");
-    let key = pki("node.key");
     let line = key.lines().nth(1).unwrap();
     let holders = rig.sh(&format!("grep -rlsF -D skip -e '{line}' -e '{}' /etc /run /tmp /var", base64(&key)));
     assert_eq!(holders.stdout, "/etc/kubernetes/ssl/node-key.pem\n");

@@ -6,6 +6,13 @@ cmd_cert() { # NAME SUBJECT [OPENSSL_ARGUMENT...]
     new_cert "$@" -CA "$RIG_DIR/pki/ca.crt" -CAkey "$RIG_DIR/pki/ca.key" -addext basicConstraints=CA:FALSE
 }
 
+# The same as X.509 version 1, which is what `openssl x509 -req` makes of a request with no extensions.
+cmd_old_cert() { # NAME SUBJECT
+    openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj "$2" -keyout "$RIG_DIR/pki/$1.key" |
+        openssl x509 -req -days 30 -CA "$RIG_DIR/pki/ca.crt" -CAkey "$RIG_DIR/pki/ca.key" -out "$RIG_DIR/pki/$1.crt"
+    openssl x509 -in "$RIG_DIR/pki/$1.crt" -noout -text
+}
+
 new_cert() {
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30 -subj "$2" \
         -keyout "$RIG_DIR/pki/$1.key" -out "$RIG_DIR/pki/$1.crt" "${@:3}" 2>>"$RIG_DIR/openssl.log"

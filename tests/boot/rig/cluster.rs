@@ -42,6 +42,12 @@ pub fn pki(name: &str) -> String {
     fs::read_to_string(folder().join("pki").join(name)).expect("a file in pki/")
 }
 
+/// The node's certificate as X.509 version 1, and its key.
+pub fn old_certificate() -> [String; 2] {
+    run(&["old_cert", "old", &format!("/O=system:nodes/CN=system:node:{NODE}")], b"").succeeds().prints("Version: 1");
+    ["old.crt", "old.key"].map(pki)
+}
+
 /// One of tests/rig/rig's commands.
 pub fn run(args: &[&str], input: &[u8]) -> Outcome {
     Running::start(command(args), input, DEADLINE * 2).wait()

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use nodeboot_testkit::{Aws, DEADLINE, Outcome, base64, repository, tool};
 use serde_json::Value;
 
-pub use cluster::pki;
+pub use cluster::{old_certificate, pki};
 pub use registry::{MIRROR, Registry};
 use seal::Seal;
 
