@@ -1,6 +1,6 @@
 //! What is wrong with a configuration, and where.
 //!
-//! A problem never quotes its line: the line may hold a secret.
+//! A message never quotes its line: the line may hold a secret.
 
 use std::fmt;
 use std::sync::Arc;

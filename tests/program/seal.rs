@@ -156,3 +156,43 @@ fn credentials_come_from_an_sso_session() {
 
     assert_eq!(aws.requests("kms")[0].access_key(), Some("ASIASSO"));
 }
+
+#[test]
+fn a_dash_is_a_pipe_that_passes_on_nothing_damaged() {
+    let aws = Aws::start();
+    let to_file = ["sh", "-c", r#"exec "$0" "$@" >out"#];
+    let here = workstation(&aws).under(&to_file);
+    for content in [b"a key\r\n".to_vec(), large()] {
+        here.run_with_input(&["seal", "--key", KEY_ARN, "-"], &content).succeeds();
+        let sealed = here.work.bytes("out");
+        here.run_with_input(&["seal", "--key", KEY_ARN, "-"], &sealed).exits(2).says("sealed already");
+        here.run_with_input(&["unseal", "-"], &sealed).succeeds();
+        assert!(here.work.bytes("out") == content);
+        here.run_with_input(&["unseal", "-"], &sealed[..sealed.len() - 1]).exits(1).says("standard input");
+        assert_eq!((here.work.files(), here.work.read("out")), (vec!["/out".into()], String::new()));
+    }
+    here.run(&["unseal", "-", "a.enc"]).exits(2).says("give it alone");
+}
+
+#[test]
+fn a_named_profile_wins_over_credentials_in_the_environment() {
+    let aws = Aws::start();
+    let here = workstation(&aws);
+    here.work.write(".aws/credentials", "[ops]\naws_access_key_id = AKIAOPS\naws_secret_access_key = s\n");
+    here.work.write("node.yaml", crate::HEADER);
+    let commands: [&[&str]; 4] = [
+        &["seal", "--key", KEY_ARN, "node.yaml"],
+        &["unseal", "node.yaml.enc"],
+        &["pack", "node.yaml", "--to", "s3://b/p"],
+        &["status", "s3://b/p/"],
+    ];
+    for command in commands {
+        let before = aws.log().len();
+        here.run(&[command, &["--profile", "typo"]].concat()).exits(1).says("the AWS profile `typo`");
+        here.run(&[command, &["--profile", "ops"]].concat());
+        let signers = Vec::from_iter(aws.log().split_off(before).into_iter().map(|exchange| exchange.request));
+        let is_ops =
+            |request: &nodeboot_testkit::Request| request.header("authorization").unwrap().contains("AKIAOPS/");
+        assert!(!signers.is_empty() && signers.iter().all(is_ops), "{command:?}");
+    }
+}

@@ -38,7 +38,7 @@ impl Aws {
                 || held.since.elapsed().is_ok_and(|age| age < KEEP_AT_LEAST)
         };
         let load = || {
-            let credentials = match from_environment() {
+            let credentials = match from_environment().filter(|_| self.known.profile_name.is_none()) {
                 Some(credentials) => credentials,
                 None if self.known.profile.is_some() => self.profile_credentials()?,
                 None => self.role_credentials(deadline)?,

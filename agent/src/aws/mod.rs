@@ -61,6 +61,8 @@ struct Known {
     timeout: Option<Duration>,
     /// Present on a workstation: the AWS CLI's configuration.
     profile: Option<OnceLock<Result<aws_config::SdkConfig, crate::net::Fault>>>,
+    /// From `--profile`, which wins over credentials in the environment.
+    profile_name: Option<String>,
     session: Shared<imds::Session>,
     identity: Shared<InstanceFacts>,
     credentials: Shared<credentials::Held>,
@@ -86,7 +88,11 @@ impl Aws {
     }
 
     pub fn on_workstation_with(facts: Option<Facts>) -> Result<Self> {
-        Self::new(Known { facts, profile: Some(OnceLock::new()), ..Known::default() })
+        Self::on_workstation_as(None, facts)
+    }
+
+    pub fn on_workstation_as(profile_name: Option<String>, facts: Option<Facts>) -> Result<Self> {
+        Self::new(Known { facts, profile: Some(OnceLock::new()), profile_name, ..Known::default() })
     }
 
     fn new(known: Known) -> Result<Self> {

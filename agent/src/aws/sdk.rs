@@ -4,6 +4,8 @@ use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
 use aws_config::{BehaviorVersion, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
@@ -83,16 +85,34 @@ impl Aws {
     pub(super) fn profile(&self) -> Result<Option<&SdkConfig>, Fault> {
         let load = || {
             let loader = aws_config::defaults(BehaviorVersion::latest());
-            block_on(loader.http_client(http_client(&self.http, None, Ok)).load())
+            let mut loader = loader.http_client(http_client(&self.http, None, Ok));
+            if let Some(name) = &self.known.profile_name {
+                loader = loader.profile_name(name);
+            }
+            block_on(loader.load())
         };
         self.known.profile.as_ref().map(|profile| profile.get_or_init(load).as_ref().map_err(Fault::clone)).transpose()
     }
 
     pub(super) fn profile_credentials(&self) -> Result<Credentials, Fault> {
         const ADVICE: &str = "set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run `aws sso login`";
+        if let Some(name) = &self.known.profile_name {
+            return self.named_credentials(name);
+        }
         let provider = self.profile()?.and_then(SdkConfig::credentials_provider);
         let provider = provider.ok_or_else(|| Fault::permanent("there are no AWS credentials").advise(ADVICE))?;
         let credentials = block_on(provider.provide_credentials())?;
         credentials.map_err(|error| cause(&error).during("there are no AWS credentials").advise(ADVICE))
+    }
+
+    /// The standard chain would try the environment first, and the metadata service after a mistyped name.
+    fn named_credentials(&self, name: &str) -> Result<Credentials, Fault> {
+        let region = self.profile()?.and_then(SdkConfig::region).cloned();
+        let settings = ProviderConfig::without_region().with_region(region);
+        let settings = settings.with_http_client(http_client(&self.http, None, Ok));
+        let provider = ProfileFileCredentialsProvider::builder().configure(&settings).profile_name(name).build();
+        block_on(provider.provide_credentials())?.map_err(|error| {
+            cause(&error).during(format!("the AWS profile `{name}`")).advise("see `aws configure list-profiles`")
+        })
     }
 }

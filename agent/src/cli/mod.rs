@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod bootstrap;
+mod carets;
 #[cfg(target_os = "linux")]
 mod clean;
 mod completions;
@@ -10,6 +11,7 @@ mod install;
 mod man;
 mod pack;
 mod plan;
+mod profile;
 #[cfg(target_os = "linux")]
 mod run;
 mod schema;
@@ -25,7 +27,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::report::journal;
 
 /// Turns a fresh EC2 instance into a Kubernetes node.
@@ -66,7 +68,8 @@ enum Command {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let command = Cli::parse_from(with_script_as_run(std::env::args_os().collect())).command;
-    journal::start(command.is_a_boot());
+    let is_a_boot = command.is_a_boot();
+    journal::start(is_a_boot);
     let outcome = match command {
         #[cfg(target_os = "linux")]
         Command::Run(run) => run.execute(),
@@ -88,7 +91,10 @@ pub fn main() -> ExitCode {
         Command::Man(man) => man.execute().map(|()| 0),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
-        tracing::error!("{error}");
+        match &error {
+            Error::Config(problems) if !is_a_boot => carets::print("error: ", problems),
+            _ => tracing::error!("{error}"),
+        }
         error.exit_status()
     }))
 }

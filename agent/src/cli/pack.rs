@@ -30,6 +30,8 @@ pub struct Pack {
     /// Write the stub to this file, in place of standard output
     #[arg(long, short, value_name = "STUB")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    profile: super::profile::Profile,
 }
 
 impl Pack {
@@ -41,6 +43,7 @@ impl Pack {
             agents: self.agent,
             provisioner: self.provisioner,
             is_dry_run: self.dry_run,
+            profile: self.profile.name,
         };
         let stub = pack::pack(&self.file, &options)?;
         match self.output.filter(|_| !self.dry_run) {

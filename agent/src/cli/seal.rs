@@ -1,7 +1,10 @@
+use std::io::{stdin, stdout};
 use std::path::PathBuf;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::pack;
+use crate::problem::Place;
+use crate::spec::Kms;
 
 /// Encrypt files of any size under a KMS key, writing FILE.enc for each
 #[derive(clap::Args)]
@@ -12,9 +15,11 @@ pub struct Seal {
     /// A pair of the encryption context; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     context: Vec<(String, String)>,
-    /// Files sealed together cost a node one KMS call
+    /// Files sealed together cost a node one KMS call; - seals standard input to standard output
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    profile: super::profile::Profile,
 }
 
 /// Decrypt sealed files or KMS ciphertexts, writing FILE for each FILE.enc
@@ -29,19 +34,39 @@ pub struct Unseal {
     /// Replace a FILE that exists with other contents
     #[arg(long)]
     force: bool,
+    /// - opens standard input to standard output
     #[arg(required = true, value_name = "FILE.enc")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    profile: super::profile::Profile,
 }
 
 impl Seal {
     pub fn execute(self) -> Result<()> {
-        list(&pack::seal_files(&self.files, &self.key, self.context.into_iter().collect())?)
+        let (aws, context) = (self.profile.aws()?, self.context.into_iter().collect());
+        if is_stream(&self.files)? {
+            return pack::seal_stream(stdin().lock(), stdout().lock(), &aws, &self.key, context);
+        }
+        list(&pack::seal_files(&self.files, &aws, &self.key, context)?)
     }
 }
 
 impl Unseal {
     pub fn execute(self) -> Result<()> {
-        list(&pack::unseal_files(&self.files, self.key, self.context.into_iter().collect(), self.force)?)
+        let (aws, kms) = (self.profile.aws()?, Kms::new(self.key, self.context.into_iter().collect()));
+        if is_stream(&self.files)? {
+            return pack::unseal_stream(stdin().lock(), stdout().lock(), &aws, &kms);
+        }
+        list(&pack::unseal_files(&self.files, &aws, &kms, self.force)?)
+    }
+}
+
+fn is_stream(files: &[PathBuf]) -> Result<bool> {
+    match files.iter().any(|file| file.as_os_str() == "-") {
+        true if files.len() > 1 => {
+            Err(Error::config(&Place::whole("-"), "it cannot go with other files; give it alone"))
+        }
+        found => Ok(found),
     }
 }
 

@@ -1,6 +1,5 @@
 use std::path::PathBuf;
 
-use crate::aws::Aws;
 use crate::error::Result;
 use crate::host::Root;
 use crate::report::{LastBoot, fleet, timeline};
@@ -24,12 +23,14 @@ pub struct Status {
     /// Read this folder, and not the running system
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
+    #[command(flatten)]
+    profile: super::profile::Profile,
 }
 
 impl Status {
     pub fn execute(self) -> Result<u8> {
         if let Some(url) = &self.fleet {
-            let fleet = fleet::read(url, &Aws::on_workstation()?)?;
+            let fleet = fleet::read(url, &self.profile.aws()?)?;
             super::print(if self.json { fleet.to_json() } else { fleet.to_string() })?;
             return Ok(u8::from(fleet.failed > 0));
         }

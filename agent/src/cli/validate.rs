@@ -1,6 +1,9 @@
+use serde_json::json;
+
 use crate::error::Result;
 use crate::limits::USER_DATA_BYTES;
 use crate::load::{self, Role};
+use crate::problem::{Problem, Severity};
 
 /// Check configurations offline, and report every problem with its file, line and column
 #[derive(clap::Args)]
@@ -14,6 +17,9 @@ pub struct Validate {
     /// The files go into user data as they are: they must fit, and can name nothing relative
     #[arg(long, conflicts_with = "partial")]
     user_data: bool,
+    /// Print all the problems as JSON, and nothing else
+    #[arg(long)]
+    json: bool,
 }
 
 impl Validate {
@@ -24,8 +30,14 @@ impl Validate {
             _ => Role::Configuration,
         };
         let results = load::check(&self.files, role)?;
+        let status = if results.iter().any(|checked| checked.problems.has_errors()) { 2 } else { 0 };
+        if self.json {
+            let all: indexmap::IndexSet<_> = results.iter().flat_map(|checked| checked.problems.iter()).collect();
+            let problems: Vec<_> = all.into_iter().map(to_json).collect();
+            return super::print(format!("{:#}\n", json!({"problems": problems}))).map(|()| status);
+        }
         for (file, checked) in self.files.iter().zip(&results) {
-            checked.problems.to_string().lines().for_each(|line| tracing::info!("{line}"));
+            super::carets::print("", &checked.problems);
             if !checked.problems.has_errors() {
                 let size = match checked.size {
                     None => String::new(),
@@ -36,6 +48,11 @@ impl Validate {
                 super::print(format!("{file}: valid{size}{unread}\n"))?;
             }
         }
-        Ok(if results.iter().any(|checked| checked.problems.has_errors()) { 2 } else { 0 })
+        Ok(status)
     }
+}
+
+fn to_json(Problem { severity, place, message }: &Problem) -> serde_json::Value {
+    let severity = if *severity == Severity::Error { "error" } else { "warning" };
+    json!({"file": place.origin, "line": place.line, "column": place.column, "severity": severity, "message": message})
 }

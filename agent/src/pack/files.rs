@@ -17,11 +17,13 @@ use crate::seal;
 use crate::spec::Kms;
 
 const EXTENSION: &str = "enc";
+const SEALED_ALREADY: &str = "it is sealed already; leave it out";
+const INPUT: &str = "standard input";
 
 /// Gives the paths written.
-pub fn seal_files(files: &[PathBuf], key: &str, context: BTreeMap<String, String>) -> Result<Vec<PathBuf>> {
-    check_each(files, |_, start| seal::is_sealed(start).then_some("it is sealed already; leave it out"))?;
-    let Key { header, data_key } = Key::generate(&Aws::on_workstation()?, key, context, None)?;
+pub fn seal_files(files: &[PathBuf], aws: &Aws, key: &str, context: BTreeMap<String, String>) -> Result<Vec<PathBuf>> {
+    check_each(files, |_, start| seal::is_sealed(start).then_some(SEALED_ALREADY))?;
+    let Key { header, data_key } = Key::generate(aws, key, context, None)?;
     let sealed = |path: &PathBuf| {
         let doing = || format!("cannot seal {}", path.display());
         let (plaintext, staged) = (fs::File::open(path).context(doing)?, beside(path)?);
@@ -32,18 +34,13 @@ pub fn seal_files(files: &[PathBuf], key: &str, context: BTreeMap<String, String
 }
 
 /// Gives the paths written, which only their owner can read.
-pub fn unseal_files(
-    files: &[PathBuf],
-    key: Option<String>,
-    context: BTreeMap<String, String>,
-    force: bool,
-) -> Result<Vec<PathBuf>> {
+pub fn unseal_files(files: &[PathBuf], aws: &Aws, kms: &Kms, force: bool) -> Result<Vec<PathBuf>> {
     let misnamed = |path: &Path| path.extension().is_none_or(|extension| extension != EXTENSION);
     check_each(files, |path, _| misnamed(path).then_some("its name must end in .enc, which the plaintext's loses"))?;
-    let (fetcher, kms) = (Fetcher::new(&Aws::on_workstation()?), Kms::new(key, context));
+    let fetcher = Fetcher::new(aws);
     let opened = |path: &PathBuf| {
         let (staged, target) = (Staged(beside(path)?), path.with_extension(""));
-        let plaintext = fetcher.decrypt(&Blob::Spooled(path.clone()), &kms, &path.display().to_string(), &staged)?;
+        let plaintext = fetcher.decrypt(&Blob::Spooled(path.clone()), kms, &path.display().to_string(), &staged)?;
         if let Blob::Memory(bytes) = plaintext {
             staged.0.as_file().write_all(bytes.expose()).context(|| format!("cannot write {}", target.display()))?;
         }
@@ -56,6 +53,34 @@ pub fn unseal_files(
         Ok((staged.0.into_temp_path(), target))
     };
     install(files.iter().map(opened).collect::<Result<_>>()?)
+}
+
+pub fn seal_stream(
+    mut input: impl Read,
+    output: impl Write,
+    aws: &Aws,
+    key: &str,
+    context: BTreeMap<String, String>,
+) -> Result<()> {
+    let (doing, mut start) = (|| format!("cannot seal {INPUT}"), Vec::new());
+    input.by_ref().take(seal::PREFIX_LEN as u64).read_to_end(&mut start).context(doing)?;
+    if seal::is_sealed(&start) {
+        return Err(Error::config(&Place::whole(INPUT), SEALED_ALREADY));
+    }
+    let Key { header, data_key } = Key::generate(aws, key, context, None)?;
+    seal::seal(&header, data_key.expose(), start.as_slice().chain(input), BufWriter::new(output)).context(doing)
+}
+
+/// Nothing comes out until all of it has proved whole, so a large plaintext waits in a temporary file.
+pub fn unseal_stream(mut input: impl Read, mut output: impl Write, aws: &Aws, kms: &Kms) -> Result<()> {
+    let doing = || format!("cannot unseal {INPUT}");
+    let (mut sealed, staged) = (NamedTempFile::new().context(doing)?, Staged(NamedTempFile::new().context(doing)?));
+    io::copy(&mut input, &mut sealed).context(doing)?;
+    let plaintext = Fetcher::new(aws).decrypt(&Blob::Spooled(sealed.path().into()), kms, INPUT, &staged)?;
+    let mut reader = plaintext.reader().context(doing)?;
+    // The file goes now, so that a signal while a slow reader is served leaves nothing behind.
+    drop(staged);
+    io::copy(&mut reader, &mut output).and_then(|_| output.flush()).context(doing)
 }
 
 /// Reports every file that cannot be read, or that `objection` has something to say of.

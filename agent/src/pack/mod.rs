@@ -18,7 +18,7 @@ mod upload;
 use std::path::PathBuf;
 
 pub use destination::{CONTENT_FOLDER, Destination};
-pub use files::{seal_files, unseal_files};
+pub use files::{seal_files, seal_stream, unseal_files, unseal_stream};
 pub use loader::Provisioner;
 
 use crate::aws::Aws;
@@ -39,12 +39,13 @@ pub struct Options {
     pub agents: Vec<PathBuf>,
     pub provisioner: Provisioner,
     pub is_dry_run: bool,
+    pub profile: Option<String>,
 }
 
 /// Gives the user data. Nothing is uploaded until the whole configuration has passed its checks.
 pub fn pack(file: &str, options: &Options) -> Result<String> {
     let (to, default_key) = (&options.to, options.default_key.as_deref());
-    let aws = Aws::on_workstation()?;
+    let aws = Aws::on_workstation_as(options.profile.clone(), None)?;
     let config = Config::open_local(file)?;
     if !config.for_cloud_init.is_empty() {
         let advice = "make it a hook, or put it beside the stub in MIME user data";

@@ -10,6 +10,7 @@ mod status;
 mod timeline;
 
 pub use last_boot::LastBoot;
+pub use printable::printable;
 pub use redact::Redactor;
 pub use status::*;
 pub use timeline::timeline;

@@ -1,0 +1,15 @@
+use crate::aws::Aws;
+use crate::error::Result;
+
+#[derive(clap::Args)]
+pub struct Profile {
+    /// Take credentials from this profile of the AWS CLI, and not from the environment
+    #[arg(long = "profile", id = "profile", value_name = "NAME")]
+    pub name: Option<String>,
+}
+
+impl Profile {
+    pub fn aws(&self) -> Result<Aws> {
+        Aws::on_workstation_as(self.name.clone(), None)
+    }
+}
