@@ -123,8 +123,10 @@ impl Search {
             follows(*credential, bytes.get(found.end()..)?, is_text).then_some(*credential)
         });
         marked.or_else(|| {
-            let mut runs = base64_runs(bytes).filter_map(|run| BASE64.decode(run).ok());
-            runs.find_map(|decoded| self.decoded(&decoded, depth + 1, room))
+            let runs = base64_runs(bytes).filter_map(|run| BASE64.decode(run).ok());
+            // Many a Go program holds its library's public "TESTING KEY".
+            runs.filter(|decoded| is_text || !is_der_key(decoded))
+                .find_map(|decoded| self.decoded(&decoded, depth + 1, room))
         })
     }
 }

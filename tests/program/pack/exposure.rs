@@ -119,6 +119,7 @@ fn what_only_speaks_of_a_credential_is_uploaded() {
         base64(pem().replace("EC PRIVATE KEY", "CERTIFICATE")),
         "grep -q -- '-----BEGIN RSA PRIVATE KEY-----' key.pem\ngrep AGE-SECRET-KEY-1 keys.txt".into(),
         "\0-----BEGIN PRIVATE KEY-----\nstrings of a program\0".into(),
+        format!("\0-----BEGIN RSA TESTING KEY-----\nMIICXgIBAAKBgQDu{BODY}\n"),
         "export AWS_SECRET_ACCESS_KEY=$(cat /run/key)".into(),
         LOGIN.replace("MadeUp", "$PASSWORD"),
         LOGIN.replace("MadeUp", ""),
