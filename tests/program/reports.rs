@@ -190,6 +190,16 @@ fn a_boot_that_outruns_its_lifecycle_hook_waits_for_it() {
 }
 
 #[test]
+fn a_group_that_does_not_list_the_instance_yet_is_asked_again() {
+    let aws = Aws::start();
+    aws.set_user_data(format!("{}report: [{{type: lifecycleHook, hook: launch}}]", crate::HEADER));
+    aws.set_lifecycle("Pending:Wait", Some("InService"));
+    aws.intercept_first(3, "autoscaling", |_, _| Reply::new(200, "<AutoScalingInstances/>"));
+    agent(&aws).run(&["run"]).succeeds().never_shows("not sent");
+    assert_eq!(aws.lifecycle_state().unwrap(), "Pending:Proceed");
+}
+
+#[test]
 fn a_reboot_reports_again_and_finds_nothing_amiss_in_a_settled_group_and_stack() {
     let aws = reporting("");
     let agent = agent(&aws);

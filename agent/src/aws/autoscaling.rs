@@ -8,6 +8,9 @@ use crate::net::Fault;
 
 /// How long a launch hook may be missing when nothing shows that it is still to come.
 const HOOK_WAIT: Duration = Duration::from_secs(10);
+/// How long Auto Scaling may know nothing of an instance that it has just launched.
+const GROUP_WAIT: Duration = Duration::from_secs(10);
+const UNLISTED: &str = "Unlisted";
 
 impl Aws {
     /// The state that Auto Scaling is taking the instance to, if it has said.
@@ -17,8 +20,7 @@ impl Aws {
 
     /// The state that the instance is in. `None` outside a group.
     pub fn lifecycle_state(&self, instance: &str) -> Result<Option<String>> {
-        let reply = self.call("cannot ask for the instance's lifecycle state", &describe(instance))?;
-        Ok(xml::text(&reply, "member/LifecycleState"))
+        self.as_member("cannot ask for the instance's lifecycle state", instance, "LifecycleState")
     }
 
     pub fn auto_scaling_group(&self, instance: &str) -> Result<String> {
@@ -27,9 +29,19 @@ impl Aws {
         if let Some(group) = given.unwrap_or_else(|| self.served_tag(TAG))? {
             return Ok(group);
         }
-        let reply = self.call("cannot find the instance's Auto Scaling group", &describe(instance))?;
-        xml::text(&reply, "member/AutoScalingGroupName")
+        self.as_member("cannot find the instance's Auto Scaling group", instance, "AutoScalingGroupName")?
             .ok_or_else(|| Error::failed(format!("{instance} is in no Auto Scaling group; remove the reporter")))
+    }
+
+    /// One field of the instance's entry in its group.
+    fn as_member(&self, what: &str, instance: &str, field: &str) -> Result<Option<String>> {
+        self.http.persist(what, |deadline| {
+            let listed = deadline.retry(what, || {
+                let text = xml::text(&self.try_call(&describe(instance), deadline)?, &format!("member/{field}"));
+                text.ok_or_else(|| Fault::permanent("no group lists it").coded(UNLISTED).retried_for(GROUP_WAIT))
+            });
+            listed.map(Some).or_else(|fault| if fault.code == UNLISTED { Ok(None) } else { Err(fault) })
+        })
     }
 
     /// Does nothing if the instance is past its launch hooks, as after a reboot.
