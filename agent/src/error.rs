@@ -31,6 +31,10 @@ impl Error {
         Self::Failed(Cause::Node, message.into())
     }
 
+    pub fn outside(message: impl Into<String>) -> Self {
+        Self::Failed(Cause::Outside, message.into())
+    }
+
     pub fn cause(&self) -> Cause {
         match self {
             Self::Config(_) => Cause::Node,

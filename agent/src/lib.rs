@@ -4,7 +4,12 @@
 mod aws;
 #[cfg(target_os = "linux")]
 mod boot;
+mod changes;
 mod cli;
+#[cfg(target_os = "linux")]
+mod commit;
+mod desired;
+mod digest;
 mod document;
 mod error;
 mod fetch;
@@ -19,11 +24,15 @@ mod net;
 mod node;
 mod pack;
 mod parallel;
+mod paths;
 mod plan;
 mod problem;
 mod report;
+mod resolve;
 mod seal;
 mod spec;
+mod state;
+mod task;
 mod userdata;
 mod yaml;
 

@@ -10,12 +10,13 @@ fn failure(rig: &Rig, step: &str) -> String {
     let status = rig.status();
     assert_eq!(status["state"], "failed", "{status:#}");
     assert_eq!(status["error"]["step"], step, "{status:#}");
-    assert_eq!(rig.unit("nodeboot", "ActiveState"), "failed");
+    let is_retrying = status["error"]["retrying"] == true;
+    assert_eq!(rig.unit("nodeboot", "ActiveState"), if is_retrying { "active" } else { "failed" });
     let message = status["error"]["message"].as_str().unwrap();
     let first_line = message.lines().next().unwrap();
     let console = rig.console();
     assert!(console.lines().any(|line| line.starts_with("nodeboot: ") && line.contains(first_line)), "{console}");
-    let entry = rig.sh(&format!("journalctl --all --output=json MESSAGE_ID={BOOT_FAILED}")).json();
+    let entry = rig.sh(&format!("journalctl --all --output=json MESSAGE_ID={BOOT_FAILED} | head -1")).json();
     assert_eq!((&entry["STEP"], &entry["PRIORITY"]), (&step.into(), &"3".into()), "{entry:#}");
     message.into()
 }

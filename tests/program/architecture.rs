@@ -39,7 +39,8 @@ fn imports_run_one_way_and_the_pure_modules_are_pure() {
         for module in code.split("crate::").skip(1).flat_map(imported) {
             assert!(rank(module) <= own, "{path} imports {module}, which is below it");
         }
-        let effect = IMPURE.iter().find(|effect| own <= rank(LAST_PURE) && code.contains(**effect));
+        let effect =
+            IMPURE.iter().find(|effect| (own <= rank(LAST_PURE) || own == rank("desired")) && code.contains(**effect));
         assert_eq!(effect, None, "{path} is meant to be pure");
     }
 }

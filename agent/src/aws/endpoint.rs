@@ -153,8 +153,8 @@ mod tests {
             let aws = Aws::on_node(None, None).unwrap();
             let facts = crate::spec::InstanceFacts { private_ip: address.map(Into::into), ..Default::default() };
             aws.known.identity.get(|_| true, || Ok(facts)).unwrap();
-            let fetch = serde_json::json!({"fetch": {"fips": true, "dualStack": written}});
-            let aws = aws.with(&serde_json::from_value(fetch).unwrap()).unwrap();
+            let fetch = serde_json::from_value(serde_json::json!({"fips": true, "dualStack": written})).unwrap();
+            let aws = aws.with(&crate::spec::Network { fetch, ..Default::default() }).unwrap();
             assert_eq!(aws.variant(None), (true, expected));
         }
     }

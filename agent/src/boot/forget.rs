@@ -1,25 +1,39 @@
 //! Leaves a disk fit to become an image.
 
-use super::state::read_secret_paths;
-use crate::error::Result;
-use crate::host::{Root, Staging, Store, paths};
+use crate::error::{Context, Error, Result};
+use crate::host::{Attributes, Root, Staging, Store, sync};
+use crate::paths;
+use crate::state::Manifest;
 
 /// Removes the secrets that the agent wrote, then all its records. Gives the secrets' paths.
 pub fn forget(root: &Root) -> Result<Vec<String>> {
     let store = Store::open(root)?;
     let _lock = store.lock(paths::WORK_LOCK)?;
+    let manifest = Manifest::read(root)?;
     // First, so that a `clean` that is cut short does not leave a node that is taken for prepared.
     store.remove(paths::STATE)?;
     let mut removed = Vec::new();
-    for path in read_secret_paths(root)? {
-        if root.inspect(&root.resolve_entry(&path)?)?.is_some_and(|found| found.is_file()) && store.remove(&path)? {
-            removed.push(path);
+    for (path, _) in manifest.secrets() {
+        let resolved = root.resolve_entry(path)?;
+        let Some(found) = root.inspect(&resolved)?.filter(|found| found.is_file()) else { continue };
+        // A name that the agent does not know would keep the plaintext.
+        if Attributes::of(&found).links > 1 {
+            std::fs::File::create(resolved).context(|| format!("cannot empty {path}"))?;
         }
+        removed.extend(store.remove(path)?.then(|| path.to_owned()));
     }
     Staging::sweep(root)?;
     store.remove(paths::STATE_DIRECTORY)?;
     store.remove(paths::RUN_DIRECTORY)?;
     // An image may be taken at any moment from now.
-    crate::host::flush_everything(root);
-    Ok(removed)
+    sync::flush_everything(root);
+    match manifest.is_incomplete {
+        false => Ok(removed),
+        true => Err(Error::failed(format!(
+            "the record of what the agent wrote was damaged or removed, so secrets may be left on this disk: \
+             any file that a configuration marked `encrypted` or `secret`, took from a secret store, or matched with `decrypt`. \
+             Remove those by hand before making an image. Removed so far: {}",
+            if removed.is_empty() { "none".into() } else { removed.join(", ") }
+        ))),
+    }
 }

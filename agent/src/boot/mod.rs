@@ -1,143 +1,100 @@
-//! A boot: the steps in order.
+//! A boot, and `apply`: their steps in order.
 
+mod apply;
 mod cloud_init;
 mod cluster;
-mod eks;
-mod eks_input;
-mod fetch;
+mod configure;
+mod coordinator;
+mod decide;
 mod forget;
 mod hooks;
-mod input;
 mod kubelet;
+mod machine;
 mod poll;
 mod prepare;
 mod progress;
+mod records;
 mod registration;
-mod reports;
-mod startup;
-mod state;
+mod request;
+mod resume;
+mod run;
+mod tasks;
 mod units;
 mod verdict;
-mod volatile;
 mod warm_pool;
 mod write;
 
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+
+pub use apply::{Update, apply};
 pub use forget::forget;
-pub use input::Request;
+pub use machine::Target;
+pub use request::Request;
 
-use self::prepare::Prepared;
-use self::progress::Progress;
-use self::startup::Startup;
-use self::state::Session;
-use crate::aws::Aws;
+use self::run::{Ending, Run};
 use crate::error::Result;
-use crate::host::store::Lock;
-use crate::host::{Root, Store, paths, systemd};
-use crate::report::{Redactor, Step};
-use crate::spec::{Facts, InstanceFacts, Timeout};
+use crate::report::Step;
+use crate::state::Verdict;
+use crate::task::Stage;
 
-pub struct Options {
-    pub request: Request,
-    pub root: Root,
-    pub facts: Option<Facts>,
-    pub fetch_timeout: Option<Timeout>,
-    pub force: bool,
-    pub with_hooks: bool,
-}
-
-struct Boot {
-    options: Options,
-    root: Root,
-    store: Store,
-    /// `None` only while waiting for cloud-init, or in a warm pool.
-    lock: Option<Lock>,
-    unit_lock: Option<Lock>,
-    aws: Aws,
-    instance: InstanceFacts,
-    progress: Progress,
-    session: Session,
-    /// As much as is known so far, so that even a failure to load can be acted on.
-    startup: Startup,
-    redactor: Redactor,
-    /// A script in the user data has yet to call bootstrap.sh.
-    is_before_call: bool,
-}
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 
 /// The exit status. What went wrong in a step has been reported; an `Err` is from before the first.
-pub fn run(options: Options) -> Result<u8> {
-    let root = options.root.clone();
-    let store = Store::open(&root)?;
-    if options.request.is_user_data() && !root.exists(paths::SESSION) {
-        store.put(paths::HOLD, b"")?;
+pub fn boot(request: &Request, target: &Target, mut force: bool) -> Result<u8> {
+    // With jitter, since a fleet that failed together must not come back together.
+    let policy = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE).with_jitter();
+    let (mut pauses, mut is_retry) = (policy.without_max_times().build(), false);
+    loop {
+        let verdict = attempt(request, target, std::mem::take(&mut force), std::mem::replace(&mut is_retry, true))?;
+        if !verdict.is_retried || *request != Request::Unit {
+            return Ok(verdict.exit_status);
+        }
+        let pause = pauses.next().unwrap_or(LONGEST_PAUSE);
+        tracing::info!("trying again in {} s", pause.as_secs());
+        std::thread::sleep(pause);
     }
-    let unit_lock = matches!(options.request, Request::Unit).then(|| store.lock(paths::UNIT_LOCK)).transpose()?;
-    let mut boot = Boot {
-        aws: Aws::on_node(options.facts.clone(), options.fetch_timeout)?,
-        lock: None,
-        unit_lock,
-        instance: InstanceFacts::default(),
-        progress: Progress::new(&store, matches!(options.request, Request::Unit)),
-        session: Session::default(),
-        startup: Startup::default(),
-        redactor: Redactor::default(),
-        is_before_call: false,
-        options,
-        root,
-        store,
+}
+
+fn attempt(request: &Request, target: &Target, force: bool, is_retry: bool) -> Result<Verdict> {
+    let mut run = Run::new(target, *request == Request::Unit)?;
+    run.coordinator.begin(request.is_user_data(), is_retry)?;
+    let ending = steps(&mut run, request, target, force);
+    let verdict = verdict::of_boot(&mut run, ending);
+    cloud_init::see_out(&mut run, request, &verdict).unwrap_or_else(|error| tracing::warn!("{error}"));
+    Ok(verdict)
+}
+
+fn steps(run: &mut Run, request: &Request, target: &Target, mut force: bool) -> Result<Ending> {
+    let mut given = match request::gather(run, request, target)? {
+        Ok(given) => given,
+        Err(verdict) => return Ok(Ending::Joined(verdict)),
     };
-    let ending = boot.steps();
-    Ok(boot.report(ending))
-}
-
-/// How the steps ended, short of failing.
-enum Ending {
-    Done,
-    /// Another process has done this work, with this exit status and verdict.
-    Joined(state::Verdict),
-}
-
-impl Boot {
-    fn steps(&mut self) -> Result<Ending> {
-        let Some(mut gathered) = self.gather()? else { return Ok(cloud_init::not_the_last_stub()) };
-        let mut state = loop {
-            let mut state = match self.prepare(&mut gathered).inspect_err(|_| self.salvage_reporters(&gathered))? {
-                Prepared::Node(state) => state,
-                Prepared::Ended(ending) => return Ok(ending),
-            };
-            self.record_call(true)?;
-            self.restart_resolver();
-            self.announce_written();
-            self.progress.begin(Step::Pre);
-            self.start_units(&mut state)?;
-            // Its scripts may add to the configuration, or run the agent themselves.
-            if !self.wait_for_cloud_init(&mut gathered, &mut state)? {
-                break state;
-            }
-        };
-        self.run_hooks(Step::Pre, &mut state)?;
-        if let Some(ending) = self.wait_in_pool(&mut state)? {
+    loop {
+        if let Some(ending) = prepare::prepare(run, request, &given, std::mem::take(&mut force))? {
             return Ok(ending);
         }
-        self.wait_for_cluster()?;
-        let kubelet = self.start_kubelet(&mut state)?;
-        self.progress.begin(Step::Post);
-        self.run_hooks(Step::Post, &mut state)?;
-        kubelet.map_or(Ok(()), |kubelet| self.confirm_kubelet(&kubelet))?;
-        Ok(Ending::Done)
-    }
-
-    /// Lets cloud-init's scripts begin, now that they will find the files in place.
-    fn announce_written(&self) {
-        if matches!(self.options.request, Request::Unit) {
-            systemd::notify_ready();
+        let Run { machine, coordinator, progress, records, startup, .. } = run;
+        tasks::run(Stage::Written, startup, machine, progress)?;
+        coordinator.announce_written();
+        progress.begin(Step::Pre);
+        units::start_early(&startup.units, machine, records, progress)?;
+        // Its scripts may add to the configuration, or run the agent themselves.
+        if !cloud_init::await_scripts(run, request, &mut given)? {
+            break;
         }
     }
-
-    fn hold_kubelet(&self) -> Result<()> {
-        self.store.put(paths::HOLD, b"").map(drop)
+    hooks::run(Step::Pre, &run.startup, &run.machine, &mut run.records, &mut run.progress)?;
+    if let Some(verdict) = warm_pool::wait(run)? {
+        return Ok(Ending::Joined(verdict));
     }
-
-    fn release_kubelet(&self) -> Result<()> {
-        self.store.remove(paths::HOLD).map(drop)
-    }
+    let Run { machine, coordinator, progress, records, startup, .. } = run;
+    cluster::wait(startup, machine, records, progress)?;
+    let kubelet = kubelet::start(startup, machine, coordinator, records, progress)?;
+    progress.begin(Step::Post);
+    hooks::run(Step::Post, startup, machine, records, progress)?;
+    kubelet::confirm(kubelet, startup, progress)?;
+    Ok(Ending::Done)
 }

@@ -7,12 +7,12 @@ use crate::error::Result;
 use crate::spec::Timeout;
 
 /// `Err` is what is still being waited for.
-pub(super) type Check = Result<(), String>;
+pub type Check = Result<(), String>;
 
 /// Checks until it passes, or gives the last reason at the deadline. An `Error` from `check` ends it at once.
 ///
 /// The pause grows with the wait, so that it adds little to a boot and a fleet does not hammer a server that is down.
-pub(super) fn until(timeout: Timeout, mut check: impl FnMut() -> Result<Check>) -> Result<Check> {
+pub fn until(timeout: Timeout, mut check: impl FnMut() -> Result<Check>) -> Result<Check> {
     let started = Instant::now();
     loop {
         let outcome = check()?;
@@ -25,7 +25,7 @@ pub(super) fn until(timeout: Timeout, mut check: impl FnMut() -> Result<Check>) 
 }
 
 /// Lets something costly be done only now and then.
-pub(super) struct Every {
+pub struct Every {
     interval: Duration,
     last: Instant,
 }

@@ -4,11 +4,12 @@ use std::time::{Instant, SystemTime};
 
 use crate::error::Result;
 use crate::host::store::to_json;
-use crate::host::{self, Store, paths, systemd};
+use crate::host::{self, Store, systemd};
+use crate::paths;
 use crate::report::journal::{self, QUIET, id};
 use crate::report::{HookStatus, Outcome, Status, Step, StepStatus, duration};
 
-pub(super) struct Progress {
+pub struct Progress {
     pub status: Status,
     store: Store,
     started: Instant,
@@ -168,4 +169,8 @@ impl Progress {
     fn entry(&mut self, step: Step) -> Option<&mut StepStatus> {
         self.status.steps.iter_mut().find(|entry| entry.name == step)
     }
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -2,17 +2,19 @@
 
 use serde_json::Value;
 
-use super::Boot;
+use super::cluster;
+use super::machine::Machine;
 use super::poll::Check;
 use crate::error::Result;
 use crate::host;
 use crate::kube::{Identity, Membership};
 use crate::net::Probe;
 use crate::node;
-use crate::spec::Readiness;
+use crate::spec::{Network, Readiness};
 
-pub(super) struct Registration<'a> {
-    boot: &'a Boot,
+pub struct Registration<'a> {
+    machine: &'a Machine,
+    network: &'a Network,
     cluster: &'a Membership,
     name: String,
     authority: Vec<u8>,
@@ -21,12 +23,13 @@ pub(super) struct Registration<'a> {
 }
 
 impl<'a> Registration<'a> {
-    pub fn new(boot: &'a Boot, cluster: &'a Membership) -> Result<Self> {
-        Ok(Self { boot, cluster, name: node::name(cluster)?, authority: boot.cluster_authority(cluster)?, probe: None })
+    pub fn new(cluster: &'a Membership, network: &'a Network, machine: &'a Machine) -> Result<Self> {
+        let (name, authority) = (node::name(cluster)?, cluster::authority(cluster, &machine.root)?);
+        Ok(Self { machine, network, cluster, name, authority, probe: None })
     }
 
     pub fn check(&mut self, level: Readiness) -> Result<Check> {
-        let (root, network) = (&self.boot.root, &self.boot.startup.network);
+        let (root, network) = (&self.machine.root, self.network);
         let (certificate, key, token) = match &self.cluster.identity {
             Identity::Certificate { cert_file, key_file } => {
                 let (Some(certificate), Some(key)) = (root.read(cert_file.as_str())?, root.read(key_file.as_str())?)
@@ -39,7 +42,7 @@ impl<'a> Registration<'a> {
                 (certificate, Some(key), None)
             }
             Identity::Eks { cluster, region } => {
-                let bearer = self.boot.aws.cluster_token(cluster, Some(region))?.bearer;
+                let bearer = self.machine.aws.cluster_token(cluster, Some(region))?.bearer;
                 (Vec::new(), None, Some(String::from_utf8_lossy(bearer.expose()).into_owned()))
             }
         };

@@ -1,76 +1,129 @@
 //! Starts the units that the configuration enabled: systemd does not, in the middle of a boot.
 
-use super::state::{State, once};
-use super::{Boot, kubelet};
+use std::collections::BTreeSet;
+
+use super::machine::Machine;
+use super::progress::Progress;
+use super::records::Records;
+use crate::desired::UnitOrders;
 use crate::error::Result;
 use crate::host::systemd::{self, UnitState};
+use crate::kube::{KUBELET_UNIT, RUNTIME_UNIT};
+use crate::spec::Timeout;
+use crate::state::{Session, once};
 
 const PULLS_IN: [&str; 3] = ["Requires", "Wants", "BindsTo"];
+/// Under `apply`, for each unit. One that takes longer goes on starting by itself.
+const TIMEOUT: Timeout = Timeout::minutes(2);
 
-impl Boot {
-    /// Those that have nothing to do with kubelet. What kubelet pulls in starts with it, and only then.
-    pub(super) fn start_units(&mut self, state: &mut State) -> Result<()> {
-        self.start_once(state, once::UNITS, |name, unit, kubelet| {
-            !follows_kubelet(unit) && !is_pulled_in(name, unit, kubelet)
-        })
+/// Those that have nothing to do with kubelet. What kubelet pulls in starts with it, and only then.
+pub fn start_early(
+    orders: &UnitOrders,
+    machine: &Machine,
+    records: &mut Records,
+    progress: &mut Progress,
+) -> Result<()> {
+    if !machine.has_services() {
+        return Ok(());
     }
+    start_once(once::UNITS, orders, records, progress, |name, unit, kubelet| {
+        !follows_kubelet(unit) && !is_pulled_in(name, unit, kubelet)
+    })
+}
 
-    /// Those that come after kubelet. Started earlier, they would take the hold for kubelet's start.
-    pub(super) fn start_late_units(&mut self, state: &mut State, has_kubelet: bool) -> Result<()> {
-        self.start_once(state, once::LATE_UNITS, |name, unit, kubelet| match is_pulled_in(name, unit, kubelet) {
+/// Those that come after kubelet. Started earlier, they would take the hold for kubelet's start.
+pub fn start_late(
+    orders: &UnitOrders,
+    has_kubelet: bool,
+    records: &mut Records,
+    progress: &mut Progress,
+) -> Result<()> {
+    start_once(once::LATE_UNITS, orders, records, progress, |name, unit, kubelet| {
+        match is_pulled_in(name, unit, kubelet) {
             true => !has_kubelet,
             false => follows_kubelet(unit),
-        })
-    }
-
-    fn start_once(
-        &mut self,
-        state: &mut State,
-        key: &str,
-        is_due: impl Fn(&str, &UnitState, &UnitState) -> bool,
-    ) -> Result<()> {
-        let orders = &self.startup.units;
-        let stop: Vec<&str> = orders.stop.iter().map(String::as_str).filter(|_| key == once::UNITS).collect();
-        let names: Vec<&str> = orders.start.iter().chain(&orders.restart).map(String::as_str).collect();
-        if !self.root.is_live() || state.done.contains(key) || names.len() + stop.len() == 0 {
-            return Ok(());
         }
-        self.progress.waiting(|| {
-            let states = systemd::show(&[&[kubelet::UNIT], &names[..], &stop[..]].concat())?;
-            let Some((kubelet, states)) = states.split_first() else { return Ok(()) };
-            let (mut start, mut restart) = (Vec::new(), Vec::new());
-            for (index, (name, unit)) in
-                names.iter().zip(states).enumerate().filter(|(_, (name, unit))| is_due(name, unit, kubelet))
-            {
-                match unit.get("LoadState") {
-                    "loaded" if index < orders.start.len() => start.push(*name),
-                    "loaded" => restart.push(*name),
-                    load => tracing::warn!(
-                        "{name} was not started: systemd says that it is {load}; see `systemctl status {name}`"
-                    ),
-                }
-            }
-            let running = stop
-                .iter()
-                .zip(states.iter().skip(names.len()))
-                .filter(|(_, unit)| unit.is_active() || unit.is_pending());
-            for (verb, units) in
-                [("stop", running.map(|(name, _)| *name).collect()), ("start", start), ("restart", restart)]
-            {
-                // As on any later boot, a unit that kubelet does not need cannot fail the node.
-                systemd::queue(verb, &units).unwrap_or_else(|error| tracing::warn!("{error}"));
-            }
-            Ok::<_, crate::error::Error>(())
-        })?;
-        state.record(key, &self.store)
+    })
+}
+
+fn start_once(
+    key: &str,
+    orders: &UnitOrders,
+    records: &mut Records,
+    progress: &mut Progress,
+    is_due: impl Fn(&str, &UnitState, &UnitState) -> bool,
+) -> Result<()> {
+    let stop: Vec<&str> = orders.stop.iter().map(String::as_str).filter(|_| key == once::UNITS).collect();
+    let names: Vec<&str> = orders.start.iter().chain(&orders.restart).map(String::as_str).collect();
+    if records.is_done(key) || names.len() + stop.len() == 0 {
+        return Ok(());
     }
+    progress.waiting(|| {
+        let states = systemd::show(&[&[KUBELET_UNIT], &names[..], &stop[..]].concat())?;
+        let Some((kubelet, states)) = states.split_first() else { return Ok(()) };
+        let (mut start, mut restart) = (Vec::new(), Vec::new());
+        for (index, (name, unit)) in
+            names.iter().zip(states).enumerate().filter(|(_, (name, unit))| is_due(name, unit, kubelet))
+        {
+            match unit.get("LoadState") {
+                "loaded" if index < orders.start.len() => start.push(*name),
+                "loaded" => restart.push(*name),
+                load => tracing::warn!(
+                    "{name} was not started: systemd says that it is {load}; see `systemctl status {name}`"
+                ),
+            }
+        }
+        let running =
+            stop.iter().zip(states.iter().skip(names.len())).filter(|(_, unit)| unit.is_active() || unit.is_pending());
+        for (verb, units) in
+            [("stop", running.map(|(name, _)| *name).collect()), ("start", start), ("restart", restart)]
+        {
+            // As on any later boot, a unit that kubelet does not need cannot fail the node.
+            systemd::queue(verb, &units).unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
+        Result::<_>::Ok(())
+    })?;
+    records.record(key)
+}
+
+/// For `apply`: those with new orders, by their keys in `news`, and those with new files, but for kubelet and containerd.
+pub fn update(
+    orders: &UnitOrders,
+    news: &BTreeSet<String>,
+    machine: &Machine,
+    session: &mut Session,
+    progress: &mut Progress,
+) -> Result<()> {
+    let has_own_step = |name: &str| [KUBELET_UNIT, RUNTIME_UNIT].contains(&name);
+    let stale: BTreeSet<_> =
+        session.stale_units.extract_if(.., |name| !has_own_step(name) || !machine.has_services()).collect();
+    let ordered = news.iter().filter_map(|key| key.strip_prefix("unit/"));
+    for name in
+        ordered.chain(stale.iter().map(String::as_str)).filter(|_| machine.has_services()).collect::<BTreeSet<_>>()
+    {
+        let is_listed = |list: &[String]| list.iter().any(|listed| listed == name);
+        let (is_started, pattern) = (is_listed(&orders.start) || is_listed(&orders.restart), name.replace("@.", "@*."));
+        let unit = if pattern == name { systemd::show_one(name)? } else { UnitState::default() };
+        let verb = match (is_started, stale.contains(name)) {
+            // Restarted, it would wait for this very run.
+            _ if name == "nodeboot.service" => continue,
+            (true, true) => "restart",
+            (true, false) => "start",
+            _ if pattern == name && !unit.is_active() && !unit.is_pending() => continue,
+            _ if is_listed(&orders.stop) || !unit.exists() => "stop",
+            _ => "try-restart",
+        };
+        progress.say(&format!("running systemctl {verb} {pattern}"));
+        progress.waiting(|| systemd::act(verb, &pattern, TIMEOUT)).unwrap_or_else(|error| tracing::warn!("{error}"));
+    }
+    Ok(())
 }
 
 fn follows_kubelet(unit: &UnitState) -> bool {
-    unit.lists(&["After"], kubelet::UNIT) || unit.lists(&PULLS_IN, kubelet::UNIT)
+    unit.lists(&["After"], KUBELET_UNIT) || unit.lists(&PULLS_IN, KUBELET_UNIT)
 }
 
 fn is_pulled_in(name: &str, unit: &UnitState, kubelet: &UnitState) -> bool {
     // Hooks may need containerd, and it is no harm to start it twice.
-    name != kubelet::RUNTIME_UNIT && kubelet.lists(&PULLS_IN, unit.get("Id"))
+    name != RUNTIME_UNIT && kubelet.lists(&PULLS_IN, unit.get("Id"))
 }

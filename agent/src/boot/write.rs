@@ -1,101 +1,96 @@
-//! The write step.
+//! Writes a configuration that this instance has not had.
 
-use std::io::Read;
-
-use super::Boot;
-use super::fetch::Delivery;
-use super::prepare::count;
-use super::state::{self, State};
+use super::configure;
+use super::request::{Given, Request};
+use super::run::Run;
+use crate::changes::{Changes, OnEdit, Removes, Rules};
+use crate::desired::Desired;
 use crate::error::Result;
-use crate::host::write::{Item, Kind, Ledger, Plan};
-use crate::host::{Staging, install, paths, ssh_keys, systemd, users};
-use crate::report::{Redactor, Step};
-use crate::spec::{Mode, NodePath};
+use crate::host::Staging;
+use crate::load::{Input, Seen};
+use crate::resolve::{Documents, applied_startup};
+use crate::state::{Base, State, once};
 
-impl Boot {
-    /// Once this returns, the files and `state` are durable.
-    pub(super) fn write(&mut self, delivery: Delivery, staging: &Staging, state: &State) -> Result<()> {
-        self.begin_writing(&delivery);
-        let Delivery { mut items, copies, spec, .. } = delivery;
-        let files = items.iter().filter(|item| matches!(item.kind, Kind::File { .. })).count();
-        let (units, groups, users) = spec.map(|spec| (spec.units, spec.groups, spec.users)).unwrap_or_default();
-        items.extend(install::unit_links(&self.root, &units, &items)?);
-        if !copies.is_empty() || self.root.exists(paths::COPIES) {
-            let folder = Item::new(NodePath::trusted(paths::COPIES), Kind::Directory);
-            items.extend([Item { mode: Some(Mode(0o700)), overwrite: Some(true), ..folder }].into_iter().chain(copies));
-        }
-
-        let mut ledger: Ledger = state::read_ledger(&self.root)?;
-        if !(groups.is_empty() && users.is_empty()) {
-            // Files may belong to new users, who therefore come first, but only if nothing stands in the files' way.
-            Plan::new(&self.root, &items, &ledger)?;
-            users::apply(&self.root, &groups, &users)?;
-        }
-        let mut staged = Plan::new(&self.root, &items, &ledger)?.stage(staging, &mut ledger)?;
-        let ledger = staged.add_record(&state::encode(&ledger)?)?;
-        let record = staged.add_record(&state::encode(state)?)?;
-        let flushed = staged.flush()?;
-
-        self.hold_kubelet()?;
-        // The earlier state describes files that are about to change. Installing the ledger makes its removal durable.
-        self.store.remove(paths::STATE)?;
-        self.store.install(&ledger, paths::LEDGER)?;
-        flushed.commit()?;
-        // Last, because the files may include an authorized_keys to add to.
-        let keys = ssh_keys::items(&self.root, &users, &items)?;
-        if !keys.is_empty() {
-            Plan::new(&self.root, &keys, &Ledger::default())?
-                .stage(staging, &mut Ledger::default())?
-                .flush()?
-                .commit()?;
-        }
-        self.store.install(&record, paths::STATE)?;
-
-        self.session.has_new_config = true;
-        self.end_writing(&items, format!("{}, {}", count(files, "file"), count(units.len(), "unit")))
+/// `earlier` is this instance's state, if it has one.
+pub fn write(
+    run: &mut Run,
+    request: &Request,
+    given: &Given,
+    mut documents: Documents,
+    earlier: Option<State>,
+    force: bool,
+) -> Result<()> {
+    let (root, instance_id) = (run.machine.root.clone(), run.machine.instance.id.clone());
+    let mut rules =
+        Rules::of_run(force || (earlier.is_none() && !State::was_ever_written(&root, instance_id.as_deref())));
+    let mut state = State {
+        instance_id,
+        input: documents.digest().unwrap_or_default(),
+        base: given.base.clone(),
+        ..State::default()
+    };
+    match (&given.base, &earlier) {
+        (Base::UserData, _) => state.user_data = documents.digest(),
+        (_, Some(earlier)) => (rules.removes, state.user_data) = (Removes::Nothing, earlier.user_data.clone()),
+        _ => {}
+    }
+    if let Some(earlier) =
+        earlier.as_ref().filter(|earlier| given.base == Base::UserData && earlier.user_data == state.user_data)
+    {
+        state.layer.clone_from(&earlier.layer);
+        documents.layer = earlier.layer.iter().map(Input::from).collect();
+    }
+    if let Base::Uri(uri) = &given.base {
+        state.configs.insert(uri.clone());
+    }
+    // The script that calls has not asked for what it did before to be undone.
+    if matches!(request, Request::Bootstrap(_)) && !force {
+        rules.on_edit = OnEdit::Keep;
     }
 
-    /// Puts back what lived under /run.
-    pub(super) fn restore(&mut self, delivery: Delivery, staging: &Staging) -> Result<()> {
-        self.begin_writing(&delivery);
-        let mut items = delivery.items;
-        items.retain(|item| item.path.is_volatile());
-        let mut ledger = state::read_ledger(&self.root)?;
-        Plan::new(&self.root, &items, &ledger)?.stage(staging, &mut ledger)?.flush()?.commit()?;
-        self.end_writing(&items, format!("{} under /run restored", count(items.len(), "path")))
-    }
+    let configuration = configure::load(run, &documents)?;
+    let (manifest, staging) = (configure::manifest(run)?, Staging::new(&root)?);
+    let mut desired = configure::fetch(run, &configuration, &staging, &rules.image(&root, &manifest))?;
+    let sealed_by = match earlier.filter(|_| given.base != Base::UserData) {
+        Some(earlier) => match inherit(run, earlier, &documents, &mut desired, &mut state) {
+            Err(_) if force => Vec::new(),
+            inherited => inherited?,
+        },
+        None => Vec::new(),
+    };
+    configure::describe(run, &mut state, &configuration, &desired, &sealed_by)?;
+    let changes = Changes::new(&root, &desired, &manifest, rules)?;
+    configure::commit(run, changes, state, &staging, &desired, configuration.spec.units.len())
+}
 
-    fn begin_writing(&mut self, delivery: &Delivery) {
-        self.progress.end(format!("{}, {} decrypted", count(delivery.sources, "source"), delivery.decrypted));
-        self.progress.begin(Step::Write);
+/// A document that is run by hand on a configured node keeps what it does not name. Gives the documents that seal that.
+fn inherit(
+    run: &Run,
+    earlier: State,
+    documents: &Documents,
+    desired: &mut Desired,
+    state: &mut State,
+) -> Result<Vec<Seen>> {
+    let (startup, sealed_by) = applied_startup(&earlier, documents, &run.machine.aws, &run.machine.root)?;
+    let (had_volatile, kept) = (desired.startup.volatile.len(), desired.startup.inherit(startup));
+    let is_kept = |key: &String| {
+        key.split_once('/').map_or(key == once::JOINED && kept.contains(&"cluster"), |(list, _)| kept.contains(&list))
+    };
+    state.done = earlier.done.into_iter().filter(is_kept).collect();
+    if earlier.base != state.base || !kept.is_empty() {
+        let keeps =
+            if kept.is_empty() { String::new() } else { format!(", and keeps its earlier `{}`", kept.join("`, `")) };
+        tracing::warn!(
+            "this node was configured already: it loses no file{keeps}. To change a live node, use `nodeboot apply --config`"
+        );
     }
-
-    fn end_writing(&mut self, items: &[Item], detail: String) -> Result<()> {
-        if self.root.is_live() && items.iter().any(|item| item.path.as_str().contains("/systemd/system")) {
-            self.progress.waiting(systemd::reload)?;
-        }
-        self.session.has_files = true;
-        self.session.save(&self.store)?;
-        self.progress.end(detail);
-        Ok(())
+    if kept.is_empty() && desired.startup.volatile.len() == had_volatile {
+        return Ok(Vec::new());
     }
-
-    /// Read from the disk, so that a run that decrypted nothing masks them too.
-    pub(super) fn learn_secrets(&mut self) -> Result<()> {
-        self.redactor = Redactor::default();
-        let passwords = self.startup.network.proxy.get().map(|proxy| proxy.passwords()).unwrap_or_default();
-        passwords.into_iter().for_each(|password| self.redactor.add(password.into()));
-        // The rest of those drop-ins is what explains a failure.
-        for path in
-            state::read_secret_paths(&self.root)?.into_iter().filter(|path| !path.ends_with(crate::kube::PROXY_DROPIN))
-        {
-            let (resolved, mut secret) = (self.root.resolve(&path)?, Vec::new());
-            let read = |file: std::fs::File| file.take(Redactor::SEARCHED_BYTES).read_to_end(&mut secret);
-            // What the agent cannot read, its hooks cannot print.
-            if resolved.is_file() && std::fs::File::open(resolved).and_then(read).is_ok() {
-                self.redactor.add(secret);
-            }
-        }
-        Ok(())
+    state.configs.extend(earlier.configs);
+    // The document is only a part of what the node is, so it is not what `apply` is to start from.
+    if !kept.is_empty() {
+        (state.base, state.instance_type) = (earlier.base, earlier.instance_type);
     }
+    Ok(sealed_by)
 }

@@ -1,7 +1,7 @@
 use clap::Parser;
 
-use super::run::Target;
-use crate::boot::Request;
+use super::run::Node;
+use crate::boot::{self, Request};
 use crate::error::Result;
 use crate::format::bootstrap::{Arguments, OPTIONS};
 
@@ -18,8 +18,10 @@ pub struct Bootstrap {
 #[derive(Parser)]
 #[command(name = "nodeboot bootstrap", no_binary_name = true)]
 struct Own {
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
-    target: Target,
+    node: Node,
 }
 
 impl Bootstrap {
@@ -38,7 +40,8 @@ impl Bootstrap {
                 _ => call.others.push(word),
             }
         }
-        Own::parse_from(own).target.boot(Request::Bootstrap(call.to_document()))
+        let own = Own::parse_from(own);
+        boot::boot(&Request::Bootstrap(call.to_document()), &own.node.target()?, own.force)
     }
 }
 

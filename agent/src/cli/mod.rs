@@ -1,6 +1,8 @@
 //! The command line. Each command has a file, and no logic of its own.
 
 #[cfg(target_os = "linux")]
+mod apply;
+#[cfg(target_os = "linux")]
 mod bootstrap;
 mod carets;
 #[cfg(target_os = "linux")]
@@ -36,7 +38,8 @@ use crate::report::journal;
     name = "nodeboot",
     version,
     after_help = "cloud-init runs a stub as `nodeboot FILE`, which joins the run of nodeboot.service.\n\
-                  Exit status: 0 done, 1 the boot failed, 2 the configuration or the command line is wrong."
+                  Exit status: 0 done, 1 the boot failed, 2 the configuration or the command line is wrong, \
+                  3 `plan --check` found changes."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -47,6 +50,8 @@ struct Cli {
 enum Command {
     #[cfg(target_os = "linux")]
     Run(run::Run),
+    #[cfg(target_os = "linux")]
+    Apply(apply::Apply),
     Validate(validate::Validate),
     Plan(plan::Plan),
     Pack(pack::Pack),
@@ -75,9 +80,11 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run.execute(),
         #[cfg(target_os = "linux")]
         Command::Bootstrap(bootstrap) => bootstrap.execute(),
+        #[cfg(target_os = "linux")]
+        Command::Apply(apply) => apply.execute(),
         Command::Token(token) => token.execute().map(|()| 0),
         Command::Validate(validate) => validate.execute(),
-        Command::Plan(plan) => plan.execute().map(|()| 0),
+        Command::Plan(plan) => plan.execute(),
         Command::Pack(pack) => pack.execute().map(|()| 0),
         Command::Seal(seal) => seal.execute().map(|()| 0),
         Command::Unseal(unseal) => unseal.execute().map(|()| 0),
@@ -103,7 +110,9 @@ impl Command {
     fn is_a_boot(&self) -> bool {
         match self {
             #[cfg(target_os = "linux")]
-            Self::Run(run) => run.is_on_the_node(),
+            Self::Run(run) => run.node.is_live(),
+            #[cfg(target_os = "linux")]
+            Self::Apply(apply) => apply.node.is_live(),
             #[cfg(target_os = "linux")]
             Self::Bootstrap(bootstrap) => bootstrap.is_on_the_node(),
             _ => false,

@@ -3,12 +3,18 @@ use std::path::PathBuf;
 use crate::error::Result;
 use crate::host::Root;
 use crate::load::read_facts;
-use crate::plan::Subject;
+use crate::plan::{Question, Subject};
+use crate::spec::Extent;
 
-/// Show what `run` would do, as a diff against the root, and change nothing
+const WOULD_CHANGE: u8 = 3;
+
+/// Show what `run` would do, or on a configured node `apply`, as a diff against the root, and change nothing
 #[derive(clap::Args)]
 pub struct Plan {
-    /// A path or URL that holds all that user data may, in place of the user data; - is standard input
+    /// As --config
+    #[arg(value_name = "FILE", conflicts_with = "config")]
+    file: Option<String>,
+    /// A path or URL that holds all that user data may, as for `run` or `apply`; - is standard input
     #[arg(long, value_name = "URI")]
     config: Option<String>,
     /// Compare with this folder in place of /
@@ -17,6 +23,18 @@ pub struct Plan {
     /// Take facts from this JSON file; without it, from the metadata service, or else typical ones
     #[arg(long, value_name = "FILE")]
     facts: Option<String>,
+    /// The document is a layer that will sit beside a NodeConfig from EKS or Karpenter, and need not describe a whole node
+    #[arg(long)]
+    partial: bool,
+    /// Compare every secret too, and exit with 3 if anything would change
+    #[arg(long, conflicts_with = "iam")]
+    check: bool,
+    /// As for `apply`
+    #[arg(long, conflicts_with = "iam")]
+    prune: bool,
+    /// As for `apply`
+    #[arg(long, conflicts_with = "iam")]
+    force: bool,
     /// Print the plan as JSON
     #[arg(long)]
     json: bool,
@@ -26,13 +44,19 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn execute(self) -> Result<()> {
-        let root = Root::new(self.root.as_deref())?;
-        let subject = Subject::load(self.config.as_deref(), read_facts(self.facts.as_deref())?, &root)?;
+    pub fn execute(self) -> Result<u8> {
+        let (root, config) = (Root::new(self.root.as_deref())?, self.config.or(self.file));
+        let extent = if self.partial { Extent::Partial } else { Extent::Whole };
+        let subject = Subject::load(config.as_deref(), read_facts(self.facts.as_deref())?, &root, extent, self.iam)?;
         if self.iam {
-            return super::print(format!("{:#}\n", subject.policy()?));
+            return super::print(format!("{:#}\n", subject.policy()?)).map(|()| 0);
         }
-        let plan = subject.compare(&root)?;
-        super::print(if self.json { format!("{:#}\n", plan.json()) } else { plan.to_string() })
+        let plan = crate::plan::make(
+            &subject,
+            &root,
+            Question { opens_secrets: self.check, prune: self.prune, force: self.force },
+        )?;
+        super::print(if self.json { format!("{:#}\n", plan.json()) } else { plan.to_string() })?;
+        plan.refusal.clone().map_or(Ok(if self.check && plan.has_changes() { WOULD_CHANGE } else { 0 }), Err)
     }
 }

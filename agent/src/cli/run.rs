@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use crate::boot::{self, Options, Request};
+use crate::boot::{self, Request, Target};
 use crate::error::Result;
 use crate::host::Root;
 use crate::load::read_facts;
@@ -12,8 +12,11 @@ pub struct Run {
     /// A path or URL that holds all that user data may, in place of the user data; - is standard input
     #[arg(long, value_name = "URI")]
     config: Option<String>,
+    /// Apply the configuration afresh, hooks included, even if it has been applied
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
-    target: Target,
+    pub node: Node,
     /// For nodeboot.service: notify systemd, and let cloud-init's earlier scripts run before the hooks
     #[arg(long, hide = true, conflicts_with_all = ["config", "script"])]
     from_unit: bool,
@@ -23,10 +26,7 @@ pub struct Run {
 
 // Where and how a boot takes place. A doc comment here would become the command's help.
 #[derive(clap::Args)]
-pub struct Target {
-    /// Apply the configuration afresh, hooks included, even if it has been applied
-    #[arg(long)]
-    force: bool,
+pub struct Node {
     /// Write into this folder, state included; touch no service and await no cluster
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
@@ -42,10 +42,6 @@ pub struct Target {
 }
 
 impl Run {
-    pub fn is_on_the_node(&self) -> bool {
-        self.target.root.is_none()
-    }
-
     pub fn execute(self) -> Result<u8> {
         let request = match (self.config, self.script) {
             (Some(uri), _) => Request::Config(uri),
@@ -53,19 +49,17 @@ impl Run {
             _ if self.from_unit => Request::Unit,
             _ => Request::UserData,
         };
-        self.target.boot(request)
+        boot::boot(&request, &self.node.target()?, self.force)
     }
 }
 
-impl Target {
-    pub fn boot(self, request: Request) -> Result<u8> {
-        boot::run(Options {
-            request,
-            root: Root::new(self.root.as_deref())?,
-            facts: read_facts(self.facts.as_deref())?,
-            fetch_timeout: self.fetch_timeout,
-            force: self.force,
-            with_hooks: self.with_hooks,
-        })
+impl Node {
+    pub fn is_live(&self) -> bool {
+        self.root.is_none()
+    }
+
+    pub fn target(&self) -> Result<Target> {
+        let (root, facts) = (Root::new(self.root.as_deref())?, read_facts(self.facts.as_deref())?);
+        Ok(Target { root, facts, fetch_timeout: self.fetch_timeout, with_hooks: self.with_hooks })
     }
 }

@@ -16,6 +16,7 @@ use std::time::Duration;
 pub use blob::{Blob, Spool};
 pub use decrypt::ciphertext;
 pub use pins::Pins;
+pub use sink::join;
 pub use unpack::unpack;
 
 use crate::aws::Aws;
@@ -27,7 +28,7 @@ use crate::spec::{Opaque, Resource};
 use origin::{CHANGED, Opened, Origin, pour};
 
 /// Up to this size, fetched bytes stay in memory.
-const SMALL: usize = 256 << 10;
+pub const SMALL: usize = 256 << 10;
 /// For how long bytes that fail their check are fetched again, if they may only have been cut short.
 const DOUBT: Duration = Duration::from_secs(60);
 const TOO_LARGE: &str = "TooLarge";

@@ -42,3 +42,13 @@ impl Write for Sink<'_> {
         Ok(())
     }
 }
+
+/// One after another.
+pub fn join(blobs: &[Blob], spool: &dyn Spool) -> io::Result<Blob> {
+    if let [only] = blobs {
+        return Ok(only.clone());
+    }
+    let mut sink = Sink::new(spool);
+    blobs.iter().try_for_each(|blob| io::copy(&mut blob.reader()?, &mut sink).map(drop))?;
+    Ok(sink.finish())
+}

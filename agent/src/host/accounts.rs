@@ -1,69 +1,138 @@
-//! Owners' names → numbers.
+//! The node's users and groups, as its tables have them.
 
 use std::collections::HashMap;
 
-use nix::unistd::{Group, User, geteuid};
+use super::{Attributes, Root};
+use crate::error::Result;
+use crate::spec::{Owner, User};
 
-use super::Root;
-use crate::error::{Context, Error, Result};
-use crate::spec::Owner;
+/// The tables, as they are started in a folder that has none.
+pub const BARE_TABLES: [(&str, &str, u32); 4] = [
+    ("/etc/shadow", "root:*:::::::\n", 0o600),
+    ("/etc/gshadow", "root:*::\n", 0o600),
+    ("/etc/group", "root:x:0:\n", 0o644),
+    ("/etc/passwd", "root:x:0:0:root:/root:/bin/sh\n", 0o644),
+];
 
+/// `None` leaves that one as it is.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Ids {
     pub user: Option<u32>,
     pub group: Option<u32>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Database {
-    Users,
-    Groups,
+pub struct UserEntry {
+    pub uid: u32,
+    pub gid: u32,
+    pub gecos: String,
+    pub home: String,
+    pub shell: String,
 }
 
-pub struct Accounts<'a> {
-    root: &'a Root,
-    known: HashMap<(Database, String), u32>,
+pub struct GroupEntry {
+    pub gid: u32,
+    pub members: Vec<String>,
 }
 
-impl<'a> Accounts<'a> {
-    pub fn new(root: &'a Root) -> Self {
-        Self { root, known: HashMap::new() }
-    }
+pub struct Accounts {
+    root: Root,
+    pub users: HashMap<String, UserEntry>,
+    pub groups: HashMap<String, GroupEntry>,
+}
 
-    /// Only root can give a file away. For anyone else there are no owners to set.
-    pub fn ids(&mut self, owner: Option<&Owner>, path: &str) -> Result<Ids> {
-        let Some(owner) = owner.filter(|_| geteuid().is_root()) else { return Ok(Ids::default()) };
-        let mut id =
-            |database, name: &Option<String>| name.as_ref().map(|name| self.id(database, name, path)).transpose();
-        Ok(Ids { user: id(Database::Users, &owner.user)?, group: id(Database::Groups, &owner.group)? })
+impl Ids {
+    pub fn are_those_of(self, found: Attributes) -> bool {
+        self.user.is_none_or(|user| user == found.user) && self.group.is_none_or(|group| group == found.group)
     }
+}
 
-    fn id(&mut self, database: Database, name: &str, path: &str) -> Result<u32> {
-        if let Some(id) = name.parse().ok().or((name == "root").then_some(0)) {
-            return Ok(id);
-        }
-        let key = (database, name.to_owned());
-        if let Some(id) = self.known.get(&key) {
-            return Ok(*id);
-        }
-        let id = self.look_up(database, name)?.ok_or_else(|| {
-            let kind = if database == Database::Users { "user" } else { "group" };
-            Error::failed(format!(
-                "{path} is to belong to the {kind} `{name}`, which does not exist; add it under `{kind}s`"
-            ))
+impl Accounts {
+    pub fn read(root: &Root) -> Result<Self> {
+        let users = table(root, "/etc/passwd", |fields| {
+            let [_, uid, gid, gecos, home, shell] = fields else { return None };
+            let [gecos, home, shell] = [gecos, home, shell].map(ToString::to_string);
+            Some(UserEntry { uid: uid.parse().ok()?, gid: gid.parse().ok()?, gecos, home, shell })
         })?;
-        self.known.insert(key, id);
-        Ok(id)
+        let groups = table(root, "/etc/group", |fields| {
+            let [_, gid, members] = fields else { return None };
+            Some(GroupEntry { gid: gid.parse().ok()?, members: members.split(',').map(String::from).collect() })
+        })?;
+        Ok(Self { root: root.clone(), users, groups })
     }
 
-    fn look_up(&self, database: Database, name: &str) -> Result<Option<u32>> {
-        if self.root.is_live() {
-            let found = match database {
-                Database::Users => User::from_name(name).map(|user| user.map(|user| user.uid.as_raw())),
-                Database::Groups => Group::from_name(name).map(|group| group.map(|group| group.gid.as_raw())),
-            };
-            return found.context(|| format!("cannot look up `{name}`"));
-        }
-        self.root.account_id(if database == Database::Users { "/etc/passwd" } else { "/etc/group" }, name)
+    /// `shadow` is /etc/shadow or /etc/gshadow.
+    pub fn password_hash(&self, shadow: &str, name: &str) -> Option<String> {
+        table(&self.root, shadow, |fields| fields.first().map(ToString::to_string)).ok()?.remove(name)
     }
+
+    /// The error is the kind of account that does not exist, and its name.
+    pub fn ids<'a>(&self, owner: &'a Owner) -> Result<Ids, (&'static str, &'a str)> {
+        let obvious = |name: &str| name.parse().ok().or((name == "root").then_some(0));
+        let user = |name: &str| self.users.get(name).map(|user| (user.uid, user.gid)).or_else(|| self.other_user(name));
+        let uid = |name: &'a str| obvious(name).or_else(|| Some(user(name)?.0)).ok_or(("user", name));
+        let gid = |name: &'a str| match (name, owner.user.as_deref()) {
+            ("", Some(login)) => user(login).map(|(_, gid)| gid).ok_or(("user", login)),
+            _ => self.gid(name).or(obvious(name)).ok_or(("group", name)),
+        };
+        Ok(Ids {
+            user: owner.user.as_deref().map(uid).transpose()?,
+            group: owner.group.as_deref().map(gid).transpose()?,
+        })
+    }
+
+    pub fn gid(&self, name: &str) -> Option<u32> {
+        name.parse().ok().or_else(|| self.groups.get(name).map(|group| group.gid)).or_else(|| self.other_group(name))
+    }
+
+    /// Where a user's home will be, and the folder whose contents it will have.
+    pub fn home(&self, user: &User) -> Result<(String, Option<String>)> {
+        let defaults =
+            String::from_utf8_lossy(&self.root.read("/etc/default/useradd")?.unwrap_or_default()).into_owned();
+        let default = |key: &str, usual: &str| {
+            let value = defaults.lines().rev().find_map(|line| line.trim().strip_prefix(key));
+            value.unwrap_or(usual).trim_end_matches('/').to_owned()
+        };
+        let now = self.users.get(&user.name).map(|entry| entry.home.trim_end_matches('/').to_owned());
+        let path = user
+            .home_dir
+            .clone()
+            .or(now.clone())
+            .unwrap_or_else(|| format!("{}/{}", default("HOME=", "/home"), user.name));
+        let path = path.trim_end_matches('/').to_owned();
+        let from = match now {
+            _ if self.root.exists(&path) => Some(path.clone()),
+            _ if !self.root.is_live() && !super::is_privileged() => None,
+            None => (!user.no_create_home).then(|| default("SKEL=", "/etc/skel")),
+            now => now.filter(|now| self.root.exists(now)),
+        };
+        Ok((path, from))
+    }
+
+    /// The running system may know accounts that are in no table.
+    fn other_user(&self, name: &str) -> Option<(u32, u32)> {
+        let name = self.root.is_live().then_some(name)?;
+        #[cfg(target_os = "linux")]
+        return nix::unistd::User::from_name(name).ok()?.map(|user| (user.uid.as_raw(), user.gid.as_raw()));
+        #[cfg(not(target_os = "linux"))]
+        (name == "root").then_some((0, 0))
+    }
+
+    fn other_group(&self, name: &str) -> Option<u32> {
+        let name = self.root.is_live().then_some(name)?;
+        #[cfg(target_os = "linux")]
+        return nix::unistd::Group::from_name(name).ok()?.map(|group| group.gid.as_raw());
+        #[cfg(not(target_os = "linux"))]
+        (name == "root").then_some(0)
+    }
+}
+
+/// `entry` takes the fields that follow the name. Of two lines with one name, the first counts.
+fn table<T>(root: &Root, path: &str, entry: impl Fn(&[&str]) -> Option<T>) -> Result<HashMap<String, T>> {
+    let bare = || BARE_TABLES.iter().find(|table| table.0 == path).map(|table| table.1.into()).unwrap_or_default();
+    let bytes = root.read(path)?.unwrap_or_else(bare);
+    let line = |line: &str| {
+        let (name, rest) = line.split_once(':')?;
+        Some((name.to_owned(), entry(&rest.split(':').collect::<Vec<_>>())?))
+    };
+    Ok(String::from_utf8_lossy(&bytes).lines().rev().filter_map(line).collect())
 }

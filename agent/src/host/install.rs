@@ -8,7 +8,7 @@ mod section;
 use std::collections::{HashMap, HashSet};
 
 use super::Root;
-use super::write::{Item, Kind};
+use crate::desired::{Item, Kind};
 use crate::error::Result;
 use crate::problem::Place;
 use crate::spec::{Located, NodePath, UNIT_DIRECTORY, Unit};
@@ -38,8 +38,13 @@ pub fn unit_links(root: &Root, units: &[Located<Unit>], others: &[Item]) -> Resu
             tracing::warn!("{}: {} cannot be enabled: {why}", unit.place, unit.name);
         }
     }
+    let places: HashMap<_, _> = units.iter().map(|unit| (unit.name.as_str(), &unit.place)).collect();
     let item = |(path, target): (String, Option<String>)| {
-        Item::new(NodePath::trusted(path), target.map_or(Kind::Absent, Kind::Symlink))
+        let link = Item::new(NodePath::trusted(path), target.map_or(Kind::Absent, Kind::Symlink));
+        Item {
+            place: places.get(file_name(link.path.as_str())).map_or(Place::whole("units"), |&at| at.clone()),
+            ..link
+        }
     };
     Ok(files.into_links().into_iter().map(item).collect())
 }

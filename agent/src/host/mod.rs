@@ -1,39 +1,33 @@
-//! The only code that changes the machine. `Root` and `paths` also work away from Linux, and only read.
+//! The machine: its files, accounts, programs and services. What only reads also works away from Linux.
 
-pub mod paths;
+mod accounts;
+mod attributes;
+pub mod install;
 mod root;
 
+pub use accounts::{Accounts, BARE_TABLES, Ids};
+pub use attributes::{Attributes, is_privileged};
 pub use root::{Root, if_present};
 
 #[cfg(target_os = "linux")]
-mod accounts;
-#[cfg(target_os = "linux")]
 pub mod console;
-#[cfg(target_os = "linux")]
-pub mod install;
 #[cfg(target_os = "linux")]
 pub mod process;
 #[cfg(target_os = "linux")]
 mod process_tree;
 #[cfg(target_os = "linux")]
-mod selinux;
-#[cfg(target_os = "linux")]
-pub mod ssh_keys;
+pub mod selinux;
 #[cfg(target_os = "linux")]
 mod staging;
 #[cfg(target_os = "linux")]
 pub mod store;
 #[cfg(target_os = "linux")]
-mod sync;
+pub mod sync;
 #[cfg(target_os = "linux")]
 pub mod systemd;
-#[cfg(target_os = "linux")]
-pub mod users;
-#[cfg(target_os = "linux")]
-pub mod write;
 
 #[cfg(target_os = "linux")]
-pub use {staging::Staging, store::Store, sync::flush_everything};
+pub use {staging::Staging, store::Store};
 
 /// The kernel's ID for this boot of the machine.
 pub fn boot_id() -> Option<String> {

@@ -3,19 +3,26 @@
 //! Links are followed here and not by the kernel, with the root as their `/`. Every path that the
 //! agent opens comes from here, so no link can lead it outside.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use crate::error::{Context, Error, Result};
+use crate::paths;
 use crate::spec::DecryptPattern;
 
 /// Linux's own limit.
 const LINKS: usize = 40;
 
 #[derive(Clone, Debug)]
-pub struct Root(PathBuf);
+pub struct Root {
+    folder: PathBuf,
+    /// Paths that are seen as they were before the agent wrote them.
+    unwritten: Arc<BTreeSet<String>>,
+}
 
 impl Root {
     /// `None` is the running system. The folder need not exist yet.
@@ -25,27 +32,40 @@ impl Root {
             Err(error) if error.kind() == ErrorKind::NotFound => std::path::absolute(folder),
             other => other,
         };
-        path.map(Self).context(|| format!("cannot use {} as the root", folder.display()))
+        let folder = path.context(|| format!("cannot use {} as the root", folder.display()))?;
+        Ok(Self { folder, unwritten: Arc::default() })
+    }
+
+    /// For reading: the node as the image had it at these paths.
+    pub fn before_writing(&self, unwritten: BTreeSet<String>) -> Self {
+        Self { folder: self.folder.clone(), unwritten: unwritten.into() }
+    }
+
+    fn original(&self, path: &Path) -> Option<String> {
+        path.to_str().filter(|path| self.unwritten.contains(*path)).map(paths::original)
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.folder
     }
 
     /// Whether this is the running system, whose services the agent manages.
     pub fn is_live(&self) -> bool {
-        self.0 == Path::new("/")
+        self.folder == Path::new("/")
     }
 
     /// Where a path on the node really is, with no link left in it. It need not exist.
     pub fn resolve(&self, path: impl AsRef<Path>) -> Result<PathBuf> {
         let path = path.as_ref();
-        let mut resolved = self.0.clone();
+        if let Some(original) = self.original(path) {
+            return self.resolve(original);
+        }
+        let mut resolved = self.folder.clone();
         let mut pending: Vec<OsString> = names_in_reverse(path).collect();
         let mut links = 0;
         while let Some(name) = pending.pop() {
             if name == ".." {
-                if resolved != self.0 {
+                if resolved != self.folder {
                     resolved.pop();
                 }
                 continue;
@@ -65,7 +85,7 @@ impl Root {
                 fs::read_link(&resolved).context(|| format!("cannot read the link {}", self.shown(&resolved)))?;
             resolved.pop();
             if target.has_root() {
-                resolved.clone_from(&self.0);
+                resolved.clone_from(&self.folder);
             }
             pending.extend(names_in_reverse(&target));
         }
@@ -74,7 +94,8 @@ impl Root {
 
     /// As `resolve`, but a link in the last place is itself the result.
     pub fn resolve_entry(&self, path: impl AsRef<Path>) -> Result<PathBuf> {
-        let path = path.as_ref();
+        let original = self.original(path.as_ref());
+        let path = original.as_ref().map_or(path.as_ref(), Path::new);
         match (path.parent(), path.file_name()) {
             (Some(parent), Some(name)) => Ok(self.resolve(parent)?.join(name)),
             _ => self.resolve(path),
@@ -88,7 +109,7 @@ impl Root {
 
     /// A resolved path as the node sees it.
     pub fn shown(&self, resolved: &Path) -> String {
-        format!("/{}", resolved.strip_prefix(&self.0).unwrap_or(resolved).display())
+        format!("/{}", resolved.strip_prefix(&self.folder).unwrap_or(resolved).display())
     }
 
     pub fn exists(&self, path: &str) -> bool {
@@ -104,21 +125,21 @@ impl Root {
         }
     }
 
-    /// The number of a user or group in `table`, which is /etc/passwd or /etc/group.
-    pub fn account_id(&self, table: &str, name: &str) -> Result<Option<u32>> {
-        let id = |line: &str| line.strip_prefix(name)?.strip_prefix(':')?.split(':').nth(1)?.parse().ok();
-        Ok(String::from_utf8_lossy(&self.read(table)?.unwrap_or_default()).lines().find_map(id))
-    }
-
     /// The names in a directory, sorted. A missing directory has none.
     pub fn list(&self, directory: &str) -> Result<Vec<String>> {
         let read = |resolved| -> io::Result<Vec<OsString>> {
             fs::read_dir(resolved)?.map(|entry| Ok(entry?.file_name())).collect()
         };
         let names = if_present(read(self.resolve(directory)?)).context(|| format!("cannot list {directory}"))?;
-        let mut names: Vec<_> = names.into_iter().flatten().filter_map(|name| name.into_string().ok()).collect();
-        names.sort();
-        Ok(names)
+        let mut names: BTreeSet<_> = names.into_iter().flatten().filter_map(|name| name.into_string().ok()).collect();
+        let start = format!("{}/", directory.trim_end_matches('/'));
+        for name in self.unwritten.range(start.clone()..).map_while(|path| path.strip_prefix(&start)) {
+            match name.contains('/') || self.inspect(&self.resolve_entry(format!("{start}{name}"))?)?.is_some() {
+                true => names.extend(name.split('/').next().map(String::from)),
+                false => drop(names.remove(name)),
+            }
+        }
+        Ok(names.into_iter().collect())
     }
 
     /// The regular files that a pattern matches.

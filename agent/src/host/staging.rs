@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::{Root, if_present, paths, sync};
+use super::{Root, if_present, sync};
 use crate::error::{Context, Result};
 use crate::fetch::Spool;
 use crate::parallel::lock;
+use crate::paths;
 use crate::spec::NodePath;
 
 const AREA: &str = ".nodeboot-staging";
@@ -103,8 +104,8 @@ impl Staging {
     }
 
     /// Spools on the mount of `destination`: nothing is copied later, and a secret bound for /run never touches a disk.
-    pub fn spool<'a>(&'a self, destination: &'a NodePath) -> impl Spool + 'a {
-        Beside { staging: self, destination }
+    pub fn spool(&self, destination: &NodePath) -> Box<dyn Spool + '_> {
+        Box::new(Beside { staging: self, destination: destination.clone() })
     }
 }
 
@@ -118,7 +119,7 @@ impl Drop for Staging {
 
 struct Beside<'a> {
     staging: &'a Staging,
-    destination: &'a NodePath,
+    destination: NodePath,
 }
 
 impl Spool for Beside<'_> {

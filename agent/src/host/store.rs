@@ -10,8 +10,9 @@ use nix::sys::stat::{Mode, umask};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::Serialize;
 
-use super::{Root, if_present, paths, sync};
+use super::{Root, if_present, sync};
 use crate::error::{Context, Error, Result};
+use crate::paths;
 
 /// Longer than any boot, whose own waits each have a deadline.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
@@ -58,13 +59,6 @@ impl Store {
 
     pub fn put_durably(&self, path: &str, bytes: &[u8]) -> Result<()> {
         sync_parent(&self.replace(path, bytes, File::sync_all)?)
-    }
-
-    /// Renames a file that is already durable into place, durably.
-    pub fn install(&self, staged: &Path, path: &str) -> Result<()> {
-        let target = self.root.resolve_entry(path)?;
-        fs::rename(staged, &target).context(|| format!("cannot write {path}"))?;
-        sync_parent(&target)
     }
 
     fn replace(&self, path: &str, bytes: &[u8], flush: fn(&File) -> std::io::Result<()>) -> Result<PathBuf> {
@@ -121,12 +115,17 @@ pub fn to_json(record: &impl Serialize) -> Result<Vec<u8>> {
 
 /// ext4 takes a rename over a file as a request to flush the new one, which costs more than a whole step.
 fn swap_in(draft: &Path, target: &Path) -> std::io::Result<()> {
-    // Not through nix, which needs glibc 2.28 for this call.
-    match renameat_with(CWD, draft, CWD, target, RenameFlags::EXCHANGE) {
+    match exchange(draft, target) {
         Ok(()) => fs::remove_file(draft),
         // There is nothing to swap with yet, or the file system cannot swap.
         Err(_) => fs::rename(draft, target),
     }
+}
+
+/// Each takes the other's place, at once.
+pub fn exchange(one: &Path, other: &Path) -> std::io::Result<()> {
+    // Not through nix, which needs glibc 2.28 for this call.
+    Ok(renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE)?)
 }
 
 fn sync_parent(path: &Path) -> Result<()> {

@@ -68,6 +68,11 @@ pub fn act(verb: &str, unit: &str, timeout: Timeout) -> Result<()> {
     systemctl(&[verb], &[unit], timeout).map(drop)
 }
 
+/// Restarts a unit, and none of those that require it.
+pub fn restart_alone(unit: &str, timeout: Timeout) -> Result<()> {
+    systemctl(&["restart", "--job-mode=ignore-dependencies"], &[unit], timeout).map(drop)
+}
+
 /// Queues `start`, `restart` or `stop`.
 pub fn queue(verb: &str, units: &[&str]) -> Result<()> {
     if units.is_empty() { Ok(()) } else { systemctl(&[verb, "--no-block"], units, PROMPT).map(drop) }

@@ -15,15 +15,20 @@ mod proxy;
 mod runtime_spec;
 mod service;
 mod systemd;
+mod tasks;
 
 pub use machine::*;
 pub use membership::*;
 pub use pods::EniLimits;
-pub use proxy::{PROXY_DROPIN, proxy_dropins};
+pub use proxy::proxy_dropins;
 pub use systemd::{environment_dropin, systemd_files};
 
 use crate::problem::Problems;
 use crate::spec::{Auth, Cluster, File, Kubelet, Located, Spec};
+use crate::task::Task;
+
+pub const KUBELET_UNIT: &str = "kubelet.service";
+pub const RUNTIME_UNIT: &str = "containerd.service";
 
 #[derive(Clone, Debug, Default)]
 pub struct Configured {
@@ -32,6 +37,7 @@ pub struct Configured {
     pub health_url: Option<String>,
     /// `None` without a cluster.
     pub membership: Option<Membership>,
+    pub tasks: Vec<Task>,
 }
 
 /// All that the files are made from.
@@ -68,8 +74,13 @@ pub fn configure(spec: &Spec, found: &ClusterDetails, image: &Image, problems: &
     files.extend(service::files(&node, problems));
     files.extend(containerd::files(&node, problems));
     files.extend(eks::files(&node, problems));
-    let membership = Some(Membership::of(&node, problems));
-    Configured { files, health_url: kubelet::health_url(Some(kubelet)), membership }
+    let membership = Some(Membership::of(&node));
+    Configured {
+        files,
+        health_url: kubelet::health_url(Some(kubelet)),
+        membership,
+        tasks: tasks::tasks(&node, problems),
+    }
 }
 
 fn json_file(path: &str, value: &serde_json::Value) -> File {

@@ -3,7 +3,7 @@
 use super::environment_dropin;
 use crate::spec::{File, Mode, Proxy, Spec};
 
-pub const PROXY_DROPIN: &str = "20-nodeboot-proxy.conf";
+const PROXY_DROPIN: &str = "20-nodeboot-proxy.conf";
 
 pub fn proxy_dropins(spec: &Spec) -> Vec<File> {
     let variables = spec.network.proxy.get().map(Proxy::environment).unwrap_or_default();

@@ -11,7 +11,7 @@ const HEADER: &str = "# Written by nodeboot.\n";
 
 pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
     let mut files = needed(node, problems);
-    // One from an earlier configuration would still replace the command.
+    // `run --config` removes nothing, and one from an earlier configuration would still replace the command.
     let had_dropin = node.image.kubelet_unit.iter().any(|file| file.path == DROPIN);
     if had_dropin && files.iter().all(|file| file.path.as_str() != DROPIN) {
         files.push(File::generated(DROPIN, HEADER));

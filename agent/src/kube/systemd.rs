@@ -2,15 +2,20 @@
 
 use std::fmt::Write;
 
-use crate::spec::{Environment, File, Resolver, Spec, UNIT_DIRECTORY};
+use crate::spec::{Environment, File, Resolver, Spec, UNIT_DIRECTORY, is_secret_variable};
+use crate::task::Task;
 
 pub fn systemd_files(spec: &Spec) -> Vec<File> {
-    let environment = spec.environment.services().map(|(service, variables)| match service {
-        Environment::EVERY_SERVICE => File::generated(
-            "/etc/systemd/system.conf.d/environment.conf",
-            section("Manager", "DefaultEnvironment", variables),
-        ),
-        _ => environment_dropin(&format!("{service}.service"), "environment.conf", variables),
+    let environment = spec.environment.services().map(|(service, variables)| {
+        let secret = variables.iter().any(|(name, _)| is_secret_variable(name));
+        let file = match service {
+            Environment::EVERY_SERVICE => File::generated(
+                "/etc/systemd/system.conf.d/environment.conf",
+                section("Manager", "DefaultEnvironment", variables),
+            ),
+            _ => environment_dropin(&format!("{service}.service"), "environment.conf", variables),
+        };
+        File { secret, ..file }
     });
     environment.chain(resolver(&spec.resolver)).collect()
 }
@@ -20,7 +25,7 @@ fn resolver(resolver: &Resolver) -> Option<File> {
     servers.or(domains)?;
     let line = |list: Option<&Vec<String>>| list.map(|list| list.join(" ")).unwrap_or_default();
     let text = format!("[Resolve]\nDNS={}\nDomains={}\n", line(servers), line(domains));
-    Some(File::generated("/run/systemd/resolved.conf.d/40-eks.conf", text))
+    Some(File::generated(Task::RESOLVER_FILE, text))
 }
 
 /// A drop-in that gives `unit` these variables, whatever characters they hold.

@@ -34,6 +34,10 @@ impl Config {
         Self { inputs, for_cloud_init, warnings, size }
     }
 
+    pub fn user_data(aws: &Aws) -> Result<Self> {
+        aws.user_data()?.map_or(Ok(Self::default()), |bytes| Self::unpack(&bytes, "user data", None))
+    }
+
     /// From a URL, a path, or `-` for standard input, whose relative sources start from the working directory.
     pub fn open(uri: &str, aws: &Aws) -> Result<Self> {
         let source = Source::new(uri);

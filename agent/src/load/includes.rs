@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::{Config, Input, digest};
+use super::{Config, Input};
 use crate::aws::Aws;
+use crate::digest::digest;
 use crate::error::{Error, Result};
 use crate::fetch::Fetcher;
 use crate::format::{self, Children};
@@ -31,9 +32,16 @@ pub struct Loaded {
     pub included: Vec<Source>,
     /// A document could not be had offline, so the layers are not all there.
     pub is_partial: bool,
-    /// A document came from a secret store, so the layers must not be kept.
+    pub documents: Vec<Seen>,
+}
+
+/// A document that was read.
+#[derive(Clone)]
+pub struct Seen {
+    pub origin: String,
+    pub digest: String,
+    /// It came from a secret store.
     pub is_secret: bool,
-    digests: Vec<String>,
 }
 
 /// The way to a document: those that include it, and the settings that they impose.
@@ -69,20 +77,17 @@ impl<'a> Loader<'a> {
         let mut loaded = Loaded::default();
         let children = FormatChildren { loader: self, lineage, seen: RefCell::default() };
         for Input { document, base, digest, is_call } in inputs {
-            let layers = match is_call {
+            let mut layers = match is_call {
                 true => Vec::from_iter(format::bootstrap::read(&document, &mut loaded.problems)),
                 false => format::read(&document, base.as_ref(), &children, &mut loaded.problems)?,
             };
-            loaded.layers.extend(layers);
-            loaded.digests.push(digest);
-            if base.is_some_and(|base| base.is_secret_store()) {
-                loaded.is_secret = true;
-                loaded
-                    .layers
-                    .iter_mut()
-                    .flat_map(|layer| layer.files.entries_mut())
-                    .for_each(|file| file.secret = true);
+            let is_secret = base.is_some_and(|base| base.is_secret_store());
+            for layer in layers.iter_mut().filter(|_| is_secret) {
+                layer.files.entries_mut().iter_mut().for_each(|file| file.secret = true);
+                layer.units.entries_mut().iter_mut().for_each(|unit| unit.is_secret = true);
             }
+            loaded.layers.extend(layers);
+            loaded.documents.push(Seen { origin: document.origin.to_string(), digest, is_secret });
         }
         loaded.append(children.seen.into_inner());
         Ok(loaded)
@@ -183,7 +188,7 @@ fn is_local(source: &Source) -> bool {
 impl Loaded {
     /// Covers every document, in order.
     pub fn digest(&self) -> String {
-        digest(&self.digests)
+        digest(self.documents.iter().map(|document| &document.digest))
     }
 
     pub fn merge(layers: impl IntoIterator<Item = Layer>) -> Layer {
@@ -199,8 +204,7 @@ impl Loaded {
         self.problems.extend(later.problems.iter().cloned());
         self.included.extend(later.included);
         self.is_partial |= later.is_partial;
-        self.is_secret |= later.is_secret;
-        self.digests.extend(later.digests);
+        self.documents.extend(later.documents);
     }
 }
 
@@ -250,7 +254,7 @@ impl Children for FormatChildren<'_> {
         let mut seen = self.seen.borrow_mut();
         seen.included.extend(resources.iter().map(|resource| resource.source.clone()));
         seen.is_partial |= fetched.iter().any(Option::is_none);
-        seen.digests.push(digest(fetched.iter().flatten()));
+        seen.documents.push(Seen { origin: String::new(), digest: digest(fetched.iter().flatten()), is_secret: false });
         Ok(fetched)
     }
 }

@@ -1,17 +1,18 @@
 //! Documents → their includes → one merged layer.
 
+pub mod call;
 mod check;
 mod config;
 mod includes;
 mod local;
 pub mod nodeadm;
 
-use aws_lc_rs::digest::{Context, SHA256};
 pub use check::{Checked, Role, check, check_config};
 pub use config::{Config, read_facts};
-pub use includes::{Loaded, Loader};
+pub use includes::{Loaded, Loader, Seen};
 pub use local::{check_ciphertext, check_local_sources, is_ciphertext, local_path};
 
+use crate::digest::digest;
 use crate::document::Document;
 use crate::spec::Source;
 
@@ -34,14 +35,4 @@ impl Input {
     pub fn of_call(record: String) -> Self {
         Self { is_call: true, ..Self::new(Document::new("bootstrap.sh", record), None) }
     }
-}
-
-/// One SHA-256 for a sequence of parts, in hex.
-pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
-    let mut hash = Context::new(&SHA256);
-    for part in parts {
-        hash.update(&(part.as_ref().len() as u64).to_be_bytes());
-        hash.update(part.as_ref());
-    }
-    hex::encode(hash.finish())
 }

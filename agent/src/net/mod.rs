@@ -11,5 +11,4 @@ mod trust;
 pub use client::{Http, Timeouts, header, read_whole};
 pub use fault::Fault;
 pub use probe::Probe;
-pub use proxy::proxy_environment;
 pub use retry::Deadline;

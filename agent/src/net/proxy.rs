@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ureq::http::Uri;
 
 use super::Fault;
-use crate::spec::{ALWAYS_DIRECT, Exemption, Network, Proxy, Source, check_proxy_url};
+use crate::spec::{ALWAYS_DIRECT, Exemption, Network, Source, check_proxy_url};
 
 /// A URL that cannot be used is a fault only of the requests that need it.
 type Server = Option<Result<ureq::Proxy, String>>;
@@ -68,11 +68,6 @@ pub fn bare_host(uri: &Uri) -> &str {
 
 pub fn port(uri: &Uri) -> u16 {
     uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 })
-}
-
-/// The variables that pass the document's proxy on to hooks and units.
-pub fn proxy_environment(network: &Network) -> Vec<(String, String)> {
-    network.proxy.get().map(Proxy::environment).unwrap_or_default()
 }
 
 #[cfg(test)]

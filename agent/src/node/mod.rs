@@ -14,12 +14,14 @@ use crate::host::Root;
 use crate::kube::{self, Configured, Membership};
 use crate::problem::Problems;
 use crate::spec::{Auth, Authority, Spec};
+use crate::task::Task;
 use disk::Disk;
 
 /// Fails with every problem at once. Warnings are logged.
 pub fn configure(spec: &Spec, found: &Discovered, root: &Root) -> Result<Configured> {
     let mut configured = configure_cluster(spec, found, root)?;
     configured.files.extend(kube::systemd_files(spec).into_iter().chain(kube::proxy_dropins(spec)));
+    configured.tasks.extend(spec.resolver.is_given().then(Task::restart_resolver));
     Ok(configured)
 }
 

@@ -6,8 +6,8 @@ use std::io;
 
 use super::Destination;
 use crate::aws::{Aws, DataKey, Object};
+use crate::digest::digest;
 use crate::error::{Context, Error, Result};
-use crate::load::digest;
 use crate::seal::{self, Header, Sealed};
 use crate::spec::{File, Kms, Opaque};
 

@@ -5,27 +5,48 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::changes;
+use crate::error::Error;
 use crate::problem::Place;
 
-pub struct Plan(pub(super) Vec<Entry>);
+pub struct Plan {
+    pub(super) entries: Vec<Entry>,
+    /// Why it would not be carried out.
+    pub refusal: Option<Error>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Action {
+pub enum Sign {
     Create,
     Update,
     Unchanged,
     /// Something is there, and could not be compared.
     Unknown,
-    /// A setting or a command, which is not compared with the root.
+    Remove,
+    Conflict,
+    /// A setting that will be put in force, or a command that will run.
     Apply,
+}
+
+impl From<changes::Action> for Sign {
+    fn from(action: changes::Action) -> Self {
+        match action {
+            changes::Action::Create => Self::Create,
+            changes::Action::Update => Self::Update,
+            changes::Action::Keep => Self::Unchanged,
+            changes::Action::Remove => Self::Remove,
+            changes::Action::Conflict => Self::Conflict,
+            changes::Action::Unknown => Self::Unknown,
+        }
+    }
 }
 
 #[derive(Serialize)]
 pub struct Entry {
     pub kind: &'static str,
     pub name: String,
-    pub action: Action,
+    pub action: Sign,
     /// The document that the entry came from.
     pub layer: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,7 +62,7 @@ impl Entry {
         Self {
             kind,
             name: name.to_string(),
-            action: Action::Apply,
+            action: Sign::Apply,
             layer: nearby(&place.origin),
             line: Some(place.line).filter(|line| *line > 0),
             details: Vec::new(),
@@ -54,18 +75,9 @@ impl Entry {
         self
     }
 
-    pub fn note_change(&mut self, detail: String) {
-        self.action = Action::Update;
-        self.details.push(detail);
-    }
-
-    /// `None` if they could not be compared.
-    pub fn note_contents(&mut self, are_equal: Option<bool>) {
-        match (self.action, are_equal) {
-            (Action::Unchanged, Some(false)) => self.action = Action::Update,
-            (Action::Unchanged, None) => self.action = Action::Unknown,
-            _ => {}
-        }
+    /// A step that has been carried out is only named.
+    pub fn due_if(self, is_due: bool) -> Self {
+        if is_due { self } else { Self { action: Sign::Unchanged, diff: None, ..self } }
     }
 }
 
@@ -78,27 +90,36 @@ pub fn nearby(origin: &str) -> String {
 impl Plan {
     pub fn json(&self) -> Value {
         let summary = json!({
-            "create": self.count(Action::Create),
-            "update": self.count(Action::Update),
-            "unchanged": self.count(Action::Unchanged),
-            "unknown": self.count(Action::Unknown),
+            "create": self.count(Sign::Create),
+            "update": self.count(Sign::Update),
+            "unchanged": self.count(Sign::Unchanged),
+            "unknown": self.count(Sign::Unknown),
+            "remove": self.count(Sign::Remove),
+            "conflict": self.count(Sign::Conflict),
         });
-        json!({"version": 1, "entries": self.0, "summary": summary})
+        json!({"version": 1, "entries": self.entries, "summary": summary})
     }
 
-    fn count(&self, action: Action) -> usize {
-        self.0.iter().filter(|entry| entry.action == action).count()
+    pub fn has_changes(&self) -> bool {
+        self.count(Sign::Unchanged) < self.entries.len()
+    }
+
+    fn count(&self, action: Sign) -> usize {
+        self.entries.iter().filter(|entry| entry.action == action).count()
     }
 }
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|entry| entry.fmt(f))?;
-        let [create, update, unchanged, unknown] =
-            [Action::Create, Action::Update, Action::Unchanged, Action::Unknown].map(|action| self.count(action));
+        self.entries.iter().try_for_each(|entry| entry.fmt(f))?;
+        let [create, update, unchanged] = [Sign::Create, Sign::Update, Sign::Unchanged].map(|sign| self.count(sign));
         write!(f, "\n{create} to create, {update} to change, {unchanged} unchanged")?;
-        if unknown > 0 {
-            write!(f, ", {unknown} not compared")?;
+        for (sign, words) in
+            [(Sign::Remove, "to remove"), (Sign::Conflict, "in conflict"), (Sign::Unknown, "not compared")]
+        {
+            if let count @ 1.. = self.count(sign) {
+                write!(f, ", {count} {words}")?;
+            }
         }
         writeln!(f)
     }
@@ -108,11 +129,13 @@ impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { kind, name, action, layer, line, details, diff } = self;
         let sign = match action {
-            Action::Create => '+',
-            Action::Update => '~',
-            Action::Unchanged => '=',
-            Action::Unknown => '?',
-            Action::Apply => '*',
+            Sign::Create => '+',
+            Sign::Update => '~',
+            Sign::Unchanged => '=',
+            Sign::Unknown => '?',
+            Sign::Remove => '-',
+            Sign::Conflict => '!',
+            Sign::Apply => '*',
         };
         let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
         let line = line.map(|line| format!(":{line}")).unwrap_or_default();

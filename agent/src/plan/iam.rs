@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Subject;
-use super::contents::Reader;
 use super::policy::{Condition, Policy};
+use super::scratch::Scratch;
 use crate::aws::{Object, arn_region, partition_of};
 use crate::error::Result;
+use crate::fetch::{Blob, Fetcher};
 use crate::kube::EniLimits;
 use crate::load::{is_ciphertext, local_path};
 use crate::pack::CONTENT_FOLDER;
@@ -130,11 +131,12 @@ impl Needs<'_> {
 
     fn keys(&mut self) -> Result<()> {
         let Subject { spec, merged, .. } = self.subject;
-        let reader = Reader::new(self.subject)?;
+        let (fetcher, scratch) = (Fetcher::new(&self.subject.aws), Scratch::new(false)?);
         // A secret that is not packed yet will be sealed.
         let encrypted = |file: &&Located<File>| is_ciphertext(file, merged) || (file.secret && !self.subject.is_secret);
         let files: Vec<_> = spec.files.iter().filter(encrypted).collect();
-        let mut keys: BTreeSet<_> = at_once(&files, |file| Ok(key_of(file, &spec.kms, &reader)))?.into_iter().collect();
+        let mut keys: BTreeSet<_> =
+            at_once(&files, |file| Ok(key_of(file, &spec.kms, &fetcher, &scratch)))?.into_iter().collect();
         // A pattern may also match files on the image, and must if it matches none of the document's.
         let is_for_image = |pattern: &Located<DecryptPattern>| {
             spec.kms.key.get().is_some() || !spec.files.iter().any(|file| pattern.matches(file.path.as_str()))
@@ -259,9 +261,13 @@ impl Needs<'_> {
 }
 
 /// The key and context that the document names, or else those that a sealed file does.
-fn key_of(file: &File, kms: &Kms, reader: &Reader<'_>) -> (Option<String>, Context) {
+fn key_of(file: &File, kms: &Kms, fetcher: &Fetcher, scratch: &Scratch) -> (Option<String>, Context) {
     let kms = kms.overridden_by(file.kms.as_deref());
-    let header = || Some(Sealed::read(reader.stored(file).ok()??.reader().ok()?).ok()?.header);
+    let stored = || match file.resource() {
+        Some(resource) => fetcher.get(&resource, &*scratch.spool(file.is_secret() && !file.encrypted)).ok(),
+        None => file.content.clone().map(Blob::Memory),
+    };
+    let header = || Some(Sealed::read(stored()?.reader().ok()?).ok()?.header);
     match kms.key.get().is_none().then(header).flatten() {
         Some(header) => (Some(header.key), header.context),
         None => (kms.key.get().cloned(), kms.context()),

@@ -1,48 +1,75 @@
-//! What a run would do, and what it would need. Nothing here changes the machine, or prints a secret.
+//! What `run` or `apply` would do, and what it would need. Nothing here changes the machine, or prints a secret.
 
-mod contents;
+mod diff;
 mod entry;
 mod iam;
 mod paths;
 mod policy;
-mod present;
+mod scratch;
 mod steps;
 mod subject;
 
 pub use subject::Subject;
 
+use self::entry::Plan;
+use self::scratch::Scratch;
+use self::steps::Due;
+use crate::changes::{Changes, OnEdit, Removes, Rules};
+use crate::desired::Author;
 use crate::error::Result;
-use crate::host::Root;
-use crate::node;
-use crate::problem::Place;
-use crate::spec::{File, Located};
-use entry::Plan;
-use paths::Comparison;
+use crate::host::{Root, is_privileged};
+use crate::resolve::{self, Means, Opening};
+use crate::spec::{File, NodePath};
+use crate::state::{Base, Manifest, State};
 
-impl Subject {
-    pub fn compare(&self, root: &Root) -> Result<Plan> {
-        if self.has_typical_facts && (self.spec.cluster.is_some() || self.uses_facts()) {
-            tracing::warn!("this is not an instance, so the plan shows typical facts; --facts gives others");
+pub struct Question {
+    pub opens_secrets: bool,
+    pub prune: bool,
+    pub force: bool,
+}
+
+pub fn make(subject: &Subject, root: &Root, question: Question) -> Result<Plan> {
+    let Subject { spec, state, has_typical_facts, .. } = subject;
+    if *has_typical_facts && (spec.cluster.is_some() || subject.uses_facts()) {
+        tracing::warn!("this is not an instance, so the plan shows typical facts; --facts gives others");
+    }
+    // Whoever cannot read the manifest cannot read the secrets in it either.
+    let mut manifest =
+        Manifest::read(root).or_else(|error| if is_privileged() { Err(error) } else { Ok(Manifest::default()) })?;
+    manifest.settle(root)?;
+    let rules = match state {
+        Some(State { base: Base::Unknown, .. }) => {
+            Rules { removes: Removes::Nothing, on_edit: OnEdit::Overwrite, ..Rules::of_run(false) }
         }
-        let mut entries = steps::accounts(&self.spec);
-        entries.extend(Comparison::new(self, root)?.entries(&self.generated(root)?)?);
-        entries.extend(steps::after_writing(&self.spec, self.is_secret));
-        Ok(Plan(entries))
-    }
+        Some(_) => Rules::of_apply(question.prune, question.force),
+        None => Rules::of_run(!State::was_ever_written(root, subject.aws.identity()?.id.as_deref())),
+    };
+    let rules = Rules { is_lenient: *has_typical_facts && root.is_live(), ..rules };
 
-    /// kubelet's and containerd's files, less those that the configuration gives itself.
-    fn generated(&self, root: &Root) -> Result<Vec<Located<File>>> {
-        let configured =
-            node::discover(&self.spec, &self.aws).and_then(|found| node::configure(&self.spec, &found, root));
-        let files = match configured {
-            // A workstation is not the node's image, and need not be able to ask EKS.
-            Err(error) if self.has_typical_facts => {
-                tracing::warn!("kubelet's and containerd's files are left out: {error}");
-                Vec::new()
-            }
-            configured => configured?.files,
-        };
-        let is_free = |file: &File| self.spec.files.iter().all(|given| given.path != file.path);
-        Ok(files.into_iter().filter(is_free).map(|file| Located::new(file, &Place::whole("generated"))).collect())
-    }
+    // KMS and the secret stores are asked only where there is something to compare with.
+    let opening = |file: &File| match file.is_secret() && !question.opens_secrets {
+        false => Opening::Whole,
+        true if root.exists(file.path.as_str()) => Opening::IfPossible,
+        true => Opening::Ciphertext,
+    };
+    let (scratch, facts) = (Scratch::new(question.opens_secrets)?, subject.facts());
+    let spool = |_: &NodePath, is_secret| scratch.spool(is_secret);
+    let means = Means {
+        aws: &subject.aws,
+        facts: &facts,
+        spool: &spool,
+        opening: &opening,
+        is_workstation: *has_typical_facts,
+    };
+    let mut desired = resolve::desired(spec, &means, &rules.image(root, &manifest))?;
+    desired.items.retain(|item| item.author != Author::Internal);
+    let changes = Changes::new(root, &desired, &manifest, rules)?;
+
+    let mut entries = steps::accounts(&changes.accounts);
+    entries.extend(
+        changes.paths.iter().filter(|change| change.is_shown()).map(|change| paths::entry(change, subject.is_secret)),
+    );
+    let due = Due::new(state.as_ref(), &desired.startup, &changes);
+    entries.extend(steps::after_writing(spec, &desired.startup, &due, subject.is_secret));
+    Ok(Plan { entries, refusal: changes.refuse_conflicts().err() })
 }

@@ -1,43 +1,88 @@
 //! All of a plan that is not a path: what is applied or run, in the order of a boot.
 
-use super::contents::diff_of_texts;
-use super::entry::{Entry, without_passwords};
-use crate::spec::{Auth, Cluster, Hook, Kubelet, Located, OnFailure, Spec, Unit, When};
+use std::collections::BTreeSet;
 
-pub fn accounts(spec: &Spec) -> Vec<Entry> {
-    let removed = |should_exist: Option<bool>| when(should_exist == Some(false), "removed");
-    let groups = spec.groups.iter();
-    let groups = groups.map(|group| Entry::new("group", &group.name, &group.place).with([removed(group.should_exist)]));
-    let users = spec.users.iter().map(|user| {
-        let keys = user.ssh_authorized_keys.len();
-        Entry::new("user", &user.name, &user.place).with([
-            removed(user.should_exist),
-            when(!user.groups.is_empty(), &format!("in {}", user.groups.join(" "))),
-            when(user.password_hash.is_some(), "with a password"),
-            when(keys > 0, &format!("SSH keys: {keys}")),
-        ])
-    });
-    groups.chain(users).collect()
+use super::diff;
+use super::entry::{Entry, without_passwords};
+use crate::changes::{Account, AccountChange, Changes};
+use crate::desired::Startup;
+use crate::kube::KUBELET_UNIT;
+use crate::problem::Place;
+use crate::spec::{Auth, Cluster, Entry as _, Hook, Kubelet, Located, OnFailure, Spec, Unit, When};
+use crate::state::State;
+
+/// What has yet to be carried out.
+pub struct Due {
+    is_fresh: bool,
+    /// Keys of `Startup::digests`.
+    keys: BTreeSet<String>,
+    stale_units: BTreeSet<String>,
+    written: BTreeSet<String>,
+}
+
+impl Due {
+    pub fn new(state: Option<&State>, startup: &Startup, changes: &Changes) -> Self {
+        let mut keys = state.unwrap_or(&State::default()).news(startup);
+        // In a folder hooks need not ever run.
+        for (list, hooks) in
+            [("pre", &startup.pre), ("post", &startup.post)].into_iter().filter(|_| changes.root.is_live())
+        {
+            let once = hooks.iter().filter(|hook| !hook.every_boot).map(|hook| format!("{list}/{}", hook.name));
+            keys.extend(once.filter(|key| state.is_some_and(|state| !state.done.contains(key))));
+        }
+        let stale_units = state.map(|_| changes.stale_units()).unwrap_or_default();
+        Self { is_fresh: state.is_none(), keys, stale_units, written: changes.written().map(String::from).collect() }
+    }
+
+    fn has(&self, list: &str, name: &str) -> bool {
+        self.is_fresh || self.keys.contains(&format!("{list}/{name}"))
+    }
+}
+
+pub fn accounts(changes: &[AccountChange]) -> Vec<Entry> {
+    let entry = |AccountChange { account, action }: &AccountChange| {
+        let entry = match account {
+            Account::Group(group) => Entry::new("group", &group.name, &group.place),
+            Account::User(user) => Entry::new("user", &user.name, &user.place).with([
+                when(!user.groups.is_empty(), &format!("in {}", user.groups.join(" "))),
+                when(user.password_hash.is_some(), "with a password"),
+                when(!user.ssh_authorized_keys.is_empty(), &format!("SSH keys: {}", user.ssh_authorized_keys.len())),
+            ]),
+        };
+        Entry { action: (*action).into(), ..entry }
+    };
+    changes.iter().map(entry).collect()
 }
 
 /// With `is_secret`, a document came from a secret store, so no command or value is shown.
-pub fn after_writing(spec: &Spec, is_secret: bool) -> Vec<Entry> {
-    let [pre, post, failure] = spec.hooks.lists();
-    let mut entries: Vec<Entry> = spec.units.iter().filter_map(unit).collect();
-    entries.extend(pre.iter().map(|entry| hook("pre hook", entry)));
-    entries.extend(spec.cluster.iter().flat_map(cluster));
-    entries.extend(spec.kubelet.iter().flat_map(|settings| kubelet(settings, is_secret)));
-    entries.extend(post.iter().map(|entry| hook("post hook", entry)));
-    entries.extend(failure.iter().map(|entry| hook("failure hook", entry)));
-    entries.extend(spec.report.iter().map(|reporter| {
-        use crate::spec::Entry as _;
-        Entry::new("report", reporter.key(), &reporter.place)
+pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool) -> Vec<Entry> {
+    let ([pre, post, failure], generated) = (spec.hooks.lists(), Place::whole("generated"));
+    let hooks = |kind, list, all: &[Located<Hook>]| {
+        all.iter().map(|own| hook(kind, own).due_if(due.has(list, &own.name))).collect::<Vec<_>>()
+    };
+    let mut entries: Vec<Entry> =
+        spec.units.iter().filter_map(|own| Some(unit(own)?.due_if(due.has("unit", &own.name)))).collect();
+    entries.extend(due.stale_units.iter().map(|name| Entry::new("restart", name, &generated)));
+    entries.extend(hooks("pre hook", "pre", pre));
+    let settings = spec
+        .cluster
+        .iter()
+        .flat_map(cluster)
+        .chain(spec.kubelet.iter().flat_map(|settings| kubelet(settings, is_secret)));
+    entries.extend(settings.map(|entry| entry.due_if(due.is_fresh || due.stale_units.contains(KUBELET_UNIT))));
+    entries.extend(startup.tasks.iter().map(|task| {
+        let is_due = due.keys.contains(&task.key()) || task.reads.iter().any(|path| due.written.contains(path));
+        Entry::new("task", &task.work, &generated).due_if(is_due)
     }));
+    entries.extend(hooks("post hook", "post", post).into_iter().chain(hooks("failure hook", "failure", failure)));
+    entries.extend(
+        spec.report.iter().map(|own| Entry::new("report", own.key(), &own.place).due_if(due.has("report", &own.key()))),
+    );
     entries.iter_mut().filter(|_| is_secret).for_each(|entry| entry.diff = None);
     entries
 }
 
-/// Its files are entries of their own.
+/// Its files and links are entries of their own.
 fn unit(unit: &Located<Unit>) -> Option<Entry> {
     let either = |choice: Option<bool>, yes: &str, no: &str| choice.map(|choice| if choice { yes } else { no }.into());
     let entry = Entry::new("unit", &unit.name, &unit.place).with([
@@ -85,7 +130,7 @@ fn kubelet(kubelet: &Kubelet, is_secret: bool) -> Vec<Entry> {
 }
 
 fn script(text: &str) -> String {
-    diff_of_texts("", &format!("{}\n", text.trim_end()))
+    diff::of_texts("", &format!("{}\n", text.trim_end()))
 }
 
 fn when(condition: bool, detail: &str) -> Option<String> {

@@ -4,11 +4,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::aws::Aws;
+use crate::desired::Startup;
 use crate::error::{Error, Result};
-use crate::host::Root;
-use crate::load::{Config, Loaded, Loader, check_local_sources, nodeadm};
+use crate::host::{Root, is_privileged};
+use crate::load::{Config, check_local_sources};
 use crate::problem::Place;
+use crate::resolve::{Documents, Merged};
 use crate::spec::{Extent, Fact, FactSource, Facts, InstanceFacts, Layer, Source, Spec, Timeout, TypicalFacts};
+use crate::state::{Base, State};
 
 /// On an instance the metadata service answers at once; anywhere else it never does.
 const METADATA_WAIT: Timeout = Timeout(Duration::from_secs(1));
@@ -23,6 +26,8 @@ pub struct Subject {
     /// A document came from a secret store.
     pub(super) is_secret: bool,
     pub(super) has_typical_facts: bool,
+    /// That of a configured node, for which the plan is one of `apply`.
+    pub(super) state: Option<State>,
     was_asked: AtomicBool,
 }
 
@@ -33,34 +38,50 @@ struct Answers<'a> {
 }
 
 impl Subject {
-    /// Without a `uri`, the user data.
-    pub fn load(uri: Option<&str>, given: Option<Facts>, root: &Root) -> Result<Self> {
+    /// Without a `uri`, the node's own configuration. With `stands_alone`, `uri` is no layer on top of that.
+    pub fn load(
+        uri: Option<&str>,
+        given: Option<Facts>,
+        root: &Root,
+        extent: Extent,
+        stands_alone: bool,
+    ) -> Result<Self> {
         let probe = Aws::on_node(None, Some(METADATA_WAIT))?;
         let has_typical_facts = given.is_none() && !probe.is_instance();
-        if has_typical_facts && uri.is_none() {
-            return Err(Error::config(&Place::whole("--config"), "this is not an instance, so name a configuration"));
-        }
         let aws = Aws::on_workstation_with(if has_typical_facts { Some(typical()?) } else { given })?;
-        let config = match uri {
-            Some(uri) => Config::open(uri, &aws)?,
-            None => {
-                probe.user_data()?.map_or(Ok(Config::default()), |bytes| Config::unpack(&bytes, "user data", None))?
+        let state = if stands_alone && uri.is_some() { None } else { state_of(root, &aws, has_typical_facts)? };
+        let documents = match (state.as_ref().filter(|state| state.base != Base::Unknown || uri.is_none()), uri) {
+            (Some(state), _) => Documents::of_node(state, uri, &aws, root)?,
+            (None, Some(uri)) => Documents::new(&warn_of(Config::open(uri, &aws)?), None, root)?,
+            (None, None) if has_typical_facts => {
+                return Err(Error::config(
+                    &Place::whole("--config"),
+                    "this is not an instance, so name a configuration",
+                ));
+            }
+            (None, None) => {
+                Documents::of_user_data(&warn_of(Config::user_data(&probe)?), root, aws.identity()?.id.as_deref())?
             }
         };
-        config.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.text()));
 
         let was_asked = AtomicBool::new(false);
         let facts = Answers { instance: (!has_typical_facts).then_some(&aws), was_asked: &was_asked };
-        let loader = Loader::new(&aws, &facts);
-        let read = loader.read(nodeadm::with_dropins(config.inputs, root)?)?;
-        let Loaded { layers, mut problems, included, is_secret, .. } = loader.follow(read)?;
-        let written = layers.iter().flat_map(|layer| layer.include.entries()).map(|include| include.source.clone());
-        let documents = uri.map(Source::new).into_iter().chain(written).chain(included).collect();
-        let merged = Loaded::merge(layers);
-        check_local_sources(&merged, &merged, &mut problems)?;
-        let spec = Spec::new(merged.clone(), Extent::Whole, &facts, &mut problems)?;
-        problems.iter().for_each(|warning| tracing::warn!("{}", warning.text()));
-        Ok(Self { aws: aws.with(&spec.network)?, spec, merged, documents, is_secret, has_typical_facts, was_asked })
+        let mut loaded = Merged::load(&documents, &aws, &facts, &mut Startup::default())?;
+        let (merged, documents) =
+            (loaded.layer.clone(), uri.map(Source::new).into_iter().chain(loaded.included.clone()).collect());
+        check_local_sources(&merged, &merged, &mut loaded.problems)?;
+        let configuration = loaded.check(extent, root, &facts)?;
+        let (is_secret, spec) = (configuration.documents.iter().any(|document| document.is_secret), configuration.spec);
+        Ok(Self {
+            aws: aws.with(&spec.network)?,
+            spec,
+            merged,
+            documents,
+            is_secret,
+            has_typical_facts,
+            state,
+            was_asked,
+        })
     }
 
     pub(super) fn facts(&self) -> impl FactSource {
@@ -77,6 +98,21 @@ impl FactSource for Answers<'_> {
         self.was_asked.store(true, Ordering::Relaxed);
         self.instance.map_or_else(|| TypicalFacts.fact(fact), |instance| instance.fact(fact))
     }
+}
+
+/// Away from any instance, a run into a folder has had no instance's ID either.
+fn state_of(root: &Root, aws: &Aws, has_typical_facts: bool) -> Result<Option<State>> {
+    let state = State::read(root).or_else(|error| {
+        let warn = || tracing::warn!("the plan takes this for a fresh node; run it as root: {error}");
+        (root.is_live() && !is_privileged()).then(warn).map(|()| None).ok_or(error)
+    })?;
+    let instance = if has_typical_facts || state.is_none() { None } else { aws.identity()?.id };
+    Ok(state.filter(|state| state.instance_id == instance))
+}
+
+fn warn_of(config: Config) -> Config {
+    config.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.text()));
+    config
 }
 
 /// Enough for kubelet's files to be generated away from any instance.

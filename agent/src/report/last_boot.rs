@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::status::{Outcome, Status};
 use crate::error::{Context, Error, Result};
-use crate::host::{self, Root, paths};
+use crate::host::{self, Root};
+use crate::paths;
 use crate::spec::Timeout;
 
 pub struct LastBoot {

@@ -90,6 +90,9 @@ pub struct Failure {
     /// 2 if the configuration is wrong, and otherwise 1.
     #[serde(default)]
     pub exit_status: u8,
+    /// nodeboot.service goes on trying.
+    #[serde(default, skip_serializing_if = "crate::spec::is_default")]
+    pub retrying: bool,
 }
 
 impl Step {

@@ -101,6 +101,10 @@ impl<T> Field<T> {
         self.into_value().unwrap_or_default()
     }
 
+    pub fn or(self, other: Self) -> Self {
+        if self.is_unset() { other } else { self }
+    }
+
     /// Merges a value that is taken whole.
     pub fn replace(&mut self, later: Self) {
         match later {

@@ -17,9 +17,10 @@ use super::report::Reporter;
 use super::secrets::{DecryptPattern, Kms};
 use super::services::{Environment, Resolver};
 use super::settings::Containerd;
-use super::source::Resource;
+use super::source::{Resource, Scheme};
 use super::unit::Unit;
 use super::user::{Group, User};
+use crate::problem::Place;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -93,6 +94,19 @@ pub enum Kind {
 impl Layer {
     pub fn network(&self) -> Network {
         Network { proxy: self.proxy.clone(), fetch: self.fetch.clone() }
+    }
+
+    /// Where a secret stands in the document itself.
+    pub fn inline_secrets(&self) -> impl Iterator<Item = &Place> {
+        let is_inline = |file: &File| file.source.get().is_none_or(|source| source.scheme() == Scheme::Data);
+        let files = self
+            .files
+            .entries()
+            .iter()
+            .filter(move |file| file.secret && !file.encrypted && !file.skip && is_inline(file));
+        let proxy = self.proxy.located().filter(|proxy| !proxy.passwords().is_empty()).map(|proxy| &proxy.place);
+        let variables = self.environment.get().into_iter().flat_map(|environment| environment.secret_places(None));
+        files.map(|file| &file.place).chain(proxy).chain(variables)
     }
 
     /// Files, directories and links share their paths, so a later one of any kind displaces an inherited one.

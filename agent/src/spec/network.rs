@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::field::{Field, Merge};
-use super::proxy::{Proxy, Reach};
+use super::proxy::Proxy;
 use super::services::Variables;
 use super::value::{Opaque, Timeout};
 
@@ -43,43 +43,16 @@ impl Merge for FetchSettings {
 }
 
 /// The two sections that govern the agent's own requests.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(from = "Stored", into = "Stored")]
+#[derive(Clone, Debug, Default)]
 pub struct Network {
     pub proxy: Field<Proxy>,
     pub fetch: Field<FetchSettings>,
 }
 
-/// As the agent's state keeps it: with the parts that a native document cannot name.
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default)]
-struct Stored {
-    #[serde(skip_serializing_if = "Field::is_unset")]
-    proxy: Field<Proxy>,
-    #[serde(skip_serializing_if = "Field::is_unset")]
-    fetch: Field<FetchSettings>,
-    reach: Reach,
-    authorities: Vec<Opaque>,
-    variables: Variables,
-}
-
-impl From<Network> for Stored {
-    fn from(Network { proxy, fetch }: Network) -> Self {
-        let FetchSettings { authorities, mut variables, .. } = fetch.clone().or_default();
-        variables.retain(|name, _| !name.contains("SECRET_ACCESS_KEY") && !name.contains("TOKEN"));
-        Self { reach: proxy.get().map(|proxy| proxy.reach).unwrap_or_default(), proxy, fetch, authorities, variables }
-    }
-}
-
-impl From<Stored> for Network {
-    fn from(Stored { mut proxy, mut fetch, reach, authorities, variables }: Stored) -> Self {
-        if let Some(proxy) = proxy.get_mut() {
-            proxy.reach = reach;
-        }
-        if let Some(fetch) = fetch.get_mut() {
-            (fetch.authorities, fetch.variables) = (authorities, variables);
-        }
-        Self { proxy, fetch }
+impl Network {
+    /// The variables that pass the proxy on to a command.
+    pub fn environment(&self) -> Vec<(String, String)> {
+        self.proxy.get().map(Proxy::environment).unwrap_or_default()
     }
 }
 
@@ -87,26 +60,5 @@ impl Merge for Network {
     fn merge(&mut self, Self { proxy, fetch }: Self) {
         self.proxy.merge(proxy);
         self.fetch.merge(fetch);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::problem::Place;
-
-    #[test]
-    fn a_reboot_finds_what_other_formats_have_set() {
-        let variables = [("AWS_REGION", "us-east-2"), ("AWS_SESSION_TOKEN", "hush")];
-        let variables = variables.map(|(name, value)| (name.into(), Opaque::new(value))).into();
-        let fetch = FetchSettings { authorities: vec![Opaque::new("pem")], variables, ..Default::default() };
-        let proxy = Proxy { reach: Reach::Fetches, ..Default::default() };
-        let place = Place::default();
-        let stored =
-            serde_json::to_string(&Network { proxy: Field::new(proxy, &place), fetch: Field::new(fetch, &place) });
-        let Network { proxy, fetch } = serde_json::from_str(&stored.unwrap()).unwrap();
-        let fetch = fetch.or_default();
-        assert_eq!((proxy.or_default().reach, fetch.authorities), (Reach::Fetches, vec![Opaque::new("pem")]));
-        assert_eq!(fetch.variables, [("AWS_REGION".into(), Opaque::new("us-east-2"))].into());
     }
 }

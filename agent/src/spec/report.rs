@@ -74,6 +74,10 @@ impl ReporterType {
         }
     }
 
+    pub fn can_end_the_instance(self) -> bool {
+        matches!(self, Self::CloudFormation | Self::LifecycleHook | Self::InstanceHealth)
+    }
+
     pub fn name(self) -> &'static str {
         self.form().0
     }

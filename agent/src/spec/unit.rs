@@ -44,6 +44,9 @@ pub struct Unit {
     /// Drops the inherited unit with this name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip: bool,
+    /// Its document is a secret, and so its files are.
+    #[serde(skip)]
+    pub is_secret: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -82,6 +85,7 @@ impl Unit {
         let own = self.content.iter().filter(|_| !self.is_masked()).map(|text| File::generated(self.path(), text));
         let dropin = |dropin: &Dropin| File::generated(format!("{}.d/{}", self.path(), dropin.name), &dropin.content);
         own.chain(self.dropins.iter().map(move |located| dropin(located)))
+            .map(|file| File { secret: self.is_secret, ..file })
     }
 
     /// These names become paths and `systemctl` arguments, whichever format they came from.

@@ -119,6 +119,13 @@ pub struct Owner {
     pub group: Option<String>,
 }
 
+impl Owner {
+    /// A user, with whichever group is that user's primary one. An empty name stands for it, as for `chown USER:`.
+    pub fn login(user: &str) -> Self {
+        Self { user: Some(user.into()), group: Some(String::new()) }
+    }
+}
+
 impl FromStr for Owner {
     type Err = String;
 

@@ -98,7 +98,7 @@ impl Rig {
         cluster_section("{type: clientCertificate, certFile: /etc/rig/node.crt, keyFile: /etc/rig/node.key}")
     }
 
-    /// Powers on, and waits until cloud-init and the agent have ended, however they end.
+    /// Powers on, and waits until cloud-init and the agent have ended, however they end, or the agent is trying again.
     pub fn boot(&self, user_data: impl Into<Vec<u8>>) {
         self.aws.set_user_data(user_data);
         self.power_on();
@@ -130,7 +130,7 @@ impl Rig {
     pub fn settle(&self) {
         self.wait_for(
             r#"test -e /run/cloud-init/result.json && test -z "$(systemctl list-jobs --no-legend)" &&
-            test "$(systemctl show -P MainPID nodeboot)" = 0"#,
+            { test "$(systemctl show -P MainPID nodeboot)" = 0 || nodeboot status --json | grep '"retrying": true'; }"#,
         );
     }
 

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::io::Read;
 
 use super::section::Name;
-use crate::error::{Context, Result};
+use crate::desired::{Contents, Item, Kind};
+use crate::error::Result;
 use crate::host::Root;
-use crate::host::write::{Item, Kind};
 use crate::spec::UNIT_DIRECTORY;
 
 pub const SEARCH_PATH: [&str; 5] = [
@@ -80,15 +79,11 @@ impl<'a> Files<'a> {
         let path = self.follow(path)?;
         let bytes = match self.delivered.get(path.as_str()) {
             _ if self.links.contains_key(&path) => None,
-            Some(Kind::File { contents, appended, .. }) => {
-                let mut bytes =
-                    if contents.is_none() { self.root.read(&path)?.unwrap_or_default() } else { Vec::new() };
-                for blob in contents.iter().chain(appended) {
-                    let read = blob.reader().and_then(|mut reader| reader.read_to_end(&mut bytes));
-                    read.context(|| format!("cannot read what was fetched for {path}"))?;
-                }
-                Some(bytes)
+            Some(Kind::File(Contents::Whole(blob))) => Some(blob.bytes()?),
+            Some(Kind::File(Contents::Added(blob))) => {
+                Some([self.root.read(&path)?.unwrap_or_default(), blob.bytes()?].concat())
             }
+            Some(Kind::File(Contents::Kept)) => Some(self.root.read(&path)?.unwrap_or_default()),
             _ => self.root.read(&path)?,
         };
         Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))

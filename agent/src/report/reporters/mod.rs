@@ -15,22 +15,20 @@ use crate::spec::{Located, Reporter, ReporterType};
 const TO_TELL: Duration = Duration::from_secs(60);
 const TO_DECIDE: Duration = Duration::from_secs(180);
 
-/// Tells every reporter, and counts those that were reached. A failure is logged and stops nothing.
-pub fn report(reporters: &[Located<Reporter>], notice: &Notice, aws: &Aws) -> usize {
+/// Tells every reporter, and gives the types of those that were reached. A failure is logged and stops nothing.
+pub fn report(reporters: &[Located<Reporter>], notice: &Notice, aws: &Aws) -> Vec<ReporterType> {
     // What can end the instance goes last, so that the reason is safely elsewhere by then.
-    let (deciding, telling): (Vec<_>, Vec<_>) = reporters.iter().partition(|reporter| {
-        matches!(
-            reporter.r#type,
-            ReporterType::CloudFormation | ReporterType::LifecycleHook | ReporterType::InstanceHealth
-        )
-    });
+    let (deciding, telling): (Vec<_>, Vec<_>) =
+        reporters.iter().partition(|reporter| reporter.r#type.can_end_the_instance());
     let round = |(reporters, time): (Vec<&Located<Reporter>>, Duration)| {
         let aws = aws.within(time);
         let reached = at_once(&reporters, |reporter| {
             let sent = reporter.target(&reporter.place, &aws).and_then(|target| send::send(&target, notice, &aws));
-            Ok(sent.inspect_err(|error| tracing::warn!("the {} report was not sent: {error}", reporter.r#type.name())))
+            Ok(sent
+                .map(|()| reporter.r#type)
+                .inspect_err(|error| tracing::warn!("the {} report was not sent: {error}", reporter.r#type.name())))
         });
         reached.into_iter().flatten().flatten()
     };
-    [(telling, TO_TELL), (deciding, TO_DECIDE)].into_iter().flat_map(round).count()
+    [(telling, TO_TELL), (deciding, TO_DECIDE)].into_iter().flat_map(round).collect()
 }

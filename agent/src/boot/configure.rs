@@ -1,0 +1,126 @@
+//! The pieces of the load, fetch and write steps, which a first boot, a repair and `apply` all share.
+
+use std::collections::BTreeSet;
+
+use super::progress::count;
+use super::run::Run;
+use crate::changes::Changes;
+use crate::commit::{self, Placed};
+use crate::desired::{Author, Desired, Kind, Startup};
+use crate::error::Result;
+use crate::host::{Root, Staging, systemd};
+use crate::kube::Configured;
+use crate::load::Seen;
+use crate::report::Step;
+use crate::resolve::{self, Configuration, Documents, Means, Merged, Opening};
+use crate::spec::{Extent, File, NodePath};
+use crate::state::{Manifest, State, once};
+
+pub fn load(Run { machine, progress, startup, .. }: &mut Run, documents: &Documents) -> Result<Configuration> {
+    progress.begin(Step::Load);
+    let merged = Merged::load(documents, &machine.aws, &machine.aws, startup)?;
+    progress.status.config_digest = Some(merged.digest.clone());
+    let detail = count(merged.count, "document");
+    let configuration = merged.check(Extent::Whole, &machine.root, &machine.aws)?;
+    machine.aws = machine.aws.with(&configuration.spec.network)?;
+    *startup = Startup::new(&configuration.spec, Configured::default());
+    progress.end(detail);
+    Ok(configuration)
+}
+
+/// With the edits that earlier scripts and hooks made. Its secrets are masked from here on.
+pub fn manifest(Run { machine, startup, .. }: &mut Run) -> Result<Manifest> {
+    let mut manifest = Manifest::read(&machine.root)?;
+    commit::settle(&machine.root, &machine.store, &mut manifest)?;
+    machine.learn_secrets(&manifest, startup)?;
+    Ok(manifest)
+}
+
+/// The fetch step, around `work`.
+pub fn fetch_with(
+    Run { machine, progress, .. }: &mut Run,
+    staging: &Staging,
+    opening: &(dyn Fn(&File) -> Opening + Sync),
+    work: impl FnOnce(&Means) -> Result<Desired>,
+) -> Result<Desired> {
+    progress.begin(Step::Fetch);
+    let spool = |path: &NodePath, _| staging.spool(path);
+    let desired =
+        work(&Means { aws: &machine.aws, facts: &machine.aws, spool: &spool, opening, is_workstation: false })?;
+    progress.end(format!("{}, {} decrypted", count(desired.sources, "source"), desired.decrypted));
+    progress.begin(Step::Write);
+    Ok(desired)
+}
+
+pub fn fetch(run: &mut Run, configuration: &Configuration, staging: &Staging, image: &Root) -> Result<Desired> {
+    fetch_with(run, staging, &|_| Opening::Whole, |means| resolve::desired(&configuration.spec, means, image))
+}
+
+/// Makes `state` that of a node with this configuration, and gives the keys of what is new to it.
+/// `sealed_by` are the documents of secrets that the startup has inherited.
+pub fn describe(
+    run: &mut Run,
+    state: &mut State,
+    configuration: &Configuration,
+    desired: &Desired,
+    sealed_by: &[Seen],
+) -> Result<BTreeSet<String>> {
+    let Configuration { spec, documents, digest, awaits_call } = configuration;
+    let is_known = |origin: &String| documents.iter().any(|document| document.origin == *origin);
+    let needs_all = !desired.secret_origins.iter().all(is_known);
+    let holds = |document: &&Seen| document.is_secret || needs_all || desired.secret_origins.contains(&document.origin);
+    let holders: Vec<_> = documents.iter().filter(holds).chain(sealed_by).collect();
+    let depends_on_type = spec.cluster.is_some() || spec.files.iter().any(|file| file.template);
+    state.instance_type =
+        run.machine.instance.r#type.clone().filter(|_| depends_on_type).or(state.instance_type.take());
+    state.config_digest.clone_from(digest);
+    state.done.extend(awaits_call.then(|| once::AWAITS_CALL.into()));
+    run.startup = desired.startup.clone();
+    state.adopt(&desired.startup, &holders)
+}
+
+/// A boot holds kubelet from the first rename on, and `apply` never does.
+pub fn place<'a>(
+    run: &mut Run,
+    mut changes: Changes<'a>,
+    state: &State,
+    staging: &'a Staging,
+    holds: bool,
+) -> Result<Placed<'a>> {
+    let Run { machine, coordinator, progress, records, startup, has_scripts, .. } = run;
+    let has_hooks = machine.skips(Step::Pre).is_none() && startup.pre.len() + startup.post.len() > 0;
+    changes.manifest.unsettled_since = (has_hooks || *has_scripts).then(|| records.expect_edits());
+    let needs_reload = has_units(&changes);
+    let placed = commit::place(changes, state, staging, &machine.store, || {
+        if holds { coordinator.hold_kubelet() } else { Ok(()) }
+    })?;
+    if needs_reload && machine.has_services() {
+        progress.waiting(systemd::reload)?;
+    }
+    machine.learn_secrets(placed.manifest(), startup)?;
+    Ok(placed)
+}
+
+/// The whole write step of a boot. Once this returns, the files and `state` are durable.
+pub fn commit(
+    run: &mut Run,
+    changes: Changes,
+    state: State,
+    staging: &Staging,
+    desired: &Desired,
+    units: usize,
+) -> Result<()> {
+    place(run, changes, &state, staging, true)?.finish(&run.machine.store, &run.startup)?;
+    run.records.state = state;
+    (run.records.session.has_new_config, run.records.session.has_files) = (true, true);
+    run.records.save_session()?;
+    let files =
+        desired.items.iter().filter(|item| matches!(item.kind, Kind::File(_)) && item.author != Author::Internal);
+    run.progress.end(format!("{}, {}", count(files.count(), "file"), count(units, "unit")));
+    Ok(())
+}
+
+/// Whether systemd has to read its files again.
+pub fn has_units(changes: &Changes) -> bool {
+    changes.earlier.is_unfinished || changes.written().any(|path| path.contains("/systemd/system"))
+}

@@ -1,0 +1,56 @@
+//! The state and the session as a run has them, and the one way to note that something is done.
+
+use std::time::UNIX_EPOCH;
+
+use crate::error::Result;
+use crate::host::Store;
+use crate::paths;
+use crate::state::{self, Session, State};
+
+/// File times come from a clock that may be this far behind.
+const TICK_MS: i64 = 10;
+
+pub struct Records {
+    store: Store,
+    pub state: State,
+    pub session: Session,
+    /// The files may still go back, so the state on the disk is left as it is.
+    pub is_tentative: bool,
+    /// Scripts or hooks have had their turn since then, and their edits are not in the manifest.
+    pub unsettled_since: Option<i64>,
+}
+
+impl Records {
+    pub fn new(store: &Store) -> Self {
+        Self {
+            store: store.clone(),
+            state: State::default(),
+            session: Session::default(),
+            is_tentative: false,
+            unsettled_since: None,
+        }
+    }
+
+    pub fn is_done(&self, key: &str) -> bool {
+        self.state.done.contains(key) || self.session.done.contains(key)
+    }
+
+    /// For the instance.
+    pub fn record(&mut self, key: &str) -> Result<()> {
+        if self.state.done.insert(key.into()) { self.save_state() } else { Ok(()) }
+    }
+
+    pub fn save_state(&self) -> Result<()> {
+        if self.is_tentative { Ok(()) } else { self.store.put_durably(paths::STATE, &state::encode(&self.state)?) }
+    }
+
+    pub fn save_session(&self) -> Result<()> {
+        self.store.put(paths::SESSION, &state::encode(&self.session)?).map(drop)
+    }
+
+    /// What changes in the agent's files from now to the end of the boot is an edit, and not drift.
+    pub fn expect_edits(&mut self) -> i64 {
+        let now = i64::try_from(UNIX_EPOCH.elapsed().unwrap_or_default().as_millis()).unwrap_or(i64::MAX);
+        *self.unsettled_since.get_or_insert(now - TICK_MS)
+    }
+}

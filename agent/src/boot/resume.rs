@@ -1,0 +1,127 @@
+//! A boot of a node that has been configured: after a reboot, or a failure.
+
+use std::collections::HashSet;
+
+use super::configure;
+use super::decide::Repair;
+use super::progress::count;
+use super::run::Run;
+use crate::changes::{Changes, OnEdit, Rules};
+use crate::commit;
+use crate::desired::{Author, Desired};
+use crate::error::{Error, Result};
+use crate::host::{Staging, systemd};
+use crate::report::Step;
+use crate::resolve::{self, Documents, Opening, applied_startup};
+use crate::spec::File;
+use crate::state::{Base, Manifest, State, once};
+
+const APPLIED: &str = "already applied (--force applies it afresh)";
+
+pub fn resume(run: &mut Run, state: State, given: &Documents) -> Result<()> {
+    let root = run.machine.root.clone();
+    run.progress.status.config_digest = Some(state.config_digest.clone());
+    (run.startup, _) = applied_startup(&state, given, &run.machine.aws, &root)?;
+    run.machine.aws = run.machine.aws.with(&run.startup.network)?;
+    run.records.state = state;
+    run.progress.end(APPLIED);
+    let (manifest, staging) = (Manifest::read(&root)?, Staging::new(&root)?);
+    run.records.unsettled_since = manifest.unsettled_since;
+    run.machine.learn_secrets(&manifest, &run.startup)?;
+    if run.records.session.has_files || run.startup.volatile.is_empty() {
+        [Step::Fetch, Step::Write].into_iter().for_each(|step| run.progress.skip(step, APPLIED));
+        return Ok(());
+    }
+    let volatile = run.startup.volatile.clone();
+    let desired =
+        configure::fetch_with(run, &staging, &|_| Opening::Whole, |means| resolve::restored(&volatile, means, &root))?;
+    restore(run, &desired, &manifest, &staging)
+}
+
+pub fn repair(run: &mut Run, repair: Repair, state: State, given: &Documents) -> Result<()> {
+    match repair {
+        Repair::NoStartup => reload(run, state, given),
+        Repair::Unfinished if state.base != Base::Unknown => rewrite(run, state),
+        Repair::Unfinished => {
+            tracing::warn!("a write step was cut short, so old and new files may be mixed; run it again");
+            resume(run, state, given)
+        }
+        Repair::NewType => {
+            resume(run, state, given)?;
+            let (startup, steps) = (run.startup.clone(), run.progress.status.clone());
+            // A node with the old type's numbers is better than none.
+            regenerate(run).or_else(|error| {
+                (run.startup, run.progress.status) = (startup, steps);
+                tracing::warn!("the instance's type has changed, and its files are still for the old one; run `nodeboot apply`: {error}");
+                Ok(())
+            })
+        }
+    }
+}
+
+fn restore(run: &mut Run, desired: &Desired, manifest: &Manifest, staging: &Staging) -> Result<()> {
+    let root = run.machine.root.clone();
+    let changes = Changes::new(&root, desired, manifest, Rules::RESTORE)?;
+    let needs_reload = configure::has_units(&changes) && run.machine.has_services();
+    commit::restore(changes, staging)?;
+    if needs_reload {
+        run.progress.waiting(systemd::reload)?;
+    }
+    run.machine.learn_secrets(manifest, &run.startup)?;
+    run.records.session.has_files = true;
+    run.records.save_session()?;
+    run.progress.end(format!("{} under /run restored", count(desired.items.len(), "path")));
+    Ok(())
+}
+
+/// As the first release did: the documents give the startup, and what lives under /run.
+fn reload(run: &mut Run, state: State, given: &Documents) -> Result<()> {
+    let (root, configuration) = (run.machine.root.clone(), configure::load(run, given)?);
+    run.records.state = state;
+    let (manifest, staging) = (Manifest::read(&root)?, Staging::new(&root)?);
+    let is_needed = |file: &File| if file.path.is_volatile() { Opening::Whole } else { Opening::Not };
+    let mut desired =
+        configure::fetch_with(run, &staging, &is_needed, |means| resolve::desired(&configuration.spec, means, &root))?;
+    run.startup = std::mem::take(&mut desired.startup);
+    desired.items.retain(|item| item.path.is_volatile());
+    desired.items.iter_mut().for_each(|item| item.overwrite = None);
+    restore(run, &Desired { items: desired.items, ..Desired::default() }, &manifest, &staging)
+}
+
+/// Makes the files those of the configuration that the state is about.
+fn rewrite(run: &mut Run, mut state: State) -> Result<()> {
+    let (root, rules) = (run.machine.root.clone(), Rules { on_edit: OnEdit::Keep, ..Rules::of_apply(false, false) });
+    let configuration = configure::load(run, &Documents::of_node(&state, None, &run.machine.aws, &root)?)?;
+    let (manifest, staging) = (configure::manifest(run)?, Staging::new(&root)?);
+    let desired = configure::fetch(run, &configuration, &staging, &rules.image(&root, &manifest))?;
+    configure::describe(run, &mut state, &configuration, &desired, &[])?;
+    state.done.retain(|key| ![once::UNITS, once::LATE_UNITS].contains(&key.as_str()));
+    let changes = Changes::new(&root, &desired, &manifest, rules)?;
+    configure::commit(run, changes, state, &staging, &desired, configuration.spec.units.len())
+}
+
+/// Only the generated files and the templates, and only from the very documents that were applied.
+fn regenerate(run: &mut Run) -> Result<()> {
+    let (root, rules) = (run.machine.root.clone(), Rules { on_edit: OnEdit::Keep, ..Rules::of_apply(false, false) });
+    let (mut state, volatile) = (run.records.state.clone(), run.startup.volatile.clone());
+    let configuration = configure::load(run, &Documents::of_node(&state, None, &run.machine.aws, &root)?)?;
+    if configuration.digest != state.config_digest {
+        return Err(Error::failed("the configuration has changed too"));
+    }
+    let templates: HashSet<_> =
+        configuration.spec.files.iter().filter(|file| file.template).map(|file| &file.path).collect();
+    let is_needed = |file: &File| if file.template || file.keeps_contents() { Opening::Whole } else { Opening::Not };
+    let (manifest, staging) = (configure::manifest(run)?, Staging::new(&root)?);
+    let image = rules.image(&root, &manifest);
+    let mut desired =
+        configure::fetch_with(run, &staging, &is_needed, |means| resolve::desired(&configuration.spec, means, &image))?;
+    desired
+        .items
+        .retain(|item| matches!(item.author, Author::Agent | Author::Internal) || templates.contains(&item.path));
+    (desired.users, desired.groups) = Default::default();
+    desired.startup.keep_volatile(volatile);
+    let sealed_by = applied_startup(&state, &Documents::default(), &run.machine.aws, &root)?.1;
+    configure::describe(run, &mut state, &configuration, &desired, &sealed_by)?;
+    let changes = Changes::new(&root, &desired, &manifest, rules)?;
+    configure::commit(run, changes, state, &staging, &desired, 0)
+}

@@ -1,0 +1,44 @@
+//! Does what a boot needs besides its files.
+
+use std::process::Command;
+
+use super::machine::Machine;
+use super::progress::Progress;
+use crate::desired::Startup;
+use crate::error::Result;
+use crate::host::process;
+use crate::spec::Timeout;
+use crate::task::{Stage, Work};
+
+/// Formatting large disks is the slowest of the commands.
+const TIMEOUT: Timeout = Timeout::minutes(15);
+
+pub fn run(stage: Stage, startup: &Startup, machine: &Machine, progress: &mut Progress) -> Result<()> {
+    for task in startup.tasks.iter().filter(|task| task.stage == stage && machine.has_services()) {
+        let mut run = |words: &[&str]| {
+            let Some((program, arguments)) = words.split_first() else { return Ok(()) };
+            progress.say(&format!("running {}", task.work));
+            let mut command = Command::new(program);
+            command.args(arguments).envs(startup.environment.clone());
+            progress.waiting(|| process::output(command, &[], TIMEOUT)).map(drop)
+        };
+        let outcome = match &task.work {
+            Work::Run(words) => run(&words.iter().map(String::as_str).collect::<Vec<_>>()),
+            Work::Mark(path) => machine.store.put_marker(path),
+            Work::MountBpf if has_bpf(machine)? => Ok(()),
+            Work::MountBpf => {
+                run(&["mount", "-t", "bpf", "-o", "nosuid,nodev,noexec,mode=700", "bpffs", "/sys/fs/bpf"])
+            }
+        };
+        match outcome {
+            Err(error) if task.may_fail => tracing::warn!("going on, although {error}"),
+            outcome => outcome?,
+        }
+    }
+    Ok(())
+}
+
+fn has_bpf(machine: &Machine) -> Result<bool> {
+    let mounts = machine.root.read("/proc/mounts")?.unwrap_or_default();
+    Ok(String::from_utf8_lossy(&mounts).lines().any(|line| line.split(' ').nth(2) == Some("bpf")))
+}

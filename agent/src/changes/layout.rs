@@ -1,0 +1,158 @@
+//! Where each wanted path really is, and what will be there when its turn comes.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::change::{Action, Change, Found, anchor_of};
+use super::rules::{Empties, Rules};
+use crate::desired::{Author, Desired, Item, Kind};
+use crate::error::{Error, Result};
+use crate::host::{Accounts, Root};
+
+pub struct Layout<'a> {
+    root: &'a Root,
+    /// What is removed or emptied first, by its path on the node, and by where it really is.
+    cleared: HashSet<String>,
+    cleared_targets: HashSet<PathBuf>,
+    removed: HashSet<PathBuf>,
+    /// Each home that is yet to be made or moved, and the folder whose contents it will have.
+    homes: Vec<(PathBuf, PathBuf)>,
+    parents: HashMap<&'a str, Parent>,
+    planned: HashMap<PathBuf, &'a Item>,
+    implied: HashSet<PathBuf>,
+}
+
+struct Parent {
+    resolved: PathBuf,
+    anchor: Arc<Path>,
+    is_checked: bool,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(
+        root: &'a Root,
+        desired: &'a Desired,
+        known: &Accounts,
+        removals: &[Change],
+        rules: Rules,
+    ) -> Result<Self> {
+        let removed = || removals.iter().filter(|change| change.action == Action::Remove);
+        let mut layout = Self {
+            root,
+            cleared: removed().map(|change| change.path.clone()).collect(),
+            cleared_targets: removed().map(|change| change.target.clone()).collect(),
+            removed: removed().map(|change| change.target.clone()).collect(),
+            homes: Vec::new(),
+            parents: HashMap::new(),
+            planned: HashMap::with_capacity(desired.items.len()),
+            implied: HashSet::new(),
+        };
+        for item in
+            desired.items.iter().filter(|item| matches!(item.kind, Kind::Directory) && item.overwrite == Some(true))
+        {
+            let target = root.resolve_entry(item.path.as_str())?;
+            if root.inspect(&target)?.is_some_and(|found| !found.is_dir() || rules.empties == Empties::All) {
+                layout.cleared.insert(item.path.to_string());
+                layout.cleared_targets.insert(target);
+            }
+        }
+        for user in desired.users.iter().filter(|user| user.should_exist != Some(false)) {
+            if let (home, Some(from)) = known.home(user)?
+                && home != from
+            {
+                layout.homes.push((root.resolve(home)?, root.resolve(from)?));
+            }
+        }
+        for item in &desired.items {
+            let (parent, name) = split(item);
+            let Ok(target) = layout.parent(parent).map(|parent| parent.resolved.join(name)) else { continue };
+            let shown = root.shown(&target);
+            if let Some(other) = layout.planned.insert(target, item) {
+                return Err(Error::failed(format!(
+                    "{} and {} are both {shown} on this node; keep one",
+                    other.path, item.path
+                )));
+            }
+        }
+        Ok(layout)
+    }
+
+    pub fn locate(&mut self, item: &'a Item, change: &mut Change) -> Result<()> {
+        let (parent, name) = split(item);
+        let parent = self.parent(parent)?;
+        (change.target, change.anchor) = (parent.resolved.join(name), parent.anchor.clone());
+        let exists = parent.resolved == *parent.anchor;
+        if !std::mem::replace(&mut parent.is_checked, true) {
+            self.check_parents(change)?;
+        }
+        let in_home = |(home, from): &(PathBuf, PathBuf)| {
+            Some(from.join(change.target.parent()?.strip_prefix(home).ok()?).join(name))
+        };
+        change.found = match self.homes.iter().find_map(in_home) {
+            _ if exists && !self.removed.contains(&change.target) => Found::at(self.root, &change.target)?,
+            Some(coming) => Found::at(self.root, &coming)?,
+            None => None,
+        };
+        Ok(())
+    }
+
+    /// Those that no entry lists, and that have not been asked for yet.
+    pub fn missing_parents(&mut self, change: &Change) -> Vec<PathBuf> {
+        // The agent makes its own folders, which are private.
+        let is_due = change.put.is_some() && change.author != Author::Internal;
+        let missing = change.target.ancestors().skip(1).take_while(|above| is_due && *above != &*change.anchor);
+        let unlisted =
+            missing.filter(|above| above.starts_with(self.root.path()) && !self.planned.contains_key(*above));
+        unlisted.filter(|above| self.implied.insert(above.into())).map(PathBuf::from).collect()
+    }
+
+    pub fn is_cleared(&self, resolved: &Path) -> bool {
+        resolved.ancestors().any(|above| self.cleared_targets.contains(above))
+    }
+
+    pub fn planned(&self, resolved: &Path) -> Option<&'a Item> {
+        self.planned.get(resolved).copied()
+    }
+
+    fn parent(&mut self, path: &'a str) -> Result<&mut Parent> {
+        let vacant = match self.parents.entry(path) {
+            std::collections::hash_map::Entry::Occupied(known) => return Ok(known.into_mut()),
+            std::collections::hash_map::Entry::Vacant(vacant) => vacant,
+        };
+        // A link that is about to go is not followed.
+        let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
+        let resolved = match ends.map(|end| path.split_at(end)).find(|(start, _)| self.cleared.contains(*start)) {
+            Some((start, rest)) => {
+                self.root.resolve_entry(start)?.join(rest.trim_start_matches('/')).components().collect()
+            }
+            None => self.root.resolve(path)?,
+        };
+        let outermost = resolved.ancestors().filter(|above| self.cleared_targets.contains(*above)).last();
+        let anchor = anchor_of(self.root, outermost.unwrap_or(&resolved.join("any")));
+        Ok(vacant.insert(Parent { resolved, anchor, is_checked: false }))
+    }
+
+    fn check_parents(&self, change: &Change) -> Result<()> {
+        let blocked = |above: &Path, what: &str| {
+            let above = self.root.shown(above);
+            Err(Error::failed(format!("cannot create {}: {above} is {what}; choose another path", change.path)))
+        };
+        let parents = || change.target.ancestors().skip(1);
+        if let Some(above) =
+            parents().find(|above| self.planned(above).is_some_and(|item| !matches!(item.kind, Kind::Directory)))
+        {
+            return blocked(above, "to be a file or a link");
+        }
+        match parents().take_while(|above| *above != &*change.anchor).last() {
+            Some(above) if !self.is_cleared(above) && self.root.inspect(above)?.is_some() => {
+                blocked(above, "not a directory")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn split(item: &Item) -> (&str, &str) {
+    item.path.as_str().rsplit_once('/').unwrap_or_default()
+}

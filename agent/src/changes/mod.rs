@@ -1,0 +1,93 @@
+//! What it takes to make the node as it should be. Working that out changes nothing.
+//!
+//! `plan` prints the result, and `run` and `apply` commit it.
+
+mod accounts;
+mod change;
+mod compare;
+mod layout;
+#[cfg(target_os = "linux")]
+mod obstacles;
+mod removal;
+mod restarts;
+mod rules;
+
+pub use accounts::{Account, AccountChange};
+pub use change::{Action, Change};
+pub use rules::{OnEdit, Removes, Rules};
+
+use self::compare::Comparison;
+use self::layout::Layout;
+use crate::desired::{Desired, Kind};
+use crate::error::{Error, Result};
+use crate::host::{Accounts, Root};
+use crate::state::Manifest;
+
+pub struct Changes<'a> {
+    pub accounts: Vec<AccountChange<'a>>,
+    pub paths: Vec<Change<'a>>,
+    /// As it will be afterwards.
+    pub manifest: Manifest,
+    pub root: &'a Root,
+    pub earlier: &'a Manifest,
+    desired: &'a Desired,
+    rules: Rules,
+}
+
+impl<'a> Changes<'a> {
+    /// Fails, where it can be told beforehand, if they could not all be made.
+    pub fn new(root: &'a Root, desired: &'a Desired, earlier: &'a Manifest, rules: Rules) -> Result<Self> {
+        let known = Accounts::read(root)?;
+        let accounts = accounts::diff(root, &known, desired);
+        rules.excuse(accounts::check_groups(&known, &accounts))?;
+        let mut manifest = earlier.clone();
+        let removals = removal::of_unwanted(root, desired, &mut manifest, rules)?;
+        let mut layout = Layout::new(root, desired, &known, &removals, rules)?;
+        let mut comparison = Comparison::new(root, &known, &accounts, &mut manifest, rules)?;
+        let mut paths = Vec::with_capacity(desired.items.len());
+        // A hard link follows what becomes of its target.
+        let (links, others): (Vec<_>, Vec<_>) =
+            desired.items.iter().partition(|item| matches!(item.kind, Kind::HardLink(_)));
+        for item in others.into_iter().chain(links) {
+            let mut change = Change::of(item);
+            let compared =
+                layout.locate(item, &mut change).and_then(|()| comparison.compare(item, &mut change, &paths, &layout));
+            rules.excuse(compared)?;
+            comparison.add_parents(&change, layout.missing_parents(&change));
+            paths.push(change);
+        }
+        paths.extend(comparison.into_implied().into_iter().chain(removals));
+        #[cfg(target_os = "linux")]
+        rules.excuse(obstacles::check(root, &paths))?;
+        Ok(Self { accounts, paths, manifest, root, earlier, desired, rules })
+    }
+
+    /// Once accounts have changed, and with them owners and homes.
+    pub fn again(&self) -> Result<Self> {
+        let again = Self::new(self.root, self.desired, self.earlier, self.rules)?;
+        Ok(Self { manifest: Manifest { unsettled_since: self.manifest.unsettled_since, ..again.manifest }, ..again })
+    }
+
+    pub fn refuse_conflicts(&self) -> Result<()> {
+        let conflicts = self.paths.iter().filter(|change| change.action == Action::Conflict);
+        match &conflicts.map(|change| change.path.as_str()).collect::<Vec<_>>()[..] {
+            [] => Ok(()),
+            paths => Err(Error::failed(format!(
+                "conflict: a script or hook edited {}, and that edit would be lost; \
+                 make the edit part of the configuration, and overwrite it with `nodeboot apply --force`",
+                paths.join(", ")
+            ))),
+        }
+    }
+
+    /// The node's paths that get other contents, appear or go.
+    pub fn written(&self) -> impl Iterator<Item = &str> {
+        self.paths.iter().filter(|change| change.put.is_some() && change.is_shown()).map(|change| change.path.as_str())
+    }
+
+    /// The units that read any of those.
+    pub fn stale_units(&self) -> std::collections::BTreeSet<String> {
+        let authority = self.desired.startup.membership.as_ref().map(|cluster| cluster.ca_file.as_str());
+        self.written().filter_map(|path| restarts::reader_of(path, authority)).map(String::from).collect()
+    }
+}

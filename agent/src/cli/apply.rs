@@ -1,0 +1,25 @@
+use super::run::Node;
+use crate::boot::{self, Update};
+use crate::error::Result;
+
+/// Bring a configured node up to date, with no reboot: commit what differs, and restart only what that touches
+#[derive(clap::Args)]
+pub struct Apply {
+    /// One more layer on top of the node's configuration, until the next --config or new user data; - is standard input
+    #[arg(long, value_name = "URI")]
+    config: Option<String>,
+    /// Also remove what the agent wrote and the configuration no longer lists
+    #[arg(long)]
+    prune: bool,
+    /// Overwrite files that scripts or hooks have edited
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    pub node: Node,
+}
+
+impl Apply {
+    pub fn execute(self) -> Result<u8> {
+        boot::apply(&Update { config: self.config, prune: self.prune, force: self.force }, &self.node.target()?)
+    }
+}

@@ -1,0 +1,29 @@
+//! Records what a boot's scripts and hooks made of the agent's files.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+
+use crate::error::{Context, Result};
+use crate::fetch::SMALL;
+use crate::host::{Attributes, Root, Store};
+use crate::paths;
+use crate::state::{self, Manifest};
+
+/// An edited file is copied, so that drift from it can be undone, unless it may hold a secret.
+pub fn settle(root: &Root, store: &Store, manifest: &mut Manifest) -> Result<()> {
+    if manifest.unsettled_since.is_none() {
+        return Ok(());
+    }
+    for path in manifest.settle(root)? {
+        let (resolved, failure) = (root.resolve_entry(&path)?, || format!("cannot keep a copy of {path}"));
+        let is_public =
+            |found: fs::Metadata| found.is_file() && found.len() <= SMALL as u64 && Attributes::of(&found).is_public();
+        if root.inspect(&resolved)?.is_some_and(is_public)
+            && manifest.paths.get(&path).is_some_and(|record| !record.is_secret)
+        {
+            DirBuilder::new().mode(0o700).recursive(true).create(root.resolve(paths::KEPT)?).context(failure)?;
+            store.put(&paths::edited(&path), &fs::read(resolved).context(failure)?)?;
+        }
+    }
+    store.put_durably(paths::MANIFEST, &state::encode(manifest)?)
+}

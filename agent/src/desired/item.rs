@@ -1,0 +1,129 @@
+//! One path, as it should be.
+
+use crate::fetch::Blob;
+use crate::kube::path;
+use crate::problem::Place;
+use crate::spec::{Directory, File, Link, Located, Mode, NodePath, Owner, Scheme, Source};
+
+#[derive(Clone)]
+pub struct Item {
+    pub path: NodePath,
+    pub kind: Kind,
+    pub author: Author,
+    pub place: Place,
+    pub is_secret: bool,
+    pub mode: Option<Mode>,
+    pub owner: Option<Owner>,
+    pub overwrite: Option<bool>,
+    /// Of a file: where its bytes came from.
+    pub source: Option<Source>,
+    /// Of a file: a hash that fixes its bytes, which spares hashing a large one again.
+    pub pin: Option<String>,
+    /// Of a file: its mode if it has no `mode`, and is not one that stays.
+    pub mode_if_new: Mode,
+    /// Of a directory: parents that have to be made get its mode and owner.
+    pub covers_new_parents: bool,
+    /// Of a link: without `overwrite`, even the same link is in the way.
+    pub must_be_new: bool,
+}
+
+#[derive(Clone)]
+pub enum Kind {
+    File(Contents),
+    Directory,
+    Symlink(String),
+    HardLink(String),
+    /// Nothing is to be there.
+    Absent,
+}
+
+#[derive(Clone)]
+pub enum Contents {
+    Whole(Blob),
+    /// After whatever is there.
+    Added(Blob),
+    /// Whatever is there.
+    Kept,
+    /// Not fetched, since this command has no need of them, or no right to.
+    Unopened,
+}
+
+/// Who wants a path, which decides when it goes again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Author {
+    /// A document lists it. Only `--prune` removes it.
+    #[default]
+    User,
+    /// It follows from other settings, and goes when they do.
+    Agent,
+    /// Others write to it too, so it is never removed.
+    Shared,
+    /// A folder that is there only to hold other paths, or a part of the agent's state. A plan leaves it out.
+    Internal,
+}
+
+impl Item {
+    pub fn new(path: NodePath, kind: Kind) -> Self {
+        Self {
+            path,
+            kind,
+            author: Author::User,
+            place: Place::default(),
+            is_secret: false,
+            mode: None,
+            owner: None,
+            overwrite: None,
+            source: None,
+            pin: None,
+            mode_if_new: Mode(0o644),
+            covers_new_parents: false,
+            must_be_new: false,
+        }
+    }
+
+    pub fn file(file: &File, place: &Place, contents: Contents) -> Self {
+        let contents = match (contents, file.overwrite) {
+            (Contents::Added(more), Some(true)) => Contents::Whole(more),
+            (Contents::Kept, Some(true)) => Contents::Whole(Blob::default()),
+            (contents, _) => contents,
+        };
+        let pin = || file.sha256.as_ref().map(ToString::to_string).or(file.sha512.as_ref().map(ToString::to_string));
+        let is_secret = file.is_secret();
+        Self {
+            place: place.clone(),
+            is_secret,
+            mode: file.mode.or(is_secret.then_some(Mode(0o600))),
+            owner: file.owner.clone(),
+            overwrite: file.overwrite,
+            source: file.source.get().filter(|source| source.scheme() != Scheme::Data).cloned(),
+            pin: (!file.template && file.append.is_empty()).then(pin).flatten(),
+            mode_if_new: file.mode_if_new.unwrap_or(Mode(0o644)),
+            ..Self::new(file.path.clone(), Kind::File(contents))
+        }
+    }
+
+    pub fn generated(file: &File) -> Self {
+        let contents = Contents::Whole(Blob::Memory(file.content.clone().unwrap_or_default()));
+        let is_shared = [path::HOSTS, path::IMAGE_CONTAINERD_CONFIG].contains(&file.path.as_str());
+        let author = if is_shared { Author::Shared } else { Author::Agent };
+        Self { author, ..Self::file(file, &Place::whole("generated"), contents) }
+    }
+
+    /// A file among the agent's own, for root alone.
+    pub fn internal(path: String, contents: Blob) -> Self {
+        let file = Self::new(NodePath::trusted(path), Kind::File(Contents::Whole(contents)));
+        Self { author: Author::Internal, mode: Some(Mode(0o600)), ..file }
+    }
+
+    pub fn directory(Located { value, place }: &Located<Directory>) -> Self {
+        let Directory { path, mode, owner, overwrite, covers_new_parents, .. } = value.clone();
+        Self { mode, owner, overwrite, covers_new_parents, place: place.clone(), ..Self::new(path, Kind::Directory) }
+    }
+
+    pub fn link(Located { value, place }: &Located<Link>) -> Self {
+        let Link { path, target, hard, owner, overwrite, must_be_new, .. } = value.clone();
+        let kind = if hard { Kind::HardLink(target) } else { Kind::Symlink(target) };
+        Self { owner, overwrite, must_be_new, place: place.clone(), ..Self::new(path, kind) }
+    }
+}

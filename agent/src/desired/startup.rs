@@ -1,0 +1,191 @@
+//! All that the steps after `write` need, so that a reboot can do without the configuration.
+//!
+//! It is stored in the node's state, so its types are its own: a change to the document's cannot make it unreadable.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::stored;
+use super::volatile::Volatile;
+use crate::digest::digest;
+use crate::kube::{Configured, KUBELET_UNIT, Membership};
+use crate::spec::{Entries, Entry, Hook, Hooks, Kubelet, Network, OnFailure, Readiness, Reporter, Spec};
+use crate::spec::{Timeout, Unit, Wait, When, is_secret_variable};
+use crate::task::Task;
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Startup {
+    pub pre: Vec<Command>,
+    pub post: Vec<Command>,
+    pub failure: Vec<Command>,
+    /// Added to each command's environment.
+    pub environment: Vec<(String, String)>,
+    #[serde(with = "stored::network")]
+    pub network: Network,
+    #[serde(with = "stored::reporters")]
+    pub report: Entries<Reporter>,
+    pub units: UnitOrders,
+    pub tasks: Vec<Task>,
+    pub membership: Option<Membership>,
+    /// The wait for the API server, which is the agent's own unless this has a script. `None` without a cluster.
+    pub wait: Option<Command>,
+    pub kubelet: KubeletOrders,
+    pub volatile: Vec<Volatile>,
+}
+
+/// A hook, or another command of the user's.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Command {
+    pub name: String,
+    pub script: String,
+    pub interpreter: Option<Vec<String>>,
+    pub timeout: Timeout,
+    pub retries: u32,
+    pub every_boot: bool,
+    pub may_fail: bool,
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct UnitOrders {
+    pub start: Vec<String>,
+    /// Those with a file or drop-in of ours, which may be running without it.
+    pub restart: Vec<String>,
+    pub stop: Vec<String>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct KubeletOrders {
+    /// `None` leaves it to the image.
+    pub start: Option<bool>,
+    pub ready: Readiness,
+    pub timeout: Timeout,
+    pub health_url: Option<String>,
+}
+
+impl Startup {
+    pub fn new(spec: &Spec, configured: Configured) -> Self {
+        let (kubelet_unit, units): (Vec<_>, Vec<_>) = spec.units.iter().partition(|unit| unit.name == KUBELET_UNIT);
+        let names = |wanted: fn(&Unit) -> bool| {
+            units.iter().filter(|unit| wanted(unit)).map(|unit| unit.name.clone()).collect()
+        };
+        let asked = kubelet_unit
+            .first()
+            .and_then(|unit| if unit.is_masked() { Some(false) } else { unit.start.or(unit.enabled.filter(|on| *on)) });
+        let Configured { health_url, membership, tasks, .. } = configured;
+        let kubelet = match spec.kubelet {
+            Some(Kubelet { ready, timeout, .. }) => {
+                KubeletOrders { start: asked.or(Some(true)), ready, timeout, health_url }
+            }
+            None => KubeletOrders { start: asked, health_url, ..KubeletOrders::default() },
+        };
+        Self {
+            environment: spec.environment.shared().chain(spec.network.environment()).collect(),
+            network: spec.network.clone(),
+            report: spec.report.clone(),
+            units: UnitOrders {
+                start: names(|unit| unit.is_started() && !unit.has_files()),
+                restart: names(|unit| unit.is_started() && unit.has_files()),
+                stop: names(Unit::is_stopped),
+            },
+            tasks,
+            membership,
+            wait: spec.cluster.as_ref().map(|cluster| Command::wait(&cluster.wait)),
+            kubelet,
+            ..Self::with_hooks(&spec.hooks)
+        }
+    }
+
+    pub fn with_hooks(hooks: &Hooks) -> Self {
+        let [pre, post, failure] = hooks.lists().map(|list| list.iter().map(|hook| Command::hook(hook)).collect());
+        Self { pre, post, failure, ..Self::default() }
+    }
+
+    /// For a document that is added to a node: keeps what `earlier` has and this does not name. Says what that is.
+    pub fn inherit(&mut self, earlier: Self) -> Vec<&'static str> {
+        fn keep<T>(own: &mut Vec<T>, earlier: Vec<T>) -> bool {
+            let keeps = own.is_empty() && !earlier.is_empty();
+            if keeps {
+                *own = earlier;
+            }
+            keeps
+        }
+        let keeps_cluster = self.membership.is_none() && earlier.membership.is_some();
+        if keeps_cluster {
+            (self.membership, self.wait, self.kubelet) = (earlier.membership, earlier.wait, earlier.kubelet);
+            self.tasks.splice(0..0, earlier.tasks);
+        }
+        let kept = [
+            ("cluster", keeps_cluster),
+            ("pre", keep(&mut self.pre, earlier.pre)),
+            ("post", keep(&mut self.post, earlier.post)),
+            ("failure", keep(&mut self.failure, earlier.failure)),
+            ("report", keep(&mut self.report, earlier.report)),
+        ];
+        let kept: Vec<_> = kept.into_iter().filter(|(_, is_kept)| *is_kept).map(|(name, _)| name).collect();
+        if !kept.is_empty() && self.network.proxy.is_unset() {
+            self.network.proxy = earlier.network.proxy;
+            self.network.fetch = std::mem::take(&mut self.network.fetch).or(earlier.network.fetch);
+            self.environment.splice(0..0, earlier.environment);
+        }
+        self.keep_volatile(earlier.volatile);
+        kept
+    }
+
+    pub fn keep_volatile(&mut self, mut earlier: Vec<Volatile>) {
+        earlier.retain(|old| self.volatile.iter().all(|new| new.path != old.path));
+        self.volatile.splice(0..0, earlier);
+    }
+
+    /// A hash of each thing that `apply` does only if it is new or changed, under a key such as `pre/NAME`.
+    pub fn digests(&self) -> BTreeMap<String, String> {
+        fn entry(kind: &str, name: &str, value: &impl Serialize) -> (String, String) {
+            (format!("{kind}/{name}"), digest([serde_json::to_vec(value).unwrap_or_default()]))
+        }
+        let hooks = [("pre", &self.pre), ("post", &self.post), ("failure", &self.failure)];
+        let hooks = hooks.into_iter().flat_map(|(kind, list)| list.iter().map(|hook| entry(kind, &hook.name, hook)));
+        let UnitOrders { start, restart, stop } = &self.units;
+        let units = start.iter().chain(restart).map(|name| entry("unit", name, &true));
+        let units = units.chain(stop.iter().map(|name| entry("unit", name, &false)));
+        let tasks = self.tasks.iter().map(|task| (task.key(), String::new()));
+        let reporters = self.report.iter().map(|reporter| entry("report", &reporter.key(), reporter));
+        hooks.chain(units).chain(tasks).chain(reporters).collect()
+    }
+
+    /// The secrets among the settings, for masking.
+    pub fn secrets(&self) -> impl Iterator<Item = String> {
+        let passwords = self.network.proxy.get().map(|proxy| proxy.passwords()).unwrap_or_default();
+        let variables = self.environment.iter().filter(|(name, _)| is_secret_variable(name));
+        passwords.into_iter().chain(variables.map(|(_, value)| value.clone()))
+    }
+}
+
+impl Command {
+    fn hook(hook: &Hook) -> Self {
+        // Every field is named, so that a new one cannot be left out of the state unnoticed.
+        let Hook { name, run, interpreter, timeout: _, retries, when, on_failure, skip: _ } = hook.clone();
+        let (every_boot, may_fail) = (when == When::Boot, on_failure == OnFailure::Continue);
+        Self { name, script: run, interpreter, timeout: hook.timeout(), retries, every_boot, may_fail }
+    }
+
+    pub fn wait(wait: &Wait) -> Self {
+        let (run, interpreter) = (wait.run.clone().or_default(), wait.interpreter.get().cloned());
+        Self::hook(&Hook {
+            name: "cluster-wait".into(),
+            run,
+            interpreter,
+            timeout: Some(wait.timeout()),
+            ..Hook::default()
+        })
+    }
+}
+
+impl Default for KubeletOrders {
+    fn default() -> Self {
+        Self { start: None, ready: Readiness::Healthy, timeout: Kubelet::TIMEOUT, health_url: None }
+    }
+}

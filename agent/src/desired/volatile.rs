@@ -1,0 +1,167 @@
+//! What a reboot takes away, and what is kept to put it back. Of a secret that is a reference or a ciphertext.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::item::{Contents, Item, Kind};
+use crate::error::Result;
+use crate::fetch::Blob;
+use crate::paths;
+use crate::problem::Place;
+use crate::spec::{Compression, Field, File, Headers, Kms, Mode, NodePath, Owner, Scheme, Sha256, Sha512, Source};
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Volatile {
+    pub path: NodePath,
+    pub mode: Option<Mode>,
+    pub owner: Option<Owner>,
+    pub restore: Restore,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Restore {
+    Directory,
+    Symlink(String),
+    HardLink(String),
+    /// The name of a file in `paths::COPIES`, which is also its hash.
+    Copy(String),
+    /// The same, for what is appended to whatever is there.
+    Addition(String),
+    Secret(Box<Reference>),
+    /// In hex, a secret that stood in a document. The state that holds one is sealed.
+    Inline(String),
+}
+
+/// How a secret is had again.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reference {
+    /// The ciphertext, as for `Restore::Copy`. Without one, the source is fetched.
+    pub copy: Option<String>,
+    source: Option<Source>,
+    sha256: Option<Sha256>,
+    sha512: Option<Sha512>,
+    headers: Headers,
+    is_encrypted: bool,
+    kms_key: Option<String>,
+    kms_region: Option<String>,
+    kms_context: BTreeMap<String, String>,
+    is_compressed: bool,
+    is_template: bool,
+}
+
+impl Volatile {
+    /// With the copy that it needs. `from` is a file's entry, and its bytes as they were fetched.
+    pub(super) fn of(item: &Item, from: Option<(&File, Option<Blob>)>) -> Result<Option<(Self, Option<Item>)>> {
+        let mut copy = None;
+        let mut keep = |blob: &Blob| {
+            let name = blob.digest(item.path.as_str())?;
+            copy = Some(Item::internal(Self::copy_path(&name), blob.clone()));
+            Result::<_>::Ok(name)
+        };
+        let is_remote = |file: &File| {
+            file.append.is_empty() && file.source.get().is_some_and(|source| source.scheme() != Scheme::Data)
+        };
+        let restore = match (&item.kind, from) {
+            (Kind::Absent | Kind::File(Contents::Unopened), _) => return Ok(None),
+            (Kind::Directory, _) => Restore::Directory,
+            (Kind::Symlink(target), _) => Restore::Symlink(target.clone()),
+            (Kind::HardLink(target), _) => Restore::HardLink(target.clone()),
+            (Kind::File(Contents::Kept), _) => keep(&Blob::default()).map(Restore::Addition)?,
+            (Kind::File(Contents::Added(blob)), _) if !item.is_secret => keep(blob).map(Restore::Addition)?,
+            (Kind::File(Contents::Whole(blob) | Contents::Added(blob)), from) => match from {
+                _ if !item.is_secret => keep(blob).map(Restore::Copy)?,
+                Some((file, Some(stored)))
+                    if file.encrypted && !file.source.get().is_some_and(Source::is_secret_store) =>
+                {
+                    Restore::Secret(Reference::new(file, Some(keep(&stored)?)).into())
+                }
+                Some((file, _)) if is_remote(file) => Restore::Secret(Reference::new(file, None).into()),
+                _ => Restore::Inline(hex::encode(blob.bytes()?)),
+            },
+        };
+        let mode = item.mode.or(matches!(item.kind, Kind::File(Contents::Whole(_))).then_some(item.mode_if_new));
+        Ok(Some((Self { path: item.path.clone(), mode, owner: item.owner.clone(), restore }, copy)))
+    }
+
+    pub fn copy_path(name: &str) -> String {
+        format!("{}/{name}", paths::COPIES)
+    }
+
+    /// The name of the copy that it needs.
+    pub fn copy(&self) -> Option<&str> {
+        match &self.restore {
+            Restore::Copy(name) | Restore::Addition(name) => Some(name),
+            Restore::Secret(reference) => reference.copy.as_deref(),
+            _ => None,
+        }
+    }
+}
+
+impl Restore {
+    /// From a file as the first release's state has it.
+    pub fn secret(file: &File, copy: Option<String>) -> Self {
+        Self::Secret(Reference::new(file, copy).into())
+    }
+}
+
+impl Reference {
+    fn new(file: &File, copy: Option<String>) -> Self {
+        // Every field is named, so that a new one cannot be left out of the state unnoticed.
+        let File {
+            source,
+            sha256,
+            sha512,
+            compression,
+            headers,
+            encrypted,
+            kms,
+            template,
+            path: _,
+            content: _,
+            secret: _,
+            mode: _,
+            owner: _,
+            overwrite: _,
+            skip: _,
+            is_beside_document: _,
+            append: _,
+            hash_covers_unpacked: _,
+            mode_if_new: _,
+        } = file.clone();
+        let kms = kms.unwrap_or_default();
+        Self {
+            source: source.into_value().filter(|_| copy.is_none()),
+            copy,
+            sha256,
+            sha512,
+            headers,
+            is_encrypted: encrypted,
+            kms_context: kms.context(),
+            kms_key: kms.key.into_value(),
+            kms_region: kms.region.into_value(),
+            is_compressed: compression.is_some(),
+            is_template: template,
+        }
+    }
+
+    pub fn file(&self, path: &NodePath) -> File {
+        let (own, place) = (self.clone(), Place::whole(paths::STATE));
+        let region = own.kms_region.map_or(Field::Unset, |region| Field::new(region, &place));
+        File {
+            path: path.clone(),
+            source: own.source.map_or(Field::Unset, |source| Field::new(source, &place)),
+            sha256: own.sha256,
+            sha512: own.sha512,
+            headers: own.headers,
+            encrypted: own.is_encrypted,
+            secret: true,
+            kms: Some(Kms { region, ..Kms::new(own.kms_key, own.kms_context) }.into()),
+            compression: own.is_compressed.then_some(Compression::Gzip),
+            template: own.is_template,
+            ..File::default()
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! A script's call of bootstrap.sh, which is one more document.
+
+use super::{Config, Input};
+use crate::error::Result;
+use crate::host::Root;
+use crate::paths;
+
+const SCRIPT: &str = "/etc/eks/bootstrap.sh";
+/// Commands that are given the script's path without running it.
+const NOT_CALLERS: [&str; 24] = [
+    "[", "[[", "awk", "cat", "chmod", "chown", "cp", "diff", "echo", "file", "grep", "head", "ln", "ls", "mv", "patch",
+    "printf", "rm", "sed", "stat", "tail", "test", "type", "which",
+];
+
+/// The call that was made on this instance.
+pub fn recorded(root: &Root, instance: Option<&str>) -> Result<Option<Input>> {
+    Ok(root.read(&paths::call(instance))?.map(|bytes| Input::of_call(String::from_utf8_lossy(&bytes).into_owned())))
+}
+
+/// Whether a script in the user data has yet to name the cluster.
+pub fn is_awaited(user_data: &Config, root: &Root, instance: Option<&str>) -> bool {
+    user_data.for_cloud_init.iter().any(|part| part.text.lines().any(calls)) && !root.exists(&paths::call(instance))
+}
+
+fn calls(line: &str) -> bool {
+    let code = line.split(" #").next().filter(|code| !code.trim_start().starts_with('#')).unwrap_or_default();
+    let commands = code.split([';', '&', '|', '(', '`']).filter_map(|command| command.split_once(SCRIPT));
+    commands.into_iter().any(|(before, after)| {
+        let is_other_file = after.starts_with(|c: char| c.is_alphanumeric() || ".-_".contains(c));
+        let mut words = before.split_whitespace().map(|word| word.trim_matches(['"', '\'', ',']));
+        let program =
+            words.find(|word| !["-", "!", "if", "elif", "then", "else", "do", "while", "sudo"].contains(word));
+        let is_mention = program.is_some_and(|program| {
+            // In cloud-config, `- [` opens a list of words.
+            let is_list =
+                program == "[" && before.trim_start().strip_prefix('-').is_some_and(|rest| !rest.contains(" -"));
+            !is_list && NOT_CALLERS.contains(&program.rsplit('/').next().unwrap_or(program))
+        });
+        !is_other_file && !is_mention && !before.trim_end().ends_with(['>', '<'])
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_line_that_can_run_the_script_calls_it() {
+        let calling =
+            ["@ prod", "sudo -E bash @ prod", "test -f @ && @ prod", "- [ @, prod ]", "B=@", "echo a; @ 'a;b'"];
+        let naming = ["test -f @", "if [ -x @ ]; then", "# @ prod", "sed -i s/a/b/ @", "cat >@", "@.orig", "true # @"];
+        for (lines, is_call) in [(&calling[..], true), (&naming[..], false)] {
+            lines.iter().for_each(|line| assert_eq!(calls(&line.replace('@', SCRIPT)), is_call, "{line}"));
+        }
+    }
+}

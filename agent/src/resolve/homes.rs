@@ -1,0 +1,49 @@
+//! Looks at the homes that SSH keys go into.
+
+use std::fs::File;
+use std::io::Read;
+
+use crate::desired::Item;
+use crate::desired::ssh_keys::{self, ALL, FOLDERS, Home, OWN};
+use crate::error::{Context, Error, Result};
+use crate::host::{Accounts, Attributes, Root, if_present};
+use crate::spec::{Located, User};
+
+pub fn add_ssh_keys(root: &Root, users: &[Located<User>], items: &mut Vec<Item>) -> Result<()> {
+    if users.is_empty() {
+        return Ok(());
+    }
+    let known = Accounts::read(root)?;
+    for user in users.iter().filter(|user| user.should_exist != Some(false)) {
+        let (path, from) = known.home(user)?;
+        if user.ssh_authorized_keys.is_empty()
+            && !from.as_ref().is_some_and(|from| root.exists(&format!("{from}/{OWN}")))
+        {
+            continue;
+        }
+        let texts = from.as_deref().map(|from| read_keys(root, from)).transpose();
+        let [all, own] = texts.context(|| format!("cannot give {} its SSH keys", user.name))?.unwrap_or_default();
+        ssh_keys::add(user, &Home { path, exists: from.is_some(), all, own }, items)?;
+    }
+    Ok(())
+}
+
+fn read_keys(root: &Root, home: &str) -> Result<[String; 2]> {
+    // The user controls these names, and must not be able to aim root's reads and writes elsewhere.
+    for path in FOLDERS.into_iter().chain([ALL, OWN]).map(|name| format!("{home}/{name}")) {
+        let found = root.inspect(&root.resolve_entry(&path)?)?;
+        if found.is_some_and(|found| found.is_symlink() || found.is_file() && Attributes::of(&found).links > 1) {
+            return Err(Error::failed(format!("{path} is a link; remove it, or write the keys as a file of your own")));
+        }
+    }
+    let mut options = File::options();
+    #[cfg(target_os = "linux")]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK);
+    let mut read = |name: &str| {
+        let (path, mut bytes) = (format!("{home}/{name}"), Vec::new());
+        let file = options.read(true).open(root.resolve_entry(&path)?);
+        if_present(file.and_then(|mut file| file.read_to_end(&mut bytes))).context(|| format!("cannot read {path}"))?;
+        Result::<_>::Ok(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    Ok([read(ALL)?, read(OWN)?])
+}

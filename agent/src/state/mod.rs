@@ -1,0 +1,177 @@
+//! What one run leaves for the next. These are stored formats: a later release must read them all.
+
+mod encoding;
+mod manifest;
+mod sealed;
+mod session;
+mod v1;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use encoding::encode;
+pub use manifest::{Addition, Before, Look, Manifest, Record};
+pub use sealed::SealedStartup;
+use serde::{Deserialize, Serialize};
+pub use session::{Session, Verdict};
+
+use crate::desired::Startup;
+use crate::document::Document;
+use crate::error::Result;
+use crate::host::Root;
+use crate::load::{Input, Seen};
+use crate::paths;
+use crate::spec::Source;
+
+/// It exists only once a write step is complete, and belongs to one instance.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct State {
+    pub instance_id: Option<String>,
+    /// Set if any file depends on it.
+    pub instance_type: Option<String>,
+    /// The digest of the documents that were given, without their includes.
+    pub input: String,
+    /// The same, of the user data at that time.
+    pub user_data: Option<String>,
+    pub config_digest: String,
+    /// Where `apply` reads the node's configuration.
+    pub base: Base,
+    /// What `apply --config` put on top of it.
+    pub layer: Vec<Text>,
+    /// Each place that `run --config` has named. A secret in `startup` may have come from one.
+    pub configs: BTreeSet<String>,
+    pub startup: StoredStartup,
+    /// `Startup::digests`, which can be had even where `startup` cannot be opened.
+    pub digests: BTreeMap<String, String>,
+    /// What happens once for an instance, and has: `pre/NAME` and `post/NAME` for hooks, and those of `once`.
+    pub done: BTreeSet<String>,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Base {
+    #[default]
+    UserData,
+    Uri(String),
+    /// Standard input, a data URL, or a place that the first release did not record.
+    Unknown,
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum StoredStartup {
+    Plain(Box<Startup>),
+    Sealed(SealedStartup),
+    /// The first release kept none that would hold a secret, and loaded the configuration on each boot.
+    #[default]
+    NotKept,
+}
+
+/// A document as it was read.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Text {
+    origin: String,
+    text: String,
+    base: Option<Source>,
+}
+
+/// Entries of `State::done`.
+pub mod once {
+    pub const UNITS: &str = "units";
+    pub const LATE_UNITS: &str = "late-units";
+    pub const CLOUD_INIT: &str = "cloud-init";
+    /// Only until the instance leaves the pool.
+    pub const WARM: &str = "warm";
+    /// The `cluster` section was put off for a script's call of bootstrap.sh.
+    pub const AWAITS_CALL: &str = "awaits-call";
+    /// kubelet has reached its level in this cluster.
+    pub const JOINED: &str = "joined";
+    /// One of cloud-init's scripts failed while the node's files were not there yet.
+    pub const SCRIPT_FAILED: &str = "script-failed";
+}
+
+impl State {
+    /// Of whichever instance wrote it.
+    pub fn read(root: &Root) -> Result<Option<Self>> {
+        encoding::read(root, paths::STATE, |old: v1::State| Ok(old.into()))
+    }
+
+    /// Takes `startup` in the place of its own, sealed by `holders` if there are any. Gives the keys of what is new in it.
+    pub fn adopt(&mut self, startup: &Startup, holders: &[&Seen]) -> Result<BTreeSet<String>> {
+        let (digests, new) = (startup.digests(), self.news(startup));
+        self.done.retain(|key| !key.contains('/') || (digests.contains_key(key) && !new.contains(key)));
+        self.digests = digests;
+        self.startup = match holders {
+            [] => StoredStartup::Plain(startup.clone().into()),
+            _ => StoredStartup::Sealed(SealedStartup::new(startup, holders)?),
+        };
+        Ok(new)
+    }
+
+    /// The keys of `Startup::digests` that are new or changed.
+    pub fn news(&self, startup: &Startup) -> BTreeSet<String> {
+        let is_new = |(key, digest): &(String, String)| {
+            self.digests.get(key).map_or(!self.done.contains(key), |own| own != digest)
+        };
+        startup.digests().into_iter().filter(is_new).map(|(key, _)| key).collect()
+    }
+
+    /// Whether a write step has been completed on this instance, even if its state has been removed since.
+    pub fn was_ever_written(root: &Root, instance: Option<&str>) -> bool {
+        let is_left_by_first_release = root.exists(paths::LEDGER) && !root.exists(paths::STATE);
+        is_left_by_first_release || root.exists(&paths::written_marker(instance))
+    }
+}
+
+impl From<v1::State> for State {
+    fn from(old: v1::State) -> Self {
+        let startup = old.startup.map(Startup::from);
+        Self {
+            base: if old.user_data.is_some() { Base::UserData } else { Base::Unknown },
+            instance_id: old.instance_id,
+            input: old.input,
+            user_data: old.user_data,
+            config_digest: old.config_digest,
+            digests: startup.as_ref().map(Startup::digests).unwrap_or_default(),
+            startup: startup.map_or(StoredStartup::NotKept, |startup| StoredStartup::Plain(startup.into())),
+            done: old.done,
+            ..Self::default()
+        }
+    }
+}
+
+impl From<&Input> for Text {
+    fn from(Input { document, base, .. }: &Input) -> Self {
+        Self { origin: document.origin.to_string(), text: document.text.clone(), base: base.clone() }
+    }
+}
+
+impl From<&Text> for Input {
+    fn from(Text { origin, text, base }: &Text) -> Self {
+        Self::new(Document::new(origin.as_str(), text), base.clone())
+    }
+}
+
+impl Manifest {
+    /// One that is damaged or missing costs only what it knew, and that is remembered.
+    pub fn read(root: &Root) -> Result<Self> {
+        let read = |path: &str| {
+            let Some(bytes) = root.read(path)? else { return Ok(None) };
+            let decoded = encoding::decode(&bytes, path, |old: v1::Ledger| Ok(old.into_manifest(root)))?;
+            Result::<_>::Ok(Some(decoded.unwrap_or_else(|damage| Self::lost(&format!("{path} is damaged ({damage})")))))
+        };
+        let unfinished = read(paths::NEXT_MANIFEST)?;
+        let manifest = match read(paths::MANIFEST)?.map_or_else(|| read(paths::LEDGER), |found| Ok(Some(found)))? {
+            None if unfinished.is_none() && root.exists(paths::STATE) => {
+                Self::lost(&format!("{} is missing", paths::MANIFEST))
+            }
+            found => found.unwrap_or_default(),
+        };
+        Ok(manifest.finish_reading(root, unfinished))
+    }
+
+    fn lost(why: &str) -> Self {
+        tracing::warn!("{why}, so `apply --prune` and `clean` no longer know what was written before now");
+        Self { is_incomplete: true, ..Self::default() }
+    }
+}
