@@ -8,7 +8,7 @@ use flate2::write::GzEncoder;
 use super::{completions, man};
 use crate::error::{Context, Result};
 use crate::host::Root;
-use crate::pack::install::{USUAL_PREFIX, install};
+use crate::host::package::{USUAL_PREFIX, install};
 
 /// Put this binary and its units in place, as the packages do, and start nothing
 #[derive(clap::Args)]

@@ -6,8 +6,6 @@ mod bundle;
 mod destination;
 mod exposure;
 mod files;
-#[cfg(target_os = "linux")]
-pub mod install;
 mod keys;
 mod loader;
 mod progress;

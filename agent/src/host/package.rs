@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use nix::sys::stat::{Mode, umask};
 use tempfile::NamedTempFile;
 
+use super::{Root, selinux, systemd};
 use crate::error::{Context, Result};
-use crate::host::{Root, systemd};
 
 pub const USUAL_PREFIX: &str = "/usr";
 const SERVICE: &str = "nodeboot.service";
@@ -53,6 +53,9 @@ pub fn install(root: &Root, prefix: &str, manuals: Vec<(&str, Vec<u8>)>) -> Resu
     }
     // The loader takes the binary as the sign that all else is there, so it comes last.
     installer.file(&agent, &binary, 0o755)?;
+    // A new bin/ has the label of the folder above it, and systemd may not run what is in it.
+    let binary = root.resolve(&agent)?;
+    selinux::relabel(root, binary.ancestors().take(2)).unwrap_or_else(|error| tracing::warn!("{error}"));
     // The loader's own drop-ins serve for that boot, and systemd finds a unit that it has never heard of by itself.
     let is_covered = is_first && prefix == USUAL_PREFIX && root.exists(LOADING);
     if root.is_live() && root.exists("/run/systemd/system") && !is_covered {
