@@ -75,6 +75,9 @@ pub fn without_s3(rig: &Rig) {
 fn after_a_managed_groups_node_config_it_joins_once_and_a_reboot_needs_no_s3() {
     let (rig, _webhook) = eks_image(Rig::without_agent(), "rig");
     bake_nodeadm(&rig);
+    // The loader is no reason to wait for cloud-init's scripts: here they wait for the last hook.
+    let late = "[Service]\nExecStartPre=/bin/sh -c 'until grep -qs post /var/log/notes; do sleep 0.1; done'\n";
+    rig.bake_file("/etc/systemd/system/cloud-final.service.d/late.conf", late);
     let user_data = pack(&rig, &format!("{LAYER}{HOOKS}"), &["--partial"]);
 
     rig.boot(beside_node_config(&user_data, true));

@@ -17,7 +17,7 @@ const RESULT: &str = "/run/cloud-init/result.json";
 
 /// The lock is not held meanwhile. Says whether the scripts changed anything, so that the node must be prepared again.
 pub fn await_scripts(run: &mut Run, request: &Request, given: &mut Given) -> Result<bool> {
-    let is_wanted = *request == Request::Unit && !given.config.for_cloud_init.is_empty();
+    let is_wanted = *request == Request::Unit && given.config.scripts().next().is_some();
     if !is_wanted || run.records.is_done(once::CLOUD_INIT) {
         return refuse_failed_scripts(run).map(|()| false);
     }

@@ -93,7 +93,7 @@ pub(super) fn gather(run: &mut Run, request: &Request, target: &Target) -> Resul
         }
     };
     run.coordinator.is_from_a_script = request.is_from_a_script() && given.base == Base::UserData;
-    run.has_scripts = !given.config.for_cloud_init.is_empty();
+    run.has_scripts = given.config.scripts().next().is_some();
     record_call(run, request, false)?;
     Ok(Ok(given))
 }

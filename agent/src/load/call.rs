@@ -19,7 +19,7 @@ pub fn recorded(root: &Root, instance: Option<&str>) -> Result<Option<Input>> {
 
 /// Whether a script in the user data has yet to name the cluster.
 pub fn is_awaited(user_data: &Config, root: &Root, instance: Option<&str>) -> bool {
-    user_data.for_cloud_init.iter().any(|part| part.text.lines().any(calls)) && !root.exists(&paths::call(instance))
+    user_data.scripts().any(|part| part.text.lines().any(calls)) && !root.exists(&paths::call(instance))
 }
 
 fn calls(line: &str) -> bool {

@@ -38,6 +38,11 @@ impl Config {
         aws.user_data()?.map_or(Ok(Self::default()), |bytes| Self::unpack(&bytes, "user data", None))
     }
 
+    /// cloud-init's parts but for boothooks, which have ended before the agent's unit starts.
+    pub fn scripts(&self) -> impl Iterator<Item = &Document> {
+        self.for_cloud_init.iter().filter(|part| !part.text.starts_with("#cloud-boothook"))
+    }
+
     /// From a URL, a path, or `-` for standard input, whose relative sources start from the working directory.
     pub fn open(uri: &str, aws: &Aws) -> Result<Self> {
         let source = Source::new(uri);

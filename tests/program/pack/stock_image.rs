@@ -94,7 +94,11 @@ fn a_layer_for_beside_a_node_config_needs_partial() {
     let aws = Aws::start();
     let here = workstation(&aws, "kubelet: {labels: {team: a}, ready: ready}");
     pack(&here, &[]).exits(2);
-    pack(&here, &["--partial"]).succeeds();
+    here.work.write("stub", pack(&here, &["--partial", "--agent", "intel", "arm"]).succeeds().stdout);
+
+    here.run(&["plan", "stub"]).exits(2);
+    here.run(&["plan", "stub", "--partial"]).succeeds();
+    here.run(&["plan", "stub", "--partial", "--iam"]).succeeds().prints(":::acme-nodes/clusters/prod/sha256/*");
 }
 
 #[test]
