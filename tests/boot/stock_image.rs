@@ -3,7 +3,7 @@
 #[path = "../peers/ignition/reference.rs"]
 mod reference;
 
-use nodeboot_testkit::{Agent, Entry, Reply, executable_for, sha256};
+use nodeboot_testkit::{Agent, Entry, Reply, base64, executable_for, sha256};
 use serde_json::Value;
 
 use crate::eks::{NAME, NODE_CONFIG, eks_image, joined, node_config};
@@ -128,10 +128,13 @@ fn before_karpenters_node_config_a_changed_binary_never_runs_and_the_node_waits_
 #[test]
 fn an_image_that_ignition_provisions_boots_from_opt_with_usr_read_only() {
     let (rig, _webhook) = eks_image(Rig::without_agent(), "rig");
-    let fields = format!("{HOOKS}{}", node_config(""));
+    let hooks = HOOKS.replace("files: [{path: /etc/from-stub, content: pre}]", "decrypt: [/etc/from-*.enc]");
+    let fields = format!("{hooks}{}", node_config(""));
     let mut config: Value = serde_json::from_str(&pack(&rig, &fields, &["--for", "ignition"])).unwrap();
     let appended = serde_json::json!({"path": "/etc/appended", "append": [{"source": "data:,once"}]});
-    config["storage"]["files"].as_array_mut().unwrap().push(appended);
+    let source = format!("data:;base64,{}", base64(rig.aws.encrypt("pre")));
+    let encrypted = serde_json::json!({"path": "/etc/from-stub.enc", "contents": {"source": source}});
+    config["storage"]["files"].as_array_mut().unwrap().extend([appended, encrypted]);
     let ignition = reference::Ignition::new();
     ignition.apply(&config).unwrap();
     for (path, entry) in ignition.root.entries().into_iter().filter(|(path, _)| !path.contains("selinux")) {
@@ -149,7 +152,7 @@ fn an_image_that_ignition_provisions_boots_from_opt_with_usr_read_only() {
     let boot = || {
         rig.power_on();
         rig.wait_for("test -e /run/nodeboot/session.json && test $(systemctl show -P MainPID nodeboot) = 0");
-        rig.sh("/opt/bin/nodeboot status; systemctl is-system-running --wait").succeeds();
+        rig.sh("/opt/bin/nodeboot status; systemctl is-system-running --wait").succeeds().prints("Ignition had applied");
         assert_eq!(rig.ready_node()["metadata"]["name"], NAME);
     };
 

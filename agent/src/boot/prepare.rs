@@ -23,6 +23,9 @@ pub fn prepare(run: &mut Run, request: &Request, given: &Given, force: bool) -> 
 fn carry_out(run: &mut Run, request: &Request, given: &Given, force: bool) -> Result<Option<Ending>> {
     run.machine.store.make_directory(paths::STATE_DIRECTORY)?;
     let documents = given.documents(request, run)?;
+    if documents.follows_ignition {
+        run.progress.status.note = Some("Ignition had applied its config, which was left alone".into());
+    }
     let (input, instance) = (documents.digest(), &run.machine.instance);
     let state = State::read(&run.machine.root).map(|state| state.filter(|state| state.instance_id == instance.id));
     let asked = Asked {

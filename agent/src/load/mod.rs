@@ -3,6 +3,7 @@
 pub mod call;
 mod check;
 mod config;
+pub mod ignition;
 mod includes;
 mod local;
 pub mod nodeadm;

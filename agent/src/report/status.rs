@@ -23,6 +23,9 @@ pub struct Status {
     pub steps: Vec<StepStatus>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// What part of the user data is another program's work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
 }
@@ -128,6 +131,7 @@ impl Status {
             duration_ms: 0,
             steps: Step::ALL.map(StepStatus::pending).into(),
             warnings: Vec::new(),
+            note: None,
             error: None,
         }
     }
@@ -137,8 +141,12 @@ impl Status {
         let took = duration(self.duration_ms);
         match (&self.error, self.state) {
             (Some(Failure { step, message, .. }), _) => format!("failed in the {step} step after {took}: {message}"),
-            (None, Outcome::Succeeded) if self.config_digest.is_none() => "succeeded: there was nothing to do".into(),
-            (None, Outcome::Succeeded) => format!("succeeded in {took}"),
+            (None, Outcome::Succeeded) if self.config_digest.is_none() => {
+                format!("succeeded: {}", self.note.as_deref().unwrap_or("there was nothing to do"))
+            }
+            (None, Outcome::Succeeded) => {
+                format!("succeeded in {took}{}", self.note.as_ref().map(|note| format!("; {note}")).unwrap_or_default())
+            }
             (None, state) => state.to_string(),
         }
     }

@@ -4,7 +4,7 @@ use crate::aws::Aws;
 use crate::digest::digest;
 use crate::error::{Context, Error, Result};
 use crate::host::Root;
-use crate::load::{Config, Input, Loader, call, nodeadm};
+use crate::load::{Config, Input, Loader, call, ignition, nodeadm};
 use crate::problem::Place;
 use crate::spec::{Scheme, Source, TypicalFacts};
 use crate::state::{Base, State};
@@ -16,13 +16,15 @@ pub struct Documents {
     pub layer: Vec<Input>,
     /// A script in the user data has yet to call bootstrap.sh.
     pub awaits_call: bool,
+    /// Ignition has applied a part of the user data, which is therefore not among these.
+    pub follows_ignition: bool,
 }
 
 impl Documents {
     /// A call of bootstrap.sh comes first, so that a stub beside it has the last word.
     pub fn new(config: &Config, call: Option<Input>, root: &Root) -> Result<Self> {
-        let base = nodeadm::with_dropins(call.into_iter().chain(config.inputs.clone()).collect(), root)?;
-        Ok(Self { base, ..Self::default() })
+        let (given, follows_ignition) = ignition::settle(call.into_iter().chain(config.inputs.clone()).collect(), root)?;
+        Ok(Self { base: nodeadm::with_dropins(given, root)?, follows_ignition, ..Self::default() })
     }
 
     pub fn of_user_data(config: &Config, root: &Root, instance: Option<&str>) -> Result<Self> {

@@ -141,6 +141,8 @@ fn what_ignition_has_applied_is_left_alone_and_the_agents_own_part_is_done() {
 
         node.run(&["run"]).succeeds();
 
+        node.run(&["status"]).succeeds().prints("; Ignition had applied its config");
+        node.run(&["plan", "--check"]).succeeds();
         assert_eq!(
             (node.root.read("/etc/key.pem"), node.root.bytes("/etc/key.pem.enc")),
             ("the key".into(), ciphertext.clone())
@@ -148,6 +150,7 @@ fn what_ignition_has_applied_is_left_alone_and_the_agents_own_part_is_done() {
     }
 
     aws.set_user_data(config.to_string());
+    provisioned(true).run(&["run"]).succeeds().says("succeeded: Ignition had applied its config");
     let (not_given, named) = (provisioned(false), provisioned(true));
     not_given.run(&["run"]).succeeds();
     named.run_with_input(&["run", "--config", "-"], config.to_string()).succeeds();
