@@ -152,7 +152,9 @@ fn an_image_that_ignition_provisions_boots_from_opt_with_usr_read_only() {
     let boot = || {
         rig.power_on();
         rig.wait_for("test -e /run/nodeboot/session.json && test $(systemctl show -P MainPID nodeboot) = 0");
-        rig.sh("/opt/bin/nodeboot status; systemctl is-system-running --wait").succeeds().prints("Ignition had applied");
+        rig.sh("/opt/bin/nodeboot status; systemctl is-system-running --wait")
+            .succeeds()
+            .prints("Ignition had applied");
         assert_eq!(rig.ready_node()["metadata"]["name"], NAME);
     };
 

@@ -23,7 +23,8 @@ pub struct Documents {
 impl Documents {
     /// A call of bootstrap.sh comes first, so that a stub beside it has the last word.
     pub fn new(config: &Config, call: Option<Input>, root: &Root) -> Result<Self> {
-        let (given, follows_ignition) = ignition::settle(call.into_iter().chain(config.inputs.clone()).collect(), root)?;
+        let (given, follows_ignition) =
+            ignition::settle(call.into_iter().chain(config.inputs.clone()).collect(), root)?;
         Ok(Self { base: nodeadm::with_dropins(given, root)?, follows_ignition, ..Self::default() })
     }
 
