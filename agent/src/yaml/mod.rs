@@ -3,6 +3,7 @@
 //! Scalars stay as they were written until a field asks for a type. That is what keeps
 //! `mode: 0644` octal and the label `1.10` from becoming `1.1`.
 
+mod edit;
 #[allow(dead_code)]
 pub mod key;
 mod placeholder;

@@ -1,7 +1,7 @@
 //! The parser's events → a tree, within the limits on nesting and aliases.
 
 use std::collections::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Tag};
 use indexmap::IndexMap;
@@ -23,7 +23,7 @@ pub struct Tree {
 #[derive(Clone)]
 pub struct Node {
     pub place: Place,
-    pub(super) value: Rc<Value>,
+    pub(super) value: Arc<Value>,
 }
 
 pub(super) enum Value {
@@ -129,7 +129,7 @@ impl Builder<'_> {
                 let plain = matches!(style, ScalarStyle::Plain { .. }) && !is_text;
                 let weight = Weight { values: 1, bytes: value.len(), depth: 0 };
                 self.charge(weight, &place)?;
-                let value = Rc::new(Value::Scalar { text: value.into(), plain });
+                let value = Arc::new(Value::Scalar { text: value.into(), plain });
                 self.finish(Node { place, value }, anchor_id, weight);
             }
             Event::Alias { anchor_id, .. } => {
@@ -181,7 +181,7 @@ impl Builder<'_> {
             bytes: self.total.bytes - open.before.bytes,
             depth: open.depth,
         };
-        self.finish(Node { place: open.place, value: Rc::new(value) }, open.anchor, weight);
+        self.finish(Node { place: open.place, value: Arc::new(value) }, open.anchor, weight);
         Ok(())
     }
 

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fmt;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
@@ -42,10 +42,10 @@ pub fn read<T: DeserializeOwned>(tree: &Tree, dialect: Dialect, problems: &mut P
                 if fault.missing.is_none_or(|field| node.get(field).is_none()) {
                     problems.error(&node.place, fault.message);
                 }
-                if Rc::ptr_eq(&node.value, &tree.root.value) {
+                if Arc::ptr_eq(&node.value, &tree.root.value) {
                     break;
                 }
-                pass.set_aside.insert(Rc::as_ptr(&node.value));
+                pass.set_aside.insert(Arc::as_ptr(&node.value));
             }
         }
     }
@@ -61,7 +61,7 @@ struct Pass {
 
 impl Pass {
     fn keeps(&self, node: &Node) -> bool {
-        !self.set_aside.contains(&Rc::as_ptr(&node.value))
+        !self.set_aside.contains(&Arc::as_ptr(&node.value))
     }
 
     fn remark(&self, key: &Node, message: impl FnOnce(&str) -> String) {
