@@ -30,6 +30,7 @@ mod problem;
 mod report;
 mod resolve;
 mod seal;
+mod sops;
 mod spec;
 mod state;
 mod task;

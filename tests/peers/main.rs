@@ -11,6 +11,7 @@ mod loader;
 mod moto;
 mod schema;
 mod services;
+mod sops;
 mod systemctl;
 mod terraform;
 mod tls;

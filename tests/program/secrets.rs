@@ -126,3 +126,25 @@ fn clean_removes_the_plaintext_and_the_state() {
     boot(&aws, &agent, document).succeeds();
     assert_eq!(agent.root.read("/etc/a"), "plain");
 }
+
+#[test]
+fn key_takes_one_value_of_any_source_and_again_after_a_reboot() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    aws.put_secret("db", r#"{"user": "admin", "password": "hunter2"}"#);
+    let document = format!(
+        "files:
+  - {{path: /run/password, source: 'secretsmanager://db', key: password}}
+  - {{path: /run/token, content: {}, encrypted: true, key: tokens.1}}
+  - {{path: /port, content: 'db: {{port: 5432}}', key: db.port}}",
+        base64(aws.encrypt("tokens: [first, second]"))
+    );
+    for _ in 0..2 {
+        boot(&aws, &agent, &document).succeeds();
+        let values = ["/run/password", "/run/token", "/port"].map(|path| agent.root.read(path));
+        assert_eq!(values, ["hunter2", "second", "5432"]);
+        std::fs::remove_dir_all(agent.root.path("/run")).unwrap();
+    }
+    let absent = "files: [{path: /a, source: 'secretsmanager://db', key: pasword}]";
+    boot(&aws, &agent, absent).exits(1).says("has no `pasword`").never_shows("hunter2");
+}

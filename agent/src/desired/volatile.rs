@@ -10,6 +10,7 @@ use crate::fetch::Blob;
 use crate::paths;
 use crate::problem::Place;
 use crate::spec::{Compression, Field, File, Headers, Kms, Mode, NodePath, Owner, Scheme, Sha256, Sha512, Source};
+use crate::yaml::key::Key;
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Volatile {
@@ -44,6 +45,7 @@ pub struct Reference {
     sha256: Option<Sha256>,
     sha512: Option<Sha512>,
     headers: Headers,
+    key: Option<Key>,
     is_encrypted: bool,
     kms_key: Option<String>,
     kms_region: Option<String>,
@@ -115,6 +117,7 @@ impl Reference {
             sha256,
             sha512,
             compression,
+            key,
             headers,
             encrypted,
             kms,
@@ -138,6 +141,7 @@ impl Reference {
             sha256,
             sha512,
             headers,
+            key,
             is_encrypted: encrypted,
             kms_context: kms.context(),
             kms_key: kms.key.into_value(),
@@ -156,6 +160,7 @@ impl Reference {
             sha256: own.sha256,
             sha512: own.sha512,
             headers: own.headers,
+            key: own.key,
             encrypted: own.is_encrypted,
             secret: true,
             kms: Some(Kms { region, ..Kms::new(own.kms_key, own.kms_context) }.into()),

@@ -3,6 +3,7 @@
 mod blob;
 mod decrypt;
 mod download;
+mod encrypted;
 mod origin;
 mod pins;
 mod sink;
@@ -14,7 +15,8 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 pub use blob::{Blob, Spool};
-pub use decrypt::ciphertext;
+pub use decrypt::pick;
+pub use encrypted::Encrypted;
 pub use pins::Pins;
 pub use sink::join;
 pub use unpack::unpack;

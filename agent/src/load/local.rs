@@ -5,15 +5,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::error::Result;
-use crate::fetch;
+use crate::fetch::{self, Encrypted};
 use crate::limits::DOCUMENT_BYTES;
 use crate::problem::Problems;
-use crate::seal::{self, Sealed};
 use crate::spec::template::{fill, gather};
 use crate::spec::{File, Layer, Located, Location, Scheme, TypicalFacts};
 
-/// More than any KMS ciphertext takes, in base64.
-const START_BYTES: u64 = 32 << 10;
 /// KMS makes no smaller one, while many a password is valid base64.
 const SHORTEST_CIPHERTEXT: usize = 60;
 /// How a binary key or certificate starts.
@@ -51,11 +48,16 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, problems: &mut Problem
         }
         let is_ciphertext = is_ciphertext(file, merged);
         let is_template = file.template && !is_ciphertext && !file.secret && file.compression.is_none();
-        let limit = if is_template { DOCUMENT_BYTES as u64 } else { START_BYTES };
-        let checked = read_start(&path, limit).and_then(|start| {
+        let checked = open(&path).and_then(|opened| {
             check_pins(file, &path)?;
-            is_ciphertext.then(|| check_ciphertext(&start)).transpose()?;
-            Ok(start)
+            let mut text = Vec::new();
+            if is_ciphertext {
+                return check_ciphertext(opened, file).map(|()| text);
+            }
+            if is_template || file.key.is_some() {
+                opened.take(DOCUMENT_BYTES as u64).read_to_end(&mut text).map_err(|error| error.to_string())?;
+            }
+            file.key.as_ref().map(|key| key.take(&text).map(String::into_bytes)).unwrap_or(Ok(text))
         });
         let checked = checked.map_err(|why| format!("{}, the source of {}: {why}", path.display(), file.path));
         if let Some(text) = problems.check(&file.place, checked).filter(|_| is_template) {
@@ -65,14 +67,12 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, problems: &mut Problem
     Ok(())
 }
 
-fn read_start(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
+fn open(path: &Path) -> Result<fs::File, String> {
     let unreadable = |error| format!("{error}; a relative path starts from its document's folder");
     if !fs::metadata(path).map_err(unreadable)?.is_file() {
         return Err("it is not a regular file; list each file by itself".into());
     }
-    let mut start = Vec::new();
-    fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut start)).map_err(unreadable)?;
-    Ok(start)
+    fs::File::open(path).map_err(unreadable)
 }
 
 fn check_pins(file: &Located<File>, path: &Path) -> Result<(), String> {
@@ -88,17 +88,16 @@ fn check_pins(file: &Located<File>, path: &Path) -> Result<(), String> {
     pins.verify().map_err(|_| "it does not match its hash; correct the hash, or remove it".into())
 }
 
-/// `start` is the whole of a KMS ciphertext, or at least a sealed file's header.
-pub fn check_ciphertext(start: &[u8]) -> Result<(), String> {
+/// All that can be found wrong without the key.
+pub fn check_ciphertext(stored: impl Read, file: &File) -> Result<(), String> {
     const ADVICE: &str = "for plaintext, write `secret: true` and let `nodeboot pack` seal it";
-    if seal::is_sealed(start) {
-        return Sealed::read(start).map(drop).map_err(|error| error.to_string());
-    }
-    match fetch::ciphertext(start) {
-        Ok(bytes) if bytes.len() < SHORTEST_CIPHERTEXT || bytes.starts_with(DER) || str::from_utf8(&bytes).is_ok() => {
+    match Encrypted::read(stored).map_err(|why| format!("{why} ({ADVICE})"))? {
+        Encrypted::Kms(bytes)
+            if bytes.len() < SHORTEST_CIPHERTEXT || bytes.starts_with(DER) || str::from_utf8(&bytes).is_ok() =>
+        {
             Err(format!("it is to be decrypted, but is not a KMS ciphertext; {ADVICE}"))
         }
-        Ok(_) => Ok(()),
-        Err(why) => Err(format!("{why} ({ADVICE})")),
+        Encrypted::Sops(sops) => sops.check(file.key.as_ref()),
+        _ => Ok(()),
     }
 }

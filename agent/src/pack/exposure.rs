@@ -46,7 +46,9 @@ fn objection(file: &File, merged: &Layer, default_key: Option<&str>, search: &Se
         );
     }
     let (is_ciphertext, inline) = (is_ciphertext(file, merged), inline(file));
-    if let Some(Err(why)) = inline.as_ref().filter(|_| is_ciphertext).map(|bytes| check_ciphertext(bytes.expose())) {
+    if let Some(Err(why)) =
+        inline.as_ref().filter(|_| is_ciphertext).map(|bytes| check_ciphertext(bytes.expose(), file))
+    {
         return Ok(Some(why));
     }
     let found = match (local, inline) {

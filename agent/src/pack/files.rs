@@ -40,7 +40,8 @@ pub fn unseal_files(files: &[PathBuf], aws: &Aws, kms: &Kms, force: bool) -> Res
     let fetcher = Fetcher::new(aws);
     let opened = |path: &PathBuf| {
         let (staged, target) = (Staged(beside(path)?), path.with_extension(""));
-        let plaintext = fetcher.decrypt(&Blob::Spooled(path.clone()), kms, &path.display().to_string(), &staged)?;
+        let plaintext =
+            fetcher.decrypt(&Blob::Spooled(path.clone()), kms, None, &path.display().to_string(), &staged)?;
         if let Blob::Memory(bytes) = plaintext {
             staged.0.as_file().write_all(bytes.expose()).context(|| format!("cannot write {}", target.display()))?;
         }
@@ -76,7 +77,7 @@ pub fn unseal_stream(mut input: impl Read, mut output: impl Write, aws: &Aws, km
     let doing = || format!("cannot unseal {INPUT}");
     let (mut sealed, staged) = (NamedTempFile::new().context(doing)?, Staged(NamedTempFile::new().context(doing)?));
     io::copy(&mut input, &mut sealed).context(doing)?;
-    let plaintext = Fetcher::new(aws).decrypt(&Blob::Spooled(sealed.path().into()), kms, INPUT, &staged)?;
+    let plaintext = Fetcher::new(aws).decrypt(&Blob::Spooled(sealed.path().into()), kms, None, INPUT, &staged)?;
     let mut reader = plaintext.reader().context(doing)?;
     // The file goes now, so that a signal while a slow reader is served leaves nothing behind.
     drop(staged);

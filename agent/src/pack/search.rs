@@ -162,7 +162,7 @@ fn has_login(text: &str) -> bool {
         };
         let value = value.split(['"', '\'']).next().unwrap_or_default();
         let is_filled_later = value.contains("{{") || value.contains("${") || value.starts_with(['$', '<']);
-        before.ends_with(['"', '\'']) && !value.is_empty() && !is_filled_later
+        before.ends_with(['"', '\'']) && !value.is_empty() && !is_filled_later && !value.starts_with("enc[aes256_gcm,")
     };
     ["password", "auth", "identitytoken", "authorization"].iter().any(|name| text.split(name).skip(1).any(is_literal))
 }

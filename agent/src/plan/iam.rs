@@ -7,13 +7,12 @@ use super::policy::{Condition, Policy};
 use super::scratch::Scratch;
 use crate::aws::{Object, arn_region, partition_of};
 use crate::error::Result;
-use crate::fetch::{Blob, Fetcher};
+use crate::fetch::{Blob, Encrypted, Fetcher};
 use crate::kube::EniLimits;
 use crate::load::{is_ciphertext, local_path};
 use crate::pack::CONTENT_FOLDER;
 use crate::parallel::at_once;
 use crate::problem::Place;
-use crate::seal::Sealed;
 use crate::spec::template::fill_source;
 use crate::spec::{Auth, DecryptPattern, Fact, FactSource, File, Kms, Located, Location, NodeName, Source, Target};
 
@@ -136,7 +135,7 @@ impl Needs<'_> {
         let encrypted = |file: &&Located<File>| is_ciphertext(file, merged) || (file.secret && !self.subject.is_secret);
         let files: Vec<_> = spec.files.iter().filter(encrypted).collect();
         let mut keys: BTreeSet<_> =
-            at_once(&files, |file| Ok(key_of(file, &spec.kms, &fetcher, &scratch)))?.into_iter().collect();
+            at_once(&files, |file| Ok(keys_of(file, &spec.kms, &fetcher, &scratch)))?.into_iter().flatten().collect();
         // A pattern may also match files on the image, and must if it matches none of the document's.
         let is_for_image = |pattern: &Located<DecryptPattern>| {
             spec.kms.key.get().is_some() || !spec.files.iter().any(|file| pattern.matches(file.path.as_str()))
@@ -260,17 +259,17 @@ impl Needs<'_> {
     }
 }
 
-/// The key and context that the document names, or else those that a sealed file does.
-fn key_of(file: &File, kms: &Kms, fetcher: &Fetcher, scratch: &Scratch) -> (Option<String>, Context) {
+/// The key and context that the document names, or else those that the file itself does.
+fn keys_of(file: &File, kms: &Kms, fetcher: &Fetcher, scratch: &Scratch) -> Vec<(Option<String>, Context)> {
     let kms = kms.overridden_by(file.kms.as_deref());
     let stored = || match file.resource() {
         Some(resource) => fetcher.get(&resource, &*scratch.spool(file.is_secret() && !file.encrypted)).ok(),
         None => file.content.clone().map(Blob::Memory),
     };
-    let header = || Some(Sealed::read(stored()?.reader().ok()?).ok()?.header);
-    match kms.key.get().is_none().then(header).flatten() {
-        Some(header) => (Some(header.key), header.context),
-        None => (kms.key.get().cloned(), kms.context()),
+    let own = || Some(Encrypted::read(stored()?.reader().ok()?).ok()?.recipients());
+    match kms.key.get().is_none().then(own).flatten().filter(|recipients| !recipients.is_empty()) {
+        Some(recipients) => recipients.into_iter().map(|header| (Some(header.key), header.context)).collect(),
+        None => vec![(kms.key.get().cloned(), kms.context())],
     }
 }
 

@@ -91,7 +91,10 @@ fn finish(file: &File, place: &Place, mut own: Option<Blob>, fetcher: &Fetcher, 
     let what = || file.source.get().map_or(file.path.to_string(), |source| format!("{} (from {source})", file.path));
     if let Some(blob) = &mut own {
         if file.encrypted {
-            *blob = fetcher.decrypt(blob, &file.kms.clone().unwrap_or_default(), &what(), &*spool())?;
+            *blob =
+                fetcher.decrypt(blob, &file.kms.clone().unwrap_or_default(), file.key.as_ref(), &what(), &*spool())?;
+        } else {
+            *blob = fetch::pick(blob.clone(), file.key.as_ref(), &what())?;
         }
         if file.compression.is_some() {
             let inline = || Resource { compression: file.compression, ..Resource::new(Source::new(what())) };

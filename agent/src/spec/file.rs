@@ -8,6 +8,7 @@ use super::field::{Entry, Field, is_default};
 use super::secrets::Kms;
 use super::source::{Compression, Headers, Resource, Source};
 use super::value::{Mode, NodePath, Opaque, Owner, Sha256, Sha512};
+use crate::yaml::key::Key;
 
 /// With neither `content` nor `source`, which only Ignition can say, an existing file keeps its contents.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -29,10 +30,13 @@ pub struct File {
     /// Undone after decryption.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compression: Option<Compression>,
+    /// Of JSON, YAML or a SOPS file, the one value to write. `a.b` descends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<Key>,
     /// Sent with an http or https request.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub headers: Headers,
-    /// The bytes are a KMS ciphertext, binary or base64, or a sealed file.
+    /// The bytes are a KMS ciphertext, binary or base64, a sealed file, or a SOPS file.
     #[serde(default, skip_serializing_if = "is_default")]
     pub encrypted: bool,
     /// The bytes are plaintext that `pack` must seal.
@@ -108,6 +112,9 @@ impl File {
             }
             (Some(_), None) if self.compression.is_some() && !self.encrypted => {
                 Err(format!("{path}: text in `content` cannot be gzip; use a data:;base64, source"))
+            }
+            _ if self.key.is_some() && self.compression.is_some() => {
+                Err(format!("{path} has both `key` and `compression`; keep one"))
             }
             _ if self.kms.is_some() && !self.encrypted && !self.secret && !path.as_str().ends_with(".enc") => {
                 Err(format!("{path} has `kms` but would not be decrypted; add `encrypted: true`"))

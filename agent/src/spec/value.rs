@@ -40,6 +40,8 @@ macro_rules! written_as_text {
 }
 pub(crate) use written_as_text;
 
+written_as_text!(crate::yaml::key::Key, {"type": "string"});
+
 /// An absolute path on the node, in its simplest form.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodePath(String);

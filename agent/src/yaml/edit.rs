@@ -36,6 +36,11 @@ impl Node {
         self.with(Value::Scalar { text: text.into(), plain: false })
     }
 
+    /// As if without quotes.
+    pub fn with_plain(&self, text: &str) -> Self {
+        self.with(Value::Scalar { text: text.into(), plain: true })
+    }
+
     fn with(&self, value: Value) -> Self {
         Self { place: self.place.clone(), value: Arc::new(value) }
     }

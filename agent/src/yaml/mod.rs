@@ -4,7 +4,6 @@
 //! `mode: 0644` octal and the label `1.10` from becoming `1.1`.
 
 mod edit;
-#[allow(dead_code)]
 pub mod key;
 mod placeholder;
 mod scalar;

@@ -52,7 +52,7 @@ impl Node {
     }
 
     /// The text of an unquoted scalar, which may stand for a number, a boolean or null.
-    pub(super) fn plain_text(&self) -> Option<&str> {
+    pub fn plain_text(&self) -> Option<&str> {
         match &*self.value {
             Value::Scalar { text, plain: true } => Some(text),
             _ => None,

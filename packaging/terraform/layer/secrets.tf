@@ -35,10 +35,11 @@ locals {
     "a registry's password" = "(?is)(registry\\.configs|registry\\.auths|\"auths\"|\\[host\\.).{0,1000}(password|auth|identitytoken|authorization)[\"' ]*[=:][ \\[]*[\"'][^\"'$<{]+[\"']"
   }
 
+  # What SOPS has encrypted is left out.
   exposed_secrets = flatten([
     for field in local.unwrapped : [
       for name, pattern in local.credentials : {
-        found   = can(regex(pattern, field.text))
+        found   = can(regex(pattern, replace(field.text, "/ENC\\[AES256_GCM,[^\\]]*\\]/", "")))
         message = "${field.at} holds ${name} in the clear. Put it in a file that is encrypted with aws_kms_ciphertext or `nodeboot seal`, and set encrypted = true."
       }
     ]

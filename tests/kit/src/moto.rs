@@ -43,7 +43,7 @@ pub struct Moto {
     access_key: String,
     secret_key: String,
     tools: PathBuf,
-    _server: Running,
+    server: Running,
 }
 
 impl Moto {
@@ -65,13 +65,8 @@ impl Moto {
             assert!(server.is_running(), "moto: {}", server.stderr());
             TcpStream::connect(("127.0.0.1", PORT)).is_ok()
         });
-        let mut moto = Self {
-            key_arn: String::new(),
-            access_key: "none".into(),
-            secret_key: "none".into(),
-            tools,
-            _server: server,
-        };
+        let mut moto =
+            Self { key_arn: String::new(), access_key: "none".into(), secret_key: "none".into(), tools, server };
         [moto.access_key, moto.secret_key, moto.key_arn] = three(moto.python(SET_UP, &[]).json());
         moto.set_checks(true);
         moto
@@ -85,6 +80,11 @@ impl Moto {
         write!(server, "POST /moto-api/reset-auth HTTP/1.0\r\n{head}\r\n\r\n{unchecked_calls}").expect("moto");
         let reply = std::io::read_to_string(server).expect("moto's reply");
         assert!(reply.contains(r#""status": "ok""#), "{reply}");
+    }
+
+    /// How many calls it has had to services other than S3.
+    pub fn calls(&self) -> usize {
+        self.server.stderr().matches("POST / ").count()
     }
 
     pub fn url(&self) -> String {

@@ -1,0 +1,2 @@
+# bin/sops.
+from_conda go-sops=3.13
