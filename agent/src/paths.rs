@@ -15,6 +15,8 @@ pub const LEDGER: &str = "/var/lib/nodeboot/ledger.json";
 pub const KEPT: &str = "/var/lib/nodeboot/kept";
 /// What it takes to put the files under /run back after a reboot.
 pub const COPIES: &str = "/var/lib/nodeboot/run";
+/// The cluster's CA, where it was discovered.
+pub const CLUSTER_CA: &str = "/var/lib/nodeboot/cluster-ca.crt";
 pub const STAGING: &str = "/var/lib/nodeboot/staging";
 
 /// Lasts for one boot.

@@ -14,5 +14,6 @@ mod package;
 mod reports;
 mod rerun;
 mod rig;
+mod self_managed;
 mod stock_image;
 mod terraform;

@@ -25,6 +25,7 @@ mod reboots;
 mod reports;
 mod seal;
 mod secrets;
+mod self_managed;
 mod settings;
 mod stand_in;
 mod stored;

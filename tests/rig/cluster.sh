@@ -62,7 +62,10 @@ start_cluster() {
         --service-cluster-ip-range=10.96.0.0/24
     wait_for 180 cmd_kubectl get --raw /readyz
     daemon kube-controller-manager --kubeconfig="$pki/admin.conf" --leader-elect=false --secure-port=0 \
-        --controllers=csrapproving,csrsigning,nodelifecycle \
+        --controllers=bootstrapsigner,csrapproving,csrsigning,nodelifecycle \
         --cluster-signing-{cert-file="$pki/ca.crt",key-file="$pki/ca.key"}
     cmd_kubectl create --validate=false --filename="$HERE/bootstrap-tokens.yaml" >/dev/null
+    cmd_kubectl create configmap cluster-info --namespace=kube-public >/dev/null --from-literal=kubeconfig="apiVersion: v1
+kind: Config
+clusters: [{name: '', cluster: {server: '$API', certificate-authority-data: $(base64 -w0 "$pki/ca.crt")}}]"
 }

@@ -6,7 +6,7 @@ use super::machine::Target;
 use super::progress::count;
 use super::request::identify_if_possible;
 use super::run::Run;
-use super::{cloud_init, cluster, configure, hooks, kubelet, tasks, units, verdict};
+use super::{cloud_init, cluster, configure, discovery, hooks, kubelet, tasks, units, verdict};
 use crate::changes::{Action, Changes, Rules};
 use crate::desired::Startup;
 use crate::error::{Error, Result};
@@ -112,6 +112,7 @@ fn steps(run: &mut Run, mut state: State, update: &Update, earlier: &Startup) ->
         progress.begin(Step::Post);
         hooks::run(Step::Post, startup, machine, records, progress)?;
         kubelet::confirm(kubelet, startup, progress)?;
+        units::confirm(startup, machine, progress)?;
         if is_held {
             records.session.verdict = Some(Verdict::success("`nodeboot apply` has finished the boot"));
         }
@@ -137,11 +138,13 @@ fn up_to_kubelet(run: &mut Run, news: &BTreeSet<String>, is_held: bool) -> Resul
         );
         return Ok(None);
     }
-    if is_held {
+    if is_held || kubelet::due_command(startup, records).is_some() {
         units::start_early(&startup.units, machine, records, progress)?;
+        units::await_early(startup, machine, progress)?;
         cluster::wait(startup, machine, records, progress)?;
         return kubelet::start(startup, machine, coordinator, records, progress).map(Some);
     }
+    discovery::discover(startup, machine)?;
     progress.skip(Step::Cluster, "the node has booted");
     kubelet::restart(startup, machine, records, progress).map(Some)
 }

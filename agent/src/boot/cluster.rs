@@ -1,9 +1,12 @@
 //! The cluster step: waits for the API server.
 
+use std::time::Duration;
+
 use super::machine::Machine;
+use super::poll::Every;
 use super::progress::Progress;
 use super::records::Records;
-use super::{hooks, poll};
+use super::{discovery, hooks, poll, required};
 use crate::desired::Startup;
 use crate::error::{Error, Result};
 use crate::host::Root;
@@ -13,13 +16,18 @@ use crate::report::Step;
 use crate::state::once;
 
 pub fn wait(startup: &Startup, machine: &Machine, records: &Records, progress: &mut Progress) -> Result<()> {
-    let Some((cluster, wait)) = startup.membership.as_ref().zip(startup.wait.as_ref()) else {
+    let Some(cluster) = &startup.membership else {
         progress.skip(Step::Cluster, "no cluster is configured");
+        return Ok(());
+    };
+    let Some(wait) = &startup.wait else {
+        progress.skip(Step::Cluster, "cluster.wait is false");
         return Ok(());
     };
     // Its pods are better off running than waiting for a server that may be down.
     let has_joined = records.is_done(once::JOINED).then_some("the node has joined before");
     if let Some(why) = machine.skips(Step::Cluster).or(has_joined) {
+        discovery::discover(startup, machine)?;
         progress.skip(Step::Cluster, why);
         return Ok(());
     }
@@ -29,12 +37,22 @@ pub fn wait(startup: &Startup, machine: &Machine, records: &Records, progress: &
     if !wait.script.is_empty() {
         let waited = hooks::run_command(wait, &format!("the command that waits for {endpoint}"), &[], startup, machine);
         waited.map_err(|error| Error::outside(error.to_string()))?;
+        discovery::discover(startup, machine)?;
         progress.end("the wait command passed");
         return Ok(());
     }
-    let probe = Probe::new(Some(&authority(cluster, &machine.root)?), None, &startup.network)?;
+    discovery::discover(startup, machine)?;
+    let probe = match startup.kubelet.run {
+        // The CA is the command's to find, and this sends nothing.
+        Some(_) => Probe::unverified(&startup.network),
+        None => Probe::new(Some(&authority(cluster, &machine.root)?), None, &startup.network)?,
+    };
+    let mut ask_systemd = Every::new(Duration::from_millis(250));
     let url = format!("{}/readyz", endpoint.trim_end_matches('/'));
     let answered = poll::until(timeout, || {
+        if ask_systemd.is_due() {
+            required::check_alive(&startup.units.required)?;
+        }
         Ok(match probe.get(&url, None) {
             // A refusal to answer strangers is an answer too, from the holder of the right certificate.
             Ok((status, _)) if status < 500 && status != 429 => Ok(()),

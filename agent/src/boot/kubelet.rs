@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 
 pub use watch::Started;
 
-use self::watch::{explain_start_failure, restarts, with_log};
+use self::watch::{explain_start_failure, restarts};
 use super::coordinator::Coordinator;
 use super::machine::Machine;
 use super::progress::Progress;
 use super::records::Records;
 use super::registration::Registration;
-use super::{tasks, units};
-use crate::desired::{KubeletOrders, Startup};
+use super::{hooks, tasks, units};
+use crate::desired::{Command, KubeletOrders, Startup};
 use crate::error::Result;
-use crate::host::systemd::{self, UnitState};
+use crate::host::systemd::{self, UnitState, with_log};
 use crate::kube::{KUBELET_UNIT as UNIT, RUNTIME_UNIT};
 use crate::report::Step;
 use crate::spec::{Readiness, Timeout};
@@ -48,9 +48,9 @@ pub fn start(
         progress.skip(Step::Kubelet, "nothing asks for kubelet to be started");
         return Ok(None);
     }
-    let (timeout, session) = (startup.kubelet.timeout, &mut records.session);
+    let (timeout, command, session) = (startup.kubelet.timeout, due_command(startup, records), &records.session);
     let mut started = Started { restarts: restarts(&kubelet), since };
-    if !kubelet.is_active() || session.is_stale(UNIT) || session.is_stale(RUNTIME_UNIT) {
+    if command.is_some() || !kubelet.is_active() || session.is_stale(UNIT) || session.is_stale(RUNTIME_UNIT) {
         // A script or a hook may have changed a unit.
         if [&kubelet, &runtime].iter().any(|unit| unit.get("NeedDaemonReload") == "yes") || !kubelet.exists() {
             systemd::reload()?;
@@ -60,7 +60,8 @@ pub fn start(
             systemd::act("stop", UNIT, timeout)?;
         }
         tasks::run(Stage::BeforeContainerd, startup, machine, progress)?;
-        let is_configured = startup.membership.is_some() || !startup.network.environment().is_empty();
+        let is_configured =
+            startup.membership.is_some() || command.is_some() || !startup.network.environment().is_empty();
         if runtime.get("LoadState") == "loaded"
             && is_configured
             && (session.is_stale(RUNTIME_UNIT) || !runtime.is_active())
@@ -72,9 +73,22 @@ pub fn start(
         tasks::run(Stage::AfterContainerd, startup, machine, progress)?;
         coordinator.release_kubelet()?;
         progress.say("starting kubelet");
-        started = Started { since, ..launch("start", &kubelet, timeout)? };
-        session.has_new_config = false;
-        session.stale_units.clear();
+        if let Some(command) = command {
+            records.expect_edits();
+            hooks::run_command(command, "kubelet.run", &[], startup, machine)?;
+            records.record(once::KUBELET_RUN)?;
+        }
+        // The command may have made the unit, and started it.
+        let kubelet = if command.is_some() { systemd::show_one(UNIT)? } else { kubelet };
+        started = match startup.kubelet.run {
+            Some(_) if !kubelet.exists() || (command.is_some() && kubelet.is_active()) => {
+                Started { restarts: restarts(&kubelet), since: Instant::now() }
+            }
+            Some(_) => launch("start", &kubelet, timeout)?,
+            None => Started { since, ..launch("start", &kubelet, timeout)? },
+        };
+        records.session.has_new_config = false;
+        records.session.stale_units.clear();
         records.save_session()?;
     }
     coordinator.release_kubelet()?;
@@ -90,6 +104,11 @@ pub fn start(
         records.record(once::JOINED)?;
     }
     Ok(Some(started))
+}
+
+/// `kubelet.run`, until it has succeeded.
+pub fn due_command<'a>(startup: &'a Startup, records: &Records) -> Option<&'a Command> {
+    startup.kubelet.run.as_ref().filter(|_| !records.is_done(once::KUBELET_RUN))
 }
 
 /// For `apply`: each of the two only if its own files have changed.
@@ -124,7 +143,8 @@ pub fn bring_back(orders: &KubeletOrders, session: &mut Session) -> Result<()> {
     if !systemd::show_one(UNIT)?.is_active() {
         session.stale_units.insert(UNIT.into());
     }
-    restart_stale(&orders, session, || Ok(()))?.map_or(Ok(()), |started| started.await_level(&orders, None, SETTLING))
+    restart_stale(&orders, session, || Ok(()))?
+        .map_or(Ok(()), |started| started.await_level(&orders, &[], None, SETTLING))
 }
 
 /// A boot has not succeeded if kubelet died while the post hooks ran.
@@ -176,7 +196,7 @@ fn await_level(
     progress.say(&format!("waiting until kubelet is {}", orders.ready));
     let cluster = startup.membership.as_ref().filter(|_| orders.ready > Readiness::Healthy);
     let registration = cluster.map(|cluster| Registration::new(cluster, &startup.network, machine)).transpose()?;
-    started.await_level(orders, registration, settling)?;
+    started.await_level(orders, &startup.units.required, registration, settling)?;
     progress.end(orders.ready.to_string());
     Ok(())
 }

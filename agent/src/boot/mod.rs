@@ -6,6 +6,7 @@ mod cluster;
 mod configure;
 mod coordinator;
 mod decide;
+mod discovery;
 mod forget;
 mod hooks;
 mod kubelet;
@@ -16,6 +17,7 @@ mod progress;
 mod records;
 mod registration;
 mod request;
+mod required;
 mod resume;
 mod run;
 mod tasks;
@@ -91,10 +93,12 @@ fn steps(run: &mut Run, request: &Request, target: &Target, mut force: bool) -> 
         return Ok(Ending::Joined(verdict));
     }
     let Run { machine, coordinator, progress, records, startup, .. } = run;
+    units::await_early(startup, machine, progress)?;
     cluster::wait(startup, machine, records, progress)?;
     let kubelet = kubelet::start(startup, machine, coordinator, records, progress)?;
     progress.begin(Step::Post);
     hooks::run(Step::Post, startup, machine, records, progress)?;
     kubelet::confirm(kubelet, startup, progress)?;
+    units::confirm(startup, machine, progress)?;
     Ok(Ending::Done)
 }

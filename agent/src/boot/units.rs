@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use super::machine::Machine;
 use super::progress::Progress;
 use super::records::Records;
-use crate::desired::UnitOrders;
+use super::required;
+use crate::desired::{Startup, UnitOrders};
 use crate::error::Result;
 use crate::host::systemd::{self, UnitState};
 use crate::kube::{KUBELET_UNIT, RUNTIME_UNIT};
+use crate::report::Step;
 use crate::spec::Timeout;
 use crate::state::{Session, once};
 
@@ -26,9 +28,28 @@ pub fn start_early(
     if !machine.has_services() {
         return Ok(());
     }
-    start_once(once::UNITS, orders, records, progress, |name, unit, kubelet| {
-        !follows_kubelet(unit) && !is_pulled_in(name, unit, kubelet)
-    })
+    // Each gets a new chance. systemctl fails for one that is not loaded, and so has not failed.
+    let _ = systemd::queue("reset-failed", &Vec::from_iter(orders.required.iter().map(String::as_str)));
+    start_once(once::UNITS, orders, records, progress, is_early)
+}
+
+/// The node does not join before the required ones among them have started.
+pub fn await_early(startup: &Startup, machine: &Machine, progress: &mut Progress) -> Result<()> {
+    let names = &startup.units.required;
+    if names.is_empty() || !machine.has_services() {
+        return Ok(());
+    }
+    let mut states = systemd::show(&Vec::from_iter(names.iter().map(String::as_str).chain([KUBELET_UNIT])))?;
+    let kubelet = states.pop().unwrap_or_default();
+    let early = names.iter().zip(states).filter(|(name, unit)| is_early(name, unit, &kubelet));
+    progress.say("waiting for the required units");
+    required::await_start(&Vec::from_iter(early.map(|(name, _)| name.clone())), startup)
+        .inspect_err(|_| progress.blame(Step::Pre))
+}
+
+/// At the end, the required ones are all up.
+pub fn confirm(startup: &Startup, machine: &Machine, progress: &mut Progress) -> Result<()> {
+    if machine.has_services() { required::confirm(startup).inspect_err(|_| progress.blame(Step::Post)) } else { Ok(()) }
 }
 
 /// Those that come after kubelet. Started earlier, they would take the hold for kubelet's start.
@@ -53,9 +74,12 @@ fn start_once(
     progress: &mut Progress,
     is_due: impl Fn(&str, &UnitState, &UnitState) -> bool,
 ) -> Result<()> {
+    // The required ones are started on every boot, and again after a failure.
+    let again = UnitOrders { start: orders.required_starts(), ..UnitOrders::default() };
+    let orders = if records.is_done(key) { &again } else { orders };
     let stop: Vec<&str> = orders.stop.iter().map(String::as_str).filter(|_| key == once::UNITS).collect();
     let names: Vec<&str> = orders.start.iter().chain(&orders.restart).map(String::as_str).collect();
-    if records.is_done(key) || names.len() + stop.len() == 0 {
+    if names.len() + stop.len() == 0 {
         return Ok(());
     }
     progress.waiting(|| {
@@ -117,6 +141,10 @@ pub fn update(
         progress.waiting(|| systemd::act(verb, &pattern, TIMEOUT)).unwrap_or_else(|error| tracing::warn!("{error}"));
     }
     Ok(())
+}
+
+fn is_early(name: &str, unit: &UnitState, kubelet: &UnitState) -> bool {
+    !follows_kubelet(unit) && !is_pulled_in(name, unit, kubelet)
 }
 
 fn follows_kubelet(unit: &UnitState) -> bool {

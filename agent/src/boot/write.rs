@@ -48,6 +48,7 @@ pub fn write(
         rules.on_edit = OnEdit::Keep;
     }
 
+    let has_run = !force && earlier.as_ref().is_some_and(|earlier| earlier.done.contains(once::KUBELET_RUN));
     let configuration = configure::load(run, &documents)?;
     let (manifest, staging) = (configure::manifest(run)?, Staging::new(&root)?);
     let mut desired = configure::fetch(run, &configuration, &staging, &rules.image(&root, &manifest))?;
@@ -58,6 +59,7 @@ pub fn write(
         },
         None => Vec::new(),
     };
+    state.done.extend(has_run.then(|| once::KUBELET_RUN.into()));
     configure::describe(run, &mut state, &configuration, &desired, &sealed_by)?;
     let changes = Changes::new(&root, &desired, &manifest, rules)?;
     configure::commit(run, changes, state, &staging, &desired, configuration.spec.units.len())

@@ -29,7 +29,7 @@ pub struct Startup {
     pub units: UnitOrders,
     pub tasks: Vec<Task>,
     pub membership: Option<Membership>,
-    /// The wait for the API server, which is the agent's own unless this has a script. `None` without a cluster.
+    /// The wait for the API server, which is the agent's own unless this has a script. `None` if there is none.
     pub wait: Option<Command>,
     pub kubelet: KubeletOrders,
     pub volatile: Vec<Volatile>,
@@ -55,6 +55,15 @@ pub struct UnitOrders {
     /// Those with a file or drop-in of ours, which may be running without it.
     pub restart: Vec<String>,
     pub stop: Vec<String>,
+    /// The boot fails unless these are up.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub required: Vec<String>,
+}
+
+impl UnitOrders {
+    pub fn required_starts(&self) -> Vec<String> {
+        self.start.iter().chain(&self.restart).filter(|name| self.required.contains(name)).cloned().collect()
+    }
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -65,6 +74,9 @@ pub struct KubeletOrders {
     pub ready: Readiness,
     pub timeout: Timeout,
     pub health_url: Option<String>,
+    /// The user's own command that configures and starts it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<Command>,
 }
 
 impl Startup {
@@ -78,8 +90,9 @@ impl Startup {
             .and_then(|unit| if unit.is_masked() { Some(false) } else { unit.start.or(unit.enabled.filter(|on| *on)) });
         let Configured { health_url, membership, tasks, .. } = configured;
         let kubelet = match spec.kubelet {
-            Some(Kubelet { ready, timeout, .. }) => {
-                KubeletOrders { start: asked.or(Some(true)), ready, timeout, health_url }
+            Some(Kubelet { ready, timeout, ref run, .. }) => {
+                let run = run.as_ref().map(|run| Command::hook(run));
+                KubeletOrders { start: asked.or(Some(true)), ready, timeout, health_url, run }
             }
             None => KubeletOrders { start: asked, health_url, ..KubeletOrders::default() },
         };
@@ -91,10 +104,11 @@ impl Startup {
                 start: names(|unit| unit.is_started() && !unit.has_files()),
                 restart: names(|unit| unit.is_started() && unit.has_files()),
                 stop: names(Unit::is_stopped),
+                required: names(|unit| unit.required),
             },
             tasks,
             membership,
-            wait: spec.cluster.as_ref().map(|cluster| Command::wait(&cluster.wait)),
+            wait: spec.cluster.as_ref().and_then(|cluster| cluster.wait.as_ref()).map(Command::wait),
             kubelet,
             ..Self::with_hooks(&spec.hooks)
         }
@@ -114,7 +128,8 @@ impl Startup {
             }
             keeps
         }
-        let keeps_cluster = self.membership.is_none() && earlier.membership.is_some();
+        let joins = |startup: &Self| startup.membership.is_some() || startup.kubelet.run.is_some();
+        let keeps_cluster = !joins(self) && joins(&earlier);
         if keeps_cluster {
             (self.membership, self.wait, self.kubelet) = (earlier.membership, earlier.wait, earlier.kubelet);
             self.tasks.splice(0..0, earlier.tasks);
@@ -148,7 +163,7 @@ impl Startup {
         }
         let hooks = [("pre", &self.pre), ("post", &self.post), ("failure", &self.failure)];
         let hooks = hooks.into_iter().flat_map(|(kind, list)| list.iter().map(|hook| entry(kind, &hook.name, hook)));
-        let UnitOrders { start, restart, stop } = &self.units;
+        let UnitOrders { start, restart, stop, required: _ } = &self.units;
         let units = start.iter().chain(restart).map(|name| entry("unit", name, &true));
         let units = units.chain(stop.iter().map(|name| entry("unit", name, &false)));
         let tasks = self.tasks.iter().map(|task| (task.key(), String::new()));
@@ -186,6 +201,6 @@ impl Command {
 
 impl Default for KubeletOrders {
     fn default() -> Self {
-        Self { start: None, ready: Readiness::Healthy, timeout: Kubelet::TIMEOUT, health_url: None }
+        Self { start: None, ready: Readiness::Healthy, timeout: Kubelet::TIMEOUT, health_url: None, run: None }
     }
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 use sd_notify::NotifyState;
 
 use super::process;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::spec::Timeout;
 
 /// For calls that wait for no unit.
@@ -78,8 +78,20 @@ pub fn queue(verb: &str, units: &[&str]) -> Result<()> {
     if units.is_empty() { Ok(()) } else { systemctl(&[verb, "--no-block"], units, PROMPT).map(drop) }
 }
 
+/// `what` went wrong, with what the unit last said.
+pub fn with_log(what: &str, unit: &str) -> Error {
+    const QUOTED_LINES: usize = 15;
+    // Given a flag that it does not know, kubelet may bury that under its whole usage text.
+    let log = last_lines(unit, 400);
+    let lines: Vec<&str> =
+        log.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("--")).collect();
+    let last = lines.iter().skip(lines.len().saturating_sub(QUOTED_LINES));
+    let quoted: String = last.map(|line| format!("\n  {}", line.chars().take(600).collect::<String>())).collect();
+    Error::failed(format!("{}. The last lines of `journalctl -u {unit}`:{quoted}", what.trim_end_matches('.')))
+}
+
 /// A unit's last lines in this boot's journal, or why they cannot be had.
-pub fn last_lines(unit: &str, count: usize) -> String {
+fn last_lines(unit: &str, count: usize) -> String {
     let journalctl = |arguments: &[&str]| {
         let mut command = Command::new("journalctl");
         command.args(arguments);

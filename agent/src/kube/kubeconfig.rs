@@ -1,16 +1,16 @@
 //! The kubeconfig and the cluster's CA. Keys and tokens are named by path, never copied.
 
 use super::Node;
-use crate::spec::{Auth, Authority, File, NodePath};
+use crate::spec::{Auth, Authority, CA_PATH, File, NodePath};
 
 pub const PATH: &str = "/var/lib/kubelet/kubeconfig";
 pub const BOOTSTRAP_PATH: &str = "/var/lib/kubelet/bootstrap-kubeconfig";
-const CA_PATH: &str = "/etc/kubernetes/pki/ca.crt";
 
 pub fn ca_file(node: &Node) -> NodePath {
     match &node.found.authority {
         Authority::Inline(_) => NodePath::trusted(CA_PATH),
         Authority::File(path) => path.clone(),
+        Authority::Pinned(_) => NodePath::trusted(crate::paths::CLUSTER_CA),
     }
 }
 
@@ -58,6 +58,7 @@ fn user(node: &Node) -> Vec<String> {
             format!("client-certificate: {}", scalar(cert_file.as_str())),
             format!("client-key: {}", scalar(key_file.as_str())),
         ],
+        (Auth::Command, _) => Vec::new(),
         (Auth::Eks, eks) => {
             let args = eks.iter().flat_map(|eks| ["token", "--cluster", &eks.cluster, "--region", &eks.region]);
             let mut lines = vec![

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Node, kubeconfig};
-use crate::spec::{Auth, NodePath};
+use crate::spec::{Auth, Authority, NodePath, Sha256};
 
 /// Stored in the node's state, so that a reboot needs no API.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -14,6 +14,17 @@ pub struct Membership {
     /// `None` when kubelet takes the host name.
     pub node_name: Option<String>,
     pub identity: Identity,
+    /// How `ca_file` is had, if it is not written with the other files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub discovery: Option<Discovery>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Discovery {
+    pub token_file: NodePath,
+    /// The hashes of the public keys that the CA may have.
+    pub pins: Vec<Sha256>,
 }
 
 /// How the agent asks the API server about the Node.
@@ -37,12 +48,19 @@ impl Membership {
                 Identity::Certificate { cert_file: issued.clone(), key_file: issued }
             }
         };
+        let discovery = match (&node.found.authority, &node.cluster.auth) {
+            (Authority::Pinned(pins), Auth::BootstrapToken { token_file }) => {
+                Some(Discovery { token_file: token_file.clone(), pins: pins.iter().map(|pin| pin.0.clone()).collect() })
+            }
+            _ => None,
+        };
         let name = node.kubelet.flag("hostname-override").or(node.found.node_name.as_deref());
         Self {
             endpoint: node.found.endpoint.to_string(),
             ca_file: kubeconfig::ca_file(node),
             node_name: name.map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty()),
             identity,
+            discovery,
         }
     }
 }

@@ -68,10 +68,13 @@ pub fn without_cluster(spec: &Spec) -> Configured {
 pub fn configure(spec: &Spec, found: &ClusterDetails, image: &Image, problems: &mut Problems) -> Configured {
     let (Some(cluster), Some(kubelet)) = (&spec.cluster, &spec.kubelet) else { return without_cluster(spec) };
     let node = Node { spec, cluster, kubelet, found, image };
-    let mut files = kubeconfig::files(&node);
-    files.extend(kubelet::files(&node, problems));
-    files.push(flags::file(&node));
-    files.extend(service::files(&node, problems));
+    let mut files = Vec::new();
+    if kubelet.run.is_none() {
+        files.extend(kubeconfig::files(&node));
+        files.extend(kubelet::files(&node, problems));
+        files.push(flags::file(&node));
+        files.extend(service::files(&node, problems));
+    }
     files.extend(containerd::files(&node, problems));
     files.extend(eks::files(&node, problems));
     let membership = Some(Membership::of(&node));

@@ -21,11 +21,25 @@ impl Probe {
         let authorities = authorities.context(|| "cannot use the cluster's certificate authority".into())?;
         let client = client_pem.map(|(chain, key)| trust::client_identity(chain, key)).transpose();
         let client = client.context(|| "cannot use the client certificate".into())?;
-        let trust = Trust { without_system: ca_pem.is_some(), authorities: authorities.unwrap_or_default(), client };
+        let trust = Trust {
+            without_system: ca_pem.is_some(),
+            authorities: authorities.unwrap_or_default(),
+            client,
+            is_blind: false,
+        };
+        Ok(Self::trusting(trust, network))
+    }
+
+    /// Takes any server's word, so nothing secret may be sent with it, and nothing that it gets be believed.
+    pub fn unverified(network: &Network) -> Self {
+        Self::trusting(Trust { is_blind: true, without_system: true, ..Trust::default() }, network)
+    }
+
+    fn trusting(trust: Trust, network: &Network) -> Self {
         // The probe takes the way that kubelet will take.
         let is_direct = network.proxy.get().is_some_and(|proxy| proxy.reach == Reach::Fetches);
         let http = Http::trusting(trust, network, TIMEOUTS);
-        Ok(Self(if is_direct { http.direct() } else { http }))
+        Self(if is_direct { http.direct() } else { http })
     }
 
     /// The status and body of one attempt, or why there was none.

@@ -3,14 +3,19 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+
+use crate::spec::Sha256;
 
 type Certificates = Vec<CertificateDer<'static>>;
 
@@ -27,6 +32,8 @@ static SYSTEM: LazyLock<Result<Certificates, String>> = LazyLock::new(|| {
 pub struct Trust {
     pub authorities: Certificates,
     pub without_system: bool,
+    /// Any server is taken for the one that was meant.
+    pub is_blind: bool,
     pub client: Option<Arc<CertifiedKey>>,
 }
 
@@ -39,14 +46,15 @@ impl Trust {
         }
         let (mut roots, provider) = (RootCertStore::empty(), Arc::new(default_provider()));
         roots.add_parsable_certificates(listed.iter().map(|der| der.as_ref().into()));
-        let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
-        let chains = chains.map_err(|_| match self.without_system {
+        let chains = || WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
+        let chains = (!self.is_blind).then(chains).transpose().map_err(|_| match self.without_system {
             true => "the certificate authority is damaged",
             false => "this machine trusts no certificate authority; install its ca-certificates package",
         })?;
+        let verifier = Verifier { chains, listed, algorithms: provider.signature_verification_algorithms };
         let config = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let config = config.map_err(|error| error.to_string())?;
-        let config = config.dangerous().with_custom_certificate_verifier(Arc::new(Verifier { chains, listed }));
+        let config = config.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
         Ok(match &self.client {
             Some(client) => config.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(client.clone()))),
             None => config.with_no_client_auth(),
@@ -63,6 +71,27 @@ pub fn certificates(pem: &[u8]) -> Result<Certificates, String> {
     all.ok().filter(|all| !all.is_empty()).ok_or_else(|| "it holds no certificate in PEM".into())
 }
 
+/// Those whose public keys have one of the hashes, as PEM. Any other is left out, since nothing vouches for it.
+pub fn pinned_certificates(pem: &[u8], pins: &[Sha256]) -> Result<String, String> {
+    let (mut kept, mut found) = (String::new(), Vec::new());
+    for der in certificates(pem)? {
+        let key = ParsedCertificate::try_from(&der).map_err(|_| "its CA is damaged")?.subject_public_key_info();
+        let hash = digest(&SHA256, &key);
+        if pins.iter().any(|pin| pin.0.as_slice() == hash.as_ref()) {
+            let text = BASE64_STANDARD.encode(&der);
+            let lines = Vec::from_iter(text.as_bytes().chunks(64).map(String::from_utf8_lossy)).join("\n");
+            kept += &format!("-----BEGIN CERTIFICATE-----\n{lines}\n-----END CERTIFICATE-----\n");
+        }
+        found.push(format!("sha256:{}", hex::encode(hash)));
+    }
+    found.truncate(3);
+    if kept.is_empty() {
+        Err(format!("its CA has the hash {}, which is not pinned", found.join(" or ")))
+    } else {
+        Ok(kept)
+    }
+}
+
 pub fn client_identity(chain: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>, String> {
     let key = PrivateKeyDer::from_pem_slice(without_mark(key)).map_err(|_| "its key is not a private key in PEM")?;
     let key = default_provider().key_provider.load_private_key(key);
@@ -77,7 +106,9 @@ pub fn client_identity(chain: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>, St
 /// Also takes a server's certificate that is itself listed as an authority, as kubelet and Ignition do.
 #[derive(Debug)]
 struct Verifier {
-    chains: Arc<WebPkiServerVerifier>,
+    /// `None` takes any certificate.
+    chains: Option<Arc<WebPkiServerVerifier>>,
+    algorithms: WebPkiSupportedAlgorithms,
     listed: Certificates,
 }
 
@@ -90,7 +121,8 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        match self.chains.verify_server_cert(own, intermediates, name, ocsp, now) {
+        let Some(chains) = &self.chains else { return Ok(ServerCertVerified::assertion()) };
+        match chains.verify_server_cert(own, intermediates, name, ocsp, now) {
             // The dates are checked before either of these can be found. `Other` is an authority in a server's place.
             Err(Error::InvalidCertificate(CertificateError::Other(_) | CertificateError::UnknownIssuer))
                 if self.listed.contains(own) =>
@@ -108,7 +140,7 @@ impl ServerCertVerifier for Verifier {
         own: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.chains.verify_tls12_signature(message, own, signed)
+        rustls::crypto::verify_tls12_signature(message, own, signed, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -117,10 +149,10 @@ impl ServerCertVerifier for Verifier {
         own: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.chains.verify_tls13_signature(message, own, signed)
+        rustls::crypto::verify_tls13_signature(message, own, signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.chains.supported_verify_schemes()
+        self.algorithms.supported_schemes()
     }
 }

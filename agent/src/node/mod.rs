@@ -50,6 +50,7 @@ pub fn name(membership: &Membership) -> Result<String> {
 fn warn_of_missing_credentials(spec: &Spec, disk: &Disk, problems: &mut Problems) {
     let Some(cluster) = &spec.cluster else { return };
     let mut files = match &cluster.auth {
+        Auth::Command => return,
         Auth::Eks => Vec::new(),
         Auth::BootstrapToken { token_file } => vec![("auth.tokenFile", token_file)],
         Auth::ClientCertificate { cert_file, key_file } => {

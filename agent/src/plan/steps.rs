@@ -9,11 +9,12 @@ use crate::desired::Startup;
 use crate::kube::KUBELET_UNIT;
 use crate::problem::Place;
 use crate::spec::{Auth, Cluster, Entry as _, Hook, Kubelet, Located, OnFailure, Spec, Unit, When};
-use crate::state::State;
+use crate::state::{State, once};
 
 /// What has yet to be carried out.
 pub struct Due {
     is_fresh: bool,
+    runs_kubelet: bool,
     /// Keys of `Startup::digests`.
     keys: BTreeSet<String>,
     stale_units: BTreeSet<String>,
@@ -31,7 +32,14 @@ impl Due {
             keys.extend(once.filter(|key| state.is_some_and(|state| !state.done.contains(key))));
         }
         let stale_units = state.map(|_| changes.stale_units()).unwrap_or_default();
-        Self { is_fresh: state.is_none(), keys, stale_units, written: changes.written().map(String::from).collect() }
+        let runs_kubelet = state.is_none_or(|state| changes.root.is_live() && !state.done.contains(once::KUBELET_RUN));
+        Self {
+            is_fresh: state.is_none(),
+            runs_kubelet,
+            keys,
+            stale_units,
+            written: changes.written().map(String::from).collect(),
+        }
     }
 
     fn has(&self, list: &str, name: &str) -> bool {
@@ -74,6 +82,8 @@ pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool)
         let is_due = due.keys.contains(&task.key()) || task.reads.iter().any(|path| due.written.contains(path));
         Entry::new("task", &task.work, &generated).due_if(is_due)
     }));
+    let command = spec.kubelet.as_ref().and_then(|kubelet| kubelet.run.as_ref());
+    entries.extend(command.map(|command| hook("command", command).due_if(due.runs_kubelet)));
     entries.extend(hooks("post hook", "post", post).into_iter().chain(hooks("failure hook", "failure", failure)));
     entries.extend(
         spec.report.iter().map(|own| Entry::new("report", own.key(), &own.place).due_if(due.has("report", &own.key()))),
@@ -89,6 +99,7 @@ fn unit(unit: &Located<Unit>) -> Option<Entry> {
         either(unit.enabled, "enabled", "disabled"),
         either(unit.mask, "masked", "unmasked"),
         when(unit.is_started(), "started"),
+        when(unit.required, "required"),
     ]);
     (!entry.details.is_empty()).then_some(entry)
 }
@@ -108,13 +119,18 @@ fn cluster(cluster: &Located<Cluster>) -> Vec<Entry> {
     let endpoint = cluster.endpoint.as_ref().map(|endpoint| without_passwords(&endpoint.to_string()));
     let auth = match cluster.auth {
         Auth::Eks => "eks",
+        Auth::Command => "by kubelet.run",
         Auth::BootstrapToken { .. } => "bootstrapToken",
         Auth::ClientCertificate { .. } => "clientCertificate",
     };
     let name = cluster.name.clone().or(endpoint.clone()).unwrap_or_default();
-    let details = [endpoint.filter(|endpoint| *endpoint != name), Some(format!("auth {auth}"))];
-    let wait = cluster.wait.run.located().map(|run| {
-        let interpreter = cluster.wait.interpreter.get().map(|words| words.join(" "));
+    let details = [
+        endpoint.filter(|endpoint| *endpoint != name),
+        Some(format!("auth {auth}")),
+        when(cluster.wait.is_none(), "not awaited"),
+    ];
+    let wait = cluster.wait.as_ref().and_then(|wait| Some((wait, wait.run.located()?))).map(|(wait, run)| {
+        let interpreter = wait.interpreter.get().map(|words| words.join(" "));
         Entry { diff: Some(script(run)), ..Entry::new("wait", "for the cluster", &run.place).with([interpreter]) }
     });
     [Entry::new("cluster", name, &cluster.place).with(details)].into_iter().chain(wait).collect()

@@ -10,8 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::field::{Field, Located, Merge};
 use super::hook::check_command;
-use super::value::{NodePath, Timeout, written_as_text};
+use super::value::{NodePath, Sha256, written_as_text};
+use super::wait::{Wait, WaitSection};
 use crate::problem::Problems;
+
+/// Where the agent and kubeadm both keep the cluster's CA.
+pub const CA_PATH: &str = "/etc/kubernetes/pki/ca.crt";
 
 /// The `cluster` section of one layer.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -29,14 +33,17 @@ pub struct ClusterSection {
     /// A PEM file on the node, in place of `certificateAuthority`.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub ca_file: Field<NodePath>,
+    /// In place of the CA, the hashes of its public key, as kubeadm prints them. Needs a bootstrap token.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub ca_cert_hashes: Field<Vec<KeyPin>>,
     /// The range of service addresses, or one of each family with a comma between. The first decides the DNS address.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub service_cidr: Field<ServiceRanges>,
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub auth: Field<AuthSection>,
-    /// The wait for the API server, before kubelet starts.
+    /// The wait for the API server, before kubelet starts. `false` for a node that is itself the API server.
     #[serde(skip_serializing_if = "Field::is_unset")]
-    pub wait: Field<Wait>,
+    pub wait: Field<WaitSection>,
     /// The cluster's DNS addresses. The default follows from `serviceCidr`.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub dns: Field<Vec<IpAddr>>,
@@ -87,31 +94,13 @@ pub enum AuthType {
     ClientCertificate,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Wait {
-    /// The default is 5m.
-    #[serde(skip_serializing_if = "Field::is_unset")]
-    pub timeout: Field<Timeout>,
-    /// A command in place of the built-in wait, run like a hook.
-    #[serde(skip_serializing_if = "Field::is_unset")]
-    pub run: Field<String>,
-    #[serde(skip_serializing_if = "Field::is_unset")]
-    pub interpreter: Field<Vec<String>>,
-}
-
-impl Wait {
-    pub fn timeout(&self) -> Timeout {
-        self.timeout.get().copied().unwrap_or(Timeout::minutes(5))
-    }
-}
-
 impl Merge for ClusterSection {
     fn merge(&mut self, later: Self) {
         let Self { name, endpoint, certificate_authority, ca_file, service_cidr, auth, wait, .. } = later;
-        if certificate_authority.get().is_some() || ca_file.get().is_some() {
-            (self.certificate_authority, self.ca_file) = Default::default();
+        if certificate_authority.get().is_some() || ca_file.get().is_some() || later.ca_cert_hashes.get().is_some() {
+            (self.certificate_authority, self.ca_file, self.ca_cert_hashes) = Default::default();
         }
+        self.ca_cert_hashes.replace(later.ca_cert_hashes);
         self.name.replace(name);
         self.endpoint.replace(endpoint);
         self.certificate_authority.replace(certificate_authority);
@@ -141,14 +130,6 @@ impl Merge for AuthSection {
     }
 }
 
-impl Merge for Wait {
-    fn merge(&mut self, Self { timeout, run, interpreter }: Self) {
-        self.timeout.replace(timeout);
-        self.run.replace(run);
-        self.interpreter.replace(interpreter);
-    }
-}
-
 /// The merged and checked section. With `Auth::Eks`, the EKS API supplies what is `None`.
 #[derive(Clone, Debug)]
 pub struct Cluster {
@@ -157,7 +138,8 @@ pub struct Cluster {
     pub authority: Option<Authority>,
     pub service_ranges: Vec<Cidr>,
     pub auth: Auth,
-    pub wait: Wait,
+    /// `None` if the API server is not awaited.
+    pub wait: Option<Wait>,
     pub dns: Vec<IpAddr>,
     pub ip_family: Option<IpFamily>,
     pub outpost: Option<bool>,
@@ -170,31 +152,51 @@ pub struct Cluster {
 pub enum Authority {
     Inline(Certificate),
     File(NodePath),
+    /// It is taken from the cluster, if it has one of these.
+    Pinned(Vec<KeyPin>),
 }
 
 #[derive(Clone, Debug)]
 pub enum Auth {
     Eks,
-    BootstrapToken { token_file: NodePath },
-    ClientCertificate { cert_file: NodePath, key_file: NodePath },
+    BootstrapToken {
+        token_file: NodePath,
+    },
+    ClientCertificate {
+        cert_file: NodePath,
+        key_file: NodePath,
+    },
+    /// `kubelet.run` sees to it.
+    Command,
 }
 
 impl Cluster {
     /// What is `missing` is kept apart, because a layer that is not at hand may supply it.
-    pub fn new(section: Located<ClusterSection>, problems: &mut Problems, missing: &mut Problems) -> Option<Self> {
+    /// With `has_command`, `kubelet.run` joins the cluster.
+    pub fn new(
+        section: Located<ClusterSection>,
+        has_command: bool,
+        problems: &mut Problems,
+        missing: &mut Problems,
+    ) -> Option<Self> {
         let Located { value: section, place } = section;
-        let wait = section.wait.or_default();
-        if let Some(run) = wait.run.located() {
+        let wait = section.wait.clone().or_default().settings();
+        if let Some((wait, run)) = wait.as_ref().and_then(|wait| Some((wait, wait.run.located()?))) {
             let checked = check_command(run, wait.interpreter.get().map(Vec::as_slice));
             problems.check(&run.place, checked.map_err(|why| format!("cluster.wait {why}")));
         }
         if let (Some(_), Some(file)) = (section.certificate_authority.get(), section.ca_file.located()) {
             problems.error(&file.place, "the cluster has both `certificateAuthority` and `caFile`; keep one");
         }
+        section.check_pins(has_command, wait.is_some(), problems, missing);
         let inline = section.certificate_authority.into_value().map(Authority::Inline);
-        let authority = inline.or(section.ca_file.into_value().map(Authority::File));
+        let (file, pins) = (section.ca_file.into_value(), section.ca_cert_hashes.into_value());
+        let authority = match has_command {
+            true => Some(Authority::File(file.unwrap_or_else(|| NodePath::trusted(CA_PATH)))),
+            false => inline.or(file.map(Authority::File)).or(pins.map(Authority::Pinned)),
+        };
         let auth = section.auth.into_located().unwrap_or(Located::new(AuthSection::default(), &place));
-        let is_eks = auth.r#type.get().is_none_or(|auth| *auth == AuthType::Eks);
+        let is_eks = !has_command && auth.r#type.get().is_none_or(|auth| *auth == AuthType::Eks);
         let name = section.name.into_value().filter(|name| !name.is_empty());
         if is_eks && name.is_none() {
             missing.error(
@@ -206,7 +208,8 @@ impl Cluster {
             missing.error(&place, "cluster.endpoint is missing; add the API server's URL");
         }
         if !is_eks && authority.is_none() {
-            missing.error(&place, "the cluster's CA is missing; add cluster.certificateAuthority or cluster.caFile");
+            missing
+                .error(&place, "the cluster's CA is missing; add cluster.certificateAuthority, caFile or caCertHashes");
         }
         let given = [
             ("apiServerEndpoint", section.endpoint.get().is_some()),
@@ -242,9 +245,28 @@ impl Cluster {
             endpoint: section.endpoint.into_value(),
             authority,
             service_ranges: section.service_cidr.or_default().0,
-            auth: Auth::new(auth, missing)?,
+            auth: if has_command { Auth::Command } else { Auth::new(auth, missing)? },
             wait,
         })
+    }
+}
+
+impl ClusterSection {
+    fn check_pins(&self, has_command: bool, waits: bool, problems: &mut Problems, missing: &mut Problems) {
+        let Some(pins) = self.ca_cert_hashes.located() else { return };
+        let has_token = self.auth.get().is_some_and(|auth| auth.r#type.get() == Some(&AuthType::BootstrapToken));
+        if pins.is_empty() {
+            problems.error(&pins.place, "cluster.caCertHashes is empty, so no CA could be trusted; add a hash");
+        } else if self.certificate_authority.get().is_some() || self.ca_file.get().is_some() {
+            problems.error(&pins.place, "the cluster has both its CA and `caCertHashes`; keep one");
+        } else if has_command {
+            missing
+                .warn(&pins.place, "cluster.caCertHashes has no effect beside kubelet.run; give them to the command");
+        } else if !has_token {
+            missing.error(&pins.place, "cluster.caCertHashes needs a token; set cluster.auth.type to bootstrapToken");
+        } else if !waits {
+            missing.error(&pins.place, "cluster.caCertHashes must wait for the API server; remove `wait: false`");
+        }
     }
 }
 
@@ -320,6 +342,23 @@ impl FromStr for Certificate {
 }
 
 written_as_text!(Certificate, {"type": "string"}, |certificate: &Certificate| BASE64_STANDARD.encode(&certificate.0));
+
+/// The SHA-256 of a certificate's public key.
+#[derive(Clone, Debug)]
+pub struct KeyPin(pub Sha256);
+
+impl FromStr for KeyPin {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let hash = text.trim().strip_prefix("sha256:").and_then(|digits| digits.parse().ok());
+        hash.map(Self).ok_or_else(|| {
+            "expected sha256: and 64 hex digits, as `kubeadm token create --print-join-command` prints them".into()
+        })
+    }
+}
+
+written_as_text!(KeyPin, {"type": "string", "pattern": "^sha256:[0-9a-fA-F]{64}$"}, |pin: &KeyPin| format!("sha256:{}", pin.0));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cidr(pub ipnet::IpNet);

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::facts::FactSource;
 use super::field::{Entries, Entry, Field, Located, Merge, TextMap, is_default, pairs};
+use super::hook::{Hook, check_command};
 use super::settings::JsonSettings;
 use super::template::{fill, gather};
 use super::value::Timeout;
@@ -38,9 +39,15 @@ pub struct KubeletSection {
     /// What counts as up. The default is `registered` with a cluster, and `healthy` without.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub ready: Field<Readiness>,
-    /// How long kubelet may take to get there. The default is 5m.
+    /// How long kubelet may take to get there, and `run` to end. The default is 5m.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub timeout: Field<Timeout>,
+    /// A command that configures and starts kubelet, such as `kubeadm join`. It runs once, like a hook.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub run: Field<String>,
+    /// For `run`, as a hook's.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub interpreter: Field<Vec<String>>,
     /// On EKS, the most pods, as CEL over `default_enis`, `ips_per_eni` and `max_pods`.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub max_pods_expression: Field<String>,
@@ -181,6 +188,8 @@ impl Merge for KubeletSection {
         self.config.merge(later.config);
         self.ready.replace(later.ready);
         self.timeout.replace(later.timeout);
+        self.run.replace(later.run);
+        self.interpreter.replace(later.interpreter);
         self.max_pods_expression.replace(later.max_pods_expression);
         self.repeatable.extend(later.repeatable);
         self.leaves_max_pods |= later.leaves_max_pods;
@@ -188,6 +197,28 @@ impl Merge for KubeletSection {
 }
 
 impl KubeletSection {
+    /// `run`, which leaves no room for the settings that the agent would write.
+    fn command(&self, problems: &mut Problems) -> Option<Located<Hook>> {
+        let (run, interpreter) = (self.run.located()?, self.interpreter.get().cloned());
+        let checked = check_command(run, interpreter.as_deref());
+        problems.check(&run.place, checked.map_err(|why| format!("kubelet {why}")));
+        let has_any =
+            |map: &Field<TextMap>| map.get().is_some_and(|map| map.values().any(|value| value.get().is_some()));
+        let unwritten = [
+            ("labels", has_any(&self.labels)),
+            ("taints", self.taints.entries().iter().any(|taint| !taint.skip)),
+            ("flags", has_any(&self.flags) || !self.repeatable.is_empty()),
+            ("config", self.config.get().is_some_and(|config| !config.values.is_empty())),
+        ];
+        for (field, _) in unwritten.iter().filter(|(_, is_given)| *is_given) {
+            let advice = "give that to the command, and drop an inherited one with null";
+            problems.error(&run.place, format!("with kubelet.run the agent cannot apply kubelet.{field}; {advice}"));
+        }
+        let timeout = Some(self.timeout.get().copied().unwrap_or(Kubelet::TIMEOUT));
+        let hook = Hook { name: "kubelet.run".into(), run: run.value.clone(), interpreter, timeout, ..Hook::default() };
+        Some(Located::new(hook, &run.place))
+    }
+
     /// A setting can be written in several forms, and a later layer drops or replaces it in all of them.
     fn make_way_for(&mut self, later: &Self) {
         let is_null =
@@ -230,6 +261,7 @@ pub struct Kubelet {
     pub config_place: Place,
     pub ready: Readiness,
     pub timeout: Timeout,
+    pub run: Option<Located<Hook>>,
 }
 
 impl Kubelet {
@@ -241,6 +273,7 @@ impl Kubelet {
         facts: &dyn FactSource,
         problems: &mut Problems,
     ) -> Result<Self> {
+        let run = section.command(problems);
         let mut filled = |text: &str, place: &Place| gather(fill(text, place, facts), problems);
         let (mut labels, mut taints, mut flags) = (IndexMap::new(), Vec::new(), section.repeatable);
         for (name, Located { value, place }) in pairs(section.labels.or_default()) {
@@ -285,6 +318,7 @@ impl Kubelet {
             config_place: section.config.located().map(|config| config.place.clone()).unwrap_or_default(),
             config: section.config.or_default(),
             ready,
+            run,
             timeout: section.timeout.into_value().unwrap_or(Self::TIMEOUT),
         };
         kubelet.check(problems);

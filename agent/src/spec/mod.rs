@@ -26,6 +26,7 @@ pub mod template;
 mod unit;
 mod user;
 mod value;
+mod wait;
 mod whole;
 
 pub use cluster::*;
@@ -47,4 +48,5 @@ pub use stack::merge_all;
 pub use unit::*;
 pub use user::*;
 pub use value::*;
+pub use wait::*;
 pub use whole::*;

@@ -35,9 +35,12 @@ pub struct Unit {
     /// `true` enables the unit and `false` disables it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,
-    /// Whether to start it on this boot. By default an enabled unit is started.
+    /// Whether to start it on this boot. By default an enabled or required unit is started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<bool>,
+    /// The boot fails unless the unit starts, and is still up at the end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub required: bool,
     /// `true` masks the unit and `false` unmasks it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mask: Option<bool>,
@@ -68,7 +71,7 @@ impl Unit {
 
     /// A template without an instance cannot be started.
     pub fn is_started(&self) -> bool {
-        self.start.or(self.enabled).unwrap_or(false) && !self.is_masked() && !self.name.contains("@.")
+        self.start.or(self.enabled).unwrap_or(self.required) && !self.is_masked() && !self.name.contains("@.")
     }
 
     /// Had the image been built this way, the unit would not be running.
@@ -112,6 +115,9 @@ impl Unit {
 
     /// The rules of a native document.
     pub fn check(&self) -> Result<(), String> {
+        if self.required && (self.is_masked() || self.is_stopped() || self.name.contains("@.")) {
+            return Err(format!("{} is required, but masked, disabled or a template, so it would not run", self.name));
+        }
         match self.is_masked() && (self.enabled == Some(true) || self.start == Some(true)) {
             true => Err(format!("{} is masked, so it cannot be enabled or started; keep one", self.name)),
             false => Ok(()),

@@ -67,11 +67,12 @@ impl Spec {
         if !has_cluster {
             check_without_cluster(&merged, &mut missing);
         }
+        let has_command = merged.kubelet.get().is_some_and(|kubelet| kubelet.run.get().is_some());
         let cluster = merged.cluster.into_located().and_then(|section| {
             let place = section.place.clone();
-            Some(Located { value: Cluster::new(section, problems, &mut missing)?, place })
+            Some(Located { value: Cluster::new(section, has_command, problems, &mut missing)?, place })
         });
-        let ready = if has_cluster { Readiness::Registered } else { Readiness::Healthy };
+        let ready = if has_cluster && !has_command { Readiness::Registered } else { Readiness::Healthy };
         let kubelet = merged.kubelet.into_value().or_else(|| has_cluster.then(Default::default)).map(|section| {
             let ready = section.ready.get().copied().unwrap_or(ready);
             Kubelet::new(section, ready, facts, problems)
@@ -184,10 +185,11 @@ fn check_without_cluster(merged: &Layer, missing: &mut Problems) {
         missing.warn(&containerd.place, format!("{UNUSED} containerd, so this section has no effect"));
     }
     let Some(kubelet) = merged.kubelet.located() else { return };
-    if !(kubelet.labels.is_unset()
-        && kubelet.taints.is_unset()
-        && kubelet.flags.is_unset()
-        && kubelet.config.is_unset())
+    if kubelet.run.get().is_none()
+        && !(kubelet.labels.is_unset()
+            && kubelet.taints.is_unset()
+            && kubelet.flags.is_unset()
+            && kubelet.config.is_unset())
     {
         missing
             .warn(&kubelet.place, format!("{UNUSED} kubelet, so its labels, taints, flags and config have no effect"));

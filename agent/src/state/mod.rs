@@ -86,6 +86,8 @@ pub mod once {
     pub const AWAITS_CALL: &str = "awaits-call";
     /// kubelet has reached its level in this cluster.
     pub const JOINED: &str = "joined";
+    /// `kubelet.run` has succeeded. This outlasts a new configuration.
+    pub const KUBELET_RUN: &str = "kubelet-run";
     /// One of cloud-init's scripts failed while the node's files were not there yet.
     pub const SCRIPT_FAILED: &str = "script-failed";
 }

@@ -17,6 +17,8 @@ use crate::problem::{Problem, Problems, suggest};
 
 /// A newtype struct of this name is handed the sequence: origin, line, column, value.
 pub const LOCATED: &str = "$located";
+/// A struct of this name may also be written as `true` or `false`.
+pub const MAP_OR_BOOLEAN: &str = "$map-or-boolean";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
@@ -237,7 +239,10 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         visitor.visit_map(self.entries(None)?)
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, fields: &[&str], visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_struct<V: Visitor<'de>>(self, name: &str, fields: &[&str], visitor: V) -> Result<V::Value, Fault> {
+        if let Some(boolean) = self.node.text().filter(|_| name == MAP_OR_BOOLEAN).and_then(scalar::boolean) {
+            return visitor.visit_bool(boolean);
+        }
         visitor.visit_map(self.entries(Some(fields))?)
     }
 

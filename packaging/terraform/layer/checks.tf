@@ -1,5 +1,5 @@
 locals {
-  commands = ["cluster.wait.run", "hooks.pre[].run", "hooks.post[].run", "hooks.failure[].run"]
+  commands = ["cluster.wait.run", "kubelet.run", "hooks.pre[].run", "hooks.post[].run", "hooks.failure[].run"]
   contents = ["ignition", "cluster.certificateAuthority", "containerd.config", "files[].content", "units[].content", "units[].dropins[].content"]
 
   texts = [
@@ -32,7 +32,7 @@ locals {
   shapes = concat(
     [
       for object in local.objects : {
-        found   = object.value != null && !can(keys(object.value))
+        found   = object.value != null && !can(keys(object.value)) && !(object.kind == "cluster.wait" && can(tobool(object.value)))
         message = "${object.at} must be an object, with fields among: ${join(", ", local.schema[object.kind])}."
       }
     ],

@@ -3,7 +3,7 @@
 locals {
   cluster     = { for name, value in local.merged.cluster : name => value if value != null }
   has_cluster = length(local.given.cluster) > 0
-  is_eks      = local.has_cluster && try(local.nested.auth.type, "eks") == "eks"
+  is_eks      = local.has_cluster && try(local.merged.kubelet.run == null, true) && try(local.nested.auth.type, "eks") == "eks"
 
   is_described = alltrue([
     can(local.cluster.endpoint),

@@ -62,6 +62,7 @@ module "every" {
     }
     named    = { kubelet = { flags = { hostname-override = "mine" } }, decrypt = null, files = null }
     own      = { cluster = merge(local.details, { auth = { type = "bootstrapToken", tokenFile = "/token" } }), report = null }
+    kubeadm  = { cluster = { endpoint = "https://api.example", wait = false }, kubelet = { run = "kubeadm init" } }
     tagged   = { cluster = null, files = [{ path = "/t", content = "{{ instance.tags.Name }}", template = true }] }
     signals  = { cluster = null, report = [{ type = "cloudFormation" }] }
     template = { cluster = null, files = [{ path = "/t", source = "s3://other/t", template = true }] }

@@ -4,14 +4,13 @@ use std::time::{Duration, Instant};
 
 use crate::boot::poll::{self, Check, Every};
 use crate::boot::registration::Registration;
+use crate::boot::required;
 use crate::desired::KubeletOrders;
 use crate::error::{Error, Result};
-use crate::host::systemd::{self, UnitState};
+use crate::host::systemd::{self, UnitState, with_log};
 use crate::kube::KUBELET_UNIT as UNIT;
 use crate::net::Probe;
 use crate::spec::{Network, Timeout};
-
-const QUOTED_LINES: usize = 15;
 
 /// A kubelet that the agent is answerable for.
 pub struct Started {
@@ -24,6 +23,7 @@ impl Started {
     pub fn await_level(
         &self,
         orders: &KubeletOrders,
+        required: &[String],
         mut registration: Option<Registration>,
         settling: Duration,
     ) -> Result<()> {
@@ -31,6 +31,7 @@ impl Started {
         let (mut ask_systemd, mut healthy_since) = (Every::new(Duration::from_millis(250)), None);
         let reached = poll::until(Timeout(orders.timeout.0.saturating_sub(self.since.elapsed())), || {
             if ask_systemd.is_due() {
+                required::check_alive(required)?;
                 self.check_alive()?;
             }
             if let Err(why) = orders.health_url.as_ref().map_or(Ok(()), |url| is_healthy(&health, url)) {
@@ -55,6 +56,8 @@ impl Started {
         let unit = systemd::show_one(UNIT)?;
         let has_died = restarts(&unit) > self.restarts || unit.get("SubState").starts_with("auto-restart");
         match unit.get("ActiveState") {
+            // `kubelet.run` has started one that is part of another program, as in k3s.
+            _ if !unit.exists() => Ok(()),
             "inactive" if unit.was_held_back() => Err(Error::failed(
                 "systemd did not start kubelet, because a condition of its unit is not met; see `systemctl status kubelet`",
             )),
@@ -94,14 +97,4 @@ pub fn explain_start_failure(error: Error) -> Error {
         }
         None => with_log(&format!("kubelet could not start: {error}"), UNIT),
     }
-}
-
-pub fn with_log(what: &str, unit: &str) -> Error {
-    // Given a flag that it does not know, kubelet may bury that under its whole usage text.
-    let log = systemd::last_lines(unit, 400);
-    let lines: Vec<&str> =
-        log.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("--")).collect();
-    let last = lines.iter().skip(lines.len().saturating_sub(QUOTED_LINES));
-    let quoted: String = last.map(|line| format!("\n  {}", line.chars().take(600).collect::<String>())).collect();
-    Error::failed(format!("{}. The last lines of `journalctl -u {unit}`:{quoted}", what.trim_end_matches('.')))
 }

@@ -1,0 +1,160 @@
+//! The three documents of docs/self-managed.md.
+
+use std::fs;
+use std::process::Command;
+
+use nodeboot_testkit::{Agent, DEADLINE, KEY_ARN, Outcome, Running, tool};
+
+use crate::rig::{BOOTSTRAP_TOKEN, ENDPOINT, HEADER, NODE, Rig, pki};
+
+const PAGE: &str = include_str!("../../docs/self-managed.md");
+const PAGES_PIN: &str = "5d41402abc4b2a76b9719d911017c5925d41402abc4b2a76b9719d911017c592";
+const HOOKS: &str = "hooks: {pre: [{name: pre, run: note pre}], post: [{name: post, run: note post}]}\n";
+
+/// As kubeadm's package has it.
+const KUBEADM_DROPIN: &str = "[Service]
+EnvironmentFile=
+EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+ExecStart=
+ExecStart=/usr/bin/kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf \
+--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS
+";
+
+fn block(language: &str, index: usize) -> &'static str {
+    PAGE.split(&format!("```{language}\n")).nth(index + 1).unwrap().split("```").next().unwrap()
+}
+
+fn bake_program(rig: &Rig, name: &str) {
+    rig.bake_file(&format!("/usr/bin/{name}"), fs::read(tool("kubernetes").join("bin").join(name)).unwrap());
+    rig.bake(&format!("chmod +x /usr/bin/{name}"));
+}
+
+/// A worker's document for the rig's cluster, with the page's own pin, which is wrong. Also gives the right one.
+fn worker(rig: &Rig, index: usize) -> (String, String) {
+    rig.aws.put_parameter("/prod/bootstrap-token", BOOTSTRAP_TOKEN);
+    let mut hash = Command::new("sh");
+    hash.args(["-c", "openssl x509 -pubkey -noout | openssl pkey -pubin -outform der | sha256sum"]);
+    let pin = Running::start(hash, pki("ca.crt").as_bytes(), DEADLINE).wait().succeeds().stdout[..64].into();
+    let document = block("yaml", index).replace("https://api.prod.example:6443", ENDPOINT);
+    (format!("#!/usr/bin/nodeboot\n{document}{HOOKS}"), pin)
+}
+
+#[track_caller]
+fn failed(rig: &Rig, causes: &[&str]) {
+    let status = rig.status();
+    assert!(status["state"] == "failed" && causes.iter().all(|cause| status.to_string().contains(cause)), "{status:#}");
+}
+
+#[test]
+fn a_folder_of_pki_becomes_a_control_plane_and_a_dead_etcd_fails_its_boot() {
+    let rig = Rig::new();
+    ["etcd", "kube-apiserver"].iter().for_each(|name| bake_program(&rig, name));
+    // The rig's own control plane has the usual ports.
+    let local =
+        |text: &str| text.replace("api.prod.example", "127.0.0.1").replace("6443", "7443").replace(":23", ":33");
+    let here = Agent::new(env!("CARGO_BIN_EXE_nodeboot"), &rig.aws).with_credentials();
+    let mut certificates = Command::new("/bin/sh");
+    certificates.args(["-c", &local(block("sh", 0))]).current_dir(here.work.path(""));
+    certificates.env_clear().env("PATH", tool("kubernetes").join("bin"));
+    Outcome::of(certificates).succeeds();
+    here.work.write("control-plane.yaml", local(block("yaml", 0)));
+    let pack = block("sh", 1).replace("alias/nodes", KEY_ARN);
+    here.run(&Vec::from_iter(pack.split_whitespace().skip(1))).succeeds();
+
+    rig.boot(here.work.bytes("user-data"));
+
+    let is_registered = || {
+        rig.sh("nodeboot status").succeeds();
+        let credentials = "--cacert pki/ca.crt --cert node.crt --key node.key";
+        let ask = format!("cd /etc/kubernetes; curl -fsS {credentials} https://127.0.0.1:7443/api/v1/nodes/{NODE}");
+        assert_eq!(rig.sh(&ask).succeeds().json()["metadata"]["name"], NODE);
+    };
+    is_registered();
+
+    rig.sh("systemctl kill --signal=KILL kube-apiserver; systemctl stop kube-apiserver etcd").succeeds();
+    rig.sh("cd /var/lib/etcd/member; cp -r wal whole; echo damaged | tee wal/*.wal").succeeds();
+    rig.reboot();
+
+    failed(&rig, &["the required unit etcd.service died", "journalctl -u etcd.service", "wal"]);
+    assert_eq!(rig.unit("kubelet", "ExecMainPID"), "0");
+
+    rig.sh("systemctl stop etcd; cd /var/lib/etcd/member; rm -r wal; mv whole wal; nodeboot run").succeeds();
+    is_registered();
+
+    // One that ends well is still not up, and one that dies late is still noticed.
+    for (service, cause) in [
+        ("Type=oneshot\\nExecStart=true", "RemainAfterExit"),
+        ("ExecStart=sh -c 'sleep 1; echo last words; false'", "last words"),
+    ] {
+        let unit = format!(
+            "units: [{{name: late.service, required: true, content: \"[Unit]\\nAfter=kubelet.service\\n[Service]\\n{service}\"}}]"
+        );
+        let hook = "hooks: {post: [{name: a, run: 'while systemctl is-active late; do sleep 1; done'}]}";
+        rig.sh(&format!("nodeboot run --config - <<'END'\n{HEADER}{unit}\n{hook}\nEND")).exits(1).says(cause);
+    }
+}
+
+#[test]
+fn a_pin_and_a_token_join_and_a_wrong_one_of_either_never_starts_kubelet() {
+    let rig = Rig::new();
+    let (document, pin) = worker(&rig, 1);
+
+    rig.boot(document.clone());
+
+    failed(&rig, &[&format!("sha256:{pin}, which is not pinned")]);
+
+    rig.aws.set_user_data(document.replace(PAGES_PIN, &pin));
+    rig.aws.put_parameter("/prod/bootstrap-token", "rigrig.fedcba9876543210");
+    rig.sh("nodeboot run").exits(1).says("its signature is not that of the token rigrig");
+    assert_eq!(rig.unit("kubelet", "ExecMainPID"), "0");
+    rig.sh("test -e /var/lib/nodeboot/cluster-ca.crt").exits(1);
+
+    rig.aws.put_parameter("/prod/bootstrap-token", BOOTSTRAP_TOKEN);
+    rig.sh("nodeboot run --force").succeeds().never_shows(BOOTSTRAP_TOKEN);
+
+    rig.ready_node();
+    assert_eq!(rig.read("/var/lib/nodeboot/cluster-ca.crt"), pki("ca.crt"));
+
+    rig.sh("echo expire.0000000000000000 >/etc/kubernetes/token").succeeds();
+    rig.reboot();
+
+    rig.sh("nodeboot status").succeeds();
+    rig.ready_node();
+}
+
+#[test]
+fn kubeadm_joins_between_the_hooks_once_and_its_failure_is_the_boots() {
+    let rig = Rig::new();
+    bake_program(&rig, "kubeadm");
+    // kubeadm's checks of the kernel cannot pass in a container.
+    let wrapper = "#!/bin/sh\necho $1 >>/var/log/kubeadm\nexec /usr/bin/kubeadm \"$@\" --ignore-preflight-errors=all\n";
+    rig.bake_file("/usr/local/bin/kubeadm", wrapper);
+    rig.bake_file("/etc/systemd/system/kubelet.service.d/10-kubeadm.conf", KUBEADM_DROPIN);
+    rig.bake("systemctl enable kubelet");
+    let (document, pin) = worker(&rig, 2);
+    let document = document.replace(PAGES_PIN, "$(cat /etc/pin)");
+    rig.bake_file("/etc/pin", PAGES_PIN);
+
+    rig.boot(document.clone());
+
+    failed(&rig, &["kubelet.run", "cluster CA found in cluster-info ConfigMap is invalid"]);
+    assert_eq!(rig.notes(), ["pre before kubelet"]);
+
+    // As if that join had got halfway.
+    rig.sh(&format!("echo {pin} >/etc/pin; mkdir -p /etc/kubernetes/pki; touch /etc/kubernetes/pki/ca.crt")).succeeds();
+    rig.sh("PATH=/usr/local/bin:$PATH nodeboot run").succeeds().never_shows(BOOTSTRAP_TOKEN);
+
+    assert_eq!(rig.ready_node()["metadata"]["name"], NODE);
+    assert_eq!(rig.notes(), ["pre before kubelet", "post after kubelet"]);
+    rig.sh("test -e /etc/kubernetes/kubelet/config.json || test -e /var/lib/kubelet/kubeconfig").exits(1);
+
+    rig.reboot();
+
+    rig.sh("nodeboot status").succeeds();
+    rig.ready_node();
+    rig.aws.set_user_data(document.replace("kubeadm join", "kubeadm  join"));
+    rig.sh("PATH=/usr/local/bin:$PATH; nodeboot apply; nodeboot plan --check").succeeds();
+    rig.aws.set_user_data(document.replace("kubeadm join", "kubeadm   join"));
+    rig.sh("PATH=/usr/local/bin:$PATH nodeboot run").succeeds();
+    assert_eq!(rig.read("/var/log/kubeadm"), "join\nreset\njoin\n");
+}
