@@ -10,7 +10,7 @@ packer {
 
 variable "package" {
   type        = string
-  description = "What packaging/build made: an rpm for Amazon Linux 2023, a deb for Ubuntu."
+  description = "What packaging/build made: an rpm for Amazon Linux 2023, a deb for an Ubuntu of your own."
 
   validation {
     condition     = can(regex("(\\.(x86_64|aarch64)\\.rpm|_(amd64|arm64)\\.deb)$", var.package))
@@ -31,7 +31,7 @@ variable "kubernetes_version" {
 variable "source_ami" {
   type        = string
   default     = null
-  description = "Another image to build on. It needs kubelet and containerd."
+  description = "Another image to build on. It needs kubelet and containerd. A deb always needs this."
 }
 
 variable "replace_bootstrap_sh" {
@@ -44,33 +44,26 @@ locals {
   format = regex("[a-z]+$", var.package)
   arm    = can(regex("(aarch64\\.rpm|arm64\\.deb)$", var.package))
   arch   = local.arm ? "arm64" : "x86_64"
-  system = {
-    rpm = {
-      owner = "amazon"
-      image = "amazon-eks-node-al2023-${local.arch}-standard-${var.kubernetes_version}-*"
-      user  = "ec2-user"
-    }
-    deb = {
-      owner = "099720109477" # Canonical
-      image = "ubuntu-eks/k8s_${var.kubernetes_version}/images/*"
-      user  = "ubuntu"
-    }
-  }[local.format]
+  user   = { rpm = "ec2-user", deb = "ubuntu" }[local.format]
+  image  = "amazon-eks-node-al2023-${local.arch}-standard-${var.kubernetes_version}-*"
+
+  # Canonical's image for EKS will not do for a deb: its kubelet is a snap. Packer refuses a build with no source.
+  searches = var.source_ami == null && local.format == "rpm"
 }
 
 source "amazon-ebs" "node" {
   ami_name      = "nodeboot-${local.format}-${local.arch}-${formatdate("YYYYMMDD-hhmmss", timestamp())}"
   region        = var.region
   instance_type = local.arm ? "t4g.small" : "t3.small"
-  ssh_username  = local.system.user
+  ssh_username  = local.user
   imds_support  = "v2.0"
   source_ami    = var.source_ami
 
   dynamic "source_ami_filter" {
-    for_each = var.source_ami == null ? [1] : []
+    for_each = local.searches ? [1] : []
     content {
-      filters     = { name = local.system.image, architecture = local.arch }
-      owners      = [local.system.owner]
+      filters     = { name = local.image, architecture = local.arch }
+      owners      = ["amazon"]
       most_recent = true
     }
   }

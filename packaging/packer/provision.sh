@@ -14,3 +14,6 @@ if [ "$2" = true ]; then ln -sf /usr/share/nodeboot/bootstrap.sh /etc/eks/; fi
 
 cloud-init clean --logs
 nodeboot clean
+# Each instance makes an ID of its own where this file is empty. Without the file, systemd would also reset which units are enabled.
+: >/etc/machine-id
+[ -L /var/lib/dbus/machine-id ] || rm -f /var/lib/dbus/machine-id

@@ -41,9 +41,11 @@ hooks: {{pre: [{{name: once, run: note once}}]}}",
     rig.joined();
 
     rig.sh("ln -sf /bin/false /etc/eks/bootstrap.sh").succeeds();
+    let machine_id = rig.read("/etc/machine-id");
     let provision = include_str!("../../packaging/packer/provision.sh");
     rig.sh(&format!("set -- /var/tmp/nodeboot.deb true\n{provision}")).succeeds();
     rig.sh("test -e /etc/secret").exits(1);
+    assert!(!machine_id.is_empty() && rig.read("/etc/machine-id").is_empty());
     rig.sh("readlink /etc/eks/bootstrap.sh").prints("/usr/share/nodeboot/bootstrap.sh");
     rig.aws.edit_instance(|instance| instance.id = "i-0fedcba9876543210".into());
     rig.reboot();

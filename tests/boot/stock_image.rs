@@ -33,6 +33,7 @@ put /etc/containerd/config.toml 'version = 2'
 /// In AL2023's order: the config phase, boothooks, scripts, the run phase.
 pub fn bake_nodeadm(rig: &Rig) {
     rig.bake_file("/usr/bin/nodeadm", NODEADM);
+    rig.bake_file("/etc/systemd/system/nodeadm-boot-hook.service", "[Service]\nType=oneshot\nExecStart=true\n");
     let after_scripts = "Requires=nodeadm-config.service\nAfter=nodeadm-config.service cloud-final.service";
     for (phase, order) in [("config", "After=local-fs.target\nBefore=cloud-init.service"), ("run", after_scripts)] {
         let unit = format!(

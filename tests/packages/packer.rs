@@ -17,9 +17,9 @@ fn the_template_parses_and_the_package_chooses_the_image() {
         packer(&["fmt", "-check", "-diff"], "").succeeds();
         let choice = |package: &str| {
             let args = ["console", "-var=region=eu-west-1", &format!("-var=package=out/{package}")];
-            packer(&args, r#""${local.arch} ${local.system.user} ${local.system.image}""#)
+            packer(&args, r#""${local.arch} ${local.user} ${local.searches} ${local.image}""#)
         };
-        choice("nodeboot-0.1.0-1.aarch64.rpm").prints("arm64 ec2-user amazon-eks-node-al2023-arm64-");
-        choice("nodeboot_0.1.0_amd64.deb").prints("x86_64 ubuntu ubuntu-eks/");
+        choice("nodeboot-0.1.0-1.aarch64.rpm").prints("arm64 ec2-user true amazon-eks-node-al2023-arm64-");
+        choice("nodeboot_0.1.0_amd64.deb").prints("x86_64 ubuntu false");
     });
 }

@@ -1,9 +1,13 @@
-//! The units that Amazon Linux 2 ships as templates, for bootstrap.sh to install. Scripts edit them before the call.
+//! The units that Amazon Linux 2 ships as templates, for bootstrap.sh to install. Scripts may edit them first.
 
 use super::{Node, flags, path};
 use crate::spec::{File, UNIT_DIRECTORY};
 
 pub const SANDBOX_UNIT: &str = "sandbox-image.service";
+
+pub fn is_the_image(node: &Node) -> bool {
+    node.image.text(path::AL2_KUBELET_UNIT).is_some()
+}
 
 /// AL2 preloads no pause image. This unit pulls one with ECR's credentials.
 pub fn sandbox_unit(node: &Node) -> Option<File> {
@@ -22,6 +26,7 @@ pub fn kubelet_units(node: &Node) -> Option<Vec<File>> {
     ])
 }
 
+/// Both units lean on ECR.
 fn template<'a>(node: &Node<'a>, path: &str) -> Option<&'a str> {
-    node.image.text(path).filter(|_| node.spec.image.has_al2_layout())
+    node.image.text(path).filter(|_| node.is_eks())
 }

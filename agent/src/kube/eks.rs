@@ -41,6 +41,11 @@ pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
             format!("this image lacks {path}, so kubelet cannot pull from ECR; add it, or deliver it in `files`");
         problems.warn(&node.cluster.place, message);
     }
+    if node.image.has(path::NODEADM) && !path::NODEADM_BOOT_HOOK.iter().any(|unit| node.image.has(unit)) {
+        let message = "this EKS image has no nodeadm-boot-hook.service, so systemd-networkd may take the CNI's \
+                       interfaces and cut pods off; use the AMI release v20250801 or a later one";
+        problems.warn(&node.cluster.place, message);
+    }
     provider.flatten().into_iter().chain(hosts(node)).collect()
 }
 

@@ -125,7 +125,21 @@ pub mod path {
     pub const NVIDIA_RUNTIME: &str = "/usr/bin/nvidia-container-runtime";
     pub const GPU_SCRIPT: &str = "/etc/eks/bootstrap-gpu.sh";
     pub const UPSTREAM_RESOLVERS: &str = "/run/systemd/resolve/resolv.conf";
-    pub const PROBED: [&str; 5] = [PAUSE_ARCHIVE, RUNC, NVIDIA_RUNTIME, GPU_SCRIPT, UPSTREAM_RESOLVERS];
+    pub const KUBELET_SNAP: &str = "/snap/kubelet-eks";
+    pub const NODEADM: &str = "/usr/bin/nodeadm";
+    pub const NODEADM_BOOT_HOOK: [&str; 2] =
+        ["/etc/systemd/system/nodeadm-boot-hook.service", "/usr/lib/systemd/system/nodeadm-boot-hook.service"];
+    pub const PROBED: [&str; 9] = [
+        PAUSE_ARCHIVE,
+        RUNC,
+        NVIDIA_RUNTIME,
+        GPU_SCRIPT,
+        UPSTREAM_RESOLVERS,
+        KUBELET_SNAP,
+        NODEADM,
+        NODEADM_BOOT_HOOK[0],
+        NODEADM_BOOT_HOOK[1],
+    ];
 
     pub const HOSTS: &str = "/etc/hosts";
     pub const RESOLVERS: &str = "/etc/resolv.conf";

@@ -1,6 +1,6 @@
 //! Makes kubelet.service use the generated flags, whichever unit the image has.
 
-use super::{Node, UnitFile, al2, flags};
+use super::{Node, UnitFile, al2, flags, path};
 use crate::problem::Problems;
 use crate::spec::File;
 
@@ -40,7 +40,13 @@ fn needed(node: &Node, problems: &mut Problems) -> Vec<File> {
     if let Some(files) = al2::kubelet_units(node) {
         return files;
     }
-    let has_unit = theirs.iter().any(|file| is_unit(file));
+    // AL2's own unit needs Docker.
+    let has_unit = theirs.iter().any(|file| is_unit(file)) && !al2::is_the_image(node);
+    if !has_unit && node.image.has(path::KUBELET_SNAP) {
+        let message = "this is Canonical's Ubuntu image for EKS, whose kubelet is the snap kubelet-eks, which nodeboot \
+                       can neither configure nor hold; use EKS's Amazon Linux image, or an Ubuntu with a kubelet.service";
+        problems.error(&node.cluster.place, message);
+    }
     // An empty folder stands for EKS's image, whose unit reads the flags.
     let is_stock = node.is_eks() && !node.image.is_live && !has_unit && node.image.kubelet_path.is_none();
     if (has_unit && uses_flags) || is_stock {

@@ -1,6 +1,7 @@
 //! EKS: NodeConfig, the look-ups, tokens and bootstrap.sh.
 
 mod bootstrap;
+mod images;
 mod lookups;
 mod nodeconfig;
 mod owner;
