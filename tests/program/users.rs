@@ -103,3 +103,46 @@ fn a_tools_refusal_names_the_user() {
         .says("the user u")
         .says("'absent' does not exist");
 }
+
+#[test]
+fn a_group_of_the_users_name_is_its_primary_one() {
+    let passwd = r#"{"groups": [{"name": "etcd", "gid": 2380}], "users": [{"name": "etcd", "uid": 2379}]}"#;
+    let native =
+        format!("apiVersion: nodeboot/v1\nkind: Node\n{}", passwd.trim_matches(['{', '}']).replace("], ", "]\n"));
+    for user_data in [native, format!(r#"{{"ignition": {{"version": "3.3.0"}}, "passwd": {passwd}}}"#)] {
+        let aws = Aws::start();
+        let agent = crate::agent(&aws);
+        aws.set_user_data(user_data);
+
+        agent.run(&["run"]).succeeds();
+
+        assert!(agent.root.read("/etc/passwd").contains("etcd:x:2379:2380:"));
+        agent.run(&["plan", "--check"]).succeeds();
+    }
+}
+
+#[test]
+fn new_folders_in_a_home_are_warned_of_unless_they_are_listed() {
+    let aws = Aws::start();
+    let agent = crate::agent(&aws);
+    agent.root.write(
+        "/etc/passwd",
+        "root:x:0:0::/root:/bin/sh\nbin:x:2:2::/opt:/bin/sh\ncore:x:1000:1000::/home/core:/bin/sh\n",
+    );
+    agent.root.write("/etc/group", "root:x:0:\n");
+    agent.root.write("/home/core/.cache/a", "");
+    let paths =
+        ["ops/.kube/a", "ops/.kube/b", "ops/.ssh/config", "ops/listed/a", "core/.cache/b", "core/x/y/z", "core/a"];
+    let files = paths.map(|path| format!("{{path: /home/{path}, content: a}}")).join(", ");
+    let body = format!(
+        "users: [{{name: ops, sshAuthorizedKeys: [k]}}]\ndirectories: [{{path: /home/ops/listed, owner: ops}}]\n\
+         files: [{files}, {{path: /opt/new/a, content: a}}]"
+    );
+
+    boot(&aws, &agent, &body)
+        .succeeds()
+        .says("/home/ops/.kube will belong to root, in the home of ops")
+        .says("/home/core/x/y and /home/core/x will belong to root");
+
+    assert_eq!(agent.status()["warnings"].as_array().unwrap().len(), 2);
+}

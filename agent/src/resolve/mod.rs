@@ -38,5 +38,6 @@ pub fn desired(spec: &Spec, means: &Means, image: &Root) -> Result<Desired> {
     let mut desired = Desired { is_partial, ..Desired::new(spec, files.collect(), configured)? };
     desired.items.extend(install::unit_links(image, &spec.units, &desired.items)?);
     homes::add_ssh_keys(image, &spec.users, &mut desired.items)?;
+    homes::warn_of_new_folders(image, &spec.users, &desired.items)?;
     Ok(desired)
 }
