@@ -215,3 +215,20 @@ fn validate_says_which_sources_pack_will_refuse() {
         agent.run(&["pack", "node.yaml", "--to", "s3://nodes/a"]).exits(2).says("cannot be chosen by a fact");
     }
 }
+
+#[test]
+fn the_service_range_is_kept_from_the_proxy_or_asked_for() {
+    let (_aws, agent) = node();
+    let proxy = "proxy: {https: 'http://127.0.0.1:9', noProxy: [api.example]}";
+    run(&agent, &format!("{OWN}, serviceCidr: '10.96.0.0/12,fd00:96::/108'"), proxy).succeeds().never_shows("CNI");
+    for unit in ["containerd", "kubelet"] {
+        let dropin = agent.root.read(&format!("/etc/systemd/system/{unit}.service.d/20-nodeboot-proxy.conf"));
+        assert_eq!(dropin.matches("api.example,10.96.0.0/12,fd00:96::/108\"").count(), 2, "{dropin}");
+    }
+    run(&agent, OWN, proxy).succeeds().says("add the cluster's service range to NO_PROXY");
+
+    let own =
+        |direct| format!("environment: {{containerd: {{https_proxy: 'http://127.0.0.1:9', NO_PROXY: {direct}}}}}");
+    run(&agent, EKS, &own("10.0.0.0/8")).succeeds().says("add 172.20.0.0/16 to NO_PROXY");
+    run(&agent, EKS, &own("172.20.0.1")).succeeds().never_shows("CNI");
+}

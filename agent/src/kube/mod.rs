@@ -77,6 +77,7 @@ pub fn configure(spec: &Spec, found: &ClusterDetails, image: &Image, problems: &
     }
     files.extend(containerd::files(&node, problems));
     files.extend(eks::files(&node, problems));
+    proxy::check(&node, problems);
     let membership = Some(Membership::of(&node));
     Configured {
         files,

@@ -20,7 +20,9 @@ use disk::Disk;
 /// Fails with every problem at once. Warnings are logged.
 pub fn configure(spec: &Spec, found: &Discovered, root: &Root) -> Result<Configured> {
     let mut configured = configure_cluster(spec, found, root)?;
-    configured.files.extend(kube::systemd_files(spec).into_iter().chain(kube::proxy_dropins(spec)));
+    configured
+        .files
+        .extend(kube::systemd_files(spec).into_iter().chain(kube::proxy_dropins(spec, found.details.as_ref())));
     configured.tasks.extend(spec.resolver.is_given().then(Task::restart_resolver));
     Ok(configured)
 }

@@ -81,6 +81,11 @@ impl Proxy {
 
     /// In both letter cases, since programs differ in which they read.
     pub fn environment(&self) -> Vec<(String, String)> {
+        self.environment_sparing(&[])
+    }
+
+    /// With `more` to be reached directly.
+    pub fn environment_sparing(&self, more: &[String]) -> Vec<(String, String)> {
         let urls = [("HTTP_PROXY", &self.http), ("HTTPS_PROXY", &self.https)];
         let mut all: Vec<_> =
             urls.iter().filter_map(|(name, url)| Some((*name, url.get()?.expose().to_owned()))).collect();
@@ -88,7 +93,8 @@ impl Proxy {
             return Vec::new();
         }
         let local = ["localhost", "127.0.0.1", "::1"].into_iter().chain(ALWAYS_DIRECT);
-        let direct: indexmap::IndexSet<&str> = local.chain(self.exempt()).collect();
+        let direct: indexmap::IndexSet<&str> =
+            local.chain(self.exempt()).chain(more.iter().map(String::as_str)).collect();
         // Most programs know `*` only when it stands alone.
         all.push(("NO_PROXY", if direct.contains("*") { "*".into() } else { Vec::from_iter(direct).join(",") }));
         all.into_iter().flat_map(|(name, value)| [(name.into(), value.clone()), (name.to_lowercase(), value)]).collect()
