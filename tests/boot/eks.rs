@@ -128,7 +128,8 @@ fn terraforms_al2_script_joins_and_the_node_returns_after_a_reboot_with_ec2_gone
     let (rig, _webhook) = eks();
 
     rig.boot(format!(
-        "#!/bin/bash\nset -e\nnote pre\nB64_CLUSTER_CA={}\nAPI_SERVER_URL={ENDPOINT}\n\
+        "#!/bin/bash\nset -e\nnote pre\n\
+         sed -i '/apiVersion/a \"podsPerCore\": 1,' /etc/kubernetes/kubelet/kubelet-config.json\nB64_CLUSTER_CA={}\nAPI_SERVER_URL={ENDPOINT}\n\
          /etc/eks/bootstrap.sh rig --kubelet-extra-args '--node-labels=os=al2' --b64-cluster-ca $B64_CLUSTER_CA \
          --apiserver-endpoint $API_SERVER_URL \\\n  --ip-family ipv4 --service-ipv4-cidr {SERVICE_CIDR}\nnote post\n",
         base64(pki("ca.crt"))
@@ -136,6 +137,8 @@ fn terraforms_al2_script_joins_and_the_node_returns_after_a_reboot_with_ec2_gone
 
     assert_eq!(joined(&rig)["metadata"]["labels"]["os"], "al2");
     assert_eq!(rig.notes(), ["pre before kubelet", "post after kubelet"]);
+    let capacity = &joined(&rig)["status"]["capacity"];
+    assert_eq!(capacity["pods"], capacity["cpu"]);
 
     rig.aws.intercept(|request, next| if request.service() == "imds" { next() } else { Reply::new(403, "") });
     rig.reboot();
@@ -162,6 +165,25 @@ fn karpenters_al2_script_takes_up_the_stub_that_comes_before_it() {
     assert_eq!(["karpenter.sh/nodepool", "stub"].map(|name| &node["metadata"]["labels"][name]), ["batch", "yes"]);
     assert_eq!(node["status"]["capacity"]["pods"], "12");
     assert_eq!(rig.notes(), ["registered after kubelet"]);
+}
+
+#[test]
+fn a_script_that_runs_nodeadm_does_not_hold_up_the_kubelet_that_nodeadm_waits_for() {
+    let (rig, _webhook) = eks();
+    // What `nodeadm init` does in its run phase.
+    let nodeadm = "#!/bin/sh\nmkdir -p /run/nodeadm\ntouch /run/nodeadm/init\nsystemctl restart kubelet\n\
+                   until systemctl --quiet is-active kubelet; do sleep 0.25; done\n";
+    rig.bake_file("/usr/local/bin/nodeadm", nodeadm);
+    let config = node_config("  kubelet: {config: {reservedSystemCPUs: '0'}}\n");
+    let script =
+        "#!/bin/bash -e\nsleep 1\nnote first\nnodeadm init -c file:///var/tmp/computed.yaml\ntouch /run/returned";
+
+    rig.boot(mime("//", "", &[(NODE_CONFIG, &config), (SCRIPT, script)]));
+
+    joined(&rig);
+    rig.wait_for("test -e /run/returned");
+    assert_eq!(rig.notes(), ["first before kubelet"]);
+    assert!(rig.status()["warnings"].to_string().contains("nodeadm init replaces"));
 }
 
 #[test]

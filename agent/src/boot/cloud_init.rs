@@ -8,9 +8,11 @@ use super::run::Run;
 use crate::commit;
 use crate::error::{Error, Result};
 use crate::host::{Root, systemd};
+use crate::kube;
 use crate::paths;
 use crate::spec::Timeout;
 use crate::state::{Manifest, State, Verdict, once};
+use crate::task::Task;
 
 const TIMEOUT: Timeout = Timeout::minutes(60);
 const RESULT: &str = "/run/cloud-init/result.json";
@@ -24,9 +26,16 @@ pub fn await_scripts(run: &mut Run, request: &Request, given: &mut Given) -> Res
     run.progress.say("waiting for cloud-init's scripts");
     run.coordinator.unlock();
     let (root, were_early) = (&run.machine.root, run.records.session.has_early_scripts);
-    let waited = run.progress.waiting(|| wait(root, || !were_early && root.exists(paths::STUB_REACHED)));
+    // nodeadm leaves its marker, and then waits without end for the kubelet that is being held.
+    let runs_nodeadm = mentions(given, "nodeadm");
+    let is_far_enough =
+        || (!were_early && root.exists(paths::STUB_REACHED)) || (runs_nodeadm && root.exists(Task::NODEADM_MARKER));
+    let waited = run.progress.waiting(|| wait(root, is_far_enough));
     run.coordinator.lock(&mut run.records.session)?;
     waited?;
+    if says_it_is_idle(root) && given.documents(request, run)?.awaits_call {
+        tracing::warn!("the scripts have ended without calling bootstrap.sh; see /var/log/cloud-init-output.log");
+    }
     given.config.for_cloud_init.clear();
     given.joins = true;
     let (digest, session, own) = (given.documents(request, run)?.digest(), &run.records.session, &run.records.state);
@@ -41,6 +50,19 @@ pub fn await_scripts(run: &mut Run, request: &Request, given: &mut Given) -> Res
     run.records.state = now;
     run.records.record(once::CLOUD_INIT)?;
     refuse_failed_scripts(run).map(|()| false)
+}
+
+/// Scripts edit this file before they call bootstrap.sh, and only Amazon Linux 2 ships it.
+pub fn offer_kubelet_config(Run { machine, .. }: &Run, given: &Given) -> Result<()> {
+    let path = kube::path::AL2_KUBELET_CONFIG;
+    if !mentions(given, "kubelet-config.json") || machine.root.exists(path) {
+        return Ok(());
+    }
+    machine.store.put_public(path, kube::bare_kubelet_config().as_bytes())
+}
+
+fn mentions(given: &Given, name: &str) -> bool {
+    given.config.for_cloud_init.iter().any(|part| part.text.contains(name))
 }
 
 /// cloud-init runs a script only once, so one that failed for want of its files has left the node half made.

@@ -3,7 +3,7 @@
 use super::decide::{Asked, Decision, decide};
 use super::request::{Given, Request, record_call};
 use super::run::{Ending, Run};
-use super::{resume, write};
+use super::{cloud_init, resume, write};
 use crate::error::Result;
 use crate::format;
 use crate::paths;
@@ -25,6 +25,9 @@ fn carry_out(run: &mut Run, request: &Request, given: &Given, force: bool) -> Re
     let documents = given.documents(request, run)?;
     if documents.follows_ignition {
         run.progress.status.note = Some("Ignition had applied its config, which was left alone".into());
+    }
+    if documents.awaits_call {
+        cloud_init::offer_kubelet_config(run, given)?;
     }
     let (input, instance) = (documents.digest(), &run.machine.instance);
     let state = State::read(&run.machine.root).map(|state| state.filter(|state| state.instance_id == instance.id));

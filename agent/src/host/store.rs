@@ -52,8 +52,13 @@ impl Store {
 
     /// An empty file for other programs to find.
     pub fn put_marker(&self, path: &str) -> Result<()> {
+        self.put_public(path, b"")
+    }
+
+    /// A file that is for other programs, and that anyone may read.
+    pub fn put_public(&self, path: &str, bytes: &[u8]) -> Result<()> {
         let target = self.root.resolve(path)?;
-        let created = target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&target, b""));
+        let created = target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&target, bytes));
         created.context(|| format!("cannot create {path}"))
     }
 

@@ -43,6 +43,13 @@ pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
     files
 }
 
+/// Scripts add their own lines after that of `apiVersion`, each with a comma, so another has to follow it.
+pub fn bare_kubelet_config() -> String {
+    let mut config = header();
+    merge_json(&mut config, json!({"address": "0.0.0.0"}));
+    format!("{config:#}\n")
+}
+
 fn header() -> Value {
     json!({"kind": "KubeletConfiguration", "apiVersion": "kubelet.config.k8s.io/v1beta1"})
 }

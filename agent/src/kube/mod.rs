@@ -17,6 +17,7 @@ mod service;
 mod systemd;
 mod tasks;
 
+pub use kubelet::bare_kubelet_config;
 pub use machine::*;
 pub use membership::*;
 pub use pods::EniLimits;

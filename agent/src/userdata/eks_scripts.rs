@@ -16,6 +16,8 @@ const STANDS_ASIDE: &str =
     "has no effect where nodeboot owns kubelet; use a pre or post hook to run before or after kubelet";
 const EDIT_LATER: &str = "is there before the call of bootstrap.sh only on Amazon Linux 2; on another image, write it \
                           whole, or edit it after the call";
+const ONLY_A_HEADER: &str = "holds no settings before the call of bootstrap.sh, except on Amazon Linux 2; what is added \
+                             stays, but change a default only after the call";
 const TOO_EARLY: &str = "is written only after boothooks have run; edit it in a script part";
 const NO_EFFECT: &str = "has no effect on nodeboot's bootstrap.sh; remove it";
 
@@ -45,7 +47,7 @@ const EXPECTED: [(&str, When, &str); 25] = [
     ("/usr/bin/aws-iam-authenticator", When::WithCall, "may be missing outside Amazon Linux 2; use `nodeboot token`"),
     ("10-kubelet-args.conf", When::WithCall, NOT_WRITTEN),
     ("30-kubelet-extra-args.conf", When::WithCall, NOT_WRITTEN),
-    (AL2_KUBELET_CONFIG, When::ReadBeforeCall, EDIT_LATER),
+    (AL2_KUBELET_CONFIG, When::ReadBeforeCall, ONLY_A_HEADER),
     (AL2_KUBELET_CONFIG, When::BesideNodeConfig, "is for bootstrap.sh; with a NodeConfig, use kubelet.config"),
     (PROVIDER_CONFIG, When::ReadBeforeCall, EDIT_LATER),
     ("/var/lib/kubelet/kubeconfig", When::BeforeCall, "is written anew by bootstrap.sh; edit it after the call"),

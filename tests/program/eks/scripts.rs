@@ -18,7 +18,7 @@ fn what_may_be_missing_before_the_call_is_named() {
     for (line, name) in [
         ("pods=$(/etc/eks/max-pods-calculator.sh --instance-type m5.large)", "/etc/eks/max-pods-calculator.sh is only"),
         ("/etc/eks/containerd/pull-image.sh a", "/etc/eks/containerd/pull-image.sh is only"),
-        (&format!("f={AL2_CONFIG}"), "kubelet-config.json is there before the call of bootstrap.sh only on"),
+        (&format!("f={AL2_CONFIG}"), "kubelet-config.json holds no settings before the call"),
         ("echo a >>/etc/eks/containerd/containerd-config.toml", "containerd-config.toml is there before"),
         ("sed -i s/29/50/ /etc/eks/eni-max-pods.txt", "eni-max-pods.txt is not read"),
         ("sed -i s/a/b/ /var/lib/kubelet/kubeconfig", "kubeconfig is written anew"),
@@ -53,4 +53,20 @@ fn what_has_no_effect_beside_a_node_config_is_named() {
         let said = warnings(&script, Some(&with_cluster("")));
         assert!(said.contains(name), "{script}: {said}");
     }
+}
+
+#[test]
+fn a_script_finds_a_kubelet_config_to_add_to_and_the_status_has_its_warning() {
+    let (aws, agent) = node();
+    aws.set_cluster(described());
+    aws.set_user_data(format!("#!/bin/bash\nsed -i '/apiVersion/a \"kubeAPIQPS\": 42,' {AL2_CONFIG}\n{CALL}"));
+
+    agent.run(&["run"]).succeeds();
+    assert!(agent.status()["warnings"][0].as_str().unwrap().contains(AL2_CONFIG));
+    let edited = agent.root.read(AL2_CONFIG).replace("v1beta1\",\n", "v1beta1\",\n\"kubeAPIQPS\": 42,\n");
+    agent.root.write(AL2_CONFIG, edited);
+    agent.run(&["bootstrap", "prod"]).succeeds();
+    agent.run(&["apply"]).succeeds();
+
+    assert_eq!(["kubeAPIQPS", "maxPods"].map(|key| agent.root.json(AL2_CONFIG)[key].clone()), [42, 29]);
 }
