@@ -1,6 +1,7 @@
 //! nodeboot turns a fresh EC2 instance into a Kubernetes node.
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod activation;
 mod aws;
 #[cfg(target_os = "linux")]
 mod boot;

@@ -1,6 +1,7 @@
 //! Real boots: systemd, cloud-init, containerd and kubelet against a Kubernetes control plane.
 //! They need root and the tools that tests/run installs. A module a subject.
 
+mod activation;
 mod eks;
 mod failure;
 mod ignition;

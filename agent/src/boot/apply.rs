@@ -6,7 +6,7 @@ use super::machine::Target;
 use super::progress::count;
 use super::request::identify_if_possible;
 use super::run::Run;
-use super::{cloud_init, cluster, configure, discovery, hooks, kubelet, tasks, units, verdict};
+use super::{activations, cloud_init, cluster, configure, discovery, hooks, kubelet, tasks, units, verdict};
 use crate::changes::{Action, Changes, Rules};
 use crate::desired::Startup;
 use crate::error::{Error, Result};
@@ -60,7 +60,7 @@ fn steps(run: &mut Run, mut state: State, update: &Update, earlier: &Startup) ->
     let news = configure::describe(run, &mut state, &configuration, &desired, &[])?;
     let changes = Changes::new(&root, &desired, &manifest, rules)?;
     changes.refuse_conflicts()?;
-    let (changed, stale) = (log(&changes), changes.stale_units());
+    let (changed, stale, activations) = (log(&changes), changes.stale_units(), changes.activations(false));
     let (is_held, written): (_, BTreeSet<_>) =
         (run.coordinator.is_holding(), changes.written().map(String::from).collect());
     if !is_held {
@@ -100,6 +100,7 @@ fn steps(run: &mut Run, mut state: State, update: &Update, earlier: &Startup) ->
             }
             Err(error) => {
                 drop(placed);
+                activations::undo(&activations, &run.machine, &mut run.progress);
                 return Err(roll_back(run, earlier, stale, &error));
             }
         }

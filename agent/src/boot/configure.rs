@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::activations;
 use super::progress::count;
 use super::run::Run;
 use crate::changes::Changes;
@@ -90,12 +91,18 @@ pub fn place<'a>(
     let Run { machine, coordinator, progress, records, startup, has_scripts, .. } = run;
     let has_hooks = machine.skips(Step::Pre).is_none() && startup.pre.len() + startup.post.len() > 0;
     changes.manifest.unsettled_since = (has_hooks || *has_scripts).then(|| records.expect_edits());
-    let needs_reload = has_units(&changes);
+    let (needs_reload, activations) = (has_units(&changes) && machine.has_services(), changes.activations(holds));
     let placed = commit::place(changes, state, staging, &machine.store, || {
         if holds { coordinator.hold_kubelet() } else { Ok(()) }
     })?;
-    if needs_reload && machine.has_services() {
+    if needs_reload {
         progress.waiting(systemd::reload)?;
+    }
+    // A setting that the kernel refuses must not stay, to fail each later boot.
+    if let Err(error) = activations::run(&activations, holds, machine, progress) {
+        drop(placed);
+        activations::undo(&activations, machine, progress);
+        return needs_reload.then(systemd::reload).transpose().and(Err(error));
     }
     machine.learn_secrets(placed.manifest(), startup)?;
     Ok(placed)

@@ -1,5 +1,6 @@
 //! A boot, and `apply`: their steps in order.
 
+mod activations;
 mod apply;
 mod cloud_init;
 mod cluster;

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::configure;
 use super::decide::Repair;
 use super::progress::count;
 use super::run::Run;
+use super::{activations, configure};
 use crate::changes::{Changes, OnEdit, Rules};
 use crate::commit;
 use crate::desired::{Author, Desired};
@@ -63,10 +63,12 @@ fn restore(run: &mut Run, desired: &Desired, manifest: &Manifest, staging: &Stag
     let root = run.machine.root.clone();
     let changes = Changes::new(&root, desired, manifest, Rules::RESTORE)?;
     let needs_reload = configure::has_units(&changes) && run.machine.has_services();
+    let activations = changes.activations(true);
     commit::restore(changes, staging)?;
     if needs_reload {
         run.progress.waiting(systemd::reload)?;
     }
+    activations::run(&activations, true, &run.machine, &mut run.progress)?;
     run.machine.learn_secrets(manifest, &run.startup)?;
     run.records.session.has_files = true;
     run.records.save_session()?;

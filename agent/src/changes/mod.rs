@@ -18,6 +18,7 @@ pub use rules::{OnEdit, Removes, Rules};
 
 use self::compare::Comparison;
 use self::layout::Layout;
+use crate::activation::{Activation, Activations};
 use crate::desired::{Desired, Kind};
 use crate::error::{Error, Result};
 use crate::host::{Accounts, Root};
@@ -83,6 +84,12 @@ impl<'a> Changes<'a> {
     /// The node's paths that get other contents, appear or go.
     pub fn written(&self) -> impl Iterator<Item = &str> {
         self.paths.iter().filter(|change| change.put.is_some() && change.is_shown()).map(|change| change.path.as_str())
+    }
+
+    /// What puts those in force. `afresh` counts the unchanged ones too: the image may have them from a folder.
+    pub fn activations(&self, afresh: bool) -> Activations {
+        let is_due = |change: &&Change| afresh || self.earlier.is_unfinished || change.put.is_some();
+        Activation::all_of(self.paths.iter().filter(is_due).map(|change| change.path.as_str()))
     }
 
     /// The units that read any of those.

@@ -1,10 +1,10 @@
 //! Which unit has to be restarted for a path.
 
 use crate::kube::{KUBELET_UNIT, RUNTIME_UNIT};
-use crate::spec::UNIT_DIRECTORY;
+use crate::spec::{TRUST_DIRECTORY, UNIT_DIRECTORY};
 
 /// How the paths begin that they read only as they start. They find new credentials and mirrors by themselves.
-const READ_AT_START: [(&str, &str); 13] = [
+const READ_AT_START: [(&str, &str); 14] = [
     ("/etc/kubernetes/kubelet/", KUBELET_UNIT),
     ("/etc/kubernetes/kubelet.conf", KUBELET_UNIT),
     ("/etc/eks/kubelet/", KUBELET_UNIT),
@@ -18,6 +18,7 @@ const READ_AT_START: [(&str, &str); 13] = [
     ("/etc/containerd/config.", RUNTIME_UNIT),
     ("/etc/containerd/conf.d/", RUNTIME_UNIT),
     ("/etc/containerd/base-runtime-spec.json", RUNTIME_UNIT),
+    (TRUST_DIRECTORY, RUNTIME_UNIT),
 ];
 
 /// `authority` is the file of the cluster's CA.

@@ -1,9 +1,13 @@
 //! One path, as it should be.
 
+use std::io::Read;
+
+use crate::error::{Context, Error, Result};
 use crate::fetch::Blob;
 use crate::kube::path;
+use crate::limits::TRUST_BYTES;
 use crate::problem::Place;
-use crate::spec::{Directory, File, Link, Located, Mode, NodePath, Owner, Scheme, Source};
+use crate::spec::{Directory, File, Link, Located, Mode, NodePath, Owner, Scheme, Source, certificates};
 
 #[derive(Clone)]
 pub struct Item {
@@ -108,6 +112,17 @@ impl Item {
         let is_shared = [path::HOSTS, path::IMAGE_CONTAINERD_CONFIG].contains(&file.path.as_str());
         let author = if is_shared { Author::Shared } else { Author::Agent };
         Self { author, ..Self::file(file, &Place::whole("generated"), contents) }
+    }
+
+    /// One that is no longer listed must no longer be trusted, with or without `--prune`.
+    pub fn into_authority(self, name: &str) -> Result<Self> {
+        if let Kind::File(Contents::Whole(blob)) = &self.kind {
+            let mut pem = Vec::new();
+            let read = blob.reader().and_then(|reader| reader.take(TRUST_BYTES + 1).read_to_end(&mut pem));
+            read.context(|| format!("cannot read the authority `{name}`"))?;
+            certificates(&pem).map_err(|why| Error::config(&self.place, format!("the authority `{name}` {why}")))?;
+        }
+        Ok(Self { author: Author::Agent, ..self })
     }
 
     /// A file among the agent's own, for root alone.

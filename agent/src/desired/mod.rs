@@ -20,7 +20,7 @@ use crate::error::Result;
 use crate::fetch::Blob;
 use crate::kube::Configured;
 use crate::problem::Place;
-use crate::spec::{Entries, Environment, File, Group, Opaque, Spec, User};
+use crate::spec::{Entries, Environment, File, Group, Opaque, Spec, User, authority_at};
 
 #[derive(Default)]
 pub struct Desired {
@@ -49,6 +49,9 @@ impl Desired {
         for (file, place, Fetched { contents, stored }) in files {
             desired.count(file);
             let mut item = Item::file(file, place, contents);
+            if let Some(name) = authority_at(file.path.as_str()) {
+                item = item.into_authority(name)?;
+            }
             // A file that the user gives takes the place of the agent's own, but what is appended follows it.
             if let Some(own) = generated.remove(&file.path).filter(|_| file.keeps_contents()) {
                 item = follow(own, item)?;

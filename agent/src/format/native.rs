@@ -44,6 +44,16 @@ fn resolve_sources(layer: &mut Layer, base: Option<&Source>, problems: &mut Prob
             problems.check(&place, checked).is_some()
         });
     }
+    if let Some(authorities) = layer.trust.get_mut() {
+        authorities.retain_mut(|authority| {
+            authority.is_beside_document = authority.source.get().is_some_and(|source| source.is_beside(base));
+            let Field::Set(source) = &mut authority.source else { return true };
+            let (place, resolved) = (source.place.clone(), source.resolve(base));
+            let checked =
+                resolved.and_then(|()| authority.file().resource().map_or(Ok(()), |resource| resource.check()));
+            problems.check(&place, checked).is_some()
+        });
+    }
 }
 
 fn check_entries(layer: &Layer, problems: &mut Problems) {
@@ -57,6 +67,8 @@ fn check_entries(layer: &Layer, problems: &mut Problems) {
     each(layer.links.entries(), |link| link.check(), problems);
     each(layer.units.entries(), |unit| unit.check(), problems);
     each(layer.report.entries(), |reporter| reporter.check(), problems);
+    each(layer.trust.entries(), |authority| authority.check(), problems);
+    layer.kernel.get().inspect(|kernel| kernel.check(problems));
     layer.proxy.get().inspect(|proxy| proxy.check(problems));
     check_unique(layer.directories.entries(), problems);
     check_unique(layer.users.entries(), problems);

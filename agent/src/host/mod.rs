@@ -10,6 +10,8 @@ pub use attributes::{Attributes, is_privileged};
 pub use root::{Root, if_present};
 
 #[cfg(target_os = "linux")]
+pub mod activate;
+#[cfg(target_os = "linux")]
 pub mod console;
 #[cfg(target_os = "linux")]
 pub mod package;

@@ -22,3 +22,5 @@ pub const PROBLEMS: usize = 50;
 pub const WRAPPINGS: usize = 10;
 /// MIME parts in one piece of user data.
 pub const PARTS: usize = 1000;
+/// One entry of `trust`. The bundle of every public authority takes a quarter of it.
+pub const TRUST_BYTES: u64 = 1 << 20;

@@ -9,7 +9,7 @@ use crate::fetch::{self, Encrypted};
 use crate::limits::DOCUMENT_BYTES;
 use crate::problem::Problems;
 use crate::spec::template::{fill, gather};
-use crate::spec::{File, Layer, Located, Location, Scheme, TypicalFacts};
+use crate::spec::{File, Layer, Located, Location, Scheme, TypicalFacts, authority_at, certificates};
 
 /// KMS makes no smaller one, while many a password is valid base64.
 const SHORTEST_CIPHERTEXT: usize = 60;
@@ -40,7 +40,7 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, problems: &mut Problem
             problems.warn(&include.place, CHOSEN_BY_FACT);
         }
     }
-    for file in layer.files.entries() {
+    for file in layer.files.entries().iter().chain(&layer.authorities()) {
         let Some(path) = local_path(file) else { continue };
         if path.to_string_lossy().contains("{{") {
             problems.warn(&file.place, format!("{}: {CHOSEN_BY_FACT}", file.path));
@@ -48,16 +48,19 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, problems: &mut Problem
         }
         let is_ciphertext = is_ciphertext(file, merged);
         let is_template = file.template && !is_ciphertext && !file.secret && file.compression.is_none();
+        let is_authority = authority_at(file.path.as_str()).is_some();
         let checked = open(&path).and_then(|opened| {
             check_pins(file, &path)?;
             let mut text = Vec::new();
             if is_ciphertext {
                 return check_ciphertext(opened, file).map(|()| text);
             }
-            if is_template || file.key.is_some() {
+            if is_template || is_authority || file.key.is_some() {
                 opened.take(DOCUMENT_BYTES as u64).read_to_end(&mut text).map_err(|error| error.to_string())?;
             }
-            file.key.as_ref().map(|key| key.take(&text).map(String::into_bytes)).unwrap_or(Ok(text))
+            let text = file.key.as_ref().map(|key| key.take(&text).map(String::into_bytes)).unwrap_or(Ok(text))?;
+            is_authority.then(|| certificates(&text).map_err(|why| format!("it {why}"))).transpose()?;
+            Ok(text)
         });
         let checked = checked.map_err(|why| format!("{}, the source of {}: {why}", path.display(), file.path));
         if let Some(text) = problems.check(&file.place, checked).filter(|_| is_template) {

@@ -9,7 +9,7 @@ use crate::fetch::Fetcher;
 use crate::format;
 use crate::load::{Config, Input};
 use crate::problem::Problems;
-use crate::spec::{Field, File, Layer, Located, Location, Resource, Scheme};
+use crate::spec::{Field, File, Layer, Located, Location, Resource, Scheme, TrustAnchor};
 
 pub enum Part {
     /// With the text that it was read from.
@@ -81,6 +81,13 @@ impl Bundle {
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut Located<File>> {
         self.0.iter_mut().flat_map(|part| match part {
             Part::Native(layer, _) => layer.files.entries_mut(),
+            Part::Foreign(_) => &mut [],
+        })
+    }
+
+    pub fn authorities_mut(&mut self) -> impl Iterator<Item = &mut Located<TrustAnchor>> {
+        self.0.iter_mut().flat_map(|part| match part {
+            Part::Native(layer, _) => layer.trust.entries_mut(),
             Part::Foreign(_) => &mut [],
         })
     }

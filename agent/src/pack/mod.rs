@@ -24,7 +24,7 @@ use crate::error::{Error, Result};
 use crate::limits::USER_DATA_BYTES;
 use crate::load::{self, Checked, Config};
 use crate::problem::Place;
-use crate::spec::Extent;
+use crate::spec::{Extent, File, Located};
 use artifact::Artifact;
 use bundle::Bundle;
 use keys::Keyring;
@@ -69,6 +69,12 @@ pub fn pack(file: &str, options: &Options) -> Result<String> {
     let mut keyring = Keyring::new(&aws, to, merged.kms.clone().or_default(), default_key, options.is_dry_run);
     let artifacts = bundle.files_mut().filter_map(|file| artifact::detach(file, &merged, to, &mut keyring).transpose());
     let mut artifacts = artifacts.collect::<Result<Vec<_>>>()?;
+    for authority in bundle.authorities_mut() {
+        let mut file = Located::new(authority.file(), &authority.place);
+        artifacts.extend(artifact::detach(&mut file, &merged, to, &mut keyring)?);
+        let File { source, sha256, sha512, .. } = file.value;
+        (authority.source, authority.sha256, authority.sha512) = (source, sha256, sha512);
+    }
     let document = Artifact::of_bytes(bundle.text()?.as_bytes())?;
     let mut user_data = stub::text(to, &document, &settings);
     if !agents.is_empty() {

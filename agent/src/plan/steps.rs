@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::diff;
 use super::entry::{Entry, without_passwords};
+use crate::activation::Activations;
 use crate::changes::{Account, AccountChange, Changes};
 use crate::desired::Startup;
 use crate::kube::KUBELET_UNIT;
@@ -60,6 +61,10 @@ pub fn accounts(changes: &[AccountChange]) -> Vec<Entry> {
         Entry { action: (*action).into(), ..entry }
     };
     changes.iter().map(entry).collect()
+}
+
+pub fn activations(all: &Activations) -> impl Iterator<Item = Entry> {
+    all.keys().map(|activation| Entry::new("task", activation, &Place::whole("generated")))
 }
 
 /// With `is_secret`, a document came from a secret store, so no command or value is shown.

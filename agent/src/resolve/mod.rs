@@ -27,13 +27,14 @@ pub fn desired(spec: &Spec, means: &Means, image: &Root) -> Result<Desired> {
     // Without a cluster there is nothing to look up, and so nothing to overlap.
     let (fetched, configured) = if spec.cluster.is_some() { both(fetch, configure) } else { (fetch(), configure()) };
     let (fetched, is_partial) = (fetched?, configured.is_err());
-    let configured = configured.or_else(|error| match means.is_workstation {
+    let mut configured = configured.or_else(|error| match means.is_workstation {
         true => {
             tracing::warn!("kubelet's and containerd's files are left out: {error}");
             Ok(Configured::default())
         }
         false => Err(error),
     })?;
+    configured.files.extend(spec.kernel.files());
     let files = recipes.iter().zip(fetched).map(|(recipe, fetched)| (&*recipe.file, &recipe.place, fetched));
     let mut desired = Desired { is_partial, ..Desired::new(spec, files.collect(), configured)? };
     desired.items.extend(install::unit_links(image, &spec.units, &desired.items)?);

@@ -6,10 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cluster::ClusterSection;
-use super::field::{Entries, Entry, Field, Merge};
+use super::field::{Entries, Entry, Field, Located, Merge};
 use super::file::{Directory, File, Link};
 use super::hook::Hooks;
 use super::image::ImageUse;
+use super::kernel::Kernel;
 use super::kubelet::{KubeletSection, NodeName};
 use super::network::{FetchSettings, Network};
 use super::proxy::Proxy;
@@ -18,6 +19,7 @@ use super::secrets::{DecryptPattern, Kms};
 use super::services::{Environment, Resolver};
 use super::settings::Containerd;
 use super::source::{Resource, Scheme};
+use super::trust::TrustAnchor;
 use super::unit::Unit;
 use super::user::{Group, User};
 use crate::problem::Place;
@@ -50,6 +52,12 @@ pub struct Layer {
     pub users: Field<Entries<User>>,
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub groups: Field<Entries<Group>>,
+    /// In force before the pre hooks, and on every later boot.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub kernel: Field<Kernel>,
+    /// Certificate authorities, added to the distribution's store before containerd starts.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub trust: Field<Entries<TrustAnchor>>,
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub kubelet: Field<KubeletSection>,
     #[serde(default, skip_serializing_if = "Field::is_unset")]
@@ -94,6 +102,11 @@ pub enum Kind {
 impl Layer {
     pub fn network(&self) -> Network {
         Network { proxy: self.proxy.clone(), fetch: self.fetch.clone() }
+    }
+
+    /// Each of `trust`, as the file that it becomes.
+    pub fn authorities(&self) -> Entries<File> {
+        self.trust.entries().iter().map(|entry| Located::new(entry.file(), &entry.place)).collect()
     }
 
     /// Where a secret stands in the document itself.
@@ -142,6 +155,8 @@ impl Merge for Layer {
             units,
             users,
             groups,
+            kernel,
+            trust,
             kubelet,
             containerd,
             hooks,
@@ -162,6 +177,8 @@ impl Merge for Layer {
         self.units.merge(units);
         self.users.merge(users);
         self.groups.merge(groups);
+        self.kernel.merge(kernel);
+        self.trust.merge(trust);
         self.kubelet.merge(kubelet);
         self.containerd.merge(containerd);
         self.hooks.merge(hooks);

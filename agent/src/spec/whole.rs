@@ -8,6 +8,7 @@ use super::field::{Entries, Field, Located};
 use super::file::{Directory, File, Link};
 use super::hook::Hooks;
 use super::image::ImageUse;
+use super::kernel::Kernel;
 use super::kubelet::{Kubelet, NodeName, Readiness};
 use super::kubelet_settings;
 use super::layer::Layer;
@@ -35,6 +36,7 @@ pub struct Spec {
     pub units: Entries<Unit>,
     pub users: Entries<User>,
     pub groups: Entries<Group>,
+    pub kernel: Kernel,
     /// Present with a `cluster` or a `kubelet` section.
     pub kubelet: Option<Kubelet>,
     pub containerd: Containerd,
@@ -63,6 +65,7 @@ impl Spec {
         let extent = if problems.has_errors() { Extent::Partial } else { extent };
         let mut missing = Problems::default();
         let network = merged.network();
+        let authorities = merged.authorities();
         let has_cluster = merged.cluster.get().is_some();
         if !has_cluster {
             check_without_cluster(&merged, &mut missing);
@@ -87,6 +90,7 @@ impl Spec {
             units: merged.units.or_default(),
             users: merged.users.or_default(),
             groups: merged.groups.or_default(),
+            kernel: merged.kernel.or_default(),
             kubelet: kubelet.transpose()?,
             containerd: merged.containerd.or_default(),
             node_name: merged.node_name.into_value(),
@@ -97,6 +101,7 @@ impl Spec {
             network,
             report: merged.report.or_default(),
         };
+        spec.files.extend(authorities);
         for file in &mut spec.files {
             check_templates(file, facts, problems)?;
         }

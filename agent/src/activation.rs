@@ -1,0 +1,64 @@
+//! The files that a boot reads before the agent can write them, and what it takes to put them in force.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+
+use crate::spec::authority_at;
+
+/// In the order of a boot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Activation {
+    Modules,
+    Sysctls,
+    Users,
+    TemporaryFiles,
+    BinaryFormats,
+    DeviceRules,
+    Trust,
+}
+
+/// Each with the paths, written or removed, that call for it.
+pub type Activations = BTreeMap<Activation, Vec<String>>;
+
+const PREFIXES: [&str; 5] = ["/etc/", "/run/", "/usr/local/lib/", "/usr/lib/", "/lib/"];
+
+impl Activation {
+    fn of(path: &str) -> Option<Self> {
+        let (folder, ending) = (path.rsplit_once('/')?.0, Path::new(path).extension()?.to_str()?);
+        if authority_at(path).is_some() {
+            return Some(Self::Trust);
+        }
+        match (PREFIXES.iter().find_map(|prefix| folder.strip_prefix(prefix))?, ending) {
+            ("modules-load.d", "conf") => Some(Self::Modules),
+            ("sysctl.d", "conf") => Some(Self::Sysctls),
+            ("sysusers.d", "conf") => Some(Self::Users),
+            ("tmpfiles.d", "conf") => Some(Self::TemporaryFiles),
+            ("binfmt.d", "conf") => Some(Self::BinaryFormats),
+            ("udev/rules.d", "rules") => Some(Self::DeviceRules),
+            _ => None,
+        }
+    }
+
+    pub fn all_of<'a>(paths: impl Iterator<Item = &'a str>) -> Activations {
+        let mut all = Activations::new();
+        for (activation, path) in paths.filter_map(|path| Some((Self::of(path)?, path))) {
+            all.entry(activation).or_default().push(path.into());
+        }
+        all
+    }
+}
+
+impl fmt::Display for Activation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Modules => "load kernel modules",
+            Self::Sysctls => "set sysctls",
+            Self::Users => "create system users",
+            Self::TemporaryFiles => "create temporary files",
+            Self::BinaryFormats => "register binary formats",
+            Self::DeviceRules => "apply udev rules",
+            Self::Trust => "update the store of authorities",
+        })
+    }
+}

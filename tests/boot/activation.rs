@@ -1,0 +1,38 @@
+//! What a boot reads before the agent has written it. tests/machine has those that need a kernel.
+
+use serde_json::json;
+
+use crate::rig::{HEADER, Rig, pki};
+
+const IS_TRUSTED: &str = "curl -sS -o /dev/null https://127.0.0.1:6443/readyz";
+
+#[test]
+fn authorities_users_and_folders_are_there_for_the_hooks_and_apply_withdraws_an_authority() {
+    let rig = Rig::new();
+    let files = json!([
+        {"path": "/etc/sysusers.d/scout.conf", "content": "u scout 777\n"},
+        {"path": "/run/tmpfiles.d/scout.conf", "content": "d /run/scout 0750 scout\n"},
+    ]);
+    let look = format!("{IS_TRUSTED}; note $(stat -c %u /run/scout)");
+    let hooks = json!({"pre": [{"name": "look", "run": look, "when": "boot"}]});
+    let rest = format!("{HEADER}{}files: {files}\nhooks: {hooks}\n", rig.bake_cluster());
+
+    rig.boot(format!("{rest}trust: {}", json!([{"name": "rig", "content": pki("ca.crt")}])));
+    rig.joined();
+    rig.reboot();
+    rig.joined();
+
+    assert_eq!(rig.notes(), ["777 before kubelet"; 2]);
+
+    // A setting that fails takes the rest of its change with it.
+    rig.aws.set_user_data(format!("{rest}kernel: {{sysctls: {{vm.swapiness: 1}}}}"));
+    rig.sh("nodeboot apply").exits(1).says("this kernel has no sysctl vm.swapiness");
+    rig.sh(&format!("{IS_TRUSTED}; test ! -e /etc/sysctl.d/zz-nodeboot.conf")).succeeds();
+
+    let containerd = rig.unit("containerd", "MainPID");
+    rig.aws.set_user_data(rest);
+    rig.sh("nodeboot apply").succeeds();
+
+    rig.sh(IS_TRUSTED).exits(60);
+    assert_ne!(rig.unit("containerd", "MainPID"), containerd);
+}
