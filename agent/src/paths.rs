@@ -6,6 +6,8 @@ use crate::digest::digest;
 pub const STATE_DIRECTORY: &str = "/var/lib/nodeboot";
 pub const STATUS: &str = "/var/lib/nodeboot/status.json";
 pub const STATE: &str = "/var/lib/nodeboot/state.json";
+/// What has been done since a state with many hooks was saved.
+pub const DONE: &str = "/var/lib/nodeboot/done";
 pub const MANIFEST: &str = "/var/lib/nodeboot/manifest.json";
 /// The manifest of a write step that is under way.
 pub const NEXT_MANIFEST: &str = "/var/lib/nodeboot/manifest.next.json";

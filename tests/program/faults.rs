@@ -302,3 +302,25 @@ fn a_boot_needs_no_second_thread() {
     let agent = agent.env("AWS_ENDPOINT_URL", aws.url().replace("127.0.0.1", "localhost"));
     agent.run(&["run"]).succeeds();
 }
+
+#[test]
+fn a_fifo_in_the_place_of_any_of_the_agents_files_hangs_nothing() {
+    let aws = Aws::start();
+    aws.set_user_data(format!("{HEADER}hooks: {{pre: [{{name: a, run: 'false'}}]}}"));
+    let first = agent(&aws);
+    first.run(&["run", "--with-hooks"]).exits(1);
+    let own = Vec::from_iter(first.root.files().into_iter().filter(|path| path.contains("/nodeboot/")));
+    assert!(own.contains(&"/run/nodeboot/lock".into()));
+    for path in own {
+        let agent = agent(&aws);
+        std::fs::remove_file(agent.root.write(&path, "")).unwrap();
+        nix::unistd::mkfifo(&agent.root.path(&path), nix::sys::stat::Mode::S_IRWXU).unwrap();
+        let outcome = agent.run(&["run", "--with-hooks"]).exits(1);
+        if path.ends_with("lock") {
+            outcome.says(&path).says("not a regular file");
+        }
+        for command in ["status", "apply", "clean"] {
+            assert!(agent.run(&[command]).code <= 1);
+        }
+    }
+}

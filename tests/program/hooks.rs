@@ -134,3 +134,24 @@ fn in_a_folder_hooks_wait_for_with_hooks() {
     agent.run(&["run", "--with-hooks"]).succeeds();
     assert!(agent.root.exists("/ran"));
 }
+
+#[test]
+fn many_hooks_are_recorded_one_by_one_without_saving_the_whole_state() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    let hook = |number| match number {
+        70 => "{name: cut, run: 'test -e cut || { touch cut; kill -KILL $PPID; }'},".to_owned(),
+        _ => format!("{{name: h{number}, run: 'echo {number} $(cksum <var/lib/nodeboot/state.json) >>log'}},"),
+    };
+    let document = format!("hooks: {{pre: [{}]}}", String::from_iter((0..80).map(hook)));
+    boot(&aws, &agent, &document).exits(-1);
+    boot(&aws, &agent, &document).succeeds();
+    boot(&aws, &agent, &document).succeeds();
+    let log = agent.root.read("/log");
+    let (numbers, states): (Vec<_>, std::collections::HashSet<_>) =
+        log.lines().filter_map(|line| line.split_once(' ')).unzip();
+    assert_eq!(numbers, Vec::from_iter((0..80).filter(|number| *number != 70).map(|number| number.to_string())));
+    assert!(states.len() <= 4, "{states:?}");
+    agent.run(&["run", "--with-hooks", "--force"]).succeeds();
+    assert_eq!(agent.root.read("/log").lines().count(), 2 * 79);
+}

@@ -9,6 +9,9 @@ use crate::paths;
 use crate::report::journal::{self, QUIET, id};
 use crate::report::{HookStatus, Outcome, Status, Step, StepStatus, duration};
 
+/// A draft is saved for each hook, so with all the earlier ones in it the cost would be quadratic.
+const DRAFTED_HOOKS: usize = 50;
+
 pub struct Progress {
     pub status: Status,
     store: Store,
@@ -72,7 +75,11 @@ impl Progress {
         let step = self.current;
         self.tell_systemd(&format!("{step}: {doing}"));
         self.edit(|entry| entry.detail = doing.into());
+        let older =
+            |step: &mut StepStatus| Vec::from_iter(step.hooks.drain(..step.hooks.len().saturating_sub(DRAFTED_HOOKS)));
+        let older = Vec::from_iter(self.status.steps.iter_mut().map(older));
         self.save_draft();
+        self.status.steps.iter_mut().zip(older).for_each(|(step, older)| drop(step.hooks.splice(..0, older)));
     }
 
     pub fn end(&mut self, detail: impl Into<String>) {

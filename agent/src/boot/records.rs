@@ -9,6 +9,8 @@ use crate::state::{self, Session, State};
 
 /// File times come from a clock that may be this far behind.
 const TICK_MS: i64 = 10;
+/// With up to this many hooks and units, the whole state is saved after each. With more, that would be quadratic.
+const FEW: usize = 50;
 
 pub struct Records {
     store: Store,
@@ -37,10 +39,26 @@ impl Records {
 
     /// For the instance.
     pub fn record(&mut self, key: &str) -> Result<()> {
-        if self.state.done.insert(key.into()) { self.save_state() } else { Ok(()) }
+        if !self.state.done.insert(key.into()) {
+            return Ok(());
+        }
+        if self.state.done_log.is_some() {
+            return self.store.append_durably(paths::DONE, &format!("{key}\n"));
+        }
+        // First, since beginning a log ends the one before.
+        self.save_state()?;
+        if self.state.digests.len() > FEW && !self.is_tentative {
+            let mark = format!("{}.{}", std::process::id(), UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());
+            self.store.put_durably(paths::DONE, format!("{mark}\n").as_bytes())?;
+            let marked = State { done_log: Some(mark), ..self.state.clone() };
+            self.store.put_durably(paths::STATE, &state::encode(&marked)?)?;
+            self.state = marked;
+        }
+        Ok(())
     }
 
-    pub fn save_state(&self) -> Result<()> {
+    pub fn save_state(&mut self) -> Result<()> {
+        self.state.done_log = None;
         if self.is_tentative { Ok(()) } else { self.store.put_durably(paths::STATE, &state::encode(&self.state)?) }
     }
 

@@ -58,8 +58,15 @@ impl Store {
     /// A file that is for other programs, and that anyone may read.
     pub fn put_public(&self, path: &str, bytes: &[u8]) -> Result<()> {
         let target = self.root.resolve(path)?;
-        let created = target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&target, bytes));
-        created.context(|| format!("cannot create {path}"))
+        let created = target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| open_regular(&target, 0o666));
+        created
+            .and_then(|mut file| file.set_len(0).and_then(|()| file.write_all(bytes)))
+            .context(|| format!("cannot create {path}"))
+    }
+
+    pub fn append_durably(&self, path: &str, text: &str) -> Result<()> {
+        let append = |mut file: File| file.write_all(text.as_bytes()).and_then(|()| file.sync_data());
+        open_regular(&self.root.resolve(path)?, 0o600).and_then(append).context(|| format!("cannot write {path}"))
     }
 
     pub fn put_durably(&self, path: &str, bytes: &[u8]) -> Result<()> {
@@ -90,8 +97,7 @@ impl Store {
 
     pub fn lock(&self, path: &str) -> Result<Lock> {
         let failure = || format!("cannot lock {path} (run as root, or give a writable folder as --root)");
-        let file =
-            File::options().append(true).create(true).mode(0o600).open(self.root.resolve(path)?).context(failure)?;
+        let file = open_regular(&self.root.resolve(path)?, 0o600).context(failure)?;
         let deadline = Instant::now() + LOCK_TIMEOUT;
         let mut was_contended = false;
         while let Err(error) = file.try_lock() {
@@ -110,6 +116,14 @@ impl Store {
         }
         Ok(Lock { _file: file, was_contended })
     }
+}
+
+/// To append to, made if need be. Opening a FIFO would wait for a reader, for ever.
+fn open_regular(path: &Path, mode: u32) -> std::io::Result<File> {
+    if path.metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(std::io::Error::other("it is not a regular file; remove it"));
+    }
+    File::options().append(true).create(true).mode(mode).open(path)
 }
 
 pub fn to_json(record: &impl Serialize) -> Result<Vec<u8>> {

@@ -45,6 +45,9 @@ pub struct State {
     pub digests: BTreeMap<String, String>,
     /// What happens once for an instance, and has: `pre/NAME` and `post/NAME` for hooks, and those of `once`.
     pub done: BTreeSet<String>,
+    /// There is more of `done` in `paths::DONE`, if this is its first line. So a log never outlives its state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub done_log: Option<String>,
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
@@ -95,14 +98,25 @@ pub mod once {
 impl State {
     /// Of whichever instance wrote it.
     pub fn read(root: &Root) -> Result<Option<Self>> {
-        encoding::read(root, paths::STATE, |old: v1::State| Ok(old.into()))
+        let Some(mut state) = encoding::read(root, paths::STATE, |old: v1::State| Ok(Self::from(old)))? else {
+            return Ok(None);
+        };
+        if let Some(mark) = state.done_log.take() {
+            let log = String::from_utf8_lossy(&root.read(paths::DONE)?.unwrap_or_default()).into_owned();
+            // A power cut may have left the last line unfinished.
+            let mut lines = log.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
+            if lines.next() == Some(&mark) {
+                state.done.extend(lines.map(Into::into));
+            }
+        }
+        Ok(Some(state))
     }
 
     /// Takes `startup` in the place of its own, sealed by `holders` if there are any. Gives the keys of what is new in it.
     pub fn adopt(&mut self, startup: &Startup, holders: &[&Seen]) -> Result<BTreeSet<String>> {
         let (digests, new) = (startup.digests(), self.news(startup));
         self.done.retain(|key| !key.contains('/') || (digests.contains_key(key) && !new.contains(key)));
-        self.digests = digests;
+        (self.digests, self.done_log) = (digests, None);
         self.startup = match holders {
             [] => StoredStartup::Plain(startup.clone().into()),
             _ => StoredStartup::Sealed(SealedStartup::new(startup, holders)?),
