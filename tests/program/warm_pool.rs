@@ -73,6 +73,25 @@ fn a_boot_that_outruns_its_target_state_asks_the_group() {
 }
 
 #[test]
+fn a_target_that_is_missing_at_first_is_asked_for_again() {
+    let aws = Aws::start();
+    aws.set_user_data(STUB.replace("hook: launch", "hook: launch, group: workers"));
+    aws.put_object("s3://b/k", "content");
+    aws.set_lifecycle("Warmed:Pending:Wait", Some("Warmed:Running"));
+    let asked = std::sync::atomic::AtomicUsize::new(0);
+    aws.intercept(move |request, next| {
+        let is_it = request.target.ends_with("target-lifecycle-state");
+        let is_early = is_it && asked.fetch_add(1, std::sync::atomic::Ordering::SeqCst) < 2;
+        if is_early { nodeboot_testkit::Reply::new(404, "") } else { next() }
+    });
+    let agent = agent(&aws);
+    let running = agent.spawn(&["run", "--with-hooks"]);
+    wait_until("the first hook", || aws.lifecycle_state().unwrap() == "Warmed:Pending:Proceed");
+    assert!(aws.sent("DescribeAutoScalingInstances", "Action").is_empty());
+    enters_service(&aws, &agent, running);
+}
+
+#[test]
 fn a_node_that_cannot_be_prepared_is_abandoned_at_once() {
     let aws = Aws::start();
     aws.set_user_data(STUB);

@@ -10,6 +10,7 @@ use crate::net::Fault;
 const HOOK_WAIT: Duration = Duration::from_secs(10);
 /// How long Auto Scaling may know nothing of an instance that it has just launched.
 const GROUP_WAIT: Duration = Duration::from_secs(10);
+const TAG: &str = "aws:autoscaling:groupName";
 const UNLISTED: &str = "Unlisted";
 
 impl Aws {
@@ -23,8 +24,12 @@ impl Aws {
         self.as_member("cannot ask for the instance's lifecycle state", instance, "LifecycleState")
     }
 
+    /// As far as the metadata service tells, which needs no permission.
+    pub fn has_group_tag(&self) -> Result<bool> {
+        Ok(self.served_tag(TAG)?.is_some())
+    }
+
     pub fn auto_scaling_group(&self, instance: &str) -> Result<String> {
-        const TAG: &str = "aws:autoscaling:groupName";
         let given = self.given_facts().map(|given| Ok(given.instance.tags.get(TAG).cloned()));
         if let Some(group) = given.unwrap_or_else(|| self.served_tag(TAG))? {
             return Ok(group);

@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use super::run::Run;
-use super::{cloud_init, verdict};
+use super::{cloud_init, poll, verdict};
 use crate::error::Result;
 use crate::host::console;
 use crate::report::Step;
 use crate::report::journal::id;
 use crate::report::reporters::Event;
-use crate::spec::ReporterType;
+use crate::spec::{Located, Reporter, ReporterType, Timeout};
 use crate::state::{State, StoredStartup, Verdict, once};
 
 const PAUSE: Duration = Duration::from_millis(500);
+/// How long an instance that is known to be in a group may go without a target.
+const TARGET_WAIT: Timeout = Timeout(Duration::from_secs(3));
 const WAITING: &str = "prepared; kubelet is held until the instance leaves the warm pool";
 
 /// `None` once the boot is to go on in this process.
@@ -52,7 +54,16 @@ fn is_warm(Run { machine, records, startup, .. }: &Run) -> Result<bool> {
     // In a folder there is no kubelet to hold, so only a lifecycle hook makes the pool matter.
     let matters = (machine.has_services() || has_hook) && machine.aws.given_facts().is_none();
     let Some(instance) = machine.instance.id.as_ref().filter(|_| matters) else { return Ok(false) };
-    Ok(match machine.aws.target_lifecycle_state()? {
+    let mut target = machine.aws.target_lifecycle_state()?;
+    let has_group = || Result::<_>::Ok(startup.report.iter().any(acts_on_a_group) || machine.aws.has_group_tag()?);
+    if target.is_none() && !records.is_done(once::WARM) && has_group()? {
+        let ask = || {
+            target = machine.aws.target_lifecycle_state()?;
+            Ok(target.as_ref().map(drop).ok_or_else(String::new))
+        };
+        poll::until(TARGET_WAIT, ask).map(drop)?;
+    }
+    Ok(match target {
         Some(target) => target.starts_with("Warmed:"),
         // No target is what an instance outside any group sees, but also one whose target is not yet set.
         None if records.is_done(once::WARM) => true,
@@ -62,6 +73,10 @@ fn is_warm(Run { machine, records, startup, .. }: &Run) -> Result<bool> {
         }
         None => false,
     })
+}
+
+fn acts_on_a_group(reporter: &Located<Reporter>) -> bool {
+    matches!(reporter.r#type, ReporterType::LifecycleHook | ReporterType::InstanceHealth)
 }
 
 /// The one wait with no deadline: the group decides how long an instance stays in its pool.
