@@ -256,3 +256,28 @@ fn the_readme_leads_from_a_folder_to_a_ready_node() {
     rig.sh("test -d /mnt/scratch; journalctl -t announce").prints("i-0123456789abcdef0 is up");
     here.run(&["status", "s3://acme-nodes/status/"]).succeeds().prints("1 of 1");
 }
+
+#[test]
+fn a_ca_that_was_looked_up_is_looked_up_again_once_the_api_server_has_another() {
+    let (rig, _webhook) = eks();
+    let describe = |ca: &str| {
+        rig.aws.set_cluster(json!({"name": "rig", "status": "ACTIVE", "endpoint": ENDPOINT,
+            "certificateAuthority": {"data": base64(pki(ca))}, "kubernetesNetworkConfig": {"serviceIpv4Cidr": SERVICE_CIDR}}));
+    };
+    // Any certificate but the CA's stands for the one from before the rotation.
+    describe("node.crt");
+    rig.aws.set_lifecycle("Warmed:Pending", Some("Warmed:Stopped"));
+    rig.aws.set_user_data(format!("{HEADER}cluster: {{name: rig}}\n"));
+    rig.power_on();
+    rig.wait_for("systemctl is-system-running && nodeboot status | grep 'warm pool'");
+    assert_eq!(rig.read("/etc/kubernetes/pki/ca.crt"), pki("node.crt"));
+
+    describe("ca.crt");
+    rig.power_off();
+    rig.aws.set_lifecycle("InService", Some("InService"));
+    rig.power_on();
+    rig.settle();
+
+    joined(&rig);
+    assert_eq!((rig.read("/etc/kubernetes/pki/ca.crt"), rig.aws.requests("eks").len()), (pki("ca.crt"), 2));
+}

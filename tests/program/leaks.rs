@@ -1,6 +1,6 @@
 //! No secret shows where it should not.
 
-use nodeboot_testkit::{Aws, Outcome};
+use nodeboot_testkit::{Aws, Outcome, Reply};
 
 use crate::{HEADER, agent, boot};
 
@@ -47,4 +47,40 @@ fn what_a_hook_prints_cannot_steer_a_terminal() {
     let path = "/var/lib/nodeboot/status.json";
     agent.root.write(path, agent.root.read(path).replace("no disk", "no\\u001b[2J disk"));
     plain(agent.run(&["status"])).prints("no disk");
+}
+
+#[test]
+fn a_secret_is_masked_at_its_end_and_across_the_pieces_of_a_long_line() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    aws.put_object("s3://b/large", "-\n".repeat(3 << 20) + "hush-at-the-end\n");
+    let hook =
+        "tail -1 large; for n in 16375 32760 32767; do printf %${n}s; cat small; printf %40000s; echo; done; false";
+    let files = "[{path: /large, source: 's3://b/large', secret: true}, {path: /small, content: éhush-across-a-cut, secret: true}]";
+    let outcome = boot(&aws, &agent, &format!("files: {files}\nhooks: {{pre: [{{name: a, run: '{hook}'}}]}}"));
+    assert_eq!(
+        outcome
+            .exits(1)
+            .never_shows("hush")
+            .stderr
+            .lines()
+            .filter(|l| l.starts_with("[a]") && l.contains("[secret]"))
+            .count(),
+        4
+    );
+}
+
+#[test]
+fn a_secret_that_a_hook_has_moved_is_fetched_again_or_else_the_output_is_withheld() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    aws.put_parameter("token", "hush-moved");
+    let hooks = "[{name: move, run: mv token moved}, {name: print, run: 'echo got $(cat moved); false'}]";
+    let document = format!("files: [{{path: /token, source: 'ssm://token'}}]\nhooks: {{pre: {hooks}}}");
+    for _ in 0..2 {
+        boot(&aws, &agent, &document).exits(1).says("got [secret]").never_shows("hush");
+    }
+    aws.intercept_first(1, "ssm", |_, _| Reply::json_error(400, "ValidationException", "no"));
+    boot(&aws, &agent, &document).exits(1).says("output withheld: the secret /token").never_shows("hush");
+    assert_eq!(agent.root.files_containing("hush"), ["/moved"]);
 }

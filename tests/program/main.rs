@@ -18,6 +18,7 @@ mod kubelet;
 mod layers;
 mod leaks;
 mod limits;
+mod markers;
 mod mistakes;
 mod pack;
 mod places;

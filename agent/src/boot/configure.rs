@@ -33,7 +33,7 @@ pub fn load(Run { machine, progress, startup, .. }: &mut Run, documents: &Docume
 pub fn manifest(Run { machine, startup, .. }: &mut Run) -> Result<Manifest> {
     let mut manifest = Manifest::read(&machine.root)?;
     commit::settle(&machine.root, &machine.store, &mut manifest)?;
-    machine.learn_secrets(&manifest, startup)?;
+    machine.learn_secrets(&manifest, startup);
     Ok(manifest)
 }
 
@@ -48,6 +48,7 @@ pub fn fetch_with(
     let spool = |path: &NodePath, _| staging.spool(path);
     let desired =
         work(&Means { aws: &machine.aws, facts: &machine.aws, spool: &spool, opening, is_workstation: false })?;
+    machine.secrets.learn_fetched(&desired);
     progress.end(format!("{}, {} decrypted", count(desired.sources, "source"), desired.decrypted));
     progress.begin(Step::Write);
     Ok(desired)
@@ -104,7 +105,7 @@ pub fn place<'a>(
         activations::undo(&activations, machine, progress);
         return needs_reload.then(systemd::reload).transpose().and(Err(error));
     }
-    machine.learn_secrets(placed.manifest(), startup)?;
+    machine.learn_secrets(placed.manifest(), startup);
     Ok(placed)
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::machine::Machine;
 use super::progress::{Progress, count};
 use super::records::Records;
+use super::run::Run;
 use crate::desired::{Command, Startup};
 use crate::error::{Context, Error, Result};
 use crate::host::process;
@@ -13,10 +14,24 @@ use crate::paths;
 use crate::report::journal::id;
 use crate::report::{HookStatus, Outcome, Step};
 use crate::spec::{Fact, FactSource, NAMED_FACTS};
+use crate::state::once;
 
 /// How much of a failed command's output goes into the error.
 const QUOTED_LINES: usize = 15;
 const QUOTED_LINE_CHARACTERS: usize = 400;
+
+/// Makes sure that whatever this boot's commands print can be masked.
+pub fn prepare(Run { machine, records, startup, .. }: &mut Run) {
+    let is_due =
+        |step: Step, hooks: &[Command]| hooks.iter().any(|hook| !records.is_done(&format!("{step}/{}", hook.name)));
+    let joins = startup.wait.iter().chain(&startup.kubelet.run).any(|command| !command.script.is_empty());
+    let waits = joins && !records.is_done(once::JOINED);
+    if machine.skips(Step::Pre).is_none()
+        && (waits || is_due(Step::Pre, &startup.pre) || is_due(Step::Post, &startup.post))
+    {
+        machine.secrets.recall_moved(&machine.root, &machine.aws, records.session.has_files);
+    }
+}
 
 /// Those of the pre or the post step that are not done yet.
 pub fn run(
@@ -107,8 +122,13 @@ pub fn run_command(
     command.envs(variables.iter().cloned());
     let program = command.get_program().to_string_lossy().into_owned();
     let (name, mut last_lines) = (hook.name.as_str(), VecDeque::new());
-    let exit = process::stream(command, &[], hook.timeout, &mut |line| {
-        let line = machine.redactor.clean(line);
+    let mut masker = machine.secrets.redactor.stream();
+    let exit = process::stream_pieces(command, &[], hook.timeout, &mut |piece, goes_on| {
+        let line = match &machine.secrets.withheld {
+            None => masker.clean(piece, goes_on),
+            Some(why) if last_lines.is_empty() => format!("(output withheld: {why})"),
+            Some(_) => return,
+        };
         tracing::info!(message_id = id::HOOK_OUTPUT, hook = name, syslog_identifier = name, "[{name}] {line}");
         last_lines.push_back(format!("\n  {}", line.chars().take(QUOTED_LINE_CHARACTERS).collect::<String>()));
         last_lines.drain(..last_lines.len().saturating_sub(QUOTED_LINES));

@@ -1,12 +1,11 @@
 //! The node that a run works on: the running system, or a folder that stands for one.
 
-use std::io::Read;
-
+use super::secrets::Secrets;
 use crate::aws::Aws;
-use crate::desired::{Author, Startup};
+use crate::desired::Startup;
 use crate::error::Result;
 use crate::host::{Root, Store};
-use crate::report::{Redactor, Step};
+use crate::report::Step;
 use crate::spec::{Facts, InstanceFacts, Timeout};
 use crate::state::Manifest;
 
@@ -23,7 +22,7 @@ pub struct Machine {
     pub store: Store,
     pub aws: Aws,
     pub instance: InstanceFacts,
-    pub redactor: Redactor,
+    pub secrets: Secrets,
     with_hooks: bool,
 }
 
@@ -34,7 +33,7 @@ impl Machine {
             store: Store::open(&target.root)?,
             aws: Aws::on_node(target.facts.clone(), target.fetch_timeout)?,
             instance: InstanceFacts::default(),
-            redactor: Redactor::default(),
+            secrets: Secrets::default(),
             with_hooks: target.with_hooks,
         })
     }
@@ -56,18 +55,7 @@ impl Machine {
         self.root.is_live()
     }
 
-    /// Adds to those that it masks. They are read from the disk, so that a run that decrypted nothing masks them too.
-    pub fn learn_secrets(&mut self, manifest: &Manifest, startup: &Startup) -> Result<()> {
-        startup.secrets().for_each(|secret| self.redactor.add(secret.into()));
-        // The rest of a generated file is what explains a failure.
-        for (path, _) in manifest.secrets().filter(|(_, record)| record.author != Author::Agent) {
-            let (resolved, mut secret) = (self.root.resolve(path)?, Vec::new());
-            let read = |file: std::fs::File| file.take(Redactor::SEARCHED_BYTES).read_to_end(&mut secret);
-            // What the agent cannot read, its hooks cannot print.
-            if resolved.is_file() && std::fs::File::open(resolved).and_then(read).is_ok() {
-                self.redactor.add(secret);
-            }
-        }
-        Ok(())
+    pub fn learn_secrets(&mut self, manifest: &Manifest, startup: &Startup) {
+        self.secrets.learn(&self.root, manifest, startup);
     }
 }

@@ -2,6 +2,7 @@
 
 mod activations;
 mod apply;
+mod authority;
 mod cloud_init;
 mod cluster;
 mod configure;
@@ -21,6 +22,7 @@ mod request;
 mod required;
 mod resume;
 mod run;
+mod secrets;
 mod tasks;
 mod units;
 mod verdict;
@@ -89,10 +91,12 @@ fn steps(run: &mut Run, request: &Request, target: &Target, mut force: bool) -> 
             break;
         }
     }
+    hooks::prepare(run);
     hooks::run(Step::Pre, &run.startup, &run.machine, &mut run.records, &mut run.progress)?;
     if let Some(verdict) = warm_pool::wait(run)? {
         return Ok(Ending::Joined(verdict));
     }
+    authority::renew_if_refused(run);
     let Run { machine, coordinator, progress, records, startup, .. } = run;
     units::await_early(startup, machine, progress)?;
     cluster::wait(startup, machine, records, progress)?;

@@ -27,7 +27,7 @@ pub fn resume(run: &mut Run, state: State, given: &Documents) -> Result<()> {
     run.progress.end(APPLIED);
     let (manifest, staging) = (Manifest::read(&root)?, Staging::new(&root)?);
     run.records.unsettled_since = manifest.unsettled_since;
-    run.machine.learn_secrets(&manifest, &run.startup)?;
+    run.machine.learn_secrets(&manifest, &run.startup);
     if run.records.session.has_files || run.startup.volatile.is_empty() {
         [Step::Fetch, Step::Write].into_iter().for_each(|step| run.progress.skip(step, APPLIED));
         return Ok(());
@@ -48,13 +48,8 @@ pub fn repair(run: &mut Run, repair: Repair, state: State, given: &Documents) ->
         }
         Repair::NewType => {
             resume(run, state, given)?;
-            let (startup, steps) = (run.startup.clone(), run.progress.status.clone());
-            // A node with the old type's numbers is better than none.
-            regenerate(run).or_else(|error| {
-                (run.startup, run.progress.status) = (startup, steps);
-                tracing::warn!("the instance's type has changed, and its files are still for the old one; run `nodeboot apply`: {error}");
-                Ok(())
-            })
+            regenerate_if_possible(run, "the instance's type has changed, and its files are still for the old one");
+            Ok(())
         }
     }
 }
@@ -69,7 +64,7 @@ fn restore(run: &mut Run, desired: &Desired, manifest: &Manifest, staging: &Stag
         run.progress.waiting(systemd::reload)?;
     }
     activations::run(&activations, true, &run.machine, &mut run.progress)?;
-    run.machine.learn_secrets(manifest, &run.startup)?;
+    run.machine.learn_secrets(manifest, &run.startup);
     run.records.session.has_files = true;
     run.records.save_session()?;
     run.progress.end(format!("{} under /run restored", count(desired.items.len(), "path")));
@@ -100,6 +95,15 @@ fn rewrite(run: &mut Run, mut state: State) -> Result<()> {
     state.done.retain(|key| ![once::UNITS, once::LATE_UNITS].contains(&key.as_str()));
     let changes = Changes::new(&root, &desired, &manifest, rules)?;
     configure::commit(run, changes, state, &staging, &desired, configuration.spec.units.len())
+}
+
+/// A node with its old files is better than none. `otherwise` starts the warning.
+pub fn regenerate_if_possible(run: &mut Run, otherwise: &str) {
+    let (startup, steps) = (run.startup.clone(), run.progress.status.clone());
+    if let Err(error) = regenerate(run) {
+        (run.startup, run.progress.status) = (startup, steps);
+        tracing::warn!("{otherwise}; run `nodeboot apply`: {error}");
+    }
 }
 
 /// Only the generated files and the templates, and only from the very documents that were applied.

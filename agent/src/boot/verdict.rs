@@ -38,6 +38,9 @@ pub fn of_boot(run: &mut Run, ending: Result<Ending>) -> Verdict {
         console::print(&machine.root, &verdict.text.lines().take(CONSOLE_LINES).collect::<Vec<_>>().join("\n"));
     }
     if let Some(Failure { step, message, .. }) = progress.status.error.clone().filter(|_| !*is_retry) {
+        if !startup.failure.is_empty() && machine.skips(Step::Report).is_none() {
+            machine.secrets.recall_moved(&machine.root, &machine.aws, records.session.has_files);
+        }
         hooks::run_after_failure(step, &message, startup, machine, progress);
     }
     let (will_retry, reporters) = (may_pass && coordinator.has_unit(), if is_news { &startup.report[..] } else { &[] });
@@ -72,9 +75,10 @@ pub fn of_apply(run: &mut Run, outcome: Result<()>) -> u8 {
     verdict.exit_status
 }
 
-fn announce(Run { machine, progress, .. }: &mut Run, error: Option<Error>) -> Verdict {
+fn announce(Run { machine, progress, startup, .. }: &mut Run, error: Option<Error>) -> Verdict {
     if let Some(error) = error {
-        let (step, message) = (progress.current(), machine.redactor.clean(&error.to_string()));
+        machine.secrets.learn_earlier(&machine.root, startup);
+        let (step, message) = (progress.current(), machine.secrets.redactor.clean(&error.to_string()));
         progress.fail();
         progress.status.error = Some(Failure { step, message, exit_status: error.exit_status(), retrying: false });
     }

@@ -53,7 +53,17 @@ pub fn output(command: Command, input: &[u8], timeout: Timeout) -> Result<String
 }
 
 /// Passes on each line as it is printed. Unless the program succeeds, all that it started is stopped.
-pub fn stream(mut command: Command, input: &[u8], timeout: Timeout, on_line: &mut dyn FnMut(&str)) -> io::Result<Exit> {
+pub fn stream(command: Command, input: &[u8], timeout: Timeout, on_line: &mut dyn FnMut(&str)) -> io::Result<Exit> {
+    stream_pieces(command, input, timeout, &mut |line, _| on_line(line))
+}
+
+/// Also says of each piece whether its line goes on in the next.
+pub fn stream_pieces(
+    mut command: Command,
+    input: &[u8],
+    timeout: Timeout,
+    on_line: &mut dyn FnMut(&str, bool),
+) -> io::Result<Exit> {
     let (pipe, writer) = io::pipe()?;
     let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
     command.stdin(stdin).stdout(writer.try_clone()?).stderr(writer).process_group(0).env_remove("NOTIFY_SOCKET");
@@ -96,7 +106,7 @@ struct Lines<'a> {
     /// `None` once every writer has closed it.
     pipe: Option<PipeReader>,
     unfinished: Vec<u8>,
-    on_line: &'a mut dyn FnMut(&str),
+    on_line: &'a mut dyn FnMut(&str, bool),
 }
 
 impl Lines<'_> {
@@ -115,15 +125,20 @@ impl Lines<'_> {
         }
         for piece in buffer.get(..count).unwrap_or_default().split_inclusive(|byte| *byte == b'\n') {
             self.unfinished.extend_from_slice(piece);
-            if piece.ends_with(b"\n") || self.unfinished.len() >= LINE_BYTES {
+            if piece.ends_with(b"\n") {
                 self.pass_on();
+            } else if self.unfinished.len() >= LINE_BYTES {
+                // The last character may not be whole. Kept back, it also makes sure of a piece that ends the line.
+                let kept = self.unfinished.iter().rev().take(4).position(|byte| byte & 0xC0 != 0x80).unwrap_or(0) + 1;
+                let rest = self.unfinished.split_off(self.unfinished.len() - kept);
+                (self.on_line)(&String::from_utf8_lossy(&std::mem::replace(&mut self.unfinished, rest)), true);
             }
         }
         Ok(count > 0)
     }
 
     fn pass_on(&mut self) {
-        (self.on_line)(String::from_utf8_lossy(&self.unfinished).trim_end_matches(['\n', '\r']));
+        (self.on_line)(String::from_utf8_lossy(&self.unfinished).trim_end_matches(['\n', '\r']), false);
         self.unfinished.clear();
     }
 

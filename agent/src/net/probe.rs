@@ -5,12 +5,13 @@ use std::time::Duration;
 use ureq::http::Request;
 
 use super::trust::{self, Trust};
-use super::{Fault, Http, Timeouts, read_whole};
+use super::{Deadline, Fault, Http, Timeouts, read_whole};
 use crate::error::{Context, Result};
 use crate::spec::{Network, Reach};
 
 const TIMEOUTS: Timeouts =
     Timeouts { total: Duration::from_secs(10), stall: Duration::from_secs(5), spares_transfers: false };
+const GLANCE: Duration = Duration::from_secs(1);
 
 pub struct Probe(Http);
 
@@ -40,6 +41,12 @@ impl Probe {
         let is_direct = network.proxy.get().is_some_and(|proxy| proxy.reach == Reach::Fetches);
         let http = Http::trusting(trust, network, TIMEOUTS);
         Self(if is_direct { http.direct() } else { http })
+    }
+
+    /// Whether the server shows a certificate that no trusted authority has signed. Silence is not waited for.
+    pub fn distrusts(&self, url: &str) -> bool {
+        let ask = || self.0.send(Request::get(url).body(())?, Deadline::after(GLANCE));
+        ask().is_err_and(|fault| fault.code == Fault::UNTRUSTED)
     }
 
     /// The status and body of one attempt, or why there was none.

@@ -8,10 +8,12 @@ mod index;
 mod tests;
 mod views;
 
+use std::collections::HashSet;
 use std::sync::OnceLock;
 
 use self::index::Index;
 use super::printable::printable;
+use crate::digest::digest;
 use crate::spec::Opaque;
 
 const MASK: &str = "[secret]";
@@ -24,6 +26,7 @@ const HELD_BACK: usize = 256;
 pub struct Redactor {
     secrets: Vec<Opaque>,
     bytes: usize,
+    digests: HashSet<String>,
     /// Built when something is first printed: most boots never need it.
     index: OnceLock<Option<Index>>,
 }
@@ -41,6 +44,9 @@ impl Redactor {
     pub const SEARCHED_BYTES: u64 = 4 << 20;
 
     pub fn add(&mut self, secret: Vec<u8>) {
+        if !self.digests.insert(digest([&secret])) {
+            return;
+        }
         self.index.take();
         self.bytes += secret.len();
         self.secrets.push(Opaque::new(secret));
