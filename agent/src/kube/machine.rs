@@ -79,6 +79,11 @@ pub struct UnitFile {
 }
 
 impl UnitFile {
+    /// Its last `ExecStart=`.
+    pub fn command(&self) -> Option<String> {
+        self.values("ExecStart").pop()
+    }
+
     /// Of each line that sets `key`, with its continued lines joined.
     pub fn values(&self, key: &str) -> Vec<String> {
         let lines = self.text.iter().flat_map(|text| text.lines()).map(str::trim);

@@ -23,9 +23,10 @@ fn needed(node: &Node, problems: &mut Problems) -> Vec<File> {
     let is_ours = |file: &&UnitFile| file.text.as_ref().is_some_and(|text| text.starts_with(HEADER));
     let theirs: Vec<_> = node.image.kubelet_unit.iter().filter(|file| !is_ours(file)).collect();
     let is_unit = |file: &UnitFile| file.path.ends_with(".service");
-    let command = theirs.iter().rev().find_map(|file| exec_start(file));
+    let command = theirs.iter().rev().find_map(|file| file.command());
+    let command = command.as_deref();
     let uses_flags = command.is_some_and(|command| command.contains(flags::VARIABLE));
-    if theirs.iter().any(|file| file.is_delivered && (is_unit(file) || exec_start(file).is_some())) {
+    if theirs.iter().any(|file| file.is_delivered && (is_unit(file) || file.command().is_some())) {
         if command.is_some_and(|command| !uses_flags && !command.contains("--config") && !command.contains('$')) {
             let message = format!(
                 "the delivered kubelet.service ignores the cluster's configuration; \
@@ -87,17 +88,6 @@ KillMode=process
 WantedBy=multi-user.target
 "
     )
-}
-
-/// The file's last `ExecStart=`, up to the end of its last continued line.
-fn exec_start(file: &UnitFile) -> Option<&str> {
-    let text = file.text.as_deref()?;
-    let starts_line =
-        |at: &usize| text.get(..*at).is_some_and(|before| before.trim_end_matches([' ', '\t']).ends_with('\n'));
-    let at = text.rmatch_indices("ExecStart=").map(|(at, _)| at).find(starts_line)?;
-    let rest = text.get(at..)?.strip_prefix("ExecStart=")?;
-    let mut ends = rest.match_indices('\n').filter_map(|(end, _)| rest.get(..end));
-    Some(ends.find(|line| !line.trim_end().ends_with('\\')).unwrap_or(rest).trim())
 }
 
 /// The program, unless the command is a shell or another wrapper.

@@ -16,8 +16,7 @@ pub fn check(node: &Node, problems: &mut Problems) {
     let assignments = files.iter().flat_map(|file| file.values("Environment")).flat_map(|line| words(&line));
     let assignments = Vec::from_iter(assignments);
     let variables: HashMap<&str, &str> = assignments.iter().filter_map(|pair| pair.split_once('=')).collect();
-    let Some((file, command)) = files.iter().rev().find_map(|file| Some((file, file.values("ExecStart").pop()?)))
-    else {
+    let Some((file, command)) = files.iter().rev().find_map(|file| Some((file, file.command()?))) else {
         return;
     };
     let command = words(&command);
