@@ -1,5 +1,6 @@
 //! What a boot reads before the agent has written it. tests/machine has those that need a kernel.
 
+use nodeboot_testkit::base64;
 use serde_json::json;
 
 use crate::rig::{HEADER, Rig, pki};
@@ -35,4 +36,22 @@ fn authorities_users_and_folders_are_there_for_the_hooks_and_apply_withdraws_an_
 
     rig.sh(IS_TRUSTED).exits(60);
     assert_ne!(rig.unit("containerd", "MainPID"), containerd);
+}
+
+#[test]
+fn an_ignition_configs_host_name_and_journal_settings_are_in_force_and_its_network_is_warned_of() {
+    let rig = Rig::new();
+    let file = |path: &str, text: &str| json!({"path": path, "overwrite": true, "contents": {"source": format!("data:;base64,{}", base64(text))}});
+    let files = [
+        file("/etc/hostname", "# comment\nworker-7\n"),
+        file("/etc/systemd/journald.conf.d/size.conf", "[Journal]\nRuntimeMaxUse=23M\nSystemMaxUse=23M\n"),
+        file("/etc/systemd/network/10-mtu.network", "[Match]\nName=none\n"),
+    ];
+
+    rig.boot(json!({"ignition": {"version": "3.3.0"}, "storage": {"files": files}}).to_string());
+
+    let status = rig.status();
+    assert_eq!(status["state"], "succeeded");
+    assert!(status["warnings"].to_string().contains("already read /etc/systemd/network/10-mtu.network"), "{status:#}");
+    rig.sh("uname -n; journalctl --unit systemd-journald").prints("worker-7\n").prints("max 23.0M");
 }

@@ -3,10 +3,11 @@
 mod kernel;
 mod trust;
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use super::{Root, process};
-use crate::activation::Activation;
+use crate::activation::{Activation, HOST_NAME_FILE, service_of};
 use crate::error::Result;
 use crate::spec::{MODULES_FILE, SYSCTLS_FILE, Timeout};
 
@@ -53,7 +54,27 @@ pub fn activate(root: &Root, activation: Activation, paths: &[String], moment: M
                 && attempt(root, "udevadm", &["trigger", action])
                 && attempt(root, "udevadm", &["settle", "--timeout=60"]);
         }
+        (Activation::HostName, Moment::Boot) => set_host_name(root)?,
+        (Activation::Services, _) => {
+            for unit in BTreeSet::from_iter(paths.iter().filter_map(|path| service_of(path))) {
+                attempt(root, "systemctl", &["try-restart", &unit]);
+            }
+        }
+        // A running kubelet's Node has the old name.
+        (Activation::HostName, Moment::Running) | (Activation::NextBoot, _) => tracing::warn!(
+            "the system has already read {}, so the change waits for a reboot, unless a hook puts it in force",
+            paths.join(", ")
+        ),
         (Activation::Trust, _) => return trust::update(root),
+    }
+    Ok(())
+}
+
+fn set_host_name(root: &Root) -> Result<()> {
+    let text = String::from_utf8_lossy(&root.read(HOST_NAME_FILE)?.unwrap_or_default()).into_owned();
+    let name = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
+    if let Some(Err(error)) = name.map(nix::unistd::sethostname) {
+        tracing::warn!("the kernel refuses the name in {HOST_NAME_FILE}: {error}; use at most 64 characters");
     }
     Ok(())
 }
