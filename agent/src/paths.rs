@@ -34,6 +34,12 @@ pub const UNIT_LOCK: &str = "/run/nodeboot/unit.lock";
 pub const STUB_REACHED: &str = "/run/nodeboot/stub-reached";
 /// Has a line for each of cloud-init's calls of the agent that failed.
 pub const FAILED_CALLS: &str = "/run/nodeboot/failed-calls";
+/// The mark of the hook that is running.
+pub const HOOK: &str = "/run/nodeboot/hook";
+/// Shared by every run for as long as it lives, which tells a boot that is running from one that was killed.
+pub const ALIVE_LOCK: &str = "/run/nodeboot/alive.lock";
+/// The status, where the disk is full or read-only.
+pub const SPARE_STATUS: &str = "/run/nodeboot/status.json";
 pub const SCRIPT: &str = "/run/nodeboot/script";
 
 pub fn original(path: &str) -> String {

@@ -2,6 +2,7 @@
 //! They need root and the tools that tests/run installs. A module a subject.
 
 mod activation;
+mod apply;
 mod eks;
 mod failure;
 mod ignition;
@@ -12,6 +13,7 @@ mod mirror;
 mod order;
 mod pack;
 mod package;
+mod recovery;
 mod reports;
 mod rerun;
 mod rig;

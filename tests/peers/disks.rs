@@ -1,4 +1,4 @@
-//! A full disk and a read-only path, as real mounts in a namespace of the test's own.
+//! Full disks, and paths that cannot be written, as real mounts in a namespace of the test's own.
 
 use nodeboot_testkit::{Agent, Aws, Outcome};
 
@@ -58,5 +58,54 @@ fn a_node_whose_own_state_cannot_be_written_still_says_so_off_the_node() {
         );
         in_own_mounts(&aws, &script).run(&["run"]).exits(1);
         assert!(aws.sent("CreateTags", "Tag.1.Value")[0].contains(cause));
+    }
+}
+
+#[test]
+fn a_status_that_cannot_be_written_is_not_the_earlier_success() {
+    for trouble in ["cat /dev/zero >../root/var/fill || true", "mount -o remount,ro ../root/var"] {
+        let aws = Aws::start();
+        aws.set_user_data("apiVersion: nodeboot/v1\nkind: Node\nfiles: [{path: /var/a, content: a}]");
+        let script = format!(
+            r#"mkdir ../root/var; mount -t tmpfs -o size=64k none ../root/var; "$@"; {trouble}; ! "$@" --force; exec "$1" status "$3" "$4""#
+        );
+        in_own_mounts(&aws, &script).run(&["run"]).exits(1).prints("failed in the");
+    }
+}
+
+/// Each case has a file that is written, a directory that is emptied, and then something that cannot be done.
+#[test]
+fn what_cannot_be_finished_changes_nothing() {
+    let many: Vec<_> = (0..20).map(|number| format!("{{path: /data/new/{number}}}")).collect();
+    let (file, tmpfs) = ("files: [{path: /data/file, content: new}, ", "mount -t tmpfs none data; echo old >data/file");
+    for (trouble, fields, cause) in [
+        (tmpfs.to_owned(), "files: [".to_owned() + "#, {path: /data, overwrite: true}", "/data is a mount point"),
+        ("mount -t tmpfs none emptied/below".into(), "files: [#".into(), "/emptied/below is a mount point"),
+        (format!("{tmpfs}; mount -o remount,ro data"), "files: [#, {path: /data/new}".into(), "Read-only file system"),
+        ("mount --bind first data/file".into(), format!("{file}#"), "/data/file is a mount point"),
+        (format!("{tmpfs}; chattr +i data/file"), format!("{file}#"), "/data/file is immutable"),
+        (format!("{tmpfs}; chattr +a data/file"), format!("{file}#"), "cannot put /data/file in place"),
+        (tmpfs.into(), "links: [{path: /data/link, target: /first, hard: true}]\nfiles: [#".into(), "another mount"),
+        ("mount -t tmpfs -o nr_inodes=12 none data".into(), format!("files: [#, {}", many.join(", ")), "No space left"),
+    ] {
+        let aws = Aws::start();
+        let list = "find . -path ./var -prune -o -path ./run -prune -o -printf '%p %y %m %s\\n' | sort; cat var/lib/nodeboot/state.json first";
+        let script = format!(
+            r#"cd ../root; {trouble}; ({list}) >../before
+            "$@" --force || echo run fails; ({list}) | diff ../before -"#
+        );
+        let agent = Agent::new(BINARY, &aws);
+        aws.set_user_data("apiVersion: nodeboot/v1\nkind: Node\n");
+        agent.run(&["run"]).succeeds();
+        for path in ["/first", "/data/file", "/emptied/below/data"] {
+            agent.root.write(path, "old");
+        }
+        let fields =
+            fields.replace('#', "{path: /first, content: new}]\ndirectories: [{path: /emptied, overwrite: true}");
+        aws.set_user_data(format!("apiVersion: nodeboot/v1\nkind: Node\nusers: [{{name: ops}}]\n{fields}]"));
+
+        let outcome = agent.under(&["unshare", "--mount", "sh", "-ec", &script, "sh"]).run(&["run"]);
+
+        outcome.succeeds().prints("run fails").says(cause);
     }
 }

@@ -17,28 +17,29 @@ fn strace() -> String {
 #[test]
 fn killed_before_each_rename() {
     isolated(|| {
-        let mut boot = Interruption::new(BINARY);
-        // strace counts each system call by itself.
-        for call in RENAMES.split(',') {
-            for count in 1.. {
-                let inject = format!("--inject={call}:signal=KILL:when={count}");
-                let agent = boot.agent().under(&[&strace(), "--output=/dev/null", &inject]);
-                let was_killed = agent.run(Interruption::ARGUMENTS).code != 0;
-                boot.check_and_finish(&agent.under(&[]));
-                if !was_killed {
-                    break;
+        for mut boot in Interruption::both(BINARY) {
+            // strace counts each system call by itself.
+            for call in RENAMES.split(',') {
+                for count in 1.. {
+                    let inject = format!("--inject={call}:signal=KILL:when={count}");
+                    let agent = boot.agent().under(&[&strace(), "--output=/dev/null", &inject]);
+                    let was_killed = agent.run(boot.arguments).code != 0;
+                    boot.check_and_finish(&agent.under(&[]));
+                    if !was_killed {
+                        break;
+                    }
                 }
             }
+            let steps: Vec<_> = boot.steps_hit.keys().filter(|step| *step != "start").collect();
+            assert_eq!(steps, ["fetch", "load", "post", "pre", "report", "succeeded", "write"]);
         }
-        let steps: Vec<_> = boot.steps_hit.keys().collect();
-        assert_eq!(steps, ["fetch", "load", "post", "pre", "report", "start", "succeeded", "write"]);
     });
 }
 
 #[test]
 fn data_is_synced_before_its_rename_and_directories_before_the_step_is_recorded() {
     isolated(|| {
-        let boot = Interruption::new(BINARY);
+        let boot = Interruption::new(BINARY, false);
         // Unwritten data of another program's decides between `syncfs` and an `fsync` for each file.
         for unwritten in [0, 64 << 20] {
             let calls = format!("--trace={RENAMES},?mkdir,?mkdirat,write,pwrite64,fchmod,fsync,fdatasync,syncfs");

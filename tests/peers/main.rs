@@ -2,7 +2,6 @@
 
 mod cloud_init;
 mod daemons;
-mod dice;
 mod disks;
 mod durability;
 mod eks;
@@ -15,5 +14,7 @@ mod sops;
 mod systemctl;
 mod terraform;
 mod tls;
+
+use nodeboot_testkit::dice;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_nodeboot");

@@ -1,6 +1,8 @@
 //! Whole-program tests: the real binary against the stand-in for AWS. One module a subject.
 
+mod apply;
 mod architecture;
+mod changes;
 mod crowd;
 mod downloads;
 mod eks;
@@ -11,6 +13,7 @@ mod fleet;
 mod hooks;
 mod ignition;
 mod install;
+mod interruptions;
 mod joining;
 mod kernel;
 mod killed;
@@ -23,7 +26,9 @@ mod mistakes;
 mod pack;
 mod places;
 mod plan;
+mod random_nodes;
 mod reboots;
+mod recovery;
 mod reports;
 mod seal;
 mod secrets;
@@ -46,6 +51,11 @@ const HEADER: &str = "apiVersion: nodeboot/v1\nkind: Node\n";
 
 fn agent(aws: &Aws) -> Agent {
     Agent::new(BINARY, aws)
+}
+
+/// What lived under /run is gone.
+fn power_cycle(agent: &Agent) {
+    std::fs::remove_dir_all(agent.root.path("/run")).unwrap();
 }
 
 /// Boots, with hooks, from user data that is a native document with these fields.

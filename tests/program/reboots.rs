@@ -1,16 +1,12 @@
 //! Later runs on the same disk: reboots, resumption, changed user data, and a new instance.
 
-use nodeboot_testkit::{Agent, Aws, base64};
+use nodeboot_testkit::{Aws, base64};
 
-use crate::{HEADER, agent, boot};
+use crate::{HEADER, agent, boot, power_cycle};
 
 const HOOKS: &str = "hooks:
   pre: [{name: once, run: echo once >> log}, {name: boot, run: echo boot >> log, when: boot}]
 ";
-
-fn power_cycle(agent: &Agent) {
-    std::fs::remove_dir_all(agent.root.path("/run")).unwrap();
-}
 
 #[test]
 fn a_reboot_asks_nothing_of_s3_or_kms_and_ignores_a_changed_object() {
@@ -120,4 +116,113 @@ fn state_from_a_later_release_is_refused_and_kept() {
     agent.root.write("/var/lib/nodeboot/state.json", r#"{"version": 99}"#);
     boot(&aws, &agent, HOOKS).exits(1).says("format version 99");
     assert_eq!(agent.root.read("/var/lib/nodeboot/state.json"), r#"{"version": 99}"#);
+}
+
+const CLUSTER: &str = "cluster: {endpoint: 'https://api.example', certificateAuthority: Y2E=, auth: {type: bootstrapToken, tokenFile: /t}}\n";
+
+#[test]
+fn a_hotfix_that_is_run_by_hand_keeps_the_membership_hooks_and_reporters() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    let hooks =
+        "hooks: {pre: [{name: once, run: echo once >> log}, {name: boot, run: echo $ENDPOINT >> log, when: boot}]}";
+    let document = format!("{CLUSTER}{hooks}\nreport: [{{type: tag}}]");
+    boot(&aws, &agent, &document).succeeds();
+    agent.work.write("hotfix.yaml", format!("{HEADER}files: [{{path: /fix, content: x}}]"));
+
+    agent.run(&["run", "--config", "hotfix.yaml", "--with-hooks"]).succeeds().says("nodeboot apply");
+    power_cycle(&agent);
+    boot(&aws, &agent, &document).succeeds();
+
+    assert_eq!(agent.root.read("/log"), format!("once\n{}", "https://api.example\n".repeat(3)));
+    assert_eq!(aws.sent("CreateTags", "Tag.1.Value").len(), 3);
+    agent.run(&["apply"]).succeeds();
+    assert!(agent.root.exists("/fix") && agent.root.exists(crate::kubelet::CONFIG));
+}
+
+#[test]
+fn a_reboot_uses_what_was_applied_even_with_an_inline_secret() {
+    let aws = Aws::start();
+    let include = |word: &str| format!("{HEADER}hooks: {{pre: [{{name: a, run: echo {word} >> log, when: boot}}]}}");
+    let document = "include: [{source: s3://nodes/a.yaml}]\nfiles: [{path: /run/key, content: hush, secret: true}]";
+    for by_hand in [false, true] {
+        let agent = agent(&aws);
+        aws.put_object("s3://nodes/a.yaml", include("old"));
+        aws.set_user_data(if by_hand { "#!/bin/sh\n".into() } else { format!("{HEADER}{document}") });
+        agent.work.write("node.yaml", format!("{HEADER}{document}"));
+        agent
+            .run(&[&["run", "--with-hooks"], &["--config", "node.yaml"][..if by_hand { 2 } else { 0 }]].concat())
+            .succeeds();
+
+        aws.put_object("s3://nodes/a.yaml", include("new"));
+        power_cycle(&agent);
+        assert_eq!(agent.root.files_containing("hush"), [""; 0]);
+        agent.run(&["run", "--with-hooks"]).succeeds();
+
+        assert_eq!([agent.root.read("/log"), agent.root.read("/run/key")], ["old\nold\n", "hush"]);
+    }
+}
+
+#[test]
+fn a_reboot_that_needs_a_secret_from_a_changed_document_names_it() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    let include = |word: &str| format!("{HEADER}files: [{{path: /run/key, content: {word}, secret: true}}]");
+    aws.put_object("s3://nodes/a.yaml", include("old"));
+    boot(&aws, &agent, "include: [{source: s3://nodes/a.yaml}]").succeeds();
+    aws.put_object("s3://nodes/a.yaml", include("new"));
+    power_cycle(&agent);
+
+    agent.run(&["run"]).exits(1).says("a secret from s3://nodes/a.yaml").says("nodeboot apply");
+
+    agent.run(&["apply"]).succeeds();
+    power_cycle(&agent);
+    agent.run(&["run"]).succeeds();
+    assert_eq!(agent.root.read("/run/key"), "new");
+}
+
+#[test]
+fn a_large_file_under_run_is_appended_to_once_and_a_damaged_copy_is_a_failure() {
+    let aws = Aws::start();
+    let (agent, large) = (agent(&aws), "large\n".repeat(100_000));
+    aws.put_object("s3://nodes/large", large.clone());
+    aws.set_user_data(
+        r#"{"ignition": {"version": "3.3.0"}, "storage": {"files": [
+            {"path": "/run/a", "contents": {"source": "s3://nodes/large"}, "append": [{"source": "data:,end"}]}]}}"#,
+    );
+    agent.run(&["run"]).succeeds();
+    power_cycle(&agent);
+    agent.run(&["run"]).succeeds();
+    assert!(agent.root.read("/run/a") == large + "end");
+
+    power_cycle(&agent);
+    agent.root.write(&agent.root.files_containing("large\nend")[0], "");
+    agent.run(&["run"]).exits(1).says("the copy of /run/a");
+    assert!(!agent.root.exists("/run/a"));
+}
+
+#[test]
+fn an_instance_that_is_started_as_another_type_gets_that_types_numbers() {
+    let aws = Aws::start();
+    let agent = agent(&aws).impatient();
+    aws.set_private_dns_name("ip-10-0-1-23.ec2.internal");
+    let cluster = "cluster: {name: prod, endpoint: 'https://api.example', certificateAuthority: Y2E=, serviceCidr: 10.100.0.0/16}";
+    let files = "files: [{path: /type, content: '{{ instance.type }}', template: true}, {path: /plain, source: plain}]";
+    aws.put_object("s3://nodes/node.yaml", format!("{HEADER}{HOOKS}{cluster}\n{files}"));
+    let start_as = |instance_type: &str| {
+        aws.edit_instance(|instance| instance.instance_type = instance_type.into());
+        aws.put_object("s3://nodes/plain", instance_type);
+        let outcome = boot(&aws, &agent, "include: [{source: s3://nodes/node.yaml}]").succeeds();
+        power_cycle(&agent);
+        (agent.root.json(crate::kubelet::CONFIG)["maxPods"].as_u64().unwrap(), outcome)
+    };
+
+    assert_eq!([start_as("m5.large").0, start_as("t3.small").0], [29, 11]);
+    assert_eq!([agent.root.read("/type"), agent.root.read("/plain")], ["t3.small", "m5.large"]);
+    assert_eq!(agent.root.read("/log"), "once\nboot\nboot\n");
+
+    aws.delete_object("s3://nodes/node.yaml");
+    let (pods, outcome) = start_as("m5.large");
+    outcome.says("type has changed");
+    assert_eq!((pods, agent.root.read("/log").as_str()), (11, "once\nboot\nboot\nboot\n"));
 }

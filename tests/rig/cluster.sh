@@ -37,7 +37,10 @@ YAML
 daemon() { # PROGRAM ARGUMENT...
     env -i "PATH=$PATH" setpriv --pdeathsig KILL "$RIG_DIR/kubernetes/bin/$1" "${@:2}" \
         </dev/null >"$RIG_DIR/$1.log" 2>&1 &
+    echo $! >"$RIG_DIR/$1.pid"
 }
+
+cmd_signal() { kill -s "$2" "$(<"$RIG_DIR/$1.pid")"; } # PROGRAM SIGNAL
 
 start_cluster() {
     local pki=$RIG_DIR/pki

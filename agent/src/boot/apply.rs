@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::interruption::Listeners;
 use super::machine::Target;
 use super::progress::count;
 use super::request::identify_if_possible;
@@ -12,6 +13,7 @@ use crate::desired::Startup;
 use crate::error::{Error, Result};
 use crate::host::{Staging, systemd};
 use crate::kube::{KUBELET_UNIT, RUNTIME_UNIT};
+use crate::paths;
 use crate::report::Step;
 use crate::resolve::Documents;
 use crate::spec::Merge;
@@ -27,6 +29,7 @@ pub struct Update {
 /// The exit status. What went wrong in a step has been reported; an `Err` is from before the first.
 pub fn apply(update: &Update, target: &Target) -> Result<u8> {
     let mut run = Run::new(target, false)?;
+    let _alive = run.machine.store.share(paths::ALIVE_LOCK)?;
     run.coordinator.lock(&mut run.records.session)?;
     identify_if_possible(&mut run, target)?;
     let state = State::read(&run.machine.root)?.filter(|state| state.instance_id == run.machine.instance.id);
@@ -38,6 +41,7 @@ pub fn apply(update: &Update, target: &Target) -> Result<u8> {
     run.progress.publish();
     run.progress.begin(Step::Load);
     run.startup = earlier.clone();
+    Listeners::new(&run.machine, &earlier, Vec::new()).register();
     let outcome = steps(&mut run, state, update, &earlier);
     if outcome.is_err() {
         run.startup.report.merge(earlier.report);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::activations;
+use super::interruption::Listeners;
 use super::progress::count;
 use super::run::Run;
 use crate::changes::Changes;
@@ -25,6 +26,7 @@ pub fn load(Run { machine, progress, startup, .. }: &mut Run, documents: &Docume
     let configuration = merged.check(Extent::Whole, &machine.root, &machine.aws)?;
     machine.aws = machine.aws.with(&configuration.spec.network)?;
     *startup = Startup::new(&configuration.spec, Configured::default());
+    Listeners::new(machine, startup, Vec::new()).register();
     progress.end(detail);
     Ok(configuration)
 }

@@ -3,7 +3,7 @@
 use super::machine::Machine;
 use crate::error::Result;
 use crate::host::store::Lock;
-use crate::host::{Root, Store, systemd};
+use crate::host::{Root, Store, process_tree, systemd};
 use crate::paths;
 use crate::state::Session;
 
@@ -43,6 +43,11 @@ impl Coordinator {
     /// Reads afresh what other processes have done, and says whether one had the lock.
     pub fn lock(&mut self, session: &mut Session) -> Result<bool> {
         let was_contended = self.work.insert(self.store.lock(paths::WORK_LOCK)?).was_contended;
+        if let Some(mark) = self.root.read(paths::HOOK)? {
+            tracing::info!("stopping any hook that an earlier run left behind");
+            process_tree::stop_marked(&String::from_utf8_lossy(&mark));
+            self.store.remove(paths::HOOK)?;
+        }
         *session = Session::read(&self.root);
         Ok(was_contended)
     }

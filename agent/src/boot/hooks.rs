@@ -9,7 +9,7 @@ use super::records::Records;
 use super::run::Run;
 use crate::desired::{Command, Startup};
 use crate::error::{Context, Error, Result};
-use crate::host::process;
+use crate::host::{process, process_tree};
 use crate::paths;
 use crate::report::journal::id;
 use crate::report::{HookStatus, Outcome, Step};
@@ -119,7 +119,9 @@ pub fn run_command(
     machine: &Machine,
 ) -> Result<()> {
     let mut command = command(hook, startup, machine)?;
-    command.envs(variables.iter().cloned());
+    let mark = process_tree::new_mark();
+    machine.store.put(paths::HOOK, mark.as_bytes())?;
+    command.envs(variables.iter().cloned()).env(process_tree::MARK, mark);
     let program = command.get_program().to_string_lossy().into_owned();
     let (name, mut last_lines) = (hook.name.as_str(), VecDeque::new());
     let mut masker = machine.secrets.redactor.stream();
@@ -133,7 +135,7 @@ pub fn run_command(
         last_lines.push_back(format!("\n  {}", line.chars().take(QUOTED_LINE_CHARACTERS).collect::<String>()));
         last_lines.drain(..last_lines.len().saturating_sub(QUOTED_LINES));
     });
-    machine.store.remove(paths::SCRIPT)?;
+    machine.store.remove(paths::SCRIPT).and(machine.store.remove(paths::HOOK))?;
     match exit.context(|| format!("{what} could not be started; check that the image has {program}"))? {
         exit if exit.is_success() => Ok(()),
         exit if last_lines.is_empty() => Err(Error::failed(format!("{what} {exit}, and printed nothing"))),

@@ -11,6 +11,7 @@ mod decide;
 mod discovery;
 mod forget;
 mod hooks;
+mod interruption;
 mod kubelet;
 mod machine;
 mod poll;
@@ -40,6 +41,8 @@ pub use request::Request;
 
 use self::run::{Ending, Run};
 use crate::error::Result;
+use crate::host::Store;
+use crate::paths;
 use crate::report::Step;
 use crate::state::Verdict;
 use crate::task::Stage;
@@ -49,6 +52,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 
 /// The exit status. What went wrong in a step has been reported; an `Err` is from before the first.
 pub fn boot(request: &Request, target: &Target, mut force: bool) -> Result<u8> {
+    let _alive = Store::open(&target.root)?.share(paths::ALIVE_LOCK)?;
     // With jitter, since a fleet that failed together must not come back together.
     let policy = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE).with_jitter();
     let (mut pauses, mut is_retry) = (policy.without_max_times().build(), false);

@@ -1,19 +1,20 @@
 //! The load, fetch and write steps, or as little of them as earlier runs have left to do.
 
 use super::decide::{Asked, Decision, decide};
+use super::interruption::Listeners;
 use super::request::{Given, Request, record_call};
 use super::run::{Ending, Run};
 use super::{cloud_init, resume, write};
 use crate::error::Result;
-use crate::format;
 use crate::paths;
-use crate::problem::Problems;
-use crate::spec::{Field, Merge};
 use crate::state::{Base, Session, State};
 
 /// `None` if the boot goes on.
 pub fn prepare(run: &mut Run, request: &Request, given: &Given, force: bool) -> Result<Option<Ending>> {
-    let ending = carry_out(run, request, given, force).inspect_err(|_| salvage_reporters(run, given))?;
+    let ending = carry_out(run, request, given, force).inspect_err(|_| {
+        let Listeners { reporters, aws, .. } = listeners(run, given).salvage();
+        (run.startup.report, run.machine.aws) = (reporters, aws);
+    })?;
     if ending.is_none() {
         record_call(run, request, true)?;
     }
@@ -58,6 +59,7 @@ fn carry_out(run: &mut Run, request: &Request, given: &Given, force: bool) -> Re
     run.records.save_session()?;
     if !run.is_retry {
         run.progress.publish();
+        listeners(run, given).register();
     }
     if matches!(decision, Decision::Write | Decision::Idle) {
         given.config.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.text()));
@@ -76,19 +78,6 @@ fn carry_out(run: &mut Run, request: &Request, given: &Given, force: bool) -> Re
     Ok(None)
 }
 
-/// After a failure to load: the reporters that the given documents name, and their way out.
-fn salvage_reporters(Run { machine, startup, .. }: &mut Run, given: &Given) {
-    let fallback = format::fallback(given.config.inputs.iter().map(|input| &input.document));
-    startup.report.merge(fallback.report.clone().or_default());
-    let mut network = startup.network.clone();
-    network.merge(fallback.network());
-    // Where the proxy is what is wrong, the direct way may still work.
-    let mut problems = Problems::default();
-    network.proxy.get().inspect(|proxy| proxy.check(&mut problems));
-    if problems.has_errors() {
-        network.proxy = Field::Unset;
-    }
-    if let Ok(aws) = machine.aws.with(&network) {
-        machine.aws = aws;
-    }
+fn listeners(run: &Run, given: &Given) -> Listeners {
+    Listeners::new(&run.machine, &run.startup, given.config.inputs.iter().map(|input| input.document.clone()).collect())
 }

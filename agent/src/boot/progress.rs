@@ -140,16 +140,25 @@ impl Progress {
     }
 
     pub fn save_final(&mut self) -> Result<()> {
-        self.refresh();
-        self.store.put_durably(paths::STATUS, &to_json(&self.status)?)
+        self.save(Store::put_durably)
     }
 
     /// A full disk shows itself in the step, with a better message than this could give.
     fn save_draft(&mut self) {
         if self.is_published {
-            self.refresh();
-            let _ = to_json(&self.status).and_then(|json| self.store.put(paths::STATUS, &json));
+            let _ = self.save(|store, path, json| store.put(path, json).map(drop));
         }
+    }
+
+    fn save(&mut self, put: fn(&Store, &str, &[u8]) -> Result<()>) -> Result<()> {
+        self.refresh();
+        let (json, _turn) = (to_json(&self.status)?, super::interruption::turn());
+        let saved = put(&self.store, paths::STATUS, &json);
+        // An earlier run's success must not stand for this one.
+        let (stale, spare) =
+            if saved.is_ok() { (paths::SPARE_STATUS, None) } else { (paths::STATUS, Some(paths::SPARE_STATUS)) };
+        let _ = (self.store.remove(stale), spare.map(|spare| self.store.put(spare, &json)));
+        saved
     }
 
     fn close(&mut self, state: Outcome, detail: String) {

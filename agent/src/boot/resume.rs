@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::decide::Repair;
+use super::interruption::Listeners;
 use super::progress::count;
 use super::run::Run;
 use super::{activations, configure};
@@ -23,6 +24,7 @@ pub fn resume(run: &mut Run, state: State, given: &Documents) -> Result<()> {
     run.progress.status.config_digest = Some(state.config_digest.clone());
     (run.startup, _) = applied_startup(&state, given, &run.machine.aws, &root)?;
     run.machine.aws = run.machine.aws.with(&run.startup.network)?;
+    Listeners::new(&run.machine, &run.startup, Vec::new()).register();
     run.records.state = state;
     run.progress.end(APPLIED);
     let (manifest, staging) = (Manifest::read(&root)?, Staging::new(&root)?);

@@ -10,7 +10,7 @@ use self::contents::Difference;
 use super::accounts::AccountChange;
 use super::change::{Action, Change, Found};
 use super::layout::Layout;
-use super::rules::{Empties, OnEdit, Rules};
+use super::rules::{Empties, OnEdit, Removes, Rules};
 use crate::desired::{Author, Contents, Item, Kind};
 use crate::error::{Error, Result};
 use crate::host::{Accounts, Root};
@@ -138,6 +138,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
             }
             _ if item.must_be_new && !may_replace => false,
             Kind::Directory => found.is_dir(),
+            Kind::File(Contents::Added(_)) if is_ours && self.rules.removes == Removes::All => !found.is_dir(),
             Kind::File(Contents::Added(_) | Contents::Kept) => found.is_file(),
             Kind::Symlink(_) | Kind::HardLink(_) if !differs => true,
             _ => may_replace && !found.is_dir(),

@@ -12,9 +12,8 @@ use crate::host::{Accounts, Root};
 
 pub struct Layout<'a> {
     root: &'a Root,
-    /// What is removed or emptied first, by its path on the node, and by where it really is.
-    cleared: HashSet<String>,
-    cleared_targets: HashSet<PathBuf>,
+    /// What is removed or emptied first.
+    cleared: HashSet<PathBuf>,
     removed: HashSet<PathBuf>,
     /// Each home that is yet to be made or moved, and the folder whose contents it will have.
     homes: Vec<(PathBuf, PathBuf)>,
@@ -40,8 +39,7 @@ impl<'a> Layout<'a> {
         let removed = || removals.iter().filter(|change| change.action == Action::Remove);
         let mut layout = Self {
             root,
-            cleared: removed().map(|change| change.path.clone()).collect(),
-            cleared_targets: removed().map(|change| change.target.clone()).collect(),
+            cleared: removed().map(|change| change.target.clone()).collect(),
             removed: removed().map(|change| change.target.clone()).collect(),
             homes: Vec::new(),
             parents: HashMap::new(),
@@ -51,10 +49,10 @@ impl<'a> Layout<'a> {
         for item in
             desired.items.iter().filter(|item| matches!(item.kind, Kind::Directory) && item.overwrite == Some(true))
         {
-            let target = root.resolve_entry(item.path.as_str())?;
+            let (parent, name) = split(item);
+            let target = layout.resolve(parent)?.join(name);
             if root.inspect(&target)?.is_some_and(|found| !found.is_dir() || rules.empties == Empties::All) {
-                layout.cleared.insert(item.path.to_string());
-                layout.cleared_targets.insert(target);
+                layout.cleared.insert(target);
             }
         }
         for user in desired.users.iter().filter(|user| user.should_exist != Some(false)) {
@@ -108,29 +106,28 @@ impl<'a> Layout<'a> {
     }
 
     pub fn is_cleared(&self, resolved: &Path) -> bool {
-        resolved.ancestors().any(|above| self.cleared_targets.contains(above))
+        resolved.ancestors().any(|above| self.cleared.contains(above))
     }
 
     pub fn planned(&self, resolved: &Path) -> Option<&'a Item> {
         self.planned.get(resolved).copied()
     }
 
+    fn resolve(&self, path: &str) -> Result<PathBuf> {
+        self.root.resolve_without(Path::new(path), |resolved| !self.cleared.is_empty() && self.is_cleared(resolved))
+    }
+
     fn parent(&mut self, path: &'a str) -> Result<&mut Parent> {
-        let vacant = match self.parents.entry(path) {
-            std::collections::hash_map::Entry::Occupied(known) => return Ok(known.into_mut()),
-            std::collections::hash_map::Entry::Vacant(vacant) => vacant,
-        };
-        // A link that is about to go is not followed.
-        let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
-        let resolved = match ends.map(|end| path.split_at(end)).find(|(start, _)| self.cleared.contains(*start)) {
-            Some((start, rest)) => {
-                self.root.resolve_entry(start)?.join(rest.trim_start_matches('/')).components().collect()
+        let known = match self.parents.remove(path) {
+            Some(known) => known,
+            None => {
+                let resolved = self.resolve(path)?;
+                let outermost = resolved.ancestors().filter(|above| self.cleared.contains(*above)).last();
+                let anchor = anchor_of(self.root, outermost.unwrap_or(&resolved.join("any")));
+                Parent { resolved, anchor, is_checked: false }
             }
-            None => self.root.resolve(path)?,
         };
-        let outermost = resolved.ancestors().filter(|above| self.cleared_targets.contains(*above)).last();
-        let anchor = anchor_of(self.root, outermost.unwrap_or(&resolved.join("any")));
-        Ok(vacant.insert(Parent { resolved, anchor, is_checked: false }))
+        Ok(self.parents.entry(path).or_insert(known))
     }
 
     fn check_parents(&self, change: &Change) -> Result<()> {

@@ -57,7 +57,8 @@ impl<'a> Changes<'a> {
             comparison.add_parents(&change, layout.missing_parents(&change));
             paths.push(change);
         }
-        paths.extend(comparison.into_implied().into_iter().chain(removals));
+        paths.extend(comparison.into_implied());
+        paths.splice(0..0, removals);
         #[cfg(target_os = "linux")]
         rules.excuse(obstacles::check(root, &paths))?;
         Ok(Self { accounts, paths, manifest, root, earlier, desired, rules })

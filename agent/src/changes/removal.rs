@@ -11,7 +11,7 @@ use crate::fetch::Blob;
 use crate::host::Root;
 use crate::paths;
 use crate::spec::Opaque;
-use crate::state::{Before, Look, Manifest, Record};
+use crate::state::{Addition, Before, Look, Manifest, Record};
 
 /// From the inside out. What is dealt with leaves the manifest.
 pub fn of_unwanted<'a>(
@@ -32,10 +32,12 @@ pub fn of_unwanted<'a>(
         None => record.is_directory() && parents.contains(path),
     };
     let unwanted =
-        manifest.paths.iter().rev().filter(|(path, record)| rules.removes(record.author) && !is_wanted(path, record));
+        manifest.paths.iter().filter(|(path, record)| rules.removes(record.author) && !is_wanted(path, record));
+    let located = unwanted.map(|(path, record)| Ok((path, record, Change::at(root, path, record.author)?)));
+    let mut unwanted = located.collect::<Result<Vec<_>>>()?;
+    unwanted.sort_by(|(.., one), (.., other)| other.target.cmp(&one.target));
     let (mut changes, mut gone, mut forgotten) = (Vec::new(), HashSet::new(), Vec::new());
-    for (path, record) in unwanted {
-        let mut change = Change::at(root, path, record.author)?;
+    for (path, record, mut change) in unwanted {
         (change.action, change.was_secret) = (Action::Keep, record.is_secret);
         match withdraw(root, &mut change, record, rules, &gone)? {
             Err(why) if record.author != Author::Internal => {
@@ -61,6 +63,9 @@ fn withdraw(
 ) -> Result<Result<(), &'static str>> {
     let found = change.found.as_deref();
     if let Some(file) = found.filter(|found| found.metadata.is_file() && !record.additions.is_empty()) {
+        if file.metadata.len() > 0 && record.additions.iter().all(Addition::is_empty) {
+            return Ok(Ok(()));
+        }
         let Some(rest) = record.around_addition(&file.blob().bytes()?).map(|(start, end)| [start, end].concat()) else {
             return Ok(Ok(()));
         };

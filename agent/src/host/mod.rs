@@ -18,7 +18,7 @@ pub mod package;
 #[cfg(target_os = "linux")]
 pub mod process;
 #[cfg(target_os = "linux")]
-mod process_tree;
+pub mod process_tree;
 #[cfg(target_os = "linux")]
 pub mod selinux;
 #[cfg(target_os = "linux")]

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, Once};
+use std::sync::{Mutex, Once, OnceLock};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
@@ -14,15 +14,17 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use crate::parallel::lock;
 
 /// Inherited by a process that leaves both its group and its parent, as a daemon does.
-const MARK: &str = "NODEBOOT_PROCESS";
+pub const MARK: &str = "NODEBOOT_PROCESS";
 const GRACE: Duration = Duration::from_secs(2);
 
 /// What to stop if the agent itself is told to end.
 static RUNNING: Mutex<Vec<Members>> = Mutex::new(Vec::new());
 
+static LAST_WORDS: OnceLock<fn()> = OnceLock::new();
+
 #[derive(Clone, PartialEq)]
 struct Members {
-    group: i32,
+    group: Option<i32>,
     mark: String,
 }
 
@@ -31,14 +33,13 @@ pub struct ProcessTree(Members);
 impl ProcessTree {
     /// The command must be set to lead a process group.
     pub fn start(mut command: Command) -> io::Result<(Child, Self)> {
-        static STARTED: AtomicU32 = AtomicU32::new(0);
-        static WATCHING: Once = Once::new();
-        WATCHING.call_once(stop_with_the_agent);
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        let mark = format!("{}.{}.{now}", std::process::id(), STARTED.fetch_add(1, Ordering::Relaxed));
+        watch_signals();
+        let given =
+            command.get_envs().find(|(name, _)| *name == MARK).and_then(|(_, mark)| Some(mark?.to_str()?.to_owned()));
+        let mark = given.unwrap_or_else(new_mark);
         let mut running = lock(&RUNNING);
         let child = command.env(MARK, &mark).spawn()?;
-        let members = Members { group: child.id().cast_signed(), mark: format!("{MARK}={mark}") };
+        let members = Members { group: Some(child.id().cast_signed()), mark: format!("{MARK}={mark}") };
         running.push(members.clone());
         Ok((child, Self(members)))
     }
@@ -46,6 +47,28 @@ impl ProcessTree {
     pub fn stop(&self) {
         self.0.stop();
     }
+}
+
+pub fn new_mark() -> String {
+    static STARTED: AtomicU32 = AtomicU32::new(0);
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    format!("{}.{}.{now}", std::process::id(), STARTED.fetch_add(1, Ordering::Relaxed))
+}
+
+/// What is left of a program whose agent was killed. Its group's number may be another's by now.
+pub fn stop_marked(mark: &str) {
+    Members { group: None, mark: format!("{MARK}={mark}") }.stop();
+}
+
+/// `last_words` is called if the agent is told to end, once its programs have been stopped.
+pub fn when_told_to_end(last_words: fn()) {
+    LAST_WORDS.get_or_init(|| last_words);
+    watch_signals();
+}
+
+fn watch_signals() {
+    static WATCHING: Once = Once::new();
+    WATCHING.call_once(stop_with_the_agent);
 }
 
 impl Drop for ProcessTree {
@@ -82,7 +105,7 @@ impl Members {
         for pid in entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
             let Some((parent, group)) = parent_and_group(pid) else { continue };
             children.entry(parent).or_default().push(pid);
-            if group == self.group || known.contains(&pid) || self.is_marked(pid) {
+            if Some(group) == self.group || known.contains(&pid) || self.is_marked(pid) {
                 pending.push(pid);
             }
         }
@@ -111,13 +134,18 @@ fn parent_and_group(pid: i32) -> Option<(i32, i32)> {
 
 /// A program in its own group would outlive the agent, and still be running when the boot is resumed.
 fn stop_with_the_agent() {
-    let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP]) else { return };
-    thread::spawn(move || {
-        if let Some(signal) = signals.forever().next() {
+    let (ready, is_ready) = std::sync::mpsc::channel::<()>();
+    // The thread takes the signals over itself: if there is none to be had, they must still end the agent.
+    let _ = thread::Builder::new().spawn(move || {
+        let signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP]);
+        drop(ready);
+        if let Some(signal) = signals.ok().and_then(|mut signals| signals.forever().next()) {
             // Held to the end, so that the boot does not take the stopped program for one that failed.
             let running = lock(&RUNNING);
             running.iter().for_each(Members::stop);
+            LAST_WORDS.get().inspect(|last_words| last_words());
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
     });
+    let _ = is_ready.recv();
 }

@@ -56,7 +56,11 @@ impl Root {
 
     /// Where a path on the node really is, with no link left in it. It need not exist.
     pub fn resolve(&self, path: impl AsRef<Path>) -> Result<PathBuf> {
-        let path = path.as_ref();
+        self.resolve_without(path.as_ref(), |_| false)
+    }
+
+    /// As it will be once the links that are `going` have gone.
+    pub fn resolve_without(&self, path: &Path, going: impl Fn(&Path) -> bool) -> Result<PathBuf> {
         if let Some(original) = self.original(path) {
             return self.resolve(original);
         }
@@ -71,7 +75,7 @@ impl Root {
                 continue;
             }
             resolved.push(name);
-            if !self.inspect(&resolved)?.is_some_and(|found| found.is_symlink()) {
+            if going(&resolved) || !self.inspect(&resolved)?.is_some_and(|found| found.is_symlink()) {
                 continue;
             }
             links += 1;

@@ -95,6 +95,13 @@ impl Store {
         removed.map(|()| true).context(|| format!("cannot remove {path}"))
     }
 
+    /// Many may have it at once. Nobody keeps it to themselves for longer than a look.
+    pub fn share(&self, path: &str) -> Result<File> {
+        let failure = || format!("cannot lock {path} (run as root, or give a writable folder as --root)");
+        let file = open_regular(&self.root.resolve(path)?, 0o600);
+        file.and_then(|file| file.lock_shared().map(|()| file)).context(failure)
+    }
+
     pub fn lock(&self, path: &str) -> Result<Lock> {
         let failure = || format!("cannot lock {path} (run as root, or give a writable folder as --root)");
         let file = open_regular(&self.root.resolve(path)?, 0o600).context(failure)?;

@@ -1,8 +1,9 @@
 //! Reads this node's status.json.
 
+use std::fs::File;
 use std::time::{Duration, Instant};
 
-use super::status::{Outcome, Status};
+use super::status::{Failure, Outcome, Status};
 use crate::error::{Context, Error, Result};
 use crate::host::{self, Root};
 use crate::paths;
@@ -38,11 +39,34 @@ impl LastBoot {
     }
 
     fn find(root: &Root) -> Result<Option<Self>> {
-        let Some(json) = root.read(paths::STATUS).context(|| "the status is for root to read".into())? else {
+        // Asked first: a run that ends in between has written its verdict by then. One that begins is seen by the second.
+        let was_alive = is_alive(root);
+        let Some(mut last) = Self::as_written(root)? else { return Ok(None) };
+        let has_given_up = |failure: &mut Failure| std::mem::take(&mut failure.retrying);
+        if !was_alive
+            && !is_alive(root)
+            && (last.status.error.as_mut().is_some_and(has_given_up)
+                || last.status.break_off("interrupted: the agent was killed, or the machine lost power"))
+        {
+            last.json = format!("{:#}\n", serde_json::json!(last.status)).into();
+        }
+        Ok(Some(last))
+    }
+
+    pub fn as_written(root: &Root) -> Result<Option<Self>> {
+        let read = |path| root.read(path).context(|| "the status is for root to read".into());
+        let Some(json) = read(paths::SPARE_STATUS)?.map_or_else(|| read(paths::STATUS), |spare| Ok(Some(spare)))?
+        else {
             return Ok(None);
         };
         let status = serde_json::from_slice(&json)
             .context(|| format!("{} is damaged; the journal has the same story", paths::STATUS))?;
         Ok(Some(Self { status, json }))
     }
+}
+
+fn is_alive(root: &Root) -> bool {
+    let lock =
+        root.resolve(paths::ALIVE_LOCK).ok().filter(|path| path.is_file()).and_then(|path| File::open(path).ok());
+    lock.is_some_and(|lock| lock.try_lock().is_err())
 }

@@ -136,6 +136,19 @@ impl Status {
         }
     }
 
+    /// For a run that has stopped without a verdict. A stop in a warm pool is no failure.
+    pub fn break_off(&mut self, message: &str) -> bool {
+        let current = self.steps.iter_mut().find(|step| matches!(step.state, Outcome::Running | Outcome::Pending));
+        let Some(step) = current.filter(|step| self.state == Outcome::Running && step.name != Step::Pool) else {
+            return false;
+        };
+        (step.state, self.state) = (Outcome::Failed, Outcome::Failed);
+        let doing = if step.detail.is_empty() { String::new() } else { format!(" ({})", step.detail) };
+        let message = format!("{message}{doing}; `nodeboot run` or a reboot takes it up again");
+        self.error.get_or_insert(Failure { step: step.name, message, exit_status: 1, retrying: false });
+        true
+    }
+
     /// How it went. The first line stands on its own.
     pub fn verdict(&self) -> String {
         let took = duration(self.duration_ms);

@@ -27,8 +27,10 @@ pub fn timeline(status: &Status) -> String {
             row(&format!("  {}", hook.name), hook.state, hook.start_ms, hook.duration_ms, &hook.detail);
         }
     }
+    let retrying = status.error.as_ref().is_some_and(|failure| failure.retrying);
+    let outlook = if retrying { "nodeboot.service goes on trying\n" } else { "" };
     let warnings: String = status.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
-    printable(&format!("{text}\n{warnings}{}\n", status.verdict()))
+    printable(&format!("{text}\n{warnings}{}\n{outlook}", status.verdict()))
 }
 
 /// At least one cell wide, however short the step.

@@ -146,6 +146,11 @@ impl Addition {
         Self { offset, length: bytes.len(), sha256: hex::encode(digest(&SHA256, bytes)) }
     }
 
+    /// That of a file whose contents are left to others.
+    pub fn is_empty(&self) -> bool {
+        self.length == 0
+    }
+
     /// What comes before and after it, if it is in `contents`. Edits above it may have moved it to another line.
     fn split<'a>(&self, contents: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
         const LINES_TRIED: usize = 1000;

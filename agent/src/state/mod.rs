@@ -126,9 +126,9 @@ impl State {
 
     /// The keys of `Startup::digests` that are new or changed.
     pub fn news(&self, startup: &Startup) -> BTreeSet<String> {
-        let is_new = |(key, digest): &(String, String)| {
-            self.digests.get(key).map_or(!self.done.contains(key), |own| own != digest)
-        };
+        // The first release may have kept nothing to compare with, and then nothing is repeated.
+        let is_known = self.input.is_empty() || !matches!(self.startup, StoredStartup::NotKept);
+        let is_new = |(key, digest): &(String, String)| is_known && self.digests.get(key) != Some(digest);
         startup.digests().into_iter().filter(is_new).map(|(key, _)| key).collect()
     }
 

@@ -174,6 +174,18 @@ impl Rig {
         String::from_utf8_lossy(&fs::read(cluster::folder().join("console.log")).unwrap()).into()
     }
 
+    /// The API server answers nothing for as long as the result lives.
+    pub fn without_api_server(&self) -> impl Drop {
+        struct Outage;
+        impl Drop for Outage {
+            fn drop(&mut self) {
+                cluster::run(&["signal", "kube-apiserver", "CONT"], b"");
+            }
+        }
+        cluster::run(&["signal", "kube-apiserver", "STOP"], b"").succeeds();
+        Outage
+    }
+
     /// As the cluster's administrator.
     pub fn kubectl(&self, args: &[&str]) -> Outcome {
         cluster::run(&[&["kubectl"], args].concat(), b"")

@@ -9,6 +9,10 @@ use crate::{Agent, Aws, Entry, base64};
 const SECRET: &str = "a secret that only root may read";
 const HOOKS: [&str; 3] = ["pre/first", "pre/second", "post/third"];
 const LOG: &str = "/hooks.log";
+const EARLIER: &str = r#"{"ignition": {"version": "3.3.0"}, "storage": {"files": [
+    {"path": "/etc/hosts", "append": [{"source": "data:,earlier%0A"}]},
+    {"path": "/etc/fresh", "contents": {"source": "data:,earlier"}},
+    {"path": "/opt/gone/file", "contents": {"source": "data:,earlier"}}]}}"#;
 
 pub struct Interruption {
     aws: Aws,
@@ -16,15 +20,21 @@ pub struct Interruption {
     before: BTreeMap<String, Entry>,
     after: BTreeMap<String, Entry>,
     own_files: Vec<String>,
+    /// For `apply`: the user data that the node first boots from, and then its own.
+    user_data: Option<[String; 2]>,
+    pub arguments: &'static [&'static str],
     pub clean_time: Duration,
     /// How often each step was the one under way.
     pub steps_hit: BTreeMap<String, u32>,
 }
 
 impl Interruption {
-    pub const ARGUMENTS: &[&str] = &["run", "--with-hooks"];
+    /// A first boot, and the same as an `apply` on a node that had other files.
+    pub fn both(binary: &str) -> [Self; 2] {
+        [Self::new(binary, false), Self::new(binary, true)]
+    }
 
-    pub fn new(binary: impl Into<PathBuf>) -> Self {
+    pub fn new(binary: impl Into<PathBuf>, is_apply: bool) -> Self {
         let aws = Aws::start();
         let ciphertext = base64(aws.encrypt(SECRET));
         aws.put_object("s3://nodes/large", "large\n".repeat(100_000));
@@ -34,7 +44,7 @@ impl Interruption {
                 {"path": "/etc/hosts", "append": [{"source": "data:,added%0A"}]},
                 {"path": "/etc/fresh", "contents": {"source": "data:,fresh"}}]}}"#,
         );
-        aws.set_user_data(format!(
+        let document = format!(
             r#"apiVersion: nodeboot/v1
 kind: Node
 include: [{{source: s3://nodes/config.ign}}]
@@ -51,24 +61,33 @@ hooks:
   pre: [{{name: first, run: echo pre/first >> hooks.log}}, {{name: second, run: echo pre/second >> hooks.log}}]
   post: [{{name: third, run: echo post/third >> hooks.log}}]
 "#
-        ));
+        );
+        aws.set_user_data(document.clone());
+        let user_data = is_apply.then(|| [EARLIER.into(), document]);
+        let arguments: &[&str] =
+            if is_apply { &["apply", "--with-hooks", "--prune"] } else { &["run", "--with-hooks"] };
         let (before, after, steps_hit) = Default::default();
         let (binary, own_files, clean_time) = (binary.into(), Vec::new(), Duration::ZERO);
-        let mut boot = Self { aws, binary, before, after, own_files, clean_time, steps_hit };
+        let mut boot = Self { aws, binary, before, after, own_files, user_data, arguments, clean_time, steps_hit };
         let agent = boot.agent();
         boot.before = node(&agent);
-        boot.clean_time = agent.run(Self::ARGUMENTS).succeeds().elapsed;
+        boot.clean_time = agent.run(arguments).succeeds().elapsed;
         (boot.after, boot.own_files) = (node(&agent), agent.root.entries().into_keys().collect());
         assert_eq!(agent.root.read("/etc/hosts"), "localhost\nadded\n");
         assert_eq!(agent.root.files_containing(SECRET), ["/etc/ssl/key", "/run/key"]);
         boot
     }
 
-    /// On a disk that has not booted yet.
+    /// On a disk that has not had this configuration yet.
     pub fn agent(&self) -> Agent {
         let agent = Agent::new(&self.binary, &self.aws);
         agent.root.write("/etc/motd", "old");
         agent.root.write("/etc/hosts", "localhost\n");
+        if let Some([earlier, own]) = self.user_data.clone() {
+            self.aws.set_user_data(earlier);
+            agent.run(&["run"]).succeeds();
+            self.aws.set_user_data(own);
+        }
         agent
     }
 
@@ -87,7 +106,7 @@ hooks:
         let step = running.map_or(&status["state"], |step| &step["name"]).as_str().unwrap_or("start");
         *self.steps_hit.entry(step.into()).or_default() += 1;
 
-        agent.run(Self::ARGUMENTS).succeeds();
+        agent.run(self.arguments).succeeds();
         assert!(node(agent) == self.after, "the resumed run ended with another tree");
         assert_eq!(agent.root.entries().into_keys().collect::<Vec<_>>(), self.own_files);
         let log = agent.root.read(LOG);

@@ -3,6 +3,7 @@
 
 mod agent;
 pub mod aws;
+pub mod dice;
 pub mod eks;
 pub mod http;
 mod interruption;
@@ -69,4 +70,10 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 /// A failed assertion in one connection's thread must not take the others down.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Multipart user data, from each part's type and body.
+pub fn mime(parts: &[(&str, &str)]) -> String {
+    let parts: String = parts.iter().map(|(kind, body)| format!("--PART\nContent-Type: {kind}\n\n{body}\n")).collect();
+    format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=PART\n\n{parts}--PART--\n")
 }

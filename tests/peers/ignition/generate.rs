@@ -19,27 +19,8 @@ const UNIT_TEXTS: [&str; 4] = [
     "",
 ];
 
-impl Dice {
-    /// Null, which means unset, or one of the choices.
-    fn maybe<T: Clone + Into<Value>>(&mut self, percent: usize, choices: &[T]) -> Value {
-        if self.chance(percent) { self.pick(choices).into() } else { Value::Null }
-    }
-
-    /// Up to `most` entries, of which two seldom share a `key`.
-    fn list(&mut self, most: usize, key: &str, mut make: impl FnMut(&mut Self) -> Value) -> Value {
-        let mut items: Vec<Value> = Vec::new();
-        for _ in 0..self.below(most + 1) {
-            let item = make(self);
-            if self.chance(3) || items.iter().all(|other| other[key] != item[key]) {
-                items.push(item);
-            }
-        }
-        items.into()
-    }
-
-    fn file_path(&mut self) -> String {
-        format!("{}/{}", self.pick(&PARENTS), self.pick(&NAMES))
-    }
+fn file_path(dice: &mut Dice) -> String {
+    format!("{}/{}", dice.pick(&PARENTS), dice.pick(&NAMES))
 }
 
 pub fn tree(dice: &mut Dice, root: &Tree) {
@@ -56,7 +37,7 @@ pub fn tree(dice: &mut Dice, root: &Tree) {
     for _ in 0..dice.below(9) {
         let kind = dice.below(6);
         let path =
-            root.path(&if kind == 0 { dice.pick(&DIRECTORIES).into() } else { dice.file_path().replace("/via", "") });
+            root.path(&if kind == 0 { dice.pick(&DIRECTORIES).into() } else { file_path(dice).replace("/via", "") });
         if fs::create_dir_all(path.parent().unwrap()).is_err() || path.symlink_metadata().is_ok() {
             continue;
         }
@@ -110,7 +91,7 @@ fn mode(dice: &mut Dice) -> Value {
 }
 
 fn file(dice: &mut Dice, minor: usize) -> Value {
-    let path = if dice.chance(3) { dice.pick(&DIRECTORIES).into() } else { dice.file_path() };
+    let path = if dice.chance(3) { dice.pick(&DIRECTORIES).into() } else { file_path(dice) };
     let mut file = node(dice, path);
     file["mode"] = mode(dice);
     if dice.chance(if file["overwrite"] == true { 98 } else { 50 }) {
@@ -138,18 +119,18 @@ fn resource(dice: &mut Dice, minor: usize) -> Value {
 }
 
 fn directory(dice: &mut Dice) -> Value {
-    let path = if dice.chance(15) { dice.file_path() } else { dice.pick(&DIRECTORIES).into() };
+    let path = if dice.chance(15) { file_path(dice) } else { dice.pick(&DIRECTORIES).into() };
     let mut directory = node(dice, path);
     directory["mode"] = mode(dice);
     directory
 }
 
 fn link(dice: &mut Dice) -> Value {
-    let path = dice.file_path();
+    let path = file_path(dice);
     let mut link = node(dice, path);
     link["hard"] = dice.maybe(40, &[true, true, false]);
     link["target"] =
-        if link["hard"] == true { dice.file_path() } else { dice.pick(&["f", "/d/g", "nowhere"]).into() }.into();
+        if link["hard"] == true { file_path(dice) } else { dice.pick(&["f", "/d/g", "nowhere"]).into() }.into();
     if link["target"] == link["path"] {
         link["target"] = "nowhere".into();
     }

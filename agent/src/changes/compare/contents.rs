@@ -70,6 +70,7 @@ pub fn compare(
     let mut difference = Difference { put, is_certain: is_same.is_some(), fits_edits: false, record };
     if matches!(item.kind, Kind::File(Contents::Added(_) | Contents::Kept)) {
         difference.record.is_secret |= change.was_secret;
+        difference.record.additions = vec![Addition::new(0, &[])];
     }
     if let Kind::File(Contents::Added(more)) = &item.kind {
         append(root, &change.path, &more.bytes()?, file, earlier, rules, &mut difference)?;
@@ -90,7 +91,7 @@ fn append(
     let present = file.map(|file| file.blob().bytes()).transpose()?;
     let is_pruned = |earlier: &&Record| {
         let was_whole = earlier.additions.is_empty() && matches!(earlier.before, Before::Nothing | Before::Kept);
-        was_whole && earlier.wanted.is_some() && rules.removes == Removes::All
+        was_whole && rules.removes == Removes::All
     };
     let original = earlier.filter(is_pruned).map(|_| root.read(&paths::original(path))).transpose()?;
     let base = original.as_ref().unwrap_or(&present).as_deref().unwrap_or_default();

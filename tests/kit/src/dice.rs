@@ -1,6 +1,8 @@
-//! Seeded choices, for the tests that compare the agent with a peer.
+//! Seeded choices, for the tests that make their own inputs.
 
 use std::ops::Range;
+
+use serde_json::Value;
 
 /// `NODEBOOT_SEEDS=0..5000` makes a longer run.
 pub fn seeds(usual: u64) -> Range<u64> {
@@ -30,5 +32,22 @@ impl Dice {
 
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len())].clone()
+    }
+
+    /// Null, which means unset, or one of the choices.
+    pub fn maybe<T: Clone + Into<Value>>(&mut self, percent: usize, choices: &[T]) -> Value {
+        if self.chance(percent) { self.pick(choices).into() } else { Value::Null }
+    }
+
+    /// Up to `most` entries, of which two seldom share a `key`.
+    pub fn list(&mut self, most: usize, key: &str, mut make: impl FnMut(&mut Self) -> Value) -> Value {
+        let mut items: Vec<Value> = Vec::new();
+        for _ in 0..self.below(most + 1) {
+            let item = make(self);
+            if self.chance(3) || items.iter().all(|other| other[key] != item[key]) {
+                items.push(item);
+            }
+        }
+        items.into()
     }
 }
