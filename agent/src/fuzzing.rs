@@ -34,7 +34,7 @@ pub fn bootstrap_arguments(bytes: &[u8]) {
     configure(Vec::from_iter(bootstrap::read(&Document::new("fuzz", record), &mut problems)), problems);
 }
 
-/// Reads the bytes as a sealed file, then uses them to alter a real one, which must not open.
+/// Reads the bytes as a sealed file and as SOPS's, then uses them to alter a real one, which must not open.
 pub fn sealed_file(bytes: &[u8]) {
     const KEY: [u8; 32] = [9; 32];
     let open = |sealed: &[u8]| {
@@ -42,6 +42,9 @@ pub fn sealed_file(bytes: &[u8]) {
         Sealed::read(sealed).and_then(|sealed| sealed.open(&KEY, &mut plaintext)).map(|()| plaintext)
     };
     let _ = (seal::is_sealed(bytes), open(bytes));
+    if let Ok(sops) = crate::sops::Sops::read(bytes) {
+        let _ = (sops.open(&KEY, None), sops.open(&KEY, "a".parse().ok().as_ref()));
+    }
 
     let header = Header { key: "arn:aws:kms:r:1:key/1".into(), context: [].into(), wrapped_key: vec![1] };
     let mut sealed = Vec::new();

@@ -46,7 +46,7 @@ fn has_run(root: &Root) -> bool {
 }
 
 /// The bytes that an Ignition config holds for `path`, still compressed if they are.
-fn carried(document: &Document, path: &str) -> Option<Vec<u8>> {
+pub(super) fn carried(document: &Document, path: &str) -> Option<Vec<u8>> {
     let config: Value = document.text.contains(path).then(|| serde_json::from_str(&document.text).ok())??;
     let files = config.pointer("/storage/files")?.as_array()?;
     let file = files.iter().find(|file| file.get("path").is_some_and(|found| found == path))?;

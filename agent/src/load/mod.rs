@@ -1,5 +1,6 @@
 //! Documents → their includes → one merged layer.
 
+pub mod agents;
 pub mod call;
 mod check;
 mod config;

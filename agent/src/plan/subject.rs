@@ -21,7 +21,7 @@ pub struct Subject {
     pub(super) spec: Spec,
     /// The merged layers, with their facts not filled in.
     pub(super) merged: Layer,
-    /// Every document that is fetched, both as written and as filled in.
+    /// Every document that is fetched, both as written and as filled in, and the agent itself where a loader fetches it.
     pub(super) documents: Vec<Source>,
     /// A document came from a secret store.
     pub(super) is_secret: bool,
@@ -68,7 +68,7 @@ impl Subject {
         let facts = Answers { instance: (!has_typical_facts).then_some(&aws), was_asked: &was_asked };
         let mut loaded = Merged::load(&documents, &aws, &facts, &mut Startup::default())?;
         let (merged, documents) =
-            (loaded.layer.clone(), uri.map(Source::new).into_iter().chain(loaded.included.clone()).collect());
+            (loaded.layer.clone(), uri.map(Source::new).into_iter().chain(loaded.included.clone()).chain(documents.agents).collect());
         check_local_sources(&merged, &merged, &mut loaded.problems)?;
         let configuration = loaded.check(extent, root, &facts)?;
         let (is_secret, spec) = (configuration.documents.iter().any(|document| document.is_secret), configuration.spec);

@@ -4,7 +4,7 @@ use crate::aws::Aws;
 use crate::digest::digest;
 use crate::error::{Context, Error, Result};
 use crate::host::Root;
-use crate::load::{Config, Input, Loader, call, ignition, nodeadm};
+use crate::load::{Config, Input, Loader, agents, call, ignition, nodeadm};
 use crate::problem::Place;
 use crate::spec::{Scheme, Source, TypicalFacts};
 use crate::state::{Base, State};
@@ -18,6 +18,8 @@ pub struct Documents {
     pub awaits_call: bool,
     /// Ignition has applied a part of the user data, which is therefore not among these.
     pub follows_ignition: bool,
+    /// What a loader beside them fetches.
+    pub agents: Vec<Source>,
 }
 
 impl Documents {
@@ -25,7 +27,7 @@ impl Documents {
     pub fn new(config: &Config, call: Option<Input>, root: &Root) -> Result<Self> {
         let (given, follows_ignition) =
             ignition::settle(call.into_iter().chain(config.inputs.clone()).collect(), root)?;
-        Ok(Self { base: nodeadm::with_dropins(given, root)?, follows_ignition, ..Self::default() })
+        Ok(Self { base: nodeadm::with_dropins(given, root)?, follows_ignition, agents: agents::sources(config), ..Self::default() })
     }
 
     pub fn of_user_data(config: &Config, root: &Root, instance: Option<&str>) -> Result<Self> {

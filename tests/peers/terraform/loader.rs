@@ -6,6 +6,7 @@ use flate2::read::GzDecoder;
 use nodeboot_testkit::{Moto, Tofu, executable_for, isolated, sha256, unbase64};
 use serde_json::Value;
 
+use super::policy::assert_equal;
 use super::text;
 use crate::BINARY;
 
@@ -87,7 +88,10 @@ fn the_loader_is_that_of_pack_and_the_policy_allows_its_objects() {
                     ours = format!("{before}'{}", after.split_once('\'').unwrap().1);
                 }
                 assert_eq!(ours, packed, "{loader}, {group}");
-                assert!(text(&module["group_policies"][group]).contains(&format!("nodes/{loader}/agents/aarch64")));
+
+                let planned = here.run_with_input(&["plan", "--iam", "--config", "-"], text(user_data)).succeeds();
+                assert_equal(&module["group_policies"][group], &planned.json(), group);
+                planned.prints(&format!("nodes/{loader}/agents/aarch64"));
             }
             assert!(text(&module["user_data"]["drops"]).len() < 4608);
         }
