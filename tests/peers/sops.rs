@@ -202,6 +202,7 @@ decrypt: [/ssl/*.enc]";
             (db.clone(), &json!({"key": "absent"}), 2, "has no `absent`"),
             (here.work.read("age.yaml"), &password, 2, "no AWS KMS recipient"),
             (here.work.read("groups.yaml"), &password, 2, "has key groups"),
+            (format!("a: 1\nb: ]\n{db}"), &password, 2, "its line 2 is neither"),
             (here.work.read("a.env"), &password, 2, "--input-type binary"),
         ] {
             let mut file = json!({"path": "/refused", "source": "refused", "encrypted": true});

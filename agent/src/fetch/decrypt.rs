@@ -26,6 +26,7 @@ impl Fetcher {
                 let (key, region) = (kms.key.get().map(String::as_str), kms.region.get().map(String::as_str));
                 Blob::Memory(self.aws.kms_decrypt(&ciphertext, key, &kms.context(), region, what)?)
             }
+            Encrypted::Not(why) => return Err(why).context(doing),
             Encrypted::Sealed(sealed) => {
                 let (data_key, mut sink) = (self.data_key(&sealed.header, kms, what)?, Sink::new(spool));
                 sealed.open(data_key.expose(), &mut sink).context(doing)?;

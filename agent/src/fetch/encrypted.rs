@@ -16,6 +16,8 @@ pub enum Encrypted<'a> {
     Kms(Vec<u8>),
     Sealed(Sealed<'a>),
     Sops(Sops),
+    /// It is none of them, for this reason.
+    Not(&'static str),
 }
 
 impl<'a> Encrypted<'a> {
@@ -29,7 +31,7 @@ impl<'a> Encrypted<'a> {
         }
         match read_whole(reader).map_err(|error| error.to_string())? {
             Some(bytes) if is_sops(&bytes) => Sops::read(&bytes).map(Self::Sops),
-            Some(bytes) => Ok(Self::Kms(ciphertext(&bytes)?)),
+            Some(bytes) => Ok(ciphertext(&bytes).map_or_else(Self::Not, Self::Kms)),
             None => Err(format!(
                 "only a sealed file may be past {} MiB; encrypt it with `nodeboot seal`",
                 DOCUMENT_BYTES >> 20
@@ -40,7 +42,7 @@ impl<'a> Encrypted<'a> {
     /// The keys that the file itself names. Any one opens it.
     pub fn recipients(self) -> Vec<Header> {
         match self {
-            Self::Kms(_) => Vec::new(),
+            Self::Kms(_) | Self::Not(_) => Vec::new(),
             Self::Sealed(sealed) => vec![sealed.header],
             Self::Sops(sops) => sops.recipients,
         }

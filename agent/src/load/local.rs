@@ -94,7 +94,8 @@ fn check_pins(file: &Located<File>, path: &Path) -> Result<(), String> {
 /// All that can be found wrong without the key.
 pub fn check_ciphertext(stored: impl Read, file: &File) -> Result<(), String> {
     const ADVICE: &str = "for plaintext, write `secret: true` and let `nodeboot pack` seal it";
-    match Encrypted::read(stored).map_err(|why| format!("{why} ({ADVICE})"))? {
+    match Encrypted::read(stored)? {
+        Encrypted::Not(why) => Err(format!("{why} ({ADVICE})")),
         Encrypted::Kms(bytes)
             if bytes.len() < SHORTEST_CIPHERTEXT || bytes.starts_with(DER) || str::from_utf8(&bytes).is_ok() =>
         {

@@ -67,8 +67,10 @@ impl Subject {
         let was_asked = AtomicBool::new(false);
         let facts = Answers { instance: (!has_typical_facts).then_some(&aws), was_asked: &was_asked };
         let mut loaded = Merged::load(&documents, &aws, &facts, &mut Startup::default())?;
-        let (merged, documents) =
-            (loaded.layer.clone(), uri.map(Source::new).into_iter().chain(loaded.included.clone()).chain(documents.agents).collect());
+        let (merged, documents) = (
+            loaded.layer.clone(),
+            uri.map(Source::new).into_iter().chain(loaded.included.clone()).chain(documents.agents).collect(),
+        );
         check_local_sources(&merged, &merged, &mut loaded.problems)?;
         let configuration = loaded.check(extent, root, &facts)?;
         let (is_secret, spec) = (configuration.documents.iter().any(|document| document.is_secret), configuration.spec);

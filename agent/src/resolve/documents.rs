@@ -27,7 +27,12 @@ impl Documents {
     pub fn new(config: &Config, call: Option<Input>, root: &Root) -> Result<Self> {
         let (given, follows_ignition) =
             ignition::settle(call.into_iter().chain(config.inputs.clone()).collect(), root)?;
-        Ok(Self { base: nodeadm::with_dropins(given, root)?, follows_ignition, agents: agents::sources(config), ..Self::default() })
+        Ok(Self {
+            base: nodeadm::with_dropins(given, root)?,
+            follows_ignition,
+            agents: agents::sources(config),
+            ..Self::default()
+        })
     }
 
     pub fn of_user_data(config: &Config, root: &Root, instance: Option<&str>) -> Result<Self> {

@@ -33,11 +33,13 @@ pub struct Sops {
 
 impl Sops {
     pub fn read(bytes: &[u8]) -> Result<Self, String> {
-        let tree = parse_secret(bytes).ok();
-        let (root, metadata) = tree.as_ref().and_then(|tree| Some((&tree.root, tree.root.get(METADATA)?))).ok_or(
-            "it has SOPS's values, but is not one JSON or YAML map with a `sops` section; \
-             encrypt the original with `sops encrypt --input-type binary --output-type binary`",
-        )?;
+        let other_form = |why: &str| {
+            let advice = "for dotenv, INI and the like, use `--input-type binary --output-type binary`";
+            format!("it has SOPS's values, but {why}; encrypt the original again ({advice})")
+        };
+        // The parser's own advice is for `key`.
+        let root = parse_secret(bytes).map_err(|why| other_form(why.split(';').next().unwrap_or_default()))?.root;
+        let metadata = root.get(METADATA).ok_or_else(|| other_form("no `sops` section"))?;
         let list = |name| metadata.get(name).and_then(Node::items).unwrap_or_default();
         if !list("key_groups").is_empty() {
             return Err("the SOPS file has key groups, which nodeboot does not open; encrypt it with --kms".into());
