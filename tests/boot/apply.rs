@@ -1,6 +1,6 @@
 //! A live node takes a new configuration.
 
-use nodeboot_testkit::mime;
+use nodeboot_testkit::scripts;
 
 use crate::rig::{HEADER, Rig};
 
@@ -24,10 +24,7 @@ fn a_live_node_takes_a_secret_a_setting_and_a_mistake() {
     rig.aws.put_object("s3://nodes/key", rig.aws.encrypt("first"));
     configure("{}", "one", "");
     let stub = format!("{HEADER}include: [{{source: s3://nodes/node.yaml}}]");
-    rig.boot(mime(&[
-        ("text/x-shellscript", &stub),
-        ("text/x-shellscript", "#!/bin/sh\nsleep 1; echo edited >/etc/app/conf"),
-    ]));
+    rig.boot(scripts(&[&stub, "#!/bin/sh\nsleep 1; echo edited >/etc/app/conf"]));
     rig.joined();
     rig.sh("nodeboot plan --check").succeeds();
 

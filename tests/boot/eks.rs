@@ -45,12 +45,6 @@ fn bake_nodeadm(rig: &Rig) {
     rig.bake("systemctl enable nodeadm-config nodeadm-run");
 }
 
-fn mime(boundary: &str, headers: &str, parts: &[(&str, &str)]) -> String {
-    let part = |(kind, body): &(&str, &str)| format!("--{boundary}\n{headers}Content-Type: {kind}\n\n{body}\n");
-    let parts: String = parts.iter().map(part).collect();
-    format!("Content-Type: multipart/mixed; boundary=\"{boundary}\"\nMIME-Version: 1.0\n\n{parts}--{boundary}--\n")
-}
-
 pub fn node_config(more: &str) -> String {
     format!(
         "---\napiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n  cluster:\n    name: rig\n    \
@@ -80,7 +74,11 @@ fn terraforms_al2023_parts_run_between_the_files_and_kubelet_while_nodeadm_stand
     let post = "#!/bin/bash -e\necho -n ' --node-labels=edited=yes' >>/etc/eks/kubelet/environment\nnote post";
     let headers = "Content-Transfer-Encoding: 7bit\r\nMime-Version: 1.0\r\n";
 
-    rig.boot(mime("MIMEBOUNDARY", headers, &[(SCRIPT, pre), (NODE_CONFIG, &config), (SCRIPT, post)]));
+    rig.boot(nodeboot_testkit::mime_with(
+        "MIMEBOUNDARY",
+        headers,
+        &[(SCRIPT, pre), (NODE_CONFIG, &config), (SCRIPT, post)],
+    ));
 
     let node = joined(&rig);
     assert_eq!(rig.notes(), ["100% \"pre\" before kubelet", "post before kubelet"]);
@@ -112,7 +110,11 @@ fn karpenters_al2023_joins_with_a_stub_a_scripts_drop_in_and_local_disks() {
          flags: ['--node-labels=\"karpenter.sh/nodepool=batch,karpenter.sh/capacity-type=spot\"']\n",
     );
 
-    rig.boot(mime("//", "", &[(SCRIPT, dropin), (NODE_CONFIG, &stub), (NODE_CONFIG, &generated)]));
+    rig.boot(nodeboot_testkit::mime_with(
+        "//",
+        "",
+        &[(SCRIPT, dropin), (NODE_CONFIG, &stub), (NODE_CONFIG, &generated)],
+    ));
 
     let node = joined(&rig);
     let labels = ["karpenter.sh/nodepool", "zone", "late"].map(|name| &node["metadata"]["labels"][name]);
@@ -159,7 +161,7 @@ fn karpenters_al2_script_takes_up_the_stub_that_comes_before_it() {
         base64(pki("ca.crt"))
     );
 
-    rig.boot(mime("//", "", &[(SCRIPT, &stub), (SCRIPT, &script)]));
+    rig.boot(nodeboot_testkit::mime_with("//", "", &[(SCRIPT, &stub), (SCRIPT, &script)]));
 
     let node = joined(&rig);
     assert_eq!(["karpenter.sh/nodepool", "stub"].map(|name| &node["metadata"]["labels"][name]), ["batch", "yes"]);
@@ -178,7 +180,7 @@ fn a_script_that_runs_nodeadm_does_not_hold_up_the_kubelet_that_nodeadm_waits_fo
     let script =
         "#!/bin/bash -e\nsleep 1\nnote first\nnodeadm init -c file:///var/tmp/computed.yaml\ntouch /run/returned";
 
-    rig.boot(mime("//", "", &[(NODE_CONFIG, &config), (SCRIPT, script)]));
+    rig.boot(nodeboot_testkit::mime_with("//", "", &[(NODE_CONFIG, &config), (SCRIPT, script)]));
 
     joined(&rig);
     rig.wait_for("test -e /run/returned");
@@ -193,7 +195,7 @@ fn a_role_that_the_cluster_refuses_fails_the_boot_with_that_cause() {
     let _webhook = Server::start("127.0.0.1:9443", token_webhook("another", rig.aws.instance(), NAME));
     let stub = format!("{HEADER}kubelet: {{timeout: 20s}}\n");
 
-    rig.boot(mime("//", "", &[(NODE_CONFIG, &node_config("")), (NODE_CONFIG, &stub)]));
+    rig.boot(nodeboot_testkit::mime_with("//", "", &[(NODE_CONFIG, &node_config("")), (NODE_CONFIG, &stub)]));
 
     let error = &rig.status()["error"];
     assert_eq!(error["step"], "kubelet");
@@ -207,7 +209,7 @@ fn with_nodeboot_disabled_nodeadm_runs_and_a_stub_leaves_kubelet_to_it() {
     rig.bake("systemctl disable nodeboot");
     let stub = format!("{HEADER}files: [{{path: /etc/from-stub, content: here}}]\n");
 
-    rig.boot(mime("//", "", &[(NODE_CONFIG, &node_config("")), (SCRIPT, &stub)]));
+    rig.boot(nodeboot_testkit::mime_with("//", "", &[(NODE_CONFIG, &node_config("")), (SCRIPT, &stub)]));
 
     rig.sh("test -e /run/nodeadm-config-ran; test -e /run/nodeadm-run-ran").succeeds();
     assert_eq!(rig.read("/etc/from-stub"), "here");

@@ -1,6 +1,6 @@
 //! Outages that last past the deadline: the node joins once they are over, with nobody's help.
 
-use nodeboot_testkit::{Reply, mime};
+use nodeboot_testkit::{Reply, scripts};
 
 use crate::rig::{HEADER, Rig};
 
@@ -58,7 +58,7 @@ fn s3_is_away() {
     rig.aws.put_object("s3://nodes/node.yaml", format!("{HEADER}{}", rig.bake_cluster()));
     stop_s3(&rig);
     let stub = format!("{HEADER}fetch: {{timeout: 2s}}\ninclude: [{{source: s3://nodes/node.yaml}}]\n{LISTENERS}");
-    rig.boot(mime(&[("text/x-shellscript", "#!/bin/sh\ntrue"), ("text/x-shellscript", &stub)]));
+    rig.boot(scripts(&["#!/bin/sh\ntrue", &stub]));
     fails_on_time(&rig, "load");
     rig.aws.clear_interceptors();
     recovers(&rig);
@@ -73,7 +73,7 @@ fn a_script_that_failed_for_want_of_its_files_keeps_the_node_out() {
         "{HEADER}{}fetch: {{timeout: 2s}}\nfiles: [{{path: /etc/file, source: s3://nodes/file}}]",
         rig.bake_cluster()
     );
-    rig.boot(mime(&[("text/x-shellscript", "#!/bin/sh\ncat /etc/file"), ("text/x-shellscript", &stub)]));
+    rig.boot(scripts(&["#!/bin/sh\ncat /etc/file", &stub]));
 
     rig.aws.clear_interceptors();
 

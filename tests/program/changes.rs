@@ -181,10 +181,7 @@ fn a_script_that_only_mentions_bootstrap_sh_changes_nothing() {
     let aws = Aws::start();
     let user_data = |script: &str, fields: &str| {
         let stub = format!("#!/usr/bin/nodeboot\n{HEADER}{fields}\n");
-        aws.set_user_data(nodeboot_testkit::mime(&[
-            ("text/x-shellscript", &format!("#!/bin/sh\n{script}")),
-            ("text/x-shellscript", &stub),
-        ]));
+        aws.set_user_data(nodeboot_testkit::scripts(&[&format!("#!/bin/sh\n{script}"), &stub]));
         stub
     };
     let (here, mention) = (agent(&aws), "test -f /etc/eks/bootstrap.sh");

@@ -8,11 +8,6 @@ fn stub(hook: &str) -> String {
     format!("#!/usr/bin/nodeboot\n{HEADER}hooks: {{pre: [{{name: a, when: boot, run: '{hook}'}}]}}\n")
 }
 
-fn multipart(parts: &[&str]) -> String {
-    let parts: String = parts.iter().map(|part| format!("--B\nContent-Type: text/x-shellscript\n\n{part}\n")).collect();
-    format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=B\n\n{parts}--B--\n")
-}
-
 fn call_stub(agent: &Agent, stub: &str) -> nodeboot_testkit::Outcome {
     agent.run(&[&agent.work.write("part-001", stub), "--with-hooks"])
 }
@@ -46,7 +41,7 @@ fn with_no_unit_or_for_another_file_the_call_does_the_run() {
     let aws = Aws::start();
     let agent = agent(&aws);
     let (own, other) = (stub("echo own >> log"), stub("echo other >> log"));
-    aws.set_user_data(multipart(&[&format!("{HEADER}files: [{{path: /beside, content: x}}]"), &own]));
+    aws.set_user_data(nodeboot_testkit::scripts(&[&format!("{HEADER}files: [{{path: /beside, content: x}}]"), &own]));
     call_stub(&agent, &own).succeeds();
     call_stub(&agent, &other).succeeds();
     assert_eq!(agent.root.read("/log"), "own\nother\n");
@@ -58,7 +53,7 @@ fn pre_hooks_wait_for_the_scripts_before_the_stub() {
     let aws = Aws::start();
     let agent = agent(&aws);
     let stub = stub("echo hook >> log") + "files: [{path: /file, content: x}]\n";
-    aws.set_user_data(multipart(&["#!/bin/sh\ntrue", &stub]));
+    aws.set_user_data(nodeboot_testkit::scripts(&["#!/bin/sh\ntrue", &stub]));
     agent.root.write("/run/cloud-init/status.json", "{}");
     let unit = agent.spawn(&["run", "--from-unit", "--with-hooks"]);
     wait_until("the wait for cloud-init", || agent.run(&["status"]).stdout.contains("waiting for cloud-init"));

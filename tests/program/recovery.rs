@@ -1,6 +1,6 @@
 //! The unit goes on trying after a failure whose cause lies outside the node. tests/boot has the real unit.
 
-use nodeboot_testkit::{Agent, Aws, Reply, Running, mime, wait_until};
+use nodeboot_testkit::{Agent, Aws, Reply, Running, scripts, wait_until};
 
 use crate::{HEADER, agent};
 
@@ -59,7 +59,7 @@ fn a_script_that_failed_without_its_files_keeps_the_node_out() {
     for (failures, code) in [(1, 0), (2, 1)] {
         let aws = Aws::start();
         let (agent, stub) = (agent(&aws), format!("#!/usr/bin/nodeboot\n{HEADER}{STUB}"));
-        aws.set_user_data(mime(&[("text/x-shellscript", "#!/bin/sh\ncat /a"), ("text/x-shellscript", &stub)]));
+        aws.set_user_data(scripts(&["#!/bin/sh\ncat /a", &stub]));
         agent.root.write("/run/cloud-init/status.json", "{}");
         let running = in_an_outage(&aws, &agent);
         agent.run(&[&agent.work.write("part-002", stub)]).exits(1);

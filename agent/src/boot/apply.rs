@@ -174,6 +174,7 @@ fn roll_back(run: &mut Run, earlier: &Startup, stale: BTreeSet<String>, cause: &
 
 /// Nothing has changed, unless an earlier run was cut short.
 fn forget_stale(run: &mut Run, after_a_cut: bool) {
+    run.records.unsettled_since = None;
     if !after_a_cut {
         run.records.session.stale_units.clear();
         run.records.save_session().unwrap_or_else(|error| tracing::warn!("{error}"));

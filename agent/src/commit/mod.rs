@@ -1,8 +1,8 @@
 //! Makes the changes: all of them, durably, or none.
 //!
 //! 1. Accounts change, since files may belong to them.
-//! 2. Every file is made whole in staging, with its final mode and owner, and flushed.
-//! 3. The manifest of what is about to happen is recorded, and then all is renamed into place.
+//! 2. Every file is made whole in staging, and flushed together with the manifest of what is about to happen.
+//! 3. All is renamed into place.
 //! 4. `Placed::finish` records the state. Until then, dropping it puts everything back.
 
 mod accounts;
@@ -17,7 +17,7 @@ use std::path::PathBuf;
 pub use edits::settle;
 
 use self::stage::Staged;
-use self::undo::Undo;
+use self::undo::{Step, Undo};
 use crate::changes::{Action, Changes};
 use crate::desired::{Startup, Volatile};
 use crate::error::{Context, Result};
@@ -56,19 +56,18 @@ pub fn place<'a>(
     let Changes { paths: changes, mut manifest, earlier, .. } = changes;
     let mut staged = Staged::new(root, staging, changes)?;
     staged.describe(&mut manifest)?;
-    let intent = staged.add_record(&state::encode(&manifest)?)?;
     let mut records = vec![(staged.add_record(&state::encode(state)?)?, paths::STATE.to_owned())];
     let marker = paths::written_marker(state.instance_id.as_deref());
     if !root.exists(&marker) {
         records.push((staged.add_record(&[])?, marker));
     }
-    let flushed = staged.flush()?;
+    let next = store.put(paths::NEXT_MANIFEST, &state::encode(&manifest)?)?;
+    if !earlier.is_unfinished {
+        undo.push(Step::Remove(next.clone()));
+    }
+    let flushed = staged.flush(&[&next, &root.resolve(paths::STATE_DIRECTORY)?])?;
 
     when_staged()?;
-    let next = root.resolve_entry(paths::NEXT_MANIFEST)?;
-    undo.replace(&intent, &next, staging.new_name(staging.main_area()))
-        .context(|| format!("cannot write {}", paths::NEXT_MANIFEST))?;
-    sync::one(&root.resolve(paths::STATE_DIRECTORY)?)?;
     place::all(&flushed, earlier.is_unfinished, &mut undo)?;
     Ok(Placed { root, staging, undo, records, manifest })
 }
@@ -76,7 +75,7 @@ pub fn place<'a>(
 /// Puts back what lived under /run. The records stay as they are.
 pub fn restore(changes: Changes, staging: &Staging) -> Result<()> {
     let mut undo = Undo::new(changes.root);
-    place::all(&Staged::new(changes.root, staging, changes.paths)?.flush()?, false, &mut undo)?;
+    place::all(&Staged::new(changes.root, staging, changes.paths)?.flush(&[])?, false, &mut undo)?;
     undo.forget();
     Ok(())
 }

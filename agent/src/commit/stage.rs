@@ -5,7 +5,7 @@ use std::fs::{File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{PermissionsExt, fchown, lchown, symlink};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::thread;
 
 use nix::unistd::getegid;
@@ -20,6 +20,7 @@ use crate::state::{Look, Manifest};
 
 const FILES_A_THREAD: usize = 200;
 const THREADS: usize = 8;
+static OWN_GROUP: LazyLock<u32> = LazyLock::new(|| getegid().as_raw());
 
 pub struct Staged<'a> {
     pub root: &'a Root,
@@ -84,13 +85,14 @@ impl<'a> Staged<'a> {
         Ok(path)
     }
 
-    pub fn flush(self) -> Result<Flushed<'a>> {
+    /// `more` lie beside the main area.
+    pub fn flush(self, more: &[&Path]) -> Result<Flushed<'a>> {
         let files = self.changes.iter().filter(|(change, _)| matches!(change.put, Some(Kind::File(_))));
         let staged = files.filter_map(|(_, staged)| staged.as_deref()).chain(self.records.iter().map(PathBuf::as_path));
         // The areas themselves count: a staged symbolic link is flushed only through its directory.
         let areas = self.staging.areas();
         let areas: Vec<_> = areas.iter().map(PathBuf::as_path).collect();
-        sync::all(&staged.chain(areas.iter().copied()).collect::<Vec<_>>(), &areas)?;
+        sync::all(&staged.chain(areas.iter().chain(more).copied()).collect::<Vec<_>>(), &areas)?;
         Ok(Flushed(self))
     }
 }
@@ -125,7 +127,7 @@ fn stage(change: &Change, staging: &Staging, area: &Path, adopted: &Mutex<HashSe
         _ => return Err(io::Error::other("its contents are not at hand")),
     };
     // The owner goes first, because changing it clears the setuid bit.
-    if user.is_some_and(|user| user != 0) || group.is_some_and(|group| group != getegid().as_raw()) {
+    if user.is_some_and(|user| user != 0) || group.is_some_and(|group| group != *OWN_GROUP) {
         fchown(&file, user, group)?;
     }
     file.set_permissions(Permissions::from_mode(change.mode.map_or(0o644, |mode| mode.0)))?;

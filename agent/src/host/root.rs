@@ -66,16 +66,19 @@ impl Root {
         }
         let mut resolved = self.folder.clone();
         let mut pending: Vec<OsString> = names_in_reverse(path).collect();
-        let mut links = 0;
+        let (mut links, mut is_missing) = (0, false);
         while let Some(name) = pending.pop() {
             if name == ".." {
                 if resolved != self.folder {
                     resolved.pop();
                 }
+                is_missing = false;
                 continue;
             }
             resolved.push(name);
-            if going(&resolved) || !self.inspect(&resolved)?.is_some_and(|found| found.is_symlink()) {
+            let found = if is_missing || going(&resolved) { None } else { self.inspect(&resolved)? };
+            is_missing = found.is_none();
+            if !found.is_some_and(|found| found.is_symlink()) {
                 continue;
             }
             links += 1;

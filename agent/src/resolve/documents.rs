@@ -2,7 +2,7 @@
 
 use crate::aws::Aws;
 use crate::digest::digest;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::host::Root;
 use crate::load::{Config, Input, Loader, agents, call, ignition, nodeadm};
 use crate::problem::Place;
@@ -44,12 +44,11 @@ impl Documents {
     pub fn of_node(state: &State, config: Option<&str>, aws: &Aws, root: &Root) -> Result<Self> {
         let mut documents = match &state.base {
             Base::UserData => Self::of_user_data(&Config::user_data(aws)?, root, state.instance_id.as_deref())?,
-            Base::Uri(uri) => match Config::open(uri, aws) {
-                Err(Error::Failed(cause, why)) => {
-                    return Err(Error::Failed(cause, why)).context(|| "this node's configuration".into());
-                }
-                opened => Self::new(&opened?, None, root)?,
-            },
+            Base::Uri(path) if path.starts_with('/') && !std::path::Path::new(path).exists() => {
+                let advice = "put it back, or name another with `nodeboot run --config URI`";
+                return Err(Error::failed(format!("this node was configured from {path}, which is gone; {advice}")));
+            }
+            Base::Uri(uri) => Self::new(&Config::open(uri, aws)?, None, root)?,
             Base::Unknown => {
                 return Err(Error::failed(
                     "this node was configured from a document that cannot be found again; \

@@ -173,8 +173,14 @@ impl Manifest {
     pub fn read(root: &Root) -> Result<Self> {
         let read = |path: &str| {
             let Some(bytes) = root.read(path)? else { return Ok(None) };
-            let decoded = encoding::decode(&bytes, path, |old: v1::Ledger| Ok(old.into_manifest(root)))?;
-            Result::<_>::Ok(Some(decoded.unwrap_or_else(|damage| Self::lost(&format!("{path} is damaged ({damage})")))))
+            let lost = |damage| match path {
+                // It was not durable yet, so none of its files had been put in place.
+                paths::NEXT_MANIFEST => Self::default(),
+                _ => Self::lost(&format!("{path} is damaged ({damage})")),
+            };
+            Result::<_>::Ok(Some(
+                encoding::decode(&bytes, path, |old: v1::Ledger| Ok(old.into_manifest(root)))?.unwrap_or_else(lost),
+            ))
         };
         let unfinished = read(paths::NEXT_MANIFEST)?;
         let manifest = match read(paths::MANIFEST)?.map_or_else(|| read(paths::LEDGER), |found| Ok(Some(found)))? {

@@ -15,6 +15,7 @@ use nodeboot_testkit::{Aws, DEADLINE, Outcome, base64, repository, tool};
 use serde_json::Value;
 
 pub use cluster::{old_certificate, pki};
+pub use nodeboot_testkit::scripts;
 pub use registry::{MIRROR, Registry};
 use seal::Seal;
 
@@ -235,13 +236,6 @@ pub fn cluster_section(auth: &str) -> String {
         "cluster:\n  name: rig\n  endpoint: {ENDPOINT}\n  certificateAuthority: {authority}\n  \
          serviceCidr: {SERVICE_CIDR}\n  auth: {auth}\n"
     )
-}
-
-/// MIME user data whose parts cloud-init runs as scripts, in order.
-pub fn scripts(parts: &[&str]) -> String {
-    let part = |body| format!("--PART\nContent-Type: text/x-shellscript\n\n{body}\n");
-    let parts: String = parts.iter().map(part).collect();
-    format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=PART\n\n{parts}--PART--\n")
 }
 
 #[track_caller]

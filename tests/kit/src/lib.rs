@@ -74,6 +74,17 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Multipart user data, from each part's type and body.
 pub fn mime(parts: &[(&str, &str)]) -> String {
-    let parts: String = parts.iter().map(|(kind, body)| format!("--PART\nContent-Type: {kind}\n\n{body}\n")).collect();
-    format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=PART\n\n{parts}--PART--\n")
+    mime_with("PART", "", parts)
+}
+
+/// `headers` are whole lines, which each part gets.
+pub fn mime_with(boundary: &str, headers: &str, parts: &[(&str, &str)]) -> String {
+    let part = |(kind, body): &(&str, &str)| format!("--{boundary}\n{headers}Content-Type: {kind}\n\n{body}\n");
+    let parts: String = parts.iter().map(part).collect();
+    format!("Content-Type: multipart/mixed; boundary=\"{boundary}\"\nMIME-Version: 1.0\n\n{parts}--{boundary}--\n")
+}
+
+/// Multipart user data whose parts cloud-init runs as scripts, in order.
+pub fn scripts(parts: &[&str]) -> String {
+    mime(&parts.iter().map(|part| ("text/x-shellscript", *part)).collect::<Vec<_>>())
 }

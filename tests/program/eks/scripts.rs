@@ -6,9 +6,8 @@ const CALL: &str = "/etc/eks/bootstrap.sh prod";
 const AL2_CONFIG: &str = "/etc/kubernetes/kubelet/kubelet-config.json";
 
 fn warnings(script: &str, beside: Option<&str>) -> String {
-    let parts = std::iter::once(script).chain(beside).map(|part| format!("--B\nContent-Type: text/plain\n\n{part}\n"));
     let mime =
-        format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=B\n\n{}--B--\n", parts.collect::<String>());
+        nodeboot_testkit::mime(&Vec::from_iter([script].into_iter().chain(beside).map(|part| ("text/plain", part))));
     let log = Agent::offline(crate::BINARY).run_with_input(&["validate", "-"], mime).succeeds().stderr;
     Vec::from_iter(log.lines().filter(|line| !line.contains("nothing in it for nodeboot"))).join("\n")
 }

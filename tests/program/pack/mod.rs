@@ -255,7 +255,6 @@ files:
 kms: {{key: alias/nodes}}
 "#
     );
-    let part = |text: &str| format!("--b\nContent-Type: text/plain\n\n{text}\n");
     let stream = format!("{node_config}---\n{native}");
     let forms = [
         stream.clone().into_bytes(),
@@ -263,12 +262,7 @@ kms: {{key: alias/nodes}}
         format!("{native}...\n%YAML 1.2\n---\n{node_config}").into(),
         stream.lines().map(|line| format!("    {line}\r\n")).collect::<String>().into(),
         nodeboot_testkit::gzip(&stream),
-        format!(
-            "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=b\n\n{}{}--b--\n",
-            part(node_config),
-            part(&native)
-        )
-        .into(),
+        nodeboot_testkit::mime(&[("text/plain", node_config), ("text/plain", &native)]).into(),
         native.replace("kms:", "include: [{source: eks.gz, compression: gzip}]\nkms:").into(),
     ];
     for (index, form) in forms.iter().enumerate() {
