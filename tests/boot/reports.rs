@@ -88,3 +88,24 @@ fn a_kubelet_that_dies_is_explained_off_the_node() {
     assert!(error["message"].as_str().unwrap().contains("unknown flag: --no-such-flag"), "{error}");
     assert_eq!(rig.aws.sent("CompleteLifecycleAction", "LifecycleActionResult"), ["ABANDON"]);
 }
+
+#[test]
+fn a_node_that_dies_in_a_hook_is_named_as_unfinished_until_it_comes_up() {
+    let rig = Rig::new();
+    let hook = "hooks: {pre: [{name: slow, run: 'test -e /once || { touch /once; sync /; sleep 600; }'}]}";
+    rig.aws
+        .set_user_data(format!("{HEADER}{}report: [{{type: s3, url: 's3://b/status/'}}]\n{hook}", rig.bake_cluster()));
+    rig.power_on();
+    rig.wait_for("test -e /once");
+    wait_until("the first report", || !rig.aws.objects().is_empty());
+    rig.cut_power();
+
+    let here = nodeboot_testkit::Agent::new(env!("CARGO_BIN_EXE_nodeboot"), &rig.aws).with_credentials();
+    let fleet = || here.run(&["status", "s3://b/status/", "--since", "1h"]).succeeds();
+    fleet().prints("0 of 1 nodes came up, 0 failed, 1 unfinished").prints(INSTANCE_ID);
+
+    rig.power_on();
+    rig.settle();
+    assert_eq!(stored(&rig)["node"], rig.joined()["metadata"]["name"]);
+    fleet().prints("1 of 1 nodes came up, 0 failed\n");
+}

@@ -74,10 +74,6 @@ files:
         let seen = moto.python(LOOK, &[&id]).json();
         assert!(seen[0].as_str().unwrap().starts_with("failed: fetch: cannot fetch ssm://"), "{seen}");
         assert_eq!([&seen[1], &seen[2]], ["Unhealthy", "failed"]);
-        moto.workstation(BINARY)
-            .run(&["status", "s3://nodes/status/"])
-            .exits(1)
-            .prints("1 failed in fetch")
-            .prints(&id);
+        moto.workstation(BINARY).run(&["status", "s3://nodes/status/"]).succeeds().prints("--root, left out: 1");
     });
 }

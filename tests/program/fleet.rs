@@ -18,6 +18,10 @@ fn real_reports_are_counted_and_their_failures_grouped() {
     }
     aws.put_object("s3://b/s/notes.txt", "not a report");
     let workstation = agent(&aws).with_credentials();
+    workstation.run(&["status", "s3://b/s/"]).succeeds().prints("0 of 0 nodes").prints("--root, left out: 6");
+    for (url, report) in aws.objects() {
+        aws.put_object(&url, String::from_utf8(report).unwrap().replace("\"rehearsal\": true", "\"rehearsal\": false"));
+    }
     let text = workstation.run(&["status", "s3://b/s/"]).exits(1).prints("3 of 6 nodes came up, 3 failed");
     let text = text.prints("2 failed in fetch: ").prints("s3://b/keys/INSTANCE: NoSuchKey").prints("  i-01, i-04\n");
     text.prints("1 failed in load: ").prints("median").prints("Not status documents: 1, such as s/notes.txt");
@@ -46,4 +50,78 @@ fn a_place_without_reports_is_an_error() {
     let workstation = agent(&aws).with_credentials();
     workstation.run(&["status", "s3://b/none/"]).exits(1).says("no status document lies under s3://b/none/");
     workstation.run(&["status", "b/none/"]).exits(2).says("s3://BUCKET/PREFIX/");
+}
+
+#[test]
+fn a_summary_gives_causes_warnings_versions_and_those_that_never_finished() {
+    let aws = Aws::start();
+    let failure = |last: &str| json!({"step": "pre", "message": format!("the pre hook `a` exited with status 1\n  begun\n  {last}")});
+    let reports = [
+        json!({"state": "failed", "error": failure("09:00:01 no space on /dev/xvdb"), "configDigest": "new"}),
+        json!({"state": "failed", "error": failure("\x1b[31mno such package"), "configDigest": "new"}),
+        json!({"state": "failed", "error": failure("09:07:30 no space on /dev/xvdb"), "configDigest": "new"}),
+        json!({"warnings": ["cannot tag i-3", "slow"], "agentVersion": "0.2.0"}),
+        json!({"warnings": ["cannot tag i-4"], "startedAt": "2020-01-01T07:59:59.999Z"}),
+        json!({"state": "running"}),
+        json!({"state": "running", "steps": [{"name": "pool", "state": "running"}]}),
+        json!({"state": "failed", "rehearsal": true}),
+    ];
+    for (number, own) in reports.into_iter().enumerate() {
+        let mut report = json!({"state": "succeeded", "steps": [], "instanceId": format!("i-{number}"),
+            "configDigest": "old", "agentVersion": "0.1.0", "startedAt": "2020-01-01T08:00:00.000Z"});
+        report.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+        aws.put_object(&format!("s3://b/s/{number}"), report.to_string());
+    }
+    let workstation = agent(&aws).with_credentials();
+    let expected = "\
+2 of 7 nodes came up, 3 failed, 1 unfinished, 1 waiting in a warm pool
+
+3 failed in pre: the pre hook `a` exited with status 1
+  i-0, i-2
+    | begun
+    | 09:00:01 no space on /dev/xvdb
+  i-1
+    | begun
+    | no such package
+
+Began, and have not finished:
+  i-5, since 2020-01-01T08:00:00.000Z
+
+Warnings:
+      2  cannot tag INSTANCE
+      1  slow
+
+Configurations:
+      4  old
+      3  new, 3 failed
+
+Agent versions:
+      6  0.1.0, 3 failed
+      1  0.2.0
+";
+    let all = workstation.run(&["status", "s3://b/s/"]).exits(1).prints(expected).prints("--root, left out: 1");
+    assert_eq!(all.stderr, "");
+    let since = |time| workstation.run(&["status", "s3://b/s/", "--json", "--since", time]);
+    for (time, nodes, earlier) in [("2020-01-01T10:00:00+02:00", 6, 1), ("50years", 7, 0), ("1h", 0, 7)] {
+        let summary = since(time).exits((nodes > 0).into()).json();
+        assert_eq!([&summary["nodes"], &summary["earlier"]], [nodes, earlier]);
+    }
+    since("yesterday").exits(2).says("an age, such as 1h");
+}
+
+#[test]
+fn a_status_says_which_node_and_agent_it_is_about() {
+    let aws = Aws::start();
+    aws.set_private_dns_name("ip-10-0-1-23.ec2.internal");
+    let (agent, instance) = (agent(&aws), aws.instance());
+    agent.root.write_executable("/usr/bin/kubelet", "#!/bin/sh\necho Kubernetes v1.33.5");
+    let cluster = "{name: a, endpoint: 'https://localhost:1', certificateAuthority: Q0EK, serviceCidr: 10.100.0.0/16}";
+    crate::boot(&aws, &agent, &format!("cluster: {cluster}")).succeeds();
+    let values =
+        ["node", "instanceType", "zone", "image", "agentVersion", "rehearsal"].map(|key| agent.status()[key].take());
+    let version = env!("CARGO_PKG_VERSION");
+    assert_eq!(
+        json!(values),
+        json!(["ip-10-0-1-23.ec2.internal", instance.instance_type, instance.zone, instance.image, version, true])
+    );
 }

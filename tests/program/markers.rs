@@ -243,7 +243,7 @@ fn no_secret_reaches_the_bucket_the_log_the_console_the_status_a_report_or_the_s
         scene.on_node(&apply, 1);
     }
     scene.on_node(&["status", "--json"], 1);
-    scene.on_workstation(&["status", "s3://nodes/status/", "--json"], 1);
+    scene.on_workstation(&["status", "s3://nodes/status/", "--json"], 0);
 
     scene.on_node(&["clean"], 0);
     SECRETS.iter().for_each(|name| assert_eq!(node.root.files_containing(&marker(name)), [""; 0], "{name}"));

@@ -85,6 +85,7 @@ fn steps(run: &mut Run, request: &Request, target: &Target, mut force: bool) -> 
         if let Some(ending) = prepare::prepare(run, request, &given, std::mem::take(&mut force))? {
             return Ok(ending);
         }
+        verdict::tell_of_start(run);
         let Run { machine, coordinator, progress, records, startup, .. } = run;
         tasks::run(Stage::Written, startup, machine, progress)?;
         coordinator.announce_written();

@@ -160,6 +160,7 @@ pub(super) fn identify_if_possible(run: &mut Run, target: &Target) -> Result<()>
 }
 
 fn identify(run: &mut Run, instance: InstanceFacts) {
-    run.progress.status.instance_id.clone_from(&instance.id);
+    let (status, InstanceFacts { id, r#type, zone, image, .. }) = (&mut run.progress.status, instance.clone());
+    (status.instance_id, status.instance_type, status.zone, status.image) = (id, r#type, zone, image);
     run.machine.instance = instance;
 }

@@ -31,9 +31,11 @@ pub enum Ending {
 impl Run {
     pub fn new(target: &Target, is_unit: bool) -> Result<Self> {
         let machine = Machine::new(target)?;
+        let mut progress = Progress::new(&machine.store, is_unit);
+        progress.status.rehearsal = !machine.root.is_live();
         Ok(Self {
             coordinator: Coordinator::new(&machine, is_unit),
-            progress: Progress::new(&machine.store, is_unit),
+            progress,
             records: Records::new(&machine.store),
             startup: Startup::default(),
             has_scripts: false,

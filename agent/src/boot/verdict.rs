@@ -1,9 +1,11 @@
 //! The report step: how a run ended, told to everyone who listens.
 
 use super::hooks;
+use super::machine::Machine;
 use super::progress::Progress;
 use super::run::{Ending, Run};
 use crate::aws::Aws;
+use crate::desired::Startup;
 use crate::error::{Cause, Error, Result};
 use crate::host::console;
 use crate::report::journal::id;
@@ -14,6 +16,21 @@ use crate::state::Verdict;
 
 /// The console keeps only its last 64 KB, and is slow.
 const CONSOLE_LINES: usize = 20;
+
+/// So that a node which dies before its verdict can be named. A rehearsal counts for nothing, and a retry's failure stands.
+pub fn tell_of_start(Run { machine, progress, startup, is_retry, .. }: &mut Run) {
+    progress.status.node = node_name(startup, machine);
+    if machine.has_services() && !*is_retry {
+        progress.refresh();
+        reporters::announce(&startup.report, &progress.status, &machine.aws);
+    }
+}
+
+/// In a folder, the host name is not the node's.
+fn node_name(startup: &Startup, machine: &Machine) -> Option<String> {
+    let cluster = startup.membership.as_ref().filter(|cluster| cluster.node_name.is_some() || machine.has_services());
+    crate::node::name(cluster?).ok()
+}
 
 pub fn of_boot(run: &mut Run, ending: Result<Ending>) -> Verdict {
     let error = match ending {
@@ -82,6 +99,8 @@ fn announce(Run { machine, progress, startup, .. }: &mut Run, error: Option<Erro
         progress.fail();
         progress.status.error = Some(Failure { step, message, exit_status: error.exit_status(), retrying: false });
     }
+    // A hook may have changed the host name.
+    progress.status.node = node_name(startup, machine);
     progress.skip_the_rest();
     progress.begin(Step::Report);
     progress.refresh();

@@ -11,6 +11,9 @@ pub struct Status {
     /// Sum up the fleet whose s3 reporters write here
     #[arg(value_name = "s3://BUCKET/PREFIX/", conflicts_with = "wait")]
     fleet: Option<String>,
+    /// Count only the boots that began since then: an age such as 1h, or RFC 3339
+    #[arg(long, value_name = "TIME", requires = "fleet")]
+    since: Option<fleet::Since>,
     /// Print status.json, or the fleet's summary as JSON
     #[arg(long)]
     json: bool,
@@ -30,8 +33,8 @@ pub struct Status {
 impl Status {
     pub fn execute(self) -> Result<u8> {
         if let Some(url) = &self.fleet {
-            let fleet = fleet::read(url, &self.profile.aws()?)?;
-            super::print(if self.json { fleet.to_json() } else { fleet.to_string() })?;
+            let fleet = fleet::read(url, self.since, &self.profile.aws()?)?;
+            super::print(if self.json { fleet.to_json() } else { fleet.to_text() })?;
             return Ok(u8::from(fleet.failed > 0));
         }
         let root = Root::new(self.root.as_deref())?;

@@ -10,6 +10,15 @@ pub struct Status {
     pub version: u32,
     pub state: Outcome,
     pub instance_id: Option<String>,
+    /// The Node's name, where there is a cluster.
+    pub node: Option<String>,
+    pub instance_type: Option<String>,
+    pub zone: Option<String>,
+    pub image: Option<String>,
+    pub agent_version: Option<String>,
+    /// The run was into a folder, with `--root`.
+    #[serde(default)]
+    pub rehearsal: bool,
     /// `None` until the configuration is loaded, and where there is none.
     pub config_digest: Option<String>,
     /// The kernel's ID for the boot that this is about.
@@ -125,6 +134,12 @@ impl Status {
             version: Self::VERSION,
             state: Outcome::Running,
             instance_id: None,
+            node: None,
+            instance_type: None,
+            zone: None,
+            image: None,
+            agent_version: Some(env!("CARGO_PKG_VERSION").into()),
+            rehearsal: false,
             config_digest: None,
             boot_id,
             started_at,

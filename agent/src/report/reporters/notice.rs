@@ -4,6 +4,7 @@ use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Event {
+    Begun,
     Succeeded,
     Failed,
     /// Prepared, and waiting in a warm pool.
@@ -22,6 +23,7 @@ impl Notice {
         let text = |pointer: &str| self.document.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
         match self.event {
             Event::Succeeded => "succeeded".into(),
+            Event::Begun => "running".into(),
             Event::Warm => "warm".into(),
             Event::Failed => {
                 let reason = text("/error/message").replace(char::is_control, " ");
