@@ -2,6 +2,7 @@
 
 mod apply;
 mod architecture;
+mod archives;
 mod changes;
 mod crowd;
 mod downloads;
@@ -29,8 +30,10 @@ mod plan;
 mod random_nodes;
 mod reboots;
 mod recovery;
+mod registries;
 mod reports;
 mod seal;
+mod secret_vars;
 mod secrets;
 mod self_managed;
 mod settings;
@@ -41,6 +44,7 @@ mod trust;
 mod units;
 mod user_data;
 mod users;
+mod vars;
 mod warm_pool;
 mod workstation;
 

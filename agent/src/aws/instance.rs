@@ -1,6 +1,6 @@
 //! What the instance knows of itself.
 
-use super::Aws;
+use super::{Aws, hardware};
 use crate::error::Result;
 use crate::net::{Deadline, Fault};
 use crate::parallel::lock;
@@ -76,6 +76,10 @@ impl Aws {
         Ok(tags.as_ref().and_then(|tags| tags.get(name)).cloned())
     }
 
+    fn first_word(&self, path: &str) -> Result<Option<String>> {
+        Ok(self.remembered(path)?.and_then(|item| item.split_whitespace().next().map(Into::into)))
+    }
+
     fn remembered(&self, path: &str) -> Result<Option<String>> {
         // Held while asking, so that many templates make one request.
         let mut items = lock(&self.known.items);
@@ -91,6 +95,13 @@ impl FactSource for Aws {
         match (self.given_facts(), fact) {
             (Some(given), _) => given.instance.fact(fact),
             (None, Fact::Lifecycle) => self.remembered("instance-life-cycle"),
+            // Under a DHCP option set with several domains, it is a list.
+            (None, Fact::Hostname) => self.first_word("local-hostname"),
+            (None, Fact::ZoneId) => self.first_word("placement/availability-zone-id"),
+            (None, Fact::PartitionNumber) => self.first_word("placement/partition-number"),
+            (None, Fact::Ipv6) => self.first_word("ipv6"),
+            (None, Fact::Vcpus) => Ok(Some(hardware::own_vcpus().to_string())),
+            (None, Fact::MemoryMib) => Ok(Some(hardware::own_memory_mib().to_string())),
             (None, Fact::Tag(name)) => self.tag(name),
             (None, Fact::PrivateIp) => match self.identity()?.private_ip {
                 None => self.remembered("ipv6"),

@@ -6,6 +6,7 @@ mod credentials;
 mod ec2;
 mod eks;
 mod endpoint;
+pub mod hardware;
 mod imds;
 mod instance;
 mod kms;

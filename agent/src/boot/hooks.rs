@@ -13,7 +13,8 @@ use crate::host::{process, process_tree};
 use crate::paths;
 use crate::report::journal::id;
 use crate::report::{HookStatus, Outcome, Step};
-use crate::spec::{Fact, FactSource, NAMED_FACTS};
+use crate::resolve::environment_of;
+use crate::spec::{FactSource, NAMED_FACTS};
 use crate::state::once;
 
 /// How much of a failed command's output goes into the error.
@@ -119,12 +120,16 @@ pub fn run_command(
     machine: &Machine,
 ) -> Result<()> {
     let mut command = command(hook, startup, machine)?;
+    let (own, secrets) =
+        environment_of(hook, &machine.aws).context(|| format!("{what} could not be given its `env`"))?;
+    // On a later boot they have only just been fetched.
+    let wider = (hook.opened.is_none() && !secrets.is_empty()).then(|| machine.secrets.redactor.and(secrets.values()));
     let mark = process_tree::new_mark();
     machine.store.put(paths::HOOK, mark.as_bytes())?;
-    command.envs(variables.iter().cloned()).env(process_tree::MARK, mark);
+    command.envs(own).envs(variables.iter().cloned()).env(process_tree::MARK, mark);
     let program = command.get_program().to_string_lossy().into_owned();
     let (name, mut last_lines) = (hook.name.as_str(), VecDeque::new());
-    let mut masker = machine.secrets.redactor.stream();
+    let mut masker = wider.as_ref().unwrap_or(&machine.secrets.redactor).stream();
     let exit = process::stream_pieces(command, &[], hook.timeout, &mut |piece, goes_on| {
         let line = match &machine.secrets.withheld {
             None => masker.clean(piece, goes_on),
@@ -155,9 +160,12 @@ fn command(hook: &Command, startup: &Startup, machine: &Machine) -> Result<std::
     command.args(words.iter().skip(1)).arg(last).current_dir(root.path());
     command.envs(startup.environment.iter().cloned()).env("NODEBOOT_ROOT", root.path());
     for (fact, _, variable, _) in &NAMED_FACTS {
-        // It alone is not in the identity document, and takes a request of its own.
-        let facts: &dyn FactSource = if *fact == Fact::Lifecycle && instance.id.is_some() { aws } else { instance };
-        command.envs(facts.fact(fact)?.map(|value| (variable, value)));
+        // Those that are not in the identity document take a request of their own.
+        let value = match instance.fact(fact)? {
+            None if instance.id.is_some() => aws.fact(fact)?,
+            known => known,
+        };
+        command.envs(value.map(|value| (variable, value)));
     }
     command.envs(startup.membership.as_ref().map(|cluster| ("ENDPOINT", &cluster.endpoint)));
     // systemd gives a service none, and many tools will not work without.

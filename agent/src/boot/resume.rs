@@ -66,6 +66,7 @@ fn restore(run: &mut Run, desired: &Desired, manifest: &Manifest, staging: &Stag
         run.progress.waiting(systemd::reload)?;
     }
     activations::run(&activations, true, &run.machine, &mut run.progress)?;
+    run.startup.opened.extend(desired.startup.opened.clone());
     run.machine.learn_secrets(manifest, &run.startup);
     run.records.session.has_files = true;
     run.records.save_session()?;
@@ -118,7 +119,9 @@ fn regenerate(run: &mut Run) -> Result<()> {
     }
     let templates: HashSet<_> =
         configuration.spec.files.iter().filter(|file| file.template).map(|file| &file.path).collect();
-    let is_needed = |file: &File| if file.template || file.keeps_contents() { Opening::Whole } else { Opening::Not };
+    let is_needed = |file: &File| {
+        if file.template || file.keeps_contents() || file.is_archive() { Opening::Whole } else { Opening::Not }
+    };
     let (manifest, staging) = (configure::manifest(run)?, Staging::new(&root)?);
     let image = rules.image(&root, &manifest);
     let mut desired =

@@ -37,6 +37,7 @@ impl Secrets {
     }
 
     pub fn learn_fetched(&mut self, desired: &Desired) {
+        desired.startup.opened.iter().for_each(|value| self.redactor.add(value.expose().into()));
         for item in desired.items.iter().filter(|item| item.is_secret) {
             if let Kind::File(Contents::Whole(blob)) = &item.kind {
                 self.note(item.path.as_str(), item.author, Some(blob));
@@ -80,7 +81,16 @@ impl Secrets {
         let is_moved = |path: &str| {
             [path, path.trim_end_matches(".enc")].iter().any(|own| self.is_known.get(*own) == Some(&false))
         };
-        let opening = |file: &File| if is_moved(file.path.as_str()) { Opening::Whole } else { Opening::Not };
+        let holds_moved = |folder: &NodePath| {
+            self.is_known.iter().any(|(path, is_known)| !is_known && path.starts_with(&format!("{folder}/")))
+        };
+        let opening = |file: &File| {
+            if is_moved(file.path.as_str()) || (file.is_archive() && holds_moved(&file.path)) {
+                Opening::Whole
+            } else {
+                Opening::Not
+            }
+        };
         let spool = |path: &NodePath, _| staging.spool(path);
         let means = Means { aws: &aws, facts: &aws, spool: &spool, opening: &opening, is_workstation: false };
         let desired = resolve::desired(&spec, &means, root)?;

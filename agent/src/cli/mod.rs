@@ -18,6 +18,7 @@ mod profile;
 mod run;
 mod schema;
 mod seal;
+mod set;
 mod status;
 mod token;
 mod validate;

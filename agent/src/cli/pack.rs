@@ -31,6 +31,8 @@ pub struct Pack {
     #[arg(long, short, value_name = "STUB")]
     output: Option<PathBuf>,
     #[command(flatten)]
+    set: super::set::Set,
+    #[command(flatten)]
     profile: super::profile::Profile,
 }
 
@@ -40,6 +42,7 @@ impl Pack {
             to: self.to,
             default_key: self.key,
             extent: if self.partial { Extent::Partial } else { Extent::Whole },
+            set: self.set.vars,
             agents: self.agent,
             provisioner: self.provisioner,
             is_dry_run: self.dry_run,

@@ -41,13 +41,22 @@ pub struct Plan {
     /// Print, in place of the plan, the least IAM policy that a node needs for this configuration
     #[arg(long)]
     iam: bool,
+    #[command(flatten)]
+    set: super::set::Set,
 }
 
 impl Plan {
     pub fn execute(self) -> Result<u8> {
         let (root, config) = (Root::new(self.root.as_deref())?, self.config.or(self.file));
         let extent = if self.partial { Extent::Partial } else { Extent::Whole };
-        let subject = Subject::load(config.as_deref(), read_facts(self.facts.as_deref())?, &root, extent, self.iam)?;
+        let subject = Subject::load(
+            config.as_deref(),
+            read_facts(self.facts.as_deref())?,
+            &root,
+            extent,
+            &self.set.vars,
+            self.iam,
+        )?;
         if self.iam {
             return super::print(format!("{:#}\n", subject.policy()?)).map(|()| 0);
         }

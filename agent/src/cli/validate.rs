@@ -20,6 +20,8 @@ pub struct Validate {
     /// Print all the problems as JSON, and nothing else
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    set: super::set::Set,
 }
 
 impl Validate {
@@ -29,7 +31,7 @@ impl Validate {
             (_, true) => Role::UserData,
             _ => Role::Configuration,
         };
-        let results = load::check(&self.files, role)?;
+        let results = load::check(&self.files, role, &self.set.vars)?;
         let status = if results.iter().any(|checked| checked.problems.has_errors()) { 2 } else { 0 };
         if self.json {
             let all: indexmap::IndexSet<_> = results.iter().flat_map(|checked| checked.problems.iter()).collect();

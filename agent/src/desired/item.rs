@@ -19,7 +19,7 @@ pub struct Item {
     pub mode: Option<Mode>,
     pub owner: Option<Owner>,
     pub overwrite: Option<bool>,
-    /// Of a file: where its bytes came from.
+    /// Of a file or an archive: where its bytes came from.
     pub source: Option<Source>,
     /// Of a file: a hash that fixes its bytes, which spares hashing a large one again.
     pub pin: Option<String>,
@@ -131,9 +131,23 @@ impl Item {
         Self { author: Author::Internal, mode: Some(Mode(0o600)), ..file }
     }
 
+    /// Of a file whose template names a secret var.
+    pub fn made_secret(self) -> Self {
+        Self { is_secret: true, mode: self.mode.or(Some(Mode(0o600))), ..self }
+    }
+
     pub fn directory(Located { value, place }: &Located<Directory>) -> Self {
-        let Directory { path, mode, owner, overwrite, covers_new_parents, .. } = value.clone();
-        Self { mode, owner, overwrite, covers_new_parents, place: place.clone(), ..Self::new(path, Kind::Directory) }
+        let Directory { path, mode, owner, overwrite, covers_new_parents, source, .. } = value.clone();
+        let source = source.into_value().filter(|source| source.scheme() != Scheme::Data);
+        Self {
+            source,
+            mode,
+            owner,
+            overwrite,
+            covers_new_parents,
+            place: place.clone(),
+            ..Self::new(path, Kind::Directory)
+        }
     }
 
     pub fn link(Located { value, place }: &Located<Link>) -> Self {

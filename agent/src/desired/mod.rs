@@ -2,6 +2,7 @@
 //!
 //! Whatever a document asks for is expanded here, once. `plan`, `run` and `apply` all start from the result.
 
+mod archive;
 mod item;
 mod recipe;
 pub mod ssh_keys;
@@ -20,7 +21,7 @@ use crate::error::Result;
 use crate::fetch::Blob;
 use crate::kube::Configured;
 use crate::problem::Place;
-use crate::spec::{Entries, Environment, File, Group, Opaque, Spec, User, authority_at};
+use crate::spec::{Entries, Environment, File, Group, Opaque, Purpose, Spec, User, Vars, authority_at};
 
 #[derive(Default)]
 pub struct Desired {
@@ -30,7 +31,7 @@ pub struct Desired {
     pub startup: Startup,
     /// The documents whose own secrets are in `startup`, by their origins.
     pub secret_origins: BTreeSet<String>,
-    /// Some of the generated files could not be worked out, so their absence here means nothing.
+    /// Some generated files, or an archive's members, could not be worked out, so their absence here means nothing.
     pub is_partial: bool,
     /// How many sources it took, and how many ciphertexts.
     pub sources: usize,
@@ -46,23 +47,28 @@ impl Desired {
         for directory in &spec.directories {
             desired.add(Item::directory(directory), None)?;
         }
-        for (file, place, Fetched { contents, stored }) in files {
+        let (archives, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|(file, ..)| file.is_archive());
+        for (file, place, Fetched { contents, stored, vars, .. }) in files {
             desired.count(file);
             let mut item = Item::file(file, place, contents);
             if let Some(name) = authority_at(file.path.as_str()) {
                 item = item.into_authority(name)?;
             }
+            if vars.has_secrets() {
+                item = item.made_secret();
+            }
             // A file that the user gives takes the place of the agent's own, but what is appended follows it.
             if let Some(own) = generated.remove(&file.path).filter(|_| file.keeps_contents()) {
                 item = follow(own, item)?;
             }
-            desired.add(item, Some((file, stored)))?;
+            desired.add(item, Some((file, stored, &vars)))?;
         }
         let is_free =
             |file: &&File| generated.contains_key(&file.path) && spec.links.iter().all(|link| link.path != file.path);
         for file in configured.files.iter().filter(is_free) {
-            desired.add(Item::generated(file), Some((file, None)))?;
+            desired.add(Item::generated(file), Some((file, None, &Vars::default())))?;
         }
+        desired.add_archives(archives, &spec.links)?;
         // A hard link is one more name for its target's plaintext.
         let mut secrets: BTreeSet<_> =
             desired.items.iter().filter(|item| item.is_secret).map(|item| item.path.to_string()).collect();
@@ -74,6 +80,12 @@ impl Desired {
         desired.secret_origins.extend(
             spec.environment.secret_places(Some(Environment::EVERY_SERVICE)).map(|place| place.origin.to_string()),
         );
+        let referenced = spec.sources().filter(|file| file.is_inline_secret() && file.source.get().is_some());
+        let referenced =
+            referenced.filter(|file| file.is_archive() || file.purpose == Purpose::Var).map(|file| file.place.clone());
+        desired
+            .secret_origins
+            .extend(referenced.chain(spec.hooks.secret_places().cloned()).map(|place| place.origin.to_string()));
         let volatile = std::mem::take(&mut desired.startup.volatile);
         desired.startup = Startup { volatile, ..Startup::new(spec, configured) };
         Ok(desired)
@@ -85,7 +97,7 @@ impl Desired {
     }
 
     /// With what it takes to put the item back, if a reboot takes it away.
-    fn add(&mut self, item: Item, from: Option<(&File, Option<Blob>)>) -> Result<()> {
+    fn add(&mut self, item: Item, from: Option<(&File, Option<Blob>, &Vars)>) -> Result<()> {
         if item.path.is_volatile()
             && let Some((volatile, copy)) = Volatile::of(&item, from)?
         {

@@ -1,12 +1,13 @@
-//! Every file whose bytes must be fetched: those that are listed, and the plaintexts that `decrypt` makes.
+//! Every file whose bytes must be fetched: those that are listed, archives, and the plaintexts that `decrypt` makes.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::item::Contents;
 use crate::fetch::Blob;
+use crate::fetch::archive::{Member, Members};
 use crate::problem::Place;
-use crate::spec::{DecryptPattern, Field, File, Located, Source, Spec};
+use crate::spec::{DecryptPattern, Field, File, Located, NodePath, Source, Spec, Vars};
 
 pub struct Recipe<'a> {
     /// Its `kms` is complete: the document's settings are in it.
@@ -14,6 +15,8 @@ pub struct Recipe<'a> {
     pub place: Place,
     /// The recipe whose result is this one's ciphertext.
     pub ciphertext: Option<usize>,
+    /// For a template.
+    pub vars: Cow<'a, Vars>,
 }
 
 #[derive(Clone)]
@@ -21,6 +24,31 @@ pub struct Fetched {
     pub contents: Contents,
     /// As they were before decryption.
     pub stored: Option<Blob>,
+    /// Those that a template names.
+    pub vars: Vars,
+    /// Of an archive that was opened.
+    pub members: Option<Members>,
+}
+
+impl Recipe<'_> {
+    /// Of an archive: entries that tell only that something will be at their paths.
+    pub fn members_as_files(&self, fetched: &Fetched) -> impl Iterator<Item = Located<File>> {
+        fetched.members.iter().flatten().filter(|(_, member)| !matches!(member, Member::Directory(_))).map(
+            |(name, _)| {
+                let path = NodePath::trusted(format!("{}{name}", self.file.path));
+                Located::new(
+                    File { path, source: Field::new(Source::default(), &self.place), ..File::default() },
+                    &self.place,
+                )
+            },
+        )
+    }
+}
+
+impl Fetched {
+    pub fn new(contents: Contents) -> Self {
+        Self { contents, stored: None, vars: Vars::default(), members: None }
+    }
 }
 
 /// `on_image` has the path and the source of each ciphertext that a pattern matches there.
@@ -30,8 +58,13 @@ pub fn recipes<'a>(spec: &'a Spec, on_image: &[Located<(String, Source)>]) -> Ve
         file: if file.encrypted { Cow::Owned(File { kms: kms(file), ..file.clone() }) } else { Cow::Borrowed(file) },
         place: place.clone(),
         ciphertext: None,
+        vars: Cow::Borrowed(&spec.vars),
     });
-    let mut recipes: Vec<_> = listed.collect();
+    let archives = spec.directories.iter().filter_map(|directory| {
+        let file = directory.archive().map(|file| Cow::Owned(File { kms: kms(&file), ..file }))?;
+        Some(Recipe { file, place: directory.place.clone(), ciphertext: None, vars: Cow::default() })
+    });
+    let mut recipes: Vec<_> = listed.chain(archives).collect();
     if spec.decrypt.is_empty() {
         return recipes;
     }
@@ -41,7 +74,7 @@ pub fn recipes<'a>(spec: &'a Spec, on_image: &[Located<(String, Source)>]) -> Ve
     let mut add = |ciphertext: &str, file: File, place: &Place, index| {
         if let Some(path) = DecryptPattern::plaintext_path(ciphertext).filter(|path| taken.insert(path.to_string())) {
             let file = Cow::Owned(File { path, encrypted: true, kms: kms(&file), ..file });
-            recipes.push(Recipe { file, place: place.clone(), ciphertext: index });
+            recipes.push(Recipe { file, place: place.clone(), ciphertext: index, vars: Cow::default() });
         }
     };
     for (index, file) in given().filter(|(_, file)| !file.encrypted) {

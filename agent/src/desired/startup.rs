@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::stored;
-use super::volatile::Volatile;
+use super::volatile::{StoredVars, Volatile};
 use crate::digest::digest;
 use crate::kube::{Configured, KUBELET_UNIT, Membership};
+use crate::spec::template::vars_in;
 use crate::spec::{Entries, Entry, Hook, Hooks, Kubelet, Network, OnFailure, Readiness, Reporter, Spec};
-use crate::spec::{Timeout, Unit, Wait, When, is_secret_variable};
+use crate::spec::{Opaque, Opened, Timeout, Unit, Vars, Wait, When, is_secret_variable};
 use crate::task::Task;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -33,6 +34,9 @@ pub struct Startup {
     pub wait: Option<Command>,
     pub kubelet: KubeletOrders,
     pub volatile: Vec<Volatile>,
+    /// The secret vars that this run has fetched, for masking.
+    #[serde(skip)]
+    pub opened: Vec<Opaque>,
 }
 
 /// A hook, or another command of the user's.
@@ -46,6 +50,14 @@ pub struct Command {
     pub retries: u32,
     pub every_boot: bool,
     pub may_fail: bool,
+    /// Templates, with only facts and secrets left in them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "StoredVars::is_empty")]
+    pub secrets: StoredVars,
+    /// Their values, in the run that has fetched them.
+    #[serde(skip)]
+    pub opened: Option<Opened>,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -91,7 +103,7 @@ impl Startup {
         let Configured { health_url, membership, tasks, .. } = configured;
         let kubelet = match spec.kubelet {
             Some(Kubelet { ready, timeout, ref run, .. }) => {
-                let run = run.as_ref().map(|run| Command::hook(run));
+                let run = run.as_ref().map(|run| Command::hook(run, &spec.vars));
                 KubeletOrders { start: asked.or(Some(true)), ready, timeout, health_url, run }
             }
             None => KubeletOrders { start: asked, health_url, ..KubeletOrders::default() },
@@ -110,12 +122,13 @@ impl Startup {
             membership,
             wait: spec.cluster.as_ref().and_then(|cluster| cluster.wait.as_ref()).map(Command::wait),
             kubelet,
-            ..Self::with_hooks(&spec.hooks)
+            ..Self::with_hooks(&spec.hooks, &spec.vars)
         }
     }
 
-    pub fn with_hooks(hooks: &Hooks) -> Self {
-        let [pre, post, failure] = hooks.lists().map(|list| list.iter().map(|hook| Command::hook(hook)).collect());
+    pub fn with_hooks(hooks: &Hooks, vars: &Vars) -> Self {
+        let [pre, post, failure] =
+            hooks.lists().map(|list| list.iter().map(|hook| Command::hook(hook, vars)).collect());
         Self { pre, post, failure, ..Self::default() }
     }
 
@@ -174,28 +187,41 @@ impl Startup {
     /// The secrets among the settings, for masking.
     pub fn secrets(&self) -> impl Iterator<Item = String> {
         let passwords = self.network.proxy.get().map(|proxy| proxy.passwords()).unwrap_or_default();
-        let variables = self.environment.iter().filter(|(name, _)| is_secret_variable(name));
-        passwords.into_iter().chain(variables.map(|(_, value)| value.clone()))
+        let own = self.pre.iter().chain(&self.post).chain(&self.failure).flat_map(|hook| &hook.env);
+        let variables = self.environment.iter().map(|(name, value)| (name, value)).chain(own);
+        let variables = variables.filter(|(name, _)| is_secret_variable(name)).map(|(_, value)| value.clone());
+        let opened = self.opened.iter().map(|value| String::from_utf8_lossy(value.expose()).into());
+        passwords.into_iter().chain(variables).chain(opened)
     }
 }
 
 impl Command {
-    fn hook(hook: &Hook) -> Self {
+    fn hook(hook: &Hook, vars: &Vars) -> Self {
         // Every field is named, so that a new one cannot be left out of the state unnoticed.
-        let Hook { name, run, interpreter, timeout: _, retries, when, on_failure, skip: _ } = hook.clone();
+        let Hook { name, run, interpreter, env: _, timeout: _, retries, when, on_failure, skip: _ } = hook.clone();
         let (every_boot, may_fail) = (when == When::Boot, on_failure == OnFailure::Continue);
-        Self { name, script: run, interpreter, timeout: hook.timeout(), retries, every_boot, may_fail }
+        let env = BTreeMap::from_iter(hook.variables());
+        let secrets = StoredVars::from(&vars.only(env.values().flat_map(|value| vars_in(value))));
+        Self {
+            name,
+            script: run,
+            interpreter,
+            timeout: hook.timeout(),
+            retries,
+            every_boot,
+            may_fail,
+            env,
+            secrets,
+            opened: None,
+        }
     }
 
     pub fn wait(wait: &Wait) -> Self {
         let (run, interpreter) = (wait.run.clone().or_default(), wait.interpreter.get().cloned());
-        Self::hook(&Hook {
-            name: "cluster-wait".into(),
-            run,
-            interpreter,
-            timeout: Some(wait.timeout()),
-            ..Hook::default()
-        })
+        Self::hook(
+            &Hook { name: "cluster-wait".into(), run, interpreter, timeout: Some(wait.timeout()), ..Hook::default() },
+            &Vars::default(),
+        )
     }
 }
 

@@ -10,6 +10,7 @@ use crate::fetch::Blob;
 use crate::paths;
 use crate::problem::Place;
 use crate::spec::{Compression, Field, File, Headers, Kms, Mode, NodePath, Owner, Scheme, Sha256, Sha512, Source};
+use crate::spec::{Purpose, SecretVar, Var, Vars, is_default};
 use crate::yaml::key::Key;
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -52,11 +53,29 @@ pub struct Reference {
     kms_context: BTreeMap<String, String>,
     is_compressed: bool,
     is_template: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_unit: bool,
+    /// Only of an archive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    strip_components: Option<u32>,
+    #[serde(default, skip_serializing_if = "StoredVars::is_empty")]
+    pub vars: StoredVars,
+}
+
+/// The vars that a template names.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct StoredVars(BTreeMap<String, StoredVar>);
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum StoredVar {
+    Text(String),
+    Secret(Box<Reference>),
 }
 
 impl Volatile {
     /// With the copy that it needs. `from` is a file's entry, and its bytes as they were fetched.
-    pub(super) fn of(item: &Item, from: Option<(&File, Option<Blob>)>) -> Result<Option<(Self, Option<Item>)>> {
+    pub(super) fn of(item: &Item, from: Option<(&File, Option<Blob>, &Vars)>) -> Result<Option<(Self, Option<Item>)>> {
         let mut copy = None;
         let mut keep = |blob: &Blob| {
             let name = blob.digest(item.path.as_str())?;
@@ -75,17 +94,27 @@ impl Volatile {
             (Kind::File(Contents::Added(blob)), _) if !item.is_secret => keep(blob).map(Restore::Addition)?,
             (Kind::File(Contents::Whole(blob) | Contents::Added(blob)), from) => match from {
                 _ if !item.is_secret => keep(blob).map(Restore::Copy)?,
-                Some((file, Some(stored)))
-                    if file.encrypted && !file.source.get().is_some_and(Source::is_secret_store) =>
-                {
-                    Restore::Secret(Reference::new(file, Some(keep(&stored)?)).into())
+                // What only a var makes secret has a template that is none.
+                Some((file, Some(stored), vars)) if is_ciphertext(file) || !file.is_secret() => Restore::Secret(
+                    Reference { vars: vars.into(), ..Reference::new(file, Some(keep(&stored)?)) }.into(),
+                ),
+                Some((file, _, vars)) if is_remote(file) => {
+                    Restore::Secret(Reference { vars: vars.into(), ..Reference::new(file, None) }.into())
                 }
-                Some((file, _)) if is_remote(file) => Restore::Secret(Reference::new(file, None).into()),
                 _ => Restore::Inline(hex::encode(blob.bytes()?)),
             },
         };
         let mode = item.mode.or(matches!(item.kind, Kind::File(Contents::Whole(_))).then_some(item.mode_if_new));
         Ok(Some((Self { path: item.path.clone(), mode, owner: item.owner.clone(), restore }, copy)))
+    }
+
+    /// A secret archive is unpacked again, so that none of its members need be kept.
+    pub(super) fn of_archive(archive: &File, stored: Option<Blob>) -> Result<(Self, Option<Item>)> {
+        let stored = stored.filter(|_| is_ciphertext(archive));
+        let name = stored.as_ref().map(|blob| blob.digest(archive.path.as_str())).transpose()?;
+        let copy = name.as_ref().zip(stored).map(|(name, blob)| Item::internal(Self::copy_path(name), blob));
+        let restore = Restore::secret(archive, name);
+        Ok((Self { path: archive.path.clone(), mode: None, owner: archive.owner.clone(), restore }, copy))
     }
 
     pub fn copy_path(name: &str) -> String {
@@ -99,6 +128,34 @@ impl Volatile {
             Restore::Secret(reference) => reference.copy.as_deref(),
             _ => None,
         }
+    }
+}
+
+fn is_ciphertext(file: &File) -> bool {
+    file.encrypted && !file.source.get().is_some_and(Source::is_secret_store)
+}
+
+impl From<&Vars> for StoredVars {
+    fn from(vars: &Vars) -> Self {
+        let stored = |name: &str| match vars.file(name) {
+            Some(file) => Some(StoredVar::Secret(Reference::new(&file, None).into())),
+            None => vars.get(name).map(|text| StoredVar::Text(text.into())),
+        };
+        Self(vars.names().filter_map(|name| Some((name.into(), stored(name)?))).collect())
+    }
+}
+
+impl StoredVars {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn vars(&self) -> Vars {
+        let var = |stored: &StoredVar| match stored {
+            StoredVar::Text(text) => Var::Text(text.clone()),
+            StoredVar::Secret(reference) => Var::Secret(SecretVar::of(reference.file(&NodePath::default())).into()),
+        };
+        self.0.iter().map(|(name, stored)| (name.clone(), var(stored))).collect()
     }
 }
 
@@ -122,6 +179,7 @@ impl Reference {
             encrypted,
             kms,
             template,
+            purpose,
             path: _,
             content: _,
             secret: _,
@@ -148,6 +206,13 @@ impl Reference {
             kms_region: kms.region.into_value(),
             is_compressed: compression.is_some(),
             is_template: template,
+            is_unit: purpose == Purpose::Unit,
+            strip_components: if let Purpose::Archive { strip_components } = purpose {
+                Some(strip_components)
+            } else {
+                None
+            },
+            vars: StoredVars::default(),
         }
     }
 
@@ -166,6 +231,11 @@ impl Reference {
             kms: Some(Kms { region, ..Kms::new(own.kms_key, own.kms_context) }.into()),
             compression: own.is_compressed.then_some(Compression::Gzip),
             template: own.is_template,
+            purpose: match own.strip_components {
+                Some(strip_components) => Purpose::Archive { strip_components },
+                None if own.is_unit => Purpose::Unit,
+                None => Purpose::File,
+            },
             ..File::default()
         }
     }

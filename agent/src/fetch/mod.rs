@@ -1,5 +1,6 @@
 //! A source → verified, decrypted bytes.
 
+pub mod archive;
 mod blob;
 mod decrypt;
 mod download;

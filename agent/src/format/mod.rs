@@ -8,6 +8,7 @@ mod native;
 pub mod nodeconfig;
 
 pub use fallback::fallback;
+pub use native::read_resolved;
 
 use crate::document::Document;
 use crate::error::Result;

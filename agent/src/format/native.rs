@@ -1,8 +1,8 @@
 //! nodeboot's own document.
 
 use crate::problem::Problems;
-use crate::spec::{Field, Layer, Located, Scheme, Source, check_unique};
-use crate::yaml::{self, Dialect, Tree};
+use crate::spec::{Field, Layer, Located, Scheme, Source, Written, check_unique};
+use crate::yaml::{self, Dialect, Node, Tree};
 
 /// Scripts and file contents, where `${…}` is the user's own.
 const VERBATIM_KEYS: [&str; 3] = ["run", "interpreter", "content"];
@@ -16,9 +16,25 @@ pub fn read(tree: &Tree, base: Option<&Source>, problems: &mut Problems) -> Opti
         problems.extend(found.iter().cloned());
         return None;
     }
+    let Some((root, written)) = Written::survey(&tree.root, base, problems) else {
+        return read_typed(tree, base, problems).inspect(|layer| check_entries(layer, problems));
+    };
+    // With every branch in it, entries may share a key, so they are checked once they are chosen.
+    let mut layer = read_typed(&Tree { root, repeated_keys: tree.repeated_keys.clone() }, base, problems)?;
+    layer.pending.written = Some(written.into());
+    Some(layer)
+}
+
+/// The second reading of a document that is `Written`.
+pub fn read_resolved(root: Node, base: Option<&Source>, problems: &mut Problems) -> Option<Layer> {
+    read_typed(&Tree { root, repeated_keys: Vec::new() }, base, problems)
+        .inspect(|layer| check_entries(layer, problems))
+}
+
+fn read_typed(tree: &Tree, base: Option<&Source>, problems: &mut Problems) -> Option<Layer> {
     let mut layer: Layer = yaml::read(tree, Dialect::Native, problems)?;
+    layer.vars.get().inspect(|vars| vars.check(problems));
     resolve_sources(&mut layer, base, problems);
-    check_entries(&layer, problems);
     Some(layer)
 }
 
@@ -35,25 +51,13 @@ fn resolve_sources(layer: &mut Layer, base: Option<&Source>, problems: &mut Prob
             problems.check(place, checked).is_some()
         });
     }
-    if let Some(files) = layer.files.get_mut() {
-        files.retain_mut(|file| {
-            file.is_beside_document = file.source.get().is_some_and(|source| source.is_beside(base));
-            let Field::Set(source) = &mut file.source else { return true };
-            let (place, resolved) = (source.place.clone(), source.resolve(base));
-            let checked = resolved.and_then(|()| file.resource().map_or(Ok(()), |resource| resource.check()));
-            problems.check(&place, checked).is_some()
-        });
-    }
-    if let Some(authorities) = layer.trust.get_mut() {
-        authorities.retain_mut(|authority| {
-            authority.is_beside_document = authority.source.get().is_some_and(|source| source.is_beside(base));
-            let Field::Set(source) = &mut authority.source else { return true };
-            let (place, resolved) = (source.place.clone(), source.resolve(base));
-            let checked =
-                resolved.and_then(|()| authority.file().resource().map_or(Ok(()), |resource| resource.check()));
-            problems.check(&place, checked).is_some()
-        });
-    }
+    layer.edit_sources(|file| {
+        file.is_beside_document = file.source.get().is_some_and(|source| source.is_beside(base));
+        let Field::Set(source) = &mut file.source else { return true };
+        let (place, resolved) = (source.place.clone(), source.resolve(base));
+        let checked = resolved.and_then(|()| file.resource().map_or(Ok(()), |resource| resource.check()));
+        problems.check(&place, checked).is_some()
+    });
 }
 
 fn check_entries(layer: &Layer, problems: &mut Problems) {
@@ -70,7 +74,7 @@ fn check_entries(layer: &Layer, problems: &mut Problems) {
     each(layer.trust.entries(), |authority| authority.check(), problems);
     layer.kernel.get().inspect(|kernel| kernel.check(problems));
     layer.proxy.get().inspect(|proxy| proxy.check(problems));
-    check_unique(layer.directories.entries(), problems);
+    each(layer.directories.entries(), |directory| directory.check(), problems);
     check_unique(layer.users.entries(), problems);
     check_unique(layer.groups.entries(), problems);
     for unit in layer.units.entries() {

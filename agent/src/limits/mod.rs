@@ -24,3 +24,9 @@ pub const WRAPPINGS: usize = 10;
 pub const PARTS: usize = 1000;
 /// One entry of `trust`. The bundle of every public authority takes a quarter of it.
 pub const TRUST_BYTES: u64 = 1 << 20;
+/// Different `if` expressions in one configuration. `validate` checks it once for each.
+pub const CONDITIONS: usize = 250;
+/// One archive, as unpacked.
+pub const ARCHIVE_BYTES: u64 = 16 << 30;
+/// The paths that one archive makes.
+pub const ARCHIVE_MEMBERS: usize = 100_000;

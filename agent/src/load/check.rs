@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::limits::USER_DATA_BYTES;
 use crate::problem::{Place, Problem, Problems};
 use crate::spec::template::gather;
-use crate::spec::{Extent, Layer, Scheme, Source, Spec, TypicalFacts};
+use crate::spec::{Assignment, Extent, Layer, Scheme, Scope, Source, Spec, TypicalFacts};
 
 /// What the files to be checked are meant as.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,12 +24,14 @@ pub struct Checked {
     /// The remote includes, which were not read.
     pub unread: Vec<Source>,
     pub merged: Layer,
+    /// As in `Loaded`.
+    pub as_written: Vec<Layer>,
     /// What it would take up in user data. `None` for a layer.
     pub size: Option<usize>,
 }
 
 /// One result for each file. A file that another includes is a layer, and need not be whole.
-pub fn check(files: &[String], role: Role) -> Result<Vec<Checked>> {
+pub fn check(files: &[String], role: Role, set: &[Assignment]) -> Result<Vec<Checked>> {
     let aws = Aws::on_workstation()?;
     let mut read = Vec::new();
     for file in files {
@@ -41,6 +43,7 @@ pub fn check(files: &[String], role: Role) -> Result<Vec<Checked>> {
         if role == Role::UserData {
             config.inputs.iter_mut().for_each(|input| input.base = None);
         }
+        config.set(set);
         read.push((config.size, load(config, &aws, problems)?));
     }
     let included = read.iter().flat_map(|(_, loaded)| &loaded.included);
@@ -59,24 +62,40 @@ pub fn check_config(config: Config, aws: &Aws, extent: Extent) -> Result<Checked
     judge(load(config, aws, Problems::default())?, extent)
 }
 
+/// `Loaded::choose` is left for when it is known whether this is a layer.
 fn load(config: Config, aws: &Aws, mut problems: Problems) -> Result<Loaded> {
     problems.extend(config.warnings);
     let loader = Loader::new(aws, &TypicalFacts).offline();
-    let loaded = loader.read(config.inputs).and_then(|read| loader.follow(read));
+    let loaded = loader.read(config.inputs).and_then(|read| loader.gather(read));
     let mut loaded = gather(loaded, &mut problems)?.unwrap_or_default();
     loaded.problems.extend(problems.iter().cloned());
     Ok(loaded)
 }
 
-fn judge(loaded: Loaded, extent: Extent) -> Result<Checked> {
-    let Loaded { layers, mut problems, mut included, is_partial, .. } = loaded;
-    let merged = Loaded::merge(layers.iter().cloned());
-    let spec =
-        Spec::new(merged.clone(), if is_partial { Extent::Partial } else { extent }, &TypicalFacts, &mut problems);
-    gather(spec, &mut problems)?;
-    layers.iter().try_for_each(|layer| check_local_sources(layer, &merged, &mut problems))?;
+/// Once for a typical instance, and once for each branch that it does not take.
+fn judge(mut loaded: Loaded, extent: Extent) -> Result<Checked> {
+    let extent = if loaded.is_partial { Extent::Partial } else { extent };
+    let chooser = loaded.chooser(&TypicalFacts, extent);
+    let vars = chooser.vars(&loaded.layers);
+    let chosen = loaded.choose(chooser);
+    let Loaded { layers, as_written, mut problems, mut included, .. } = loaded;
+    let is_usable = gather(chosen, &mut problems)?.is_some();
+    let scope = Scope::new(&TypicalFacts, &vars).partial(chooser.is_partial);
+    let merged = judge_layers(&layers, extent, &scope, &mut problems)?;
+    for branch in chooser.other_branches(&as_written).iter().filter(|_| is_usable) {
+        let assumed = chooser.assume(&as_written, branch, &mut problems);
+        let Some((layers, vars, is_partial)) = gather(assumed, &mut problems)? else { break };
+        judge_layers(&layers, Extent::Partial, &Scope::new(&TypicalFacts, &vars).partial(is_partial), &mut problems)?;
+    }
     included.retain(|source| !source.has_scheme(&[Scheme::File, Scheme::Data]));
-    Ok(Checked { problems, unread: included, merged, size: None })
+    Ok(Checked { problems, unread: included, merged, as_written, size: None })
+}
+
+fn judge_layers(layers: &[Layer], extent: Extent, scope: &Scope<'_>, problems: &mut Problems) -> Result<Layer> {
+    let merged = Loaded::merge(layers.iter().cloned());
+    gather(Spec::new(merged.clone(), extent, &TypicalFacts, problems), problems)?;
+    layers.iter().try_for_each(|layer| check_local_sources(layer, &merged, scope, problems))?;
+    Ok(merged)
 }
 
 fn too_large(file: &str, size: usize, role: Role) -> Problem {

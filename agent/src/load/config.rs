@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::fetch::Fetcher;
 use crate::limits::DOCUMENT_BYTES;
 use crate::problem::{Place, Problem};
-use crate::spec::{Facts, Resource, Scheme, Source};
+use crate::spec::{Assignment, Facts, Resource, Scheme, Source};
 use crate::userdata;
 
 /// User data, or anything that stands in for it, taken apart.
@@ -53,6 +53,10 @@ impl Config {
             return Self::unpack(&Fetcher::new(aws).document(&resource)?, &origin, Some(&resource.source));
         }
         Self::open_local(uri)
+    }
+
+    pub fn set(&mut self, assignments: &[Assignment]) {
+        self.inputs.extend(Input::of_assignments(assignments).filter(|_| !self.inputs.is_empty()));
     }
 
     pub fn open_local(uri: &str) -> Result<Self> {

@@ -1,8 +1,10 @@
 //! Follows includes, siblings at once, and merges the layers in order.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::choose::{Chooser, mark_secret};
 use super::{Config, Input};
 use crate::aws::Aws;
 use crate::digest::digest;
@@ -12,27 +14,43 @@ use crate::format::{self, Children};
 use crate::limits;
 use crate::parallel::at_once;
 use crate::problem::Problems;
-use crate::spec::template::{fill_source, gather};
-use crate::spec::{FactSource, Layer, Located, Merge, Network, Resource, Scheme, Source};
+use crate::spec::template::{bind_source, fill_source, gather, vars_in};
+use crate::spec::{
+    Branch, Condition, Extent, FactSource, Layer, Located, Merge, Network, Resource, Scheme, Scope, Source, Vars,
+};
 
 pub struct Loader<'a> {
     aws: &'a Aws,
     facts: &'a dyn FactSource,
     is_offline: bool,
+    follows: Follows,
     documents: AtomicUsize,
     budget: limits::Budget,
+}
+
+/// Which of the includes that have an `if` are read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Follows {
+    Chosen,
+    /// Also those that another instance could choose.
+    Possible,
+    Every,
 }
 
 /// Layers in the order that they merge, and what was learned in reading them.
 #[derive(Default)]
 pub struct Loaded {
     pub layers: Vec<Layer>,
+    /// The same before `if` and vars were applied, with every branch. Empty if that makes no difference.
+    pub as_written: Vec<Layer>,
     pub problems: Problems,
     /// Every document that was included, whether or not it could be followed.
     pub included: Vec<Source>,
     /// A document could not be had offline, so the layers are not all there.
     pub is_partial: bool,
     pub documents: Vec<Seen>,
+    /// Includes that wait for vars, each after so many layers.
+    waiting: Vec<(usize, Include, Lineage)>,
 }
 
 /// A document that was read.
@@ -44,22 +62,57 @@ pub struct Seen {
     pub is_secret: bool,
 }
 
+#[derive(Clone)]
+struct Include {
+    resource: Located<Resource>,
+    condition: Option<Arc<Condition>>,
+}
+
+impl Include {
+    fn all_of(layer: &Layer) -> impl Iterator<Item = Self> {
+        layer.include.entries().iter().map(|resource| {
+            let condition = layer.pending.written.as_ref().and_then(|written| written.condition_of(&resource.place));
+            Self { resource: resource.clone(), condition: condition.cloned() }
+        })
+    }
+
+    fn vars(&self) -> Vec<String> {
+        let source = Some(&self.resource.source).filter(|source| !source.has_scheme(&[Scheme::Data]));
+        let named = source.into_iter().flat_map(|source| vars_in(source.expose()));
+        let tested = self.condition.iter().flat_map(|condition| condition.vars()).map(Into::into);
+        named.chain(tested).collect()
+    }
+}
+
 /// The way to a document: those that include it, and the settings that they impose.
 #[derive(Clone, Default)]
 struct Lineage {
     sources: Vec<Source>,
     /// The outermost first.
     networks: Vec<Network>,
+    branch: Branch,
+    is_dropped: bool,
 }
 
 impl<'a> Loader<'a> {
     pub fn new(aws: &'a Aws, facts: &'a dyn FactSource) -> Self {
-        Self { aws, facts, is_offline: false, documents: AtomicUsize::new(0), budget: Default::default() }
+        Self {
+            aws,
+            facts,
+            is_offline: false,
+            follows: Follows::Chosen,
+            documents: AtomicUsize::new(0),
+            budget: Default::default(),
+        }
     }
 
     /// Follows only local includes.
     pub fn offline(self) -> Self {
-        Self { is_offline: true, ..self }
+        Self { is_offline: true, follows: Follows::Every, ..self }
+    }
+
+    pub fn following(self, follows: Follows) -> Self {
+        Self { follows, ..self }
     }
 
     /// The documents themselves, whose layers say what to do even if an include cannot be had.
@@ -67,10 +120,48 @@ impl<'a> Loader<'a> {
         self.read_below(inputs, &Lineage::default())
     }
 
-    /// Puts each layer's includes before it.
+    /// Puts each layer's includes before it, and applies `if` and vars.
     pub fn follow(&self, read: Loaded) -> Result<Loaded> {
-        let lineage = Lineage { sources: Vec::new(), networks: vec![read.network()] };
-        self.follow_below(read, &lineage)
+        let mut loaded = self.gather(read)?;
+        loaded.choose(loaded.chooser(self.facts, Extent::Whole)).map(|()| loaded)
+    }
+
+    /// The first half of `follow`.
+    pub(super) fn gather(&self, read: Loaded) -> Result<Loaded> {
+        let lineage = Lineage { networks: vec![read.network()], ..Lineage::default() };
+        self.follow_waiting(self.follow_below(read, &lineage)?)
+    }
+
+    /// An include that names vars is followed once all the documents that can be had without it have given theirs.
+    fn follow_waiting(&self, mut loaded: Loaded) -> Result<Loaded> {
+        let mut used = Vec::new();
+        while !loaded.waiting.is_empty() {
+            let (waiting, vars) =
+                (std::mem::take(&mut loaded.waiting), loaded.chooser(self.facts, Extent::Whole).vars(&loaded.layers));
+            let is_offline = self.is_offline || loaded.problems.has_errors();
+            let followed = at_once(&waiting, |(_, include, lineage)| {
+                let scope = Scope::new(self.facts, &vars).partial(is_offline || lineage.is_dropped);
+                let fetcher = Fetcher::new(&self.aws.with(&lineage.network(None))?);
+                self.include(include, &scope, lineage, &fetcher, is_offline)
+            })?;
+            let (mut layers, mut done) = (std::mem::take(&mut loaded.layers).into_iter(), 0);
+            for ((after, include, lineage), below) in waiting.into_iter().zip(followed) {
+                loaded.layers.extend(layers.by_ref().take(after - std::mem::replace(&mut done, after)));
+                loaded.append(below);
+                for name in include.vars().into_iter().filter(|_| !lineage.is_dropped) {
+                    used.push((include.resource.place.clone(), vars.get(&name).map(String::from), name));
+                }
+            }
+            loaded.layers.extend(layers);
+        }
+        let vars = loaded.chooser(self.facts, Extent::Whole).vars(&loaded.layers);
+        for (place, _, name) in used.iter().filter(|(_, value, name)| vars.get(name) != value.as_deref()) {
+            let advice = "set it in a document that no var chooses";
+            let message =
+                format!("this include depends on the var `{name}`, which a document read after it changes; {advice}");
+            loaded.problems.error(place, message);
+        }
+        Ok(loaded)
     }
 
     fn read_below(&self, inputs: Vec<Input>, lineage: &Lineage) -> Result<Loaded> {
@@ -82,12 +173,14 @@ impl<'a> Loader<'a> {
                 false => format::read(&document, base.as_ref(), &children, &mut loaded.problems)?,
             };
             let is_secret = base.is_some_and(|base| base.is_secret_store());
-            for layer in layers.iter_mut().filter(|_| is_secret) {
-                layer.files.entries_mut().iter_mut().for_each(|file| file.secret = true);
-                layer.units.entries_mut().iter_mut().for_each(|unit| unit.is_secret = true);
+            if is_secret {
+                layers.iter_mut().for_each(mark_secret);
             }
             loaded.layers.extend(layers);
             loaded.documents.push(Seen { origin: document.origin.to_string(), digest, is_secret });
+        }
+        for pending in loaded.layers.iter_mut().map(|layer| &mut layer.pending) {
+            (pending.branch, pending.is_dropped) = (lineage.branch.clone(), lineage.is_dropped);
         }
         loaded.append(children.seen.into_inner());
         Ok(loaded)
@@ -98,13 +191,18 @@ impl<'a> Loader<'a> {
         if layers.iter().all(|layer| layer.include.entries().is_empty()) {
             return Ok(Loaded { layers, ..loaded });
         }
-        let includes: Vec<_> = layers.iter().flat_map(|layer| layer.include.entries()).collect();
-        self.count(&includes)?;
+        let includes: Vec<_> = layers.iter().flat_map(Include::all_of).collect();
+        self.count(&Vec::from_iter(includes.iter().map(|include| &include.resource)))?;
         // A stub that is already known to be wrong is not worth waiting for the network.
         let is_offline = self.is_offline || loaded.problems.has_errors();
         let fetcher = Fetcher::new(&self.aws.with(&lineage.network(None))?);
-        let mut followed =
-            at_once(&includes, |include| self.include(include, lineage, &fetcher, is_offline))?.into_iter();
+        let no_vars = Vars::default();
+        let scope = Scope::new(self.facts, &no_vars);
+        let follow = |include: &Include| match include.vars().is_empty() {
+            true => self.include(include, &scope, lineage, &fetcher, is_offline),
+            false => Ok(Loaded { waiting: vec![(0, include.clone(), lineage.clone())], ..Loaded::default() }),
+        };
+        let mut followed = at_once(&includes, follow)?.into_iter();
         for layer in layers {
             followed.by_ref().take(layer.include.entries().len()).for_each(|below| loaded.append(below));
             loaded.layers.push(layer);
@@ -114,21 +212,44 @@ impl<'a> Loader<'a> {
 
     fn include(
         &self,
-        include: &Located<Resource>,
+        Include { resource: include, condition }: &Include,
+        scope: &Scope<'_>,
         lineage: &Lineage,
         fetcher: &Fetcher,
         is_offline: bool,
     ) -> Result<Loaded> {
         let mut loaded = Loaded::default();
-        let filled = gather(fill_source(&include.source, &include.place, self.facts), &mut loaded.problems)?;
+        let (mut lineage, mut scope) = (lineage.clone(), *scope);
+        if let Some(condition) = condition {
+            lineage.is_dropped =
+                lineage.is_dropped || gather(condition.holds(&scope), &mut loaded.problems)? != Some(true);
+            lineage.branch.push(condition.clone());
+            scope.is_partial |= lineage.is_dropped;
+        }
+        let is_wanted = match self.follows {
+            Follows::Chosen => !lineage.is_dropped,
+            Follows::Possible => {
+                !lineage.is_dropped
+                    || condition.as_ref().is_none_or(|own| own.names_a_fact() || own.holds(&scope).unwrap_or(false))
+            }
+            Follows::Every => true,
+        };
+        if !is_wanted {
+            return Ok(loaded);
+        }
+        let bound = bind_source(&include.source, &include.place, &scope);
+        let Some(bound) = gather(bound, &mut loaded.problems)? else { return Ok(loaded) };
+        let filled = gather(fill_source(&bound, &include.place, self.facts), &mut loaded.problems)?;
         let usable = |source: &Source| source.locate().and_then(|_| lineage.admits(source));
         let Some(source) = filled.filter(|source| loaded.problems.check(&include.place, usable(source)).is_some())
         else {
             return Ok(loaded);
         };
         loaded.included.push(source.clone());
-        if is_offline && (!is_local(&source) || source != include.source) {
-            return Ok(Loaded { is_partial: true, ..loaded });
+        if is_offline && (!is_local(&source) || source != bound) {
+            // For want of a var, it is that var that is to be reported.
+            let lacks_var = vars_in(include.source.expose()).any(|name| scope.awaits(&name));
+            return Ok(Loaded { is_partial: !lacks_var, ..loaded });
         }
         let bytes = self.fetch(
             fetcher,
@@ -147,7 +268,6 @@ impl<'a> Loader<'a> {
                 .problems
                 .error(&include.place, format!("{source} is empty; upload the document again, or remove the include"));
         }
-        let mut lineage = lineage.clone();
         lineage.sources.push(source);
         let read = self.read_below(config.inputs, &lineage)?;
         lineage.networks.push(read.network());
@@ -199,7 +319,22 @@ impl Loaded {
         merge_networks(self.layers.iter().map(Layer::network))
     }
 
+    pub fn chooser<'a>(&self, facts: &'a dyn FactSource, extent: Extent) -> Chooser<'a> {
+        // A var that was refused would be reported again as unknown.
+        Chooser { facts, is_partial: extent == Extent::Partial || self.is_partial || self.problems.has_errors() }
+    }
+
+    pub(super) fn choose(&mut self, chooser: Chooser<'_>) -> Result<()> {
+        if self.layers.iter().any(|layer| layer.pending.written.is_some()) {
+            self.as_written = std::mem::take(&mut self.layers);
+            self.layers = chooser.choose(&self.as_written, &mut self.problems)?;
+        }
+        Ok(())
+    }
+
     fn append(&mut self, later: Self) {
+        let before = self.layers.len();
+        self.waiting.extend(later.waiting.into_iter().map(|(after, include, way)| (before + after, include, way)));
         self.layers.extend(later.layers);
         self.problems.extend(later.problems.iter().cloned());
         self.included.extend(later.included);

@@ -5,11 +5,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::error::Result;
-use crate::fetch::{self, Encrypted};
+use crate::fetch::{self, Encrypted, archive};
 use crate::limits::DOCUMENT_BYTES;
 use crate::problem::Problems;
 use crate::spec::template::{fill, gather};
-use crate::spec::{File, Layer, Located, Location, Scheme, TypicalFacts, authority_at, certificates};
+use crate::spec::{File, Layer, Located, Location, Scheme, Scope, Secrets, authority_at, certificates};
 
 /// KMS makes no smaller one, while many a password is valid base64.
 const SHORTEST_CIPHERTEXT: usize = 60;
@@ -30,20 +30,27 @@ pub fn local_path(file: &File) -> Option<PathBuf> {
 
 /// Whether the node will take the file's bytes to KMS.
 pub fn is_ciphertext(file: &File, merged: &Layer) -> bool {
-    file.encrypted || merged.decrypt.entries().iter().any(|pattern| pattern.matches(file.path.as_str()))
+    let is_matched = || merged.decrypt.entries().iter().any(|pattern| pattern.matches(file.path.as_str()));
+    file.encrypted || (!file.is_archive() && is_matched())
 }
 
 /// Checks one layer's local sources, in the light of the `merged` whole.
-pub fn check_local_sources(layer: &Layer, merged: &Layer, problems: &mut Problems) -> Result<()> {
+pub fn check_local_sources(layer: &Layer, merged: &Layer, scope: &Scope<'_>, problems: &mut Problems) -> Result<()> {
     for include in layer.include.entries().iter().filter(|include| include.source.has_scheme(&[Scheme::File])) {
         if include.source.expose().contains("{{") {
             problems.warn(&include.place, CHOSEN_BY_FACT);
         }
     }
-    for file in layer.files.entries().iter().chain(&layer.authorities()) {
+    for file in layer.sources() {
+        let file = &*file;
         let Some(path) = local_path(file) else { continue };
         if path.to_string_lossy().contains("{{") {
             problems.warn(&file.place, format!("{}: {CHOSEN_BY_FACT}", file.path));
+            continue;
+        }
+        let about = |why| format!("{}, the source of {}: {why}", path.display(), file.path);
+        if file.is_archive() && path.is_dir() {
+            problems.check(&file.place, check_folder(file, &path).map_err(about));
             continue;
         }
         let is_ciphertext = is_ciphertext(file, merged);
@@ -62,18 +69,32 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, problems: &mut Problem
             is_authority.then(|| certificates(&text).map_err(|why| format!("it {why}"))).transpose()?;
             Ok(text)
         });
-        let checked = checked.map_err(|why| format!("{}, the source of {}: {why}", path.display(), file.path));
-        if let Some(text) = problems.check(&file.place, checked).filter(|_| is_template) {
-            gather(fill(&String::from_utf8_lossy(&text), &file.place, &TypicalFacts), problems)?;
+        if let Some(text) = problems.check(&file.place, checked.map_err(about)).filter(|_| is_template) {
+            gather(fill(&String::from_utf8_lossy(&text), &file.place, &scope.with(Secrets::Example)), problems)?;
+        }
+    }
+    for directory in layer.directories.entries().iter().filter(|directory| !directory.encrypted) {
+        let path = directory.archive().as_ref().and_then(local_path).filter(|path| path.is_file());
+        if let Some((archive, path)) = path.and_then(|path| Some((fs::File::open(&path).ok()?, path))) {
+            let about = |why| format!("{}, the source of {}: {why}", path.display(), directory.path);
+            problems.check(&directory.place, archive::check(archive, directory.strip_components).map_err(about));
         }
     }
     Ok(())
 }
 
+fn check_folder(file: &File, path: &Path) -> Result<(), String> {
+    if file.encrypted {
+        return Err("a folder is not a ciphertext; write `secret: true`, and let `nodeboot pack` seal it".into());
+    }
+    file.resource().as_ref().map_or(Ok(()), archive::folder::check_pins)?;
+    archive::folder::list(path).map(drop).map_err(|error| error.to_string())
+}
+
 fn open(path: &Path) -> Result<fs::File, String> {
     let unreadable = |error| format!("{error}; a relative path starts from its document's folder");
     if !fs::metadata(path).map_err(unreadable)?.is_file() {
-        return Err("it is not a regular file; list each file by itself".into());
+        return Err("it is not a regular file; a folder goes under `directories`".into());
     }
     fs::File::open(path).map_err(unreadable)
 }

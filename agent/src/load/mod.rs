@@ -3,6 +3,7 @@
 pub mod agents;
 pub mod call;
 mod check;
+mod choose;
 mod config;
 pub mod ignition;
 mod includes;
@@ -10,13 +11,14 @@ mod local;
 pub mod nodeadm;
 
 pub use check::{Checked, Role, check, check_config};
+pub use choose::{Chooser, keep_settled_reporters, merge_vars, settled_vars};
 pub use config::{Config, read_facts};
-pub use includes::{Loaded, Loader, Seen};
+pub use includes::{Follows, Loaded, Loader, Seen};
 pub use local::{check_ciphertext, check_local_sources, is_ciphertext, local_path};
 
 use crate::digest::digest;
 use crate::document::Document;
-use crate::spec::Source;
+use crate::spec::{Assignment, Source};
 
 /// A document, with the URL that its relative sources start from.
 #[derive(Clone)]
@@ -32,6 +34,13 @@ pub struct Input {
 impl Input {
     pub fn new(document: Document, base: Option<Source>) -> Self {
         Self { digest: digest([document.text.trim_end()]), document, base, is_call: false }
+    }
+
+    /// `--set` is one more document, on top.
+    pub fn of_assignments(all: &[Assignment]) -> Option<Self> {
+        let vars: serde_json::Map<_, _> = all.iter().map(|set| (set.name.clone(), (*set.value).into())).collect();
+        let text = serde_json::json!({"apiVersion": "nodeboot/v1", "kind": "Node", "vars": vars});
+        (!all.is_empty()).then(|| Self::new(Document::new("--set", text.to_string()), None))
     }
 
     pub fn of_call(record: String) -> Self {

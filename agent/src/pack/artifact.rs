@@ -10,6 +10,7 @@ use tempfile::{NamedTempFile, TempPath};
 use super::Destination;
 use super::keys::{Key, Keyring};
 use crate::error::{Context, Error, Result};
+use crate::fetch::archive::folder;
 use crate::load::{is_ciphertext, local_path};
 use crate::seal::{SealError, seal_repeatably};
 use crate::spec::{Digest, Field, File, Kms, Layer, Located, Location, Opaque, Sha256};
@@ -20,7 +21,7 @@ const LARGEST: u64 = 5 << 30;
 enum Body {
     Memory(Opaque),
     Local(PathBuf),
-    /// Ciphertext only.
+    /// Never a secret's plaintext.
     Temporary(TempPath),
 }
 
@@ -88,6 +89,10 @@ pub fn detach(
         // With its own key and context, the file opens whatever later layers say of `kms`.
         (file.kms, file.encrypted, file.secret) = (Some(kms.into()), true, false);
         body
+    } else if let Some(folder) = local.as_ref().filter(|local| local.is_dir()) {
+        let archive = NamedTempFile::new().context(doing)?;
+        archive_folder(folder, archive.as_file()).context(doing)?;
+        Body::Temporary(archive.into_temp_path())
     } else if let Some(local) = local {
         Body::Local(local)
     } else {
@@ -108,14 +113,21 @@ pub fn detach(
 
 fn seal(file: &File, local: Option<&Path>, key: &Key) -> Result<Body, SealError> {
     let (header, data_key, name) = (&key.header, key.data_key.expose(), file.path.as_str());
-    let Some(local) = local else {
-        let mut sealed = Vec::new();
-        seal_repeatably(header, data_key, name, Cursor::new(inline(file).unwrap_or_default().expose()), &mut sealed)?;
+    let Some(local) = local.filter(|local| !local.is_dir()) else {
+        let (mut plaintext, mut sealed) = (inline(file).unwrap_or_default().expose().to_vec(), Vec::new());
+        local.map(|folder| archive_folder(folder, &mut plaintext)).transpose()?;
+        seal_repeatably(header, data_key, name, Cursor::new(plaintext), &mut sealed)?;
         return Ok(Body::Memory(Opaque::new(sealed)));
     };
     let sealed = NamedTempFile::new()?;
     seal_repeatably(header, data_key, name, fs::File::open(local)?, BufWriter::new(sealed.as_file()))?;
     Ok(Body::Temporary(sealed.into_temp_path()))
+}
+
+/// The library's gzip header holds no time.
+fn archive_folder(path: &Path, output: impl io::Write) -> io::Result<()> {
+    let mut gzip = flate2::write::GzEncoder::new(output, flate2::Compression::default());
+    folder::write(path, &mut gzip).and_then(|()| gzip.try_finish())
 }
 
 /// The bytes that stand in the document itself.

@@ -3,32 +3,44 @@
 use serde_json::Value;
 
 use super::artifact::{inline, needs_sealing};
-use super::bundle::{Bundle, Part};
+use super::bundle::{Bundle, Part, to_json};
 use super::search::{Credential, Search};
 use crate::document::Document;
 use crate::error::{Context, Result};
+use crate::fetch::archive::folder;
 use crate::load::{check_ciphertext, is_ciphertext, local_path};
 use crate::problem::{Problem, Problems};
-use crate::spec::{File, Layer};
+use crate::spec::{Field, File, Layer, Purpose, Source};
 use crate::yaml;
 
 /// Every layer is judged, since one that another overrides is uploaded all the same.
 pub fn check(bundle: &Bundle, merged: &Layer, default_key: Option<&str>, problems: &mut Problems) -> Result<()> {
     let search = Search::new().context(|| "cannot search for secrets".into())?;
-    for file in bundle.files().filter(|file| !file.skip) {
-        let why = objection(file, merged, default_key, &search)?;
+    for file in bundle.layers().flat_map(Layer::sources).filter(|file| !file.skip) {
+        let why = objection(&file, merged, default_key, &search)?;
         problems.extend(why.map(|why| Problem::error(&file.place, format!("{}: {why}", file.path))));
     }
-    for part in bundle.parts() {
-        match part {
-            Part::Native(layer, written) => {
-                let mut sections = serde_json::to_value(layer).context(|| "cannot write the packed document".into())?;
-                // These have been judged above, but for those that will be sealed.
-                sections.as_object_mut().map(|sections| sections.shift_remove("files"));
-                refuse_sections(&sections, written, &search, problems);
+    for password in bundle.layers().chain([merged]).flat_map(|layer| layer.inline_passwords(merged.vars.get())) {
+        let advice =
+            "write \"{{ vars.NAME }}\", and give that var a `source`: a secret store, or a local file, which is sealed";
+        problems.error(&password.place, format!("a registry's password would be uploaded as it is; {advice}"));
+    }
+    for Part { layer, written, .. } in bundle.parts() {
+        let Some(layer) = layer else {
+            refuse_foreign(written, &search, problems);
+            continue;
+        };
+        // What has been judged above, or will be sealed, is left out.
+        let mut rest = layer.clone();
+        rest.edit_sources(|file| {
+            if file.purpose != Purpose::File && needs_sealing(file, merged) {
+                file.source = Field::new(Source::default(), &file.place);
             }
-            Part::Foreign(written) => refuse_foreign(written, &search, problems),
-        }
+            true
+        });
+        let mut sections = to_json(&rest)?;
+        sections.as_object_mut().map(|sections| sections.shift_remove("files"));
+        refuse_sections(&sections, written, &search, problems);
     }
     Ok(())
 }
@@ -36,7 +48,10 @@ pub fn check(bundle: &Bundle, merged: &Layer, default_key: Option<&str>, problem
 fn objection(file: &File, merged: &Layer, default_key: Option<&str>, search: &Search) -> Result<Option<String>> {
     let local = local_path(file);
     if local.as_ref().is_some_and(|path| path.to_string_lossy().contains("{{")) {
-        return Ok(Some("a local source cannot be chosen by a fact; upload the files, and name them by URL".into()));
+        return Ok(Some(
+            "a local source cannot be chosen by a fact; list each with an `if`, or upload them and name them by URL"
+                .into(),
+        ));
     }
     if needs_sealing(file, merged) {
         let kms = merged.kms.clone().or_default();
@@ -52,11 +67,23 @@ fn objection(file: &File, merged: &Layer, default_key: Option<&str>, search: &Se
         return Ok(Some(why));
     }
     let found = match (local, inline) {
+        (Some(path), _) if path.is_dir() => {
+            return in_folder(&path, search).context(|| format!("cannot read {}", path.display()));
+        }
         (Some(path), _) => search.in_file(&path).context(|| format!("cannot read {}", path.display()))?,
         (None, bytes) => search.in_bytes(bytes.unwrap_or_default().expose()),
     };
     let advice = if is_ciphertext { "encrypt all of it" } else { "add `secret: true`, so that it is sealed" };
     Ok(found.map(|found| format!("it holds {found}; {advice}")))
+}
+
+fn in_folder(path: &std::path::Path, search: &Search) -> std::io::Result<Option<String>> {
+    for file in folder::list(path)?.into_iter().filter(|found| found.metadata.is_file()) {
+        if let Some(found) = search.in_file(&file.path)? {
+            return Ok(Some(format!("its {} holds {found}; add `secret: true`, so that it is sealed", file.name)));
+        }
+    }
+    Ok(None)
 }
 
 /// It goes as it was written, comments and all.

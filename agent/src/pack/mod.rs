@@ -24,7 +24,7 @@ use crate::error::{Error, Result};
 use crate::limits::USER_DATA_BYTES;
 use crate::load::{self, Checked, Config};
 use crate::problem::Place;
-use crate::spec::{Extent, File, Located};
+use crate::spec::{Assignment, Extent};
 use artifact::Artifact;
 use bundle::Bundle;
 use keys::Keyring;
@@ -33,6 +33,7 @@ pub struct Options {
     pub to: Destination,
     pub default_key: Option<String>,
     pub extent: Extent,
+    pub set: Vec<Assignment>,
     /// With any, the user data has a loader.
     pub agents: Vec<PathBuf>,
     pub provisioner: Provisioner,
@@ -44,7 +45,7 @@ pub struct Options {
 pub fn pack(file: &str, options: &Options) -> Result<String> {
     let (to, default_key) = (&options.to, options.default_key.as_deref());
     let aws = Aws::on_workstation_as(options.profile.clone(), None)?;
-    let config = Config::open_local(file)?;
+    let mut config = Config::open_local(file)?;
     if !config.for_cloud_init.is_empty() {
         let advice = "make it a hook, or put it beside the stub in MIME user data";
         return Err(Error::config(&Place::whole(file), format!("cloud-init cannot run a part from S3; {advice}")));
@@ -52,12 +53,14 @@ pub fn pack(file: &str, options: &Options) -> Result<String> {
     if config.inputs.is_empty() {
         return Err(Error::config(&Place::whole(file), "there is nothing in it to pack; check the path"));
     }
+    config.set(&options.set);
     let inputs = config.inputs.clone();
-    let Checked { mut problems, merged, .. } = load::check_config(config, &aws, options.extent)?;
+    let Checked { mut problems, mut merged, as_written, .. } = load::check_config(config, &aws, options.extent)?;
     if problems.has_errors() {
         return Err(Error::Config(problems));
     }
-    let mut bundle = Bundle::gather(inputs, &aws, &mut problems)?;
+    load::keep_settled_reporters(&mut merged, &as_written);
+    let mut bundle = Bundle::gather(inputs, &load::settled_vars(&as_written), &aws, &mut problems)?;
     exposure::check(&bundle, &merged, default_key, &mut problems)?;
     let agents = agents::read(&options.agents, &mut problems);
     let settings = stub::settings(&merged, &mut problems)?;
@@ -67,13 +70,11 @@ pub fn pack(file: &str, options: &Options) -> Result<String> {
     problems.iter().for_each(|warning| tracing::info!("{warning}"));
 
     let mut keyring = Keyring::new(&aws, to, merged.kms.clone().or_default(), default_key, options.is_dry_run);
-    let artifacts = bundle.files_mut().filter_map(|file| artifact::detach(file, &merged, to, &mut keyring).transpose());
-    let mut artifacts = artifacts.collect::<Result<Vec<_>>>()?;
-    for authority in bundle.authorities_mut() {
-        let mut file = Located::new(authority.file(), &authority.place);
-        artifacts.extend(artifact::detach(&mut file, &merged, to, &mut keyring)?);
-        let File { source, sha256, sha512, .. } = file.value;
-        (authority.source, authority.sha256, authority.sha512) = (source, sha256, sha512);
+    let mut artifacts = Vec::new();
+    for layer in bundle.layers_mut() {
+        layer.try_edit_sources(|file| {
+            artifact::detach(file, &merged, to, &mut keyring).map(|own| artifacts.extend(own))
+        })?;
     }
     let document = Artifact::of_bytes(bundle.text()?.as_bytes())?;
     let mut user_data = stub::text(to, &document, &settings);

@@ -15,6 +15,7 @@ use crate::parallel::at_once;
 use crate::problem::Place;
 use crate::spec::template::fill_source;
 use crate::spec::{Auth, DecryptPattern, Fact, FactSource, File, Kms, Located, Location, NodeName, Source, Target};
+use crate::spec::{Filling, Purpose, Scope};
 
 /// Stands for a fact's value until the name around it has been escaped. It is valid in any name.
 const ANY: &str = "_any-fact_";
@@ -45,18 +46,22 @@ impl Subject {
         let region =
             instance.region.clone().or_else(|| self.spec.kms.key.get().and_then(|key| arn_region(key)).map(Into::into));
         let region = region.or_else(|| self.aws.region().ok());
+        let alternatives = self.alternatives()?;
         let mut needs = Needs {
             subject: self,
             policy: Policy::default(),
             partition: region.as_deref().map_or("aws", partition_of).into(),
             home: [instance.region, instance.account].map(|part| part.unwrap_or_else(|| "*".into())).join(":"),
         };
-        needs.sources();
-        needs.keys()?;
-        needs.cluster(instance.r#type.as_deref());
-        needs.tags();
-        needs.reports()?;
-        needs.bucket_keys()?;
+        for subject in [self].into_iter().chain(&alternatives) {
+            needs.subject = subject;
+            needs.sources();
+            needs.keys()?;
+            needs.cluster(instance.r#type.as_deref());
+            needs.tags();
+            needs.reports()?;
+            needs.bucket_keys()?;
+        }
         if needs.policy.is_empty() {
             tracing::info!("this configuration needs no permissions, and IAM takes no empty policy: attach none");
         }
@@ -80,7 +85,7 @@ impl Needs<'_> {
 
     fn sources(&mut self) {
         let Subject { merged, documents, .. } = self.subject;
-        let files = merged.files.entries();
+        let files = Vec::from_iter(merged.sources());
         if files.iter().any(|file| local_path(file).is_some()) {
             tracing::warn!("local sources need no permission until they are packed; give --config the stub");
         }
@@ -132,8 +137,12 @@ impl Needs<'_> {
         let Subject { spec, merged, .. } = self.subject;
         let (fetcher, scratch) = (Fetcher::new(&self.subject.aws), Scratch::new(false)?);
         // A secret that is not packed yet will be sealed.
-        let encrypted = |file: &&Located<File>| is_ciphertext(file, merged) || (file.secret && !self.subject.is_secret);
-        let files: Vec<_> = spec.files.iter().filter(encrypted).collect();
+        let will_be_sealed = |file: &File| match file.purpose {
+            Purpose::Var => local_path(file).is_some() || file.is_inline_secret(),
+            _ => file.secret,
+        };
+        let encrypted = |file: &File| is_ciphertext(file, merged) || (will_be_sealed(file) && !self.subject.is_secret);
+        let files: Vec<_> = spec.sources().filter(|file| encrypted(file)).collect();
         let mut keys: BTreeSet<_> =
             at_once(&files, |file| Ok(keys_of(file, &spec.kms, &fetcher, &scratch)))?.into_iter().flatten().collect();
         // A pattern may also match files on the image, and must if it matches none of the document's.
@@ -176,7 +185,7 @@ impl Needs<'_> {
         }
         let Some(cluster) = spec.cluster.as_ref().filter(|cluster| matches!(cluster.auth, Auth::Eks)) else { return };
         if cluster.needs_lookup {
-            let name = literal(cluster.name.as_deref().unwrap_or_default());
+            let name = literal(&self.on_any_instance(cluster.name.as_deref().unwrap_or_default()));
             self.policy.allow("eks:DescribeCluster", self.arn("eks", &format!("cluster/{name}")));
         }
 
@@ -186,12 +195,24 @@ impl Needs<'_> {
         }
     }
 
+    /// The cluster's name has been filled in by now, so its template is looked for.
+    fn on_any_instance(&self, name: &str) -> String {
+        let Subject { as_written, spec, .. } = self.subject;
+        let fill = |text, facts: &dyn FactSource| {
+            Filling::Typed.fill(text, false, &Place::default(), &Scope::new(facts, &spec.vars)).ok().flatten()
+        };
+        let templates = as_written.iter().filter_map(|layer| layer.pending.written.as_ref()?.cluster_name());
+        let own = templates.filter(|text| fill(text, &self.subject.facts()).as_deref() == Some(name));
+        own.filter_map(|text| fill(text, &AnyInstance)).next_back().unwrap_or_else(|| name.into())
+    }
+
     /// For the instance's tags, which the metadata service seldom has.
     fn tags(&mut self) {
-        let Subject { merged, documents, .. } = self.subject;
+        let Subject { merged, as_written, documents, .. } = self.subject;
+        let is_asked = as_written.iter().flat_map(|layer| &layer.pending.written).any(|written| written.names_a_tag());
         let written = serde_json::to_string(&(merged, documents)).unwrap_or_default();
         let may_name_one = |file: &Located<File>| file.template && (file.content.is_none() || file.encrypted);
-        if written.contains("instance.tags") || merged.files.entries().iter().any(may_name_one) {
+        if is_asked || written.contains("instance.tags") || merged.files.entries().iter().any(may_name_one) {
             self.policy.allow("ec2:DescribeInstances", "*");
         }
     }

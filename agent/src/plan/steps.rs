@@ -113,6 +113,7 @@ fn hook(kind: &'static str, hook: &Located<Hook>) -> Entry {
     let entry = Entry::new(kind, &hook.name, &hook.place).with([
         hook.interpreter.as_ref().map(|words| words.join(" ")),
         hook.timeout.map(|timeout| format!("timeout {timeout}")),
+        when(!hook.env.is_empty(), &format!("with {}", Vec::from_iter(hook.env.keys().map(String::as_str)).join(" "))),
         when(hook.retries > 0, &format!("retries: {}", hook.retries)),
         when(hook.when == When::Boot, "on every boot"),
         when(hook.on_failure == OnFailure::Continue, "may fail"),

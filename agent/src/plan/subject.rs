@@ -7,10 +7,12 @@ use crate::aws::Aws;
 use crate::desired::Startup;
 use crate::error::{Error, Result};
 use crate::host::{Root, is_privileged};
-use crate::load::{Config, check_local_sources};
-use crate::problem::Place;
+use crate::load::{Chooser, Config, Follows, Input, Loaded, Loader, check_local_sources};
+use crate::problem::{Place, Problems};
 use crate::resolve::{Documents, Merged};
-use crate::spec::{Extent, Fact, FactSource, Facts, InstanceFacts, Layer, Source, Spec, Timeout, TypicalFacts};
+use crate::spec::{
+    Assignment, Extent, Fact, FactSource, Facts, InstanceFacts, Layer, Scope, Source, Spec, Timeout, TypicalFacts,
+};
 use crate::state::{Base, State};
 
 /// On an instance the metadata service answers at once; anywhere else it never does.
@@ -21,6 +23,8 @@ pub struct Subject {
     pub(super) spec: Spec,
     /// The merged layers, with their facts not filled in.
     pub(super) merged: Layer,
+    /// As in `Loaded`.
+    pub(super) as_written: Vec<Layer>,
     /// Every document that is fetched, both as written and as filled in, and the agent itself where a loader fetches it.
     pub(super) documents: Vec<Source>,
     /// A document came from a secret store.
@@ -44,13 +48,14 @@ impl Subject {
         given: Option<Facts>,
         root: &Root,
         extent: Extent,
+        set: &[Assignment],
         stands_alone: bool,
     ) -> Result<Self> {
         let probe = Aws::on_node(None, Some(METADATA_WAIT))?;
         let has_typical_facts = given.is_none() && !probe.is_instance();
         let aws = Aws::on_workstation_with(if has_typical_facts { Some(typical()?) } else { given })?;
         let state = if stands_alone && uri.is_some() { None } else { state_of(root, &aws, has_typical_facts)? };
-        let documents = match (state.as_ref().filter(|state| state.base != Base::Unknown || uri.is_none()), uri) {
+        let mut documents = match (state.as_ref().filter(|state| state.base != Base::Unknown || uri.is_none()), uri) {
             (Some(state), _) => Documents::of_node(state, uri, &aws, root)?,
             (None, Some(uri)) => Documents::new(&warn_of(Config::open(uri, &aws)?), None, root)?,
             (None, None) if has_typical_facts => {
@@ -64,26 +69,48 @@ impl Subject {
             }
         };
 
+        documents.layer.extend(Input::of_assignments(set));
+
         let was_asked = AtomicBool::new(false);
         let facts = Answers { instance: (!has_typical_facts).then_some(&aws), was_asked: &was_asked };
-        let mut loaded = Merged::load(&documents, &aws, &facts, &mut Startup::default())?;
-        let (merged, documents) = (
-            loaded.layer.clone(),
-            uri.map(Source::new).into_iter().chain(loaded.included.clone()).chain(documents.agents).collect(),
-        );
-        check_local_sources(&merged, &merged, &mut loaded.problems)?;
+        let loader =
+            Loader::new(&aws, &facts).following(if stands_alone { Follows::Possible } else { Follows::Chosen });
+        let mut loaded = Merged::load_with(&loader, &documents, &facts, &mut Startup::default())?;
+        let (merged, as_written) = (loaded.layer.clone(), std::mem::take(&mut loaded.as_written));
+        let documents =
+            uri.map(Source::new).into_iter().chain(loaded.included.clone()).chain(documents.agents).collect();
+        let vars = merged.vars.clone().or_default();
+        check_local_sources(&merged, &merged, &Scope::new(&TypicalFacts, &vars), &mut loaded.problems)?;
         let configuration = loaded.check(extent, root, &facts)?;
         let (is_secret, spec) = (configuration.documents.iter().any(|document| document.is_secret), configuration.spec);
         Ok(Self {
             aws: aws.with(&spec.network)?,
             spec,
             merged,
+            as_written,
             documents,
             is_secret,
             has_typical_facts,
             state,
             was_asked,
         })
+    }
+
+    /// The same, for each branch of an `if` that another instance could take.
+    pub(super) fn alternatives(&self) -> Result<Vec<Self>> {
+        let facts = self.facts();
+        let alternative = |layers: Vec<Layer>| {
+            let included = layers.iter().flat_map(|layer| layer.include.entries()).map(|own| own.source.clone());
+            let (documents, merged) = (included.chain(self.documents.clone()).collect(), Loaded::merge(layers));
+            let spec = Spec::new(merged.clone(), Extent::Partial, &TypicalFacts, &mut Problems::default())?;
+            let (aws, as_written, was_asked) = (self.aws.clone(), self.as_written.clone(), AtomicBool::new(false));
+            Ok(Self { aws, spec, merged, as_written, documents, state: None, was_asked, ..*self })
+        };
+        Chooser { facts: &facts, is_partial: true }
+            .alternatives(&self.as_written)?
+            .into_iter()
+            .map(alternative)
+            .collect()
     }
 
     pub(super) fn facts(&self) -> impl FactSource {
@@ -99,6 +126,10 @@ impl FactSource for Answers<'_> {
     fn fact(&self, fact: &Fact) -> Result<Option<String>> {
         self.was_asked.store(true, Ordering::Relaxed);
         self.instance.map_or_else(|| TypicalFacts.fact(fact), |instance| instance.fact(fact))
+    }
+
+    fn is_typical(&self) -> bool {
+        self.instance.is_none()
     }
 }
 

@@ -2,52 +2,34 @@
 
 use std::collections::HashMap;
 
-use crate::aws::Aws;
+use super::means::{Means, Opening};
+use super::vars::{Opener, used_in};
 use crate::desired::{Contents, Fetched, Recipe};
 use crate::error::{Context, Error, Result};
-use crate::fetch::{self, Blob, Fetcher, Spool};
+use crate::fetch::archive::Unpacking;
+use crate::fetch::{self, Blob};
 use crate::host::Root;
 use crate::limits::DOCUMENT_BYTES;
 use crate::parallel::at_once;
-use crate::problem::Place;
-use crate::spec::{FactSource, File, Located, NodePath, Opaque, Resource, Source, Spec, template};
-
-/// How far to go with a file.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Opening {
-    Whole,
-    /// A ciphertext must be there, and all else is only tried.
-    IfPossible,
-    /// A ciphertext must be there, and no key or secret store is asked.
-    Ciphertext,
-    Not,
-}
-
-pub struct Means<'a> {
-    pub aws: &'a Aws,
-    pub facts: &'a dyn FactSource,
-    /// Where large contents for a path are kept, given whether they are a secret's plaintext.
-    pub spool: &'a (dyn Fn(&NodePath, bool) -> Box<dyn Spool + 'a> + Sync),
-    pub opening: &'a (dyn Fn(&File) -> Opening + Sync),
-    /// It is not the node's image, and need not be able to ask EKS.
-    pub is_workstation: bool,
-}
+use crate::spec::{Located, NodePath, Opaque, Resource, Source, Spec, template};
+use crate::spec::{Opened, Purpose, Scope, Secrets, fill_unit};
 
 /// In the order of `recipes`.
-pub fn fetch(recipes: &[Recipe], means: &Means) -> Result<Vec<Fetched>> {
-    let fetcher = Fetcher::new(means.aws);
+pub fn fetch(recipes: &[Recipe], opener: &Opener, means: &Means) -> Result<Vec<Fetched>> {
     let plaintexts: HashMap<_, _> =
         recipes.iter().enumerate().filter_map(|(index, recipe)| Some((recipe.ciphertext?, (index, recipe)))).collect();
     let with_plaintext = |&(index, recipe): &(usize, &Recipe)| {
-        let own = open(recipe, None, &fetcher, means)?;
+        let own = open(recipe, None, opener, means)?;
         let plaintext = plaintexts
             .get(&index)
-            .map(|(index, plaintext)| Ok((*index, open(plaintext, Some(&own.contents), &fetcher, means)?)));
+            .map(|(index, plaintext)| Ok((*index, open(plaintext, Some(&own.contents), opener, means)?)));
         [Ok((index, own))].into_iter().chain(plaintext).collect::<Result<Vec<_>>>()
     };
+    let has_secret_vars = recipes.first().is_some_and(|recipe| recipe.vars.has_secrets());
     let first = recipes.iter().enumerate().filter(|(_, recipe)| recipe.ciphertext.is_none());
     let (at_hand, remote): (Vec<_>, Vec<_>) = first.partition(|(index, Recipe { file, .. })| {
-        file.source.get().is_none() && file.append.is_empty() && !file.encrypted && !plaintexts.contains_key(index)
+        let may_ask = file.encrypted || plaintexts.contains_key(index) || (file.template && has_secret_vars);
+        file.source.get().is_none() && file.append.is_empty() && !may_ask
     });
     let mut fetched = Vec::with_capacity(recipes.len());
     for job in &at_hand {
@@ -58,23 +40,21 @@ pub fn fetch(recipes: &[Recipe], means: &Means) -> Result<Vec<Fetched>> {
     Ok(fetched.into_iter().map(|(_, fetched)| fetched).collect())
 }
 
-fn open(
-    Recipe { file, place, .. }: &Recipe,
-    ciphertext: Option<&Contents>,
-    fetcher: &Fetcher,
-    means: &Means,
-) -> Result<Fetched> {
-    let (opening, unopened) = ((means.opening)(file), Fetched { contents: Contents::Unopened, stored: None });
+fn open(recipe: &Recipe, ciphertext: Option<&Contents>, opener: &Opener, means: &Means) -> Result<Fetched> {
+    let (file, fetcher) = (&*recipe.file, &opener.fetcher);
+    let (opening, unopened) = ((means.opening)(file), Fetched::new(Contents::Unopened));
     let is_ciphertext = file.encrypted && !file.source.get().is_some_and(Source::is_secret_store);
     let get = || match (ciphertext, file.resource()) {
         (Some(Contents::Whole(blob)), _) => Ok(Some(blob.clone())),
+        // It is unpacked as it arrives.
+        _ if file.is_archive() && !file.encrypted => Ok(None),
         (_, Some(resource)) => {
             fetcher.get(&resource, &*(means.spool)(&file.path, file.is_secret() && !file.encrypted)).map(Some)
         }
         _ => Ok(file.content.clone().map(Blob::Memory)),
     };
     let finish =
-        |stored: Option<Blob>| Ok(Fetched { contents: finish(file, place, stored.clone(), fetcher, means)?, stored });
+        |stored: Option<Blob>| Ok(Fetched { stored: stored.clone(), ..finish(recipe, stored, opener, means)? });
     match opening {
         _ if matches!(ciphertext, Some(Contents::Unopened)) => Ok(unopened),
         Opening::Whole => finish(get()?),
@@ -86,8 +66,11 @@ fn open(
 }
 
 /// From the bytes as stored to the bytes as written.
-fn finish(file: &File, place: &Place, mut own: Option<Blob>, fetcher: &Fetcher, means: &Means) -> Result<Contents> {
-    let spool = || (means.spool)(&file.path, file.is_secret());
+fn finish(recipe: &Recipe, mut own: Option<Blob>, opener: &Opener, means: &Means) -> Result<Fetched> {
+    let (file, fetcher) = (&*recipe.file, &opener.fetcher);
+    // An archive's folder may be a mount point.
+    let inside = file.is_archive().then(|| NodePath::trusted(format!("{}/…", file.path)));
+    let spool = || (means.spool)(inside.as_ref().unwrap_or(&file.path), file.is_secret());
     let what = || file.source.get().map_or(file.path.to_string(), |source| format!("{} (from {source})", file.path));
     if let Some(blob) = &mut own {
         if file.encrypted {
@@ -101,30 +84,51 @@ fn finish(file: &File, place: &Place, mut own: Option<Blob>, fetcher: &Fetcher, 
             *blob = fetch::unpack(blob.clone(), &file.resource().unwrap_or_else(inline), &*spool())?;
         }
         if file.template {
-            *blob = fill(file, place, blob, means.facts)?;
+            return fill(recipe, blob, opener, means);
         }
     }
+    if let Purpose::Archive { strip_components } = file.purpose {
+        let unpacking = Unpacking { strip_components, spool: &*spool(), what: &what() };
+        let streamed = || fetcher.archive(&file.resource().unwrap_or_default(), &unpacking);
+        let members = own.map_or_else(streamed, |blob| unpacking.of_blob(&blob))?;
+        return Ok(Fetched { members: Some(members), ..Fetched::new(Contents::Kept) });
+    }
     if file.append.is_empty() {
-        return Ok(own.map_or(Contents::Kept, Contents::Whole));
+        return Ok(Fetched::new(own.map_or(Contents::Kept, Contents::Whole)));
     }
     let (spool, kind): (_, fn(Blob) -> Contents) =
         (spool(), if own.is_some() { Contents::Whole } else { Contents::Added });
     let more = file.append.iter().map(|more| fetch::unpack(fetcher.get(more, &*spool)?, more, &*spool));
     let parts = own.map(Ok).into_iter().chain(more).collect::<Result<Vec<_>>>()?;
-    fetch::join(&parts, &*spool).map(kind).context(|| format!("cannot put {} together", file.path))
+    fetch::join(&parts, &*spool).map(kind).map(Fetched::new).context(|| format!("cannot put {} together", file.path))
 }
 
-fn fill(file: &File, place: &Place, blob: &Blob, facts: &dyn FactSource) -> Result<Blob> {
+fn fill(
+    Recipe { file, place, vars: all, .. }: &Recipe,
+    blob: &Blob,
+    opener: &Opener,
+    means: &Means,
+) -> Result<Fetched> {
     let wrong = |why: &str| Error::config(place, format!("{} is a template, but {why}", file.path));
     if blob.size()? > DOCUMENT_BYTES as u64 {
         return Err(wrong(&format!("is past the limit of {} MiB; remove `template`", DOCUMENT_BYTES >> 20)));
     }
     let text = String::from_utf8(blob.bytes()?).map_err(|_| wrong("is not UTF-8 text; remove `template`"))?;
-    match template::fill(&text, place, facts) {
+    let vars = used_in(&text, all);
+    let opened = if vars.has_secrets() { opener.open_for(file, &vars, means)? } else { Some(Opened::new()) };
+    let scope = Scope::new(means.facts, all).with(opened.as_ref().map_or(Secrets::Example, Secrets::Opened));
+    let filled = match if file.purpose == Purpose::Unit {
+        fill_unit(&text, place, &scope)
+    } else {
+        template::fill(&text, place, &scope)
+    } {
         // The usual message quotes what stands between the braces.
-        Err(Error::Config(_)) if file.is_secret() => Err(wrong("has a `{{ … }}` that is not a known fact; correct it")),
-        filled => Ok(Blob::Memory(Opaque::new(filled?))),
-    }
+        Err(Error::Config(_)) if file.is_secret() => {
+            return Err(wrong("has a `{{ … }}` that is not a known fact or var; correct it"));
+        }
+        filled => Blob::Memory(Opaque::new(filled?)),
+    };
+    Ok(Fetched { vars, ..Fetched::new(opened.map_or(Contents::Unopened, |_| Contents::Whole(filled))) })
 }
 
 /// The path and the source of each file that a `decrypt` pattern matches there.

@@ -104,7 +104,7 @@ fn layer(uri: &str, aws: &Aws) -> Result<Vec<Input>> {
     let mut places: Vec<_> =
         read.documents.iter().filter(|seen| seen.is_secret).map(|seen| Place::whole(seen.origin.as_str())).collect();
     let keys = config.inputs.iter().filter(|input| input.document.text.contains("PRIVATE KEY-----"));
-    places.extend(read.layers.iter().flat_map(|layer| layer.inline_secrets()).cloned());
+    places.extend(read.layers.iter().flat_map(|layer| layer.inline_secrets()));
     places.extend(keys.map(|input| Place::whole(input.document.origin.clone())));
     match places.first() {
         Some(place) => Err(Error::config(

@@ -5,12 +5,14 @@ use crate::aws::Aws;
 use crate::desired::Startup;
 use crate::error::{Error, Result};
 use crate::host::Root;
-use crate::load::{Loaded, Loader, Seen, nodeadm};
+use crate::load::{Loaded, Loader, Seen, merge_vars, nodeadm};
 use crate::problem::Problems;
 use crate::spec::{Extent, FactSource, Field, Hooks, Layer, Merge, Source, Spec};
 
 pub struct Merged {
     pub layer: Layer,
+    /// As in `Loaded`.
+    pub as_written: Vec<Layer>,
     pub problems: Problems,
     /// Every document that is included, both as written and as filled in.
     pub included: Vec<Source>,
@@ -32,22 +34,40 @@ pub struct Configuration {
 impl Merged {
     /// `known` gets what can be told on the way, so that even a failure can be acted on.
     pub fn load(documents: &Documents, aws: &Aws, facts: &dyn FactSource, known: &mut Startup) -> Result<Self> {
-        let loader = Loader::new(aws, facts);
+        Self::load_with(&Loader::new(aws, facts), documents, facts, known)
+    }
+
+    pub fn load_with(
+        loader: &Loader,
+        documents: &Documents,
+        facts: &dyn FactSource,
+        known: &mut Startup,
+    ) -> Result<Self> {
         let read = loader.read(documents.all())?;
-        let (network, mut hooks) = (read.network(), Hooks::default());
+        let network = read.network();
+        *known = Startup { environment: network.environment(), network, ..Startup::default() };
         // A hook that was only half understood is not safe to run.
-        for own in read.layers.iter().filter(|_| !read.problems.has_errors()).filter_map(|layer| layer.hooks.get()) {
-            hooks.merge(own.clone());
+        if !read.problems.has_errors() && read.layers.iter().any(|layer| layer.hooks.get().is_some()) {
+            let Startup { pre, post, failure, .. } = own_hooks(&read, facts)?;
+            (known.pre, known.post, known.failure) = (pre, post, failure);
         }
-        *known = Startup { environment: network.environment(), network, ..Startup::with_hooks(&hooks) };
 
         let loaded = loader.follow(read)?;
         let (digest, count) = (loaded.digest(), loaded.layers.len());
-        let Loaded { layers, problems, mut included, documents: seen, .. } = loaded;
+        let Loaded { layers, as_written, problems, mut included, documents: seen, .. } = loaded;
         included.extend(layers.iter().flat_map(|layer| layer.include.entries()).map(|include| include.source.clone()));
         let layer = Loaded::merge(layers);
         known.report = layer.report.clone().or_default();
-        Ok(Self { layer, problems, included, digest, count, documents: seen, awaits_call: documents.awaits_call })
+        Ok(Self {
+            layer,
+            as_written,
+            problems,
+            included,
+            digest,
+            count,
+            documents: seen,
+            awaits_call: documents.awaits_call,
+        })
     }
 
     /// Warnings are logged.
@@ -73,4 +93,14 @@ impl Merged {
         problems.iter().for_each(|warning| tracing::warn!("{}", warning.text()));
         Ok(Configuration { spec, documents, digest, awaits_call })
     }
+}
+
+/// Failure hooks may have to run before there is more to go by than these documents' own vars.
+fn own_hooks(read: &Loaded, facts: &dyn FactSource) -> Result<Startup> {
+    let is_written = read.layers.iter().any(|layer| layer.pending.written.is_some());
+    let chosen = is_written.then(|| read.chooser(facts, Extent::Whole).choose(&read.layers, &mut Problems::default()));
+    let (chosen, mut hooks) = (chosen.transpose()?, Hooks::default());
+    let layers = chosen.as_ref().unwrap_or(&read.layers);
+    layers.iter().filter_map(|layer| layer.hooks.get()).for_each(|own| hooks.merge(own.clone()));
+    Ok(Startup::with_hooks(&hooks, &merge_vars(layers.iter())))
 }

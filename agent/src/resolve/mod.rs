@@ -3,15 +3,18 @@
 mod contents;
 mod documents;
 mod homes;
+mod means;
 mod merged;
 mod stored;
+mod vars;
 
-pub use contents::{Means, Opening};
 pub use documents::{Documents, base_of};
+pub use means::{Means, Opening};
 pub use merged::{Configuration, Merged};
 pub use stored::{applied_startup, restored};
+pub use vars::environment_of;
 
-use crate::desired::{Desired, recipes};
+use crate::desired::{Desired, Fetched, Recipe, recipes};
 use crate::error::Result;
 use crate::host::{Root, install};
 use crate::kube::Configured;
@@ -22,11 +25,31 @@ use crate::spec::Spec;
 /// `image` is the root as `Rules::image` gives it.
 pub fn desired(spec: &Spec, means: &Means, image: &Root) -> Result<Desired> {
     let recipes = recipes(spec, &contents::ciphertexts_on_image(spec, image)?);
-    let fetch = || contents::fetch(&recipes, means);
-    let configure = || node::configure(spec, &node::discover(spec, means.aws)?, image);
-    // Without a cluster there is nothing to look up, and so nothing to overlap.
-    let (fetched, configured) = if spec.cluster.is_some() { both(fetch, configure) } else { (fetch(), configure()) };
-    let (fetched, is_partial) = (fetched?, configured.is_err());
+    let opener = vars::Opener::new(means.aws);
+    let (fetch, discover) = (|| contents::fetch(&recipes, &opener, means), || node::discover(spec, means.aws));
+    let configure = || node::configure(spec, &discover()?, image);
+    let (fetched, configured) = match &spec.cluster {
+        // There is nothing to look up, and so nothing to overlap.
+        None => (fetch()?, configure()),
+        Some(_) if recipes.iter().any(|recipe| recipe.file.is_archive()) => {
+            let (fetched, discovered) = both(fetch, discover);
+            let (fetched, mut whole) = (fetched?, spec.clone());
+            // An archive may bring kubelet itself, or its certificates.
+            whole.files.splice(
+                0..0,
+                recipes.iter().zip(&fetched).flat_map(|(recipe, fetched)| recipe.members_as_files(fetched)),
+            );
+            (fetched, discovered.and_then(|discovered| node::configure(&whole, &discovered, image)))
+        }
+        Some(_) => {
+            let (fetched, configured) = both(fetch, configure);
+            (fetched?, configured)
+        }
+    };
+    let is_shut = |(recipe, fetched): (&Recipe, &Fetched)| {
+        recipe.file.is_archive() && fetched.members.is_none() && image.exists(recipe.file.path.as_str())
+    };
+    let is_partial = configured.is_err() || recipes.iter().zip(&fetched).any(is_shut);
     let mut configured = configured.or_else(|error| match means.is_workstation {
         true => {
             tracing::warn!("kubelet's and containerd's files are left out: {error}");
@@ -37,6 +60,8 @@ pub fn desired(spec: &Spec, means: &Means, image: &Root) -> Result<Desired> {
     configured.files.extend(spec.kernel.files());
     let files = recipes.iter().zip(fetched).map(|(recipe, fetched)| (&*recipe.file, &recipe.place, fetched));
     let mut desired = Desired { is_partial, ..Desired::new(spec, files.collect(), configured)? };
+    opener.complete(&mut desired, &spec.vars, means)?;
+    desired.startup.opened = opener.values();
     desired.items.extend(install::unit_links(image, &spec.units, &desired.items)?);
     homes::add_ssh_keys(image, &spec.users, &mut desired.items)?;
     homes::warn_of_new_folders(image, &spec.users, &desired.items)?;

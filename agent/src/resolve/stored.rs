@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::contents::{self, Means};
+use super::contents;
 use super::documents::Documents;
+use super::means::Means;
 use super::merged::Merged;
+use super::vars::Opener;
 use crate::aws::Aws;
-use crate::desired::{Contents, Desired, Item, Kind, Recipe, Restore, Startup, Volatile};
+use crate::desired::{Contents, Desired, Fetched, Item, Kind, Recipe, Restore, Startup, Volatile};
 use crate::error::{Context, Error, Result};
 use crate::fetch::Blob;
 use crate::host::Root;
@@ -98,15 +100,27 @@ pub fn restored(volatile: &[Volatile], means: &Means, root: &Root) -> Result<Des
                     file.source = Field::new(Source::from_path(&copy).unwrap_or_default(), &place);
                 }
                 (file.mode, file.owner) = (*mode, owner.clone());
-                recipes.push(Recipe { file: Cow::Owned(file), place: place.clone(), ciphertext: None });
+                recipes.push(Recipe {
+                    file: Cow::Owned(file),
+                    place: place.clone(),
+                    ciphertext: None,
+                    vars: Cow::Owned(reference.vars.vars()),
+                });
                 continue;
             }
         };
         desired.items.push(Item { mode: *mode, owner: owner.clone(), ..Item::new(path.clone(), kind) });
     }
-    for (recipe, fetched) in recipes.iter().zip(contents::fetch(&recipes, means)?) {
+    let (opener, mut archives) = (Opener::new(means.aws), Vec::new());
+    for (recipe, fetched) in recipes.iter().zip(contents::fetch(&recipes, &opener, means)?) {
+        if recipe.file.is_archive() {
+            archives.push((&*recipe.file, &place, Fetched { stored: None, ..fetched }));
+            continue;
+        }
         desired.count(&recipe.file);
         desired.items.push(Item::file(&recipe.file, &place, fetched.contents));
     }
+    desired.add_archives(archives, &[])?;
+    desired.startup.opened = opener.values();
     Ok(desired)
 }

@@ -34,6 +34,8 @@ pub struct InstanceFacts {
     pub ipv6: Option<String>,
     pub private_dns_name: Option<String>,
     pub hostname: Option<String>,
+    pub zone_id: Option<String>,
+    pub partition_number: Option<u32>,
     pub mac: Option<String>,
     pub vcpus: Option<u32>,
     #[serde(rename = "memoryMiB")]
@@ -52,11 +54,18 @@ pub enum Fact {
     Arch,
     PrivateIp,
     Lifecycle,
+    GoArch,
+    Hostname,
+    ZoneId,
+    PartitionNumber,
+    Ipv6,
+    Vcpus,
+    MemoryMib,
     Tag(String),
 }
 
 /// Each fact but the tags: its name in templates, its name in a command's environment, and a typical value.
-pub const NAMED_FACTS: [(Fact, &str, &str, &str); 9] = [
+pub const NAMED_FACTS: [(Fact, &str, &str, &str); 16] = [
     (Fact::Id, "instance.id", "NODEBOOT_INSTANCE_ID", "i-0123456789abcdef0"),
     (Fact::Type, "instance.type", "NODEBOOT_INSTANCE_TYPE", "m5.large"),
     (Fact::Region, "instance.region", "NODEBOOT_INSTANCE_REGION", "eu-west-1"),
@@ -66,7 +75,20 @@ pub const NAMED_FACTS: [(Fact, &str, &str, &str); 9] = [
     (Fact::Arch, "instance.arch", "NODEBOOT_INSTANCE_ARCH", "arm64"),
     (Fact::PrivateIp, "instance.privateIp", "NODEBOOT_INSTANCE_PRIVATE_IP", "10.0.0.5"),
     (Fact::Lifecycle, "instance.lifecycle", "NODEBOOT_INSTANCE_LIFECYCLE", "on-demand"),
+    (Fact::GoArch, "instance.goarch", "NODEBOOT_INSTANCE_GOARCH", "arm64"),
+    (Fact::Hostname, "instance.hostname", "NODEBOOT_INSTANCE_HOSTNAME", "ip-10-0-0-5.eu-west-1.compute.internal"),
+    (Fact::ZoneId, "instance.zoneId", "NODEBOOT_INSTANCE_ZONE_ID", "euw1-az1"),
+    (Fact::PartitionNumber, "instance.partitionNumber", "NODEBOOT_INSTANCE_PARTITION_NUMBER", "1"),
+    (Fact::Ipv6, "instance.ipv6", "NODEBOOT_INSTANCE_IPV6", "2001:db8::5"),
+    (Fact::Vcpus, "instance.vcpus", "NODEBOOT_INSTANCE_VCPUS", "2"),
+    (Fact::MemoryMib, "instance.memoryMiB", "NODEBOOT_INSTANCE_MEMORY_MIB", "8192"),
 ];
+
+impl Fact {
+    pub fn is_number(&self) -> bool {
+        matches!(self, Self::PartitionNumber | Self::Vcpus | Self::MemoryMib)
+    }
+}
 
 impl FromStr for Fact {
     type Err = String;
@@ -78,9 +100,10 @@ impl FromStr for Fact {
             return Ok(Self::Tag(tag.into()));
         }
         NAMED_FACTS.into_iter().find(|known| known.1 == name).map(|known| known.0).ok_or_else(|| {
-            let known: Vec<_> = NAMED_FACTS.iter().map(|known| known.1).chain(["instance.tags.NAME"]).collect();
+            let known: Vec<_> =
+                NAMED_FACTS.iter().map(|known| known.1).chain(["instance.tags.NAME", "vars.NAME"]).collect();
             let name: String = name.chars().take(60).collect();
-            format!("unknown fact `{name}`; {} (for plain braces, write {{{{ \"{{{{\" }}}})", suggest(&name, &known))
+            format!("unknown fact `{name}`; {}", suggest(&name, &known))
         })
     }
 }
@@ -98,6 +121,11 @@ impl fmt::Display for Fact {
 pub trait FactSource: Sync {
     /// `None` when the instance has no such value.
     fn fact(&self, fact: &Fact) -> Result<Option<String>>;
+
+    /// The error says why it cannot be had.
+    fn var(&self, name: &str) -> Result<String, String> {
+        Err(format!("the var `{name}` cannot be filled in here"))
+    }
 
     /// Whether the values are only examples.
     fn is_typical(&self) -> bool {
@@ -117,6 +145,13 @@ impl FactSource for InstanceFacts {
             Fact::Arch => self.arch.clone(),
             Fact::PrivateIp => self.private_ip.clone(),
             Fact::Lifecycle => self.lifecycle.clone(),
+            Fact::GoArch => self.arch.as_deref().map(|arch| if arch == "x86_64" { "amd64" } else { arch }.into()),
+            Fact::Hostname => self.hostname.clone().or_else(|| self.private_dns_name.clone()),
+            Fact::ZoneId => self.zone_id.clone(),
+            Fact::PartitionNumber => self.partition_number.map(|number| number.to_string()),
+            Fact::Ipv6 => self.ipv6.clone(),
+            Fact::Vcpus => self.vcpus.map(|count| count.to_string()),
+            Fact::MemoryMib => self.memory_mib.map(|size| size.to_string()),
             Fact::Tag(name) => self.tags.get(name).cloned(),
         })
     }

@@ -45,7 +45,7 @@ pub struct File {
     /// Overrides the document's `kms`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kms: Option<Box<Kms>>,
-    /// Fill facts such as `{{ instance.id }}` into the contents.
+    /// Fill facts and vars, such as `{{ instance.id }}`, into the contents.
     #[serde(default, skip_serializing_if = "is_default")]
     pub template: bool,
     /// Octal. The default is 0644, and 0600 for secrets.
@@ -72,9 +72,33 @@ pub struct File {
     /// Ignition 2's: the mode of a new file that has no `mode`.
     #[serde(skip)]
     pub mode_if_new: Option<Mode>,
+    #[serde(skip)]
+    pub purpose: Purpose,
+}
+
+/// Other kinds of entry get their bytes as a file does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    #[default]
+    File,
+    Unit,
+    Archive {
+        strip_components: u32,
+    },
+    Var,
 }
 
 impl File {
+    pub fn is_archive(&self) -> bool {
+        matches!(self.purpose, Purpose::Archive { .. })
+    }
+
+    /// Whether it is a secret whose plaintext stands in the document.
+    pub fn is_inline_secret(&self) -> bool {
+        let is_inline = self.source.get().is_none_or(|source| source.scheme() == super::Scheme::Data);
+        self.secret && !self.encrypted && !self.skip && is_inline
+    }
+
     /// A file that the agent itself composes.
     pub fn generated(path: impl Into<String>, content: impl AsRef<[u8]>) -> Self {
         Self { path: NodePath::trusted(path), content: Some(Opaque::new(content)), ..Self::default() }
@@ -125,13 +149,37 @@ impl File {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Directory {
     pub path: NodePath,
+    /// A tar archive, gzipped or not, or a folder beside this document. Its members land below `path`.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub source: Field<Source>,
+    /// How many names are taken off the start of each member's path.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub strip_components: u32,
+    /// The hash of the archive as stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<Sha256>,
+    /// The hash of the archive as stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha512: Option<Sha512>,
+    /// Sent with an http or https request.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub headers: Headers,
+    /// The archive is sealed, or a KMS ciphertext.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub encrypted: bool,
+    /// The archive or folder is plaintext that `pack` must seal.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret: bool,
+    /// Overrides the document's `kms`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kms: Option<Box<Kms>>,
     /// Octal. The default is 0755 for a new directory; an existing one keeps its mode.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
-    /// USER or USER:GROUP.
+    /// USER or USER:GROUP, also of an archive's members.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<Owner>,
     /// `true` first removes whatever is there, with all that it holds.
@@ -143,6 +191,25 @@ pub struct Directory {
     /// Ignition 2's: parents that have to be made get the same mode and owner.
     #[serde(skip)]
     pub covers_new_parents: bool,
+    /// As a file's.
+    #[serde(skip)]
+    pub is_beside_document: bool,
+}
+
+impl Directory {
+    pub fn check(&self) -> Result<(), String> {
+        let is_pinned = self.sha256.is_some() || self.sha512.is_some();
+        let is_private = self.encrypted || self.secret || self.kms.is_some();
+        match self.archive() {
+            Some(archive) => archive.check(),
+            None if !self.skip
+                && (is_pinned || is_private || self.strip_components > 0 || !self.headers.is_empty()) =>
+            {
+                Err(format!("{} has fields that describe an archive, and no `source`; add one", self.path))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]

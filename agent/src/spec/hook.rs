@@ -1,10 +1,14 @@
 //! Commands that run before and after kubelet.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::field::{Entries, Entry, Field, Merge, is_default};
-use super::value::Timeout;
+use super::services::is_secret_variable;
+use super::template::references;
+use super::value::{Opaque, Timeout};
 
 /// Linux refuses a longer argument.
 const ARGUMENT_BYTES: usize = 128 * 1024 - 1;
@@ -27,6 +31,13 @@ impl Hooks {
     pub fn lists(&self) -> [&[super::Located<Hook>]; 3] {
         [self.pre.entries(), self.post.entries(), self.failure.entries()]
     }
+
+    /// Of each hook whose `env` has a secret that stands in a document.
+    pub fn secret_places(&self) -> impl Iterator<Item = &crate::problem::Place> {
+        let is_secret =
+            |(name, value): (String, String)| is_secret_variable(&name) && references(&value).next().is_none();
+        self.lists().into_iter().flatten().filter(move |hook| hook.variables().any(is_secret)).map(|hook| &hook.place)
+    }
 }
 
 impl Merge for Hooks {
@@ -47,6 +58,10 @@ pub struct Hook {
     /// A program and its first arguments, such as `[python3, -c]`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interpreter: Option<Vec<String>>,
+    /// Variables for this hook. Facts and vars are filled into their values.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("additionalProperties" = {"type": ["string", "number", "boolean"]}))]
+    pub env: BTreeMap<String, Opaque>,
     /// For each attempt. The default is 10m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Timeout>,
@@ -85,10 +100,25 @@ impl Hook {
         self.timeout.unwrap_or(Timeout::minutes(10))
     }
 
+    /// Each name in `env`, and its value's template.
+    pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
+        self.env.iter().map(|(name, value)| (name.clone(), String::from_utf8_lossy(value.expose()).into()))
+    }
+
     pub fn check(&self) -> Result<(), String> {
         let name = &self.name;
         if name.trim().is_empty() || name.len() > 100 || name.contains(char::is_control) {
             return Err("a hook's `name` must be one line of 1 to 100 bytes".into());
+        }
+        for (variable, value) in self.variables() {
+            let shown = variable.escape_debug();
+            if variable.is_empty() || variable.contains(['=', '\0', '{']) {
+                return Err(format!("`{shown}`, in the hook `{name}`, is not a variable's name; write NAME: VALUE"));
+            } else if value.contains('\0') || variable.len() + value.len() >= ARGUMENT_BYTES {
+                return Err(format!(
+                    "{shown}, in the hook `{name}`, has a NUL character or is past 128 KiB; use a file"
+                ));
+            }
         }
         match self.skip {
             true => Ok(()),

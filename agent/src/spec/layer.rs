@@ -18,10 +18,13 @@ use super::report::Reporter;
 use super::secrets::{DecryptPattern, Kms};
 use super::services::{Environment, Resolver};
 use super::settings::Containerd;
-use super::source::{Resource, Scheme};
+use super::source::Resource;
 use super::trust::TrustAnchor;
 use super::unit::Unit;
 use super::user::{Group, User};
+use super::value::Opaque;
+use super::vars::Vars;
+use super::written::Pending;
 use crate::problem::Place;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -30,6 +33,9 @@ use crate::problem::Place;
 pub struct Layer {
     pub api_version: ApiVersion,
     pub kind: Kind,
+    /// Values for `{{ vars.NAME }}` and `if`, by name.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub vars: Field<Vars>,
     /// Native, EKS NodeConfig or Ignition documents. They merge in order, with this document on top.
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub include: Field<Entries<Resource>>,
@@ -84,6 +90,8 @@ pub struct Layer {
     pub resolver: Field<Resolver>,
     #[serde(skip)]
     pub image: ImageUse,
+    #[serde(skip)]
+    pub pending: Pending,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -110,16 +118,18 @@ impl Layer {
     }
 
     /// Where a secret stands in the document itself.
-    pub fn inline_secrets(&self) -> impl Iterator<Item = &Place> {
-        let is_inline = |file: &File| file.source.get().is_none_or(|source| source.scheme() == Scheme::Data);
-        let files = self
-            .files
-            .entries()
-            .iter()
-            .filter(move |file| file.secret && !file.encrypted && !file.skip && is_inline(file));
+    pub fn inline_secrets(&self) -> Vec<Place> {
+        let files = self.sources().filter(|file| file.is_inline_secret()).map(|file| file.place.clone());
         let proxy = self.proxy.located().filter(|proxy| !proxy.passwords().is_empty()).map(|proxy| &proxy.place);
         let variables = self.environment.get().into_iter().flat_map(|environment| environment.secret_places(None));
-        files.map(|file| &file.place).chain(proxy).chain(variables)
+        let hooks = self.hooks.get().into_iter().flat_map(Hooks::secret_places);
+        let logins = self.inline_passwords(self.vars.get()).map(|password| &password.place);
+        files.chain(proxy.into_iter().chain(variables).chain(hooks).chain(logins).cloned()).collect()
+    }
+
+    pub fn inline_passwords<'a>(&'a self, vars: Option<&'a Vars>) -> impl Iterator<Item = &'a Located<Opaque>> {
+        let registries = self.containerd.get().and_then(|containerd| containerd.registries.get());
+        registries.into_iter().flat_map(move |registries| registries.inline_passwords(vars))
     }
 
     /// Files, directories and links share their paths, so a later one of any kind displaces an inherited one.
@@ -146,6 +156,8 @@ impl Merge for Layer {
             api_version: _,
             kind: _,
             include: _,
+            pending: _,
+            vars,
             cluster,
             kms,
             decrypt,
@@ -168,6 +180,7 @@ impl Merge for Layer {
             resolver,
             image,
         } = later;
+        self.vars.merge(vars);
         self.cluster.merge(cluster);
         self.kms.merge(kms);
         self.decrypt.merge(decrypt);

@@ -32,7 +32,7 @@ pub fn evaluate(expression: &str, values: [u32; 3]) -> Result<u32, String> {
     pods.map(i32::unsigned_abs).ok_or_else(|| format!("does not give a number from 1 to {}", i32::MAX))
 }
 
-fn parse(expression: &str) -> Result<Expression, String> {
+pub(super) fn parse(expression: &str) -> Result<Expression, String> {
     if expression.len() > LONGEST_EXPRESSION {
         return Err(format!("is longer than {LONGEST_EXPRESSION} characters"));
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::field::{Field, Merge};
+use super::registry::Registries;
 use super::value::written_as_text;
 
 /// Maps merge by key, and anything else replaces.
@@ -90,6 +91,9 @@ pub struct Containerd {
     /// TOML, merged into containerd's configuration.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub config: Field<TomlSettings>,
+    /// Mirrors, authorities and logins, by the registry's name.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub registries: Field<Registries>,
     /// Merged into the OCI spec that every container's starts from.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub base_runtime_spec: Field<JsonSettings>,
@@ -99,7 +103,8 @@ pub struct Containerd {
 }
 
 impl Merge for Containerd {
-    fn merge(&mut self, Self { config, base_runtime_spec, fast_image_pull }: Self) {
+    fn merge(&mut self, Self { config, registries, base_runtime_spec, fast_image_pull }: Self) {
+        self.registries.merge(registries);
         self.base_runtime_spec.merge(base_runtime_spec);
         self.fast_image_pull.replace(fast_image_pull);
         self.config.merge(config);

@@ -171,7 +171,9 @@ impl Source {
             let path = percent_decode_str(text.split('?').next().unwrap_or_default()).decode_utf8_lossy();
             path.split(['/', '\\']).filter(|name| matches!(*name, "." | "..")).count()
         };
-        if self.has_scheme(&[Scheme::Http, Scheme::Https, Scheme::File]) && dots(&text) > dots(&self.text) {
+        if self.has_scheme(&[Scheme::Http, Scheme::Https, Scheme::File, Scheme::Relative])
+            && dots(&text) > dots(&self.text)
+        {
             return Err(
                 "a value puts `.` or `..` into this source's path, which would lead elsewhere; change it".into()
             );

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::field::{Entries, Entry, is_default};
-use super::file::File;
+use super::file::{File, Purpose};
 
 pub const UNIT_DIRECTORY: &str = "/etc/systemd/system";
 const SUFFIXES: [&str; 12] = [
@@ -32,6 +32,9 @@ pub struct Unit {
     pub content: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dropins: Entries<Dropin>,
+    /// Fill facts and vars into the unit file and the drop-ins.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub template: bool,
     /// `true` enables the unit and `false` disables it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,
@@ -87,8 +90,12 @@ impl Unit {
     pub fn files(&self) -> impl Iterator<Item = File> {
         let own = self.content.iter().filter(|_| !self.is_masked()).map(|text| File::generated(self.path(), text));
         let dropin = |dropin: &Dropin| File::generated(format!("{}.d/{}", self.path(), dropin.name), &dropin.content);
-        own.chain(self.dropins.iter().map(move |located| dropin(located)))
-            .map(|file| File { secret: self.is_secret, ..file })
+        own.chain(self.dropins.iter().map(move |located| dropin(located))).map(|file| File {
+            secret: self.is_secret,
+            template: self.template,
+            purpose: Purpose::Unit,
+            ..file
+        })
     }
 
     /// These names become paths and `systemctl` arguments, whichever format they came from.

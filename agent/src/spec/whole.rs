@@ -20,6 +20,7 @@ use super::settings::Containerd;
 use super::template::{fill, fill_source, gather};
 use super::unit::Unit;
 use super::user::{Group, User};
+use super::vars::{Scope, Secrets, Vars};
 use crate::error::{Error, Result};
 use crate::problem::{Place, Problems};
 
@@ -27,6 +28,8 @@ use crate::problem::{Place, Problems};
 #[derive(Clone, Debug)]
 pub struct Spec {
     pub cluster: Option<Located<Cluster>>,
+    /// A secret's source is filled in, and its `kms` has the document's settings.
+    pub vars: Vars,
     pub kms: Kms,
     pub decrypt: Entries<DecryptPattern>,
     /// With the files of `units` among them. Contents marked `template` are filled in when they are fetched.
@@ -59,13 +62,16 @@ pub enum Extent {
 
 impl Spec {
     /// Fails with all of `problems`, earlier ones too, if any is an error. Otherwise the warnings stay there.
-    pub fn new(merged: Layer, extent: Extent, facts: &dyn FactSource, problems: &mut Problems) -> Result<Self> {
+    pub fn new(mut merged: Layer, extent: Extent, facts: &dyn FactSource, problems: &mut Problems) -> Result<Self> {
         let is_layer = extent == Extent::Partial;
         // A value that was refused would be reported again as missing.
         let extent = if problems.has_errors() { Extent::Partial } else { extent };
         let mut missing = Problems::default();
         let network = merged.network();
+        merged.try_edit_sources(|file| fill_own_source(file, facts, problems))?;
         let authorities = merged.authorities();
+        let kms = merged.kms.clone().or_default();
+        merged.vars.get_mut().into_iter().for_each(|vars| vars.inherit(&kms));
         let has_cluster = merged.cluster.get().is_some();
         if !has_cluster {
             check_without_cluster(&merged, &mut missing);
@@ -82,7 +88,8 @@ impl Spec {
         });
         let mut spec = Self {
             cluster,
-            kms: merged.kms.or_default(),
+            vars: merged.vars.or_default(),
+            kms,
             decrypt: merged.decrypt.or_default(),
             files: merged.files.or_default(),
             directories: merged.directories.or_default(),
@@ -102,9 +109,7 @@ impl Spec {
             report: merged.report.or_default(),
         };
         spec.files.extend(authorities);
-        for file in &mut spec.files {
-            check_templates(file, facts, problems)?;
-        }
+        spec.try_templates(facts, problems)?;
         for unit in &spec.units {
             if problems.check(&unit.place, unit.check_names()).is_some() {
                 spec.files.extend(unit.files().map(|file| Located::new(file, &unit.place)));
@@ -124,6 +129,7 @@ impl Spec {
         }
         spec.environment.check(problems);
         spec.resolver.check(problems);
+        spec.containerd.registries.get().inspect(|registries| registries.check(problems, &mut missing));
         spec.check_outside_eks(&mut missing);
         spec.check_paths(problems);
         if extent == Extent::Whole {
@@ -134,6 +140,19 @@ impl Spec {
 
     pub fn is_eks(&self) -> bool {
         self.cluster.as_ref().is_some_and(|cluster| matches!(cluster.auth, Auth::Eks))
+    }
+
+    /// Those that are at hand. Any unknown var in them has been reported.
+    fn try_templates(&self, facts: &dyn FactSource, problems: &mut Problems) -> Result<()> {
+        let scope = Scope::new(facts, &self.vars).partial(true).with(Secrets::Example);
+        let files = self.files.iter().filter(|file| file.template && !file.is_secret());
+        let contents = files.filter_map(|file| Some((file.content.as_ref()?, &file.place)));
+        let hooks = self.hooks.lists().into_iter().flatten();
+        for (text, place) in contents.chain(hooks.flat_map(|hook| hook.env.values().map(|value| (value, &hook.place))))
+        {
+            gather(fill(&String::from_utf8_lossy(text.expose()), place, &scope), problems)?;
+        }
+        Ok(())
     }
 
     fn check_outside_eks(&self, missing: &mut Problems) {
@@ -170,16 +189,12 @@ impl Spec {
     }
 }
 
-/// Fills the file's source, and tries its contents where they are at hand.
-fn check_templates(file: &mut Located<File>, facts: &dyn FactSource, problems: &mut Problems) -> Result<()> {
-    if let Field::Set(source) = &mut file.value.source
+fn fill_own_source(file: &mut File, facts: &dyn FactSource, problems: &mut Problems) -> Result<()> {
+    if let Field::Set(source) = &mut file.source
         && let Some(filled) = gather(fill_source(source, &source.place, facts), problems)?
     {
         problems.check(&source.place, filled.locate());
         source.value = filled;
-    }
-    if let Some(content) = file.content.as_ref().filter(|_| file.template && !file.is_secret()) {
-        gather(fill(&String::from_utf8_lossy(content.expose()), &file.place, facts), problems)?;
     }
     Ok(())
 }

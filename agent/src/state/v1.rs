@@ -110,7 +110,7 @@ impl From<Startup> for desired::Startup {
             membership: old.membership.map(|membership| membership.cluster),
             kubelet: old.kubelet,
             volatile: old.volatile.into(),
-            ..Self::with_hooks(&old.hooks)
+            ..Self::with_hooks(&old.hooks, &Default::default())
         }
     }
 }

@@ -12,4 +12,4 @@ mod typed;
 
 pub use placeholder::{first_placeholder, unfilled};
 pub use tree::{Node, Tree, find_placeholders, parse, parse_within};
-pub use typed::{Dialect, LOCATED, MAP_OR_BOOLEAN, read};
+pub use typed::{Dialect, LOCATED, MAP_OR_BOOLEAN, TEXT_OR_MAP, read};

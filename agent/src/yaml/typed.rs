@@ -19,6 +19,8 @@ use crate::problem::{Problem, Problems, suggest};
 pub const LOCATED: &str = "$located";
 /// A struct of this name may also be written as `true` or `false`.
 pub const MAP_OR_BOOLEAN: &str = "$map-or-boolean";
+/// A newtype of this name gets a map as its contents, and anything else as the text that was written.
+pub const TEXT_OR_MAP: &str = "$text or map";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
@@ -226,7 +228,11 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Fault> {
-        if name == LOCATED { visitor.visit_seq(Positioned(self, 0)) } else { visitor.visit_newtype_struct(self) }
+        match name {
+            LOCATED => visitor.visit_seq(Positioned(self, 0)),
+            TEXT_OR_MAP if self.node.entries().is_none() => self.deserialize_str(visitor),
+            _ => visitor.visit_newtype_struct(self),
+        }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {

@@ -136,7 +136,7 @@ fn directory(entry: v3::Directory, is_2: bool) -> Directory {
         owner,
         overwrite: Some(entry.overwrite.unwrap_or(false)),
         covers_new_parents: is_2,
-        skip: false,
+        ..Directory::default()
     }
 }
 

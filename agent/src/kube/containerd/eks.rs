@@ -1,7 +1,7 @@
 //! containerd's configuration on EKS.
 
 use super::layout::{Config, Layout};
-use super::{SOCKET, choose_layout, config_file, own_settings, rules, set_runtime};
+use super::{SOCKET, choose_layout, config_file, own_settings, registries, rules, set_runtime};
 use crate::kube::{Node, al2, path, pause};
 use crate::problem::{Place, Problems};
 use crate::spec::{File, TomlSettings};
@@ -97,7 +97,7 @@ fn from_template(node: &Node, problems: &mut Problems) -> Option<File> {
     };
     let text = template.replace("SANDBOX_IMAGE", &pause::image(node).or_else(|| pause::in_ecr(node))?);
     let TomlSettings(table) = problems.check(&Place::whole(source), text.parse())?;
-    if node.spec.containerd.config.get().is_none() {
+    if node.spec.containerd.config.get().is_none() && !registries::are_given(node) {
         let mut config = Config::new(Layout::of(&table).unwrap_or(Layout::V2));
         if table.contains_key("version") {
             config.lay(table);

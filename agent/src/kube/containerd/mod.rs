@@ -2,6 +2,7 @@
 
 mod eks;
 mod layout;
+mod registries;
 mod rules;
 mod unit;
 
@@ -20,6 +21,7 @@ pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
     let mut files = if node.is_eks() { eks::files(node, problems) } else { self_managed(node, problems) };
     unit::check(node, problems);
     files.extend(runtime_spec::is_used(node).then(|| runtime_spec::file(node)));
+    files.extend(registries::files(node));
     files
 }
 
@@ -42,7 +44,7 @@ fn self_managed(node: &Node, problems: &mut Problems) -> Vec<File> {
     config.lay(own_settings(node));
     // containerd refuses this folder beside mirrors that are listed in the file.
     if config.registry().is_none() {
-        config.set_images("registry.config_path", "/etc/containerd/certs.d");
+        config.set_images("registry.config_path", registries::FOLDER);
     }
     let kept = original.map(|text| File::generated(path::IMAGE_CONTAINERD_CONFIG, text));
     kept.into_iter().chain([config_file(node, config, problems)]).map(hide_logins).collect()
@@ -117,7 +119,9 @@ fn own_settings(node: &Node) -> Table {
 
 fn config_file(node: &Node, mut config: Config, problems: &mut Problems) -> File {
     rules::make_way_for_mirrors(node, &own_settings(node), &mut config, problems);
+    registries::configure(node, &mut config, problems);
     let place = node.spec.containerd.config.located().map_or(&node.cluster.place, |own| &own.place);
     problems.extend(rules::refusals(node, &config, place));
-    File::generated(path::CONTAINERD_CONFIG, format!("{HEADER}{}", config.text()))
+    let file = File::generated(path::CONTAINERD_CONFIG, format!("{HEADER}{}", config.text()));
+    File { secret: registries::have_a_login(node), ..file }
 }

@@ -121,7 +121,7 @@ pub fn refusals(node: &Node, config: &Config, place: &Place) -> Vec<Problem> {
     found
 }
 
-fn older_registry_setting(node: &Node, config: &Config) -> Option<&'static str> {
+pub fn older_registry_setting(node: &Node, config: &Config) -> Option<&'static str> {
     let table = |key: &str| config.registry()?.get(key)?.as_table().filter(|table| !table.is_empty());
     let has_tls = table("configs").is_some_and(|hosts| hosts.values().any(|host| host.get("tls").is_some()));
     // containerd 2 has no such setting, and passes over it.

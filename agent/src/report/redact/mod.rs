@@ -61,6 +61,13 @@ impl Redactor {
         }
     }
 
+    /// Another, which also knows these.
+    pub fn and<'a>(&'a self, more: impl Iterator<Item = &'a Opaque>) -> Self {
+        let mut wider = Self::default();
+        self.secrets.iter().chain(more).for_each(|secret| wider.add(secret.expose().into()));
+        wider
+    }
+
     pub fn stream(&self) -> Stream<'_> {
         Stream { redactor: self, before: String::new(), held: String::new() }
     }

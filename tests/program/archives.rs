@@ -1,0 +1,222 @@
+//! `directories[].source`: archives and folders.
+
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::process::Command;
+
+use nodeboot_testkit::{Agent, Aws, Entry, Fault, Outcome, Tree, gzip, sha256};
+use tar::{Builder, EntryType, Header};
+
+use crate::{HEADER, agent, boot};
+
+/// Names go in unchecked. A link's third field is its target.
+fn archive(members: &[(&str, EntryType, &str)]) -> Vec<u8> {
+    let mut archive = Builder::new(Vec::new());
+    for (name, kind, text) in members {
+        let is_link = kind.is_symlink() || kind.is_hard_link();
+        let (contents, target) = if is_link { ("", *text) } else { (*text, "") };
+        archive.append(&header(name, *kind, target, contents.len() as u64), contents.as_bytes()).unwrap();
+    }
+    archive.into_inner().unwrap()
+}
+
+fn header(name: &str, kind: EntryType, target: &str, size: u64) -> Header {
+    let mut header = Header::new_gnu();
+    header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+    header.as_old_mut().linkname[..target.len()].copy_from_slice(target.as_bytes());
+    header.set_entry_type(kind);
+    header.set_mode(if kind.is_dir() { 0o755 } else { 0o4644 });
+    header.set_size(size);
+    header.set_cksum();
+    header
+}
+
+fn file<'a>(name: &'a str, text: &'a str) -> (&'a str, EntryType, &'a str) {
+    (name, EntryType::Regular, text)
+}
+
+fn shell(folder: &Tree, script: &str) {
+    let mut sh = Command::new("sh");
+    sh.args(["-ec", script]).current_dir(folder.path(""));
+    Outcome::of(sh).succeeds();
+}
+
+fn below(tree: &Tree, folder: &str) -> Vec<(String, Entry)> {
+    Tree::at(tree.path(folder)).entries().into_iter().collect()
+}
+
+#[test]
+fn members_land_as_tar_itself_puts_them() {
+    let aws = Aws::start();
+    let work = agent(&aws);
+    let long = "é".repeat(100);
+    let make = format!(
+        "mkdir -p in/top/bin in/top/empty in/top/{long}; cd in/top; seq 200000 >bin/large; chmod 755 bin/large; echo a >'a b'
+         echo long >{long}/{long}; chmod 640 'a b'; chmod 750 empty; ln bin/large hard; ln -s {long}/{long} soft; ln -s /etc/x far"
+    );
+    shell(&work.work, &make);
+    for (number, (options, strip)) in
+        [("--format=gnu -z", 2), ("--format=pax", 1), ("--format=oldgnu -z", 0)].into_iter().enumerate()
+    {
+        let unpack = format!("tar -xpf {number}.tar --strip-components={strip} -C {number}");
+        shell(&work.work, &format!("tar {options} -cf {number}.tar -C in .; mkdir {number}; {unpack}"));
+        // As bsdtar pads what it writes to a pipe.
+        let bytes = [work.work.bytes(&format!("{number}.tar")), vec![0; 3000]].concat();
+        let (pin, url, node) = (sha256(&bytes), aws.put_file("/a.tar", bytes), agent(&aws));
+        aws.intercept_first(1, "http", |_, next| next().fault(Fault::CutAfter(300_000)));
+        let fields =
+            format!("directories: [{{path: /opt/a, source: '{url}', sha256: {pin}, stripComponents: {strip}}}]");
+        boot(&aws, &node, &fields).succeeds();
+        assert!(below(&node.root, "/opt/a") == below(&work.work, &number.to_string()), "{options}");
+        let hard = ["top/hard", "hard"][usize::from(strip == 2)];
+        assert_eq!(node.root.path(&format!("/opt/a/{hard}")).metadata().unwrap().nlink(), 2);
+        node.run(&["plan", "--check"]).succeeds();
+    }
+}
+
+#[test]
+fn a_bad_archive_is_refused_before_any_change() {
+    let (aws, good) = (Aws::start(), file("good", "x"));
+    let whole = archive(&[file("a", &"x".repeat(2000))]);
+    let mut wrong_crc = gzip(&whole);
+    *wrong_crc.iter_mut().nth_back(6).unwrap() ^= 1;
+    let claim = |kind, size| [header("a", kind, "", size).as_bytes(), &[b'a'; 2 << 20][..]].concat();
+    let names = Vec::from_iter((0..2100).map(|number| format!("{number}{}", "/a".repeat(47))));
+    for (bytes, cause) in [
+        (archive(&[good, file("../escaped", "x")]), "`../escaped` would land outside"),
+        (archive(&[good, file("a/../../escaped", "x")]), "would land outside"),
+        (archive(&[good, file("/escaped", "x")]), "would land outside"),
+        (archive(&[("out", EntryType::Symlink, "/etc"), file("out/escaped", "x")]), "below a link"),
+        (archive(&[file("out/escaped", "x"), ("out", EntryType::Symlink, "/etc")]), "twice"),
+        (archive(&[good, ("hard", EntryType::Link, "../../etc/shadow")]), "not an earlier member"),
+        (archive(&[good, ("null", EntryType::Char, "")]), "device node"),
+        (archive(&[good, ("pipe", EntryType::Fifo, "")]), "device node"),
+        (archive(&[good, file("a\u{1b}[2J", "x")]), "control character"),
+        (archive(&[file("linked/escaped", "x")]), "/opt/a/linked"),
+        (archive(&Vec::from_iter(names.iter().map(|name| file(name, "")))), "limit of 100000 members"),
+        (claim(EntryType::Regular, 17 << 30), "limit of 16 GiB"),
+        (claim(EntryType::GNULongName, 1 << 30), "too long"),
+        (whole[..1000].into(), "cut short"),
+        (gzip(&whole)[..40].into(), "cut short"),
+        (wrong_crc, "damaged"),
+        ("<html>hunter2".repeat(100).into(), "not a tar archive"),
+        (b"\xfd7zXZ\0....".into(), "xz format"),
+        (Vec::new(), "is empty"),
+    ] {
+        // An empty reply counts as one that may have been cut short.
+        let agent = if bytes.is_empty() { agent(&aws).impatient() } else { agent(&aws) };
+        agent.root.write("/opt/a/kept", "");
+        agent.root.write("/etc/shadow", "");
+        symlink("/etc", agent.root.path("/opt/a/linked")).unwrap();
+        let before = agent.root.node_entries();
+        aws.put_object("s3://nodes/a", bytes);
+        let fields = "files: [{path: /b, content: b}]\ndirectories: [{path: /opt/a, source: 's3://nodes/a'}]";
+        boot(&aws, &agent, fields).exits(1).says(cause).never_shows("hunter2").never_shows("\u{1b}[2J");
+        assert_eq!(agent.root.node_entries(), before, "{cause}");
+    }
+    aws.put_object("s3://nodes/a", whole);
+    for (more, cause) in
+        [(format!("sha256: {}", sha256("")), "does not match"), ("stripComponents: 1".into(), "leaves none")]
+    {
+        let agent = agent(&aws);
+        boot(&aws, &agent, &format!("directories: [{{path: /a, source: 's3://nodes/a', {more}}}]"))
+            .exits(1)
+            .says(cause);
+        assert!(!agent.root.exists("/a"));
+    }
+}
+
+#[test]
+fn validate_reads_a_local_archive() {
+    let agent = Agent::offline(crate::BINARY);
+    agent.work.write("bad.tgz", gzip(archive(&[file("../a", "")])));
+    agent.work.write("folder/a", "");
+    for (fields, cause) in [
+        ("source: bad.tgz".into(), "would land outside"),
+        ("source: absent/".into(), "absent"),
+        (format!("source: folder, sha256: {}", sha256("")), "a folder has no hash"),
+        ("source: folder, encrypted: true".into(), "not a ciphertext"),
+        ("source: 'http://a/b'".into(), "pin it"),
+        ("stripComponents: 1".into(), "no `source`"),
+    ] {
+        agent.work.write("node.yaml", format!("{HEADER}directories: [{{path: /a, {fields}}}]"));
+        agent.run(&["validate", "node.yaml"]).exits(2).says(cause);
+    }
+}
+
+#[test]
+fn members_are_planned_applied_and_pruned_like_files() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    let unit = "[Install]\nWantedBy=multi-user.target\n";
+    let put = |members: &[_]| aws.put_object("s3://nodes/a", gzip(archive(members)));
+    let kept = [file("listed", "theirs"), file("systemd/system/a.service", unit), file("kubernetes/pki/ca.crt", "own")];
+    put(&[&kept[..], &[file("old/a", "a"), file("b", "one")]].concat());
+    let fields = "directories: [{path: /etc, source: 's3://nodes/a'}]\nfiles: [{path: /etc/listed, content: ours}]\n\
+                  units: [{name: a.service, enabled: true}]\n";
+    boot(&aws, &agent, &format!("{}{fields}", crate::vars::CLUSTER)).succeeds();
+    assert_eq!(["/etc/listed", "/etc/kubernetes/pki/ca.crt"].map(|path| agent.root.read(path)), ["ours", "own"]);
+    assert_eq!(agent.root.mode("/etc/b"), 0o644, "no setuid bit");
+    assert!(agent.root.exists("/etc/systemd/system/multi-user.target.wants/a.service"));
+
+    put(&[&kept[..], &[file("b", "two")]].concat());
+    agent.run(&["plan", "--check"]).exits(3).prints("~ file /etc/b").prints("+two");
+    agent.run(&["apply"]).succeeds();
+    assert!(agent.root.read("/etc/b") == "two" && agent.root.exists("/etc/old/a"));
+    agent.run(&["apply", "--prune"]).succeeds();
+    assert!(!agent.root.exists("/etc/old"));
+    agent.run(&["plan", "--check", "--prune"]).succeeds();
+}
+
+#[test]
+fn an_archive_takes_little_memory_however_it_is_made_up() {
+    let aws = Aws::start();
+    let (small, large) = ("s".repeat(200_000), "l".repeat(100 << 20));
+    let names = Vec::from_iter((0..500).map(|number| number.to_string()));
+    let members = names.iter().map(|name| file(name, &small)).chain([file("large", &large)]);
+    aws.put_object("s3://nodes/a", archive(&Vec::from_iter(members)));
+    let agent = agent(&aws).under(&["bash", "-c", r#"ulimit -d 65536 && exec "$0" "$@""#]);
+    boot(&aws, &agent, "directories: [{path: /a, source: 's3://nodes/a'}]").succeeds();
+    assert!(agent.root.read("/a/499") == small && agent.root.read("/a/large") == large);
+}
+
+#[test]
+fn pack_archives_a_folder_reproducibly_and_seals_a_secret_one() {
+    const KEY: &str = "-----BEGIN PRIVATE KEY-----\nplaintext-of-the-key\n-----END PRIVATE KEY-----\n";
+    let aws = Aws::start();
+    let workstation = |order: [&str; 2], mode, secrecy: &str| {
+        let here = agent(&aws).with_credentials();
+        for name in order {
+            here.work.write(&format!("tools/{name}"), name);
+            std::fs::set_permissions(here.work.path(&format!("tools/{name}")), PermissionsExt::from_mode(mode))
+                .unwrap();
+        }
+        shell(&here.work, &format!("touch -d @{mode} tools/a; ln -s a tools/link"));
+        here.work.write_executable("tools/run", "true");
+        here.work.write("pki/sub/key.pem", KEY);
+        let secret = |path| format!("{{path: {path}, source: pki/, secret: {secrecy}}}");
+        let fields =
+            format!("directories: [{{path: /opt/t, source: tools}}, {}, {}]", secret("/etc/pki"), secret("/run/pki"));
+        here.work.write("node.yaml", format!("{HEADER}{fields}"));
+        here
+    };
+    let pack = |here: Agent| here.run(&["pack", "node.yaml", "--to", "s3://nodes/p", "--key", "alias/nodes"]);
+    pack(workstation(["a", "b/c"], 0o644, "false")).exits(2).says("its sub/key.pem holds a private key");
+    let stub = pack(workstation(["a", "b/c"], 0o644, "true")).succeeds().stdout;
+    assert_eq!(pack(workstation(["b/c", "a"], 0o660, "true")).succeeds().stdout, stub);
+
+    aws.set_user_data(stub);
+    let (node, rehearsal) = (agent(&aws), workstation(["a", "b/c"], 0o600, "true"));
+    node.run(&["plan"]).succeeds().never_shows("plaintext-of");
+    node.run(&["run"]).succeeds();
+    rehearsal.run(&["run", "--config", "node.yaml"]).succeeds();
+    assert_eq!(node.root.node_entries(), rehearsal.root.node_entries());
+    let holders = ["/etc/pki/sub/key.pem", "/run/pki/sub/key.pem"];
+    assert_eq!(["/opt/t/a", "/opt/t/run", holders[0]].map(|path| node.root.mode(path)), [0o644, 0o755, 0o600]);
+
+    std::fs::remove_dir_all(node.root.path("/run")).unwrap();
+    aws.objects().keys().for_each(|url| aws.delete_object(url));
+    node.run(&["run"]).succeeds();
+    assert_eq!(node.root.files_containing("plaintext-of"), holders);
+    node.run(&["clean"]).succeeds();
+    assert!(node.root.files_containing("plaintext-of").is_empty());
+}
