@@ -72,7 +72,8 @@ fn a_running_warm_instance_joins_without_a_reboot_and_its_daemons_have_the_proxy
     for unit in ["containerd", "kubelet"] {
         let environment = rig.read(&format!("/proc/{}/environ", rig.unit(unit, "MainPID")));
         assert!(environment.contains("HTTPS_PROXY=http://me:p%40ss@127.0.0.1:1\0"), "{environment}");
-        assert!(environment.contains("169.254.169.254,fd00:ec2::254,.internal\0"), "{environment}");
+        let direct = format!("169.254.169.254,fd00:ec2::254,.internal,{}\0", crate::rig::SERVICE_CIDR);
+        assert!(environment.contains(&direct), "{environment}");
     }
 }
 
