@@ -10,7 +10,7 @@ Name: nodeboot
 Version: %{nodeboot_version}
 Release: 1
 Summary: Turns a fresh EC2 instance into a Kubernetes node
-License: Unspecified
+License: Apache-2.0
 AutoReqProv: no
 Requires: glibc >= %{glibc_version}, ca-certificates
 Requires(post,preun): systemd, coreutils
@@ -35,4 +35,5 @@ if [ "$1" = 0 ]; then on_removal; fi
 /usr/share/bash-completion/completions/nodeboot
 /usr/share/fish/vendor_completions.d/nodeboot.fish
 /usr/share/zsh/site-functions/_nodeboot
+%license /usr/share/licenses/nodeboot
 %doc /usr/share/man/man1/nodeboot.1.gz

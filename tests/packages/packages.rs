@@ -20,7 +20,7 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     out
 });
 
-/// Both formats hold these, and the units, and zsh's completions where its distributions look.
+/// Both formats hold these, and the units, and zsh's completions and the licence where its distributions look.
 const FILES: [(&str, u32); 5] = [
     ("/usr/bin/nodeboot", 0o755),
     ("/usr/share/bash-completion/completions/nodeboot", 0o644),
@@ -29,12 +29,13 @@ const FILES: [(&str, u32); 5] = [
     ("/usr/share/nodeboot/bootstrap.sh", 0o755),
 ];
 
-fn expected_files(zsh_folder: &str) -> Vec<String> {
+fn expected_files(zsh_folder: &str, licence: &str) -> Vec<String> {
     let units = Tree::at(repository("units")).files();
     assert!(units.contains(&"/nodeboot.service".into()));
     let units = units.iter().map(|unit| format!("/usr/lib/systemd/system{unit} 644"));
     let mut files: Vec<_> = FILES.iter().map(|(path, mode)| format!("{path} {mode:o}")).chain(units).collect();
     files.push(format!("/usr/share/zsh/{zsh_folder}/_nodeboot 644"));
+    files.push(format!("/usr/share/{licence} 644"));
     files.sort();
     files
 }
@@ -58,7 +59,7 @@ fn each_deb_holds_what_a_node_needs() {
         with_unpacked_deb(arch, |deb, tree| {
             run("dpkg-deb", &["--field"], deb).prints(&format!("Architecture: {arch}\n")).prints("libc6 (>= 2.26)");
             let files = tree.files().into_iter().map(|path| format!("{path} {:o}", tree.mode(&path)));
-            assert_eq!(Vec::from_iter(files), expected_files("vendor-completions"));
+            assert_eq!(Vec::from_iter(files), expected_files("vendor-completions", "doc/nodeboot/copyright"));
             run("zcat", &[], tree.path("/usr/share/man/man1/nodeboot.1.gz")).prints(".TH nodeboot");
             assert!(tree.read("/usr/share/bash-completion/completions/nodeboot").contains("--with-hooks"));
         });
@@ -80,7 +81,8 @@ fn each_rpm_holds_what_a_node_needs() {
         let listing = rpm(&["-qp", "--qf", "[%{FILENAMES} %{FILEMODES:octal} %{FILEUSERNAME}\n]"]).stdout;
         let regular = listing.lines().filter_map(|line| line.strip_suffix(" root")?.split_once(" 100"));
         let files: Vec<_> = regular.map(|(path, mode)| format!("{path} {mode}")).collect();
-        assert_eq!(files, expected_files("site-functions"));
+        assert_eq!(files, expected_files("site-functions", "licenses/nodeboot/LICENSE"));
+        rpm(&["-qp", "--qf", "%{LICENSE}"]).prints("Apache-2.0");
     }
 }
 
