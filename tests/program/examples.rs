@@ -2,26 +2,46 @@
 
 use nodeboot_testkit::{Agent, Aws, Tree, repository};
 
-use crate::BINARY;
+use crate::{BINARY, HEADER};
 
-/// The fenced blocks that are configurations, each with the line that it starts on.
-fn configurations(page: &str) -> Vec<(usize, String)> {
-    let (mut blocks, mut open) = (Vec::new(), None::<(usize, String)>);
+pub struct Block {
+    pub line: usize,
+    pub language: String,
+    pub text: String,
+}
+
+pub fn pages() -> Vec<String> {
+    let docs = Tree::at(repository("docs")).files().into_iter().map(|page| format!("docs{page}"));
+    docs.chain(["README.md", "examples/README.md", "packaging/terraform/README.md"].map(String::from)).collect()
+}
+
+pub fn page(name: &str) -> String {
+    std::fs::read_to_string(repository(name)).unwrap()
+}
+
+/// The fenced blocks.
+pub fn blocks(page: &str) -> Vec<Block> {
+    let (mut blocks, mut open) = (Vec::new(), None::<Block>);
     for (index, line) in page.lines().enumerate() {
-        match (line.trim_start().starts_with("```"), &mut open) {
-            (true, Some(_)) => blocks.extend(open.take()),
-            (true, None) => open = Some((index + 2, String::new())),
-            (false, Some((_, text))) => *text += &format!("{line}\n"),
-            (false, None) => {}
+        match (line.trim_start().strip_prefix("```"), &mut open) {
+            (Some(_), Some(_)) => blocks.extend(open.take()),
+            (Some(name), None) => open = Some(Block { line: index + 2, language: name.into(), text: String::new() }),
+            (None, Some(block)) => block.text += &format!("{line}\n"),
+            (None, None) => {}
         }
     }
-    blocks.retain(|(_, text)| {
-        let is_comment = |line: &&str| line.starts_with("# ") || *line == "---";
-        let first = text.lines().map(str::trim).find(|line| !is_comment(line)).unwrap_or_default();
-        let starts = ["apiVersion:", "#!/usr/bin/nodeboot", "MIME-Version:", "Content-Type: multipart"];
-        starts.iter().any(|start| first.starts_with(start)) || (first.starts_with('{') && text.contains("\"ignition\""))
-    });
     blocks
+}
+
+/// YAML with no header is a piece of a native document.
+fn configuration(Block { language, text, .. }: &Block) -> Option<String> {
+    let is_comment = |line: &&str| line.starts_with("# ") || *line == "---";
+    let first = text.lines().map(str::trim).find(|line| !is_comment(line)).unwrap_or_default();
+    let starts = ["apiVersion:", "#!/usr/bin/nodeboot", "MIME-Version:", "Content-Type: multipart"];
+    if starts.iter().any(|start| first.starts_with(start)) || (first.starts_with('{') && text.contains("\"ignition\"")) {
+        return Some(text.clone());
+    }
+    (language == "yaml").then(|| format!("{HEADER}{text}"))
 }
 
 /// A page cannot show every file that a document names.
@@ -34,24 +54,24 @@ fn supply_neighbours(folder: &Tree, document: &str) {
             Some("enc") => Aws::start().encrypt("secret"),
             _ => b"text\n".to_vec(),
         };
-        folder.write(&format!("group/{name}"), content);
+        folder.write(&format!("group/{name}{}", if name.ends_with('/') { "file" } else { "" }), content);
     }
 }
 
 #[test]
 fn every_configuration_in_the_docs_is_valid() {
-    let docs = Tree::at(repository("docs")).files().into_iter().map(|page| format!("docs{page}"));
     let mut checked = 0;
-    for page in docs.chain(["README.md".into()]).filter(|page| page.ends_with(".md")) {
-        for (line, document) in configurations(&std::fs::read_to_string(repository(&page)).unwrap()) {
-            let (agent, name) = (Agent::offline(BINARY), format!("group/{}-{line}", page.replace('/', "-")));
+    for path in pages() {
+        for block in blocks(&page(&path)) {
+            let Some(document) = configuration(&block) else { continue };
+            let (agent, name) = (Agent::offline(BINARY), format!("group/{}-{}", path.replace('/', "-"), block.line));
             agent.work.write(&name, &document);
             supply_neighbours(&agent.work, &document);
             agent.run(&["validate", "--partial", &name]).succeeds().never_shows("warning");
             checked += 1;
         }
     }
-    assert!(checked >= 5, "only {checked} configurations were found");
+    assert!(checked >= 25, "only {checked} configurations were found");
 }
 
 #[test]

@@ -22,6 +22,7 @@ mod kubelet;
 mod layers;
 mod leaks;
 mod limits;
+mod manual;
 mod markers;
 mod mistakes;
 mod pack;
