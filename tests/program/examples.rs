@@ -38,7 +38,8 @@ fn configuration(Block { language, text, .. }: &Block) -> Option<String> {
     let is_comment = |line: &&str| line.starts_with("# ") || *line == "---";
     let first = text.lines().map(str::trim).find(|line| !is_comment(line)).unwrap_or_default();
     let starts = ["apiVersion:", "#!/usr/bin/nodeboot", "MIME-Version:", "Content-Type: multipart"];
-    if starts.iter().any(|start| first.starts_with(start)) || (first.starts_with('{') && text.contains("\"ignition\"")) {
+    if starts.iter().any(|start| first.starts_with(start)) || (first.starts_with('{') && text.contains("\"ignition\""))
+    {
         return Some(text.clone());
     }
     (language == "yaml").then(|| format!("{HEADER}{text}"))

@@ -79,7 +79,8 @@ fn the_verdict_that_is_shown_is_a_real_one() {
 /// Boots an EKS node with the recipe under that heading.
 fn cook(aws: &Aws, heading: &str) -> Agent {
     let recipe = blocks(page("docs/recipes.md").split_once(&format!("## {heading}\n")).unwrap().1).remove(0).text;
-    let details = format!("endpoint: https://a.example, certificateAuthority: {}, serviceCidr: 10.100.0.0/16", base64("CA"));
+    let details =
+        format!("endpoint: https://a.example, certificateAuthority: {}, serviceCidr: 10.100.0.0/16", base64("CA"));
     let agent = agent(aws);
     boot(aws, &agent, &format!("cluster: {{name: prod, {details}}}\nnodeName: instanceId\n{recipe}")).succeeds();
     agent
