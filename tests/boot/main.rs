@@ -3,6 +3,7 @@
 
 mod activation;
 mod apply;
+mod deliver;
 mod eks;
 mod failure;
 mod ignition;

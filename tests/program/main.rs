@@ -5,6 +5,7 @@ mod architecture;
 mod archives;
 mod changes;
 mod crowd;
+mod deliver;
 mod downloads;
 mod eks;
 mod examples;

@@ -4,6 +4,7 @@ use crate::error::{Context, Error, Result};
 use crate::host::{Attributes, Root, Staging, Store, sync};
 use crate::paths;
 use crate::state::Manifest;
+use crate::userdata::delivery::FOLDER as DELIVERED;
 
 /// Removes the secrets that the agent wrote, then all its records. Gives the secrets' paths.
 pub fn forget(root: &Root) -> Result<Vec<String>> {
@@ -22,6 +23,7 @@ pub fn forget(root: &Root) -> Result<Vec<String>> {
         }
         removed.extend(store.remove(path)?.then(|| path.to_owned()));
     }
+    removed.extend(root.list(DELIVERED)?.iter().map(|name| format!("{DELIVERED}/{name}")));
     Staging::sweep(root)?;
     store.remove(paths::STATE_DIRECTORY)?;
     store.remove(paths::RUN_DIRECTORY)?;

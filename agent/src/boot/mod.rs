@@ -8,6 +8,7 @@ mod cluster;
 mod configure;
 mod coordinator;
 mod decide;
+pub mod deliver;
 mod discovery;
 mod forget;
 mod hooks;

@@ -4,7 +4,7 @@ use super::decide::{Asked, Decision, decide};
 use super::interruption::Listeners;
 use super::request::{Given, Request, record_call};
 use super::run::{Ending, Run};
-use super::{cloud_init, resume, write};
+use super::{cloud_init, deliver, resume, write};
 use crate::error::Result;
 use crate::paths;
 use crate::state::{Base, Session, State};
@@ -60,6 +60,14 @@ fn carry_out(run: &mut Run, request: &Request, given: &Given, force: bool) -> Re
     if !run.is_retry {
         run.progress.publish();
         listeners(run, given).register();
+    }
+    if given.base == Base::UserData && !documents.deliveries.is_empty() {
+        // By itself such a stub has no say over kubelet, however it ends.
+        if decision == Decision::Idle {
+            run.coordinator.release_kubelet()?;
+        }
+        deliver::confirm(&run.machine.root, &documents.deliveries)?;
+        run.progress.status.note = Some("the packed user data was delivered, and is cloud-init's to run".into());
     }
     if matches!(decision, Decision::Write | Decision::Idle) {
         given.config.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.text()));

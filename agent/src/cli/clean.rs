@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use crate::boot;
 use crate::error::Result;
 use crate::host::Root;
+use crate::userdata::delivery;
 
 /// Forget the state and remove the decrypted files, before an image is baked
 #[derive(clap::Args)]
@@ -15,7 +16,10 @@ pub struct Clean {
 impl Clean {
     pub fn execute(self) -> Result<()> {
         let removed = boot::forget(&Root::new(self.root.as_deref())?)?;
-        let lines: String = removed.iter().map(|path| format!("removed {path}\n")).collect();
+        let mut lines: String = removed.iter().map(|path| format!("removed {path}\n")).collect();
+        if removed.iter().any(|path| path.starts_with(delivery::FOLDER)) {
+            lines += "cloud-init has its own copies of the user data; `cloud-init clean` removes those\n";
+        }
         super::print(format!("{lines}the next boot starts afresh\n"))
     }
 }

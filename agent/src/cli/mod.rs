@@ -9,6 +9,8 @@ mod carets;
 mod clean;
 mod completions;
 #[cfg(target_os = "linux")]
+mod deliver;
+#[cfg(target_os = "linux")]
 mod install;
 mod man;
 mod pack;
@@ -63,6 +65,8 @@ enum Command {
     Clean(clean::Clean),
     #[cfg(target_os = "linux")]
     Install(install::Install),
+    #[cfg(target_os = "linux")]
+    Deliver(deliver::Deliver),
     Token(token::Token),
     #[cfg(target_os = "linux")]
     Bootstrap(bootstrap::Bootstrap),
@@ -94,6 +98,8 @@ pub fn main() -> ExitCode {
         Command::Clean(clean) => clean.execute().map(|()| 0),
         #[cfg(target_os = "linux")]
         Command::Install(install) => install.execute().map(|()| 0),
+        #[cfg(target_os = "linux")]
+        Command::Deliver(deliver) => deliver.execute().map(|()| 0),
         Command::Schema(schema) => schema.execute().map(|()| 0),
         Command::Completions(completions) => completions.execute().map(|()| 0),
         Command::Man(man) => man.execute().map(|()| 0),

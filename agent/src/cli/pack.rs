@@ -7,7 +7,7 @@ use crate::spec::Extent;
 /// Validate a configuration, seal its secrets, upload it, and print the stub for user data
 #[derive(clap::Args)]
 pub struct Pack {
-    /// The document; its local includes and sources go with it. - is standard input
+    /// A document, with its local includes and sources; or a cloud-config or script, which goes whole. - is standard input
     file: String,
     /// Where to upload
     #[arg(long, value_name = "s3://BUCKET/PREFIX")]

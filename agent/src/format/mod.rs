@@ -2,6 +2,7 @@
 
 pub mod bootstrap;
 mod command_line;
+pub mod delivery;
 mod fallback;
 mod ignition;
 mod native;

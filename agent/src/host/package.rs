@@ -23,6 +23,8 @@ macro_rules! units {
 }
 
 const UNITS: &[(&str, &str)] = units![
+    "cloud-init-network.service.d/10-nodeboot.conf",
+    "cloud-init.service.d/10-nodeboot.conf",
     "kubelet.service.d/10-nodeboot-hold.conf",
     "nodeadm-config.service.d/10-nodeboot.conf",
     "nodeadm-run.service.d/10-nodeboot.conf",

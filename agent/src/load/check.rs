@@ -6,6 +6,7 @@ use super::local::check_local_sources;
 use super::{Config, Loaded, Loader};
 use crate::aws::Aws;
 use crate::error::Result;
+use crate::format::delivery::Delivery;
 use crate::limits::USER_DATA_BYTES;
 use crate::problem::{Place, Problem, Problems};
 use crate::spec::template::gather;
@@ -37,7 +38,8 @@ pub fn check(files: &[String], role: Role, set: &[Assignment]) -> Result<Vec<Che
     for file in files {
         let mut problems = Problems::default();
         let mut config = gather(Config::open_local(file), &mut problems)?.unwrap_or_default();
-        if config.inputs.is_empty() && !problems.has_errors() {
+        let deliveries = gather(Delivery::all(&config.for_cloud_init), &mut problems)?.unwrap_or_default();
+        if config.inputs.is_empty() && deliveries.is_empty() && !problems.has_errors() {
             problems.warn(&Place::whole(file.as_str()), "there is nothing in it for nodeboot");
         }
         if role == Role::UserData {

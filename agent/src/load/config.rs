@@ -60,11 +60,16 @@ impl Config {
     }
 
     pub fn open_local(uri: &str) -> Result<Self> {
+        Ok(Self::open_local_with_bytes(uri)?.0)
+    }
+
+    pub fn open_local_with_bytes(uri: &str) -> Result<(Self, Vec<u8>)> {
         let base = std::path::absolute(uri).ok().and_then(|path| Source::from_path(&path));
         // What is not there may be a mistyped URL, with a password in it.
         let shown = if Path::new(uri).exists() { uri.into() } else { Source::new(uri).to_string() };
         let origin = if uri == "-" { "standard input" } else { &shown };
-        Self::unpack(&read_local(uri, origin)?, origin, base.as_ref())
+        let bytes = read_local(uri, origin)?;
+        Ok((Self::unpack(&bytes, origin, base.as_ref())?, bytes))
     }
 }
 

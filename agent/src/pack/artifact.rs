@@ -40,6 +40,11 @@ impl Artifact {
         Self::new(Body::Local(path.into()))
     }
 
+    /// Of a file whose contents are inline.
+    pub fn sealed(file: &File, key: &Key) -> Result<Self> {
+        seal(file, None, key).and_then(|body| Ok(Self::new(body)?)).context(|| "cannot seal".into())
+    }
+
     fn new(body: Body) -> io::Result<Self> {
         let mut artifact = Self { body, length: 0, sha256: Digest(Box::new([0; 32])) };
         (artifact.length, artifact.sha256) = measure(artifact.open()?)?;

@@ -12,6 +12,7 @@ mod progress;
 mod search;
 mod stub;
 mod upload;
+mod whole;
 
 use std::path::PathBuf;
 
@@ -45,10 +46,9 @@ pub struct Options {
 pub fn pack(file: &str, options: &Options) -> Result<String> {
     let (to, default_key) = (&options.to, options.default_key.as_deref());
     let aws = Aws::on_workstation_as(options.profile.clone(), None)?;
-    let mut config = Config::open_local(file)?;
+    let (mut config, bytes) = Config::open_local_with_bytes(file)?;
     if !config.for_cloud_init.is_empty() {
-        let advice = "make it a hook, or put it beside the stub in MIME user data";
-        return Err(Error::config(&Place::whole(file), format!("cloud-init cannot run a part from S3; {advice}")));
+        return whole::pack(file, &bytes, &config, &aws, options);
     }
     if config.inputs.is_empty() {
         return Err(Error::config(&Place::whole(file), "there is nothing in it to pack; check the path"));

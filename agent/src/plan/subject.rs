@@ -68,6 +68,9 @@ impl Subject {
                 Documents::of_user_data(&warn_of(Config::user_data(&probe)?), root, aws.identity()?.id.as_deref())?
             }
         };
+        // To a policy, what is delivered for cloud-init is one more file.
+        let deliveries = if stands_alone { std::mem::take(&mut documents.deliveries) } else { Vec::new() };
+        documents.base.extend(deliveries.iter().map(|delivery| Input::new(delivery.as_document(), None)));
 
         documents.layer.extend(Input::of_assignments(set));
 
@@ -76,6 +79,7 @@ impl Subject {
         let loader =
             Loader::new(&aws, &facts).following(if stands_alone { Follows::Possible } else { Follows::Chosen });
         let mut loaded = Merged::load_with(&loader, &documents, &facts, &mut Startup::default())?;
+        loaded.included.extend(deliveries.into_iter().map(|delivery| delivery.source));
         let (merged, as_written) = (loaded.layer.clone(), std::mem::take(&mut loaded.as_written));
         let documents =
             uri.map(Source::new).into_iter().chain(loaded.included.clone()).chain(documents.agents).collect();

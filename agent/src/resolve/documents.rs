@@ -3,6 +3,7 @@
 use crate::aws::Aws;
 use crate::digest::digest;
 use crate::error::{Error, Result};
+use crate::format::delivery::Delivery;
 use crate::host::Root;
 use crate::load::{Config, Input, Loader, agents, call, ignition, nodeadm};
 use crate::problem::Place;
@@ -20,6 +21,8 @@ pub struct Documents {
     pub follows_ignition: bool,
     /// What a loader beside them fetches.
     pub agents: Vec<Source>,
+    /// What the agent only carries for cloud-init.
+    pub deliveries: Vec<Delivery>,
 }
 
 impl Documents {
@@ -31,6 +34,7 @@ impl Documents {
             base: nodeadm::with_dropins(given, root)?,
             follows_ignition,
             agents: agents::sources(config),
+            deliveries: Delivery::all(&config.for_cloud_init)?,
             ..Self::default()
         })
     }

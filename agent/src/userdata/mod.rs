@@ -1,6 +1,7 @@
 //! Bytes → documents: gzip, base64 and MIME come off, and each part goes to whoever it is for.
 
 mod cloud_init;
+pub mod delivery;
 mod diagnose;
 mod eks_scripts;
 mod encoding;

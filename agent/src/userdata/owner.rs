@@ -35,7 +35,7 @@ pub fn of(text: &str, label: Label) -> Owner {
     let start: String = text.chars().take_while(|c| *c != '\n').take(200).flat_map(char::to_lowercase).collect();
     let names_nodeboot = |word: &str| word.rsplit('/').next() == Some("nodeboot");
     if start.strip_prefix("#!").is_some_and(|command| command.split_whitespace().take(2).any(names_nodeboot)) {
-        return Owner::Nodeboot;
+        return if super::delivery::is_call(text) { Owner::CloudInit } else { Owner::Nodeboot };
     }
     let is_jinja = start.starts_with("##") && start.replace(' ', "").starts_with("##template:jinja");
     if is_jinja || CLOUD_INIT_MARKERS.iter().any(|marker| start.starts_with(marker)) {

@@ -171,7 +171,6 @@ fn mistakes_are_refused_before_anything_is_sent() {
         assert_eq!(outcome.stdout, "");
     }
     let here = agent(&aws).with_credentials();
-    here.run_with_input(&["pack", "-", "--to", "s3://nodes"], "#!/bin/sh\ntrue\n").exits(2).says("make it a hook");
     here.run_with_input(&["pack", "-", "--to", "nodes/prod"], HEAD).exits(2).says("s3://BUCKET/PREFIX");
     assert!(aws.log().is_empty());
 }

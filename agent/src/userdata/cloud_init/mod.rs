@@ -6,16 +6,18 @@ mod order;
 mod part;
 mod split;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::UserData;
 use super::span::Span;
 use crate::document::Document;
-use crate::problem::Problem;
+use crate::problem::{Place, Problem};
 use part::{Action, Part};
 
 const ALTERED: &str = "cloud-init will change this part: it turns each character outside ASCII into an escape such as \
                        \\u2019; keep to ASCII, or give the part `Content-Transfer-Encoding: base64`";
+
+const JOIN: &str = "join the two, or give the later part `merge_how: list(append)+dict(no_replace,recurse_list)`";
 
 /// `found` is what the agent has made of `whole`.
 pub fn warnings(whole: Span<'_>, found: &UserData) -> Vec<Problem> {
@@ -76,15 +78,19 @@ fn overwrite(parts: &mut [Part]) {
 
 /// Unless told to merge, a cloud-config replaces the lists of those before it.
 fn replaced_lists(parts: &[Part]) -> Vec<Problem> {
-    let (mut replacers, mut warnings) = (HashMap::new(), Vec::new());
+    let (mut replacers, mut warnings) = (BTreeMap::<_, &Place>::new(), Vec::new());
     for part in parts.iter().rev() {
+        if matches!(part.action, Action::IncludeDelivered) {
+            warnings.extend(replacers.iter().map(|(list, later)| {
+                let message = format!("this `{list}` replaces any in the packed cloud-config; {JOIN}");
+                Problem::warning(later, message)
+            }));
+        }
         let Action::Configure { lists, merges } = &part.action else { continue };
         for list in lists {
             if let Some(later) = replacers.get(list) {
-                let message = format!(
-                    "cloud-init will not act on this `{list}`, because that of {later} replaces it; \
-                     join the two, or give the later part `merge_how: list(append)+dict(no_replace,recurse_list)`"
-                );
+                let message =
+                    format!("cloud-init will not act on this `{list}`, because that of {later} replaces it; {JOIN}");
                 warnings.push(Problem::warning(&part.place, message));
             } else if !merges {
                 replacers.insert(list, &part.place);

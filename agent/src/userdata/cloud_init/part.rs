@@ -3,13 +3,14 @@
 use crate::document::Document;
 use crate::problem::Place;
 use crate::userdata::span::Span;
-use crate::userdata::{encoding, mime};
+use crate::userdata::{delivery, encoding, mime};
 use crate::yaml;
 
 const SCRIPT: &str = "text/x-shellscript";
 const CONFIG: &str = "text/cloud-config";
 const JINJA: &str = "text/jinja2";
 const BOOTHOOK: &str = "text/cloud-boothook";
+const INCLUDE: &str = "text/x-include-url";
 const HANDLER: &str = "text/part-handler";
 /// A marker stands before any other that it starts with.
 const MARKERS: [(&str, &str); 8] = [
@@ -18,7 +19,7 @@ const MARKERS: [(&str, &str); 8] = [
     ("#cloud-config-jsonp", "text/cloud-config-jsonp"),
     ("#cloud-config", CONFIG),
     ("#cloud-boothook", BOOTHOOK),
-    ("#include", "text/x-include-url"),
+    ("#include", INCLUDE),
     ("#part-handler", HANDLER),
     ("## template: jinja", JINJA),
 ];
@@ -57,6 +58,8 @@ pub enum Action {
         lists: Vec<&'static str>,
         merges: bool,
     },
+    /// Includes what `nodeboot deliver` has fetched.
+    IncludeDelivered,
     Handle,
     Other,
 }
@@ -114,6 +117,7 @@ impl Part {
             _ if is_script => Action::RunEarly,
             CONFIG => configure(text, leaf, is_template),
             BOOTHOOK if !is_template && !boothook(text).starts_with("#!") => skip(NO_SHEBANG),
+            INCLUDE if delivery::included(text).next().is_some() => Action::IncludeDelivered,
             HANDLER => Action::Handle,
             "" | "text/plain" | JINJA => skip(
                 "it does not start with a marker that it knows; remove any byte order mark, \
