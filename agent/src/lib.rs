@@ -11,6 +11,7 @@ mod cli;
 mod commit;
 mod desired;
 mod digest;
+mod disks;
 mod document;
 mod error;
 mod fetch;

@@ -97,7 +97,6 @@ fn terraforms_al2023_parts_run_between_the_files_and_kubelet_while_nodeadm_stand
 #[test]
 fn karpenters_al2023_joins_with_a_stub_a_scripts_drop_in_and_local_disks() {
     let (rig, _webhook) = eks();
-    rig.bake_file("/usr/bin/setup-local-disks", "#!/bin/sh\nnote \"disks $*\"\n");
     let dropin = "#!/bin/bash -e\nmkdir -p /etc/eks/nodeadm.d\ncat >/etc/eks/nodeadm.d/late.yaml <<END\n\
                   apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: {kubelet: {flags: [--node-labels=late=yes]}}\nEND";
     let stub = format!(
@@ -122,7 +121,10 @@ fn karpenters_al2023_joins_with_a_stub_a_scripts_drop_in_and_local_disks() {
     assert_eq!(node["status"]["capacity"]["pods"], "20");
     let taints = node["spec"]["taints"].to_string();
     assert!(taints.contains("karpenter.sh/unregistered") && taints.contains("team"), "{taints}");
-    assert_eq!(rig.notes(), ["disks raid0 --no-bind-pods-logs before kubelet", "registered after kubelet"]);
+    assert_eq!(rig.notes(), ["registered after kubelet"]);
+    // This machine has no instance store, as many of a pool's types have none.
+    assert_eq!(rig.unit("nodeboot-disks", "ActiveState"), "active");
+    rig.sh("mountpoint -q /var/lib/kubelet").exits(32);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod archives;
 mod changes;
 mod crowd;
 mod deliver;
+mod disks;
 mod downloads;
 mod eks;
 mod examples;

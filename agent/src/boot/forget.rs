@@ -1,5 +1,6 @@
 //! Leaves a disk fit to become an image.
 
+use crate::disks;
 use crate::error::{Context, Error, Result};
 use crate::host::{Attributes, Root, Staging, Store, sync};
 use crate::paths;
@@ -24,6 +25,8 @@ pub fn forget(root: &Root) -> Result<Vec<String>> {
         removed.extend(store.remove(path)?.then(|| path.to_owned()));
     }
     removed.extend(root.list(DELIVERED)?.iter().map(|name| format!("{DELIVERED}/{name}")));
+    // Another instance must not format or await its disks before it has read its own configuration.
+    store.remove(disks::units::LIST)?;
     Staging::sweep(root)?;
     store.remove(paths::STATE_DIRECTORY)?;
     store.remove(paths::RUN_DIRECTORY)?;

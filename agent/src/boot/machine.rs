@@ -45,6 +45,7 @@ impl Machine {
             Step::Pre | Step::Post | Step::Report if !self.with_hooks => {
                 Some("hooks run in a folder only with --with-hooks")
             }
+            Step::Disks => Some("no device is touched in a folder"),
             Step::Cluster => Some("no cluster is awaited in a folder"),
             Step::Kubelet => Some("no service is touched in a folder"),
             _ => None,

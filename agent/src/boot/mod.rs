@@ -10,6 +10,7 @@ mod coordinator;
 mod decide;
 pub mod deliver;
 mod discovery;
+mod disks;
 mod forget;
 mod hooks;
 mod interruption;

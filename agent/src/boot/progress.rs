@@ -53,6 +53,7 @@ impl Progress {
 
     /// For a step that most boots do not have.
     pub fn add(&mut self, step: Step) {
+        self.status.steps.retain(|entry| entry.name != step);
         self.status.steps.push(StepStatus::pending(step));
         self.status.steps.sort_by_key(|entry| entry.name);
     }

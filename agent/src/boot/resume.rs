@@ -6,11 +6,12 @@ use super::decide::Repair;
 use super::interruption::Listeners;
 use super::progress::count;
 use super::run::Run;
-use super::{activations, configure};
+use super::{activations, configure, disks};
 use crate::changes::{Changes, OnEdit, Rules};
 use crate::commit;
 use crate::desired::{Author, Desired};
 use crate::error::{Error, Result};
+use crate::host::disks::{InUse, stored};
 use crate::host::{Staging, systemd};
 use crate::report::Step;
 use crate::resolve::{self, Documents, Opening, applied_startup};
@@ -27,6 +28,22 @@ pub fn resume(run: &mut Run, state: State, given: &Documents) -> Result<()> {
     Listeners::new(&run.machine, &run.startup, Vec::new()).register();
     run.records.state = state;
     run.progress.end(APPLIED);
+    let mounted = disks::mount(run, &stored(&root)?, InUse::Pause)?;
+    if mounted != run.records.state.filesystems {
+        let state = State { filesystems: mounted, ..run.records.state.clone() };
+        match disks::lost_file(&root, &Manifest::read(&root)?) {
+            Some(path) if state.base == Base::Unknown => {
+                tracing::warn!("a disk is new, and {path} is not as it was written; run the node's document again");
+            }
+            Some(path) => {
+                tracing::info!("a disk is new, and {path} is not as it was written, so the files are written again");
+                return rewrite(run, state);
+            }
+            None => {}
+        }
+        run.records.state = state;
+        run.records.save_state()?;
+    }
     let (manifest, staging) = (Manifest::read(&root)?, Staging::new(&root)?);
     run.records.unsettled_since = manifest.unsettled_since;
     run.machine.learn_secrets(&manifest, &run.startup);
@@ -92,6 +109,7 @@ fn reload(run: &mut Run, state: State, given: &Documents) -> Result<()> {
 fn rewrite(run: &mut Run, mut state: State) -> Result<()> {
     let (root, rules) = (run.machine.root.clone(), Rules { on_edit: OnEdit::Keep, ..Rules::of_apply(false, false) });
     let configuration = configure::load(run, &Documents::of_node(&state, None, &run.machine.aws, &root)?)?;
+    state.filesystems.extend(disks::mount(run, &configuration.spec.disks(), InUse::Pause)?);
     let (manifest, staging) = (configure::manifest(run)?, Staging::new(&root)?);
     let desired = configure::fetch(run, &configuration, &staging, &rules.image(&root, &manifest))?;
     configure::describe(run, &mut state, &configuration, &desired, &[])?;

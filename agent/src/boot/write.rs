@@ -1,12 +1,13 @@
 //! Writes a configuration that this instance has not had.
 
-use super::configure;
 use super::request::{Given, Request};
 use super::run::Run;
+use super::{configure, disks};
 use crate::changes::{Changes, OnEdit, Removes, Rules};
 use crate::desired::Desired;
 use crate::error::Result;
 use crate::host::Staging;
+use crate::host::disks::InUse;
 use crate::load::{Input, Seen};
 use crate::resolve::{Documents, applied_startup};
 use crate::state::{Base, State, once};
@@ -27,6 +28,7 @@ pub fn write(
         instance_id,
         input: documents.digest().unwrap_or_default(),
         base: given.base.clone(),
+        filesystems: earlier.as_ref().map(|earlier| earlier.filesystems.clone()).unwrap_or_default(),
         ..State::default()
     };
     match (&given.base, &earlier) {
@@ -50,6 +52,7 @@ pub fn write(
 
     let has_run = !force && earlier.as_ref().is_some_and(|earlier| earlier.done.contains(once::KUBELET_RUN));
     let configuration = configure::load(run, &documents)?;
+    state.filesystems.extend(disks::mount(run, &configuration.spec.disks(), InUse::Pause)?);
     let (manifest, staging) = (configure::manifest(run)?, Staging::new(&root)?);
     let mut desired = configure::fetch(run, &configuration, &staging, &rules.image(&root, &manifest))?;
     let sealed_by = match earlier.filter(|_| given.base != Base::UserData) {

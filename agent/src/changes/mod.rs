@@ -20,6 +20,7 @@ use self::compare::Comparison;
 use self::layout::Layout;
 use crate::activation::{Activation, Activations};
 use crate::desired::{Desired, Kind};
+use crate::disks;
 use crate::error::{Error, Result};
 use crate::host::{Accounts, Root};
 use crate::state::Manifest;
@@ -96,6 +97,7 @@ impl<'a> Changes<'a> {
     /// The units that read any of those.
     pub fn stale_units(&self) -> std::collections::BTreeSet<String> {
         let authority = self.desired.startup.membership.as_ref().map(|cluster| cluster.ca_file.as_str());
-        self.written().filter_map(|path| restarts::reader_of(path, authority)).map(String::from).collect()
+        let written = self.written().filter(|path| !disks::units::holds_mounts(path));
+        written.filter_map(|path| restarts::reader_of(path, authority)).map(String::from).collect()
     }
 }

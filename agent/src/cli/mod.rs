@@ -13,6 +13,8 @@ mod deliver;
 #[cfg(target_os = "linux")]
 mod install;
 mod man;
+#[cfg(target_os = "linux")]
+mod mount_disks;
 mod pack;
 mod plan;
 mod profile;
@@ -70,6 +72,8 @@ enum Command {
     Token(token::Token),
     #[cfg(target_os = "linux")]
     Bootstrap(bootstrap::Bootstrap),
+    #[cfg(target_os = "linux")]
+    MountDisks(mount_disks::MountDisks),
     Schema(schema::Schema),
     Completions(completions::Completions),
     Man(man::Man),
@@ -100,6 +104,8 @@ pub fn main() -> ExitCode {
         Command::Install(install) => install.execute().map(|()| 0),
         #[cfg(target_os = "linux")]
         Command::Deliver(deliver) => deliver.execute().map(|()| 0),
+        #[cfg(target_os = "linux")]
+        Command::MountDisks(mount) => mount.execute().map(|()| 0),
         Command::Schema(schema) => schema.execute().map(|()| 0),
         Command::Completions(completions) => completions.execute().map(|()| 0),
         Command::Man(man) => man.execute().map(|()| 0),

@@ -114,6 +114,11 @@ impl Item {
         Self { author, ..Self::file(file, &Place::whole("generated"), contents) }
     }
 
+    pub fn generated_link(path: String, target: String) -> Self {
+        let link = Self::new(NodePath::trusted(path), Kind::Symlink(target));
+        Self { author: Author::Agent, place: Place::whole("generated"), ..link }
+    }
+
     /// One that is no longer listed must no longer be trusted, with or without `--prune`.
     pub fn into_authority(self, name: &str) -> Result<Self> {
         if let Kind::File(Contents::Whole(blob)) = &self.kind {

@@ -113,8 +113,8 @@ impl Startup {
             network: spec.network.clone(),
             report: spec.report.clone(),
             units: UnitOrders {
-                start: names(|unit| unit.is_started() && !unit.has_files()),
-                restart: names(|unit| unit.is_started() && unit.has_files()),
+                start: names(|unit| unit.is_started() && !needs_restart(unit)),
+                restart: names(|unit| unit.is_started() && needs_restart(unit)),
                 stop: names(Unit::is_stopped),
                 required: names(|unit| unit.required),
             },
@@ -193,6 +193,11 @@ impl Startup {
         let opened = self.opened.iter().map(|value| String::from_utf8_lossy(value.expose()).into());
         passwords.into_iter().chain(variables).chain(opened)
     }
+}
+
+/// A restart would take a disk from under whatever has begun to use it.
+fn needs_restart(unit: &Unit) -> bool {
+    unit.has_files() && !unit.name.ends_with(".mount")
 }
 
 impl Command {

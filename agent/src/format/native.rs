@@ -71,6 +71,10 @@ fn check_entries(layer: &Layer, problems: &mut Problems) {
     each(layer.links.entries(), |link| link.check(), problems);
     each(layer.units.entries(), |unit| unit.check(), problems);
     each(layer.report.entries(), |reporter| reporter.check(), problems);
+    each(layer.disks.entries(), |disk| disk.check(), problems);
+    for disk in layer.disks.entries().iter().filter(|disk| !disk.skip && disk.mount.is_none() && disk.label.is_none()) {
+        problems.warn(&disk.place, format!("the disk `{}` is not mounted; add `mount`", disk.name.escape_debug()));
+    }
     each(layer.trust.entries(), |authority| authority.check(), problems);
     layer.kernel.get().inspect(|kernel| kernel.check(problems));
     layer.proxy.get().inspect(|proxy| proxy.check(problems));

@@ -8,8 +8,12 @@ use super::{Root, process};
 use crate::error::{Context, Result};
 use crate::spec::Timeout;
 
+pub fn is_on(root: &Root) -> bool {
+    root.is_live() && root.exists("/sys/fs/selinux/enforce")
+}
+
 pub fn relabel<'a>(root: &Root, paths: impl Iterator<Item = &'a Path>) -> Result<()> {
-    if !root.is_live() || !root.exists("/sys/fs/selinux/enforce") {
+    if !is_on(root) {
         return Ok(());
     }
     let list: Vec<u8> = paths.flat_map(|path| [path.as_os_str().as_bytes(), b"\n"]).flatten().copied().collect();

@@ -51,7 +51,6 @@ pub struct Image {
     pub has_nvidia_device: bool,
     pub agent_path: String,
     pub kubelet_path: Option<String>,
-    pub disk_tool_path: Option<String>,
     pub credential_provider_path: String,
     /// Those of `path::PROBED`, and the credential provider, that exist.
     pub present: BTreeSet<String>,

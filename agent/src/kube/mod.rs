@@ -80,12 +80,7 @@ pub fn configure(spec: &Spec, found: &ClusterDetails, image: &Image, problems: &
     files.extend(eks::files(&node, problems));
     proxy::check(&node, problems);
     let membership = Some(Membership::of(&node));
-    Configured {
-        files,
-        health_url: kubelet::health_url(Some(kubelet)),
-        membership,
-        tasks: tasks::tasks(&node, problems),
-    }
+    Configured { files, health_url: kubelet::health_url(Some(kubelet)), membership, tasks: tasks::tasks(&node) }
 }
 
 fn json_file(path: &str, value: &serde_json::Value) -> File {

@@ -30,3 +30,5 @@ pub const CONDITIONS: usize = 250;
 pub const ARCHIVE_BYTES: u64 = 16 << 30;
 /// The paths that one archive makes.
 pub const ARCHIVE_MEMBERS: usize = 100_000;
+/// Disks and bound folders in one configuration.
+pub const MOUNTS: usize = 100;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::disk::Disk;
 use super::{hardware, unit};
 use crate::error::Result;
+use crate::host::Root;
 use crate::kube::{Capacity, Image, path};
 use crate::parallel::both;
 use crate::spec::kubelet_settings::values::last_cpu;
@@ -28,7 +29,6 @@ pub fn survey(spec: &Spec, disk: &Disk, given: &Facts) -> Result<Image> {
     for path in path::READ.into_iter().chain(named) {
         texts.extend(disk.text(path)?.map(|text| (path.to_owned(), text)));
     }
-    let own_path = std::env::current_exe().ok().filter(|_| root.is_live() && !root.exists(INSTALLED_AGENT));
     Ok(Image {
         is_live: root.is_live(),
         kubelet_version: kubelet_version?,
@@ -40,15 +40,19 @@ pub fn survey(spec: &Spec, disk: &Disk, given: &Facts) -> Result<Image> {
         },
         capacity: capacity(disk, given)?,
         has_nvidia_device: is_eks && hardware::has_nvidia_device(root)?,
-        agent_path: own_path.map_or(INSTALLED_AGENT.into(), |path| path.display().to_string()),
+        agent_path: agent_path(root),
         kubelet_path: disk.program("kubelet"),
-        disk_tool_path: disk.program("setup-local-disks"),
         present: path::PROBED.into_iter().chain([&*provider]).filter(|path| disk.has(path)).map(Into::into).collect(),
         credential_provider_path: provider,
         texts,
         kubelet_unit: unit::files(disk, "kubelet.service")?,
         containerd_unit: unit::files(disk, "containerd.service")?,
     })
+}
+
+pub fn agent_path(root: &Root) -> String {
+    let own = std::env::current_exe().ok().filter(|_| root.is_live() && !root.exists(INSTALLED_AGENT));
+    own.map_or(INSTALLED_AGENT.into(), |path| path.display().to_string())
 }
 
 /// The running machine's does not stand in for a folder's here: a wrong figure would refuse a good document.

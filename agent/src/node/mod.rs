@@ -7,6 +7,7 @@ mod image;
 mod lookup;
 mod unit;
 
+pub use image::agent_path;
 pub use lookup::{Discovered, discover};
 
 use crate::error::{Error, Result};

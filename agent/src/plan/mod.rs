@@ -65,12 +65,13 @@ pub fn make(subject: &Subject, root: &Root, question: Question) -> Result<Plan> 
     desired.items.retain(|item| item.author != Author::Internal);
     let changes = Changes::new(root, &desired, &manifest, rules)?;
 
-    let mut entries = steps::accounts(&changes.accounts);
+    let due = Due::new(state.as_ref(), &desired.startup, &changes);
+    let mut entries = steps::disks(&spec.disks, &due);
+    entries.extend(steps::accounts(&changes.accounts));
     entries.extend(
         changes.paths.iter().filter(|change| change.is_shown()).map(|change| paths::entry(change, subject.is_secret)),
     );
     entries.extend(steps::activations(&changes.activations(state.is_none())));
-    let due = Due::new(state.as_ref(), &desired.startup, &changes);
     entries.extend(steps::after_writing(spec, &desired.startup, &due, subject.is_secret));
     Ok(Plan { entries, refusal: changes.refuse_conflicts().err() })
 }

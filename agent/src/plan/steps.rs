@@ -7,9 +7,10 @@ use super::entry::{Entry, without_passwords};
 use crate::activation::Activations;
 use crate::changes::{Account, AccountChange, Changes};
 use crate::desired::Startup;
+use crate::disks::units::LIST;
 use crate::kube::KUBELET_UNIT;
 use crate::problem::Place;
-use crate::spec::{Auth, Cluster, Entry as _, Hook, Kubelet, Located, OnFailure, Spec, Unit, When};
+use crate::spec::{Auth, Cluster, Disk, Entry as _, Hook, Kubelet, Located, OnFailure, Spec, Unit, When};
 use crate::state::{State, once};
 
 /// What has yet to be carried out.
@@ -46,6 +47,22 @@ impl Due {
     fn has(&self, list: &str, name: &str) -> bool {
         self.is_fresh || self.keys.contains(&format!("{list}/{name}"))
     }
+}
+
+/// No device is probed, so it is not known which of them is blank.
+pub fn disks(all: &[Located<Disk>], due: &Due) -> Vec<Entry> {
+    let entry = |disk: &Located<Disk>| {
+        let store = || format!("{} of the instance store", disk.level().unwrap_or("each disk"));
+        let details = [
+            Some(disk.device_path().unwrap_or_else(store)),
+            Some(format!("{} if blank", disk.format)),
+            disk.mount.as_ref().map(|folder| format!("at {folder}")),
+        ];
+        let bound = disk.bind.iter().map(|folder| Some(format!("holds {folder}")));
+        let entry = Entry::new("disk", &disk.name, &disk.place).with(details).with(bound);
+        entry.due_if(due.is_fresh || due.written.contains(LIST))
+    };
+    all.iter().map(entry).collect()
 }
 
 pub fn accounts(changes: &[AccountChange]) -> Vec<Entry> {

@@ -53,6 +53,8 @@ pub enum Outcome {
 #[serde(rename_all = "lowercase")]
 pub enum Step {
     Load,
+    /// Only with `disks`.
+    Disks,
     Fetch,
     Write,
     Pre,

@@ -14,7 +14,8 @@ pub use merged::{Configuration, Merged};
 pub use stored::{applied_startup, restored};
 pub use vars::environment_of;
 
-use crate::desired::{Desired, Fetched, Recipe, recipes};
+use crate::desired::{Desired, Fetched, Item, Recipe, recipes};
+use crate::disks::units;
 use crate::error::Result;
 use crate::host::{Root, install};
 use crate::kube::Configured;
@@ -58,10 +59,17 @@ pub fn desired(spec: &Spec, means: &Means, image: &Root) -> Result<Desired> {
         false => Err(error),
     })?;
     configured.files.extend(spec.kernel.files());
+    if !spec.disks.is_empty() {
+        let is_taken = |path: &str| spec.files.iter().any(|file| file.path.as_str() == path);
+        configured.files.extend(units::files(&spec.disks(), &node::agent_path(image), is_taken));
+    }
     let files = recipes.iter().zip(fetched).map(|(recipe, fetched)| (&*recipe.file, &recipe.place, fetched));
     let mut desired = Desired { is_partial, ..Desired::new(spec, files.collect(), configured)? };
     opener.complete(&mut desired, &spec.vars, means)?;
     desired.startup.opened = opener.values();
+    desired
+        .items
+        .extend((!spec.disks.is_empty()).then(units::link).map(|(path, target)| Item::generated_link(path, target)));
     desired.items.extend(install::unit_links(image, &spec.units, &desired.items)?);
     homes::add_ssh_keys(image, &spec.users, &mut desired.items)?;
     homes::warn_of_new_folders(image, &spec.users, &desired.items)?;

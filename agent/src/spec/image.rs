@@ -1,6 +1,7 @@
 //! What the node uses of an EKS image's own templates and programs.
 
-use super::field::{Field, Merge};
+use super::disk::{Disk, InstanceStore};
+use super::field::{Field, Located, Merge};
 use super::value::NodePath;
 
 #[derive(Clone, Debug, Default)]
@@ -13,17 +14,9 @@ pub struct ImageUse {
     pub pause_version: Field<String>,
     pub pause_image: Field<String>,
     pub mounts_bpf: Field<bool>,
-    pub storage: Field<Storage>,
+    pub storage: Field<InstanceStore>,
     pub storage_path: Field<NodePath>,
     pub disabled_mounts: Field<Vec<Mount>>,
-}
-
-/// How the instance store's disks are laid out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Storage {
-    Raid0,
-    Raid10,
-    Mount,
 }
 
 /// A directory that can be left on the root volume.
@@ -35,8 +28,34 @@ pub enum Mount {
 }
 
 impl ImageUse {
+    pub const DISK: &str = "kubernetes";
+
     pub fn has_al2_layout(&self) -> bool {
         self.al2_layout.get().is_some()
+    }
+
+    /// The instance store with the names and paths of the image's setup-local-disks, so that what it made is adopted.
+    pub fn local_disk(&self) -> Option<Located<Disk>> {
+        let Located { value: layout, place } = self.storage.located()?;
+        let parent = self.storage_path.get().map_or("/mnt/k8s-disks", NodePath::as_str);
+        let is_array = layout.level().is_some();
+        let is_on = |mount| !self.disabled_mounts.get().is_some_and(|disabled| disabled.contains(&mount));
+        let folders = [
+            ("/var/lib/kubelet", true),
+            ("/var/lib/containerd", is_on(Mount::Containerd)),
+            ("/var/lib/soci-snapshotter-grpc", is_on(Mount::Soci)),
+            ("/var/log/pods", is_on(Mount::PodLogs)),
+        ];
+        let bound = folders.into_iter().filter(|(_, is_bound)| is_array && *is_bound);
+        let disk = Disk {
+            name: Self::DISK.into(),
+            instance_store: Some(*layout),
+            mount: Some(NodePath::trusted(if is_array { format!("{parent}/0") } else { parent.into() })),
+            options: vec!["defaults".into(), "noatime".into()],
+            bind: bound.map(|(folder, _)| NodePath::trusted(folder)).collect(),
+            ..Disk::default()
+        };
+        Some(Located::new(disk, place))
     }
 }
 

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cluster::ClusterSection;
+use super::disk::Disk;
 use super::field::{Entries, Entry, Field, Located, Merge};
 use super::file::{Directory, File, Link};
 use super::hook::Hooks;
@@ -58,6 +59,9 @@ pub struct Layer {
     pub users: Field<Entries<User>>,
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub groups: Field<Entries<Group>>,
+    /// Mounted before any file is written, and on every later boot.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub disks: Field<Entries<Disk>>,
     /// In force before the pre hooks, and on every later boot.
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub kernel: Field<Kernel>,
@@ -132,6 +136,13 @@ impl Layer {
         registries.into_iter().flat_map(move |registries| registries.inline_passwords(vars))
     }
 
+    /// `disks`, and the one that EKS's formats describe field by field, unless a layer has one of its name.
+    pub fn all_disks(&self) -> Entries<Disk> {
+        let listed = self.disks.entries();
+        let local = self.image.local_disk().filter(|_| listed.iter().all(|disk| disk.name != ImageUse::DISK));
+        local.into_iter().chain(listed.iter().cloned()).collect()
+    }
+
     /// Files, directories and links share their paths, so a later one of any kind displaces an inherited one.
     fn make_way_for(&mut self, later: &Self) {
         fn displace<T: Entry>(inherited: &mut Field<Entries<T>>, by: [&HashSet<String>; 2]) {
@@ -167,6 +178,7 @@ impl Merge for Layer {
             units,
             users,
             groups,
+            disks,
             kernel,
             trust,
             kubelet,
@@ -190,6 +202,10 @@ impl Merge for Layer {
         self.units.merge(units);
         self.users.merge(users);
         self.groups.merge(groups);
+        if matches!(disks, Field::Null) || disks.entries().iter().any(|disk| disk.name == ImageUse::DISK) {
+            self.image.storage = Field::Unset;
+        }
+        self.disks.merge(disks);
         self.kernel.merge(kernel);
         self.trust.merge(trust);
         self.kubelet.merge(kubelet);

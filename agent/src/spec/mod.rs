@@ -5,6 +5,7 @@
 
 mod cluster;
 mod condition;
+mod disk;
 mod facts;
 mod field;
 mod file;
@@ -40,6 +41,7 @@ mod written;
 
 pub use cluster::*;
 pub use condition::*;
+pub use disk::*;
 pub use facts::*;
 pub use field::*;
 pub use file::*;

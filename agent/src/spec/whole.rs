@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::cluster::{Auth, Cluster};
+use super::disk::{Disk, check_disks};
 use super::facts::FactSource;
 use super::field::{Entries, Field, Located};
 use super::file::{Directory, File, Link};
@@ -39,6 +40,7 @@ pub struct Spec {
     pub units: Entries<Unit>,
     pub users: Entries<User>,
     pub groups: Entries<Group>,
+    pub disks: Entries<Disk>,
     pub kernel: Kernel,
     /// Present with a `cluster` or a `kubelet` section.
     pub kubelet: Option<Kubelet>,
@@ -67,7 +69,7 @@ impl Spec {
         // A value that was refused would be reported again as missing.
         let extent = if problems.has_errors() { Extent::Partial } else { extent };
         let mut missing = Problems::default();
-        let network = merged.network();
+        let (network, disks) = (merged.network(), merged.all_disks());
         merged.try_edit_sources(|file| fill_own_source(file, facts, problems))?;
         let authorities = merged.authorities();
         let kms = merged.kms.clone().or_default();
@@ -97,6 +99,7 @@ impl Spec {
             units: merged.units.or_default(),
             users: merged.users.or_default(),
             groups: merged.groups.or_default(),
+            disks,
             kernel: merged.kernel.or_default(),
             kubelet: kubelet.transpose()?,
             containerd: merged.containerd.or_default(),
@@ -127,6 +130,7 @@ impl Spec {
         if let Some(kubelet) = spec.kubelet.as_ref().filter(|_| has_cluster || is_layer) {
             kubelet_settings::check(kubelet, facts.is_typical(), problems);
         }
+        check_disks(&spec.disks, problems);
         spec.environment.check(problems);
         spec.resolver.check(problems);
         spec.containerd.registries.get().inspect(|registries| registries.check(problems, &mut missing));
@@ -136,6 +140,10 @@ impl Spec {
             problems.extend(missing.iter().cloned());
         }
         if problems.has_errors() { Err(Error::Config(problems.clone())) } else { Ok(spec) }
+    }
+
+    pub fn disks(&self) -> Vec<Disk> {
+        self.disks.iter().map(|disk| disk.value.clone()).collect()
     }
 
     pub fn is_eks(&self) -> bool {

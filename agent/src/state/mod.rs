@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use session::{Session, Verdict};
 
 use crate::desired::Startup;
+use crate::disks::Filesystems;
 use crate::document::Document;
 use crate::error::Result;
 use crate::host::Root;
@@ -48,6 +49,9 @@ pub struct State {
     /// There is more of `done` in `paths::DONE`, if this is its first line. So a log never outlives its state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub done_log: Option<String>,
+    /// Those that files have been written on. It never decides what is done to a disk.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub filesystems: Filesystems,
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]

@@ -215,7 +215,7 @@ fn wrong_calls_name_the_option_and_write_nothing() {
         ("--service-ipv4-cidr 10.0.0.0", "--service-ipv4-cidr"),
         ("--b64-cluster-ca /ca.crt", "--b64-cluster-ca"),
         ("--enable-local-outpost true", "--cluster-id"),
-        ("--local-disks raid0", "setup-local-disks"),
+        ("--local-disks raid5", "--local-disks"),
         ("--containerd-config-file /none", "/none does not exist"),
         ("--kubelet-extra-args --node-labels=kubernetes.io/role=a", "kubernetes.io/role"),
     ] {

@@ -102,11 +102,9 @@ fn what_is_missing_or_wrong_is_named_as_node_config_spells_it() {
 fn what_the_image_cannot_do_is_refused_by_name() {
     let (aws, agent) = node();
     agent.root.write("/etc/eks/containerd-version.txt", "1.7.27");
-    aws.set_user_data(with_cluster(
-        "instance: {localStorage: {strategy: RAID0}}, containerd: {config: \"[plugins.'io.containerd.cri.v1.images']\"}",
-    ));
+    aws.set_user_data(with_cluster("containerd: {config: \"[plugins.'io.containerd.cri.v1.images']\"}"));
 
-    agent.run(&["run"]).exits(2).says("localStorage.strategy needs the program setup-local-disks").says("containerd 1");
+    agent.run(&["run"]).exits(2).says("containerd 1");
 
     assert!(!agent.root.exists(CONFIG));
 }

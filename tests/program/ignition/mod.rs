@@ -129,8 +129,11 @@ fn what_needs_an_initramfs_is_refused_by_name() {
         let mut body = files([file("/a", "a")]);
         body["storage"]["disks"] = json!([{"device": "/dev/xvdb", "wipeTable": true}]);
         body["storage"]["raid"] = json!([{"name": "md", "level": "raid0"}]);
-        body["storage"]["filesystems"] = json!([{"device": "/dev/md", "mount": {"device": "/dev/md"}}]);
-        node.boot(body).exits(2).says("`storage.disks`").says("`storage.raid`").says("`storage.filesystems`");
+        node.boot(body).exits(2).says("`storage.disks`").says("`storage.raid`");
+        let (mut body, partition) = (files([file("/a", "a")]), "/dev/xvdb1");
+        body["storage"]["filesystems"] =
+            json!([{"device": partition, "format": "xfs", "mount": {"device": partition, "format": "xfs"}}]);
+        node.boot(body).exits(2).says("`storage.filesystems`").says("which is a partition");
         node.boot(files([json!({"path": "/a", "contents": {"source": "tftp://127.0.0.1/a"}})])).exits(2).says("`tftp`");
         assert!(node.agent.root.node_entries().is_empty());
     });

@@ -16,7 +16,7 @@ use super::nodeconfig::Server;
 use crate::document::Document;
 use crate::problem::{Place, Problems, suggest};
 use crate::spec::{
-    Cidr, ClusterSection, Field, ImageUse, IpFamily, KubeletSection, Layer, Located, ServiceRanges, Storage,
+    Cidr, ClusterSection, Field, ImageUse, InstanceStore, IpFamily, KubeletSection, Layer, Located, ServiceRanges,
 };
 use crate::yaml::{self, Dialect};
 
@@ -164,11 +164,11 @@ impl Call<'_> {
         range
     }
 
-    fn storage(&mut self) -> Field<Storage> {
+    fn storage(&mut self) -> Field<InstanceStore> {
         let layouts = [
-            ("raid0", Some(Storage::Raid0)),
-            ("raid10", Some(Storage::Raid10)),
-            ("mount", Some(Storage::Mount)),
+            ("raid0", Some(InstanceStore::Raid0)),
+            ("raid10", Some(InstanceStore::Raid10)),
+            ("mount", Some(InstanceStore::Mount)),
             ("none", None),
         ];
         self.choice("--local-disks", &layouts).flatten().map_or(Field::Unset, |layout| Field::new(layout, &self.place))

@@ -182,6 +182,7 @@ impl<'a> Checker<'a> {
             self.unique_entries(list.iter().filter_map(|entry| Some((given(&entry.source)?, &entry.place))));
         }
         self.unique_entries(nodes(config));
+        self.unique_entries(keys(&config.filesystems));
         self.unique_entries(keys(&config.units));
         self.unique_entries(keys(&config.users));
         self.unique_entries(keys(&config.groups));

@@ -15,26 +15,20 @@ const KEYS: &str = "path source contents mode overwrite name user group id verif
     timeouts httpResponseHeaders httpTotal security tls certificateAuthorities proxy httpProxy httpsProxy noProxy \
     storage files directories links filesystems mount systemd networkd units passwd users groups create uid gid \
     gecos homeDir noCreateHome primaryGroup noUserGroup system noLogInit shell passwordHash sshAuthorizedKeys \
-    shouldExist";
+    shouldExist device format label uuid options mountOptions wipeFilesystem force";
 
 /// Sections that only an initramfs can apply, and what to do instead.
-const UNSUPPORTED: [(&str, &str); 5] = [
-    ("storage.disks", "partition in a pre hook"),
-    ("storage.raid", "build the array in a pre hook"),
+const UNSUPPORTED: [(&str, &str); 4] = [
+    ("storage.disks", "put a filesystem on the whole disk, or partition in a pre hook"),
+    ("storage.raid", "use `instanceStore` in a nodeboot document's `disks`, or a pre hook"),
     ("storage.luks", "use an encrypted EBS volume"),
-    ("storage.filesystems", "format and mount in a pre hook, or with a mount unit"),
     ("kernelArguments", "set them in the image"),
 ];
 
 /// Refusals of the sections that ask for something. They stand unless the config is replaced.
-pub fn unsupported(root: Cursor<'_>, version: Version) -> Vec<Problem> {
-    let asks = |section: &str, item: Cursor<'_>| match section {
-        // An entry without a device only names a directory.
-        "storage.filesystems" if version.is_2() => item.find("mount").is_some_and(|m| m.children().next().is_some()),
-        _ => item.children().next().is_some(),
-    };
+pub fn unsupported(root: Cursor<'_>) -> Vec<Problem> {
     let refusal = |(section, instead): (&str, &str)| {
-        let found = root.find(section).filter(|found| found.children().any(|item| asks(section, item)))?;
+        let found = root.find(section).filter(|found| found.children().any(|item| item.children().next().is_some()))?;
         let message = format!("`{section}` is not supported, as it cannot be done on a booted system; {instead}");
         Some(Problem::error(&found.place(), message))
     };
@@ -75,8 +69,7 @@ pub fn prepare(outline: &mut Outline<'_>, version: Version, problems: &mut Probl
             edits.push(blank(value));
         }
     }
-    let unread = UNSUPPORTED.iter().filter(|(section, _)| !(version.is_2() && *section == "storage.filesystems"));
-    edits.extend(unread.filter_map(|(section, _)| root.find(section)).map(blank));
+    edits.extend(UNSUPPORTED.iter().filter_map(|(section, _)| root.find(section)).map(blank));
     problems.extend(warnings.into_iter().take(limits::PROBLEMS));
     edits.iter().for_each(|(start, key)| outline.respell(*start, key));
 }

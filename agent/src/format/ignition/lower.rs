@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::check::Checker;
 use super::config::{Config, given, v3};
+use super::filesystem;
 use super::resource::{self, Contents, Fault};
 use crate::problem::Place;
 use crate::spec::{
@@ -31,6 +32,7 @@ pub fn layer(config: Config, whole: &Place, checker: &mut Checker<'_>) -> Layer 
     let Network { proxy, fetch } = network(&config, whole);
     let is_2 = config.version.is_2();
     Layer {
+        disks: list(config.filesystems, whole, |entry, place| filesystem::disk(entry, place, checker)),
         files: list(config.files, whole, |entry, place| {
             let lowered = file(entry, is_2, place);
             lowered.map_err(|(field, message)| checker.error(place, &format!("contents.{field}"), message)).ok()

@@ -84,7 +84,7 @@ macro_rules! keyed {
 }
 
 keyed!(File by path, Directory by path, Link by path, Unit by name, Dropin by name, User by name, Group by name);
-keyed!(HttpHeadersItem by name);
+keyed!(HttpHeadersItem by name, Filesystem by device);
 
 macro_rules! taken_whole {
     ($($type:ty),*) => {$(
@@ -149,11 +149,24 @@ impl Overlay for v3::File {
     }
 }
 
+impl Overlay for v3::Filesystem {
+    fn overlay(&mut self, child: Self) {
+        self.format.overlay(child.format);
+        self.label.overlay(child.label);
+        self.path.overlay(child.path);
+        self.uuid.overlay(child.uuid);
+        self.wipe_filesystem.overlay(child.wipe_filesystem);
+        self.options.get_or_insert_default().extend(child.options.into_iter().flatten());
+        self.mount_options.get_or_insert_default().extend(child.mount_options.into_iter().flatten());
+    }
+}
+
 impl Config {
     pub fn absorb(&mut self, child: Self) {
         self.bundles.extend(child.bundles);
         self.timeouts.overlay(child.timeouts);
         self.proxy.overlay(child.proxy);
+        self.filesystems.overlay(child.filesystems);
         if self.version.is_2() {
             self.legacy.extend(child.legacy);
             self.files.extend(child.files);

@@ -6,6 +6,7 @@ mod check;
 mod children;
 mod config;
 mod data_url;
+mod filesystem;
 mod json;
 mod lower;
 mod merge;
@@ -109,7 +110,7 @@ impl<'a> Found<'a> {
             problems.error(&self.outline.root()?.place(), message);
             return None;
         }
-        let unsupported = json::unsupported(self.outline.root()?, version);
+        let unsupported = json::unsupported(self.outline.root()?);
         json::prepare(&mut self.outline, version, problems);
         let (outline, root) = (&self.outline, self.outline.root()?);
         let config = match version.is_2() {

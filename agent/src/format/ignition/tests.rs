@@ -161,7 +161,7 @@ fn what_ignition_refuses_is_refused() {
         ("2.3.0", file(json!({"filesystem": "data", "path": "/a"})), "the filesystem `data`"),
         ("2.3.0", file(json!({"filesystem": "root", "path": "a"})), "not an absolute path"),
         ("2.3.0", file(json!({"filesystem": "root", "path": "/a", "append": true, "overwrite": true})), "both"),
-        ("2.3.0", json!({"storage": {"filesystems": [{"mount": {"device": "/dev/a"}}]}}), "`storage.filesystems`"),
+        ("2.3.0", json!({"storage": {"filesystems": [{"mount": {"device": "/dev/a"}}]}}), "needs a `format`"),
         ("2.3.0", json!({"networkd": {"units": [{"name": "../a.network", "contents": "[A]"}]}}), "a file name"),
         ("2.3.0", json!({"passwd": {"users": [{"name": "u", "uid": 5, "create": {}}]}}), "`create`"),
     ];

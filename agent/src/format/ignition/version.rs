@@ -51,6 +51,7 @@ const ADDED_KEYS: [(Version, &[&str]); 4] = [
             "ignition.config.replace.httpHeaders",
             "ignition.security.tls.certificateAuthorities.*.compression",
             "ignition.security.tls.certificateAuthorities.*.httpHeaders",
+            "storage.filesystems.*.mountOptions",
             "storage.files.*.contents.httpHeaders",
             "storage.files.*.append.*.httpHeaders",
         ],

@@ -7,7 +7,9 @@ use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
 use crate::problem::suggest;
-use crate::spec::{Certificate, Cidr, Endpoint, Field, JsonSettings, Located, NodePath, Storage, TomlSettings};
+use crate::spec::{
+    Certificate, Cidr, Endpoint, Field, Filesystem, InstanceStore, JsonSettings, Located, NodePath, TomlSettings,
+};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -67,6 +69,7 @@ pub struct Containerd {
 #[serde(default, rename_all = "camelCase")]
 pub struct Instance {
     pub local_storage: Field<LocalStorage>,
+    pub storage: Field<Volumes>,
     pub environment: Field<BTreeMap<String, Field<Variables>>>,
     pub network: Field<Resolver>,
 }
@@ -79,6 +82,20 @@ pub struct LocalStorage {
     pub strategy: Text<Strategy>,
     pub mount_path: Text<Folder>,
     pub disabled_mounts: Field<Vec<Located<String>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Volumes {
+    pub volumes: Field<Vec<Located<Volume>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Volume {
+    pub device: Text<String>,
+    pub mount_target: Text<Folder>,
+    pub fs_type: Text<Filesystem>,
 }
 
 #[derive(Default, Deserialize)]
@@ -141,16 +158,16 @@ impl FromStr for Folder {
     }
 }
 
-pub struct Strategy(pub Storage);
+pub struct Strategy(pub InstanceStore);
 
 impl FromStr for Strategy {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         match text {
-            "RAID0" => Ok(Self(Storage::Raid0)),
-            "RAID10" => Ok(Self(Storage::Raid10)),
-            "Mount" => Ok(Self(Storage::Mount)),
+            "RAID0" => Ok(Self(InstanceStore::Raid0)),
+            "RAID10" => Ok(Self(InstanceStore::Raid10)),
+            "Mount" => Ok(Self(InstanceStore::Mount)),
             _ => Err(format!("unknown value `{text}`; {}", suggest(text, &["RAID0", "RAID10", "Mount"]))),
         }
     }

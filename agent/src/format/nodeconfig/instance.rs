@@ -1,10 +1,10 @@
 //! A NodeConfig's `instance` section.
 
-use super::fields::{Instance, LocalStorage};
+use super::fields::{Instance, LocalStorage, Volume};
 use crate::problem::{Place, Problems, suggest};
 use crate::spec::{
-    Environment, FetchSettings, Field, ImageUse, Layer, Located, Merge, Mount, Opaque, Proxy, Reach, Resolver, Source,
-    Variables,
+    Disk, Environment, FetchSettings, Field, ImageUse, Layer, Located, Merge, Mount, Opaque, Proxy, Reach, Resolver,
+    Source, Variables, check_unique,
 };
 
 const MOUNTS: [(&str, Mount); 3] =
@@ -12,6 +12,11 @@ const MOUNTS: [(&str, Mount); 3] =
 
 pub fn add(instance: Instance, layer: &mut Layer, problems: &mut Problems) {
     add_storage(instance.local_storage.or_default(), &mut layer.image, problems);
+    if let Some(Located { value: volumes, place }) = instance.storage.or_default().volumes.into_located() {
+        let disks: Vec<_> = volumes.into_iter().filter_map(|volume| disk(volume, problems)).collect();
+        check_unique(&disks, problems);
+        layer.disks = Field::new(disks, &place);
+    }
     if let Some(Located { value: resolver, place }) = instance.network.into_located() {
         let resolver = Resolver { nameservers: if_any(resolver.nameservers), domains: if_any(resolver.domains) };
         layer.resolver = Field::new(resolver, &place);
@@ -26,6 +31,15 @@ pub fn add(instance: Instance, layer: &mut Layer, problems: &mut Problems) {
         let variables = variables.into_iter().map(|(name, value)| (name, Field::new(value, &place))).collect();
         layer.environment.merge(Field::new(Environment([(service, Field::new(variables, &place))].into()), &place));
     }
+}
+
+fn disk(Located { value: volume, place }: Located<Volume>, problems: &mut Problems) -> Option<Located<Disk>> {
+    let (Some(device), Some(folder)) = (volume.device.0.into_value(), volume.mount_target.0.into_value()) else {
+        problems.error(&place, "a volume needs both `device` and `mountTarget`");
+        return None;
+    };
+    let disk = Disk { format: volume.fs_type.0.or_default(), mount: Some(folder.0), ..Disk::of_device(&device) };
+    Some(Located { value: disk, place })
 }
 
 fn add_storage(storage: LocalStorage, image: &mut ImageUse, problems: &mut Problems) {

@@ -24,8 +24,11 @@ pub fn translate(parsed: Parsed, version: Version, root: Cursor<'_>, checker: &m
     let authorities = parsed.ignition.security.and_then(|security| security.tls?.certificate_authorities);
     let (storage, passwd) = (parsed.storage.unwrap_or_default(), parsed.passwd.unwrap_or_default());
     let mut legacy = LegacyStorage::default();
-    let named = |entry: schema::Filesystem| Some((entry.name?, entry.path?));
-    legacy.filesystems.extend(storage.filesystems.into_iter().flatten().filter_map(named));
+    let mut filesystems = Vec::new();
+    for Located { value: entry, place } in located(root, "storage.filesystems", storage.filesystems) {
+        legacy.filesystems.extend(entry.name.zip(entry.path));
+        filesystems.extend(entry.mount.and_then(filesystem).map(|value| Located { value, place }));
+    }
     for unit in located(root, "networkd.units", parsed.networkd.and_then(|networkd| networkd.units)) {
         legacy.networkd.extend(networkd(unit, checker));
     }
@@ -54,6 +57,7 @@ pub fn translate(parsed: Parsed, version: Version, root: Cursor<'_>, checker: &m
         children: map(located(root, "ignition.config.append", references.append), |child, _| resource(child)),
         authorities: located(root, "ignition.security.tls.certificateAuthorities", authorities),
         timeouts: section(root, "ignition.timeouts", parsed.ignition.timeouts),
+        filesystems,
         files: map(files, |node, _| file(node)),
         directories: map(directories, |schema::Node { path, overwrite, user, group, mode, .. }, _| v3::Directory {
             path,
@@ -95,6 +99,20 @@ fn simplest(path: &str) -> String {
 
 fn resource(schema::Resource { source, compression, verification }: schema::Resource) -> v3::Resource {
     v3::Resource { source: Some(source.unwrap_or_default()), compression, verification, http_headers: None }
+}
+
+/// Spec 2 has no mount point: a unit of the config mounts it.
+fn filesystem(mount: schema::Mount) -> Option<v3::Filesystem> {
+    let device = mount.device.or_else(|| mount.format.as_ref().map(|_| String::new()))?;
+    let create = mount.create.unwrap_or_default();
+    Some(v3::Filesystem {
+        format: mount.format,
+        label: mount.label,
+        uuid: mount.uuid,
+        options: mount.options.or(create.options),
+        wipe_filesystem: mount.wipe_filesystem.or(create.force),
+        ..v3::Filesystem::new(device)
+    })
 }
 
 fn file(node: schema::Node) -> v3::File {

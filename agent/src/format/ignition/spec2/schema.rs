@@ -47,8 +47,25 @@ pub struct Storage {
 pub struct Filesystem {
     pub name: Option<String>,
     pub path: Option<String>,
-    #[serde(rename = "mount")]
-    _mount: Option<serde_json::Value>,
+    pub mount: Option<Mount>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Mount {
+    pub device: Option<String>,
+    pub format: Option<String>,
+    pub label: Option<String>,
+    pub uuid: Option<String>,
+    pub options: Option<Vec<String>>,
+    pub wipe_filesystem: Option<bool>,
+    pub create: Option<Create>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Create {
+    pub force: Option<bool>,
+    pub options: Option<Vec<String>>,
 }
 
 /// A file, directory or link.

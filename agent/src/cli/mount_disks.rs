@@ -1,0 +1,18 @@
+use crate::error::Result;
+use crate::host::Root;
+use crate::host::disks::{self, InUse};
+
+/// Prepare and mount the disks that this node was configured with, as nodeboot-disks.service does on each boot
+#[derive(clap::Args)]
+pub struct MountDisks {
+    /// Only read the list of disks in this folder: no device is touched
+    #[arg(long, value_name = "DIR")]
+    root: Option<std::path::PathBuf>,
+}
+
+impl MountDisks {
+    pub fn execute(self) -> Result<()> {
+        let root = Root::new(self.root.as_deref())?;
+        disks::mount_all(&root, &disks::stored(&root)?, InUse::Refuse).map(drop)
+    }
+}
