@@ -14,6 +14,7 @@ mod mirror;
 mod order;
 mod pack;
 mod package;
+mod reboot;
 mod recovery;
 mod reports;
 mod rerun;

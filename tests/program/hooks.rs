@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use nodeboot_testkit::{Agent, Aws, INSTANCE_ID, Outcome, wait_until};
+use nodeboot_testkit::{Agent, Aws, INSTANCE_ID, Outcome, scripts, wait_until};
 
 use crate::{HEADER, agent, boot};
 
@@ -154,4 +154,26 @@ fn many_hooks_are_recorded_one_by_one_without_saving_the_whole_state() {
     assert!(states.len() <= 4, "{states:?}");
     agent.run(&["run", "--with-hooks", "--force"]).succeeds();
     assert_eq!(agent.root.read("/log").lines().count(), 2 * 79);
+}
+
+#[test]
+fn a_reboot_that_could_loop_or_lose_a_script_is_refused_and_a_folder_has_none() {
+    let (aws, hook) = (Aws::start(), "name: driver, run: touch one, reboot: true");
+    let agent = agent(&aws);
+    let stub = format!("#!/usr/bin/nodeboot\n{HEADER}hooks: {{pre: [{{{hook}}}, {{name: next, run: touch two}}]}}");
+    for (user_data, fault) in [
+        (format!("{HEADER}hooks: {{pre: [{{{hook}, when: boot}}]}}"), "would reboot on every boot"),
+        (format!("{HEADER}hooks: {{failure: [{{{hook}}}]}}"), "a failure hook cannot have `reboot`"),
+        (scripts(&[&stub, "#!/bin/sh\ntrue"]), "reboots before cloud-init has finished"),
+        (scripts(&["#!/bin/sh\n/etc/eks/bootstrap.sh prod", &stub]), "reboots before cloud-init has finished"),
+    ] {
+        agent.run_with_input(&["validate", "-"], &user_data).exits(2).says(fault);
+        aws.set_user_data(user_data);
+        agent.run(&["run"]).exits(2).says(fault);
+    }
+
+    aws.set_user_data(scripts(&["#!/bin/sh\ntrue", &stub]));
+    agent.run(&["plan"]).succeeds().prints("pre hook driver (then reboots)");
+    agent.run(&["run", "--with-hooks"]).succeeds();
+    assert!(agent.root.exists("/one") && agent.root.exists("/two"));
 }

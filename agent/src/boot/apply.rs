@@ -47,6 +47,9 @@ pub fn apply(update: &Update, target: &Target) -> Result<u8> {
     if outcome.is_err() {
         run.startup.report.merge(earlier.report);
     }
+    if run.records.session.awaits_reboot {
+        tracing::warn!("a hook asks for a reboot, which `apply` leaves to you; the hooks after it run on that boot");
+    }
     let exit_status = verdict::of_apply(&mut run, outcome);
     cloud_init::settle(&run).unwrap_or_else(|error| tracing::warn!("{error}"));
     Ok(exit_status)
@@ -143,6 +146,9 @@ fn up_to_kubelet(run: &mut Run, news: &BTreeSet<String>, is_held: bool) -> Resul
         tracing::warn!(
             "this node's boot has not ended, so kubelet and the post hooks are left to it; see `systemctl status nodeboot`"
         );
+        return Ok(None);
+    }
+    if is_held && records.session.awaits_reboot {
         return Ok(None);
     }
     if is_held || kubelet::due_command(startup, records).is_some() {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::machine::Machine;
 use super::progress::{Progress, count};
+use super::reboot;
 use super::records::Records;
 use super::run::Run;
 use crate::desired::{Command, Startup};
@@ -48,14 +49,22 @@ pub fn run(
     }
     let mut ran = 0;
     for hook in if step == Step::Pre { &startup.pre } else { &startup.post } {
+        if records.session.awaits_reboot {
+            break;
+        }
         let key = format!("{step}/{}", hook.name);
         if records.is_done(&key) {
             note(hook, Outcome::Skipped, progress.now_ms(), "already done".into(), progress);
             continue;
         }
+        let mut reboots = hook.reboot && machine.has_services();
+        reboots.then(|| reboot::check_unit(&hook.name)).transpose()?;
         records.expect_edits();
         match run_hook(hook, &step.to_string(), &[], startup, machine, progress) {
-            Err(error) if hook.may_fail => tracing::warn!("going on, although {error}"),
+            Err(error) if hook.may_fail => {
+                tracing::warn!("going on, although {error}");
+                reboots = false;
+            }
             outcome => outcome?,
         }
         ran += 1;
@@ -64,6 +73,10 @@ pub fn run(
             records.save_session()?;
         } else {
             records.record(&key)?;
+        }
+        if reboots {
+            records.session.awaits_reboot = true;
+            records.save_session()?;
         }
     }
     progress.end(count(ran, "hook"));

@@ -19,6 +19,7 @@ mod machine;
 mod poll;
 mod prepare;
 mod progress;
+mod reboot;
 mod records;
 mod registration;
 mod request;
@@ -74,7 +75,9 @@ fn attempt(request: &Request, target: &Target, force: bool, is_retry: bool) -> R
     run.coordinator.begin(request.is_user_data(), is_retry)?;
     let ending = steps(&mut run, request, target, force);
     let verdict = verdict::of_boot(&mut run, ending);
-    cloud_init::see_out(&mut run, request, &verdict).unwrap_or_else(|error| tracing::warn!("{error}"));
+    if !run.records.session.awaits_reboot {
+        cloud_init::see_out(&mut run, request, &verdict).unwrap_or_else(|error| tracing::warn!("{error}"));
+    }
     Ok(verdict)
 }
 
@@ -100,6 +103,9 @@ fn steps(run: &mut Run, request: &Request, target: &Target, mut force: bool) -> 
     }
     hooks::prepare(run);
     hooks::run(Step::Pre, &run.startup, &run.machine, &mut run.records, &mut run.progress)?;
+    if let Some(verdict) = reboot::if_due(run)? {
+        return Ok(Ending::Joined(verdict));
+    }
     if let Some(verdict) = warm_pool::wait(run)? {
         return Ok(Ending::Joined(verdict));
     }
@@ -110,7 +116,10 @@ fn steps(run: &mut Run, request: &Request, target: &Target, mut force: bool) -> 
     let kubelet = kubelet::start(startup, machine, coordinator, records, progress)?;
     progress.begin(Step::Post);
     hooks::run(Step::Post, startup, machine, records, progress)?;
-    kubelet::confirm(kubelet, startup, progress)?;
-    units::confirm(startup, machine, progress)?;
+    if let Some(verdict) = reboot::if_due(run)? {
+        return Ok(Ending::Joined(verdict));
+    }
+    kubelet::confirm(kubelet, &run.startup, &mut run.progress)?;
+    units::confirm(&run.startup, &run.machine, &mut run.progress)?;
     Ok(Ending::Done)
 }

@@ -50,6 +50,8 @@ pub struct Command {
     pub retries: u32,
     pub every_boot: bool,
     pub may_fail: bool,
+    #[serde(default, skip_serializing_if = "crate::spec::is_default")]
+    pub reboot: bool,
     /// Templates, with only facts and secrets left in them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
@@ -203,7 +205,8 @@ fn needs_restart(unit: &Unit) -> bool {
 impl Command {
     fn hook(hook: &Hook, vars: &Vars) -> Self {
         // Every field is named, so that a new one cannot be left out of the state unnoticed.
-        let Hook { name, run, interpreter, env: _, timeout: _, retries, when, on_failure, skip: _ } = hook.clone();
+        let Hook { name, run, interpreter, env: _, timeout: _, retries, when, on_failure, reboot, skip: _ } =
+            hook.clone();
         let (every_boot, may_fail) = (when == When::Boot, on_failure == OnFailure::Continue);
         let env = BTreeMap::from_iter(hook.variables());
         let secrets = StoredVars::from(&vars.only(env.values().flat_map(|value| vars_in(value))));
@@ -215,6 +218,7 @@ impl Command {
             retries,
             every_boot,
             may_fail,
+            reboot,
             env,
             secrets,
             opened: None,

@@ -75,6 +75,10 @@ fn check_entries(layer: &Layer, problems: &mut Problems) {
     for disk in layer.disks.entries().iter().filter(|disk| !disk.skip && disk.mount.is_none() && disk.label.is_none()) {
         problems.warn(&disk.place, format!("the disk `{}` is not mounted; add `mount`", disk.name.escape_debug()));
     }
+    let failure_hooks = layer.hooks.get().map(|hooks| hooks.failure.entries()).unwrap_or_default();
+    for hook in failure_hooks.iter().filter(|hook| hook.reboot) {
+        problems.error(&hook.place, "a failure hook cannot have `reboot`, since the next boot may fail too; remove it");
+    }
     each(layer.trust.entries(), |authority| authority.check(), problems);
     layer.kernel.get().inspect(|kernel| kernel.check(problems));
     layer.proxy.get().inspect(|proxy| proxy.check(problems));

@@ -63,6 +63,11 @@ pub fn reload() -> Result<()> {
     systemctl(&["daemon-reload"], &[], PROMPT).map(drop)
 }
 
+/// Returns once the shutdown has begun.
+pub fn reboot() -> Result<()> {
+    systemctl(&["start", "--no-block", "--job-mode=replace-irreversibly"], &["reboot.target"], PROMPT).map(drop)
+}
+
 /// Runs `start`, `restart` or `stop`, and waits for it.
 pub fn act(verb: &str, unit: &str, timeout: Timeout) -> Result<()> {
     systemctl(&[verb], &[unit], timeout).map(drop)

@@ -4,6 +4,7 @@ use super::{Config, Input};
 use crate::error::Result;
 use crate::host::Root;
 use crate::paths;
+use crate::problem::Place;
 
 const SCRIPT: &str = "/etc/eks/bootstrap.sh";
 /// Commands that are given the script's path without running it.
@@ -20,6 +21,12 @@ pub fn recorded(root: &Root, instance: Option<&str>) -> Result<Option<Input>> {
 /// Whether a script in the user data has yet to name the cluster.
 pub fn is_awaited(user_data: &Config, root: &Root, instance: Option<&str>) -> bool {
     user_data.scripts().any(|part| part.text.lines().any(calls)) && !root.exists(&paths::call(instance))
+}
+
+/// A script that has not ended while the agent runs its hooks, and so would be lost in a reboot.
+pub fn unfinished_script(user_data: &Config) -> Option<Place> {
+    let caller = || user_data.for_cloud_init.iter().find(|part| part.text.lines().any(calls));
+    user_data.after_stub.clone().or_else(|| Some(Place::whole(caller()?.origin.clone())))
 }
 
 fn calls(line: &str) -> bool {

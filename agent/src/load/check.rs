@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::local::check_local_sources;
-use super::{Config, Loaded, Loader};
+use super::{Config, Loaded, Loader, call};
 use crate::aws::Aws;
 use crate::error::Result;
 use crate::format::delivery::Delivery;
@@ -66,10 +66,15 @@ pub fn check_config(config: Config, aws: &Aws, extent: Extent) -> Result<Checked
 
 /// `Loaded::choose` is left for when it is known whether this is a layer.
 fn load(config: Config, aws: &Aws, mut problems: Problems) -> Result<Loaded> {
+    let lost = call::unfinished_script(&config);
     problems.extend(config.warnings);
     let loader = Loader::new(aws, &TypicalFacts).offline();
     let loaded = loader.read(config.inputs).and_then(|read| loader.gather(read));
     let mut loaded = gather(loaded, &mut problems)?.unwrap_or_default();
+    if lost.is_some() {
+        let hooks = Loaded::merge(loaded.layers.iter().cloned()).hooks.or_default();
+        hooks.check_reboots(lost.as_ref(), &mut problems);
+    }
     loaded.problems.extend(problems.iter().cloned());
     Ok(loaded)
 }

@@ -19,6 +19,7 @@ pub struct Config {
     pub inputs: Vec<Input>,
     pub for_cloud_init: Vec<Document>,
     pub warnings: Vec<Problem>,
+    pub(super) after_stub: Option<Place>,
     /// As given, before any unwrapping.
     pub size: usize,
 }
@@ -29,9 +30,9 @@ impl Config {
     }
 
     pub(super) fn of(unpacked: userdata::UserData, size: usize, base: Option<&Source>) -> Self {
-        let userdata::UserData { documents, for_cloud_init, warnings } = unpacked;
+        let userdata::UserData { documents, for_cloud_init, warnings, after_stub } = unpacked;
         let inputs = documents.into_iter().map(|document| Input::new(document, base.cloned())).collect();
-        Self { inputs, for_cloud_init, warnings, size }
+        Self { inputs, for_cloud_init, warnings, after_stub, size }
     }
 
     pub fn user_data(aws: &Aws) -> Result<Self> {

@@ -133,6 +133,7 @@ fn hook(kind: &'static str, hook: &Located<Hook>) -> Entry {
         when(!hook.env.is_empty(), &format!("with {}", Vec::from_iter(hook.env.keys().map(String::as_str)).join(" "))),
         when(hook.retries > 0, &format!("retries: {}", hook.retries)),
         when(hook.when == When::Boot, "on every boot"),
+        when(hook.reboot, "then reboots"),
         when(hook.on_failure == OnFailure::Continue, "may fail"),
     ]);
     Entry { diff: Some(script(&hook.run)), ..entry }

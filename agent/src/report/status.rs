@@ -37,6 +37,9 @@ pub struct Status {
     pub note: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
+    /// The agent has ended for a hook's reboot, and goes on after it.
+    #[serde(default, skip_serializing_if = "crate::spec::is_default")]
+    pub rebooting: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -150,13 +153,15 @@ impl Status {
             warnings: Vec::new(),
             note: None,
             error: None,
+            rebooting: false,
         }
     }
 
     /// For a run that has stopped without a verdict. A stop in a warm pool is no failure.
     pub fn break_off(&mut self, message: &str) -> bool {
         let current = self.steps.iter_mut().find(|step| matches!(step.state, Outcome::Running | Outcome::Pending));
-        let Some(step) = current.filter(|step| self.state == Outcome::Running && step.name != Step::Pool) else {
+        let is_at_work = self.state == Outcome::Running && !self.rebooting;
+        let Some(step) = current.filter(|step| is_at_work && step.name != Step::Pool) else {
             return false;
         };
         (step.state, self.state) = (Outcome::Failed, Outcome::Failed);

@@ -17,6 +17,8 @@ pub struct Documents {
     pub layer: Vec<Input>,
     /// A script in the user data has yet to call bootstrap.sh.
     pub awaits_call: bool,
+    /// The script that a hook's reboot would cut short.
+    pub unfinished_script: Option<Place>,
     /// Ignition has applied a part of the user data, which is therefore not among these.
     pub follows_ignition: bool,
     /// What a loader beside them fetches.
@@ -33,6 +35,7 @@ impl Documents {
         Ok(Self {
             base: nodeadm::with_dropins(given, root)?,
             follows_ignition,
+            unfinished_script: call::unfinished_script(config),
             agents: agents::sources(config),
             deliveries: Delivery::all(&config.for_cloud_init)?,
             ..Self::default()

@@ -54,9 +54,10 @@ impl Merged {
 
         let loaded = loader.follow(read)?;
         let (digest, count) = (loaded.digest(), loaded.layers.len());
-        let Loaded { layers, as_written, problems, mut included, documents: seen, .. } = loaded;
+        let Loaded { layers, as_written, mut problems, mut included, documents: seen, .. } = loaded;
         included.extend(layers.iter().flat_map(|layer| layer.include.entries()).map(|include| include.source.clone()));
         let layer = Loaded::merge(layers);
+        layer.hooks.get().inspect(|hooks| hooks.check_reboots(documents.unfinished_script.as_ref(), &mut problems));
         known.report = layer.report.clone().or_default();
         Ok(Self {
             layer,

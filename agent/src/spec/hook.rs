@@ -9,6 +9,7 @@ use super::field::{Entries, Entry, Field, Merge, is_default};
 use super::services::is_secret_variable;
 use super::template::references;
 use super::value::{Opaque, Timeout};
+use crate::problem::{Place, Problems};
 
 /// Linux refuses a longer argument.
 const ARGUMENT_BYTES: usize = 128 * 1024 - 1;
@@ -28,12 +29,25 @@ pub struct Hooks {
 }
 
 impl Hooks {
+    /// `lost` is a script of cloud-init's that would not have ended by the time of a reboot.
+    pub fn check_reboots(&self, lost: Option<&Place>, problems: &mut Problems) {
+        for hook in self.lists().into_iter().flatten().filter(|hook| hook.reboot) {
+            let Some(lost) = lost else { return };
+            let message = format!(
+                "the hook `{}` reboots before cloud-init has finished {lost}, which it never runs again; \
+                 put that script before the stub, or make it a hook",
+                hook.name
+            );
+            problems.error(&hook.place, message);
+        }
+    }
+
     pub fn lists(&self) -> [&[super::Located<Hook>]; 3] {
         [self.pre.entries(), self.post.entries(), self.failure.entries()]
     }
 
     /// Of each hook whose `env` has a secret that stands in a document.
-    pub fn secret_places(&self) -> impl Iterator<Item = &crate::problem::Place> {
+    pub fn secret_places(&self) -> impl Iterator<Item = &Place> {
         let is_secret =
             |(name, value): (String, String)| is_secret_variable(&name) && references(&value).next().is_none();
         self.lists().into_iter().flatten().filter(move |hook| hook.variables().any(is_secret)).map(|hook| &hook.place)
@@ -72,6 +86,9 @@ pub struct Hook {
     pub when: When,
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_failure: OnFailure,
+    /// Once it has succeeded the machine reboots, and the boot goes on from the next hook.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reboot: bool,
     /// Drops the inherited hook with this name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip: bool,
@@ -122,6 +139,9 @@ impl Hook {
         }
         match self.skip {
             true => Ok(()),
+            false if self.reboot && self.when == When::Boot => {
+                Err(format!("the hook `{name}` would reboot on every boot; remove `when: boot`"))
+            }
             false => {
                 check_command(&self.run, self.interpreter.as_deref()).map_err(|why| format!("the hook `{name}` {why}"))
             }

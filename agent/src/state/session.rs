@@ -22,6 +22,8 @@ pub struct Session {
     /// Hooks with `when: boot`.
     pub done: BTreeSet<String>,
     pub verdict: Option<Verdict>,
+    /// A hook with `reboot` has succeeded, so no other runs in this boot.
+    pub awaits_reboot: bool,
     /// The verdict is only that the node waits in a warm pool.
     pub is_warm: bool,
     /// cloud-init's scripts were let go before the files were written.

@@ -13,7 +13,7 @@ mod tests;
 
 use crate::document::Document;
 use crate::limits::{self, Allowance};
-use crate::problem::Problem;
+use crate::problem::{Place, Problem};
 pub use owner::first_content;
 use owner::{Label, Owner};
 use span::Span;
@@ -25,6 +25,8 @@ pub struct UserData {
     /// Scripts, `#cloud-config` and the like.
     pub for_cloud_init: Vec<Document>,
     pub warnings: Vec<Problem>,
+    /// A script that cloud-init runs once the stub has ended.
+    pub after_stub: Option<Place>,
 }
 
 /// Fails if a wrapping is broken, or if a part is neither nodeboot's nor cloud-init's.
@@ -41,7 +43,7 @@ pub fn unpack_within(bytes: &[u8], origin: &str, room: &Allowance) -> Result<Use
     let mut unpacker = Unpacker { found: UserData::default(), room, parts: 0 };
     unpacker.open(Span::new(bytes, origin), Label::Neutral, 0)?;
     let mut found = unpacker.found;
-    found.warnings.extend(cloud_init::warnings(Span::new(bytes, origin), &found));
+    cloud_init::review(Span::new(bytes, origin), &mut found);
     found.warnings.extend(eks_scripts::warnings(&found));
     Ok(found)
 }

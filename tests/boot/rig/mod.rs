@@ -123,6 +123,13 @@ impl Rig {
         cluster::run(&["off"], b"").succeeds();
     }
 
+    /// Waits until the machine has shut itself down to reboot. It is then off.
+    #[track_caller]
+    pub fn await_reboot(&self) {
+        eventually("a reboot", || self.console().contains("Rebooting.").then_some(()));
+        self.cut_power();
+    }
+
     pub fn cut_power(&self) {
         cluster::run(&["cut"], b"").succeeds();
     }

@@ -20,10 +20,10 @@ const ALTERED: &str = "cloud-init will change this part: it turns each character
 const JOIN: &str = "join the two, or give the later part `merge_how: list(append)+dict(no_replace,recurse_list)`";
 
 /// `found` is what the agent has made of `whole`.
-pub fn warnings(whole: Span<'_>, found: &UserData) -> Vec<Problem> {
+pub fn review(whole: Span<'_>, found: &mut UserData) {
     let stub = found.documents.iter().rfind(|document| document.text.starts_with("#!"));
     if stub.is_none() && found.for_cloud_init.is_empty() {
-        return Vec::new();
+        return;
     }
     let origin = whole.origin.clone();
     let theirs = holders(&found.for_cloud_init, &origin);
@@ -49,7 +49,8 @@ pub fn warnings(whole: Span<'_>, found: &UserData) -> Vec<Problem> {
         warnings.push(Problem::warning(&part.place, message));
     }
     warnings.extend(order::warnings(&parts, stub));
-    warnings
+    found.warnings.extend(warnings);
+    found.after_stub = stub.and_then(|stub| order::after(&parts, stub)).map(|part| part.place.clone());
 }
 
 /// The origins of these documents, and of every part around them up to `whole`.

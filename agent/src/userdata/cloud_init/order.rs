@@ -46,6 +46,12 @@ pub fn warnings(parts: &[Part], stub: Option<usize>) -> Vec<Problem> {
     warnings
 }
 
+/// A script that runs later than this one.
+pub fn after(parts: &[Part], index: usize) -> Option<&Part> {
+    let own = parts.get(index).filter(|part| part.action.is_late()).map(name)?;
+    parts.iter().find(|part| part.action.is_late() && name(part) > own)
+}
+
 fn name(part: &Part) -> &str {
     part.file.as_ref().map_or("runcmd", |(_, name)| name)
 }
