@@ -1,11 +1,13 @@
 //! How the agent reaches what it fetches.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::field::{Field, Merge};
 use super::proxy::Proxy;
-use super::services::Variables;
+use super::services::{Variables, is_secret_variable};
 use super::value::{Opaque, Timeout};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -26,9 +28,32 @@ pub struct FetchSettings {
     /// Ignition's: PEM bundles that are trusted beside the system's.
     #[serde(skip)]
     pub authorities: Vec<Opaque>,
-    /// A NodeConfig's: `AWS_*` settings that come before the process's own.
-    #[serde(skip)]
+    /// `AWS_*` settings for the agent's own calls, such as `AWS_ENDPOINT_URL_S3`. They come before the process's own.
+    #[serde(skip_serializing_if = "Variables::is_empty", serialize_with = "without_credentials")]
+    #[schemars(with = "BTreeMap<String, String>")]
     pub variables: Variables,
+}
+
+impl FetchSettings {
+    /// The rule of a native document. `pack` copies this section into user data, which is no place for a key.
+    pub fn check(&self) -> Result<(), String> {
+        match self.variables.keys().find(|name| !name.starts_with("AWS_") || is_credential(name)) {
+            Some(name) => Err(format!(
+                "fetch.variables takes `AWS_*` settings and no credentials; remove `{}`",
+                name.escape_debug()
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A NodeConfig may have them.
+fn without_credentials<S: Serializer>(variables: &Variables, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(variables.iter().filter(|(name, _)| !is_credential(name)))
+}
+
+fn is_credential(name: &str) -> bool {
+    name == "AWS_ACCESS_KEY_ID" || is_secret_variable(name)
 }
 
 impl Merge for FetchSettings {

@@ -250,3 +250,24 @@ fn the_record_of_a_call_is_no_user_data() {
     aws.set_user_data(r#"{"apiVersion": "nodeboot/v1", "kind": "BootstrapCall", "words": ["prod"], "options": {}}"#);
     agent.run(&["run"]).exits(2).says("BootstrapCall");
 }
+
+#[test]
+fn the_agents_own_aws_settings_have_a_native_field_and_reach_the_stub_without_a_key() {
+    let ((aws, agent), elsewhere) = (node(), nodeboot_testkit::Aws::start());
+    let setting = format!("AWS_ENDPOINT_URL_S3: '{}'", elsewhere.url());
+    elsewhere.put_object("s3://nodes/motd", "from the other endpoint");
+    aws.set_user_data(native(&format!(
+        "fetch: {{variables: {{{setting}}}}}\nfiles: [{{path: /etc/motd, source: 's3://nodes/motd'}}]"
+    )));
+    agent.run(&["run"]).succeeds();
+    assert_eq!(agent.root.read("/etc/motd"), "from the other endpoint");
+
+    let with_key = native("fetch: {variables: {AWS_SECRET_ACCESS_KEY: hush}}");
+    agent.run_with_input(&["validate", "-"], with_key).exits(2).says("no credentials").never_shows("hush");
+
+    let here = crate::agent(&aws).with_credentials();
+    let theirs =
+        with_cluster(&format!("instance: {{environment: {{default: {{{setting}, AWS_ACCESS_KEY_ID: hush}}}}}}"));
+    let packed = here.run(&["pack", &here.work.write("node.yaml", theirs), "--to", "s3://nodes/prod"]);
+    packed.succeeds().prints("AWS_ENDPOINT_URL_S3").never_shows("hush");
+}
