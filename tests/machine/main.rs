@@ -6,7 +6,6 @@
 mod cluster;
 mod disks;
 mod kernel;
-mod production;
 mod vm;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
