@@ -103,6 +103,17 @@ fn the_recipe_for_tags_labels_and_taints_the_node() {
     let agent = cook(&aws, "Labels from tags");
     assert!(flag(&agent, "node-labels").unwrap().contains("example.com/team=search"));
     assert_eq!(flag(&agent, "register-with-taints").unwrap(), "dedicated=search:NoSchedule");
+
+    aws.edit_instance(|instance| instance.tags.clear());
+    crate::agent(&aws).run(&["run"]).exits(2).says("tag the instance at launch");
+}
+
+/// tests/machine has the disks themselves.
+#[test]
+fn the_recipe_for_disks_makes_kubelet_wait_for_its_mounts() {
+    let agent = cook(&Aws::start(), "Disks");
+    let guard = agent.root.read("/etc/systemd/system/kubelet.service.d/20-nodeboot-disks.conf");
+    assert!(guard.contains("RequiresMountsFor=/mnt/scratch /var/lib/containerd /var/lib/kubelet\n"), "{guard}");
 }
 
 #[test]
