@@ -301,6 +301,7 @@ fn a_boot_needs_no_second_thread() {
     let agent = agent(&aws).env("RUST_MIN_STACK", (1_u64 << 60).to_string());
     let agent = agent.env("AWS_ENDPOINT_URL", aws.url().replace("127.0.0.1", "localhost"));
     agent.run(&["run"]).succeeds();
+    crate::boot(&aws, &agent, "hooks: {pre: [{name: a, run: echo it ran}]}").succeeds().says("[a] it ran");
 }
 
 #[test]

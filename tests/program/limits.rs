@@ -93,3 +93,12 @@ fn included_documents_count_together_as_unpacked() {
         run(&agent, &parent).exits(2).says(limit);
     }
 }
+
+#[test]
+fn a_template_counts_as_it_is_filled_in() {
+    let agent = capped_agent();
+    let (value, content) = ("x".repeat(1 << 20), "{{ vars.a }}".repeat(200));
+    let document = format!("{HEADER}vars: {{a: {value}}}\nfiles: [{{path: /a, template: true, content: '{content}'}}]");
+    run(&agent, document).exits(2).says("64 MiB");
+    assert!(!agent.root.exists("/a"));
+}

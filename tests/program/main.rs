@@ -40,6 +40,7 @@ mod secret_vars;
 mod secrets;
 mod self_managed;
 mod settings;
+mod show;
 mod stand_in;
 mod stored;
 mod terraform_fields;

@@ -24,6 +24,8 @@ const SECRETS: &[&str] = &[
     "shared-variable",
     "service-variable",
     "layer",
+    "var",
+    "filled",
     "role-key",
     "role-token",
 ];
@@ -59,6 +61,8 @@ impl Scene {
         aws.edit_instance(|role| (role.secret_key, role.session_token) = (marker("role-key"), marker("role-token")));
         let line = |name: &str| marker(name) + "\n";
         aws.put_parameter("parameter", &line("parameter"));
+        aws.put_parameter("var", &marker("var"));
+        aws.put_parameter("filled", &marker("filled"));
         aws.put_secret("manager", planted("{\"password\": \"<manager>\", \"other\": \"<beside-the-key>\"}\n"));
         let document = "files: [{path: /secrets/document, content: \"<document-file>\\n\"}]\n\
                         units: [{name: vault.service, content: \"[Service]\\nEnvironment=KEY=<document-unit>\\n\"}]\n\
@@ -75,6 +79,7 @@ impl Scene {
         let node_yaml = format!(
             r#"{HEADER}include: [{{source: base.yaml}}, {{source: 'ssm://document'}}]
 decrypt: [/secrets/*.enc]
+vars: {{var: {{source: 'ssm://var'}}, filled: {{source: 'ssm://filled'}}}}
 files:
   - {{path: /secrets/inline, content: "<inline>\n", secret: true}}
   - {{path: /secrets/local, source: local, secret: true}}
@@ -82,6 +87,7 @@ files:
   - {{path: /secrets/gzipped, source: 's3://nodes/gzipped', encrypted: true, compression: gzip}}
   - {{path: /secrets/template, content: "{{{{ instance.id }}}} <template>\n", secret: true, template: true}}
   - {{path: /run/secrets/volatile, content: "<under-run>\n", secret: true}}
+  - {{path: /secrets/filled, content: "a={{{{ vars.filled }}}}\n", template: true}}
   - {{path: /secrets/parameter, source: 'ssm://parameter'}}
   - {{path: /secrets/manager, source: 'secretsmanager://manager', key: password}}
   - {{path: /login, source: '{with_login}?signature=<url-query>', sha256: {pin}, headers: {{X-Key: <header>}}}}
@@ -92,7 +98,7 @@ report:
   - {{type: tag}}
   - {{type: webhook, url: '{webhook}', headers: {{X-Key: <webhook-header>}}}}
 hooks:
-  pre: [{{name: tell, run: '{TELL_ALL}', when: boot}}]
+  pre: [{{name: tell, run: '{TELL_ALL}', when: boot, env: {{VAR: '{{{{ vars.var }}}}'}}}}]
 "#
         );
         let base = format!("{HEADER}files: [{{path: /secrets/inline, content: <overridden>, secret: true}}]");
@@ -182,6 +188,8 @@ fn no_secret_reaches_the_bucket_the_log_the_console_the_status_a_report_or_the_s
     }
     workstation.work.write("node.yaml", good);
     scene.on_workstation(&["validate", "node.yaml"], 0);
+    let shown = scene.on_workstation(&["show", "node.yaml"], 0).stdout;
+    workstation.run_with_input(&["validate", "-"], shown).succeeds();
     scene.on_workstation(&pack[..4], 2);
     for flags in [&[][..], &["--json"], &["--iam"], &["--check"]] {
         scene.on_workstation(&[&["plan", "node.yaml"], flags].concat(), if flags == ["--check"] { 3 } else { 0 });
@@ -218,7 +226,7 @@ fn no_secret_reaches_the_bucket_the_log_the_console_the_status_a_report_or_the_s
     std::fs::remove_dir_all(node.root.path("/run")).unwrap();
     scene.on_node(&run, 0);
     let delivered = SECRETS.iter().filter(|name| !node.root.files_containing(&marker(name)).is_empty());
-    let undelivered = ["overridden", "beside-the-key", "document-hook", "layer", "role-key", "role-token"];
+    let undelivered = ["overridden", "var", "beside-the-key", "document-hook", "layer", "role-key", "role-token"];
     assert!(delivered.eq(SECRETS.iter().filter(|name| !undelivered.contains(name))));
 
     // A secret changes, on the node and at its source.

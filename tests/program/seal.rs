@@ -180,17 +180,25 @@ fn a_named_profile_wins_over_credentials_in_the_environment() {
     let here = workstation(&aws);
     here.work.write(".aws/credentials", "[ops]\naws_access_key_id = AKIAOPS\naws_secret_access_key = s\n");
     here.work.write("node.yaml", crate::HEADER);
-    let commands: [&[&str]; 4] = [
+    let commands: [&[&str]; 6] = [
         &["seal", "--key", KEY_ARN, "node.yaml"],
         &["unseal", "node.yaml.enc"],
         &["pack", "node.yaml", "--to", "s3://b/p"],
         &["status", "s3://b/p/"],
+        &["show", "s3://b/none"],
+        &["plan", "s3://b/none"],
     ];
     for command in commands {
         let before = aws.log().len();
         here.run(&[command, &["--profile", "typo"]].concat()).exits(1).says("the AWS profile `typo`");
         here.run(&[command, &["--profile", "ops"]].concat());
-        let signers = Vec::from_iter(aws.log().split_off(before).into_iter().map(|exchange| exchange.request));
+        let signers = Vec::from_iter(
+            aws.log()
+                .split_off(before)
+                .into_iter()
+                .map(|exchange| exchange.request)
+                .filter(|request| request.service() != "imds"),
+        );
         let is_ops =
             |request: &nodeboot_testkit::Request| request.header("authorization").unwrap().contains("AKIAOPS/");
         assert!(!signers.is_empty() && signers.iter().all(is_ops), "{command:?}");

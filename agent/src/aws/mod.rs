@@ -85,11 +85,7 @@ impl Aws {
 
     /// With the standard chain of credentials: the environment, profiles, SSO and `credential_process`.
     pub fn on_workstation() -> Result<Self> {
-        Self::on_workstation_with(None)
-    }
-
-    pub fn on_workstation_with(facts: Option<Facts>) -> Result<Self> {
-        Self::on_workstation_as(None, facts)
+        Self::on_workstation_as(None, None)
     }
 
     pub fn on_workstation_as(profile_name: Option<String>, facts: Option<Facts>) -> Result<Self> {

@@ -10,6 +10,7 @@ mod clean;
 mod completions;
 #[cfg(target_os = "linux")]
 mod deliver;
+mod examples;
 #[cfg(target_os = "linux")]
 mod install;
 mod man;
@@ -23,6 +24,7 @@ mod run;
 mod schema;
 mod seal;
 mod set;
+mod show;
 mod status;
 mod token;
 mod validate;
@@ -32,7 +34,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Context, Error, Result};
 use crate::report::journal;
@@ -58,6 +60,7 @@ enum Command {
     #[cfg(target_os = "linux")]
     Apply(apply::Apply),
     Validate(validate::Validate),
+    Show(show::Show),
     Plan(plan::Plan),
     Pack(pack::Pack),
     Seal(seal::Seal),
@@ -81,7 +84,9 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let command = Cli::parse_from(with_script_as_run(std::env::args_os().collect())).command;
+    let arguments = with_script_as_run(std::env::args_os().collect());
+    let matches = Cli::command().mut_subcommands(examples::add).get_matches_from(arguments);
+    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
     let is_a_boot = command.is_a_boot();
     journal::start(is_a_boot);
     let outcome = match command {
@@ -93,6 +98,7 @@ pub fn main() -> ExitCode {
         Command::Apply(apply) => apply.execute(),
         Command::Token(token) => token.execute().map(|()| 0),
         Command::Validate(validate) => validate.execute(),
+        Command::Show(show) => show.execute().map(|()| 0),
         Command::Plan(plan) => plan.execute(),
         Command::Pack(pack) => pack.execute().map(|()| 0),
         Command::Seal(seal) => seal.execute().map(|()| 0),
@@ -151,5 +157,19 @@ fn print(text: impl AsRef<[u8]>) -> Result<()> {
     match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context(|| "cannot write to standard output".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_commands_help_has_an_example_that_parses() {
+        let whole = Cli::command().mut_subcommands(examples::add);
+        for command in whole.get_subcommands().filter(|command| !command.is_hide_set()) {
+            let help = command.get_after_help().unwrap_or_else(|| panic!("{command} has no example")).to_string();
+            Cli::try_parse_from(help.split_once("Example:").unwrap().1.split_whitespace()).unwrap();
+        }
     }
 }

@@ -43,6 +43,8 @@ pub struct Plan {
     iam: bool,
     #[command(flatten)]
     set: super::set::Set,
+    #[command(flatten)]
+    profile: super::profile::Profile,
 }
 
 impl Plan {
@@ -52,6 +54,7 @@ impl Plan {
         let subject = Subject::load(
             config.as_deref(),
             read_facts(self.facts.as_deref())?,
+            self.profile.name,
             &root,
             extent,
             &self.set.vars,

@@ -23,6 +23,7 @@ pub struct Loader<'a> {
     aws: &'a Aws,
     facts: &'a dyn FactSource,
     is_offline: bool,
+    spares_secret_stores: bool,
     follows: Follows,
     documents: AtomicUsize,
     budget: limits::Budget,
@@ -100,6 +101,7 @@ impl<'a> Loader<'a> {
             aws,
             facts,
             is_offline: false,
+            spares_secret_stores: false,
             follows: Follows::Chosen,
             documents: AtomicUsize::new(0),
             budget: Default::default(),
@@ -109,6 +111,11 @@ impl<'a> Loader<'a> {
     /// Follows only local includes.
     pub fn offline(self) -> Self {
         Self { is_offline: true, follows: Follows::Every, ..self }
+    }
+
+    /// Leaves the documents in them unread.
+    pub fn sparing_secret_stores(self) -> Self {
+        Self { spares_secret_stores: true, ..self }
     }
 
     pub fn following(self, follows: Follows) -> Self {
@@ -246,7 +253,8 @@ impl<'a> Loader<'a> {
             return Ok(loaded);
         };
         loaded.included.push(source.clone());
-        if is_offline && (!is_local(&source) || source != bound) {
+        let is_spared = self.spares_secret_stores && source.is_secret_store();
+        if is_spared || (is_offline && (!is_local(&source) || source != bound)) {
             // For want of a var, it is that var that is to be reported.
             let lacks_var = vars_in(include.source.expose()).any(|name| scope.awaits(&name));
             return Ok(Loaded { is_partial: !lacks_var, ..loaded });

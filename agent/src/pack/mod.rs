@@ -10,6 +10,7 @@ mod keys;
 mod loader;
 mod progress;
 mod search;
+mod show;
 mod stub;
 mod upload;
 mod whole;
@@ -19,6 +20,7 @@ use std::path::PathBuf;
 pub use destination::{CONTENT_FOLDER, Destination};
 pub use files::{seal_files, seal_stream, unseal_files, unseal_stream};
 pub use loader::Provisioner;
+pub use show::show;
 
 use crate::aws::Aws;
 use crate::error::{Error, Result};

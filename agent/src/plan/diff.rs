@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use similar::algorithms::{Capture, Replace, myers};
 use similar::udiff::UnifiedHunkHeader;
 
-use super::entry::without_passwords;
 use crate::fetch::{Blob, SMALL};
+use crate::spec::without_passwords;
 
 /// After this long, the diff is still true but no longer the shortest.
 const DIFF_TIME: Duration = Duration::from_secs(1);

@@ -151,16 +151,3 @@ fn harmless(text: &str) -> String {
     let shown = |c: char| if c.is_control() && c != '\t' { c.escape_default().to_string() } else { c.into() };
     text.chars().map(shown).collect()
 }
-
-/// `text` less the user and password of each URL in it.
-pub fn without_passwords(text: &str) -> String {
-    let mut pieces = text.split("://");
-    let first = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(first, |cleaned, piece| {
-        let authority = piece.split(|c: char| c.is_whitespace() || "/\"".contains(c)).next().unwrap_or_default();
-        match authority.rfind('@').and_then(|at| piece.get(at..)) {
-            Some(rest) => format!("{cleaned}://[secret]{rest}"),
-            None => format!("{cleaned}://{piece}"),
-        }
-    })
-}

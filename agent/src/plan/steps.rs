@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 
 use super::diff;
-use super::entry::{Entry, without_passwords};
+use super::entry::Entry;
 use crate::activation::Activations;
 use crate::changes::{Account, AccountChange, Changes};
 use crate::desired::Startup;
 use crate::disks::units::LIST;
 use crate::kube::KUBELET_UNIT;
 use crate::problem::Place;
-use crate::spec::{Auth, Cluster, Disk, Entry as _, Hook, Kubelet, Located, OnFailure, Spec, Unit, When};
+use crate::spec::{
+    Auth, Cluster, Disk, Entry as _, Hook, Kubelet, Located, OnFailure, Spec, Unit, When, without_passwords,
+};
 use crate::state::{State, once};
 
 /// What has yet to be carried out.

@@ -46,6 +46,7 @@ impl Subject {
     pub fn load(
         uri: Option<&str>,
         given: Option<Facts>,
+        profile: Option<String>,
         root: &Root,
         extent: Extent,
         set: &[Assignment],
@@ -53,7 +54,7 @@ impl Subject {
     ) -> Result<Self> {
         let probe = Aws::on_node(None, Some(METADATA_WAIT))?;
         let has_typical_facts = given.is_none() && !probe.is_instance();
-        let aws = Aws::on_workstation_with(if has_typical_facts { Some(typical()?) } else { given })?;
+        let aws = Aws::on_workstation_as(profile, if has_typical_facts { Some(typical()?) } else { given })?;
         let state = if stands_alone && uri.is_some() { None } else { state_of(root, &aws, has_typical_facts)? };
         let mut documents = match (state.as_ref().filter(|state| state.base != Base::Unknown || uri.is_none()), uri) {
             (Some(state), _) => Documents::of_node(state, uri, &aws, root)?,

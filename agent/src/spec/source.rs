@@ -269,6 +269,19 @@ pub fn without_secrets(url: &str) -> String {
     }
 }
 
+/// `text` less the user and password of each URL in it.
+pub fn without_passwords(text: &str) -> String {
+    let mut pieces = text.split("://");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |cleaned, piece| {
+        let authority = piece.split(|c: char| c.is_whitespace() || "/\"".contains(c)).next().unwrap_or_default();
+        match authority.rfind('@').and_then(|at| piece.get(at..)) {
+            Some(rest) => format!("{cleaned}://[secret]{rest}"),
+            None => format!("{cleaned}://{piece}"),
+        }
+    })
+}
+
 impl fmt::Debug for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

@@ -9,7 +9,9 @@ mod placeholder;
 mod scalar;
 mod tree;
 mod typed;
+mod write;
 
 pub use placeholder::{first_placeholder, unfilled};
 pub use tree::{Node, Tree, find_placeholders, parse, parse_within};
 pub use typed::{Dialect, LOCATED, MAP_OR_BOOLEAN, TEXT_OR_MAP, read};
+pub use write::write;

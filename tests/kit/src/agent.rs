@@ -15,7 +15,8 @@ const IMDS: &str = "AWS_EC2_METADATA_SERVICE_ENDPOINT";
 const ENDPOINT: &str = "AWS_ENDPOINT_URL";
 
 /// Commands that never touch the machine, and so take no `--root`.
-const ROOTLESS: &[&str] = &["validate", "pack", "seal", "unseal", "token", "schema", "completions", "man", "help"];
+const ROOTLESS: &[&str] =
+    &["validate", "show", "pack", "seal", "unseal", "token", "schema", "completions", "man", "help"];
 
 /// The agent, with a temporary root and working directory that last as long as it does.
 pub struct Agent {
