@@ -50,9 +50,11 @@ locals {
     "files[].mode"            = { pattern = "^(0o)?0?[0-7]{1,4}$", advice = "must be octal digits, such as \"0644\"." }
     "files[].secret"          = { pattern = "^false$", advice = "would put plaintext in S3. Encrypt it with aws_kms_ciphertext or `nodeboot seal`, and set encrypted = true." }
     "files[].source"          = { pattern = "^[A-Za-z0-9]{2,}:", advice = "must be a URL that the node can fetch. For a local file, write content = file(PATH)." }
+    "directories[].secret"    = { pattern = "^false$", advice = "would put plaintext in S3. Encrypt the archive with `nodeboot seal`, and set encrypted = true." }
+    "directories[].source"    = { pattern = "^[A-Za-z0-9]{2,}:", advice = "must be the URL of a tar archive that the node can fetch. Only `nodeboot pack` uploads a folder." }
     "include[].source"        = { pattern = "^(?i:s3|https?|data|arn|ssm|secretsmanager):", advice = "must be a remote URL. For a local file, write yamldecode(file(PATH)) or ignition = file(PATH)." }
     "ignition"                = { pattern = "(?s)^\\x{FEFF}?\\s*\\{.*\"ignition\"", advice = "must be the JSON text of an Ignition config." }
-    "cluster.endpoint"        = { pattern = "^https://", advice = "must be an https:// URL." }
+    "cluster.endpoint"        = { pattern = "^(https://|\\{\\{)", advice = "must be an https:// URL." }
     "kms.key"                 = { pattern = "^arn:[^:]+:kms:[^:]+:\\d+:key/", advice = "must be the key's ARN, which the node's policy needs." }
     "files[].kms.key"         = { pattern = "^arn:[^:]+:kms:[^:]+:\\d+:key/", advice = "must be the key's ARN, which the node's policy needs." }
     "kubelet.taints[].effect" = { pattern = "^(NoSchedule|PreferNoSchedule|NoExecute)$", advice = "must be NoSchedule, PreferNoSchedule or NoExecute." }
@@ -76,6 +78,13 @@ locals {
     }
   ]
 
+  var_sources = [
+    for name in try(keys(var.layer.fields.vars), []) : {
+      found   = can(keys(var.layer.fields.vars[name])) && !can(regex("^[A-Za-z0-9]{2,}:", var.layer.fields.vars[name].source))
+      message = "${var.layer.name}.vars.${name} must be text, or have as its source a URL that the node can fetch."
+    }
+  ]
+
   missing_fields = flatten([
     for object in local.objects : [
       for name in lookup(local.required, object.kind, []) : {
@@ -85,6 +94,6 @@ locals {
     ]
   ])
 
-  checks   = concat(local.missing_fields, local.paths, local.exposed_secrets, local.unknown_fields, local.shapes, local.broken_rules, local.reserved_labels)
+  checks   = concat(local.missing_fields, local.paths, local.exposed_secrets, local.unknown_fields, local.shapes, local.broken_rules, local.reserved_labels, local.var_sources, local.exposed_passwords)
   mistakes = join("\n", [for check in local.checks : check.message if check.found])
 }

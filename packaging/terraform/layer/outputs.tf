@@ -16,10 +16,19 @@ output "document" {
   value = local.document
 }
 
+locals {
+  vars = try(values(var.layer.fields.vars), [])
+  encrypted = concat(
+    lookup(local.values, "files[].encrypted", []),
+    lookup(local.values, "directories[].encrypted", []),
+    [for own in local.vars : try(own.encrypted == true, false)],
+  )
+}
+
 output "decrypts" {
-  value = anytrue(lookup(local.values, "files[].encrypted", [])) || length(flatten(lookup(local.values, "decrypt", []))) > 0
+  value = anytrue(local.encrypted) || length(flatten(lookup(local.values, "decrypt", []))) > 0
 }
 
 output "names_key" {
-  value = contains(keys(local.values), "kms.key") || contains(keys(local.values), "files[].kms.key")
+  value = length(setintersection(keys(local.values), ["kms.key", "files[].kms.key", "directories[].kms.key"])) > 0 || anytrue([for own in local.vars : can(own.kms.key)])
 }

@@ -45,6 +45,17 @@ locals {
     ]
   ])
 
+  # Only a var with a source keeps one out of the document.
+  exposed_passwords = [
+    for name in try(keys(var.layer.fields.containerd.registries), []) : {
+      found = try(alltrue([
+        for used in flatten(regexall("\\{\\{\\s*vars\\.([\\w-]+)", var.layer.fields.containerd.registries[name].password)) :
+        can(format("%s", var.layer.fields.vars[used]))
+      ]), false)
+      message = "${var.layer.name}.containerd.registries has the password of ${name} in the clear. Write \"{{ vars.NAME }}\", and give that var a source in a secret store."
+    }
+  ]
+
   # How gzip begins, in base64 and percent-encoded.
   compressed = join(", ", [for field in local.unwrapped : field.at if can(regex("(^|[^[:alnum:]+/])H4sI[[:alnum:]+/]{16}|\\x1F%8[Bb]", field.text))])
 }

@@ -10,7 +10,7 @@ locals {
   sources = [
     for source in compact(concat(
       var.stored[*].source,
-      [for entry in local.sourced : try(tostring(entry.source), "")],
+      module.sources.filled,
       flatten([for text in local.ignitions : regexall("\"source\"\\s*:\\s*\"((?:s3|arn):[^\"]+)\"", text)]),
     )) : replace(source, local.fact, local.any)
   ]
@@ -51,8 +51,10 @@ locals {
   groups = "${local.arn}:autoscaling:${local.home}:autoScalingGroup:${local.any}:autoScalingGroupName"
 
   reporters = [
-    for reporter in local.entries.report :
-    { for name in ["type", "url", "key", "stack", "resource", "group"] : name => try(trimspace(replace(reporter[name], local.fact, local.any)), "") }
+    for index, reporter in local.entries.report : merge(
+      { for name in ["type", "key", "stack", "resource", "group"] : name => try(trimspace(replace(reporter[name], local.fact, local.any)), "") },
+      { url = trimspace(replace(module.report_urls.filled[index], local.fact, local.any)) },
+    )
   ]
 
   reports = flatten([

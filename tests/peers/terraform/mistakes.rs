@@ -40,12 +40,19 @@ module "nodeboot" {
       ]
       ignition = jsonencode({ ignition = { version = "3.4.0" }, storage = { files = [{ path = "/k", contents = { source = "data:;base64,${base64encode(local.kubeconfig)}" } }] } })
     }
+    vars = {
+      vars        = { local = { source = "password.txt" }, plain = "hunter2" }
+      directories = [{ path = "/a", source = "pki/", secret = true }]
+      containerd  = { registries = { a = { password = "hunter2" }, b = { password = "{{ vars.plain }}" } } }
+    }
     beside_an_unknown = {
       cluster = { name = terraform_data.later.id }
       files   = [{ path = "/a", content = terraform_data.later.id }, { path = "/b", content = "./b.tpl" }]
     }
     fine = {
       kms   = null
+      vars  = { pw = { source = "ssm://pw" }, n = 1 }
+      containerd = { registries = { a = { password = "{{ vars.pw }}" }, b = { mirrors = [] }, c = null } }
       units = [{ name = "a.service", content = "ExecStart=grep -e '-----BEGIN PRIVATE KEY-----' 100%s \\n \\u00 \\\" %C3\n" }]
       files = [{ path = "/a", content = "Europe/Paris" }, { path = "/b", content = "./b.tpl\n" }, { path = "/c", content = "https://a.example/b.sh" }]
       hooks = { pre = [{ name = "a", run = "/bin/true" }, { name = "b", run = "sh setup.sh" }], post = null }
@@ -101,9 +108,17 @@ fn mistakes_fail_the_plan_by_name() {
             "files[3].content holds a private key",
             "ignition holds a private key",
         ];
+        let vars = [
+            "vars.local must be text, or have",
+            "directories[0].source must be the URL",
+            "directories[0].secret would put plaintext",
+            "containerd.registries has the password of a",
+            "containerd.registries has the password of b",
+        ];
         let expected = (paths.iter().map(|at| format!("groups.paths.{at} is a path, where the contents belong")))
             .chain(others.iter().map(|message| format!("groups.others.{message}")))
             .chain(secrets.iter().map(|message| format!("groups.secrets.{message}")))
+            .chain(vars.iter().map(|message| format!("groups.vars.{message}")))
             .chain(["groups.beside_an_unknown has a mistake".into()]);
         expected.for_each(|message| assert!(errors.contains(&message), "no {message:?} in {errors}"));
         assert!(!errors.contains("groups.fine"), "{errors}");

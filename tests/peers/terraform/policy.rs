@@ -60,6 +60,21 @@ module "every" {
       files    = [{ path = "/a", skip = true }]
       links    = [{ path = "/b", target = "a" }]
     }
+    vars = {
+      vars = {
+        env   = "pro d"
+        tier  = "web"
+        login = { source = "secretsmanager://{{ vars.env }}/mirror", key = "password" }
+        token = { source = "s3://other/token", encrypted = true, kms = { context = { own = "2" } } }
+      }
+      cluster     = { name = "{{ vars.tier }}-{{ instance.region }}" }
+      containerd  = { registries = { "docker.io" = { username = "svc", password = "{{ vars.login }}" } } }
+      directories = [{ path = "/d", source = "s3://other/{{ vars.env }}/{{ instance.goarch }}.tgz", stripComponents = 1 }]
+      files       = [{ path = "/a", source = "s3://other/gpu", "if" = "instance.type == 'g5.xlarge'" }]
+      units       = [{ name = "a.service", content = "{{ vars.token }}\n", template = true }]
+      hooks       = { pre = [{ name = "a", run = "true", env = { A = "{{ vars.token }}", B = 1 } }] }
+      report      = [{ type = "s3", url = "s3://other/{{ vars.env }}/" }]
+    }
     named    = { kubelet = { flags = { hostname-override = "mine" } }, decrypt = null, files = null }
     own      = { cluster = merge(local.details, { auth = { type = "bootstrapToken", tokenFile = "/token" } }), report = null }
     kubeadm  = { cluster = { endpoint = "https://api.example", wait = false }, kubelet = { run = "kubeadm init" } }
