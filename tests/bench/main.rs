@@ -2,6 +2,7 @@
 //!
 //! `cargo benchmark [NAME...]` runs the rows with those names. `NODEBOOT_BINARY` skips the build.
 
+mod archive;
 mod aws_cli;
 mod boot;
 mod downloads;
@@ -20,13 +21,14 @@ use nodeboot_testkit::{Outcome, repository, tool};
 
 type Row = fn(&Path);
 
-const ROWS: [(&str, Row); 12] = [
+const ROWS: [(&str, Row); 13] = [
     ("small", files::small),
     ("busy", files::small_on_a_busy_disk),
     ("remote", downloads::remote_files),
     ("many", files::many),
     ("large", downloads::large),
     ("ranges", downloads::ranges),
+    ("archive", archive::gigabyte),
     ("kms", aws_cli::decrypt),
     ("trips", downloads::round_trips),
     ("token", aws_cli::token),
