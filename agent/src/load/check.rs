@@ -88,20 +88,32 @@ fn judge(mut loaded: Loaded, extent: Extent) -> Result<Checked> {
     let Loaded { layers, as_written, mut problems, mut included, .. } = loaded;
     let is_usable = gather(chosen, &mut problems)?.is_some();
     let scope = Scope::new(&TypicalFacts, &vars).partial(chooser.is_partial);
-    let merged = judge_layers(&layers, extent, &scope, &mut problems)?;
+    let mut read = HashSet::new();
+    let merged = judge_layers(layers, extent, &scope, &mut read, &mut problems)?;
     for branch in chooser.other_branches(&as_written).iter().filter(|_| is_usable) {
         let assumed = chooser.assume(&as_written, branch, &mut problems);
         let Some((layers, vars, is_partial)) = gather(assumed, &mut problems)? else { break };
-        judge_layers(&layers, Extent::Partial, &Scope::new(&TypicalFacts, &vars).partial(is_partial), &mut problems)?;
+        let scope = Scope::new(&TypicalFacts, &vars).partial(is_partial);
+        judge_layers(layers, Extent::Partial, &scope, &mut read, &mut problems)?;
     }
     included.retain(|source| !source.has_scheme(&[Scheme::File, Scheme::Data]));
     Ok(Checked { problems, unread: included, merged, as_written, size: None })
 }
 
-fn judge_layers(layers: &[Layer], extent: Extent, scope: &Scope<'_>, problems: &mut Problems) -> Result<Layer> {
+/// A source that has been `read` for another branch is not read again, unless it is a template.
+fn judge_layers(
+    layers: Vec<Layer>,
+    extent: Extent,
+    scope: &Scope<'_>,
+    read: &mut HashSet<(Place, Option<Source>)>,
+    problems: &mut Problems,
+) -> Result<Layer> {
     let merged = Loaded::merge(layers.iter().cloned());
     gather(Spec::new(merged.clone(), extent, &TypicalFacts, problems), problems)?;
-    layers.iter().try_for_each(|layer| check_local_sources(layer, &merged, scope, problems))?;
+    for mut layer in layers {
+        layer.edit_sources(|file| file.template || read.insert((file.place.clone(), file.source.get().cloned())));
+        check_local_sources(&layer, &merged, scope, problems)?;
+    }
     Ok(merged)
 }
 
