@@ -226,3 +226,45 @@ fn an_instance_that_is_started_as_another_type_gets_that_types_numbers() {
     outcome.says("type has changed");
     assert_eq!((pods, agent.root.read("/log").as_str()), (11, "once\nboot\nboot\nboot\n"));
 }
+
+#[test]
+fn a_document_whose_secret_has_changed_can_be_run_again() {
+    let aws = Aws::start();
+    for uri in ["node.yaml", "-"] {
+        let agent = agent(&aws);
+        for word in ["old", "new"] {
+            let document = format!("{HEADER}files: [{{path: /run/key, content: {word}, secret: true}}]");
+            agent.work.write("node.yaml", &document);
+            let outcome = agent.run_with_input(&["run", "--config", uri], document).succeeds();
+            assert_eq!(outcome.stderr.contains("a reboot will fail"), uri == "-");
+            assert_eq!(agent.root.read("/run/key"), word);
+        }
+    }
+}
+
+#[test]
+fn the_same_document_at_a_new_place_is_where_apply_then_reads_it() {
+    let aws = Aws::start();
+    let (agent, document) = (agent(&aws), format!("{HEADER}{HOOKS}"));
+    agent.run_with_input(&["run", "--with-hooks", "--config", "-"], &document).succeeds();
+    agent.run_with_input(&["plan", "-"], format!("{document}files: []")).succeeds().prints("* pre hook once");
+    for name in ["first.yaml", "second.yaml"] {
+        agent.run(&["apply"]).exits(1).says("nodeboot run --config URI");
+        let path = agent.work.write(name, &document);
+        agent.run(&["run", "--with-hooks", "--config", name]).succeeds();
+        agent.run(&["apply", "--with-hooks"]).succeeds();
+        std::fs::remove_file(path).unwrap();
+    }
+    assert_eq!(agent.root.read("/log"), "once\nboot\nboot\nboot\n");
+}
+
+#[test]
+fn a_hook_that_a_hotfix_had_displaced_is_not_new_to_apply() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    boot(&aws, &agent, "report: [{type: tag}]\nhooks: {pre: [{name: once, run: echo once >> log}]}").succeeds();
+    agent.work.write("fix.yaml", format!("{HEADER}hooks: {{pre: [{{name: fix, run: echo fix >> log}}]}}"));
+    agent.run(&["run", "--with-hooks", "--config", "fix.yaml"]).succeeds();
+    agent.run(&["apply", "--with-hooks"]).succeeds();
+    assert_eq!(agent.root.read("/log"), "once\nfix\n");
+}

@@ -7,7 +7,7 @@ use super::run::{Ending, Run};
 use super::{cloud_init, deliver, resume, write};
 use crate::error::Result;
 use crate::paths;
-use crate::state::{Base, Session, State};
+use crate::state::{Base, Session, State, encode};
 
 /// `None` if the boot goes on.
 pub fn prepare(run: &mut Run, request: &Request, given: &Given, force: bool) -> Result<Option<Ending>> {
@@ -31,7 +31,13 @@ fn carry_out(run: &mut Run, request: &Request, given: &Given, force: bool) -> Re
         cloud_init::offer_kubelet_config(run, given)?;
     }
     let (input, instance) = (documents.digest(), &run.machine.instance);
-    let state = State::read(&run.machine.root).map(|state| state.filter(|state| state.instance_id == instance.id));
+    let mut state = State::read(&run.machine.root).map(|state| state.filter(|state| state.instance_id == instance.id));
+    if let Ok(Some(state)) = &mut state
+        && input.as_ref() == Some(&state.input)
+        && state.relocate(&given.base)
+    {
+        run.machine.store.put_durably(paths::STATE, &encode(&*state)?)?;
+    }
     let asked = Asked {
         input: input.as_deref(),
         is_user_data: given.base == Base::UserData,

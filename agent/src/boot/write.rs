@@ -10,7 +10,7 @@ use crate::host::Staging;
 use crate::host::disks::InUse;
 use crate::load::{Input, Seen};
 use crate::resolve::{Documents, applied_startup};
-use crate::state::{Base, State, once};
+use crate::state::{Base, State, StoredStartup, once};
 
 /// `earlier` is this instance's state, if it has one.
 pub fn write(
@@ -55,15 +55,29 @@ pub fn write(
     state.filesystems.extend(disks::mount(run, &configuration.spec.disks(), InUse::Pause)?);
     let (manifest, staging) = (configure::manifest(run)?, Staging::new(&root)?);
     let mut desired = configure::fetch(run, &configuration, &staging, &rules.image(&root, &manifest))?;
-    let sealed_by = match earlier.filter(|_| given.base != Base::UserData) {
-        Some(earlier) => match inherit(run, earlier, &documents, &mut desired, &mut state) {
-            Err(_) if force => Vec::new(),
+    let earlier = earlier.filter(|_| given.base != Base::UserData);
+    let sealed_by = match &earlier {
+        Some(earlier) => match inherit(run, earlier.clone(), &documents, &mut desired, &mut state) {
+            // What sealed the earlier settings is the very document that has changed, or is gone for good.
+            Err(_) if force || earlier.base == given.base || earlier.base == Base::Unknown => {
+                tracing::warn!("this node's earlier settings cannot be opened, so it has only those of this document");
+                Vec::new()
+            }
             inherited => inherited?,
         },
         None => Vec::new(),
     };
     state.done.extend(has_run.then(|| once::KUBELET_RUN.into()));
     configure::describe(run, &mut state, &configuration, &desired, &sealed_by)?;
+    if let Some(earlier) = earlier.filter(|_| state.base != given.base) {
+        state.remember_hooks(earlier);
+    }
+    if given.base == Base::Unknown && matches!(state.startup, StoredStartup::Sealed(_)) {
+        tracing::warn!(
+            "a reboot will fail: it needs a secret from this document, which it cannot find again; \
+             give `--config` a file or a URL, or name a source for the secret"
+        );
+    }
     let changes = Changes::new(&root, &desired, &manifest, rules)?;
     configure::commit(run, changes, state, &staging, &desired, configuration.spec.units.len())
 }

@@ -65,7 +65,7 @@ pub fn make(subject: &Subject, root: &Root, question: Question) -> Result<Plan> 
     desired.items.retain(|item| item.author != Author::Internal);
     let changes = Changes::new(root, &desired, &manifest, rules)?;
 
-    let due = Due::new(state.as_ref(), &desired.startup, &changes);
+    let due = Due::new(state.as_ref().filter(|_| !subject.is_afresh), &desired.startup, &changes);
     let mut entries = steps::disks(&spec.disks, &due);
     entries.extend(steps::accounts(&changes.accounts));
     entries.extend(

@@ -32,6 +32,8 @@ pub struct Subject {
     pub(super) has_typical_facts: bool,
     /// That of a configured node, for which the plan is one of `apply`.
     pub(super) state: Option<State>,
+    /// That node has nothing for `apply` to start from, and `run` would take these documents for new ones.
+    pub(super) is_afresh: bool,
     was_asked: AtomicBool,
 }
 
@@ -69,6 +71,9 @@ impl Subject {
                 Documents::of_user_data(&warn_of(Config::user_data(&probe)?), root, aws.identity()?.id.as_deref())?
             }
         };
+        let is_afresh = state
+            .as_ref()
+            .is_some_and(|state| state.base == Base::Unknown && documents.digest().as_ref() != Some(&state.input));
         // To a policy, what is delivered for cloud-init is one more file.
         let deliveries = if stands_alone { std::mem::take(&mut documents.deliveries) } else { Vec::new() };
         documents.base.extend(deliveries.iter().map(|delivery| Input::new(delivery.as_document(), None)));
@@ -97,6 +102,7 @@ impl Subject {
             is_secret,
             has_typical_facts,
             state,
+            is_afresh,
             was_asked,
         })
     }

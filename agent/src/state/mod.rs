@@ -6,6 +6,7 @@ mod sealed;
 mod session;
 mod v1;
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use encoding::encode;
@@ -128,6 +129,27 @@ impl State {
         Ok(new)
     }
 
+    /// Those that have run, and that a document run by hand has displaced. `apply` brings them back, and not as new ones.
+    pub fn remember_hooks(&mut self, earlier: Self) {
+        for (key, digest) in earlier.digests.into_iter().filter(|(key, _)| earlier.done.contains(key)) {
+            if let Entry::Vacant(entry) = self.digests.entry(key.clone()) {
+                entry.insert(digest);
+                self.done.insert(key);
+            }
+        }
+    }
+
+    /// The same documents have been given at `base`. Says whether `apply` is to read them there from now on.
+    pub fn relocate(&mut self, base: &Base) -> bool {
+        let Base::Uri(uri) = base else { return false };
+        // With more places than one, each holds only a part of what the node is.
+        let is_moved = self.base != Base::UserData && self.configs.len() <= 1 && !self.configs.contains(uri);
+        if is_moved {
+            (self.base, self.configs) = (base.clone(), [uri.clone()].into());
+        }
+        is_moved
+    }
+
     /// The keys of `Startup::digests` that are new or changed.
     pub fn news(&self, startup: &Startup) -> BTreeSet<String> {
         // The first release may have kept nothing to compare with, and then nothing is repeated.
@@ -147,7 +169,8 @@ impl From<v1::State> for State {
     fn from(old: v1::State) -> Self {
         let startup = old.startup.map(Startup::from);
         Self {
-            base: if old.user_data.is_some() { Base::UserData } else { Base::Unknown },
+            // After `run --config` it had forgotten the user data's hooks, which `apply` would then run again.
+            base: if old.user_data.as_ref() == Some(&old.input) { Base::UserData } else { Base::Unknown },
             instance_id: old.instance_id,
             input: old.input,
             user_data: old.user_data,
