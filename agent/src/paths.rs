@@ -50,9 +50,12 @@ pub fn edited(path: &str) -> String {
     format!("{KEPT}/{}", digest(["edited", path]))
 }
 
+/// How the name of a `written_marker` begins.
+pub const WRITTEN: &str = "written-";
+
 /// A write step has been completed on this instance.
 pub fn written_marker(instance: Option<&str>) -> String {
-    format!("{STATE_DIRECTORY}/written-{}", file_name(instance))
+    format!("{STATE_DIRECTORY}/{WRITTEN}{}", file_name(instance))
 }
 
 /// The record of a call of bootstrap.sh. An image made from this node must not inherit it.

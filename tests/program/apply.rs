@@ -163,6 +163,7 @@ fn a_layer_may_hold_no_inline_secret() {
         "files: [{path: /a, source: 'data:,hush', secret: true}]",
         "proxy: {https: 'http://me:hush@127.0.0.1:1'}",
         "environment: {kubelet: {API_TOKEN: hush}}",
+        "include: [{source: 'data:,apiVersion:%20nodeboot/v1%0Akind:%20Node%0Afiles:%20[{path:%20/a,%20content:%20hush,%20secret:%20true}]'}]",
     ] {
         agent.work.write("layer.yaml", format!("{HEADER}{fields}"));
         for command in ["plan", "apply"] {
@@ -225,4 +226,33 @@ fn a_node_that_was_run_from_a_file_reads_that_file_again() {
         agent.run(command).succeeds();
         assert_eq!(agent.root.read("/a"), word);
     }
+}
+
+#[test]
+fn neither_an_edit_nor_a_prune_hides_a_secret_from_clean() {
+    let fields = |is_secret: bool, more: &str| {
+        format!(
+            "files: [{{path: /run/a, content: ''}}, {{path: /edited, content: hush, secret: {is_secret}}}, {more}]
+hooks: {{pre: [{{name: edit, run: 'printf %s%s hu sh | tee -a run/a >> edited'}}]}}"
+        )
+    };
+    let (aws, agent) = node(&fields(false, ""));
+    agent.root.write("/there", "hush");
+    configure(&aws, &fields(true, "{path: /there, content: hush, secret: true}"));
+    agent.run(&["apply"]).succeeds();
+    assert_eq!(agent.root.files_containing("hush"), ["/edited", "/run/a", "/there"]);
+
+    configure(&aws, &fields(true, ""));
+    agent.run(&["apply", "--prune"]).succeeds();
+    agent.run(&["clean"]).succeeds();
+    assert_eq!(agent.root.files_containing("hush"), ["/run/a"]);
+}
+
+#[test]
+fn clean_fails_without_the_manifest_even_if_the_state_has_gone_too() {
+    let (_aws, agent) = node("files: [{path: /key, source: key, encrypted: true}]");
+    for name in ["state", "manifest"] {
+        std::fs::remove_file(agent.root.path(&format!("/var/lib/nodeboot/{name}.json"))).unwrap();
+    }
+    agent.run(&["clean"]).exits(1).says("secrets may be left");
 }

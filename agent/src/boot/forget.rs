@@ -1,5 +1,8 @@
 //! Leaves a disk fit to become an image.
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
 use crate::disks;
 use crate::error::{Context, Error, Result};
 use crate::host::{Attributes, Root, Staging, Store, sync};
@@ -15,12 +18,18 @@ pub fn forget(root: &Root) -> Result<Vec<String>> {
     // First, so that a `clean` that is cut short does not leave a node that is taken for prepared.
     store.remove(paths::STATE)?;
     let mut removed = Vec::new();
-    for (path, _) in manifest.secrets() {
+    for (path, record) in manifest.secrets() {
         let resolved = root.resolve_entry(path)?;
-        let Some(found) = root.inspect(&resolved)?.filter(|found| found.is_file()) else { continue };
+        let Some(found) = root.inspect(&resolved)?.filter(|found| found.is_file()) else {
+            if record.edits.look.is_some() {
+                tracing::warn!("a script or hook has moved or removed the secret {path}; remove any copy by hand");
+            }
+            continue;
+        };
         // A name that the agent does not know would keep the plaintext.
         if Attributes::of(&found).links > 1 {
-            std::fs::File::create(resolved).context(|| format!("cannot empty {path}"))?;
+            let opened = fs::set_permissions(&resolved, PermissionsExt::from_mode(0o600));
+            opened.and_then(|()| fs::File::create(resolved)).context(|| format!("cannot empty {path}"))?;
         }
         removed.extend(store.remove(path)?.then(|| path.to_owned()));
     }

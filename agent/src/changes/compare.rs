@@ -111,7 +111,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
                 return Ok(false);
             }
         }
-        *record = Record { author: record.author, ..earlier.clone() };
+        *record = Record { author: record.author, is_secret: record.is_secret, ..earlier.clone() };
         Ok(true)
     }
 

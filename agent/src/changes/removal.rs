@@ -44,6 +44,8 @@ pub fn of_unwanted<'a>(
                 tracing::warn!("{path} is no longer wanted, but stays: {why}");
             }
             Err(_) => {}
+            // The file is not the agent's to remove, but `clean` must still know of it.
+            Ok(()) if record.is_secret && record.before == Before::Same && change.found.is_some() => {}
             Ok(()) => forgotten.push(path.clone()),
         }
         gone.extend((change.action == Action::Remove).then(|| change.target.clone()));

@@ -7,14 +7,15 @@ use crate::error::{Context, Result};
 use crate::fetch::SMALL;
 use crate::host::{Attributes, Root, Store};
 use crate::paths;
+use crate::spec::NodePath;
 use crate::state::{self, Manifest};
 
-/// An edited file is copied, so that drift from it can be undone, unless it may hold a secret.
+/// An edited file is copied, so that drift from it can be undone, unless it may hold a secret. One under /run may.
 pub fn settle(root: &Root, store: &Store, manifest: &mut Manifest) -> Result<()> {
     if manifest.unsettled_since.is_none() {
         return Ok(());
     }
-    for path in manifest.settle(root)? {
+    for path in manifest.settle(root)?.into_iter().filter(|path| !NodePath::trusted(path.as_str()).is_volatile()) {
         let (resolved, failure) = (root.resolve_entry(&path)?, || format!("cannot keep a copy of {path}"));
         let is_public =
             |found: fs::Metadata| found.is_file() && found.len() <= SMALL as u64 && Attributes::of(&found).is_public();

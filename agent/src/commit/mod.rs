@@ -105,7 +105,7 @@ impl Placed<'_> {
             startup.volatile.iter().filter_map(Volatile::copy).map(Volatile::copy_path).collect();
         for (path, record) in &self.manifest.paths {
             needed.extend((record.before == Before::Kept).then(|| paths::original(path)));
-            needed.extend(record.edits.look.as_ref().map(|_| paths::edited(path)));
+            needed.extend((record.edits.look.is_some() && !record.is_secret).then(|| paths::edited(path)));
         }
         for folder in [paths::COPIES, paths::KEPT] {
             for path in self

@@ -107,12 +107,17 @@ fn layer(uri: &str, aws: &Aws) -> Result<Vec<Input>> {
             "this is for cloud-init, and `apply` cannot run it; make it a hook",
         ));
     }
-    let read = Loader::new(aws, &TypicalFacts).offline().read(config.inputs.clone())?;
+    let loader = Loader::new(aws, &TypicalFacts).offline();
+    let read = loader.read(config.inputs.clone())?;
     let mut places: Vec<_> =
         read.documents.iter().filter(|seen| seen.is_secret).map(|seen| Place::whole(seen.origin.as_str())).collect();
     let keys = config.inputs.iter().filter(|input| input.document.text.contains("PRIVATE KEY-----"));
     places.extend(read.layers.iter().flat_map(|layer| layer.inline_secrets()));
     places.extend(keys.map(|input| Place::whole(input.document.origin.clone())));
+    // A document in a data URL is a part of the layer's own text.
+    let below = loader.follow(read).unwrap_or_default();
+    let included = below.layers.iter().chain(&below.as_written).flat_map(|layer| layer.inline_secrets());
+    places.extend(included.filter(|place| place.origin.starts_with("data:")));
     match places.first() {
         Some(place) => Err(Error::config(
             place,

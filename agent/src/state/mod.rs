@@ -185,7 +185,9 @@ impl From<v1::State> for State {
 
 impl From<&Input> for Text {
     fn from(Input { document, base, .. }: &Input) -> Self {
-        Self { origin: document.origin.to_string(), text: document.text.clone(), base: base.clone() }
+        // As it is shown: without a login or a signature.
+        let base = base.as_ref().map(|base| Source::new(base.to_string().trim_end_matches("?…")));
+        Self { origin: document.origin.to_string(), text: document.text.clone(), base }
     }
 }
 
@@ -210,8 +212,12 @@ impl Manifest {
             ))
         };
         let unfinished = read(paths::NEXT_MANIFEST)?;
+        let has_marker = || {
+            root.list(paths::STATE_DIRECTORY)
+                .is_ok_and(|names| names.iter().any(|name| name.starts_with(paths::WRITTEN)))
+        };
         let manifest = match read(paths::MANIFEST)?.map_or_else(|| read(paths::LEDGER), |found| Ok(Some(found)))? {
-            None if unfinished.is_none() && root.exists(paths::STATE) => {
+            None if unfinished.is_none() && (root.exists(paths::STATE) || has_marker()) => {
                 Self::lost(&format!("{} is missing", paths::MANIFEST))
             }
             found => found.unwrap_or_default(),
@@ -222,5 +228,17 @@ impl Manifest {
     fn lost(why: &str) -> Self {
         tracing::warn!("{why}, so `apply --prune` and `clean` no longer know what was written before now");
         Self { is_incomplete: true, ..Self::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_layer_is_kept_without_the_credentials_in_its_url() {
+        let base = Source::new("https://me:hush@mirror.example/fix.yaml?signature=hush");
+        let kept = Text::from(&Input::new(Document::new("fix.yaml", ""), Some(base)));
+        assert_eq!(kept.base.unwrap().expose(), "https://mirror.example/fix.yaml");
     }
 }
