@@ -256,3 +256,37 @@ fn clean_fails_without_the_manifest_even_if_the_state_has_gone_too() {
     }
     agent.run(&["clean"]).exits(1).says("secrets may be left");
 }
+
+#[test]
+fn a_secret_that_a_hook_has_used_up_is_no_conflict() {
+    let (_aws, agent) =
+        node("files: [{path: /key, source: key, encrypted: true}]\nhooks: {pre: [{name: use, run: rm key}]}");
+    agent.run(&["plan"]).succeeds().prints("? file /key");
+    agent.run(&["apply"]).succeeds().says("0 changes");
+    agent.run(&["clean"]).succeeds().says("moved or removed the secret /key");
+}
+
+#[test]
+fn without_the_manifest_nothing_is_appended_twice_or_found_in_the_way() {
+    let (aws, agent) = node("");
+    let files = r#"{"path": "/a", "contents": {"source": "data:,a"}}, {"path": "/etc/motd", "append": [{"source": "data:,more"}]}"#;
+    aws.put_object(
+        "s3://nodes/node.yaml",
+        format!(r#"{{"ignition": {{"version": "3.3.0"}}, "storage": {{"files": [{files}]}}}}"#),
+    );
+    agent.run(&["apply"]).succeeds();
+    std::fs::remove_file(agent.root.path("/var/lib/nodeboot/manifest.json")).unwrap();
+    for _ in 0..2 {
+        agent.run(&["apply"]).succeeds().says("0 changes");
+    }
+    assert_eq!(agent.root.read("/etc/motd"), "the image's\nmore");
+}
+
+#[test]
+fn prune_keeps_a_file_that_is_now_listed_through_a_link() {
+    let (aws, agent) = node("files: [{path: /etc/motd, content: ours}]");
+    std::os::unix::fs::symlink("etc", agent.root.path("/also-etc")).unwrap();
+    configure(&aws, "files: [{path: /also-etc/motd, content: ours}]");
+    agent.run(&["apply", "--prune"]).succeeds();
+    assert_eq!(agent.root.read("/etc/motd"), "ours");
+}

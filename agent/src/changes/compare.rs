@@ -15,7 +15,7 @@ use crate::desired::{Author, Contents, Item, Kind};
 use crate::error::{Error, Result};
 use crate::host::{Accounts, Root};
 use crate::paths;
-use crate::state::{Before, Look, Manifest, Record};
+use crate::state::{Addition, Before, Look, Manifest, Record};
 
 pub struct Comparison<'a, 'b> {
     root: &'b Root,
@@ -40,18 +40,30 @@ impl<'a, 'b> Comparison<'a, 'b> {
         Ok(Self { root, owners, manifest, rules, state_directory, implied: Vec::new() })
     }
 
-    /// Fills in `change`, and records it. `before` are the changes that are made ahead of it.
-    pub fn compare(&mut self, item: &Item, change: &mut Change, before: &[Change], layout: &Layout) -> Result<()> {
-        let earlier = self.manifest.paths.get(&change.path).cloned();
+    /// Fills in `change`, and records it. `linked` is the change at a hard link's target, if there is one.
+    pub fn compare(
+        &mut self,
+        item: &Item,
+        change: &mut Change,
+        linked: Option<&Change>,
+        layout: &Layout,
+    ) -> Result<()> {
+        let earlier = self.earlier(item, change)?;
         change.was_secret = earlier.as_ref().is_some_and(|earlier| earlier.is_secret);
-        let difference = contents::compare(self.root, item, change, earlier.as_ref(), self.rules, before, layout)?;
+        let difference = contents::compare(self.root, item, change, earlier.as_ref(), self.rules, linked, layout)?;
         let Difference { put, is_certain, mut record, fits_edits } = difference;
         change.action = Action::Keep;
         let edited =
             earlier.as_ref().filter(|earlier| earlier.edits.look.is_some() && self.rules.on_edit != OnEdit::Overwrite);
-        let is_settled = match edited.filter(|_| put.is_some() && is_certain && !fits_edits) {
-            Some(earlier) => self.respect_edit(change, earlier, &mut record)?,
-            None => false,
+        let is_unopened = matches!(item.kind, Kind::File(Contents::Unopened));
+        let is_settled = match edited.filter(|_| put.is_some() && !fits_edits) {
+            // Only its contents can tell whether the edit stays.
+            Some(_) if is_unopened => {
+                change.action = Action::Unknown;
+                true
+            }
+            Some(earlier) if is_certain => self.respect_edit(change, earlier, &mut record)?,
+            _ => false,
         };
         if !is_settled {
             self.check_the_way(item, change, earlier.as_ref(), put.is_some())?;
@@ -62,7 +74,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
         if !is_certain && change.found.is_some() && !attributes::differ(change) {
             change.action = Action::Unknown;
         }
-        if matches!(item.kind, Kind::File(Contents::Unopened)) {
+        if is_unopened {
             change.put = None;
         } else if item.author != Author::Internal
             && (earlier.is_some() || change.put.is_some() || change.found.is_some())
@@ -91,6 +103,17 @@ impl<'a, 'b> Comparison<'a, 'b> {
         self.implied
     }
 
+    /// Where the manifest was lost, a text that the file already has is taken to have been appended by the agent.
+    fn earlier(&self, item: &Item, change: &Change) -> Result<Option<Record>> {
+        Ok(match (self.manifest.paths.get(&change.path), &item.kind) {
+            (None, Kind::File(Contents::Added(more))) if self.manifest.is_incomplete && change.found.is_some() => {
+                let additions = vec![Addition::new(0, &more.bytes()?)];
+                Some(Record { before: Before::Same, additions, ..Record::default() })
+            }
+            (earlier, _) => earlier.cloned(),
+        })
+    }
+
     /// Says whether the edit decides what happens.
     fn respect_edit(&self, change: &mut Change, earlier: &Record, record: &mut Record) -> Result<bool> {
         let (path, found) = (&change.path.clone(), change.found.as_deref());
@@ -117,7 +140,8 @@ impl<'a, 'b> Comparison<'a, 'b> {
 
     fn check_the_way(&self, item: &Item, change: &Change, earlier: Option<&Record>, differs: bool) -> Result<()> {
         let Some(Found { metadata: found, at }) = change.found.as_deref() else { return Ok(()) };
-        let is_ours = earlier.map_or(self.manifest.is_incomplete && !differs, |earlier| earlier.before != Before::Same);
+        let is_unsure = self.manifest.is_incomplete;
+        let is_ours = earlier.map_or(is_unsure && !differs, |earlier| is_unsure || earlier.before != Before::Same);
         let may_replace = item.overwrite.is_none() || is_ours;
         let is_free = match &item.kind {
             _ if item.overwrite == Some(true) && self.state_directory.starts_with(&change.target) => {

@@ -12,6 +12,9 @@ mod removal;
 mod restarts;
 mod rules;
 
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+
 pub use accounts::{Account, AccountChange};
 pub use change::{Action, Change};
 pub use rules::{OnEdit, Removes, Rules};
@@ -43,19 +46,33 @@ impl<'a> Changes<'a> {
         let accounts = accounts::diff(root, &known, desired);
         rules.excuse(accounts::check_groups(&known, &accounts))?;
         let mut manifest = earlier.clone();
-        let removals = removal::of_unwanted(root, desired, &mut manifest, rules)?;
+        let mut removals = removal::of_unwanted(root, desired, &mut manifest, rules)?;
         let mut layout = Layout::new(root, desired, &known, &removals, rules)?;
+        // The image's file does not come back to a place that is now wanted under another name.
+        removals.retain(|change| {
+            change.action == Action::Remove
+                || layout.planned(&change.target).is_none_or(|item| item.path.as_str() == change.path)
+        });
         let mut comparison = Comparison::new(root, &known, &accounts, &mut manifest, rules)?;
-        let mut paths = Vec::with_capacity(desired.items.len());
+        let mut paths: Vec<Change> = Vec::with_capacity(desired.items.len());
         // A hard link follows what becomes of its target.
         let (links, others): (Vec<_>, Vec<_>) =
             desired.items.iter().partition(|item| matches!(item.kind, Kind::HardLink(_)));
+        let (has_links, mut positions) = (!links.is_empty(), HashMap::<PathBuf, usize>::new());
         for item in others.into_iter().chain(links) {
             let mut change = Change::of(item);
+            let linked = match &item.kind {
+                Kind::HardLink(other) => {
+                    root.resolve_entry(other).ok().and_then(|other| positions.get(&other).copied())
+                }
+                _ => None,
+            };
+            let linked = linked.and_then(|position| paths.get(position));
             let compared =
-                layout.locate(item, &mut change).and_then(|()| comparison.compare(item, &mut change, &paths, &layout));
+                layout.locate(item, &mut change).and_then(|()| comparison.compare(item, &mut change, linked, &layout));
             rules.excuse(compared)?;
             comparison.add_parents(&change, layout.missing_parents(&change));
+            positions.extend(has_links.then(|| (change.target.clone(), paths.len())));
             paths.push(change);
         }
         paths.extend(comparison.into_implied());
@@ -95,7 +112,7 @@ impl<'a> Changes<'a> {
     }
 
     /// The units that read any of those.
-    pub fn stale_units(&self) -> std::collections::BTreeSet<String> {
+    pub fn stale_units(&self) -> BTreeSet<String> {
         let authority = self.desired.startup.membership.as_ref().map(|cluster| cluster.ca_file.as_str());
         let written = self.written().filter(|path| !disks::units::holds_mounts(path));
         written.filter_map(|path| restarts::reader_of(path, authority)).map(String::from).collect()

@@ -80,7 +80,9 @@ fn withdraw(
         });
         return Ok(Ok(()));
     }
-    let look = Look::of(&change.path, &change.target, found.map(|found| &found.metadata))?;
+    let Ok(look) = Look::of(&change.path, &change.target, found.map(|found| &found.metadata)) else {
+        return Ok(Err("it cannot be read; remove it by hand"));
+    };
     let is_forced = rules.on_edit == OnEdit::Overwrite && rules.removes == Removes::All;
     let original = Found::at(root, &root.resolve_entry(paths::original(&change.path))?)?;
     match (record.before, found, original) {

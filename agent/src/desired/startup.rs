@@ -2,7 +2,7 @@
 //!
 //! It is stored in the node's state, so its types are its own: a change to the document's cannot make it unreadable.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -167,7 +167,8 @@ impl Startup {
     }
 
     pub fn keep_volatile(&mut self, mut earlier: Vec<Volatile>) {
-        earlier.retain(|old| self.volatile.iter().all(|new| new.path != old.path));
+        let own: HashSet<_> = self.volatile.iter().map(|new| &new.path).collect();
+        earlier.retain(|old| !own.contains(&old.path));
         self.volatile.splice(0..0, earlier);
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use super::manifest::{Addition, Before, Manifest, Record};
+use super::manifest::{Addition, Before, Look, Manifest, Record};
 use crate::desired::{self, Author, Command, KubeletOrders, Restore, UnitOrders};
 use crate::digest::digest;
 use crate::host::Root;
@@ -156,7 +156,9 @@ impl Ledger {
     pub fn into_manifest(self, root: &Root) -> Manifest {
         let mut paths: BTreeMap<String, Record> = BTreeMap::new();
         for path in self.claimed {
-            paths.entry(path).or_default();
+            let wanted =
+                root.resolve_entry(&path).is_ok_and(|at| at.is_dir() && !at.is_symlink()).then(Look::directory);
+            paths.insert(path, Record { wanted, ..Record::default() });
         }
         for (path, additions) in self.appended {
             paths.insert(path, Record { before: Before::Same, additions, ..Record::default() });

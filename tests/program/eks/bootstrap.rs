@@ -237,3 +237,18 @@ fn the_call_joins_a_stub_and_outlives_a_reboot_but_not_the_instance() {
     aws.edit_instance(|instance| instance.id = "i-0fedcba9876543210".into());
     agent.run(&["run"]).succeeds().says("without a `cluster`");
 }
+
+/// As after an upgrade from the first release, which recorded no such file.
+#[test]
+fn the_images_kubelet_settings_outlast_a_manifest_that_does_not_know_their_file() {
+    let (_aws, agent) = node();
+    agent.root.write(AL2_CONFIG, r#"{"readOnlyPort": 1}"#);
+    let cluster =
+        ["--apiserver-endpoint", ENDPOINT, "--b64-cluster-ca", "Y2E=", "--service-ipv4-cidr", "10.100.0.0/16"];
+    agent.run(&[&["bootstrap", "prod"], &cluster[..]].concat()).succeeds();
+    std::fs::remove_file(agent.root.path("/var/lib/nodeboot/manifest.json")).unwrap();
+    for _ in 0..2 {
+        agent.run(&["apply"]).succeeds();
+    }
+    assert_eq!(agent.root.json(AL2_CONFIG)["readOnlyPort"], 1);
+}

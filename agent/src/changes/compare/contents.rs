@@ -7,6 +7,7 @@ use crate::desired::{Author, Contents, Item, Kind};
 use crate::error::{Error, Result};
 use crate::fetch::{Blob, SMALL};
 use crate::host::Root;
+use crate::kube::path;
 use crate::paths;
 use crate::spec::Opaque;
 use crate::state::{Addition, Before, Look, Record};
@@ -27,7 +28,7 @@ pub fn compare(
     change: &Change,
     earlier: Option<&Record>,
     rules: Rules,
-    before: &[Change],
+    linked: Option<&Change>,
     layout: &Layout,
 ) -> Result<Difference> {
     let found = change.found.as_deref();
@@ -47,15 +48,16 @@ pub fn compare(
         }
         Kind::Symlink(target) => Some(found.is_some_and(|found| found.link().is_ok_and(|now| now == *target))),
         Kind::HardLink(other) => {
-            let inode = staying_inode(root, item, other, before, layout)?;
+            let inode = staying_inode(root, item, other, linked, layout)?;
             Some(found.is_some_and(|found| Some(found.attributes().inode) == inode))
         }
         Kind::Absent => Some(found.is_none()),
     };
+    // Nobody else writes just what the agent generates. But a file that it also reads has the image's settings in it.
+    let is_output = || item.author == Author::Agent && !path::READ.contains(&item.path.as_str());
     record.before = match earlier {
         Some(earlier) => earlier.before,
-        // Nobody else writes just what the agent generates.
-        None if found.is_none() || (item.author == Author::Agent && is_same == Some(true)) => Before::Nothing,
+        None if found.is_none() || (is_same == Some(true) && is_output()) => Before::Nothing,
         None => Before::Same,
     };
     if let Some(file) =
@@ -128,13 +130,12 @@ fn staying_inode(
     root: &Root,
     link: &Item,
     other: &str,
-    before: &[Change],
+    linked: Option<&Change>,
     layout: &Layout,
 ) -> Result<Option<(u64, u64)>> {
     let resolved = root.resolve_entry(other)?;
-    let planned = layout.planned(&resolved).and_then(|_| before.iter().rfind(|change| change.target == resolved));
     let found = Found::at(root, &resolved)?.filter(|found| !found.metadata.is_dir());
-    match (planned, found) {
+    match (linked, found) {
         (Some(Change { put: Some(Kind::File(_) | Kind::Symlink(_) | Kind::HardLink(_)), .. }), _) => Ok(None),
         (Some(Change { item: Some(Item { kind: Kind::File(Contents::Unopened), .. }), .. }), None) => Ok(None),
         (None | Some(Change { put: None, .. }), Some(found)) if !layout.is_cleared(&resolved) => {
