@@ -290,3 +290,21 @@ fn prune_keeps_a_file_that_is_now_listed_through_a_link() {
     agent.run(&["apply", "--prune"]).succeeds();
     assert_eq!(agent.root.read("/etc/motd"), "ours");
 }
+
+#[test]
+fn plan_and_apply_agree_on_ids_groups_and_homes() {
+    let (aws, agent) = node("groups: [{name: g, gid: 2000}]\nusers: [{name: ops, uid: 2000, primaryGroup: g}]");
+    agent.root.write("/srv/ops/data", "");
+    for (fields, code, why) in [
+        ("users: [{name: other, uid: 2000}]", 1, "the ID 2000 belongs to ops"),
+        ("groups: [{name: other, gid: 2000}]", 1, "the ID 2000 belongs to g"),
+        ("groups: [{name: g, shouldExist: false}]", 1, "the primary group of ops"),
+        ("users: [{name: ops, homeDir: /srv/ops}]", 0, ""),
+        ("users: [{name: ops, uid: 2001}, {name: other, uid: 2000}]", 0, ""),
+    ] {
+        configure(&aws, fields);
+        for command in ["plan", "apply"] {
+            agent.run(&[command]).exits(code).says(why);
+        }
+    }
+}

@@ -131,9 +131,11 @@ fn an_account_tool_that_fails_leaves_no_account() {
     boot(
         &aws,
         &agent,
-        "groups: [{name: g}]\nusers: [{name: first, shouldExist: false}, {name: a, uid: 1600}, {name: b, uid: 1600}]",
+        "groups: [{name: g}]
+users: [{name: first, shouldExist: false}, {name: a, uid: 1600}, {name: takes-the-next}, {name: b, uid: 1601}]",
     )
-    .exits(1);
+    .exits(1)
+    .says("useradd");
 
     assert_eq!((agent.root.node_entries(), agent.root.read("/var/lib/nodeboot/state.json")), (before, state));
 }

@@ -1,6 +1,6 @@
 //! The users and groups that are wanted, against the node's tables.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::change::Action;
 use crate::desired::Desired;
@@ -86,6 +86,36 @@ pub fn check_groups(known: &Accounts, changes: &[AccountChange]) -> Result<()> {
             )));
         }
         made.extend((*action == Action::Create).then(|| account.name()));
+    }
+    Ok(())
+}
+
+/// The account tools refuse an ID that is taken, and the removal of a group that is a user's primary one.
+pub fn check_ids(known: &Accounts, changes: &[AccountChange]) -> Result<()> {
+    let users = known.users.iter().map(|(name, user)| (("user", name.as_str()), user.uid));
+    let ids: HashMap<_, _> =
+        users.chain(known.groups.iter().map(|(name, group)| (("group", name.as_str()), group.gid))).collect();
+    let mut holders: HashMap<_, _> = ids.iter().map(|((kind, name), id)| ((*kind, *id), *name)).collect();
+    for &AccountChange { account, action } in changes.iter().filter(|change| change.action != Action::Keep) {
+        let (kind, name) = (account.kind(), account.name());
+        let (place, wanted) = match account {
+            Account::Group(group) => (&group.place, group.gid),
+            Account::User(user) => (&user.place, user.uid),
+        };
+        let refuse = |why: String| Err(Error::failed(format!("{place}: cannot set up the {kind} {name}: {why}")));
+        let now = ids.get(&(kind, name)).copied();
+        if let (Account::Group(_), Action::Remove) = (account, action)
+            && let Some((user, _)) = known.users.iter().find(|(_, user)| Some(user.gid) == now)
+        {
+            return refuse(format!("it is the primary group of {user}; remove only the user, or change that first"));
+        }
+        let next = if action == Action::Remove { None } else { wanted.or(now) };
+        if next != now {
+            now.into_iter().for_each(|id| _ = holders.remove(&(kind, id)));
+            if let Some((id, holder)) = next.and_then(|id| Some((id, holders.insert((kind, id), name)?))) {
+                return refuse(format!("the ID {id} belongs to {holder}; choose another"));
+            }
+        }
     }
     Ok(())
 }

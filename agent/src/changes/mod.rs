@@ -44,7 +44,7 @@ impl<'a> Changes<'a> {
     pub fn new(root: &'a Root, desired: &'a Desired, earlier: &'a Manifest, rules: Rules) -> Result<Self> {
         let known = Accounts::read(root)?;
         let accounts = accounts::diff(root, &known, desired);
-        rules.excuse(accounts::check_groups(&known, &accounts))?;
+        rules.excuse(accounts::check_groups(&known, &accounts).and(accounts::check_ids(&known, &accounts)))?;
         let mut manifest = earlier.clone();
         let mut removals = removal::of_unwanted(root, desired, &mut manifest, rules)?;
         let mut layout = Layout::new(root, desired, &known, &removals, rules)?;

@@ -118,7 +118,9 @@ impl Tools<'_> {
             _ if action == Action::Remove => return self.delete(name, &known),
             Some(_) if fields.is_empty() => {}
             Some(now) => {
-                let moving = switches([("--move-home", is_privileged && user.home_dir.is_some())]);
+                // usermod would stop at a folder that is already there.
+                let is_free = user.home_dir.as_ref().is_some_and(|home| !self.root.exists(home));
+                let moving = switches([("--move-home", is_privileged && is_free)]);
                 self.run("usermod", [fields, moving.clone()].concat(), name)?;
                 // These three reach into the home, which the tables' copies do not cover.
                 let old = options([

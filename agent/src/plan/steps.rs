@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::diff;
 use super::entry::Entry;
 use crate::activation::Activations;
-use crate::changes::{Account, AccountChange, Changes};
+use crate::changes::{Account, AccountChange, Action, Changes};
 use crate::desired::Startup;
 use crate::disks::units::LIST;
 use crate::kube::KUBELET_UNIT;
@@ -73,6 +73,7 @@ pub fn accounts(changes: &[AccountChange]) -> Vec<Entry> {
             Account::Group(group) => Entry::new("group", &group.name, &group.place),
             Account::User(user) => Entry::new("user", &user.name, &user.place).with([
                 when(!user.groups.is_empty(), &format!("in {}", user.groups.join(" "))),
+                when(*action == Action::Remove, "with the home, unless it is shared"),
                 when(user.password_hash.is_some(), "with a password"),
                 when(!user.ssh_authorized_keys.is_empty(), &format!("SSH keys: {}", user.ssh_authorized_keys.len())),
             ]),
