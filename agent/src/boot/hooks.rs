@@ -21,6 +21,8 @@ use crate::state::once;
 /// How much of a failed command's output goes into the error.
 const QUOTED_LINES: usize = 15;
 const QUOTED_LINE_CHARACTERS: usize = 400;
+/// They come first in `NAMED_FACTS`.
+const FACTS_OF_VERSION_1: usize = 9;
 
 /// Makes sure that whatever this boot's commands print can be masked.
 pub fn prepare(Run { machine, records, startup, .. }: &mut Run) {
@@ -172,7 +174,8 @@ fn command(hook: &Command, startup: &Startup, machine: &Machine) -> Result<std::
     let mut command = std::process::Command::new(words.first().copied().unwrap_or_default());
     command.args(words.iter().skip(1)).arg(last).current_dir(root.path());
     command.envs(startup.environment.iter().cloned()).env("NODEBOOT_ROOT", root.path());
-    for (fact, _, variable, _) in &NAMED_FACTS {
+    let count = if startup.is_from_version_1 { FACTS_OF_VERSION_1 } else { NAMED_FACTS.len() };
+    for (fact, _, variable, _) in NAMED_FACTS.iter().take(count) {
         // Those that are not in the identity document take a request of their own.
         let value = match instance.fact(fact)? {
             None if instance.id.is_some() => aws.fact(fact)?,

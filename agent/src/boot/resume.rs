@@ -9,7 +9,7 @@ use super::run::Run;
 use super::{activations, configure, disks};
 use crate::changes::{Changes, OnEdit, Rules};
 use crate::commit;
-use crate::desired::{Author, Desired};
+use crate::desired::{Author, Desired, Startup};
 use crate::error::{Error, Result};
 use crate::host::disks::{InUse, stored};
 use crate::host::{Staging, systemd};
@@ -99,7 +99,7 @@ fn reload(run: &mut Run, state: State, given: &Documents) -> Result<()> {
     let is_needed = |file: &File| if file.path.is_volatile() { Opening::Whole } else { Opening::Not };
     let mut desired =
         configure::fetch_with(run, &staging, &is_needed, |means| resolve::desired(&configuration.spec, means, &root))?;
-    run.startup = std::mem::take(&mut desired.startup);
+    run.startup = Startup { is_from_version_1: true, ..std::mem::take(&mut desired.startup) };
     desired.items.retain(|item| item.path.is_volatile());
     desired.items.iter_mut().for_each(|item| item.overwrite = None);
     restore(run, &Desired { items: desired.items, ..Desired::default() }, &manifest, &staging)

@@ -34,6 +34,9 @@ pub struct Startup {
     pub wait: Option<Command>,
     pub kubelet: KubeletOrders,
     pub volatile: Vec<Volatile>,
+    /// Its commands get only the facts that the first release gave them, so that an upgrade asks nothing new.
+    #[serde(skip_serializing_if = "crate::spec::is_default")]
+    pub is_from_version_1: bool,
     /// The secret vars that this run has fetched, for masking.
     #[serde(skip)]
     pub opened: Vec<Opaque>,

@@ -110,6 +110,7 @@ impl From<Startup> for desired::Startup {
             membership: old.membership.map(|membership| membership.cluster),
             kubelet: old.kubelet,
             volatile: old.volatile.into(),
+            is_from_version_1: true,
             ..Self::with_hooks(&old.hooks, &Default::default())
         }
     }
