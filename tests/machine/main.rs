@@ -6,6 +6,7 @@
 mod cluster;
 mod disks;
 mod kernel;
+mod production;
 mod vm;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

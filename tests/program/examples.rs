@@ -83,5 +83,32 @@ fn every_example_is_valid() {
     let mut args = vec!["validate"];
     args.extend(paths.iter().map(|path| path.to_str().unwrap()));
     let outcome = Agent::offline(BINARY).run(&args).succeeds().never_shows("warning");
-    assert_eq!(outcome.stdout.matches(": valid").count(), 7);
+    assert_eq!(outcome.stdout.matches(": valid").count(), 8);
+}
+
+/// tests/machine boots it, on x86_64.
+#[test]
+fn one_stub_of_the_production_example_serves_both_architectures() {
+    let aws = Aws::start();
+    aws.set_private_dns_name("node");
+    aws.stock_for_production("https://api.example", "CA");
+    let (here, example) = (crate::agent(&aws).with_credentials(), repository("examples/production/node.yaml"));
+    aws.set_user_data(here.run(&["pack", example.to_str().unwrap(), "--to", "s3://acme-nodes/prod"]).succeeds().stdout);
+
+    for (architecture, build) in [("x86_64", "echo amd64"), ("arm64", "echo arm64")] {
+        aws.edit_instance(|instance| instance.architecture = architecture.into());
+        let node = crate::agent(&aws);
+        node.run(&["plan"])
+            .succeeds()
+            .prints("* disk scratch")
+            .never_shows(" hook ")
+            .never_shows("the-mirrors-password");
+        node.run(&["plan", "--iam"]).succeeds().prints("sensor-x64").prints("sensor-aarch64").prints("prod/mirror");
+
+        node.run(&["run"]).succeeds();
+
+        assert_eq!(node.root.files_containing(build), ["/opt/edr/sensor", "/opt/node-exporter/node_exporter"]);
+        assert_eq!(node.root.files_containing("the-mirrors-password"), ["/etc/containerd/config.toml"]);
+        node.run(&["plan", "--check"]).succeeds();
+    }
 }

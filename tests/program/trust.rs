@@ -26,6 +26,7 @@ fn a_local_authority_is_packed_written_and_withdrawn() {
 
     aws.put_object("s3://pki/other.pem", authority());
     aws.set_user_data(format!("{HEADER}trust: [{{name: other, source: 's3://pki/other.pem'}}]"));
+    node.run(&["plan", "--iam"]).succeeds().prints(":s3:::pki/other.pem");
     node.run(&["apply"]).succeeds();
 
     assert!(!node.root.exists(KEPT) && node.root.exists("/etc/nodeboot/trust/other.pem"));

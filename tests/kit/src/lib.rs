@@ -10,6 +10,7 @@ mod interruption;
 mod isolated;
 mod moto;
 mod outcome;
+mod production;
 mod tofu;
 mod tool;
 mod tree;

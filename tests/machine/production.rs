@@ -1,0 +1,64 @@
+//! examples/production, from `pack` to a Ready node under SELinux, through a power cut.
+
+use nodeboot_testkit::eks::token_webhook;
+use nodeboot_testkit::http::Server;
+use nodeboot_testkit::{Agent, repository};
+
+use crate::cluster::{self, pki};
+use crate::{NODE, Vm};
+
+const SELINUX: [&str; 2] = ["security=selinux", "enforcing=1"];
+const API: &str = "https://127.0.0.1:6443";
+const ARRAY: &str = "findmnt -nvo SOURCE /var/lib/kubelet";
+
+/// The agent has succeeded in this boot, and what the example asks for is in force.
+#[track_caller]
+fn assert_is_up(vm: &Vm) {
+    vm.settle();
+    let node = cluster::run(&["kubectl", "get", "node", NODE, "-o", "json"], b"").succeeds().json();
+    assert_eq!(node["metadata"]["labels"]["acme.example/cluster"], "prod");
+    let checks = [
+        (
+            "nodeboot status >/dev/null; cat /proc/sys/kernel/random/boot_id",
+            node["status"]["nodeInfo"]["bootID"].as_str().unwrap(),
+        ),
+        ("getenforce; systemctl is-system-running", "Enforcing\nrunning"),
+        ("cat /proc/sys/{vm/max_map_count,net/ipv4/vs/conntrack}", "262144\n1"),
+        ("findmnt -rno FSROOT,FSTYPE /var/lib/containerd; findmnt -rno FSTYPE /srv/data", "/containerd xfs\next4"),
+        (&format!("curl -sS {API}/readyz; echo"), "ok"),
+        ("/opt/edr/sensor; cat /run/exporter", "amd64\namd64 --web.listen-address=10.0.1.23:9100"),
+        ("grep -c the-mirrors-password /etc/containerd/config.toml", "1"),
+    ];
+    assert_eq!(vm.ask(&checks.map(|check| check.0).join("\n")), checks.map(|check| check.1).join("\n"));
+}
+
+#[test]
+fn the_example_joins_after_a_power_cut() {
+    let vm = Vm::with_files(|image| {
+        image.write_executable("/etc/eks/image-credential-provider/ecr-credential-provider", "#!/bin/false\n");
+    });
+    vm.aws.set_private_dns_name(NODE);
+    vm.aws.stock_for_production(API, &pki("ca.crt"));
+    let _webhook = Server::start("127.0.0.1:9443", token_webhook("prod", vm.aws.instance(), NODE));
+    let here = Agent::new(env!("CARGO_BIN_EXE_nodeboot"), &vm.aws).with_credentials();
+    here.work.write("node.yaml", std::fs::read(repository("examples/production/node.yaml")).unwrap());
+    here.work.write("corp-ca.pem", pki("ca.crt"));
+    vm.aws.set_user_data(here.run(&["pack", "node.yaml", "--to", "s3://acme-nodes/prod"]).succeeds().stdout);
+    let downloads = || vm.aws.requests("s3").iter().filter(|request| request.method == "GET").count();
+
+    // The unit has started once the write step has ended. Only the test's own files are synced.
+    vm.power_on(&SELINUX);
+    let array = vm.ask(&format!(
+        "systemctl start nodeboot
+        echo kept | tee /srv/data/file >/mnt/scratch/file
+        echo ARRAY /dev/md5 name=any:scratch >/etc/mdadm/mdadm.conf
+        sync /etc/mdadm/mdadm.conf /srv/data/file /mnt/scratch/file; {ARRAY}"
+    ));
+    vm.cut_power();
+    let downloaded = downloads();
+    vm.power_on(&SELINUX);
+
+    assert_is_up(&vm);
+    assert_eq!([array, vm.ask(&format!("{ARRAY}; cat /mnt/scratch/file"))], ["/dev/md127", "/dev/md5\nkept"]);
+    assert_eq!(downloads(), downloaded);
+}
