@@ -1,12 +1,15 @@
-//! Real boots to a Ready node: beside a user-data script that does the same work, and with the loader.
+//! Real boots to a Ready node or a running pod: beside a user-data script that does the same work, and with the loader.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
-use nodeboot_testkit::{Agent, base64};
+use nodeboot_testkit::{Agent, DEADLINE, base64};
 use serde_json::Value;
 
 use crate::measure::{judge, median};
-use crate::rig::{ENDPOINT, HEADER, Rig, cluster_section, pki};
+use crate::rig::{ENDPOINT, HEADER, Link, Registry, Rig, cluster_section, pki};
 
 const ROUNDS: usize = 5;
 const AUTH: &str = "{type: clientCertificate, certFile: /etc/ssl/node.crt, keyFile: /etc/ssl/node.key}";
@@ -26,37 +29,63 @@ for name in node.crt node.key; do
         sed 's/.*"Plaintext":"\([^"]*\)".*/\1/' | base64 -d >"/etc/ssl/$name"
 done
 "#;
+const RESTART: &str = "systemctl restart containerd\n";
+const START: &str = "systemctl start kubelet\n";
 
 pub fn to_ready(binary: &Path) {
     println!("a real boot, from the start of PID 1 to Node Ready");
     let (mut ours, mut own, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         let rig = with_secrets(baked(binary));
-        let files = ["node.crt", "node.key"]
-            .map(|name| format!("{{path: /etc/ssl/{name}, source: {name}.enc, encrypted: true}}"));
-        let document =
-            format!("{HEADER}{}files: [{}]\nkubelet: {{ready: ready}}\n", cluster_section(AUTH), files.join(", "));
-        rig.aws.put_object("s3://nodes/node.yaml", document);
-        ours.push(seconds_to_ready(&rig, format!("{HEADER}include: [{{source: s3://nodes/node.yaml}}]\n")));
+        ours.push(seconds_to_ready(&rig, stub(&rig, "")));
         own.push(own_seconds(&rig.status()));
         if own.len() == 1 {
             print!("{}", rig.sh("nodeboot status").stdout);
         }
-        // The script writes the very files that the agent did.
-        let writes = GENERATED
-            .map(|path| format!("echo {} | base64 -d | install -Dm644 /dev/stdin {path}\n", base64(rig.read(path))));
-        drop(rig);
-        let start = format!(
-            "curl -s --cacert /etc/kubernetes/pki/ca.crt --retry 60 --retry-connrefused {ENDPOINT}/readyz\n\
-             systemctl restart containerd\nsystemctl start kubelet\n"
-        );
-        theirs
-            .push(seconds_to_ready(&with_secrets(Rig::without_agent()), format!("{SCRIPT}{}{start}", writes.concat())));
+        let script = format!("{}{}{RESTART}{START}", script_for_the_files_of(rig), await_cluster());
+        theirs.push(seconds_to_ready(&with_secrets(Rig::without_agent()), script));
     }
     let [ours, own, theirs] = [ours, own, theirs].map(|seconds| median(seconds.into_iter()));
     println!("nodeboot {ours:.2} s, of which its own {own:.3} s; a plain script {theirs:.2} s");
     judge("share of the script's time", ours / theirs, 1.0);
     judge("the agent's own share of the boot", own / ours, 0.05);
+}
+
+pub fn to_a_pod(binary: &Path) {
+    const HOOK: &str = "sleep 3\n";
+    println!("power-on to a pod that answers: a 100 MB image at 25 MB/s, and a 3 s pre hook");
+    // These stay in the rig's namespace, from one machine to the next.
+    let (registry, link) = {
+        let _rig = Rig::without_agent();
+        (Registry::start(), Link::new(25))
+    };
+    registry.push("app", 100);
+    let image = link.image("app");
+    let boot = |rig: &Rig, user_data: String| {
+        let before = link.megabytes_sent();
+        (seconds_to_an_answer(rig, &image, user_data), link.megabytes_sent() - before)
+    };
+    let round = |number| {
+        let rig = with_secrets(baked(binary));
+        let more = format!("images: [{{name: '{image}'}}]\nhooks: {{pre: [{{name: work, run: {HOOK:?}}}]}}\n");
+        let ours = boot(&rig, stub(&rig, &more));
+        if number == 0 {
+            print!("{}", rig.sh("nodeboot status").stdout);
+        }
+        let (files, wait) = (script_for_the_files_of(rig), await_cluster());
+        let plain = boot(&with_secrets(Rig::without_agent()), format!("{files}{HOOK}{wait}{RESTART}{START}"));
+        let pull = format!("(ctr -n k8s.io images pull --plain-http {image} && touch /run/pulled) >/dev/null 2>&1 &\n");
+        let rig = with_secrets(Rig::without_agent());
+        let pulling = boot(&rig, format!("{files}{RESTART}{pull}{HOOK}{wait}{START}"));
+        rig.wait_for("test -e /run/pulled");
+        println!("seconds and MiB sent: nodeboot {ours:.2?}, plain {plain:.2?}, pulling {pulling:.2?}");
+        [ours.0, plain.0, pulling.0]
+    };
+    let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
+    let [ours, plain, pulling] = [0, 1, 2].map(|index| median(rounds.iter().map(|round| round[index])));
+    println!("nodeboot {ours:.2} s; a plain script {plain:.2} s; one that pulls in the background {pulling:.2} s");
+    judge("share of the plain script's time", ours / plain, 0.7);
+    judge("share of the pulling script's time", ours / pulling, 1.0);
 }
 
 pub fn with_loader(binary: &Path) {
@@ -80,6 +109,49 @@ pub fn with_loader(binary: &Path) {
     let [loaded, baked] = [0, 1].map(|index| median(rounds.iter().map(|round| round[index])));
     println!("with the loader {loaded:.2} s; baked {baked:.2} s");
     judge("share of the baked boot's time", loaded / baked, 1.2);
+}
+
+/// For a document in S3, which has `more` at its end.
+fn stub(rig: &Rig, more: &str) -> String {
+    let files =
+        ["node.crt", "node.key"].map(|name| format!("{{path: /etc/ssl/{name}, source: {name}.enc, encrypted: true}}"));
+    let (cluster, files) = (cluster_section(AUTH), files.join(", "));
+    rig.aws.put_object(
+        "s3://nodes/node.yaml",
+        format!("{HEADER}{cluster}files: [{files}]\nkubelet: {{ready: ready}}\n{more}"),
+    );
+    format!("{HEADER}include: [{{source: s3://nodes/node.yaml}}]\n")
+}
+
+/// The start of a script that writes the very files that the agent did.
+fn script_for_the_files_of(rig: Rig) -> String {
+    let write = |path| format!("echo {} | base64 -d | install -Dm644 /dev/stdin {path}\n", base64(rig.read(path)));
+    format!("{SCRIPT}{}", GENERATED.map(write).concat())
+}
+
+fn await_cluster() -> String {
+    format!("curl -s --cacert /etc/kubernetes/pki/ca.crt --retry 60 --retry-connrefused {ENDPOINT}/readyz\n")
+}
+
+fn seconds_to_an_answer(rig: &Rig, image: &str, user_data: String) -> f64 {
+    let answers = || {
+        let mut pod = TcpStream::connect("127.0.0.1:8080")?;
+        pod.write_all(b"GET / HTTP/1.0\r\n\r\n").and_then(|()| pod.read_exact(&mut [0; 4]))
+    };
+    rig.bake_pods();
+    rig.create_pod("app", image);
+    rig.aws.set_user_data(user_data);
+    crate::shell("sync", &[]);
+    assert!(answers().is_err(), "an earlier pod is still there");
+    let started = Instant::now();
+    rig.power_on();
+    while answers().is_err() {
+        assert!(started.elapsed() < DEADLINE, "the pod does not answer");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let seconds = started.elapsed().as_secs_f64();
+    rig.settle();
+    seconds
 }
 
 fn baked(binary: &Path) -> Rig {

@@ -1,11 +1,12 @@
 //! Files and units that stand in the configuration itself.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use nodeboot_testkit::{Agent, base64, sha256};
+use nodeboot_testkit::{Agent, Outcome, base64, sha256};
 use serde_json::{Value, json};
 
-use crate::measure::{Figures, compare, judge};
+use crate::measure::{Figures, Trial, compare, judge};
 use crate::peers::{self, FOLDER, ignition_config};
 
 const UNIT: &str = "[Service]\nExecStart=/bin/true\n\n[Install]\nWantedBy=multi-user.target\n";
@@ -54,6 +55,32 @@ pub fn small_on_a_busy_disk(binary: &Path) {
     let started = std::time::Instant::now();
     crate::shell(r#"sync --file-system "$1""#, &[other.path()]);
     println!("one syncfs in that state: {} ms", started.elapsed().as_millis());
+}
+
+pub fn apply_unchanged(binary: &Path) {
+    println!("`apply` with nothing to change, 2,000 files");
+    let config = work(2_000, 0).ignition;
+    let apply = || {
+        let agent = Agent::offline(binary);
+        let (root, apply) = (agent.root.clone(), agent.command(&["apply", "--facts", "facts.json"]));
+        let Trial { commands, mut made } = peers::nodeboot(agent, &config);
+        commands.into_iter().for_each(|first| drop(Outcome::of(first).succeeds()));
+        let paths = Vec::from_iter(made().into_keys());
+        let stamps = move || {
+            let found = paths.iter().map(|path| root.path(path).metadata().unwrap());
+            Vec::from_iter(found.map(|file| (file.ino(), file.ctime(), file.ctime_nsec())))
+        };
+        let before = stamps();
+        let made = move || {
+            assert!(stamps() == before, "a file was rewritten");
+            made()
+        };
+        Trial { commands: vec![apply], made: Box::new(made) }
+    };
+    let first = || peers::nodeboot(Agent::offline(binary), &config);
+    let [apply, first] = compare(9, [("apply", &apply), ("the first run", &first)], &|| {});
+    println!("no file was rewritten");
+    judge("share of the first run's time", apply.ms / first.ms, 0.5);
 }
 
 pub fn many(binary: &Path) {

@@ -21,11 +21,12 @@ use nodeboot_testkit::{Outcome, repository, tool};
 
 type Row = fn(&Path);
 
-const ROWS: [(&str, Row); 13] = [
+const ROWS: [(&str, Row); 15] = [
     ("small", files::small),
     ("busy", files::small_on_a_busy_disk),
     ("remote", downloads::remote_files),
     ("many", files::many),
+    ("apply", files::apply_unchanged),
     ("large", downloads::large),
     ("ranges", downloads::ranges),
     ("archive", archive::gigabyte),
@@ -33,6 +34,7 @@ const ROWS: [(&str, Row); 13] = [
     ("trips", downloads::round_trips),
     ("token", aws_cli::token),
     ("boot", boot::to_ready),
+    ("pod", boot::to_a_pod),
     ("loader", boot::with_loader),
     ("size", size),
 ];

@@ -14,6 +14,7 @@ mod mirror;
 mod order;
 mod pack;
 mod package;
+mod pulls;
 mod reboot;
 mod recovery;
 mod reports;

@@ -30,6 +30,7 @@ mod mistakes;
 mod pack;
 mod places;
 mod plan;
+mod pulls;
 mod random_nodes;
 mod reboots;
 mod recovery;

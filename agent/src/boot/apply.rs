@@ -7,7 +7,9 @@ use super::machine::Target;
 use super::progress::count;
 use super::request::identify_if_possible;
 use super::run::Run;
-use super::{activations, cloud_init, cluster, configure, discovery, disks, hooks, kubelet, tasks, units, verdict};
+use super::{
+    activations, cloud_init, cluster, configure, discovery, disks, hooks, images, kubelet, tasks, units, verdict,
+};
 use crate::changes::{Action, Changes, Rules};
 use crate::desired::Startup;
 use crate::error::{Error, Result};
@@ -117,8 +119,9 @@ fn steps(run: &mut Run, mut state: State, update: &Update, earlier: &Startup) ->
         placed.finish(&run.machine.store, &desired.startup)?;
         up_to_kubelet(run, &news, is_held)?
     };
-    let Run { machine, progress, records, startup, .. } = run;
     if let Some(kubelet) = kubelet {
+        images::update(run)?;
+        let Run { machine, progress, records, startup, .. } = run;
         progress.begin(Step::Post);
         hooks::run(Step::Post, startup, machine, records, progress)?;
         kubelet::confirm(kubelet, startup, progress)?;
@@ -127,12 +130,12 @@ fn steps(run: &mut Run, mut state: State, update: &Update, earlier: &Startup) ->
             records.session.verdict = Some(Verdict::success("`nodeboot apply` has finished the boot"));
         }
     }
-    records.save_session()
+    run.records.save_session()
 }
 
 /// `None` if the rest is for a boot that is still under way.
 fn up_to_kubelet(run: &mut Run, news: &BTreeSet<String>, is_held: bool) -> Result<Option<Option<kubelet::Started>>> {
-    let Run { machine, coordinator, progress, records, startup, .. } = run;
+    let Run { machine, progress, records, startup, .. } = run;
     tasks::run(Stage::Written, startup, machine, progress)?;
     progress.begin(Step::Pre);
     units::update(&startup.units, news, machine, &mut records.session, progress)?;
@@ -155,7 +158,11 @@ fn up_to_kubelet(run: &mut Run, news: &BTreeSet<String>, is_held: bool) -> Resul
         units::start_early(&startup.units, machine, records, progress)?;
         units::await_early(startup, machine, progress)?;
         cluster::wait(startup, machine, records, progress)?;
-        return kubelet::start(startup, machine, coordinator, records, progress).map(Some);
+        if is_held {
+            images::hold_kubelet(run)?;
+        }
+        let Run { machine, coordinator, progress, records, startup, pulls, .. } = run;
+        return kubelet::start(pulls, startup, machine, coordinator, records, progress).map(Some);
     }
     discovery::discover(startup, machine)?;
     progress.skip(Step::Cluster, "the node has booted");

@@ -49,8 +49,26 @@ pub fn run(
         progress.skip(step, why);
         return Ok(());
     }
+    let ran = match step {
+        Step::Pre => {
+            run_each(step, startup.first_hooks().chain(startup.later_hooks()), startup, machine, records, progress)
+        }
+        _ => run_each(step, startup.post.iter(), startup, machine, records, progress),
+    };
+    ran.map(|ran| progress.end(count(ran, "hook")))
+}
+
+/// Says how many of them ran.
+pub fn run_each<'a>(
+    step: Step,
+    hooks: impl Iterator<Item = &'a Command>,
+    startup: &Startup,
+    machine: &Machine,
+    records: &mut Records,
+    progress: &mut Progress,
+) -> Result<usize> {
     let mut ran = 0;
-    for hook in if step == Step::Pre { &startup.pre } else { &startup.post } {
+    for hook in hooks {
         if records.session.awaits_reboot {
             break;
         }
@@ -81,8 +99,7 @@ pub fn run(
             records.save_session()?;
         }
     }
-    progress.end(count(ran, "hook"));
-    Ok(())
+    Ok(ran)
 }
 
 /// Each runs whatever became of the others, and none can change the verdict.

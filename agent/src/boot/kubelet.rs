@@ -10,6 +10,7 @@ use self::watch::{explain_start_failure, restarts};
 use super::coordinator::Coordinator;
 use super::machine::Machine;
 use super::progress::Progress;
+use super::pulls::Pulls;
 use super::records::Records;
 use super::registration::Registration;
 use super::{hooks, tasks, units};
@@ -29,6 +30,7 @@ const SETTLING_AGAIN: Duration = Duration::from_secs(5);
 
 /// In a boot. `None` if kubelet is not the agent's to start.
 pub fn start(
+    pulls: &Pulls,
     startup: &Startup,
     machine: &Machine,
     coordinator: &Coordinator,
@@ -59,11 +61,14 @@ pub fn start(
         if kubelet.is_active() || kubelet.is_pending() {
             systemd::act("stop", UNIT, timeout)?;
         }
-        tasks::run(Stage::BeforeContainerd, startup, machine, progress)?;
+        if !pulls.has_prepared_runtime() {
+            tasks::run(Stage::BeforeContainerd, startup, machine, progress)?;
+        }
         let is_configured =
             startup.membership.is_some() || command.is_some() || !startup.network.environment().is_empty();
         if runtime.get("LoadState") == "loaded"
             && is_configured
+            && !pulls.has_prepared_runtime()
             && (session.is_stale(RUNTIME_UNIT) || !runtime.is_active())
         {
             progress.say("starting containerd");
@@ -162,7 +167,7 @@ fn restart_stale(
     let [kubelet, runtime] = states()?;
     if session.stale_units.remove(RUNTIME_UNIT) && runtime.exists() && runtime.get("ActiveState") != "inactive" {
         systemd::act("reset-failed", RUNTIME_UNIT, orders.timeout)?;
-        systemd::restart_alone(RUNTIME_UNIT, orders.timeout)
+        systemd::act_alone("restart", RUNTIME_UNIT, orders.timeout)
             .map_err(|error| with_log(&error.to_string(), RUNTIME_UNIT))?;
     }
     between()?;

@@ -47,6 +47,7 @@ impl Machine {
             }
             Step::Disks => Some("no device is touched in a folder"),
             Step::Cluster => Some("no cluster is awaited in a folder"),
+            Step::Images => Some("no image is pulled in a folder"),
             Step::Kubelet => Some("no service is touched in a folder"),
             _ => None,
         }

@@ -13,12 +13,14 @@ mod discovery;
 mod disks;
 mod forget;
 mod hooks;
+mod images;
 mod interruption;
 mod kubelet;
 mod machine;
 mod poll;
 mod prepare;
 mod progress;
+mod pulls;
 mod reboot;
 mod records;
 mod registration;
@@ -78,6 +80,9 @@ fn attempt(request: &Request, target: &Target, force: bool, is_retry: bool) -> R
     if !run.records.session.awaits_reboot {
         cloud_init::see_out(&mut run, request, &verdict).unwrap_or_else(|error| tracing::warn!("{error}"));
     }
+    if verdict.exit_status == 0 && !run.records.session.awaits_reboot {
+        images::see_out(&mut run).unwrap_or_else(|error| tracing::warn!("{error}"));
+    }
     Ok(verdict)
 }
 
@@ -102,7 +107,7 @@ fn steps(run: &mut Run, request: &Request, target: &Target, mut force: bool) -> 
         }
     }
     hooks::prepare(run);
-    hooks::run(Step::Pre, &run.startup, &run.machine, &mut run.records, &mut run.progress)?;
+    images::pull_beside_hooks(run)?;
     if let Some(verdict) = reboot::if_due(run)? {
         return Ok(Ending::Joined(verdict));
     }
@@ -110,10 +115,11 @@ fn steps(run: &mut Run, request: &Request, target: &Target, mut force: bool) -> 
         return Ok(Ending::Joined(verdict));
     }
     authority::renew_if_refused(run);
-    let Run { machine, coordinator, progress, records, startup, .. } = run;
-    units::await_early(startup, machine, progress)?;
-    cluster::wait(startup, machine, records, progress)?;
-    let kubelet = kubelet::start(startup, machine, coordinator, records, progress)?;
+    units::await_early(&run.startup, &run.machine, &mut run.progress)?;
+    cluster::wait(&run.startup, &run.machine, &run.records, &mut run.progress)?;
+    images::hold_kubelet(run)?;
+    let Run { machine, coordinator, progress, records, startup, pulls, .. } = run;
+    let kubelet = kubelet::start(pulls, startup, machine, coordinator, records, progress)?;
     progress.begin(Step::Post);
     hooks::run(Step::Post, startup, machine, records, progress)?;
     if let Some(verdict) = reboot::if_due(run)? {
@@ -121,5 +127,6 @@ fn steps(run: &mut Run, request: &Request, target: &Target, mut force: bool) -> 
     }
     kubelet::confirm(kubelet, &run.startup, &mut run.progress)?;
     units::confirm(&run.startup, &run.machine, &mut run.progress)?;
+    images::warn_of_failures(run);
     Ok(Ending::Done)
 }

@@ -3,6 +3,7 @@
 use super::coordinator::Coordinator;
 use super::machine::{Machine, Target};
 use super::progress::Progress;
+use super::pulls::Pulls;
 use super::records::Records;
 use crate::desired::Startup;
 use crate::error::Result;
@@ -15,6 +16,7 @@ pub struct Run {
     pub records: Records,
     /// As much as is known so far, so that even a failure to load can be acted on.
     pub startup: Startup,
+    pub pulls: Pulls,
     /// The user data has scripts or other parts for cloud-init.
     pub has_scripts: bool,
     /// This boot's failure has been reported, and this is one more try.
@@ -38,6 +40,7 @@ impl Run {
             progress,
             records: Records::new(&machine.store),
             startup: Startup::default(),
+            pulls: Pulls::default(),
             has_scripts: false,
             is_retry: false,
             machine,

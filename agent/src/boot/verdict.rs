@@ -49,7 +49,7 @@ pub fn of_boot(run: &mut Run, ending: Result<Ending>) -> Verdict {
     let may_pass = error.as_ref().is_some_and(|error| error.cause() == Cause::Outside);
     // Before the failure hooks and the reporters, which may take long or end the instance.
     let mut verdict = announce(run, error);
-    let Run { machine, coordinator, progress, records, startup, is_retry, has_scripts } = run;
+    let Run { machine, coordinator, progress, records, startup, is_retry, has_scripts, .. } = run;
     let is_news = !(*is_retry && may_pass);
     if is_news {
         console::print(&machine.root, &verdict.text.lines().take(CONSOLE_LINES).collect::<Vec<_>>().join("\n"));

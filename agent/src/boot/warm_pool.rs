@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::run::Run;
-use super::{cloud_init, poll, verdict};
+use super::{cloud_init, images, poll, verdict};
 use crate::error::Result;
 use crate::host::console;
 use crate::report::Step;
@@ -21,12 +21,14 @@ const WAITING: &str = "prepared; kubelet is held until the instance leaves the w
 pub fn wait(run: &mut Run) -> Result<Option<Verdict>> {
     run.progress.blame(Step::Cluster);
     if is_warm(run)? {
-        let Run { machine, coordinator, progress, records, .. } = run;
+        let Run { coordinator, progress, records, .. } = run;
         coordinator.hold_kubelet()?;
         records.record(once::WARM)?;
         progress.publish();
         progress.add(Step::Pool);
         progress.begin(Step::Pool);
+        images::finish_for_pool(run);
+        let Run { machine, coordinator, progress, records, .. } = run;
         progress.say(WAITING);
         tracing::info!(message_id = id::BOOT_WARM, "{WAITING}");
         console::print(&machine.root, WAITING);

@@ -14,7 +14,7 @@ use std::collections::{BTreeSet, HashMap};
 
 pub use item::{Author, Contents, Item, Kind};
 pub use recipe::{Fetched, Recipe, recipes};
-pub use startup::{Command, KubeletOrders, Startup, UnitOrders};
+pub use startup::{Command, ImageOrder, KubeletOrders, Startup, UnitOrders};
 pub use volatile::{Restore, Volatile};
 
 use crate::error::Result;

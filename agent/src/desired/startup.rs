@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::stored;
 use super::volatile::{StoredVars, Volatile};
 use crate::digest::digest;
-use crate::kube::{Configured, KUBELET_UNIT, Membership};
+use crate::kube::{Configured, KUBELET_UNIT, Membership, PullSettings};
 use crate::spec::template::vars_in;
 use crate::spec::{Entries, Entry, Hook, Hooks, Kubelet, Network, OnFailure, Readiness, Reporter, Spec};
-use crate::spec::{Opaque, Opened, Timeout, Unit, Vars, Wait, When, is_secret_variable};
+use crate::spec::{Opaque, Opened, Timeout, Unit, Vars, Wait, When, is_default, is_secret_variable};
 use crate::task::Task;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -33,6 +33,10 @@ pub struct Startup {
     /// The wait for the API server, which is the agent's own unless this has a script. `None` if there is none.
     pub wait: Option<Command>,
     pub kubelet: KubeletOrders,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<ImageOrder>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pull_settings: PullSettings,
     pub volatile: Vec<Volatile>,
     /// Its commands get only the facts that the first release gave them, so that an upgrade asks nothing new.
     #[serde(skip_serializing_if = "crate::spec::is_default")]
@@ -53,8 +57,10 @@ pub struct Command {
     pub retries: u32,
     pub every_boot: bool,
     pub may_fail: bool,
-    #[serde(default, skip_serializing_if = "crate::spec::is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub reboot: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub before_containerd: bool,
     /// Templates, with only facts and secrets left in them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
@@ -63,6 +69,13 @@ pub struct Command {
     /// Their values, in the run that has fetched them.
     #[serde(skip)]
     pub opened: Option<Opened>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct ImageOrder {
+    pub name: String,
+    pub wait: bool,
+    pub timeout: Timeout,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -105,7 +118,7 @@ impl Startup {
         let asked = kubelet_unit
             .first()
             .and_then(|unit| if unit.is_masked() { Some(false) } else { unit.start.or(unit.enabled.filter(|on| *on)) });
-        let Configured { health_url, membership, tasks, .. } = configured;
+        let Configured { health_url, membership, tasks, pull_settings, .. } = configured;
         let kubelet = match spec.kubelet {
             Some(Kubelet { ready, timeout, ref run, .. }) => {
                 let run = run.as_ref().map(|run| Command::hook(run, &spec.vars));
@@ -127,6 +140,10 @@ impl Startup {
             membership,
             wait: spec.cluster.as_ref().and_then(|cluster| cluster.wait.as_ref()).map(Command::wait),
             kubelet,
+            images: (spec.images.iter())
+                .map(|image| ImageOrder { name: image.name.clone(), wait: image.wait, timeout: image.timeout() })
+                .collect(),
+            pull_settings,
             ..Self::with_hooks(&spec.hooks, &spec.vars)
         }
     }
@@ -135,6 +152,15 @@ impl Startup {
         let [pre, post, failure] =
             hooks.lists().map(|list| list.iter().map(|hook| Command::hook(hook, vars)).collect());
         Self { pre, post, failure, ..Self::default() }
+    }
+
+    /// The pre hooks that go ahead of the others, and of containerd. Without images there are none.
+    pub fn first_hooks(&self) -> impl Iterator<Item = &Command> {
+        self.pre.iter().filter(|hook| hook.before_containerd && !self.images.is_empty())
+    }
+
+    pub fn later_hooks(&self) -> impl Iterator<Item = &Command> {
+        self.pre.iter().filter(|hook| !hook.before_containerd || self.images.is_empty())
     }
 
     /// For a document that is added to a node: keeps what `earlier` has and this does not name. Says what that is.
@@ -151,9 +177,11 @@ impl Startup {
         if keeps_cluster {
             (self.membership, self.wait, self.kubelet) = (earlier.membership, earlier.wait, earlier.kubelet);
             self.tasks.splice(0..0, earlier.tasks);
+            self.pull_settings = earlier.pull_settings;
         }
         let kept = [
             ("cluster", keeps_cluster),
+            ("images", keep(&mut self.images, earlier.images)),
             ("pre", keep(&mut self.pre, earlier.pre)),
             ("post", keep(&mut self.post, earlier.post)),
             ("failure", keep(&mut self.failure, earlier.failure)),
@@ -187,7 +215,8 @@ impl Startup {
         let units = units.chain(stop.iter().map(|name| entry("unit", name, &false)));
         let tasks = self.tasks.iter().map(|task| (task.key(), String::new()));
         let reporters = self.report.iter().map(|reporter| entry("report", &reporter.key(), reporter));
-        hooks.chain(units).chain(tasks).chain(reporters).collect()
+        let images = self.images.iter().map(|image| entry("images", &image.name, &true));
+        hooks.chain(units).chain(tasks).chain(images).chain(reporters).collect()
     }
 
     /// The secrets among the settings, for masking.
@@ -209,7 +238,7 @@ fn needs_restart(unit: &Unit) -> bool {
 impl Command {
     fn hook(hook: &Hook, vars: &Vars) -> Self {
         // Every field is named, so that a new one cannot be left out of the state unnoticed.
-        let Hook { name, run, interpreter, env: _, timeout: _, retries, when, on_failure, reboot, skip: _ } =
+        let Hook { name, run, interpreter, env: _, timeout: _, retries, when, on_failure, reboot, before, skip: _ } =
             hook.clone();
         let (every_boot, may_fail) = (when == When::Boot, on_failure == OnFailure::Continue);
         let env = BTreeMap::from_iter(hook.variables());
@@ -223,6 +252,7 @@ impl Command {
             every_boot,
             may_fail,
             reboot,
+            before_containerd: before.is_some(),
             env,
             secrets,
             opened: None,

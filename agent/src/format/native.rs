@@ -84,6 +84,8 @@ fn check_entries(layer: &Layer, problems: &mut Problems) {
     layer.kernel.get().inspect(|kernel| kernel.check(problems));
     layer.proxy.get().inspect(|proxy| proxy.check(problems));
     each(layer.directories.entries(), |directory| directory.check(), problems);
+    check_unique(layer.images.entries(), problems);
+    layer.hooks.get().inspect(|hooks| hooks.check_order(problems));
     check_unique(layer.users.entries(), problems);
     check_unique(layer.groups.entries(), problems);
     for unit in layer.units.entries() {

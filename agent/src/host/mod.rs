@@ -14,6 +14,8 @@ pub mod activate;
 #[cfg(target_os = "linux")]
 pub mod console;
 #[cfg(target_os = "linux")]
+pub mod cri;
+#[cfg(target_os = "linux")]
 pub mod disks;
 #[cfg(target_os = "linux")]
 pub mod package;

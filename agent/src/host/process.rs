@@ -1,20 +1,25 @@
 //! The one way to run another program: in its own process group, with a deadline.
 
 use std::fmt;
-use std::io::{self, PipeReader, Read, Write};
+use std::fs::File;
+use std::io::{self, PipeReader, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::process_tree::ProcessTree;
 use crate::error::{Context, Error, Result};
+use crate::parallel::Cancel;
 use crate::spec::Timeout;
 
 /// A longer line is passed on in pieces.
 const LINE_BYTES: usize = 32 * 1024;
+const ANSWER_BYTES: u64 = 1 << 20;
+const REMARKS: usize = 50;
 
 #[derive(Clone, Copy)]
 pub enum Exit {
@@ -52,6 +57,35 @@ pub fn output(command: Command, input: &[u8], timeout: Timeout) -> Result<String
     }
 }
 
+pub struct Reply {
+    pub exit: Exit,
+    /// Its standard output, which may hold a secret.
+    pub answer: Vec<u8>,
+    /// The last lines of its standard error.
+    pub remarks: Vec<String>,
+}
+
+impl Reply {
+    /// The end of a sentence about the program.
+    pub fn failure(&self) -> String {
+        let last = self.remarks.iter().rfind(|line| !line.trim().is_empty());
+        last.map_or_else(|| self.exit.to_string(), |line| format!("{}: {line}", self.exit))
+    }
+}
+
+/// Keeps the program's two outputs apart. It is stopped if the calling thread's work is cancelled.
+pub fn ask(command: Command, input: &[u8], timeout: Timeout) -> io::Result<Reply> {
+    let (mut file, mut remarks) = (File::from(memfd_create("answer", MemfdFlags::CLOEXEC)?), Vec::new());
+    let exit = run(command, input, Some(file.try_clone()?), timeout, &mut |line, _| {
+        remarks.push(line.to_owned());
+        remarks.drain(..remarks.len().saturating_sub(REMARKS));
+    })?;
+    let mut answer = Vec::new();
+    file.rewind()?;
+    file.take(ANSWER_BYTES).read_to_end(&mut answer)?;
+    Ok(Reply { exit, answer, remarks })
+}
+
 /// Passes on each line as it is printed. Unless the program succeeds, all that it started is stopped.
 pub fn stream(command: Command, input: &[u8], timeout: Timeout, on_line: &mut dyn FnMut(&str)) -> io::Result<Exit> {
     stream_pieces(command, input, timeout, &mut |line, _| on_line(line))
@@ -59,14 +93,26 @@ pub fn stream(command: Command, input: &[u8], timeout: Timeout, on_line: &mut dy
 
 /// Also says of each piece whether its line goes on in the next.
 pub fn stream_pieces(
+    command: Command,
+    input: &[u8],
+    timeout: Timeout,
+    on_line: &mut dyn FnMut(&str, bool),
+) -> io::Result<Exit> {
+    run(command, input, None, timeout, on_line)
+}
+
+fn run(
     mut command: Command,
     input: &[u8],
+    answer: Option<File>,
     timeout: Timeout,
     on_line: &mut dyn FnMut(&str, bool),
 ) -> io::Result<Exit> {
     let (pipe, writer) = io::pipe()?;
     let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
-    command.stdin(stdin).stdout(writer.try_clone()?).stderr(writer).process_group(0).env_remove("NOTIFY_SOCKET");
+    let may_cancel = answer.is_some();
+    let stdout = answer.map_or_else(|| writer.try_clone().map(Stdio::from), |file| Ok(file.into()))?;
+    command.stdin(stdin).stdout(stdout).stderr(writer).process_group(0).env_remove("NOTIFY_SOCKET");
     let (mut child, tree) = ProcessTree::start(command)?;
     if let Some(mut stdin) = child.stdin.take() {
         let input = input.to_vec();
@@ -74,7 +120,7 @@ pub fn stream_pieces(
         std::thread::Builder::new().spawn(move || stdin.write_all(&input))?;
     }
     let mut lines = Lines { pipe: Some(pipe), unfinished: Vec::new(), on_line };
-    let exit = follow(&mut child, &mut lines, timeout);
+    let exit = follow(&mut child, &mut lines, timeout, may_cancel);
     if !exit.as_ref().is_ok_and(|exit| exit.is_success()) {
         tree.stop();
         child.try_wait()?;
@@ -83,7 +129,7 @@ pub fn stream_pieces(
     exit
 }
 
-fn follow(child: &mut Child, lines: &mut Lines<'_>, timeout: Timeout) -> io::Result<Exit> {
+fn follow(child: &mut Child, lines: &mut Lines<'_>, timeout: Timeout, may_cancel: bool) -> io::Result<Exit> {
     let deadline = Instant::now() + timeout.0;
     let mut pause = Duration::from_micros(100);
     loop {
@@ -92,6 +138,9 @@ fn follow(child: &mut Child, lines: &mut Lines<'_>, timeout: Timeout) -> io::Res
         }
         if Instant::now() >= deadline {
             return Ok(Exit::TimedOut(timeout));
+        }
+        if may_cancel {
+            Cancel::check().map_err(io::Error::other)?;
         }
         if lines.pipe.is_some() {
             lines.read(10)?;

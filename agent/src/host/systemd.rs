@@ -73,9 +73,9 @@ pub fn act(verb: &str, unit: &str, timeout: Timeout) -> Result<()> {
     systemctl(&[verb], &[unit], timeout).map(drop)
 }
 
-/// Restarts a unit, and none of those that require it.
-pub fn restart_alone(unit: &str, timeout: Timeout) -> Result<()> {
-    systemctl(&["restart", "--job-mode=ignore-dependencies"], &[unit], timeout).map(drop)
+/// As `act`, and leaves alone the units that require it.
+pub fn act_alone(verb: &str, unit: &str, timeout: Timeout) -> Result<()> {
+    systemctl(&[verb, "--job-mode=ignore-dependencies"], &[unit], timeout).map(drop)
 }
 
 /// Queues `start`, `restart` or `stop`.

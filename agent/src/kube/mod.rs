@@ -5,6 +5,7 @@ mod containerd;
 mod eks;
 mod fit;
 mod flags;
+mod keyring;
 mod kubeconfig;
 mod kubelet;
 mod machine;
@@ -12,16 +13,19 @@ mod membership;
 mod pause;
 mod pods;
 mod proxy;
+mod pulls;
 mod runtime_spec;
 mod service;
 mod systemd;
 mod tasks;
 
+pub use keyring::*;
 pub use kubelet::bare_kubelet_config;
 pub use machine::*;
 pub use membership::*;
 pub use pods::EniLimits;
 pub use proxy::proxy_dropins;
+pub use pulls::PullSettings;
 pub use systemd::{environment_dropin, systemd_files};
 
 use crate::problem::Problems;
@@ -39,6 +43,7 @@ pub struct Configured {
     /// `None` without a cluster.
     pub membership: Option<Membership>,
     pub tasks: Vec<Task>,
+    pub pull_settings: PullSettings,
 }
 
 /// All that the files are made from.
@@ -80,7 +85,13 @@ pub fn configure(spec: &Spec, found: &ClusterDetails, image: &Image, problems: &
     files.extend(eks::files(&node, problems));
     proxy::check(&node, problems);
     let membership = Some(Membership::of(&node));
-    Configured { files, health_url: kubelet::health_url(Some(kubelet)), membership, tasks: tasks::tasks(&node) }
+    Configured {
+        files,
+        health_url: kubelet::health_url(Some(kubelet)),
+        membership,
+        tasks: tasks::tasks(&node),
+        pull_settings: PullSettings::of(&node),
+    }
 }
 
 fn json_file(path: &str, value: &serde_json::Value) -> File {

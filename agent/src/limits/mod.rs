@@ -26,6 +26,8 @@ pub const PARTS: usize = 1000;
 pub const TRUST_BYTES: u64 = 1 << 20;
 /// Different `if` expressions in one configuration. `validate` checks it once for each.
 pub const CONDITIONS: usize = 250;
+/// Entries of `images`.
+pub const IMAGES: usize = 100;
 /// One archive, as unpacked.
 pub const ARCHIVE_BYTES: u64 = 16 << 30;
 /// The paths that one archive makes.

@@ -13,7 +13,8 @@ use crate::load::{is_ciphertext, local_path};
 use crate::pack::CONTENT_FOLDER;
 use crate::parallel::at_once;
 use crate::problem::Place;
-use crate::spec::template::fill_source;
+use crate::spec::repository_of;
+use crate::spec::template::{fill, fill_source};
 use crate::spec::{Auth, DecryptPattern, Fact, FactSource, File, Kms, Located, Location, NodeName, Source, Target};
 use crate::spec::{Filling, Purpose, Scope};
 
@@ -58,6 +59,7 @@ impl Subject {
             needs.sources();
             needs.keys()?;
             needs.cluster(instance.r#type.as_deref());
+            needs.images();
             needs.tags();
             needs.reports()?;
             needs.bucket_keys()?;
@@ -204,6 +206,21 @@ impl Needs<'_> {
         let templates = as_written.iter().filter_map(|layer| layer.pending.written.as_ref()?.cluster_name());
         let own = templates.filter(|text| fill(text, &self.subject.facts()).as_deref() == Some(name));
         own.filter_map(|text| fill(text, &AnyInstance)).next_back().unwrap_or_else(|| name.into())
+    }
+
+    /// For those in a private registry of ECR, whose logins kubelet's credential provider gets with the node's role.
+    fn images(&mut self) {
+        for image in self.subject.merged.images.entries() {
+            let name = fill(&image.name, &image.place, &AnyInstance).unwrap_or_default();
+            let (registry, path) = repository_of(&name);
+            let registry = registry.replace(".dkr-ecr", ".dkr.ecr");
+            if let [account, "dkr", "ecr" | "ecr-fips", region, _, ..] = Vec::from_iter(registry.split('.'))[..] {
+                let repository = literal(&format!("arn:{}:ecr:{region}:{account}:repository/{path}", self.partition));
+                self.policy.allow("ecr:GetAuthorizationToken", "*");
+                self.policy.allow("ecr:BatchGetImage", repository.clone());
+                self.policy.allow("ecr:GetDownloadUrlForLayer", repository);
+            }
+        }
     }
 
     /// For the instance's tags, which the metadata service seldom has.

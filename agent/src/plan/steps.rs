@@ -96,7 +96,14 @@ pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool)
     let mut entries: Vec<Entry> =
         spec.units.iter().filter_map(|own| Some(unit(own)?.due_if(due.has("unit", &own.name)))).collect();
     entries.extend(due.stale_units.iter().map(|name| Entry::new("restart", name, &generated)));
-    entries.extend(hooks("pre hook", "pre", pre));
+    let (first, later): (Vec<_>, Vec<_>) =
+        pre.iter().cloned().partition(|hook| hook.before.is_some() && !spec.images.is_empty());
+    entries.extend(hooks("pre hook", "pre", &first));
+    entries.extend(spec.images.iter().map(|image| {
+        let entry = Entry::new("image", &image.name, &image.place).with([when(image.wait, "kubelet waits for it")]);
+        entry.due_if(due.has("images", &image.name))
+    }));
+    entries.extend(hooks("pre hook", "pre", &later));
     let settings = spec
         .cluster
         .iter()
@@ -135,6 +142,7 @@ fn hook(kind: &'static str, hook: &Located<Hook>) -> Entry {
         hook.timeout.map(|timeout| format!("timeout {timeout}")),
         when(!hook.env.is_empty(), &format!("with {}", Vec::from_iter(hook.env.keys().map(String::as_str)).join(" "))),
         when(hook.retries > 0, &format!("retries: {}", hook.retries)),
+        when(hook.before.is_some(), "before containerd"),
         when(hook.when == When::Boot, "on every boot"),
         when(hook.reboot, "then reboots"),
         when(hook.on_failure == OnFailure::Continue, "may fail"),

@@ -64,6 +64,8 @@ pub enum Step {
     /// Only in a warm pool.
     Pool,
     Cluster,
+    /// Only with `images`.
+    Images,
     Kubelet,
     Post,
     Report,

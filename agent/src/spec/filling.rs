@@ -15,7 +15,6 @@ pub enum Filling {
     Source,
     /// The same, and secrets go in with the facts.
     Contents,
-    Text,
     /// It is only tried now, and filled when its file is made.
     Unit,
     /// In a setting, any other braces stay text, and a secret leaves its mark.
@@ -37,8 +36,7 @@ impl Filling {
             ["files", "content"] if is_template => Self::Contents,
             ["hooks", _, "env", _] => Self::Contents,
             ["kubelet", "labels" | "taints" | "flags", _] => Self::Name,
-            ["report", "key" | "stack" | "resource" | "hook" | "group"] => Self::Name,
-            ["images", "name"] => Self::Text,
+            ["report", "key" | "stack" | "resource" | "hook" | "group"] | ["images", "name"] => Self::Name,
             ["units", .., "content"] if is_template => Self::Unit,
             ["cluster", "wait", "run" | "interpreter"] => return None,
             ["cluster", "endpoint"] | ["containerd", "registries", _, "mirrors"] => Self::Url,
@@ -64,7 +62,7 @@ impl Filling {
         match self {
             Self::Source if Source::new(text).has_scheme(&[super::Scheme::Data]) => false,
             Self::Name | Self::Source | Self::Contents => template::vars_in(text).next().is_some(),
-            Self::Text | Self::Unit => text.contains("{{"),
+            Self::Unit => text.contains("{{"),
             _ => template::references(text).next().is_some(),
         }
     }
@@ -93,7 +91,6 @@ impl Filling {
         Ok(Some(match self {
             Self::Name | Self::Contents => bind(text, place, scope, |value| value.replace('{', template::BRACE))?,
             Self::Source => template::bind_source(&Source::new(text), place, scope)?.expose().into(),
-            Self::Text => template::fill(text, place, scope)?,
             Self::Unit => fill_unit(text, place, scope).map(|_| text.into())?,
             Self::Setting | Self::Typed | Self::Url => setting(text, is_key)?,
             // What is not TOML is reported when it is read.

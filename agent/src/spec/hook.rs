@@ -46,6 +46,13 @@ impl Hooks {
         [self.pre.entries(), self.post.entries(), self.failure.entries()]
     }
 
+    pub fn check_order(&self, problems: &mut Problems) {
+        for hook in self.post.entries().iter().chain(self.failure.entries()).filter(|hook| hook.before.is_some()) {
+            let name = hook.name.escape_debug();
+            problems.error(&hook.place, format!("only a pre hook takes `before`; move `{name}` to hooks.pre"));
+        }
+    }
+
     /// Of each hook whose `env` has a secret that stands in a document.
     pub fn secret_places(&self) -> impl Iterator<Item = &Place> {
         let is_secret =
@@ -89,6 +96,9 @@ pub struct Hook {
     /// Once it has succeeded the machine reboots, and the boot goes on from the next hook.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reboot: bool,
+    /// With `images`: this pre hook runs first, and ends before containerd starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<Before>,
     /// Drops the inherited hook with this name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip: bool,
@@ -110,6 +120,12 @@ pub enum OnFailure {
     #[default]
     Fail,
     Continue,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Before {
+    Containerd,
 }
 
 impl Hook {

@@ -15,6 +15,7 @@ use super::kernel::Kernel;
 use super::kubelet::{KubeletSection, NodeName};
 use super::network::{FetchSettings, Network};
 use super::proxy::Proxy;
+use super::pull::Pull;
 use super::report::Reporter;
 use super::secrets::{DecryptPattern, Kms};
 use super::services::{Environment, Resolver};
@@ -72,6 +73,9 @@ pub struct Layer {
     pub kubelet: Field<KubeletSection>,
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub containerd: Field<Containerd>,
+    /// Container images, pulled beside the pre hooks and the wait for the cluster.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub images: Field<Entries<Pull>>,
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub hooks: Field<Hooks>,
     /// Used by the agent, and passed to hooks, containerd and kubelet.
@@ -183,6 +187,7 @@ impl Merge for Layer {
             trust,
             kubelet,
             containerd,
+            images,
             hooks,
             proxy,
             report,
@@ -210,6 +215,7 @@ impl Merge for Layer {
         self.trust.merge(trust);
         self.kubelet.merge(kubelet);
         self.containerd.merge(containerd);
+        self.images.merge(images);
         self.hooks.merge(hooks);
         self.proxy.merge(proxy);
         self.report.merge(report);

@@ -14,6 +14,7 @@ use super::kubelet::{Kubelet, NodeName, Readiness};
 use super::kubelet_settings;
 use super::layer::Layer;
 use super::network::Network;
+use super::pull::Pull;
 use super::report::Reporter;
 use super::secrets::{DecryptPattern, Kms};
 use super::services::{Environment, Resolver};
@@ -45,6 +46,7 @@ pub struct Spec {
     /// Present with a `cluster` or a `kubelet` section.
     pub kubelet: Option<Kubelet>,
     pub containerd: Containerd,
+    pub images: Entries<Pull>,
     /// `None` leaves it to the user's flag, or to the host name.
     pub node_name: Option<NodeName>,
     pub environment: Environment,
@@ -103,6 +105,7 @@ impl Spec {
             kernel: merged.kernel.or_default(),
             kubelet: kubelet.transpose()?,
             containerd: merged.containerd.or_default(),
+            images: Pull::fill_all(merged.images.or_default(), facts, problems)?,
             node_name: merged.node_name.into_value(),
             environment: merged.environment.or_default(),
             resolver: merged.resolver.or_default(),

@@ -92,7 +92,7 @@ locals {
 output "grants" {
   description = "Each an action, a resource, and a condition as JSON."
   value = [
-    for grant in concat(local.objects_read, local.parameters, local.secrets, local.reports, local.decryptions, local.bucket_keys, local.lookups) : {
+    for grant in concat(local.objects_read, local.parameters, local.secrets, local.reports, local.decryptions, local.bucket_keys, local.lookups, local.pulls) : {
       action    = grant.action
       condition = jsonencode(try(grant.condition, {}))
       resource = join("", [

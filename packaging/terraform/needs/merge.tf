@@ -5,7 +5,7 @@ locals {
 
   # Each section's values, the defaults' first. A group's null drops the section.
   given = {
-    for name in ["cluster", "kms", "kubelet", "vars", "decrypt", "files", "directories", "links", "trust", "report"] :
+    for name in ["cluster", "kms", "kubelet", "vars", "decrypt", "files", "directories", "links", "trust", "images", "report"] :
     name => [for layer in local.layers : layer[name] if try(layer[name] != null, false) && try(var.layers.group[name] != null, true)]
   }
 
@@ -24,6 +24,7 @@ locals {
     directories = ["path"]
     links       = ["path"]
     trust       = ["name"]
+    images      = ["name"]
     report      = ["type", "url", "key", "stack", "resource", "hook"]
   }
 

@@ -1,6 +1,7 @@
 //! One machine, from a new disk to power-off. See docs/testing.md.
 
 mod cluster;
+mod link;
 mod pods;
 mod registry;
 mod seal;
@@ -15,8 +16,9 @@ use nodeboot_testkit::{Aws, DEADLINE, Outcome, base64, repository, tool};
 use serde_json::Value;
 
 pub use cluster::{old_certificate, pki};
+pub use link::Link;
 pub use nodeboot_testkit::scripts;
-pub use registry::{MIRROR, Registry};
+pub use registry::{MIRROR, REGISTRY, Registry};
 use seal::Seal;
 
 /// The machine's host name, which is also the instance's private DNS name.

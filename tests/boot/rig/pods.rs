@@ -31,7 +31,7 @@ impl Rig {
         self.bake_file("/etc/containerd/config.toml", config);
     }
 
-    /// A pod that waits for the node, and needs no scheduler.
+    /// A pod that waits for the node, and needs no scheduler. It answers HTTP on port 8080.
     pub fn create_pod(&self, name: &str, image: &str) {
         // No controller of the rig's makes the account.
         let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}});
@@ -40,7 +40,7 @@ impl Rig {
             "hostNetwork": true,
             "dnsPolicy": "Default",
             "automountServiceAccountToken": false,
-            "containers": [{"name": "app", "image": image}],
+            "containers": [{"name": "app", "image": image, "command": ["httpd", "-f", "-p", "8080"]}],
         }});
         let both = format!("{account}\n{pod}");
         cluster::run(&["kubectl", "apply", "--validate=false", "--filename=-"], both.as_bytes()).succeeds();

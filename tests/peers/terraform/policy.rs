@@ -52,6 +52,15 @@ module "every" {
         { type = "instanceHealth", skip = true },
       ]
     }
+    images = {
+      vars = { registry = "111122223333.dkr-ecr.eu-west-1.on.aws" }
+      images = [
+        { name = "busybox" },
+        { name = "{{ vars.registry }}/team/app:1", wait = true },
+        { name = "{{ instance.account }}.dkr.ecr-fips.{{ instance.region }}.amazonaws.com/cni@sha256:${sha256("")}" },
+      ]
+      hooks = { pre = [{ name = "disk", run = "true", before = "containerd" }] }
+    }
     described = {
       cluster  = local.details
       nodeName = "instanceId"

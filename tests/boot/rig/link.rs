@@ -1,0 +1,88 @@
+//! A slow way to the registry, which counts what it carries and can hold it up.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::registry::REGISTRY;
+
+/// How far it may catch up after a pause.
+const BURST: Duration = Duration::from_millis(20);
+
+pub struct Link {
+    address: SocketAddr,
+    meter: Arc<Meter>,
+}
+
+struct Meter {
+    bytes_per_second: f64,
+    /// When all that has been sent so far is paid for, over all connections.
+    due: Mutex<Instant>,
+    sent: AtomicU64,
+    limit: AtomicU64,
+}
+
+impl Link {
+    pub fn new(megabytes_per_second: u32) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (bytes_per_second, due) = (f64::from(megabytes_per_second) * 1e6, Instant::now().into());
+        let meter = Arc::new(Meter { bytes_per_second, due, sent: 0.into(), limit: u64::MAX.into() });
+        let link = Self { address: listener.local_addr().unwrap(), meter: meter.clone() };
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let meter = meter.clone();
+                thread::spawn(move || meter.carry(client));
+            }
+        });
+        link
+    }
+
+    /// The name of one of the registry's images, by this way.
+    pub fn image(&self, name: &str) -> String {
+        format!("{}/{name}:1", self.address)
+    }
+
+    pub fn megabytes_sent(&self) -> u64 {
+        self.meter.sent.load(SeqCst) >> 20
+    }
+
+    /// Every answer stalls once this much has been sent in all.
+    pub fn hold_at(&self, megabytes: u64) {
+        self.meter.limit.store(megabytes << 20, SeqCst);
+    }
+
+    pub fn open(&self) {
+        self.meter.limit.store(u64::MAX, SeqCst);
+    }
+}
+
+impl Meter {
+    fn carry(&self, mut client: TcpStream) -> io::Result<()> {
+        let mut server = TcpStream::connect(REGISTRY)?;
+        client.set_nodelay(true)?;
+        let (mut requests, mut to_server) = (client.try_clone()?, server.try_clone()?);
+        thread::spawn(move || io::copy(&mut requests, &mut to_server).and(to_server.shutdown(Shutdown::Both)));
+        let mut buffer = vec![0; 64 << 10];
+        loop {
+            let count = server.read(&mut buffer)?;
+            if count == 0 {
+                return client.shutdown(Shutdown::Both);
+            }
+            self.pay_for(count);
+            client.write_all(&buffer[..count])?;
+            self.sent.fetch_add(count as u64, SeqCst);
+        }
+    }
+
+    fn pay_for(&self, bytes: usize) {
+        while self.sent.load(SeqCst) >= self.limit.load(SeqCst) {
+            thread::sleep(BURST);
+        }
+        let mut due = self.due.lock().unwrap();
+        *due = (*due).max(Instant::now() - BURST) + Duration::from_secs_f64(bytes as f64 / self.bytes_per_second);
+        thread::sleep(due.saturating_duration_since(Instant::now()));
+    }
+}
