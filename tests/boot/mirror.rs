@@ -1,7 +1,5 @@
 //! A pod's image comes through a mirror, with TLS and a token login.
 
-use nodeboot_testkit::base64;
-
 use crate::rig::{HEADER, MIRROR, Registry, Rig, pki};
 
 const PASSWORD: &str = r#"p"a\s's:{{ word"#;
@@ -27,15 +25,15 @@ fn pulls_through_the_mirror(rig: Rig) {
     let document = format!(
         r#"
 vars: {{mirror: "{MIRROR}", password: {{source: "secretsmanager://mirror", key: password}}, odd: {ODD:?}}}
+trust: [{{name: rig, content: {:?}}}]
 containerd:
   registries:
     registry.example:
       mirrors: ["https://{{{{ vars.mirror }}}}"]
-      ca: {}
       username: svc
       password: "{{{{ vars.password }}}}"
 {UNIT}"#,
-        base64(pki("ca.crt"))
+        pki("ca.crt")
     );
     rig.create_pod("app", "registry.example/team/app:1");
     rig.boot(format!("{HEADER}{}{document}", rig.bake_cluster()));
