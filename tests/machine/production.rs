@@ -1,4 +1,4 @@
-//! examples/production, from `pack` to a Ready node under SELinux, through a power cut.
+//! examples/production, from `pack` to a Ready node under SELinux, through a power cut and a stop and start.
 
 use nodeboot_testkit::eks::token_webhook;
 use nodeboot_testkit::http::Server;
@@ -8,6 +8,8 @@ use crate::cluster::{self, pki};
 use crate::{NODE, Vm};
 
 const SELINUX: [&str; 2] = ["security=selinux", "enforcing=1"];
+/// EKS's image sets these for kubelet.
+const KERNEL_DEFAULTS: &str = "vm.overcommit_memory=1\nkernel.panic=10\nkernel.panic_on_oops=1\n";
 const API: &str = "https://127.0.0.1:6443";
 const ARRAY: &str = "findmnt -nvo SOURCE /var/lib/kubelet";
 
@@ -33,9 +35,10 @@ fn assert_is_up(vm: &Vm) {
 }
 
 #[test]
-fn the_example_joins_after_a_power_cut() {
+fn the_example_joins_after_a_power_cut_and_again_on_a_blanked_instance_store() {
     let vm = Vm::with_files(|image| {
         image.write_executable("/etc/eks/image-credential-provider/ecr-credential-provider", "#!/bin/false\n");
+        image.write("/etc/sysctl.d/99-kubelet.conf", KERNEL_DEFAULTS);
     });
     vm.aws.set_private_dns_name(NODE);
     vm.aws.stock_for_production(API, &pki("ca.crt"));
@@ -61,4 +64,17 @@ fn the_example_joins_after_a_power_cut() {
     assert_is_up(&vm);
     assert_eq!([array, vm.ask(&format!("{ARRAY}; cat /mnt/scratch/file"))], ["/dev/md127", "/dev/md5\nkept"]);
     assert_eq!(downloads(), downloaded);
+    let changing = "pid=$(systemctl show -P MainPID kubelet); findmnt -rno ID /var/lib/kubelet >/root/mount
+        nodeboot apply $config; systemctl show -P MainPID kubelet | grep -qx $pid
+        findmnt -rno ID /var/lib/kubelet | cmp - /root/mount; cat /proc/sys/vm/swappiness";
+    let layer = "kernel: {sysctls: {vm.swappiness: 7}}\ndisks: [{name: more, device: sdf, mount: /srv/more}]";
+    vm.with_config(&format!("{}{layer}", crate::HEADER), changing).succeeds().prints("mounted /dev/").prints("\n7\n");
+
+    vm.cut_power();
+    vm.command(&["blank-instance-store"]).succeeds();
+    vm.power_on(&SELINUX);
+
+    assert_is_up(&vm);
+    let left = vm.ask("cat /srv/data/file; ls /mnt/scratch | xargs; findmnt -no FSTYPE /srv/more");
+    assert_eq!(left, "kept\ncontainerd kubelet pods\nxfs");
 }
