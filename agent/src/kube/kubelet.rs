@@ -9,7 +9,7 @@ use crate::problem::{Place, Problems};
 use crate::spec::kubelet_settings::{self, values};
 use crate::spec::{Auth, File, Kubelet};
 
-const CONFIG: &str = "/etc/kubernetes/kubelet/config.json";
+const CONFIG: &str = path::KUBELET_CONFIG;
 pub const DROPIN_FOLDER: &str = "/etc/kubernetes/kubelet/config.json.d";
 
 /// Scripts written for bootstrap.sh edit the file under the name that it had there.
@@ -182,7 +182,7 @@ fn edited_by_scripts(node: &Node, problems: &mut Problems) -> Value {
 fn has_kubelets_sysctls(node: &Node, problems: &mut Problems) -> bool {
     let wanted = [(path::OVERCOMMIT, "1"), (path::PANIC, "10"), (path::PANIC_ON_OOPS, "1")];
     let differs = |(path, value): &(&str, &str)| node.image.text(path).is_some_and(|text| text.trim() != *value);
-    let Some((path, value)) = wanted.into_iter().find(differs) else { return true };
+    let Some((path, value)) = wanted.into_iter().find(differs) else { return !node.image.kubelet_sets_sysctls };
     let message = format!("{path} is not {value} on this image, so protectKernelDefaults is off and kubelet sets it");
     problems.warn(&node.cluster.place, message);
     false

@@ -49,6 +49,8 @@ pub struct Image {
     pub memory_mib: u64,
     pub capacity: Capacity,
     pub has_nvidia_device: bool,
+    /// An earlier configuration left them to kubelet, so their values now say nothing of the next boot's.
+    pub kubelet_sets_sysctls: bool,
     pub agent_path: String,
     pub kubelet_path: Option<String>,
     pub credential_provider_path: String,
@@ -154,6 +156,7 @@ pub mod path {
     pub const AL2_KUBELET_UNIT: &str = "/etc/eks/containerd/kubelet-containerd.service";
     pub const AL2_KUBELET_CONFIG: &str = "/etc/kubernetes/kubelet/kubelet-config.json";
     pub const PROVIDER_CONFIG: &str = "/etc/eks/image-credential-provider/config.json";
+    pub const KUBELET_CONFIG: &str = "/etc/kubernetes/kubelet/config.json";
     pub const OVERCOMMIT: &str = "/proc/sys/vm/overcommit_memory";
     pub const PANIC: &str = "/proc/sys/kernel/panic";
     pub const PANIC_ON_OOPS: &str = "/proc/sys/kernel/panic_on_oops";

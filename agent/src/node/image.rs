@@ -40,6 +40,7 @@ pub fn survey(spec: &Spec, disk: &Disk, given: &Facts) -> Result<Image> {
         },
         capacity: capacity(disk, given)?,
         has_nvidia_device: is_eks && hardware::has_nvidia_device(root)?,
+        kubelet_sets_sysctls: is_eks && kubelet_sets_sysctls(root),
         agent_path: agent_path(root),
         kubelet_path: disk.program("kubelet"),
         present: path::PROBED.into_iter().chain([&*provider]).filter(|path| disk.has(path)).map(Into::into).collect(),
@@ -63,6 +64,13 @@ fn capacity(disk: &Disk, given: &Facts) -> Result<Capacity> {
         cpus: given.instance.vcpus.or_else(|| last_cpu(online?.trim())?.checked_add(1)),
         memory_mib: given.instance.memory_mib.or(total_kib.map(|kib| kib.div_ceil(1024))),
     })
+}
+
+fn kubelet_sets_sysctls(image: &Root) -> bool {
+    let as_written = image.before_writing(Default::default());
+    let configs =
+        [path::KUBELET_CONFIG, path::AL2_KUBELET_CONFIG].map(|path| as_written.read(path).unwrap_or_default());
+    configs.iter().flatten().any(|config| String::from_utf8_lossy(config).contains(r#""protectKernelDefaults": false"#))
 }
 
 fn credential_provider(spec: &Spec) -> String {

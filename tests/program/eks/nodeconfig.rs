@@ -271,3 +271,15 @@ fn the_agents_own_aws_settings_have_a_native_field_and_reach_the_stub_without_a_
     let packed = here.run(&["pack", &here.work.write("node.yaml", theirs), "--to", "s3://nodes/prod"]);
     packed.succeeds().prints("AWS_ENDPOINT_URL_S3").never_shows("hush");
 }
+
+#[test]
+fn sysctls_that_kubelet_has_set_are_not_taken_for_the_images() {
+    let (aws, agent) = node();
+    aws.set_user_data(with_cluster(""));
+    agent.root.write("/proc/sys/vm/overcommit_memory", "0\n");
+    agent.run(&["run"]).succeeds().says("protectKernelDefaults is off");
+
+    agent.root.write("/proc/sys/vm/overcommit_memory", "1\n");
+
+    agent.run(&["apply"]).succeeds().says("0 changes");
+}
