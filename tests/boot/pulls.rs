@@ -72,7 +72,8 @@ images:
     assert_eq!(rig.notes(), ["first, with containerd inactive, before kubelet", "edit before kubelet"]);
     assert_eq!(rig.unit("containerd", "InvocationID"), restarted);
     assert!(has_image(&rig, &format!("{REGISTRY}/added:1")), "the hook's sandbox image is in force");
-    assert!((30..35).contains(&link.megabytes_sent()), "{} MB were sent", link.megabytes_sent());
+    // containerd may collect the first 20 MB as it starts again, before the pull has claimed them.
+    assert!((30..55).contains(&link.megabytes_sent()), "{} MB were sent", link.megabytes_sent());
     let status = rig.status();
     assert_eq!(step(&status)["detail"], "2 of 3 there");
     let [warning] = &status["warnings"].as_array().unwrap()[..] else { panic!("{status:#}") };

@@ -1,6 +1,6 @@
 //! A hook that asks for a reboot.
 
-use nodeboot_testkit::scripts;
+use nodeboot_testkit::{Request, scripts};
 
 use crate::rig::{HEADER, Rig};
 
@@ -18,7 +18,9 @@ fn the_machine_reboots_once_and_goes_on_while_apply_only_warns() {
     let rig = Rig::new();
     let stub = format!("{HEADER}{}{HOOKS}", rig.bake_cluster());
     let user_data = |more: &str| scripts(&["#!/bin/sh\nnote script", &format!("{stub}{more}")]);
-    let reports = || rig.aws.requests("s3").iter().filter(|request| request.method == "PUT").count();
+    // The bucket also hears that a boot has begun.
+    let is_verdict = |request: &&Request| request.method == "PUT" && request.json()["state"] != "running";
+    let reports = || rig.aws.requests("s3").iter().filter(is_verdict).count();
     rig.aws.set_user_data(user_data(""));
 
     rig.power_on();
