@@ -7,7 +7,7 @@ use super::interruption::Listeners;
 use super::progress::count;
 use super::run::Run;
 use super::{activations, configure, disks};
-use crate::changes::{Changes, OnEdit, Rules};
+use crate::changes::{Changes, Rules};
 use crate::commit;
 use crate::desired::{Author, Desired, Startup};
 use crate::error::{Error, Result};
@@ -107,7 +107,7 @@ fn reload(run: &mut Run, state: State, given: &Documents) -> Result<()> {
 
 /// Makes the files those of the configuration that the state is about.
 fn rewrite(run: &mut Run, mut state: State) -> Result<()> {
-    let (root, rules) = (run.machine.root.clone(), Rules { on_edit: OnEdit::Keep, ..Rules::of_apply(false, false) });
+    let (root, rules) = (run.machine.root.clone(), Rules::REPAIR);
     let configuration = configure::load(run, &Documents::of_node(&state, None, &run.machine.aws, &root)?)?;
     state.filesystems.extend(disks::mount(run, &configuration.spec.disks(), InUse::Pause)?);
     let (manifest, staging) = (configure::manifest(run)?, Staging::new(&root)?);
@@ -129,7 +129,7 @@ pub fn regenerate_if_possible(run: &mut Run, otherwise: &str) {
 
 /// Only the generated files and the templates, and only from the very documents that were applied.
 fn regenerate(run: &mut Run) -> Result<()> {
-    let (root, rules) = (run.machine.root.clone(), Rules { on_edit: OnEdit::Keep, ..Rules::of_apply(false, false) });
+    let (root, rules) = (run.machine.root.clone(), Rules::REPAIR);
     let (mut state, volatile) = (run.records.state.clone(), run.startup.volatile.clone());
     let configuration = configure::load(run, &Documents::of_node(&state, None, &run.machine.aws, &root)?)?;
     if configuration.digest != state.config_digest {

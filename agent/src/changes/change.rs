@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use crate::desired::{Author, Contents, Item, Kind};
 use crate::error::{Context, Result};
-use crate::fetch::{Blob, SMALL};
-use crate::host::{Attributes, Ids, Root, is_privileged};
+use crate::fetch::Blob;
+use crate::host::{Attributes, Ids, Root, is_small_and_public};
 use crate::spec::Mode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,16 +123,12 @@ impl Found {
         Ok(target.to_string_lossy().into())
     }
 
-    /// Those that a copy can be given.
     pub(super) fn ids(&self) -> Ids {
-        let Attributes { user, group, .. } = self.attributes();
-        if is_privileged() { Ids { user: Some(user), group: Some(group) } } else { Ids::default() }
+        Ids::for_copy_of(self.attributes())
     }
 
-    /// What others may not read could be a secret, and the state holds none.
     pub fn may_be_copied(&self) -> bool {
-        let Self { metadata, .. } = self;
-        metadata.is_symlink() || (metadata.is_file() && metadata.len() <= SMALL as u64 && self.attributes().is_public())
+        self.metadata.is_symlink() || is_small_and_public(&self.metadata)
     }
 }
 

@@ -48,6 +48,9 @@ impl Rules {
     pub const RESTORE: Self =
         Self { empties: Empties::None, on_edit: OnEdit::Overwrite, removes: Removes::Nothing, is_lenient: false };
 
+    /// For a boot that writes the applied configuration again. Nobody is there to settle a conflict.
+    pub const REPAIR: Self = Self { on_edit: OnEdit::Keep, removes: Removes::Generated, ..Self::RESTORE };
+
     pub fn of_run(is_first: bool) -> Self {
         let empties = if is_first { Empties::All } else { Empties::Replaced };
         Self { empties, removes: Removes::Generated, ..Self::RESTORE }

@@ -4,8 +4,7 @@ use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 
 use crate::error::{Context, Result};
-use crate::fetch::SMALL;
-use crate::host::{Attributes, Root, Store};
+use crate::host::{Root, Store, is_small_and_public};
 use crate::paths;
 use crate::spec::NodePath;
 use crate::state::{self, Manifest};
@@ -17,9 +16,7 @@ pub fn settle(root: &Root, store: &Store, manifest: &mut Manifest) -> Result<()>
     }
     for path in manifest.settle(root)?.into_iter().filter(|path| !NodePath::trusted(path.as_str()).is_volatile()) {
         let (resolved, failure) = (root.resolve_entry(&path)?, || format!("cannot keep a copy of {path}"));
-        let is_public =
-            |found: fs::Metadata| found.is_file() && found.len() <= SMALL as u64 && Attributes::of(&found).is_public();
-        if root.inspect(&resolved)?.is_some_and(is_public)
+        if root.inspect(&resolved)?.as_ref().is_some_and(is_small_and_public)
             && manifest.paths.get(&path).is_some_and(|record| !record.is_secret)
         {
             DirBuilder::new().mode(0o700).recursive(true).create(root.resolve(paths::KEPT)?).context(failure)?;

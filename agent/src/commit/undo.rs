@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::host::store::exchange;
-use crate::host::{Attributes, Ids, Root, if_present, is_privileged, process, selinux, sync};
+use crate::host::{Attributes, Ids, Root, if_present, process, selinux, sync};
 use crate::spec::{Mode, Timeout};
 
 pub struct Undo {
@@ -105,12 +105,8 @@ pub fn set_attributes(path: &Path, mode: Option<Mode>, ids: Ids) -> io::Result<(
     mode.filter(|_| !path.is_symlink()).map_or(Ok(()), |mode| fs::set_permissions(path, Permissions::from_mode(mode.0)))
 }
 
-pub fn restore_attributes(path: &Path, Attributes { mode, user, group, .. }: Attributes) -> io::Result<()> {
-    set_attributes(
-        path,
-        Some(mode),
-        if is_privileged() { Ids { user: Some(user), group: Some(group) } } else { Ids::default() },
-    )
+pub fn restore_attributes(path: &Path, old: Attributes) -> io::Result<()> {
+    set_attributes(path, Some(old.mode), Ids::for_copy_of(old))
 }
 
 /// overlayfs cannot rename a directory of its image, so that one goes piece by piece. So does the way back from halfway.

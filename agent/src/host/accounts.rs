@@ -41,6 +41,11 @@ pub struct Accounts {
 }
 
 impl Ids {
+    /// Those that a copy can be given.
+    pub fn for_copy_of(Attributes { user, group, .. }: Attributes) -> Self {
+        if super::is_privileged() { Self { user: Some(user), group: Some(group) } } else { Self::default() }
+    }
+
     pub fn are_those_of(self, found: Attributes) -> bool {
         self.user.is_none_or(|user| user == found.user) && self.group.is_none_or(|group| group == found.group)
     }

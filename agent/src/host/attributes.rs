@@ -2,6 +2,7 @@
 
 use std::fs::Metadata;
 
+use crate::fetch::SMALL;
 use crate::spec::Mode;
 
 #[derive(Clone, Copy)]
@@ -34,10 +35,11 @@ impl Attributes {
     pub fn of(_: &Metadata) -> Self {
         Self { mode: Mode(0o644), user: 0, group: 0, inode: (0, 0), links: 1, changed_ms: 0 }
     }
+}
 
-    pub fn is_public(self) -> bool {
-        self.mode.0 & 0o004 != 0
-    }
+/// Whether the state may hold a copy. What others may not read could be a secret, and the state holds none.
+pub fn is_small_and_public(found: &Metadata) -> bool {
+    found.is_file() && found.len() <= SMALL as u64 && Attributes::of(found).mode.0 & 0o004 != 0
 }
 
 /// Only root can give a file away, or set a password.

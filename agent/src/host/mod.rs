@@ -6,7 +6,7 @@ pub mod install;
 mod root;
 
 pub use accounts::{Accounts, BARE_TABLES, Ids};
-pub use attributes::{Attributes, is_privileged};
+pub use attributes::{Attributes, is_privileged, is_small_and_public};
 pub use root::{Root, if_present};
 
 #[cfg(target_os = "linux")]
