@@ -37,6 +37,7 @@ mod spec;
 mod state;
 mod task;
 mod userdata;
+mod warn;
 mod yaml;
 
 pub use cli::main;

@@ -1,5 +1,7 @@
 //! What a boot does to the running machine besides writing files. Stored in the node's state.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -52,6 +54,11 @@ impl Task {
     /// In `Startup::digests`.
     pub fn key(&self) -> String {
         format!("task/{}", self.work)
+    }
+
+    /// For `apply`, given the keys that are new and the paths that are written.
+    pub fn is_due(&self, news: &BTreeSet<String>, written: &BTreeSet<String>) -> bool {
+        news.contains(&self.key()) || self.reads.iter().any(|path| written.contains(path))
     }
 
     pub fn restart_resolver() -> Self {

@@ -141,7 +141,7 @@ mod tests {
 
     #[test]
     fn a_region_cannot_change_the_host() {
-        let aws = Aws::on_node(None, None).unwrap();
+        let aws = Aws::on_node(None, None);
         assert!(aws.endpoint_url(Kms, "x.example/").unwrap_err().message.contains("not the name of an AWS region"));
     }
 
@@ -150,7 +150,7 @@ mod tests {
         for (address, written, expected) in
             [(None, None, true), (Some("10.0.0.5"), None, false), (None, Some(false), false)]
         {
-            let aws = Aws::on_node(None, None).unwrap();
+            let aws = Aws::on_node(None, None);
             let facts = crate::spec::InstanceFacts { private_ip: address.map(Into::into), ..Default::default() };
             aws.known.identity.get(|_| true, || Ok(facts)).unwrap();
             let fetch = serde_json::from_value(serde_json::json!({"fips": true, "dualStack": written})).unwrap();

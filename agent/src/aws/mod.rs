@@ -64,7 +64,7 @@ struct Known {
     profile: Option<OnceLock<Result<aws_config::SdkConfig, crate::net::Fault>>>,
     /// From `--profile`, which wins over credentials in the environment.
     profile_name: Option<String>,
-    session: Shared<imds::Session>,
+    access: Shared<imds::Access>,
     identity: Shared<InstanceFacts>,
     credentials: Shared<credentials::Held>,
     /// Tags and the like, by their path in the metadata service.
@@ -78,23 +78,19 @@ struct Known {
 
 impl Aws {
     /// `facts` stands in for the metadata service's facts. `timeout` wins over `fetch.timeout`.
-    pub fn on_node(facts: Option<Facts>, timeout: Option<Timeout>) -> Result<Self> {
+    pub fn on_node(facts: Option<Facts>, timeout: Option<Timeout>) -> Self {
         let timeout = timeout.map(|timeout| timeout.0);
         Self::new(Known { facts, timeout, ..Known::default() })
     }
 
     /// With the standard chain of credentials: the environment, profiles, SSO and `credential_process`.
-    pub fn on_workstation() -> Result<Self> {
-        Self::on_workstation_as(None, None)
-    }
-
-    pub fn on_workstation_as(profile_name: Option<String>, facts: Option<Facts>) -> Result<Self> {
+    pub fn on_workstation(profile_name: Option<String>, facts: Option<Facts>) -> Self {
         Self::new(Known { facts, profile: Some(OnceLock::new()), profile_name, ..Known::default() })
     }
 
-    fn new(known: Known) -> Result<Self> {
+    fn new(known: Known) -> Self {
         let http = Http::new(known.timeouts(&Network::default()));
-        Ok(Self { http, settings: Settings::default(), known: known.into() })
+        Self { http, settings: Settings::default(), known: known.into() }
     }
 
     /// The same, under a document's `proxy` and `fetch` sections.

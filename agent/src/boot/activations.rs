@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::host::activate::{Moment, activate};
 use crate::host::systemd;
 use crate::kube::KUBELET_UNIT;
+use crate::warn::OrWarn;
 
 pub fn run(all: &Activations, is_boot: bool, machine: &Machine, progress: &mut Progress) -> Result<()> {
     if all.is_empty() || !machine.has_services() {
@@ -21,5 +22,5 @@ pub fn run(all: &Activations, is_boot: bool, machine: &Machine, progress: &mut P
 
 /// Once the earlier files are back. A module stays loaded, and a sysctl that they do not name keeps its value.
 pub fn undo(all: &Activations, machine: &Machine, progress: &mut Progress) {
-    run(all, false, machine, progress).unwrap_or_else(|error| tracing::warn!("{error}"));
+    run(all, false, machine, progress).or_warn();
 }

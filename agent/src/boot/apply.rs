@@ -7,21 +7,21 @@ use super::machine::Target;
 use super::progress::count;
 use super::request::identify_if_possible;
 use super::run::Run;
-use super::{
-    activations, cloud_init, cluster, configure, discovery, disks, hooks, images, kubelet, tasks, units, verdict,
-};
+use super::{activations, cloud_init, cluster, configure, discovery, hooks, images, kubelet, tasks, units, verdict};
+use crate::activation::Activations;
 use crate::changes::{Action, Changes, Rules};
+use crate::commit::Placed;
 use crate::desired::Startup;
 use crate::error::{Error, Result};
 use crate::host::disks::InUse;
-use crate::host::{Staging, systemd};
-use crate::kube::{KUBELET_UNIT, RUNTIME_UNIT};
+use crate::host::systemd;
 use crate::paths;
 use crate::report::Step;
 use crate::resolve::Documents;
 use crate::spec::Merge;
 use crate::state::{Base, State, StoredStartup, Text, Verdict};
-use crate::task::{Stage, Task};
+use crate::task::Stage;
+use crate::warn::OrWarn;
 
 pub struct Update {
     pub config: Option<String>,
@@ -53,88 +53,86 @@ pub fn apply(update: &Update, target: &Target) -> Result<u8> {
         tracing::warn!("a hook asks for a reboot, which `apply` leaves to you; the hooks after it run on that boot");
     }
     let exit_status = verdict::of_apply(&mut run, outcome);
-    cloud_init::settle(&run).unwrap_or_else(|error| tracing::warn!("{error}"));
+    cloud_init::settle(&run).or_warn();
     Ok(exit_status)
+}
+
+/// How far `up_to_kubelet` has come.
+enum Reached {
+    /// `None` if it was not restarted.
+    Kubelet(Option<kubelet::Started>),
+    /// The rest is for a boot that is still under way.
+    UnfinishedBoot,
 }
 
 fn steps(run: &mut Run, mut state: State, update: &Update, earlier: &Startup) -> Result<()> {
     let (root, rules) = (run.machine.root.clone(), Rules::of_apply(update.prune, update.force));
     let documents = Documents::of_node(&state, update.config.as_deref(), &run.machine.aws, &root)?;
-    let configuration = configure::load(run, &documents)?;
-    state.filesystems.extend(disks::mount(run, &configuration.spec.disks(), InUse::Refuse)?);
-    let (manifest, staging) = (configure::manifest(run)?, Staging::new(&root)?);
-    let desired = configure::fetch(run, &configuration, &staging, &rules.image(&root, &manifest))?;
-    let was_about = state.user_data.clone();
-    (state.input, state.layer) =
-        (documents.digest().unwrap_or_default(), documents.layer.iter().map(Text::from).collect());
-    state.user_data = if state.base == Base::UserData { documents.digest() } else { state.user_data };
-    let news = configure::describe(run, &mut state, &configuration, &desired, &[])?;
-    let changes = Changes::new(&root, &desired, &manifest, rules)?;
-    changes.refuse_conflicts()?;
-    let (changed, stale, activations) = (log(&changes), changes.stale_units(), changes.activations(false));
-    let (is_held, written): (_, BTreeSet<_>) =
-        (run.coordinator.is_holding(), changes.written().map(String::from).collect());
-    if !is_held {
-        run.startup.tasks.clear();
+    let resolved = configure::resolve(run, &documents, &mut state, rules, InUse::Refuse)?;
+    let has_new_user_data = state.base == Base::UserData && state.user_data != documents.digest();
+    state.input = documents.digest().unwrap_or_default();
+    state.layer = documents.layer.iter().map(Text::from).collect();
+    if has_new_user_data {
+        state.user_data = documents.digest();
     }
-    let is_due =
-        |task: &&Task| !is_held && (news.contains(&task.key()) || task.reads.iter().any(|path| written.contains(path)));
-    let due: Vec<_> = desired.startup.tasks.iter().filter(is_due).cloned().collect();
-    run.startup.tasks.extend(due);
+    let news = configure::describe(run, &mut state, &resolved, &[])?;
+    let changes = Changes::new(&root, &resolved.desired, &resolved.manifest, rules)?;
+    changes.refuse_conflicts()?;
+    let (changed, activations, is_held) = (log(&changes), changes.activations(false), run.coordinator.is_holding());
+    if !is_held {
+        let written = changes.written().map(String::from).collect();
+        run.startup.tasks.retain(|task| task.is_due(&news, &written));
+    }
 
     // Noted first, so that if this run is cut short the next one still restarts them.
-    let session = &mut run.records.session;
-    session.stale_units.extend(stale);
-    session.done.retain(|key| !news.contains(key));
-    let (stale, is_at_stake) = (
-        session.stale_units.clone(),
-        [KUBELET_UNIT, RUNTIME_UNIT].iter().any(|unit| session.stale_units.contains(*unit)),
-    );
+    run.records.session.stale_units.extend(changes.stale_units());
+    run.records.session.done.retain(|key| !news.contains(key));
     run.records.save_session()?;
-    let placed = configure::place(run, changes, &state, &staging, false)
-        .inspect_err(|_| forget_stale(run, manifest.is_unfinished))?;
+    let placed = configure::place(run, changes, &state, &resolved.staging, false)
+        .inspect_err(|_| forget_stale(run, resolved.manifest.is_unfinished))?;
     run.progress.end(count(changed, "change"));
-    run.records.state = state;
-    run.records.session.has_files = true;
-    if run.records.state.user_data != was_about {
+    (run.records.state, run.records.session.has_files) = (state, true);
+    if has_new_user_data {
         run.records.session.turn_to(documents.digest());
     }
 
-    // kubelet's new files stay only once it has come up with them.
-    let kubelet = if is_at_stake && !is_held && run.machine.has_services() {
-        run.records.is_tentative = true;
-        match up_to_kubelet(run, &news, is_held) {
-            Ok(kubelet) => {
-                placed.finish(&run.machine.store, &desired.startup)?;
-                run.records.is_tentative = false;
-                run.records.save_state().map(|()| kubelet)?
-            }
-            Err(error) => {
-                drop(placed);
-                activations::undo(&activations, &run.machine, &mut run.progress);
-                return Err(roll_back(run, earlier, stale, &error));
-            }
-        }
+    let reached = if kubelet::has_new_files(&run.records.session) && !is_held && run.machine.has_services() {
+        try_kubelet(run, placed, &news, &activations, earlier)?
     } else {
-        placed.finish(&run.machine.store, &desired.startup)?;
+        placed.finish(&run.machine.store, &run.startup)?;
         up_to_kubelet(run, &news, is_held)?
     };
-    if let Some(kubelet) = kubelet {
-        images::update(run)?;
-        let Run { machine, progress, records, startup, .. } = run;
-        progress.begin(Step::Post);
-        hooks::run(Step::Post, startup, machine, records, progress)?;
-        kubelet::confirm(kubelet, startup, progress)?;
-        units::confirm(startup, machine, progress)?;
-        if is_held {
-            records.session.verdict = Some(Verdict::success("`nodeboot apply` has finished the boot"));
-        }
+    if let Reached::Kubelet(started) = reached {
+        after_kubelet(run, started, is_held)?;
     }
     run.records.save_session()
 }
 
-/// `None` if the rest is for a boot that is still under way.
-fn up_to_kubelet(run: &mut Run, news: &BTreeSet<String>, is_held: bool) -> Result<Option<Option<kubelet::Started>>> {
+/// The new files stay only once kubelet has come up with them.
+fn try_kubelet(
+    run: &mut Run,
+    placed: Placed,
+    news: &BTreeSet<String>,
+    activations: &Activations,
+    earlier: &Startup,
+) -> Result<Reached> {
+    let stale = run.records.session.stale_units.clone();
+    run.records.is_tentative = true;
+    match up_to_kubelet(run, news, false) {
+        Ok(reached) => {
+            placed.finish(&run.machine.store, &run.startup)?;
+            run.records.is_tentative = false;
+            run.records.save_state().map(|()| reached)
+        }
+        Err(error) => {
+            drop(placed);
+            activations::undo(activations, &run.machine, &mut run.progress);
+            Err(roll_back(run, earlier, stale, &error))
+        }
+    }
+}
+
+fn up_to_kubelet(run: &mut Run, news: &BTreeSet<String>, is_held: bool) -> Result<Reached> {
     let Run { machine, progress, records, startup, .. } = run;
     tasks::run(Stage::Written, startup, machine, progress)?;
     progress.begin(Step::Pre);
@@ -149,10 +147,10 @@ fn up_to_kubelet(run: &mut Run, news: &BTreeSet<String>, is_held: bool) -> Resul
         tracing::warn!(
             "this node's boot has not ended, so kubelet and the post hooks are left to it; see `systemctl status nodeboot`"
         );
-        return Ok(None);
+        return Ok(Reached::UnfinishedBoot);
     }
     if is_held && records.session.awaits_reboot {
-        return Ok(None);
+        return Ok(Reached::UnfinishedBoot);
     }
     if is_held || kubelet::due_command(startup, records).is_some() {
         units::start_early(&startup.units, machine, records, progress)?;
@@ -162,11 +160,24 @@ fn up_to_kubelet(run: &mut Run, news: &BTreeSet<String>, is_held: bool) -> Resul
             images::hold_kubelet(run)?;
         }
         let Run { machine, coordinator, progress, records, startup, pulls, .. } = run;
-        return kubelet::start(pulls, startup, machine, coordinator, records, progress).map(Some);
+        return kubelet::start(pulls, startup, machine, coordinator, records, progress).map(Reached::Kubelet);
     }
     discovery::discover(startup, machine)?;
     progress.skip(Step::Cluster, "the node has booted");
-    kubelet::restart(startup, machine, records, progress).map(Some)
+    kubelet::restart(startup, machine, records, progress).map(Reached::Kubelet)
+}
+
+fn after_kubelet(run: &mut Run, started: Option<kubelet::Started>, was_held: bool) -> Result<()> {
+    images::update(run)?;
+    let Run { machine, progress, records, startup, .. } = run;
+    progress.begin(Step::Post);
+    hooks::run(Step::Post, startup, machine, records, progress)?;
+    kubelet::confirm(started, startup, progress)?;
+    units::confirm(startup, machine, progress)?;
+    if was_held {
+        records.session.verdict = Some(Verdict::success("`nodeboot apply` has finished the boot"));
+    }
+    Ok(())
 }
 
 /// The files are back by now.
@@ -192,7 +203,7 @@ fn forget_stale(run: &mut Run, after_a_cut: bool) {
     run.records.unsettled_since = None;
     if !after_a_cut {
         run.records.session.stale_units.clear();
-        run.records.save_session().unwrap_or_else(|error| tracing::warn!("{error}"));
+        run.records.save_session().or_warn();
     }
 }
 

@@ -68,12 +68,11 @@ fn mentions(given: &Given, name: &str) -> bool {
 /// cloud-init runs a script only once, so one that failed for want of its files has left the node half made.
 fn refuse_failed_scripts(Run { machine, records, .. }: &mut Run) -> Result<()> {
     if records.session.has_early_scripts {
-        let result = String::from_utf8_lossy(&machine.root.read(RESULT)?.unwrap_or_default()).into_owned();
+        let result = machine.root.text(RESULT)?;
         let failed =
             result.split_once("Runparts: ").and_then(|(_, rest)| rest.split(' ').next()?.parse::<usize>().ok());
-        if failed.is_some_and(|failed| {
-            failed > machine.root.read(paths::FAILED_CALLS).ok().flatten().map_or(0, |lines| lines.len())
-        }) {
+        let own_calls = machine.root.text(paths::FAILED_CALLS)?.lines().count();
+        if failed.is_some_and(|failed| failed > own_calls) {
             records.record(once::SCRIPT_FAILED)?;
         }
     }
@@ -90,9 +89,7 @@ fn refuse_failed_scripts(Run { machine, records, .. }: &mut Run) -> Result<()> {
 pub fn see_out(run: &mut Run, request: &Request, verdict: &Verdict) -> Result<()> {
     let root = run.machine.root.clone();
     if request.is_from_a_script() && verdict.is_retried {
-        run.machine
-            .store
-            .put(paths::FAILED_CALLS, &[root.read(paths::FAILED_CALLS)?.unwrap_or_default(), b"\n".into()].concat())?;
+        run.machine.store.put(paths::FAILED_CALLS, (root.text(paths::FAILED_CALLS)? + "\n").as_bytes())?;
         run.coordinator.stand_aside();
         run.coordinator.hand_over_to_unit()?;
     }

@@ -2,21 +2,45 @@
 
 use std::collections::BTreeSet;
 
-use super::activations;
 use super::interruption::Listeners;
 use super::progress::count;
 use super::run::Run;
-use crate::changes::Changes;
+use super::{activations, disks};
+use crate::changes::{Changes, Rules};
 use crate::commit::{self, Placed};
 use crate::desired::{Author, Desired, Kind, Startup};
 use crate::error::Result;
-use crate::host::{Root, Staging, systemd};
+use crate::host::disks::InUse;
+use crate::host::{Staging, systemd};
 use crate::kube::Configured;
 use crate::load::Seen;
 use crate::report::Step;
 use crate::resolve::{self, Configuration, Documents, Means, Merged, Opening};
 use crate::spec::{Extent, File, NodePath};
 use crate::state::{Manifest, State, once};
+
+/// All that the write step starts from.
+pub struct Resolved {
+    pub configuration: Configuration,
+    pub desired: Desired,
+    /// With the edits that earlier scripts and hooks made.
+    pub manifest: Manifest,
+    pub staging: Staging,
+    pub rules: Rules,
+}
+
+/// The load, disks and fetch steps. `state` learns of the filesystems.
+pub fn resolve(
+    run: &mut Run,
+    documents: &Documents,
+    state: &mut State,
+    rules: Rules,
+    in_use: InUse,
+) -> Result<Resolved> {
+    let configuration = load(run, documents)?;
+    state.filesystems.extend(disks::mount(run, &configuration.spec.disks(), in_use)?);
+    fetch(run, configuration, rules, &|_| Opening::Whole)
+}
 
 pub fn load(Run { machine, progress, startup, .. }: &mut Run, documents: &Documents) -> Result<Configuration> {
     progress.begin(Step::Load);
@@ -31,12 +55,19 @@ pub fn load(Run { machine, progress, startup, .. }: &mut Run, documents: &Docume
     Ok(configuration)
 }
 
-/// With the edits that earlier scripts and hooks made. Its secrets are masked from here on.
-pub fn manifest(Run { machine, startup, .. }: &mut Run) -> Result<Manifest> {
+pub fn fetch(
+    run: &mut Run,
+    configuration: Configuration,
+    rules: Rules,
+    opening: &(dyn Fn(&File) -> Opening + Sync),
+) -> Result<Resolved> {
+    let Run { machine, startup, .. } = run;
     let mut manifest = Manifest::read(&machine.root)?;
     commit::settle(&machine.root, &machine.store, &mut manifest)?;
     machine.learn_secrets(&manifest, startup);
-    Ok(manifest)
+    let (staging, image) = (Staging::new(&machine.root)?, rules.image(&machine.root, &manifest));
+    let desired = fetch_with(run, &staging, opening, |means| resolve::desired(&configuration.spec, means, &image))?;
+    Ok(Resolved { configuration, desired, manifest, staging, rules })
 }
 
 /// The fetch step, around `work`.
@@ -56,19 +87,10 @@ pub fn fetch_with(
     Ok(desired)
 }
 
-pub fn fetch(run: &mut Run, configuration: &Configuration, staging: &Staging, image: &Root) -> Result<Desired> {
-    fetch_with(run, staging, &|_| Opening::Whole, |means| resolve::desired(&configuration.spec, means, image))
-}
-
 /// Makes `state` that of a node with this configuration, and gives the keys of what is new to it.
 /// `sealed_by` are the documents of secrets that the startup has inherited.
-pub fn describe(
-    run: &mut Run,
-    state: &mut State,
-    configuration: &Configuration,
-    desired: &Desired,
-    sealed_by: &[Seen],
-) -> Result<BTreeSet<String>> {
+pub fn describe(run: &mut Run, state: &mut State, resolved: &Resolved, sealed_by: &[Seen]) -> Result<BTreeSet<String>> {
+    let Resolved { configuration, desired, .. } = resolved;
     let Configuration { spec, documents, digest, awaits_call } = configuration;
     let is_known = |origin: &String| documents.iter().any(|document| document.origin == *origin);
     let needs_all = !desired.secret_origins.iter().all(is_known);
@@ -112,21 +134,16 @@ pub fn place<'a>(
 }
 
 /// The whole write step of a boot. Once this returns, the files and `state` are durable.
-pub fn commit(
-    run: &mut Run,
-    changes: Changes,
-    state: State,
-    staging: &Staging,
-    desired: &Desired,
-    units: usize,
-) -> Result<()> {
+pub fn commit(run: &mut Run, resolved: &Resolved, state: State) -> Result<()> {
+    let (Resolved { configuration, desired, manifest, staging, rules }, root) = (resolved, run.machine.root.clone());
+    let changes = Changes::new(&root, desired, manifest, *rules)?;
     place(run, changes, &state, staging, true)?.finish(&run.machine.store, &run.startup)?;
     run.records.state = state;
     (run.records.session.has_new_config, run.records.session.has_files) = (true, true);
     run.records.save_session()?;
     let files =
         desired.items.iter().filter(|item| matches!(item.kind, Kind::File(_)) && item.author != Author::Internal);
-    run.progress.end(format!("{}, {}", count(files.count(), "file"), count(units, "unit")));
+    run.progress.end(format!("{}, {}", count(files.count(), "file"), count(configuration.spec.units.len(), "unit")));
     Ok(())
 }
 

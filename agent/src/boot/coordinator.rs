@@ -73,7 +73,7 @@ impl Coordinator {
 
     /// Whether there is a unit to go on trying after this run.
     pub fn has_unit(&self) -> bool {
-        let is_loaded = || systemd::show_one(UNIT).is_ok_and(|unit| unit.get("LoadState") == "loaded");
+        let is_loaded = || systemd::show_one(UNIT).is_ok_and(|unit| unit.is_loaded());
         self.is_unit || (self.is_from_a_script && self.root.is_live() && is_loaded())
     }
 
@@ -83,7 +83,7 @@ impl Coordinator {
             return Ok(false);
         }
         let unit = systemd::show_one(UNIT)?;
-        let is_usable = unit.get("LoadState") == "loaded";
+        let is_usable = unit.is_loaded();
         if is_usable && !matches!(unit.get("SubState"), "start" | "running") {
             systemd::queue("restart", &[UNIT])?;
         }

@@ -1,22 +1,22 @@
 //! Puts user data that is cloud-init's where the stub's include names it, before cloud-init looks there.
 
 use std::collections::BTreeSet;
-use std::fs::{DirBuilder, File};
+use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
 use std::time::Duration;
 
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::TempDir;
 
 use crate::aws::Aws;
 use crate::document::Document;
 use crate::error::{Context, Error, Result};
-use crate::fetch::{Fetcher, Spool};
+use crate::fetch::Fetcher;
 use crate::format::delivery::Delivery;
 use crate::host::{Root, Store};
 use crate::load::Config;
 use crate::paths;
 use crate::userdata::delivery::{FOLDER, included};
+use crate::warn::OrWarn;
 
 /// cloud-init, and so the login, waits for this on every image that has the agent.
 const METADATA_WAIT: Duration = Duration::from_secs(60);
@@ -73,7 +73,7 @@ fn contents(root: &Root, store: &Store, aws: &Aws, fetch: impl FnOnce() -> Resul
         let cause = error.to_string().replace(|c| !matches!(c, ' '..='~'), " ");
         let placeholder = format!("{PLACEHOLDER}{cause}\n").into_bytes();
         let recorded = store.make_directory(&folder).and_then(|()| store.put_durably(&record, &placeholder));
-        recorded.unwrap_or_else(|error| tracing::warn!("{error}"));
+        recorded.or_warn();
         placeholder
     })
 }
@@ -87,13 +87,6 @@ fn fetch(delivery: &Delivery, root: &Root, aws: &Aws) -> Result<Vec<u8>> {
         blob = fetcher.decrypt(&blob, &kms, None, &what, &spool)?;
     }
     blob.bytes()
-}
-
-impl Spool for TempDir {
-    fn create(&self) -> Result<(File, PathBuf)> {
-        let created = NamedTempFile::new_in(self).and_then(|file| Ok(file.keep()?));
-        created.context(|| format!("cannot create a file in {}", self.path().display()))
-    }
 }
 
 /// Fails unless cloud-init has found them all.

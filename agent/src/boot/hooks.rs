@@ -17,17 +17,18 @@ use crate::report::{HookStatus, Outcome, Step};
 use crate::resolve::environment_of;
 use crate::spec::{FactSource, NAMED_FACTS};
 use crate::state::once;
+use crate::warn::OrWarn;
 
 /// How much of a failed command's output goes into the error.
 const QUOTED_LINES: usize = 15;
 const QUOTED_LINE_CHARACTERS: usize = 400;
+const BEFORE_OUTPUT: &str = ". Its last lines:";
 /// They come first in `NAMED_FACTS`.
 const FACTS_OF_VERSION_1: usize = 9;
 
 /// Makes sure that whatever this boot's commands print can be masked.
 pub fn prepare(Run { machine, records, startup, .. }: &mut Run) {
-    let is_due =
-        |step: Step, hooks: &[Command]| hooks.iter().any(|hook| !records.is_done(&format!("{step}/{}", hook.name)));
+    let is_due = |step: Step, hooks: &[Command]| hooks.iter().any(|hook| !records.is_done(&hook.key(step)));
     let joins = startup.wait.iter().chain(&startup.kubelet.run).any(|command| !command.script.is_empty());
     let waits = joins && !records.is_done(once::JOINED);
     if machine.skips(Step::Pre).is_none()
@@ -72,7 +73,7 @@ pub fn run_each<'a>(
         if records.session.awaits_reboot {
             break;
         }
-        let key = format!("{step}/{}", hook.name);
+        let key = hook.key(step);
         if records.is_done(&key) {
             note(hook, Outcome::Skipped, progress.now_ms(), "already done".into(), progress);
             continue;
@@ -107,8 +108,7 @@ pub fn run_after_failure(failed: Step, message: &str, startup: &Startup, machine
     let message: String = message.chars().filter(|c| *c != '\0').take(16 * 1024).collect();
     let variables = [("NODEBOOT_FAILED_STEP", failed.to_string()), ("NODEBOOT_ERROR", message)];
     for hook in startup.failure.iter().filter(|_| machine.skips(Step::Report).is_none()) {
-        run_hook(hook, "failure", &variables, startup, machine, progress)
-            .unwrap_or_else(|error| tracing::warn!("{error}"));
+        run_hook(hook, "failure", &variables, startup, machine, progress).or_warn();
     }
 }
 
@@ -176,7 +176,7 @@ pub fn run_command(
     match exit.context(|| format!("{what} could not be started; check that the image has {program}"))? {
         exit if exit.is_success() => Ok(()),
         exit if last_lines.is_empty() => Err(Error::failed(format!("{what} {exit}, and printed nothing"))),
-        exit => Err(Error::failed(format!("{what} {exit}. Its last lines:{}", String::from_iter(last_lines)))),
+        exit => Err(Error::failed(format!("{what} {exit}{BEFORE_OUTPUT}{}", String::from_iter(last_lines)))),
     }
 }
 
@@ -217,6 +217,7 @@ fn interpreter_of(script: &str) -> Vec<&str> {
     }
 }
 
+/// Without the output that it quotes.
 fn first_line(error: &Error) -> String {
-    error.to_string().lines().next().unwrap_or_default().trim_end_matches(". Its last lines:").into()
+    error.to_string().lines().next().unwrap_or_default().trim_end_matches(BEFORE_OUTPUT).into()
 }

@@ -1,7 +1,8 @@
 //! `images`: containerd starts early, and pulls beside the pre hooks and the wait for the cluster.
 
+use super::daemons::Daemons;
 use super::progress::count;
-use super::pulls::{Queue, Units};
+use super::pulls::Queue;
 use super::run::Run;
 use super::{hooks, tasks};
 use crate::desired::ImageOrder;
@@ -17,16 +18,16 @@ pub fn pull_beside_hooks(run: &mut Run) -> Result<()> {
     if startup.images.is_empty() || !machine.has_services() {
         return hooks::run(Step::Pre, startup, machine, records, progress);
     }
-    let units = progress.waiting(Units::now)?;
-    if !units.has_kubelet() && startup.first_hooks().any(|hook| !records.is_done(&format!("pre/{}", hook.name))) {
-        progress.waiting(|| units.stop_runtime(startup.kubelet.timeout))?;
+    let daemons = progress.waiting(Daemons::now)?;
+    if !daemons.kubelet.is_active() && startup.first_hooks().any(|hook| !records.is_done(&hook.key(Step::Pre))) {
+        progress.waiting(|| daemons.stop_runtime(startup.kubelet.timeout))?;
     }
     let mut ran = hooks::run_each(Step::Pre, startup.first_hooks(), startup, machine, records, progress)?;
     if records.session.awaits_reboot {
         progress.end(count(ran, "hook"));
         return Ok(());
     }
-    if !units.has_kubelet() {
+    if !daemons.kubelet.is_active() {
         tasks::run(Stage::BeforeContainerd, startup, machine, progress)?;
         pulls.has_run_tasks = true;
     }

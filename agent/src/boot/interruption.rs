@@ -1,6 +1,6 @@
 //! What a run says when it is told to end before its verdict.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::machine::Machine;
@@ -18,6 +18,7 @@ use crate::report::LastBoot;
 use crate::report::journal::id;
 use crate::report::reporters::{self, Event, Notice};
 use crate::spec::{Entries, Field, Merge, Network, Reporter};
+use crate::warn::OrWarn;
 
 /// The machine may be shutting down.
 const TO_TELL: Duration = Duration::from_secs(10);
@@ -32,11 +33,11 @@ pub struct Listeners {
     network: Network,
     pub reporters: Entries<Reporter>,
     /// Documents that have not been loaded, and may name more.
-    unread: Vec<Document>,
+    unread: Vec<Arc<Document>>,
 }
 
 impl Listeners {
-    pub fn new(machine: &Machine, startup: &Startup, unread: Vec<Document>) -> Self {
+    pub fn new(machine: &Machine, startup: &Startup, unread: Vec<Arc<Document>>) -> Self {
         let (root, store, aws) = (machine.root.clone(), machine.store.clone(), machine.aws.clone());
         Self { root, store, aws, network: startup.network.clone(), reporters: startup.report.clone(), unread }
     }
@@ -46,11 +47,7 @@ impl Listeners {
         *lock(&LISTENERS) = Some(self);
         process_tree::when_told_to_end(|| {
             let mut listeners = lock(&LISTENERS);
-            listeners
-                .take()
-                .map(Self::salvage)
-                .map_or(Ok(()), Self::tell)
-                .unwrap_or_else(|error| tracing::warn!("{error}"));
+            listeners.take().map(Self::salvage).map_or(Ok(()), Self::tell).or_warn();
             // The run itself stops at its next word.
             std::mem::forget(listeners);
         });
@@ -58,7 +55,7 @@ impl Listeners {
 
     /// With the reporters that the unread documents name, however wrong they are otherwise, and their way out.
     pub fn salvage(mut self) -> Self {
-        let fallback = format::fallback(self.unread.iter());
+        let fallback = format::fallback(self.unread.iter().map(Arc::as_ref));
         self.reporters.merge(fallback.report.clone().or_default());
         self.network.merge(fallback.network());
         // Where the proxy is what is wrong, the direct way may still work.

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 pub use watch::Started;
 
-use self::watch::{explain_start_failure, restarts};
+use self::watch::explain_start_failure;
 use super::coordinator::Coordinator;
+use super::daemons::{self, Daemons, with_runtime_log};
 use super::machine::Machine;
 use super::progress::Progress;
 use super::pulls::Pulls;
@@ -16,7 +17,7 @@ use super::registration::Registration;
 use super::{hooks, tasks, units};
 use crate::desired::{Command, KubeletOrders, Startup};
 use crate::error::Result;
-use crate::host::systemd::{self, UnitState, with_log};
+use crate::host::systemd::{self, UnitState};
 use crate::kube::{KUBELET_UNIT as UNIT, RUNTIME_UNIT};
 use crate::report::Step;
 use crate::spec::{Readiness, Timeout};
@@ -42,7 +43,8 @@ pub fn start(
         return coordinator.release_kubelet().map(|()| None);
     }
     progress.begin(Step::Kubelet);
-    let (since, [kubelet, runtime]) = (Instant::now(), states()?);
+    let (since, daemons) = (Instant::now(), Daemons::now()?);
+    let Daemons { kubelet, .. } = &daemons;
     let image_wants_it = kubelet.get("UnitFileState").starts_with("enabled") || kubelet.was_held_back();
     if !startup.kubelet.start.unwrap_or(image_wants_it) {
         coordinator.release_kubelet()?;
@@ -50,70 +52,90 @@ pub fn start(
         progress.skip(Step::Kubelet, "nothing asks for kubelet to be started");
         return Ok(None);
     }
-    let (timeout, command, session) = (startup.kubelet.timeout, due_command(startup, records), &records.session);
-    let mut started = Started { restarts: restarts(&kubelet), since };
-    if command.is_some() || !kubelet.is_active() || session.is_stale(UNIT) || session.is_stale(RUNTIME_UNIT) {
-        // A script or a hook may have changed a unit.
-        if [&kubelet, &runtime].iter().any(|unit| unit.get("NeedDaemonReload") == "yes") || !kubelet.exists() {
-            systemd::reload()?;
-        }
-        // A start that was queued before the new units existed would not pull them in.
-        if kubelet.is_active() || kubelet.is_pending() {
-            systemd::act("stop", UNIT, timeout)?;
-        }
-        if !pulls.has_prepared_runtime() {
-            tasks::run(Stage::BeforeContainerd, startup, machine, progress)?;
-        }
-        let is_configured =
-            startup.membership.is_some() || command.is_some() || !startup.network.environment().is_empty();
-        if runtime.get("LoadState") == "loaded"
-            && is_configured
-            && !pulls.has_prepared_runtime()
-            && (session.is_stale(RUNTIME_UNIT) || !runtime.is_active())
-        {
-            progress.say("starting containerd");
-            systemd::act("restart", RUNTIME_UNIT, timeout)
-                .map_err(|error| with_log(&error.to_string(), RUNTIME_UNIT))?;
-        }
-        tasks::run(Stage::AfterContainerd, startup, machine, progress)?;
+    let mut started = Started { restarts: kubelet.restarts(), since };
+    let is_stale = daemons::UNITS.iter().any(|unit| records.session.is_stale(unit));
+    if is_stale || !kubelet.is_active() || due_command(startup, records).is_some() {
+        prepare_runtime(&daemons, pulls, startup, machine, records, progress)?;
         coordinator.release_kubelet()?;
         progress.say("starting kubelet");
-        if let Some(command) = command {
-            records.expect_edits();
-            hooks::run_command(command, "kubelet.run", &[], startup, machine)?;
-            records.record(once::KUBELET_RUN)?;
-        }
-        // The command may have made the unit, and started it.
-        let kubelet = if command.is_some() { systemd::show_one(UNIT)? } else { kubelet };
-        started = match startup.kubelet.run {
-            Some(_) if !kubelet.exists() || (command.is_some() && kubelet.is_active()) => {
-                Started { restarts: restarts(&kubelet), since: Instant::now() }
-            }
-            Some(_) => launch("start", &kubelet, timeout)?,
-            None => Started { since, ..launch("start", &kubelet, timeout)? },
-        };
+        started = start_afresh(kubelet, since, startup, machine, records)?;
         records.session.has_new_config = false;
         records.session.stale_units.clear();
         records.save_session()?;
     }
     coordinator.release_kubelet()?;
     units::start_late(&startup.units, true, records, progress)?;
-    await_level(
-        &started,
-        startup,
-        machine,
-        progress,
-        if startup.kubelet.ready < Readiness::Ready { SETTLING } else { Duration::ZERO },
-    )?;
+    let settling = if startup.kubelet.ready < Readiness::Ready { SETTLING } else { Duration::ZERO };
+    await_level(&started, startup, machine, progress, settling)?;
     if startup.membership.is_some() {
         records.record(once::JOINED)?;
     }
     Ok(Some(started))
 }
 
+/// Leaves kubelet stopped, and containerd running with its files.
+fn prepare_runtime(
+    Daemons { kubelet, runtime }: &Daemons,
+    pulls: &Pulls,
+    startup: &Startup,
+    machine: &Machine,
+    records: &Records,
+    progress: &mut Progress,
+) -> Result<()> {
+    let timeout = startup.kubelet.timeout;
+    // A script or a hook may have changed a unit.
+    if kubelet.needs_reload() || runtime.needs_reload() || !kubelet.exists() {
+        systemd::reload()?;
+    }
+    // A start that was queued before the new units existed would not pull them in.
+    if kubelet.is_active() || kubelet.is_pending() {
+        systemd::act("stop", UNIT, timeout)?;
+    }
+    if !pulls.has_prepared_runtime() {
+        tasks::run(Stage::BeforeContainerd, startup, machine, progress)?;
+        let joins = startup.membership.is_some() || due_command(startup, records).is_some();
+        let is_configured = joins || !startup.network.environment().is_empty();
+        if is_configured && runtime.is_loaded() && (records.session.is_stale(RUNTIME_UNIT) || !runtime.is_active()) {
+            progress.say("starting containerd");
+            systemd::act("restart", RUNTIME_UNIT, timeout).map_err(with_runtime_log)?;
+        }
+    }
+    tasks::run(Stage::AfterContainerd, startup, machine, progress)
+}
+
+/// The step's time runs `since` it began, but that of `kubelet.run` is its own.
+fn start_afresh(
+    kubelet: &UnitState,
+    since: Instant,
+    startup: &Startup,
+    machine: &Machine,
+    records: &mut Records,
+) -> Result<Started> {
+    let start = |kubelet| launch("start", kubelet, startup.kubelet.timeout);
+    let as_it_is = |kubelet: &UnitState| Ok(Started { restarts: kubelet.restarts(), since: Instant::now() });
+    let Some(command) = due_command(startup, records) else {
+        return match startup.kubelet.run {
+            None => Ok(Started { since, ..start(kubelet)? }),
+            Some(_) if kubelet.exists() => start(kubelet),
+            Some(_) => as_it_is(kubelet),
+        };
+    };
+    records.expect_edits();
+    hooks::run_command(command, "kubelet.run", &[], startup, machine)?;
+    records.record(once::KUBELET_RUN)?;
+    // The command may have made the unit, and started it.
+    let kubelet = systemd::show_one(UNIT)?;
+    if kubelet.exists() && !kubelet.is_active() { start(&kubelet) } else { as_it_is(&kubelet) }
+}
+
 /// `kubelet.run`, until it has succeeded.
 pub fn due_command<'a>(startup: &'a Startup, records: &Records) -> Option<&'a Command> {
     startup.kubelet.run.as_ref().filter(|_| !records.is_done(once::KUBELET_RUN))
+}
+
+/// Whether `apply` has to restart kubelet or containerd.
+pub fn has_new_files(session: &Session) -> bool {
+    daemons::UNITS.iter().any(|unit| session.stale_units.contains(*unit))
 }
 
 /// For `apply`: each of the two only if its own files have changed.
@@ -123,7 +145,7 @@ pub fn restart(
     records: &mut Records,
     progress: &mut Progress,
 ) -> Result<Option<Started>> {
-    let is_stale = [UNIT, RUNTIME_UNIT].iter().any(|unit| records.session.stale_units.contains(*unit));
+    let is_stale = has_new_files(&records.session);
     if let Some(why) =
         machine.skips(Step::Kubelet).or((!is_stale && startup.tasks.is_empty()).then_some("its files are unchanged"))
     {
@@ -164,26 +186,20 @@ fn restart_stale(
     session: &mut Session,
     between: impl FnOnce() -> Result<()>,
 ) -> Result<Option<Started>> {
-    let [kubelet, runtime] = states()?;
+    let Daemons { kubelet, runtime } = Daemons::now()?;
     if session.stale_units.remove(RUNTIME_UNIT) && runtime.exists() && runtime.get("ActiveState") != "inactive" {
         systemd::act("reset-failed", RUNTIME_UNIT, orders.timeout)?;
-        systemd::act_alone("restart", RUNTIME_UNIT, orders.timeout)
-            .map_err(|error| with_log(&error.to_string(), RUNTIME_UNIT))?;
+        systemd::act_alone("restart", RUNTIME_UNIT, orders.timeout).map_err(with_runtime_log)?;
     }
     between()?;
     if session.stale_units.remove(UNIT) && kubelet.exists() && orders.start.unwrap_or(kubelet.is_active()) {
         return launch("restart", &kubelet, orders.timeout).map(Some);
     }
-    Ok(kubelet.is_active().then(|| Started { restarts: restarts(&kubelet), since: Instant::now() }))
-}
-
-fn states() -> Result<[UnitState; 2]> {
-    let mut units = systemd::show(&[UNIT, RUNTIME_UNIT])?.into_iter();
-    Ok([units.next().unwrap_or_default(), units.next().unwrap_or_default()])
+    Ok(kubelet.is_active().then(|| Started { restarts: kubelet.restarts(), since: Instant::now() }))
 }
 
 fn launch(verb: &str, kubelet: &UnitState, timeout: Timeout) -> Result<Started> {
-    if kubelet.get("ActiveState") == "failed" || restarts(kubelet) > 0 {
+    if kubelet.has_failed() || kubelet.restarts() > 0 {
         systemd::act("reset-failed", UNIT, timeout)?;
     }
     systemd::act(verb, UNIT, timeout).map_err(explain_start_failure)?;

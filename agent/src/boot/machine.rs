@@ -31,7 +31,7 @@ impl Machine {
         Ok(Self {
             root: target.root.clone(),
             store: Store::open(&target.root)?,
-            aws: Aws::on_node(target.facts.clone(), target.fetch_timeout)?,
+            aws: Aws::on_node(target.facts.clone(), target.fetch_timeout),
             instance: InstanceFacts::default(),
             secrets: Secrets::default(),
             with_hooks: target.with_hooks,

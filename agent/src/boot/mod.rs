@@ -7,6 +7,7 @@ mod cloud_init;
 mod cluster;
 mod configure;
 mod coordinator;
+mod daemons;
 mod decide;
 pub mod deliver;
 mod discovery;
@@ -51,6 +52,7 @@ use crate::paths;
 use crate::report::Step;
 use crate::state::Verdict;
 use crate::task::Stage;
+use crate::warn::OrWarn;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
@@ -78,10 +80,10 @@ fn attempt(request: &Request, target: &Target, force: bool, is_retry: bool) -> R
     let ending = steps(&mut run, request, target, force);
     let verdict = verdict::of_boot(&mut run, ending);
     if !run.records.session.awaits_reboot {
-        cloud_init::see_out(&mut run, request, &verdict).unwrap_or_else(|error| tracing::warn!("{error}"));
+        cloud_init::see_out(&mut run, request, &verdict).or_warn();
     }
     if verdict.exit_status == 0 && !run.records.session.awaits_reboot {
-        images::see_out(&mut run).unwrap_or_else(|error| tracing::warn!("{error}"));
+        images::see_out(&mut run).or_warn();
     }
     Ok(verdict)
 }

@@ -8,6 +8,7 @@ use super::{cloud_init, deliver, resume, write};
 use crate::error::Result;
 use crate::paths;
 use crate::state::{Base, Session, State, encode};
+use crate::warn::warn_of;
 
 /// `None` if the boot goes on.
 pub fn prepare(run: &mut Run, request: &Request, given: &Given, force: bool) -> Result<Option<Ending>> {
@@ -76,7 +77,7 @@ fn carry_out(run: &mut Run, request: &Request, given: &Given, force: bool) -> Re
         run.progress.status.note = Some("the packed user data was delivered, and is cloud-init's to run".into());
     }
     if matches!(decision, Decision::Write | Decision::Idle) {
-        given.config.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.text()));
+        warn_of(&given.config.warnings);
     }
     match (decision, if force { state.unwrap_or_default() } else { state? }) {
         (Decision::Resume, Some(state)) => resume::resume(run, state, &documents)?,

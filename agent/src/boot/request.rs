@@ -151,7 +151,7 @@ pub(super) fn identify_if_possible(run: &mut Run, target: &Target) -> Result<()>
         true => aws.identity()?,
         false => aws.within(AWAY_FROM_EC2).identity().or_else(|error| {
             tracing::warn!("going on without facts (--facts gives them): {error}");
-            *aws = Aws::on_node(Some(Facts::default()), target.fetch_timeout)?;
+            *aws = Aws::on_node(Some(Facts::default()), target.fetch_timeout);
             Result::<_>::Ok(InstanceFacts::default())
         })?,
     };

@@ -36,7 +36,7 @@ pub fn confirm(startup: &Startup) -> Result<()> {
     std::thread::sleep(SETTLING);
     for ((name, before), now) in names.iter().zip(before).zip(living(names)?) {
         let why = match now.get("LoadState") {
-            "loaded" if now.get("NRestarts") != before.get("NRestarts") => "died".into(),
+            "loaded" if now.restarts() != before.restarts() => "died".into(),
             "loaded" if matches!(now.get("ActiveState"), "active" | "reloading") => continue,
             "loaded" if now.was_held_back() => "was not started, because a condition of its own is not met".into(),
             "loaded" => "is not running; if it is meant to end, give it RemainAfterExit=yes".into(),
@@ -52,8 +52,7 @@ fn living(names: &[String]) -> Result<Vec<UnitState>> {
         return Ok(Vec::new());
     }
     let units = systemd::show(&Vec::from_iter(names.iter().map(String::as_str)))?;
-    let is_dead =
-        |unit: &UnitState| unit.get("ActiveState") == "failed" || unit.get("SubState").starts_with("auto-restart");
+    let is_dead = |unit: &UnitState| unit.has_failed() || unit.is_restarting();
     match names.iter().zip(&units).find(|(_, unit)| is_dead(unit)) {
         Some((name, _)) => Err(with_log(&format!("the required unit {name} died"), name)),
         None => Ok(units),

@@ -107,15 +107,11 @@ fn reload(run: &mut Run, state: State, given: &Documents) -> Result<()> {
 
 /// Makes the files those of the configuration that the state is about.
 fn rewrite(run: &mut Run, mut state: State) -> Result<()> {
-    let (root, rules) = (run.machine.root.clone(), Rules::REPAIR);
-    let configuration = configure::load(run, &Documents::of_node(&state, None, &run.machine.aws, &root)?)?;
-    state.filesystems.extend(disks::mount(run, &configuration.spec.disks(), InUse::Pause)?);
-    let (manifest, staging) = (configure::manifest(run)?, Staging::new(&root)?);
-    let desired = configure::fetch(run, &configuration, &staging, &rules.image(&root, &manifest))?;
-    configure::describe(run, &mut state, &configuration, &desired, &[])?;
+    let documents = Documents::of_node(&state, None, &run.machine.aws, &run.machine.root)?;
+    let resolved = configure::resolve(run, &documents, &mut state, Rules::REPAIR, InUse::Pause)?;
+    configure::describe(run, &mut state, &resolved, &[])?;
     state.done.retain(|key| ![once::UNITS, once::LATE_UNITS].contains(&key.as_str()));
-    let changes = Changes::new(&root, &desired, &manifest, rules)?;
-    configure::commit(run, changes, state, &staging, &desired, configuration.spec.units.len())
+    configure::commit(run, &resolved, state)
 }
 
 /// A node with its old files is better than none. `otherwise` starts the warning.
@@ -129,28 +125,24 @@ pub fn regenerate_if_possible(run: &mut Run, otherwise: &str) {
 
 /// Only the generated files and the templates, and only from the very documents that were applied.
 fn regenerate(run: &mut Run) -> Result<()> {
-    let (root, rules) = (run.machine.root.clone(), Rules::REPAIR);
+    let root = run.machine.root.clone();
     let (mut state, volatile) = (run.records.state.clone(), run.startup.volatile.clone());
     let configuration = configure::load(run, &Documents::of_node(&state, None, &run.machine.aws, &root)?)?;
     if configuration.digest != state.config_digest {
         return Err(Error::failed("the configuration has changed too"));
     }
-    let templates: HashSet<_> =
-        configuration.spec.files.iter().filter(|file| file.template).map(|file| &file.path).collect();
     let is_needed = |file: &File| {
         if file.template || file.keeps_contents() || file.is_archive() { Opening::Whole } else { Opening::Not }
     };
-    let (manifest, staging) = (configure::manifest(run)?, Staging::new(&root)?);
-    let image = rules.image(&root, &manifest);
-    let mut desired =
-        configure::fetch_with(run, &staging, &is_needed, |means| resolve::desired(&configuration.spec, means, &image))?;
+    let mut resolved = configure::fetch(run, configuration, Rules::REPAIR, &is_needed)?;
+    let (spec, desired) = (&mut resolved.configuration.spec, &mut resolved.desired);
+    let templates: HashSet<_> = spec.files.iter().filter(|file| file.template).map(|file| &file.path).collect();
     desired
         .items
         .retain(|item| matches!(item.author, Author::Agent | Author::Internal) || templates.contains(&item.path));
-    (desired.users, desired.groups) = Default::default();
+    (desired.users, desired.groups, spec.units) = Default::default();
     desired.startup.keep_volatile(volatile);
     let sealed_by = applied_startup(&state, &Documents::default(), &run.machine.aws, &root)?.1;
-    configure::describe(run, &mut state, &configuration, &desired, &sealed_by)?;
-    let changes = Changes::new(&root, &desired, &manifest, rules)?;
-    configure::commit(run, changes, state, &staging, &desired, 0)
+    configure::describe(run, &mut state, &resolved, &sealed_by)?;
+    configure::commit(run, &resolved, state)
 }

@@ -72,7 +72,7 @@ impl Secrets {
     }
 
     fn refetch(&mut self, root: &Root, aws: &Aws) -> Result<()> {
-        let aws = Aws::on_node(aws.given_facts().cloned(), Some(REFETCH))?;
+        let aws = Aws::on_node(aws.given_facts().cloned(), Some(REFETCH));
         let documents = Documents::of_node(&State::read(root)?.unwrap_or_default(), None, &aws, root)?;
         let merged = Merged::load(&documents, &aws, &aws, &mut Startup::default())?;
         let spec = merged.check(Extent::Whole, root, &aws)?.spec;

@@ -6,6 +6,7 @@ use super::machine::Machine;
 use super::progress::Progress;
 use crate::desired::Startup;
 use crate::error::Result;
+use crate::host::mounts::Mounts;
 use crate::host::process;
 use crate::spec::Timeout;
 use crate::task::{Stage, Work};
@@ -24,8 +25,8 @@ pub fn run(stage: Stage, startup: &Startup, machine: &Machine, progress: &mut Pr
         };
         let outcome = match &task.work {
             Work::Run(words) => run(&words.iter().map(String::as_str).collect::<Vec<_>>()),
-            Work::Mark(path) => machine.store.put_marker(path),
-            Work::MountBpf if has_bpf(machine)? => Ok(()),
+            Work::Mark(path) => machine.store.put_public(path, b""),
+            Work::MountBpf if Mounts::read()?.has_kind("bpf") => Ok(()),
             Work::MountBpf => {
                 run(&["mount", "-t", "bpf", "-o", "nosuid,nodev,noexec,mode=700", "bpffs", "/sys/fs/bpf"])
             }
@@ -36,9 +37,4 @@ pub fn run(stage: Stage, startup: &Startup, machine: &Machine, progress: &mut Pr
         }
     }
     Ok(())
-}
-
-fn has_bpf(machine: &Machine) -> Result<bool> {
-    let mounts = machine.root.read("/proc/mounts")?.unwrap_or_default();
-    Ok(String::from_utf8_lossy(&mounts).lines().any(|line| line.split(' ').nth(2) == Some("bpf")))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::machine::Machine;
 use super::progress::Progress;
 use super::records::Records;
-use super::required;
+use super::{daemons, required};
 use crate::desired::{Startup, UnitOrders};
 use crate::error::Result;
 use crate::host::systemd::{self, UnitState};
@@ -13,6 +13,7 @@ use crate::kube::{KUBELET_UNIT, RUNTIME_UNIT};
 use crate::report::Step;
 use crate::spec::Timeout;
 use crate::state::{Session, once};
+use crate::warn::OrWarn;
 
 const PULLS_IN: [&str; 3] = ["Requires", "Wants", "BindsTo"];
 /// Under `apply`, for each unit. One that takes longer goes on starting by itself.
@@ -103,7 +104,7 @@ fn start_once(
             [("stop", running.map(|(name, _)| *name).collect()), ("start", start), ("restart", restart)]
         {
             // As on any later boot, a unit that kubelet does not need cannot fail the node.
-            systemd::queue(verb, &units).unwrap_or_else(|error| tracing::warn!("{error}"));
+            systemd::queue(verb, &units).or_warn();
         }
         Result::<_>::Ok(())
     })?;
@@ -118,7 +119,7 @@ pub fn update(
     session: &mut Session,
     progress: &mut Progress,
 ) -> Result<()> {
-    let has_own_step = |name: &str| [KUBELET_UNIT, RUNTIME_UNIT].contains(&name);
+    let has_own_step = |name: &str| daemons::UNITS.contains(&name);
     let stale: BTreeSet<_> =
         session.stale_units.extract_if(.., |name| !has_own_step(name) || !machine.has_services()).collect();
     let ordered = news.iter().filter_map(|key| key.strip_prefix("unit/"));
@@ -138,7 +139,7 @@ pub fn update(
             _ => "try-restart",
         };
         progress.say(&format!("running systemctl {verb} {pattern}"));
-        progress.waiting(|| systemd::act(verb, &pattern, TIMEOUT)).unwrap_or_else(|error| tracing::warn!("{error}"));
+        progress.waiting(|| systemd::act(verb, &pattern, TIMEOUT)).or_warn();
     }
     Ok(())
 }

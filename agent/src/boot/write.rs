@@ -1,12 +1,11 @@
 //! Writes a configuration that this instance has not had.
 
+use super::configure;
 use super::request::{Given, Request};
 use super::run::Run;
-use super::{configure, disks};
-use crate::changes::{Changes, OnEdit, Removes, Rules};
+use crate::changes::{OnEdit, Removes, Rules};
 use crate::desired::Desired;
 use crate::error::Result;
-use crate::host::Staging;
 use crate::host::disks::InUse;
 use crate::load::{Input, Seen};
 use crate::resolve::{Documents, applied_startup};
@@ -51,13 +50,10 @@ pub fn write(
     }
 
     let has_run = !force && earlier.as_ref().is_some_and(|earlier| earlier.done.contains(once::KUBELET_RUN));
-    let configuration = configure::load(run, &documents)?;
-    state.filesystems.extend(disks::mount(run, &configuration.spec.disks(), InUse::Pause)?);
-    let (manifest, staging) = (configure::manifest(run)?, Staging::new(&root)?);
-    let mut desired = configure::fetch(run, &configuration, &staging, &rules.image(&root, &manifest))?;
+    let mut resolved = configure::resolve(run, &documents, &mut state, rules, InUse::Pause)?;
     let earlier = earlier.filter(|_| given.base != Base::UserData);
     let sealed_by = match &earlier {
-        Some(earlier) => match inherit(run, earlier.clone(), &documents, &mut desired, &mut state) {
+        Some(earlier) => match inherit(run, earlier.clone(), &documents, &mut resolved.desired, &mut state) {
             // What sealed the earlier settings is the very document that has changed, or is gone for good.
             Err(_) if force || earlier.base == given.base || earlier.base == Base::Unknown => {
                 tracing::warn!("this node's earlier settings cannot be opened, so it has only those of this document");
@@ -68,7 +64,7 @@ pub fn write(
         None => Vec::new(),
     };
     state.done.extend(has_run.then(|| once::KUBELET_RUN.into()));
-    configure::describe(run, &mut state, &configuration, &desired, &sealed_by)?;
+    configure::describe(run, &mut state, &resolved, &sealed_by)?;
     if let Some(earlier) = earlier.filter(|_| state.base != given.base) {
         state.remember_hooks(earlier);
     }
@@ -78,8 +74,7 @@ pub fn write(
              give `--config` a file or a URL, or name a source for the secret"
         );
     }
-    let changes = Changes::new(&root, &desired, &manifest, rules)?;
-    configure::commit(run, changes, state, &staging, &desired, configuration.spec.units.len())
+    configure::commit(run, &resolved, state)
 }
 
 /// A document that is run by hand on a configured node keeps what it does not name. Gives the documents that seal that.

@@ -11,12 +11,14 @@ use nix::unistd::{AccessFlags, access};
 use super::change::Change;
 use crate::desired::Kind;
 use crate::error::{Error, Result};
+use crate::host::mounts::Mounts;
 use crate::host::{Root, is_privileged};
 
 pub fn check(root: &Root, changes: &[Change]) -> Result<()> {
-    let mounts: LazyLock<Vec<PathBuf>> = LazyLock::new(mount_points);
-    let mount_of =
-        |path: &Path| mounts.iter().filter(|mount| path.starts_with(mount)).max_by_key(|mount| mount.as_os_str().len());
+    let mounts = LazyLock::new(|| Mounts::read().unwrap_or_default());
+    let mount_of = |path: &Path| {
+        mounts.folders().filter(|mount| path.starts_with(mount)).max_by_key(|mount| mount.as_os_str().len())
+    };
     let mut anchors = HashSet::new();
     for change in
         changes.iter().filter(|change| change.is_shown() && (change.put.is_some() || change.sets_attributes_in_place()))
@@ -45,7 +47,7 @@ pub fn check(root: &Root, changes: &[Change]) -> Result<()> {
             continue;
         }
         if let Some(mount) =
-            change.put.as_ref().and_then(|_| mounts.iter().find(|mount| mount.starts_with(&change.target)))
+            change.put.as_ref().and_then(|_| mounts.folders().find(|mount| mount.starts_with(&change.target)))
         {
             return refuse(format!(
                 "{} is a mount point, which cannot be replaced; unmount it, or choose another path",
@@ -67,11 +69,4 @@ fn unchangeable(path: &Path, with_contents: bool) -> Option<PathBuf> {
     }
     let entries = (found.is_dir() && with_contents).then(|| fs::read_dir(path).ok())??;
     entries.flatten().find_map(|entry| unchangeable(&entry.path(), true))
-}
-
-fn mount_points() -> Vec<PathBuf> {
-    let table = String::from_utf8_lossy(&fs::read("/proc/self/mountinfo").unwrap_or_default()).into_owned();
-    let plain =
-        |path: &str| path.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\");
-    table.lines().filter_map(|line| line.split(' ').nth(4)).map(|path| plain(path).into()).collect()
 }

@@ -93,6 +93,9 @@ fn withdraw(
         (_, Some(_), _) if !record.is_intact(&look) && !is_forced => {
             return Ok(Err("it has been edited; remove it by hand"));
         }
+        (_, Some(found), _) if record.is_hard_link && found.attributes().links == 1 && !is_forced => {
+            return Ok(Err("it is no longer a link, but the only name of its contents; remove it by hand"));
+        }
         (_, Some(found), _) if found.metadata.is_dir() && !is_emptied(found, gone) => {
             return Ok(Err("it holds other things"));
         }

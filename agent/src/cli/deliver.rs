@@ -36,14 +36,14 @@ impl Deliver {
         if root.is_live() {
             adopt_settings(&root)?;
         }
-        let written = deliver::deliver(&root, &Aws::on_node(None, self.fetch_timeout)?)?;
+        let written = deliver::deliver(&root, &Aws::on_node(None, self.fetch_timeout))?;
         super::print(written.iter().map(|path| format!("delivered {path}\n")).collect::<String>())
     }
 }
 
 /// Starts this command again under the agent's variables. As an `EnvironmentFile` they would reach cloud-init too.
 fn adopt_settings(root: &Root) -> Result<()> {
-    let text = String::from_utf8_lossy(&root.read(SETTINGS)?.unwrap_or_default()).into_owned();
+    let text = root.text(SETTINGS)?;
     let pairs = text.lines().filter_map(|line| line.split_once('='));
     let mut settings: BTreeMap<_, _> =
         pairs.map(|(name, value)| (name.trim(), value.trim().trim_matches(['"', '\'']))).collect();

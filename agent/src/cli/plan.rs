@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use crate::error::Result;
 use crate::host::Root;
 use crate::load::read_facts;
-use crate::plan::{Question, Subject};
+use crate::plan::{Options, Subject};
 use crate::spec::Extent;
 
 const WOULD_CHANGE: u8 = 3;
@@ -66,7 +66,7 @@ impl Plan {
         let plan = crate::plan::make(
             &subject,
             &root,
-            Question { opens_secrets: self.check, prune: self.prune, force: self.force },
+            Options { opens_secrets: self.check, prune: self.prune, force: self.force },
         )?;
         super::print(if self.json { format!("{:#}\n", plan.json()) } else { plan.to_string() })?;
         plan.refusal.clone().map_or(Ok(if self.check && plan.has_changes() { WOULD_CHANGE } else { 0 }), Err)

@@ -1,5 +1,4 @@
 use crate::aws::Aws;
-use crate::error::Result;
 
 #[derive(clap::Args)]
 pub struct Profile {
@@ -9,7 +8,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub fn aws(&self) -> Result<Aws> {
-        Aws::on_workstation_as(self.name.clone(), None)
+    pub fn aws(&self) -> Aws {
+        Aws::on_workstation(self.name.clone(), None)
     }
 }

@@ -43,7 +43,7 @@ pub struct Unseal {
 
 impl Seal {
     pub fn execute(self) -> Result<()> {
-        let (aws, context) = (self.profile.aws()?, self.context.into_iter().collect());
+        let (aws, context) = (self.profile.aws(), self.context.into_iter().collect());
         if is_stream(&self.files)? {
             return pack::seal_stream(stdin().lock(), stdout().lock(), &aws, &self.key, context);
         }
@@ -53,7 +53,7 @@ impl Seal {
 
 impl Unseal {
     pub fn execute(self) -> Result<()> {
-        let (aws, kms) = (self.profile.aws()?, Kms::new(self.key, self.context.into_iter().collect()));
+        let (aws, kms) = (self.profile.aws(), Kms::new(self.key, self.context.into_iter().collect()));
         if is_stream(&self.files)? {
             return pack::unseal_stream(stdin().lock(), stdout().lock(), &aws, &kms);
         }

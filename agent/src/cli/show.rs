@@ -19,7 +19,7 @@ pub struct Show {
 
 impl Show {
     pub fn execute(self) -> Result<()> {
-        let aws = Aws::on_workstation_as(self.profile.name, read_facts(self.facts.as_deref())?)?;
+        let aws = Aws::on_workstation(self.profile.name, read_facts(self.facts.as_deref())?);
         let (text, warnings) = pack::show(&self.file, &self.set.vars, &aws)?;
         super::carets::print("", &warnings);
         super::print(text)

@@ -33,7 +33,7 @@ pub struct Status {
 impl Status {
     pub fn execute(self) -> Result<u8> {
         if let Some(url) = &self.fleet {
-            let fleet = fleet::read(url, self.since, &self.profile.aws()?)?;
+            let fleet = fleet::read(url, self.since, &self.profile.aws())?;
             super::print(if self.json { fleet.to_json() } else { fleet.to_text() })?;
             return Ok(u8::from(fleet.failed > 0));
         }

@@ -23,7 +23,7 @@ pub struct Token {
 
 impl Token {
     pub fn execute(self) -> Result<()> {
-        let token = Aws::on_node(None, None)?.within(TIMEOUT).cluster_token(&self.cluster, self.region.as_deref())?;
+        let token = Aws::on_node(None, None).within(TIMEOUT).cluster_token(&self.cluster, self.region.as_deref())?;
         let caller =
             std::env::var("KUBERNETES_EXEC_INFO").ok().and_then(|text| serde_json::from_str::<Value>(&text).ok());
         let wants_v1 = caller.is_some_and(|caller| caller.get("apiVersion").is_some_and(|version| version == V1));

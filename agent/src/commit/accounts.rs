@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::process::Command;
 
-use super::undo::{Step, Undo, restore_attributes};
+use super::undo::{Reversal, Undo, restore_attributes};
 use crate::changes::{Account, AccountChange, Action};
 use crate::error::{Context, Error, Result};
 use crate::host::{Accounts, Attributes, BARE_TABLES, Root, Staging, is_privileged, process, sync};
@@ -53,18 +53,18 @@ impl Tools<'_> {
         }
         if !etc.exists() {
             fs::create_dir_all(&etc).context(|| "cannot create /etc".into())?;
-            self.undo.push(Step::Remove(etc.clone()));
+            self.undo.push(Reversal::Remove(etc.clone()));
         }
         for name in TABLES.iter().flat_map(|name| [name.to_string(), format!("{name}-")]).chain([".pwd.lock".into()]) {
             let table = root.resolve(format!("/etc/{name}"))?;
             let Some(found) = root.inspect(&table)? else {
-                self.undo.push(Step::Remove(table));
+                self.undo.push(Reversal::Remove(table));
                 continue;
             };
             let copy = self.staging.new_name(&self.staging.area_for(table.parent().unwrap_or(&etc))?);
             let saved = fs::copy(&table, &copy).and_then(|_| restore_attributes(&copy, Attributes::of(&found)));
             saved.context(|| format!("cannot keep a copy of /etc/{name}"))?;
-            self.undo.push(Step::Move { from: copy, to: table });
+            self.undo.push(Reversal::Move { from: copy, to: table });
         }
         if !root.is_live() && !root.exists("/etc/passwd") {
             for (path, text, mode) in BARE_TABLES.into_iter().filter(|(path, ..)| !root.exists(path)) {
@@ -128,13 +128,13 @@ impl Tools<'_> {
                     ("--gid", Some(now.gid.to_string())),
                     ("--home", Some(now.home.clone())),
                 ]);
-                self.undo.push(Step::Run(self.command_for("usermod", [old, moving].concat(), name).into()));
+                self.undo.push(Reversal::Run(self.command_for("usermod", [old, moving].concat(), name).into()));
             }
             None => {
                 let has_home = is_privileged && !user.no_create_home;
                 let home = self.root.resolve(known.home(user)?.0)?;
                 let new = home.ancestors().take_while(|above| has_home && above.symlink_metadata().is_err()).last();
-                new.into_iter().for_each(|new| self.undo.push(Step::RemoveTree(new.into())));
+                new.into_iter().for_each(|new| self.undo.push(Reversal::RemoveTree(new.into())));
                 let creation = switches([
                     (if has_home { "--create-home" } else { "--no-create-home" }, true),
                     ("--system", user.system),

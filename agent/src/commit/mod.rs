@@ -17,13 +17,14 @@ use std::path::PathBuf;
 pub use edits::settle;
 
 use self::stage::Staged;
-use self::undo::{Step, Undo};
+use self::undo::{Reversal, Undo};
 use crate::changes::{Action, Changes};
 use crate::desired::{Startup, Volatile};
 use crate::error::{Context, Result};
 use crate::host::{Root, Staging, Store, sync};
 use crate::paths;
 use crate::state::{self, Before, Manifest, State};
+use crate::warn::OrWarn;
 
 /// The files are in place, and the node's state does not say so yet.
 pub struct Placed<'a> {
@@ -63,7 +64,7 @@ pub fn place<'a>(
     }
     let next = store.put(paths::NEXT_MANIFEST, &state::encode(&manifest)?)?;
     if !earlier.is_unfinished {
-        undo.push(Step::Remove(next.clone()));
+        undo.push(Reversal::Remove(next.clone()));
     }
     let flushed = staged.flush(&[&next, &root.resolve(paths::STATE_DIRECTORY)?])?;
 
@@ -86,7 +87,7 @@ impl Placed<'_> {
     }
 
     /// `startup` is that of the state.
-    pub fn finish(mut self, store: &Store, startup: &Startup) -> Result<Manifest> {
+    pub fn finish(mut self, store: &Store, startup: &Startup) -> Result<()> {
         for (staged, path) in &self.records {
             let (target, aside) = (self.root.resolve_entry(path)?, self.staging.new_name(self.staging.main_area()));
             self.undo.replace(staged, &target, aside).context(|| format!("cannot write {path}"))?;
@@ -96,8 +97,8 @@ impl Placed<'_> {
         std::fs::rename(next, manifest).context(|| format!("cannot write {}", paths::MANIFEST))?;
         self.undo.forget();
         sync::one(&self.root.resolve(paths::STATE_DIRECTORY)?)?;
-        self.collect_garbage(store, startup).unwrap_or_else(|error| tracing::warn!("{error}"));
-        Ok(self.manifest)
+        self.collect_garbage(store, startup).or_warn();
+        Ok(())
     }
 
     fn collect_garbage(&self, store: &Store, startup: &Startup) -> Result<()> {

@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use super::stage::{Flushed, Staged};
-use super::undo::{Step, Undo, set_attributes};
+use super::undo::{Reversal, Undo, set_attributes};
 use crate::changes::Change;
 use crate::desired::{Author, Kind};
 use crate::error::{Context, Result};
@@ -52,7 +52,7 @@ fn put(Staged { root, staging, .. }: &Staged, change: &Change, staged: Option<&P
     let staged = match (put, staged) {
         (None, _) => {
             let found = found.as_ref().filter(|_| change.sets_attributes_in_place());
-            found.into_iter().for_each(|found| undo.push(Step::SetAttributes(target.clone(), found.attributes())));
+            found.into_iter().for_each(|found| undo.push(Reversal::SetAttributes(target.clone(), found.attributes())));
             let open = change
                 .mode
                 .filter(|_| found.is_some_and(|found| found.metadata.is_dir()))
@@ -74,7 +74,7 @@ fn put(Staged { root, staging, .. }: &Staged, change: &Change, staged: Option<&P
                     .mode(change.mode.map_or(0o755, |mode| mode.0) | 0o700)
                     .create(target)
                     .context(failure)?;
-                undo.push(Step::Remove(target.clone()));
+                undo.push(Reversal::Remove(target.clone()));
             }
             return Ok(());
         }

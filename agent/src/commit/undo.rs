@@ -10,13 +10,15 @@ use std::process::Command;
 use crate::host::store::exchange;
 use crate::host::{Attributes, Ids, Root, if_present, process, selinux, sync};
 use crate::spec::{Mode, Timeout};
+use crate::warn::OrWarn;
 
 pub struct Undo {
     root: Root,
-    steps: Vec<Step>,
+    reversals: Vec<Reversal>,
 }
 
-pub enum Step {
+/// What takes one change back.
+pub enum Reversal {
     /// A file, a link, or a directory if nothing has been put in it since.
     Remove(PathBuf),
     RemoveTree(PathBuf),
@@ -30,21 +32,21 @@ pub enum Step {
 
 impl Undo {
     pub fn new(root: &Root) -> Self {
-        Self { root: root.clone(), steps: Vec::new() }
+        Self { root: root.clone(), reversals: Vec::new() }
     }
 
-    pub fn push(&mut self, step: Step) {
-        self.steps.push(step);
+    pub fn push(&mut self, reversal: Reversal) {
+        self.reversals.push(reversal);
     }
 
     pub fn forget(&mut self) {
-        self.steps.clear();
+        self.reversals.clear();
     }
 
     /// Where nothing is.
     pub fn create(&mut self, staged: &Path, target: &Path) -> io::Result<()> {
         fs::rename(staged, target)?;
-        self.push(Step::Remove(target.into()));
+        self.push(Reversal::Remove(target.into()));
         Ok(())
     }
 
@@ -53,7 +55,7 @@ impl Undo {
         match if_present(target.symlink_metadata())? {
             None => {}
             Some(found) if !found.is_dir() && exchange(staged, target).is_ok() => {
-                self.push(Step::Move { from: staged.into(), to: target.into() });
+                self.push(Reversal::Move { from: staged.into(), to: target.into() });
                 return Ok(());
             }
             Some(_) => self.move_aside(target, aside)?,
@@ -62,7 +64,7 @@ impl Undo {
     }
 
     pub fn move_aside(&mut self, target: &Path, aside: PathBuf) -> io::Result<()> {
-        self.push(Step::Move { from: aside.clone(), to: target.into() });
+        self.push(Reversal::Move { from: aside.clone(), to: target.into() });
         move_tree(target, &aside)
     }
 }
@@ -70,19 +72,17 @@ impl Undo {
 impl Drop for Undo {
     fn drop(&mut self) {
         let (mut folders, mut restored) = (HashSet::new(), Vec::new());
-        while let Some(step) = self.steps.pop() {
-            let (path, outcome) = match step {
-                Step::Run(command) => {
-                    process::output(*command, &[], Timeout::minutes(5))
-                        .map(drop)
-                        .unwrap_or_else(|error| tracing::warn!("{error}"));
+        while let Some(reversal) = self.reversals.pop() {
+            let (path, outcome) = match reversal {
+                Reversal::Run(command) => {
+                    process::output(*command, &[], Timeout::minutes(5)).map(drop).or_warn();
                     continue;
                 }
-                Step::Remove(path) if !path.is_symlink() && path.is_dir() => (path.clone(), fs::remove_dir(path)),
-                Step::Remove(path) => (path.clone(), fs::remove_file(path)),
-                Step::RemoveTree(path) => (path.clone(), fs::remove_dir_all(path)),
-                Step::Move { from, to } => (to.clone(), move_tree(&from, &to).inspect(|()| restored.push(to))),
-                Step::SetAttributes(path, old) => (path.clone(), restore_attributes(&path, old)),
+                Reversal::Remove(path) if !path.is_symlink() && path.is_dir() => (path.clone(), fs::remove_dir(path)),
+                Reversal::Remove(path) => (path.clone(), fs::remove_file(path)),
+                Reversal::RemoveTree(path) => (path.clone(), fs::remove_dir_all(path)),
+                Reversal::Move { from, to } => (to.clone(), move_tree(&from, &to).inspect(|()| restored.push(to))),
+                Reversal::SetAttributes(path, old) => (path.clone(), restore_attributes(&path, old)),
             };
             if let Err(error) = if_present(outcome) {
                 tracing::warn!("{} could not be put back as it was: {error}", self.root.shown(&path));
@@ -92,7 +92,7 @@ impl Drop for Undo {
         let folders: Vec<_> = folders.iter().map(PathBuf::as_path).filter(|folder| folder.is_dir()).collect();
         if !folders.is_empty() {
             let labelled = selinux::relabel(&self.root, restored.iter().map(PathBuf::as_path));
-            labelled.and(sync::all(&folders, &folders)).unwrap_or_else(|error| tracing::warn!("{error}"));
+            labelled.and(sync::all(&folders, &folders)).or_warn();
         }
     }
 }

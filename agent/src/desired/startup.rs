@@ -3,6 +3,7 @@
 //! It is stored in the node's state, so its types are its own: a change to the document's cannot make it unreadable.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
@@ -257,6 +258,11 @@ impl Command {
             secrets,
             opened: None,
         }
+    }
+
+    /// In `Startup::digests`, and among what is done. `list` is `pre`, `post` or `failure`.
+    pub fn key(&self, list: impl Display) -> String {
+        format!("{list}/{}", self.name)
     }
 
     pub fn wait(wait: &Wait) -> Self {

@@ -95,7 +95,7 @@ impl Volatile {
             (Kind::File(Contents::Whole(blob) | Contents::Added(blob)), from) => match from {
                 _ if !item.is_secret => keep(blob).map(Restore::Copy)?,
                 // What only a var makes secret has a template that is none.
-                Some((file, Some(stored), vars)) if is_ciphertext(file) || !file.is_secret() => Restore::Secret(
+                Some((file, Some(stored), vars)) if file.is_stored_encrypted() || !file.is_secret() => Restore::Secret(
                     Reference { vars: vars.into(), ..Reference::new(file, Some(keep(&stored)?)) }.into(),
                 ),
                 Some((file, _, vars)) if is_remote(file) => {
@@ -110,7 +110,7 @@ impl Volatile {
 
     /// A secret archive is unpacked again, so that none of its members need be kept.
     pub(super) fn of_archive(archive: &File, stored: Option<Blob>) -> Result<(Self, Option<Item>)> {
-        let stored = stored.filter(|_| is_ciphertext(archive));
+        let stored = stored.filter(|_| archive.is_stored_encrypted());
         let name = stored.as_ref().map(|blob| blob.digest(archive.path.as_str())).transpose()?;
         let copy = name.as_ref().zip(stored).map(|(name, blob)| Item::internal(Self::copy_path(name), blob));
         let restore = Restore::secret(archive, name);
@@ -129,10 +129,6 @@ impl Volatile {
             _ => None,
         }
     }
-}
-
-fn is_ciphertext(file: &File) -> bool {
-    file.encrypted && !file.source.get().is_some_and(Source::is_secret_store)
 }
 
 impl From<&Vars> for StoredVars {

@@ -3,6 +3,8 @@
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::PathBuf;
 
+use tempfile::{NamedTempFile, TempDir};
+
 use crate::error::{Context, Result};
 use crate::spec::Opaque;
 
@@ -16,6 +18,13 @@ pub enum Blob {
 /// Hands out new, empty files of mode 0600, open for reading and writing. They go away with the staging area.
 pub trait Spool: Sync {
     fn create(&self) -> Result<(std::fs::File, PathBuf)>;
+}
+
+impl Spool for TempDir {
+    fn create(&self) -> Result<(std::fs::File, PathBuf)> {
+        let created = NamedTempFile::new_in(self).and_then(|file| Ok(file.keep()?));
+        created.context(|| format!("cannot create a file in {}", self.path().display()))
+    }
 }
 
 impl Blob {

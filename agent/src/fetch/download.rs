@@ -37,7 +37,7 @@ pub fn download(
     let parts: Vec<_> =
         (0..length.div_ceil(size)).map(|n| n * size..length.min((n * size).saturating_add(size))).collect();
     let transfer =
-        Transfer { origin, path, version, first: Mutex::new(Some(first.reader)), progress: Progress::default() };
+        Transfer { origin, path, version, first: Mutex::new(Some(first.reader)), arrivals: Arrivals::default() };
 
     let pins = Mutex::new(pins);
     let hash = || transfer.hash(&mut lock(&pins));
@@ -45,7 +45,7 @@ pub fn download(
         let hasher = thread::Builder::new().spawn_scoped(scope, hash);
         let syncer = thread::Builder::new().spawn_scoped(scope, || transfer.write_back(file));
         let outcomes = spread(CONNECTIONS, &parts, |part| transfer.receive(part.clone()));
-        transfer.progress.update(|arrived| arrived.is_over = true);
+        transfer.arrivals.update(|arrived| arrived.is_over = true);
         let mut faults = outcomes
             .into_iter()
             .filter_map(Result::err)
@@ -71,7 +71,7 @@ struct Transfer<'a> {
     /// Without one there is a single part, of no known end, which cannot be resumed.
     version: Option<Version>,
     first: Mutex<Option<Box<dyn Read + Send>>>,
-    progress: Progress,
+    arrivals: Arrivals,
 }
 
 impl Transfer<'_> {
@@ -84,7 +84,7 @@ impl Transfer<'_> {
             file.write_all(bytes).map_err(on_disk)?;
             let written = at..at + bytes.len() as u64;
             at = written.end;
-            self.progress.update(|arrived| arrived.add(written));
+            self.arrivals.update(|arrived| arrived.add(written));
             Ok(())
         };
         let open = if part.start == 0 { lock(&self.first).take() } else { None };
@@ -98,7 +98,7 @@ impl Transfer<'_> {
     fn hash(&self, pins: &mut Pins<'_>) -> io::Result<()> {
         let (mut file, mut buffer, mut done) = (File::open(self.path)?, vec![0; BUFFER], 0);
         while !pins.is_empty()
-            && let (whole, _) = self.progress.wait_for(done + HASH_STEP)
+            && let (whole, _) = self.arrivals.wait_for(done + HASH_STEP)
             && whole > done
         {
             let mut reader = Read::by_ref(&mut file).take(whole - done);
@@ -114,7 +114,7 @@ impl Transfer<'_> {
     fn write_back(&self, file: &File) -> io::Result<()> {
         let mut done = 0;
         loop {
-            let (whole, is_over) = self.progress.wait_for(done + SYNC_STEP);
+            let (whole, is_over) = self.arrivals.wait_for(done + SYNC_STEP);
             if is_over && done == 0 {
                 return Ok(());
             }
@@ -128,7 +128,7 @@ impl Transfer<'_> {
 }
 
 #[derive(Default)]
-struct Progress(Mutex<Arrived>, Condvar);
+struct Arrivals(Mutex<Arrived>, Condvar);
 
 #[derive(Default)]
 struct Arrived {
@@ -151,7 +151,7 @@ impl Arrived {
     }
 }
 
-impl Progress {
+impl Arrivals {
     fn update(&self, change: impl FnOnce(&mut Arrived)) {
         let mut arrived = lock(&self.0);
         let steps = arrived.whole / HASH_STEP;

@@ -91,8 +91,7 @@ impl Accounts {
 
     /// Where a user's home will be, and the folder whose contents it will have.
     pub fn home(&self, user: &User) -> Result<(String, Option<String>)> {
-        let defaults =
-            String::from_utf8_lossy(&self.root.read("/etc/default/useradd")?.unwrap_or_default()).into_owned();
+        let defaults = self.root.text("/etc/default/useradd")?;
         let default = |key: &str, usual: &str| {
             let value = defaults.lines().rev().find_map(|line| line.trim().strip_prefix(key));
             value.unwrap_or(usual).trim_end_matches('/').to_owned()

@@ -12,7 +12,8 @@ use crate::desired::{Item, Kind};
 use crate::error::Result;
 use crate::problem::Place;
 use crate::spec::{Located, NodePath, UNIT_DIRECTORY, Unit};
-use files::{Files, Found, NULL, SEARCH_PATH};
+pub use files::SEARCH_PATH;
+use files::{Files, Found, NULL};
 use section::{Name, values};
 
 const DEPENDENCIES: [(&str, &str); 3] = [("WantedBy", ".wants"), ("RequiredBy", ".requires"), ("UpheldBy", ".upholds")];

@@ -18,6 +18,8 @@ pub mod cri;
 #[cfg(target_os = "linux")]
 pub mod disks;
 #[cfg(target_os = "linux")]
+pub mod mounts;
+#[cfg(target_os = "linux")]
 pub mod package;
 #[cfg(target_os = "linux")]
 pub mod process;

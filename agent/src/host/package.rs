@@ -10,6 +10,7 @@ use tempfile::NamedTempFile;
 
 use super::{Root, selinux, systemd};
 use crate::error::{Context, Result};
+use crate::warn::OrWarn;
 
 pub const USUAL_PREFIX: &str = "/usr";
 const SERVICE: &str = "nodeboot.service";
@@ -57,7 +58,7 @@ pub fn install(root: &Root, prefix: &str, manuals: Vec<(&str, Vec<u8>)>) -> Resu
     installer.file(&agent, &binary, 0o755)?;
     // A new bin/ has the label of the folder above it, and systemd may not run what is in it.
     let binary = root.resolve(&agent)?;
-    selinux::relabel(root, binary.ancestors().take(2)).unwrap_or_else(|error| tracing::warn!("{error}"));
+    selinux::relabel(root, binary.ancestors().take(2)).or_warn();
     // The loader's own drop-ins serve for that boot, and systemd finds a unit that it has never heard of by itself.
     let is_covered = is_first && prefix == USUAL_PREFIX && root.exists(LOADING);
     if root.is_live() && root.exists("/run/systemd/system") && !is_covered {

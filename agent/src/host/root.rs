@@ -132,6 +132,11 @@ impl Root {
         }
     }
 
+    /// Empty where there is no such file.
+    pub fn text(&self, path: &str) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.read(path)?.unwrap_or_default()).into_owned())
+    }
+
     /// The names in a directory, sorted. A missing directory has none.
     pub fn list(&self, directory: &str) -> Result<Vec<String>> {
         let read = |resolved| -> io::Result<Vec<OsString>> {

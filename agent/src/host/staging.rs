@@ -15,6 +15,7 @@ use crate::fetch::Spool;
 use crate::parallel::lock;
 use crate::paths;
 use crate::spec::NodePath;
+use crate::warn::OrWarn;
 
 const AREA: &str = ".nodeboot-staging";
 /// Starts the name of a link, in the main area, to an area on another mount.
@@ -111,9 +112,7 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        if let Err(error) = Self::sweep(&self.root) {
-            tracing::warn!("{error}");
-        }
+        Self::sweep(&self.root).or_warn();
     }
 }
 

@@ -50,11 +50,6 @@ impl Store {
         self.replace(path, bytes, |_| Ok(()))
     }
 
-    /// An empty file for other programs to find.
-    pub fn put_marker(&self, path: &str) -> Result<()> {
-        self.put_public(path, b"")
-    }
-
     /// A file that is for other programs, and that anyone may read.
     pub fn put_public(&self, path: &str, bytes: &[u8]) -> Result<()> {
         let target = self.root.resolve(path)?;
@@ -96,20 +91,27 @@ impl Store {
     }
 
     /// Many may have it at once. Nobody keeps it to themselves for longer than a look.
-    pub fn share(&self, path: &str) -> Result<File> {
-        let failure = || format!("cannot lock {path} (run as root, or give a writable folder as --root)");
-        let file = open_regular(&self.root.resolve(path)?, 0o600);
-        file.and_then(|file| file.lock_shared().map(|()| file)).context(failure)
+    pub fn share(&self, path: &str) -> Result<Lock> {
+        Lock::take(self.open_lock(path)?, path, File::try_lock_shared)
     }
 
     pub fn lock(&self, path: &str) -> Result<Lock> {
-        let failure = || format!("cannot lock {path} (run as root, or give a writable folder as --root)");
-        let file = open_regular(&self.root.resolve(path)?, 0o600).context(failure)?;
-        let deadline = Instant::now() + LOCK_TIMEOUT;
-        let mut was_contended = false;
-        while let Err(error) = file.try_lock() {
+        Lock::take(self.open_lock(path)?, path, File::try_lock)
+    }
+
+    fn open_lock(&self, path: &str) -> Result<File> {
+        let file = open_regular(&self.root.resolve(path)?, 0o600);
+        file.context(|| format!("cannot lock {path} (run as root, or give a writable folder as --root)"))
+    }
+}
+
+impl Lock {
+    /// `file` is open at `path`.
+    pub fn take(file: File, path: &str, attempt: fn(&File) -> Result<(), TryLockError>) -> Result<Self> {
+        let (deadline, mut was_contended) = (Instant::now() + LOCK_TIMEOUT, false);
+        while let Err(error) = attempt(&file) {
             if let TryLockError::Error(error) = error {
-                return Err(error).context(failure);
+                return Err(error).context(|| format!("cannot lock {path}"));
             }
             if Instant::now() > deadline {
                 return Err(Error::failed(format!(
@@ -121,7 +123,7 @@ impl Store {
             }
             std::thread::sleep(Duration::from_millis(10));
         }
-        Ok(Lock { _file: file, was_contended })
+        Ok(Self { _file: file, was_contended })
     }
 }
 

@@ -27,6 +27,27 @@ impl UnitState {
         self.get("LoadState") != "not-found"
     }
 
+    pub fn is_loaded(&self) -> bool {
+        self.get("LoadState") == "loaded"
+    }
+
+    pub fn needs_reload(&self) -> bool {
+        self.get("NeedDaemonReload") == "yes"
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.get("ActiveState") == "failed"
+    }
+
+    /// It has died, and systemd is about to start it again.
+    pub fn is_restarting(&self) -> bool {
+        self.get("SubState").starts_with("auto-restart")
+    }
+
+    pub fn restarts(&self) -> u32 {
+        self.get("NRestarts").parse().unwrap_or(0)
+    }
+
     pub fn is_active(&self) -> bool {
         self.get("ActiveState") == "active"
     }

@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::format::delivery::Delivery;
 use crate::limits::USER_DATA_BYTES;
 use crate::problem::{Place, Problem, Problems};
+use crate::spec::merge_all;
 use crate::spec::template::gather;
 use crate::spec::{Assignment, Extent, Layer, Scheme, Scope, Source, Spec, TypicalFacts};
 
@@ -33,7 +34,7 @@ pub struct Checked {
 
 /// One result for each file. A file that another includes is a layer, and need not be whole.
 pub fn check(files: &[String], role: Role, set: &[Assignment]) -> Result<Vec<Checked>> {
-    let aws = Aws::on_workstation()?;
+    let aws = Aws::on_workstation(None, None);
     let mut read = Vec::new();
     for file in files {
         let mut problems = Problems::default();
@@ -72,7 +73,7 @@ fn load(config: Config, aws: &Aws, mut problems: Problems) -> Result<Loaded> {
     let loaded = loader.read(config.inputs).and_then(|read| loader.gather(read));
     let mut loaded = gather(loaded, &mut problems)?.unwrap_or_default();
     if lost.is_some() {
-        let hooks = Loaded::merge(loaded.layers.iter().cloned()).hooks.or_default();
+        let hooks = merge_all(loaded.layers.iter().cloned()).hooks.or_default();
         hooks.check_reboots(lost.as_ref(), &mut problems);
     }
     loaded.problems.extend(problems.iter().cloned());
@@ -108,7 +109,7 @@ fn judge_layers(
     read: &mut HashSet<(Place, Option<Source>)>,
     problems: &mut Problems,
 ) -> Result<Layer> {
-    let merged = Loaded::merge(layers.iter().cloned());
+    let merged = merge_all(layers.iter().cloned());
     gather(Spec::new(merged.clone(), extent, &TypicalFacts, problems), problems)?;
     for mut layer in layers {
         layer.edit_sources(|file| file.template || read.insert((file.place.clone(), file.source.get().cloned())));

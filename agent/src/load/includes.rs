@@ -319,10 +319,6 @@ impl Loaded {
         digest(self.documents.iter().map(|document| &document.digest))
     }
 
-    pub fn merge(layers: impl IntoIterator<Item = Layer>) -> Layer {
-        crate::spec::merge_all(layers)
-    }
-
     pub fn network(&self) -> Network {
         merge_networks(self.layers.iter().map(Layer::network))
     }

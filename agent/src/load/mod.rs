@@ -10,6 +10,8 @@ mod includes;
 mod local;
 pub mod nodeadm;
 
+use std::sync::Arc;
+
 pub use check::{Checked, Role, check, check_config};
 pub use choose::{Chooser, keep_settled_reporters, merge_vars, settled_vars};
 pub use config::{Config, read_facts};
@@ -23,7 +25,7 @@ use crate::spec::{Assignment, Source};
 /// A document, with the URL that its relative sources start from.
 #[derive(Clone)]
 pub struct Input {
-    pub document: Document,
+    pub document: Arc<Document>,
     pub base: Option<Source>,
     /// Of the text, so the same however it was wrapped.
     pub digest: String,
@@ -33,7 +35,7 @@ pub struct Input {
 
 impl Input {
     pub fn new(document: Document, base: Option<Source>) -> Self {
-        Self { digest: digest([document.text.trim_end()]), document, base, is_call: false }
+        Self { digest: digest([document.text.trim_end()]), document: document.into(), base, is_call: false }
     }
 
     /// `--set` is one more document, on top.

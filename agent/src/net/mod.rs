@@ -12,4 +12,4 @@ pub use client::{Http, Timeouts, header, read_whole};
 pub use fault::Fault;
 pub use probe::Probe;
 pub use retry::Deadline;
-pub use trust::pinned_certificates;
+pub use trust::{pinned_certificates, to_pem};

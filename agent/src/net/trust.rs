@@ -71,6 +71,11 @@ pub fn certificates(pem: &[u8]) -> Result<Certificates, String> {
     all.ok().filter(|all| !all.is_empty()).ok_or_else(|| "it holds no certificate in PEM".into())
 }
 
+pub fn to_pem(certificate: &[u8]) -> String {
+    let lines: String = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+    format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+}
+
 /// Those whose public keys have one of the hashes, as PEM. Any other is left out, since nothing vouches for it.
 pub fn pinned_certificates(pem: &[u8], pins: &[Sha256]) -> Result<String, String> {
     let (mut kept, mut found) = (String::new(), Vec::new());
@@ -78,9 +83,7 @@ pub fn pinned_certificates(pem: &[u8], pins: &[Sha256]) -> Result<String, String
         let key = ParsedCertificate::try_from(&der).map_err(|_| "its CA is damaged")?.subject_public_key_info();
         let hash = digest(&SHA256, &key);
         if pins.iter().any(|pin| pin.0.as_slice() == hash.as_ref()) {
-            let text = BASE64_STANDARD.encode(&der);
-            let lines = Vec::from_iter(text.as_bytes().chunks(64).map(String::from_utf8_lossy)).join("\n");
-            kept += &format!("-----BEGIN CERTIFICATE-----\n{lines}\n-----END CERTIFICATE-----\n");
+            kept += &to_pem(&der);
         }
         found.push(format!("sha256:{}", hex::encode(hash)));
     }

@@ -27,5 +27,5 @@ fn with_sysfs(root: &Root) -> Result<Root> {
 }
 
 fn item(root: &Root, path: &str) -> String {
-    String::from_utf8_lossy(&root.read(path).ok().flatten().unwrap_or_default()).trim().into()
+    root.text(path).unwrap_or_default().trim().into()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::disk::Disk;
+use super::overlay::Overlay;
 use super::{hardware, unit};
 use crate::error::Result;
 use crate::host::Root;
@@ -13,21 +13,21 @@ use crate::spec::{Facts, Spec};
 
 const INSTALLED_AGENT: &str = "/usr/bin/nodeboot";
 
-pub fn survey(spec: &Spec, disk: &Disk, given: &Facts) -> Result<Image> {
-    let root = disk.root;
+pub fn survey(spec: &Spec, overlay: &Overlay, given: &Facts) -> Result<Image> {
+    let root = overlay.root;
     let is_eks = spec.is_eks();
     // Each takes a tenth of a second or more to answer. Outside EKS, only the user's own settings depend on it.
     let kubelet_matters = is_eks || spec.kubelet.as_ref().is_some_and(|kubelet| !kubelet.config.values.is_empty());
     let containerd_matters = is_eks || spec.containerd.config.get().is_some();
     let (kubelet_version, containerd_version) = both(
-        || disk.version("kubelet", given.kubelet_version.as_ref(), kubelet_matters),
-        || disk.version("containerd", given.containerd_version.as_ref(), containerd_matters),
+        || overlay.version("kubelet", given.kubelet_version.as_ref(), kubelet_matters),
+        || overlay.version("containerd", given.containerd_version.as_ref(), containerd_matters),
     );
     let provider = credential_provider(spec);
     let named = spec.image.containerd_template.get().map(|path| path.as_str());
     let mut texts = BTreeMap::new();
     for path in path::READ.into_iter().chain(named) {
-        texts.extend(disk.text(path)?.map(|text| (path.to_owned(), text)));
+        texts.extend(overlay.text(path)?.map(|text| (path.to_owned(), text)));
     }
     Ok(Image {
         is_live: root.is_live(),
@@ -38,16 +38,21 @@ pub fn survey(spec: &Spec, disk: &Disk, given: &Facts) -> Result<Image> {
             None if spec.containerd.fast_image_pull.get() == Some(&true) => hardware::memory_mib(root)?,
             given => given.unwrap_or_default(),
         },
-        capacity: capacity(disk, given)?,
+        capacity: capacity(overlay, given)?,
         has_nvidia_device: is_eks && hardware::has_nvidia_device(root)?,
         kubelet_sets_sysctls: is_eks && kubelet_sets_sysctls(root),
         agent_path: agent_path(root),
-        kubelet_path: disk.program("kubelet"),
-        present: path::PROBED.into_iter().chain([&*provider]).filter(|path| disk.has(path)).map(Into::into).collect(),
+        kubelet_path: overlay.program("kubelet"),
+        present: path::PROBED
+            .into_iter()
+            .chain([&*provider])
+            .filter(|path| overlay.has(path))
+            .map(Into::into)
+            .collect(),
         credential_provider_path: provider,
         texts,
-        kubelet_unit: unit::files(disk, "kubelet.service")?,
-        containerd_unit: unit::files(disk, "containerd.service")?,
+        kubelet_unit: unit::files(overlay, "kubelet.service")?,
+        containerd_unit: unit::files(overlay, "containerd.service")?,
     })
 }
 
@@ -57,8 +62,8 @@ pub fn agent_path(root: &Root) -> String {
 }
 
 /// The running machine's does not stand in for a folder's here: a wrong figure would refuse a good document.
-fn capacity(disk: &Disk, given: &Facts) -> Result<Capacity> {
-    let (online, memory) = (disk.text("/sys/devices/system/cpu/online")?, disk.text("/proc/meminfo")?);
+fn capacity(overlay: &Overlay, given: &Facts) -> Result<Capacity> {
+    let (online, memory) = (overlay.text("/sys/devices/system/cpu/online")?, overlay.text("/proc/meminfo")?);
     let total_kib = memory.and_then(|text| text.split_whitespace().nth(1)?.parse::<u64>().ok());
     Ok(Capacity {
         cpus: given.instance.vcpus.or_else(|| last_cpu(online?.trim())?.checked_add(1)),
@@ -68,9 +73,8 @@ fn capacity(disk: &Disk, given: &Facts) -> Result<Capacity> {
 
 fn kubelet_sets_sysctls(image: &Root) -> bool {
     let as_written = image.before_writing(Default::default());
-    let configs =
-        [path::KUBELET_CONFIG, path::AL2_KUBELET_CONFIG].map(|path| as_written.read(path).unwrap_or_default());
-    configs.iter().flatten().any(|config| String::from_utf8_lossy(config).contains(r#""protectKernelDefaults": false"#))
+    let is_off = |config: String| config.contains(r#""protectKernelDefaults": false"#);
+    [path::KUBELET_CONFIG, path::AL2_KUBELET_CONFIG].iter().any(|path| as_written.text(path).is_ok_and(is_off))
 }
 
 fn credential_provider(spec: &Spec) -> String {

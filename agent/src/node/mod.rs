@@ -1,10 +1,10 @@
 //! Gathers what kubelet's and containerd's files depend on, from AWS and from the image. It changes nothing.
 
 mod addresses;
-mod disk;
 mod hardware;
 mod image;
 mod lookup;
+mod overlay;
 mod unit;
 
 pub use image::agent_path;
@@ -16,7 +16,8 @@ use crate::kube::{self, Configured, Membership};
 use crate::problem::Problems;
 use crate::spec::{Auth, Authority, Spec};
 use crate::task::Task;
-use disk::Disk;
+use crate::warn::warn_of;
+use overlay::Overlay;
 
 /// Fails with every problem at once. Warnings are logged.
 pub fn configure(spec: &Spec, found: &Discovered, root: &Root) -> Result<Configured> {
@@ -30,14 +31,14 @@ pub fn configure(spec: &Spec, found: &Discovered, root: &Root) -> Result<Configu
 
 fn configure_cluster(spec: &Spec, found: &Discovered, root: &Root) -> Result<Configured> {
     let Some(details) = &found.details else { return Ok(kube::without_cluster(spec)) };
-    let disk = Disk::new(spec, root);
+    let overlay = Overlay::new(spec, root);
     let mut problems = Problems::default();
-    warn_of_missing_credentials(spec, &disk, &mut problems);
-    let configured = kube::configure(spec, details, &image::survey(spec, &disk, &found.given)?, &mut problems);
+    warn_of_missing_credentials(spec, &overlay, &mut problems);
+    let configured = kube::configure(spec, details, &image::survey(spec, &overlay, &found.given)?, &mut problems);
     if problems.has_errors() {
         return Err(Error::Config(problems));
     }
-    problems.iter().for_each(|problem| tracing::warn!("{}", problem.text()));
+    warn_of(problems.iter());
     Ok(configured)
 }
 
@@ -46,11 +47,10 @@ pub fn name(membership: &Membership) -> Result<String> {
     if let Some(name) = &membership.node_name {
         return Ok(name.clone());
     }
-    let name = Root::new(None)?.read("/proc/sys/kernel/hostname")?.unwrap_or_default();
-    Ok(String::from_utf8_lossy(&name).trim().to_lowercase())
+    Ok(Root::new(None)?.text("/proc/sys/kernel/hostname")?.trim().to_lowercase())
 }
 
-fn warn_of_missing_credentials(spec: &Spec, disk: &Disk, problems: &mut Problems) {
+fn warn_of_missing_credentials(spec: &Spec, overlay: &Overlay, problems: &mut Problems) {
     let Some(cluster) = &spec.cluster else { return };
     let mut files = match &cluster.auth {
         Auth::Command => return,
@@ -63,7 +63,7 @@ fn warn_of_missing_credentials(spec: &Spec, disk: &Disk, problems: &mut Problems
     if let Some(Authority::File(ca_file)) = &cluster.authority {
         files.push(("caFile", ca_file));
     }
-    for (field, path) in files.into_iter().filter(|(_, path)| !disk.has(path.as_str())) {
+    for (field, path) in files.into_iter().filter(|(_, path)| !overlay.has(path.as_str())) {
         let message = format!(
             "cluster.{field} names {path}, which is neither on the image nor delivered; \
              add it to `files`, unless a pre hook makes it"

@@ -47,7 +47,7 @@ pub struct Options {
 /// Gives the user data. Nothing is uploaded until the whole configuration has passed its checks.
 pub fn pack(file: &str, options: &Options) -> Result<String> {
     let (to, default_key) = (&options.to, options.default_key.as_deref());
-    let aws = Aws::on_workstation_as(options.profile.clone(), None)?;
+    let aws = Aws::on_workstation(options.profile.clone(), None);
     let (mut config, bytes) = Config::open_local_with_bytes(file)?;
     if !config.for_cloud_init.is_empty() {
         return whole::pack(file, &bytes, &config, &aws, options);

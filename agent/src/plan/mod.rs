@@ -22,13 +22,13 @@ use crate::resolve::{self, Means, Opening};
 use crate::spec::{File, NodePath};
 use crate::state::{Base, Manifest, State};
 
-pub struct Question {
+pub struct Options {
     pub opens_secrets: bool,
     pub prune: bool,
     pub force: bool,
 }
 
-pub fn make(subject: &Subject, root: &Root, question: Question) -> Result<Plan> {
+pub fn make(subject: &Subject, root: &Root, options: Options) -> Result<Plan> {
     let Subject { spec, state, has_typical_facts, .. } = subject;
     if *has_typical_facts && (spec.cluster.is_some() || subject.uses_facts()) {
         tracing::warn!("this is not an instance, so the plan shows typical facts; --facts gives others");
@@ -41,18 +41,18 @@ pub fn make(subject: &Subject, root: &Root, question: Question) -> Result<Plan> 
         Some(State { base: Base::Unknown, .. }) => {
             Rules { removes: Removes::Nothing, on_edit: OnEdit::Overwrite, ..Rules::of_run(false) }
         }
-        Some(_) => Rules::of_apply(question.prune, question.force),
+        Some(_) => Rules::of_apply(options.prune, options.force),
         None => Rules::of_run(!State::was_ever_written(root, subject.aws.identity()?.id.as_deref())),
     };
     let rules = Rules { is_lenient: *has_typical_facts && root.is_live(), ..rules };
 
     // KMS and the secret stores are asked only where there is something to compare with.
-    let opening = |file: &File| match file.is_secret() && !question.opens_secrets {
+    let opening = |file: &File| match file.is_secret() && !options.opens_secrets {
         false => Opening::Whole,
         true if root.exists(file.path.as_str()) => Opening::IfPossible,
         true => Opening::Ciphertext,
     };
-    let (scratch, facts) = (Scratch::new(question.opens_secrets)?, subject.facts());
+    let (scratch, facts) = (Scratch::new(options.opens_secrets)?, subject.facts());
     let spool = |_: &NodePath, is_secret| scratch.spool(is_secret);
     let means = Means {
         aws: &subject.aws,

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::TempDir;
 
 use crate::error::{Context, Error, Result};
 use crate::fetch::Spool;
@@ -29,9 +29,6 @@ impl Scratch {
 
 impl Spool for Folder<'_> {
     fn create(&self) -> Result<(File, PathBuf)> {
-        let folder = self.0.ok_or_else(|| Error::failed("it is too large to compare in memory"))?;
-        NamedTempFile::new_in(folder)
-            .and_then(|file| Ok(file.keep()?))
-            .context(|| "cannot make a temporary file".into())
+        self.0.ok_or_else(|| Error::failed("it is too large to compare in memory"))?.create()
     }
 }

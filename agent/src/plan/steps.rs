@@ -14,6 +14,7 @@ use crate::spec::{
     Auth, Cluster, Disk, Entry as _, Hook, Kubelet, Located, OnFailure, Spec, Unit, When, without_passwords,
 };
 use crate::state::{State, once};
+use crate::task::Task;
 
 /// What has yet to be carried out.
 pub struct Due {
@@ -32,7 +33,7 @@ impl Due {
         for (list, hooks) in
             [("pre", &startup.pre), ("post", &startup.post)].into_iter().filter(|_| changes.root.is_live())
         {
-            let once = hooks.iter().filter(|hook| !hook.every_boot).map(|hook| format!("{list}/{}", hook.name));
+            let once = hooks.iter().filter(|hook| !hook.every_boot).map(|hook| hook.key(list));
             keys.extend(once.filter(|key| state.is_some_and(|state| !state.done.contains(key))));
         }
         let stale_units = state.map(|_| changes.stale_units()).unwrap_or_default();
@@ -110,10 +111,8 @@ pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool)
         .flat_map(cluster)
         .chain(spec.kubelet.iter().flat_map(|settings| kubelet(settings, is_secret)));
     entries.extend(settings.map(|entry| entry.due_if(due.is_fresh || due.stale_units.contains(KUBELET_UNIT))));
-    entries.extend(startup.tasks.iter().map(|task| {
-        let is_due = due.keys.contains(&task.key()) || task.reads.iter().any(|path| due.written.contains(path));
-        Entry::new("task", &task.work, &generated).due_if(is_due)
-    }));
+    let task = |task: &Task| Entry::new("task", &task.work, &generated).due_if(task.is_due(&due.keys, &due.written));
+    entries.extend(startup.tasks.iter().map(task));
     let command = spec.kubelet.as_ref().and_then(|kubelet| kubelet.run.as_ref());
     entries.extend(command.map(|command| hook("command", command).due_if(due.runs_kubelet)));
     entries.extend(hooks("post hook", "post", post).into_iter().chain(hooks("failure hook", "failure", failure)));

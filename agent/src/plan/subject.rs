@@ -10,10 +10,12 @@ use crate::host::{Root, is_privileged};
 use crate::load::{Chooser, Config, Follows, Input, Loaded, Loader, check_local_sources};
 use crate::problem::{Place, Problems};
 use crate::resolve::{Documents, Merged};
+use crate::spec::merge_all;
 use crate::spec::{
     Assignment, Extent, Fact, FactSource, Facts, InstanceFacts, Layer, Scope, Source, Spec, Timeout, TypicalFacts,
 };
 use crate::state::{Base, State};
+use crate::warn::warn_of;
 
 /// On an instance the metadata service answers at once; anywhere else it never does.
 const METADATA_WAIT: Timeout = Timeout(Duration::from_secs(1));
@@ -54,13 +56,14 @@ impl Subject {
         set: &[Assignment],
         stands_alone: bool,
     ) -> Result<Self> {
-        let probe = Aws::on_node(None, Some(METADATA_WAIT))?;
+        let probe = Aws::on_node(None, Some(METADATA_WAIT));
         let has_typical_facts = given.is_none() && !probe.is_instance();
-        let aws = Aws::on_workstation_as(profile, if has_typical_facts { Some(typical()?) } else { given })?;
+        let aws = Aws::on_workstation(profile, if has_typical_facts { Some(typical()?) } else { given });
         let state = if stands_alone && uri.is_some() { None } else { state_of(root, &aws, has_typical_facts)? };
+        let warn = |config: &Config| warn_of(&config.warnings);
         let mut documents = match (state.as_ref().filter(|state| state.base != Base::Unknown || uri.is_none()), uri) {
             (Some(state), _) => Documents::of_node(state, uri, &aws, root)?,
-            (None, Some(uri)) => Documents::new(&warn_of(Config::open(uri, &aws)?), None, root)?,
+            (None, Some(uri)) => Documents::new(&Config::open(uri, &aws).inspect(warn)?, None, root)?,
             (None, None) if has_typical_facts => {
                 return Err(Error::config(
                     &Place::whole("--config"),
@@ -68,7 +71,7 @@ impl Subject {
                 ));
             }
             (None, None) => {
-                Documents::of_user_data(&warn_of(Config::user_data(&probe)?), root, aws.identity()?.id.as_deref())?
+                Documents::of_user_data(&Config::user_data(&probe).inspect(warn)?, root, aws.identity()?.id.as_deref())?
             }
         };
         let is_afresh = state
@@ -112,7 +115,7 @@ impl Subject {
         let facts = self.facts();
         let alternative = |layers: Vec<Layer>| {
             let included = layers.iter().flat_map(|layer| layer.include.entries()).map(|own| own.source.clone());
-            let (documents, merged) = (included.chain(self.documents.clone()).collect(), Loaded::merge(layers));
+            let (documents, merged) = (included.chain(self.documents.clone()).collect(), merge_all(layers));
             let spec = Spec::new(merged.clone(), Extent::Partial, &TypicalFacts, &mut Problems::default())?;
             let (aws, as_written, was_asked) = (self.aws.clone(), self.as_written.clone(), AtomicBool::new(false));
             Ok(Self { aws, spec, merged, as_written, documents, state: None, was_asked, ..*self })
@@ -152,11 +155,6 @@ fn state_of(root: &Root, aws: &Aws, has_typical_facts: bool) -> Result<Option<St
     })?;
     let instance = if has_typical_facts || state.is_none() { None } else { aws.identity()?.id };
     Ok(state.filter(|state| state.instance_id == instance))
-}
-
-fn warn_of(config: Config) -> Config {
-    config.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.text()));
-    config
 }
 
 /// Enough for kubelet's files to be generated away from any instance.

@@ -43,7 +43,6 @@ pub fn fetch(recipes: &[Recipe], opener: &Opener, means: &Means) -> Result<Vec<F
 fn open(recipe: &Recipe, ciphertext: Option<&Contents>, opener: &Opener, means: &Means) -> Result<Fetched> {
     let (file, fetcher) = (&*recipe.file, &opener.fetcher);
     let (opening, unopened) = ((means.opening)(file), Fetched::new(Contents::Unopened));
-    let is_ciphertext = file.encrypted && !file.source.get().is_some_and(Source::is_secret_store);
     let get = || match (ciphertext, file.resource()) {
         (Some(Contents::Whole(blob)), _) => Ok(Some(blob.clone())),
         // It is unpacked as it arrives.
@@ -58,9 +57,9 @@ fn open(recipe: &Recipe, ciphertext: Option<&Contents>, opener: &Opener, means: 
     match opening {
         _ if matches!(ciphertext, Some(Contents::Unopened)) => Ok(unopened),
         Opening::Whole => finish(get()?),
-        Opening::IfPossible if is_ciphertext => Ok(finish(get()?).unwrap_or(unopened)),
+        Opening::IfPossible if file.is_stored_encrypted() => Ok(finish(get()?).unwrap_or(unopened)),
         Opening::IfPossible => Ok(get().and_then(finish).unwrap_or(unopened)),
-        Opening::Ciphertext if is_ciphertext => get().map(|_| unopened),
+        Opening::Ciphertext if file.is_stored_encrypted() => get().map(|_| unopened),
         Opening::Ciphertext | Opening::Not => Ok(unopened),
     }
 }

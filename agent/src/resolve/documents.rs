@@ -9,6 +9,7 @@ use crate::load::{Config, Input, Loader, agents, call, ignition, nodeadm};
 use crate::problem::Place;
 use crate::spec::{Scheme, Source, TypicalFacts};
 use crate::state::{Base, State};
+use crate::warn::warn_of;
 
 #[derive(Clone, Default)]
 pub struct Documents {
@@ -100,7 +101,7 @@ pub fn base_of(uri: &str) -> Base {
 /// It is kept in the state as it is, and so may hold no secret.
 fn layer(uri: &str, aws: &Aws) -> Result<Vec<Input>> {
     let config = Config::open(uri, aws)?;
-    config.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.text()));
+    warn_of(&config.warnings);
     if let Some(part) = config.for_cloud_init.first() {
         return Err(Error::config(
             &Place::whole(part.origin.clone()),

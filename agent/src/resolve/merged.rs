@@ -7,7 +7,9 @@ use crate::error::{Error, Result};
 use crate::host::Root;
 use crate::load::{Loaded, Loader, Seen, merge_vars, nodeadm};
 use crate::problem::Problems;
+use crate::spec::merge_all;
 use crate::spec::{Extent, FactSource, Field, Hooks, Layer, Merge, Source, Spec};
+use crate::warn::warn_of;
 
 pub struct Merged {
     pub layer: Layer,
@@ -56,7 +58,7 @@ impl Merged {
         let (digest, count) = (loaded.digest(), loaded.layers.len());
         let Loaded { layers, as_written, mut problems, mut included, documents: seen, .. } = loaded;
         included.extend(layers.iter().flat_map(|layer| layer.include.entries()).map(|include| include.source.clone()));
-        let layer = Loaded::merge(layers);
+        let layer = merge_all(layers);
         layer.hooks.get().inspect(|hooks| hooks.check_reboots(documents.unfinished_script.as_ref(), &mut problems));
         known.report = layer.report.clone().or_default();
         Ok(Self {
@@ -91,7 +93,7 @@ impl Merged {
             awaits_call = std::mem::replace(&mut layer.cluster, Field::Unset).get().is_some();
         }
         let spec = Spec::new(layer, extent, facts, &mut problems)?;
-        problems.iter().for_each(|warning| tracing::warn!("{}", warning.text()));
+        warn_of(problems.iter());
         Ok(Configuration { spec, documents, digest, awaits_call })
     }
 }

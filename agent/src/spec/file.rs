@@ -119,6 +119,11 @@ impl File {
         self.encrypted || self.secret || self.source.get().is_some_and(Source::is_secret_store)
     }
 
+    /// Whether its bytes may be kept as they are fetched: a secret store's never may.
+    pub fn is_stored_encrypted(&self) -> bool {
+        self.encrypted && !self.source.get().is_some_and(Source::is_secret_store)
+    }
+
     pub fn keeps_contents(&self) -> bool {
         self.content.is_none() && self.source.get().is_none()
     }

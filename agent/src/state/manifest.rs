@@ -36,6 +36,8 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     pub is_secret: bool,
     #[serde(skip_serializing_if = "is_default")]
+    pub is_hard_link: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub before: Before,
     /// What was wanted there. `None` where that is not known, or would give away a secret that is kept off the disk.
     #[serde(skip_serializing_if = "Option::is_none")]

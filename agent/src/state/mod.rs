@@ -107,7 +107,7 @@ impl State {
             return Ok(None);
         };
         if let Some(mark) = state.done_log.take() {
-            let log = String::from_utf8_lossy(&root.read(paths::DONE)?.unwrap_or_default()).into_owned();
+            let log = root.text(paths::DONE)?;
             // A power cut may have left the last line unfinished.
             let mut lines = log.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
             if lines.next() == Some(&mark) {

@@ -54,7 +54,7 @@ impl Started {
 
     pub fn check_alive(&self) -> Result<()> {
         let unit = systemd::show_one(UNIT)?;
-        let has_died = restarts(&unit) > self.restarts || unit.get("SubState").starts_with("auto-restart");
+        let has_died = unit.restarts() > self.restarts || unit.is_restarting();
         match unit.get("ActiveState") {
             // `kubelet.run` has started one that is part of another program, as in k3s.
             _ if !unit.exists() => Ok(()),
@@ -65,10 +65,6 @@ impl Started {
             _ => Err(with_log("kubelet died after it was started", UNIT)),
         }
     }
-}
-
-pub fn restarts(unit: &UnitState) -> u32 {
-    unit.get("NRestarts").parse().unwrap_or(0)
 }
 
 fn is_healthy(probe: &Probe, url: &str) -> Check {
@@ -90,7 +86,7 @@ pub fn explain_start_failure(error: Error) -> Error {
     let needed: Vec<&str> =
         ["Requires", "BindsTo"].iter().flat_map(|key| kubelet.get(key).split_whitespace()).collect();
     let states = if needed.is_empty() { Vec::new() } else { systemd::show(&needed).unwrap_or_default() };
-    match states.iter().find(|unit| unit.get("ActiveState") == "failed" || unit.is_pending()) {
+    match states.iter().find(|unit| unit.has_failed() || unit.is_pending()) {
         Some(unit) => {
             let (name, state) = (unit.get("Id"), unit.get("ActiveState"));
             with_log(&format!("kubelet could not start, because it requires {name}, which is {state}"), name)

@@ -1,15 +1,15 @@
 //! What a run has done towards its `images`: the containerd that it has started, and the pulls.
 
+mod fingerprint;
 mod logins;
 mod pull;
 mod queue;
-mod runtime;
 
 pub use queue::Queue;
-pub use runtime::Units;
 
+use self::fingerprint::Fingerprint;
 use self::logins::Keyring;
-use self::runtime::Fingerprint;
+use super::daemons::Daemons;
 use super::machine::Machine;
 use super::progress::Progress;
 use crate::desired::Startup;
@@ -45,11 +45,11 @@ impl Pulls {
         session: &Session,
         progress: &mut Progress,
     ) -> Result<()> {
-        let units = progress.waiting(Units::now)?;
+        let daemons = progress.waiting(Daemons::now)?;
         let is_stale = self.files.take().map_or(session.is_stale(RUNTIME_UNIT), |files| files != Fingerprint::take());
-        if is_stale || !units.has_runtime() {
+        if is_stale || !daemons.runtime.is_active() {
             progress.say("starting containerd");
-            progress.waiting(|| units.restart_runtime(startup.kubelet.timeout))?;
+            progress.waiting(|| daemons.restart_runtime(startup.kubelet.timeout))?;
         }
         self.accept_runtime();
         let keyring = || Keyring {

@@ -26,11 +26,11 @@ struct Shared {
 }
 
 struct Board {
-    images: Vec<(ImageOrder, State)>,
+    images: Vec<(ImageOrder, Phase)>,
     workers: usize,
 }
 
-enum State {
+enum Phase {
     Due,
     Running,
     /// Running since before `go`, so that its failure would say nothing of the node as it now is.
@@ -41,7 +41,7 @@ enum State {
 
 impl Queue {
     pub fn new(images: &[ImageOrder], keyring: Keyring) -> Self {
-        let mut images = Vec::from_iter(images.iter().map(|image| (image.clone(), State::Due)));
+        let mut images = Vec::from_iter(images.iter().map(|image| (image.clone(), Phase::Due)));
         images.sort_by_key(|(image, _)| !image.wait);
         let shared = Shared { keyring, board: Mutex::new(Board { images, workers: 0 }), changed: Condvar::new() };
         Self { shared: shared.into(), group: Cancel::group(), threads: Vec::new() }
@@ -50,14 +50,14 @@ impl Queue {
     /// Starts the pulls, and gives those that have failed a new chance.
     pub fn go(&mut self) -> Result<()> {
         let mut board = lock(&self.shared.board);
-        for (_, state) in &mut board.images {
-            match state {
-                State::Running => *state = State::Outdated,
-                State::Ended(Pulled::Failed(_)) => *state = State::Due,
+        for (_, phase) in &mut board.images {
+            match phase {
+                Phase::Running => *phase = Phase::Outdated,
+                Phase::Ended(Pulled::Failed(_)) => *phase = Phase::Due,
                 _ => {}
             }
         }
-        let due = board.images.iter().filter(|(_, state)| matches!(state, State::Due)).count();
+        let due = board.images.iter().filter(|(_, phase)| matches!(phase, Phase::Due)).count();
         for _ in 0..due.min(AT_ONCE - board.workers) {
             let (shared, group) = (self.shared.clone(), self.group.clone());
             let thread = thread::Builder::new().spawn(move || group.within(|| shared.work()));
@@ -70,17 +70,17 @@ impl Queue {
     /// Until each of those has ended, as it must by its own deadlines.
     pub fn wait_for(&self, is_awaited: impl Fn(&ImageOrder) -> bool) {
         let is_open = |board: &mut Board| {
-            board.workers > 0 && board.images.iter().any(|(image, state)| is_awaited(image) && state.is_open())
+            board.workers > 0 && board.images.iter().any(|(image, phase)| is_awaited(image) && phase.is_open())
         };
         drop(self.shared.changed.wait_while(lock(&self.shared.board), is_open).unwrap_or_else(PoisonError::into_inner));
     }
 
     /// Those since the last call, each with its image's `wait`.
     pub fn take_failures(&self) -> Vec<(bool, Error)> {
-        let take = |(image, state): &mut (ImageOrder, State)| {
-            let State::Ended(Pulled::Failed(error) | Pulled::TimedOut(error)) = state else { return None };
+        let take = |(image, phase): &mut (ImageOrder, Phase)| {
+            let Phase::Ended(Pulled::Failed(error) | Pulled::TimedOut(error)) = phase else { return None };
             let failure = (image.wait, error.clone());
-            *state = State::Reported;
+            *phase = Phase::Reported;
             Some(failure)
         };
         lock(&self.shared.board).images.iter_mut().filter_map(take).collect()
@@ -88,8 +88,8 @@ impl Queue {
 
     pub fn summary(&self) -> String {
         let images = &lock(&self.shared.board).images;
-        let there = images.iter().filter(|(_, state)| matches!(state, State::Ended(Pulled::There))).count();
-        match images.iter().filter(|(_, state)| state.is_open()).count() {
+        let there = images.iter().filter(|(_, phase)| matches!(phase, Phase::Ended(Pulled::There))).count();
+        match images.iter().filter(|(_, phase)| phase.is_open()).count() {
             0 => format!("{there} of {} there", images.len()),
             open => format!("{there} of {} there, and {open} on the way", images.len()),
         }
@@ -103,7 +103,7 @@ impl Drop for Queue {
     }
 }
 
-impl State {
+impl Phase {
     fn is_open(&self) -> bool {
         matches!(self, Self::Due | Self::Running | Self::Outdated)
     }
@@ -116,10 +116,10 @@ impl Shared {
             if matches!(pulled, Pulled::There) {
                 tracing::info!("the image {} is there", image.name);
             }
-            if let Some((_, state)) = lock(&self.board).images.get_mut(index) {
-                *state = match (&state, pulled) {
-                    (State::Outdated, Pulled::Failed(_)) => State::Due,
-                    (_, pulled) => State::Ended(pulled),
+            if let Some((_, phase)) = lock(&self.board).images.get_mut(index) {
+                *phase = match (&phase, pulled) {
+                    (Phase::Outdated, Pulled::Failed(_)) => Phase::Due,
+                    (_, pulled) => Phase::Ended(pulled),
                 };
             }
             self.changed.notify_all();
@@ -130,12 +130,12 @@ impl Shared {
     /// With `None` the caller is a worker no more.
     fn next(&self) -> Option<(usize, ImageOrder)> {
         let mut board = lock(&self.board);
-        let due = board.images.iter_mut().enumerate().find(|(_, (_, state))| matches!(state, State::Due));
-        let Some((index, (image, state))) = due.filter(|_| Cancel::check().is_ok()) else {
+        let due = board.images.iter_mut().enumerate().find(|(_, (_, phase))| matches!(phase, Phase::Due));
+        let Some((index, (image, phase))) = due.filter(|_| Cancel::check().is_ok()) else {
             board.workers -= 1;
             return None;
         };
-        *state = State::Running;
+        *phase = Phase::Running;
         Some((index, image.clone()))
     }
 }

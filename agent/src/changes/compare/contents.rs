@@ -33,8 +33,8 @@ pub fn compare(
 ) -> Result<Difference> {
     let found = change.found.as_deref();
     let file = found.filter(|found| found.metadata.is_file());
-    let mut record =
-        Record { author: item.author, is_secret: item.is_secret, wanted: wanted(item)?, ..Record::default() };
+    let (author, is_secret, is_hard_link) = (item.author, item.is_secret, matches!(item.kind, Kind::HardLink(_)));
+    let mut record = Record { author, is_secret, is_hard_link, wanted: wanted(item)?, ..Record::default() };
     let is_same = match &item.kind {
         Kind::File(Contents::Whole(blob)) => match file {
             Some(file) if file.metadata.len() == blob.size()? => file.blob().equals(blob).ok(),

@@ -36,7 +36,6 @@ pub fn set_sysctls(root: &Root) -> Result<()> {
 }
 
 fn lines(root: &Root, path: &str) -> Result<Vec<String>> {
-    let text = root.read(path)?.unwrap_or_default();
     let is_setting = |line: &&str| !line.is_empty() && !line.starts_with(['#', ';']);
-    Ok(String::from_utf8_lossy(&text).lines().map(str::trim).filter(is_setting).map(Into::into).collect())
+    Ok(root.text(path)?.lines().map(str::trim).filter(is_setting).map(Into::into).collect())
 }

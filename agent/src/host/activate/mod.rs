@@ -71,7 +71,7 @@ pub fn activate(root: &Root, activation: Activation, paths: &[String], moment: M
 }
 
 fn set_host_name(root: &Root) -> Result<()> {
-    let text = String::from_utf8_lossy(&root.read(HOST_NAME_FILE)?.unwrap_or_default()).into_owned();
+    let text = root.text(HOST_NAME_FILE)?;
     let name = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
     if let Some(Err(error)) = name.map(nix::unistd::sethostname) {
         tracing::warn!("the kernel refuses the name in {HOST_NAME_FILE}: {error}; use at most 64 characters");

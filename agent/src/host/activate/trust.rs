@@ -6,10 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-
 use crate::error::{Context, Error, Result};
 use crate::host::{Root, process, selinux};
+use crate::net::to_pem;
 use crate::spec::{TRUST_DIRECTORY, Timeout, certificates};
 
 /// The folder for local authorities, the ending that they need there, and the program that reads them.
@@ -29,7 +28,7 @@ pub fn update(root: &Root) -> Result<()> {
         let text = root.read(&format!("{TRUST_DIRECTORY}/{file}"))?.unwrap_or_default();
         let found = certificates(&text).map_err(|why| Error::failed(format!("the authority `{name}` {why}")))?;
         // Written afresh and one to a file, since the tools join files as they are and index only a file's first.
-        wanted.extend(found.iter().zip(1..).map(|(der, number)| (format!("{PREFIX}{name}-{number}"), pem(der))));
+        wanted.extend(found.iter().zip(1..).map(|(der, number)| (format!("{PREFIX}{name}-{number}"), to_pem(der))));
     }
     let Some((folder, ending, tool)) = STORES.into_iter().find(|(folder, ..)| root.exists(folder)) else {
         return Err(Error::failed(
@@ -56,9 +55,4 @@ pub fn update(root: &Root) -> Result<()> {
     // The tools sync nothing, and a later boot does not run them again.
     let synced = fs::File::open("/etc").and_then(|etc| Ok(nix::unistd::syncfs(etc)?));
     synced.context(|| "cannot flush the store of authorities to the disk".into())
-}
-
-fn pem(der: &[u8]) -> String {
-    let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
-    format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
 }

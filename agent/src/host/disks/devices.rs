@@ -7,10 +7,10 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::mounts::Mounts;
 use super::tool;
 use crate::disks::decide::{Contents, Device, Holder};
 use crate::error::{Context, Error, Result};
+use crate::host::mounts::Mounts;
 use crate::spec::Disk;
 
 const BLOCKS: &str = "/sys/class/block";

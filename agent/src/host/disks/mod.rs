@@ -3,7 +3,6 @@
 mod copy;
 mod devices;
 mod make;
-mod mounts;
 mod tool;
 mod users;
 
@@ -12,9 +11,10 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 
 use self::devices::Block;
-use self::mounts::Mounts;
 pub use self::users::InUse;
 use self::users::Paused;
+use super::mounts::Mounts;
+use super::store::Lock;
 use super::{Root, if_present, selinux};
 use crate::disks::Filesystems;
 use crate::disks::units::{self, LINKS, LIST};
@@ -36,8 +36,8 @@ pub fn mount_all(root: &Root, disks: &[Disk], in_use: InUse) -> Result<Filesyste
         return Ok(Filesystems::new());
     }
     // The boot and the disks' own service may both be here.
-    let lock = fs::create_dir_all(LINKS).and_then(|()| File::open(LINKS));
-    let _lock = lock.and_then(|lock| lock.lock().map(|()| lock)).context(|| format!("cannot lock {LINKS}"))?;
+    let folder = fs::create_dir_all(LINKS).and_then(|()| File::open(LINKS));
+    let _lock = Lock::take(folder.context(|| format!("cannot create {LINKS}"))?, LINKS, File::try_lock)?;
     let failure = |disk: &Disk| format!("the disk `{}`", disk.name);
     // All are found first, so that a mistake about one changes none.
     let found: Vec<_> = disks.iter().map(|disk| find(root, disk).context(|| failure(disk))).collect::<Result<_>>()?;
@@ -47,9 +47,9 @@ pub fn mount_all(root: &Root, disks: &[Disk], in_use: InUse) -> Result<Filesyste
             return Err(Error::failed(format!("the disks `{other}` and `{}` are both {block}; keep one", disk.name)));
         }
     }
-    let mut work = Work { root, paused: Paused::new(in_use), mounted: Filesystems::new() };
-    disks.iter().zip(&found).try_for_each(|(disk, blocks)| work.mount(disk, blocks).context(|| failure(disk)))?;
-    Ok(work.mounted)
+    let mut mounter = Mounter { root, paused: Paused::new(in_use), mounted: Filesystems::new() };
+    disks.iter().zip(&found).try_for_each(|(disk, blocks)| mounter.mount(disk, blocks).context(|| failure(disk)))?;
+    Ok(mounter.mounted)
 }
 
 /// The disk's devices, once each is known to be fit for it.
@@ -71,13 +71,13 @@ fn find(root: &Root, disk: &Disk) -> Result<Vec<Block>> {
     make::check(disk, &blocks).map(|()| blocks)
 }
 
-struct Work<'a> {
+struct Mounter<'a> {
     root: &'a Root,
     paused: Paused,
     mounted: Filesystems,
 }
 
-impl Work<'_> {
+impl Mounter<'_> {
     fn mount(&mut self, disk: &Disk, blocks: &[Block]) -> Result<()> {
         let Some(first) = blocks.first() else { return Ok(()) };
         let Some(mount) = &disk.mount else { return make::filesystem(disk, first).map(drop) };

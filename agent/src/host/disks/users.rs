@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-use super::mounts::Mounts;
 use crate::error::{Error, Result};
+use crate::host::mounts::Mounts;
 use crate::host::systemd;
 use crate::spec::{Timeout, overlap};
+use crate::warn::OrWarn;
 
 /// An image may start these before the agent, and they do not always hold a file open.
 const SERVICES: [(&str, &[&str]); 4] = [
@@ -64,7 +65,7 @@ impl Paused {
 
 impl Drop for Paused {
     fn drop(&mut self) {
-        systemd::queue("start", &self.units).unwrap_or_else(|error| tracing::warn!("{error}"));
+        systemd::queue("start", &self.units).or_warn();
     }
 }
 

@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::host::Root;
 use crate::spec::UNIT_DIRECTORY;
 
+/// An earlier folder's file hides a later one's of the same name.
 pub const SEARCH_PATH: [&str; 5] = [
     UNIT_DIRECTORY,
     "/run/systemd/system",

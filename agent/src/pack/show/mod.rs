@@ -13,6 +13,7 @@ use crate::document::Document;
 use crate::error::{Context, Error, Result};
 use crate::load::{Config, Loaded, Loader};
 use crate::problem::{Place, Problems};
+use crate::spec::merge_all;
 use crate::spec::{Assignment, Extent, Fact, FactSource, Field, Layer, Opaque, Source, Spec, TypicalFacts, marks};
 use crate::{format, yaml};
 
@@ -60,7 +61,7 @@ fn merged(config: Config, aws: &Aws, whole: &Place) -> Result<(Layer, Problems)>
         problems
             .warn(&include.place, "this document is a secret, so it stays an include, and comes below all the rest");
     }
-    let mut layer = Loaded::merge(layers);
+    let mut layer = merge_all(layers);
     Spec::new(layer.clone(), Extent::Partial, &TypicalFacts, &mut problems)?;
     layer.include = if unread.is_empty() { Field::Unset } else { Field::new(unread, whole) };
     Ok((layer, problems))

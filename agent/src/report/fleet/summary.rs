@@ -20,7 +20,7 @@ pub struct Fleet {
     pub failed: usize,
     /// Those that wait in a warm pool, and those that are `unfinished`.
     pub running: usize,
-    pub failures: Vec<Cause>,
+    pub failures: Vec<FailureGroup>,
     /// The oldest first.
     pub unfinished: Vec<Unfinished>,
     pub warnings: Vec<Group>,
@@ -38,7 +38,7 @@ pub struct Fleet {
 }
 
 #[derive(Serialize)]
-pub struct Cause {
+pub struct FailureGroup {
     pub step: String,
     pub cause: String,
     pub instances: Vec<String>,
@@ -132,7 +132,7 @@ impl Group {
     }
 }
 
-fn causes<'a>(failed: impl Iterator<Item = &'a Node>) -> Vec<Cause> {
+fn causes<'a>(failed: impl Iterator<Item = &'a Node>) -> Vec<FailureGroup> {
     /// The step, the message's first line, and its others.
     fn parts((_, boot): &Node) -> (&str, &str, &str) {
         let (step, message) = boot.error.as_ref().map_or(("", ""), |error| (&error.step, &error.message));
@@ -147,7 +147,7 @@ fn causes<'a>(failed: impl Iterator<Item = &'a Node>) -> Vec<Cause> {
         let endings = gather(nodes.iter().filter_map(|node| Some((ending(node)?, *node))));
         let outputs = endings.filter_map(|(_, nodes)| Some(Group::of(parts(nodes.first()?).2.into(), &nodes)));
         let instances = nodes.iter().map(|(instance, _)| instance.clone()).collect();
-        Cause { step: step.into(), cause, instances, outputs: outputs.collect() }
+        FailureGroup { step: step.into(), cause, instances, outputs: outputs.collect() }
     };
     gather(failed.map(|node| ((parts(node).0, node.1.common_part(parts(node).1)), node))).map(cause).collect()
 }

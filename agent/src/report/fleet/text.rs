@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::summary::{Cause, Fleet, Group};
+use super::summary::{FailureGroup, Fleet, Group};
 use crate::report::duration;
 use crate::report::printable::printable;
 
@@ -61,8 +61,8 @@ impl Fleet {
     }
 }
 
-fn write_failure(out: &mut String, failure: &Cause) -> fmt::Result {
-    let Cause { step, cause, instances, outputs } = failure;
+fn write_failure(out: &mut String, failure: &FailureGroup) -> fmt::Result {
+    let FailureGroup { step, cause, instances, outputs } = failure;
     writeln!(out, "\n{} failed in {}: {cause}", instances.len(), one_line(step))?;
     if outputs.iter().map(|output| output.instances.len()).sum::<usize>() < instances.len() {
         writeln!(out, "  {}", some(instances))?;

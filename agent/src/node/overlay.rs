@@ -9,13 +9,13 @@ use crate::spec::{DecryptPattern, File, Spec};
 
 const PROGRAM_FOLDERS: [&str; 6] = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/bin", "/opt/bin"];
 
-pub struct Disk<'a> {
+pub struct Overlay<'a> {
     pub root: &'a Root,
     pub delivered: HashMap<&'a str, &'a File>,
     spec: &'a Spec,
 }
 
-impl<'a> Disk<'a> {
+impl<'a> Overlay<'a> {
     pub fn new(spec: &'a Spec, root: &'a Root) -> Self {
         let delivered = spec.files.iter().filter(|file| !file.keeps_contents());
         Self { root, delivered: delivered.map(|file| (file.path.as_str(), &file.value)).collect(), spec }

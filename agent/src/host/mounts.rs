@@ -12,26 +12,39 @@ pub struct Mount {
     /// The folder of the filesystem that is shown.
     part: String,
     folder: String,
+    kind: String,
     source: String,
     options: String,
 }
 
+#[derive(Default)]
 pub struct Mounts(Vec<Mount>);
+
+impl Mount {
+    fn parse(line: &str) -> Option<Self> {
+        let [_, _, device, part, folder, .., kind, source, options] = Vec::from_iter(line.split(' '))[..] else {
+            return None;
+        };
+        let plain = |text: &str| {
+            text.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\")
+        };
+        let [device, part, folder, kind, source, options] = [device, part, folder, kind, source, options].map(plain);
+        Some(Self { device, part, folder, kind, source, options })
+    }
+}
 
 impl Mounts {
     pub fn read() -> Result<Self> {
         let table = std::fs::read(TABLE).context(|| format!("cannot read {TABLE}"))?;
-        let mount = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
-            [_, _, device, part, folder, .., source, options] => Some(Mount {
-                device: device.into(),
-                part: part.into(),
-                folder: folder.into(),
-                source: source.into(),
-                options: options.into(),
-            }),
-            _ => None,
-        };
-        Ok(Self(String::from_utf8_lossy(&table).lines().filter_map(mount).collect()))
+        Ok(Self(String::from_utf8_lossy(&table).lines().filter_map(Mount::parse).collect()))
+    }
+
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(|mount| Path::new(&mount.folder))
+    }
+
+    pub fn has_kind(&self, kind: &str) -> bool {
+        self.0.iter().any(|mount| mount.kind == kind)
     }
 
     /// The topmost.
@@ -55,5 +68,18 @@ impl Mounts {
         let is_within = |path: &str| Path::new(path).starts_with(folder);
         let uses = |mount: &&Mount| is_within(&mount.folder) || mount.options.split([',', '=', ':']).any(is_within);
         self.0.iter().find(uses).map(|mount| mount.folder.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_is_known_by_its_real_name() {
+        let line = r"36 35 98:0 /a\040b /mnt/my\040data rw shared:1 - ext4 /dev/sdf rw";
+        let mounts = Mounts(Vec::from_iter(Mount::parse(line)));
+        assert!(mounts.has("/mnt/my data", "98:0", "/a b").unwrap() && mounts.has_kind("ext4"));
+        assert_eq!(mounts.using("/mnt"), Some("/mnt/my data"));
     }
 }
