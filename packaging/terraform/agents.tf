@@ -19,6 +19,7 @@ resource "aws_s3_object" "agent" {
 }
 
 locals {
+  # Without versioning, S3 gives no version, or the word "null".
   agent_names = {
     for architecture, object in aws_s3_object.agent :
     architecture => coalesce(object.version_id, "null") == "null" ? architecture : "${architecture}?versionId=${urlencode(object.version_id)}"

@@ -22,15 +22,15 @@ module "group" {
 }
 
 locals {
-  head = "apiVersion: nodeboot/v1\nkind: Node\n"
+  header = "apiVersion: nodeboot/v1\nkind: Node\n"
 
   # The stub names both layers, so that a node fetches them at once.
-  # A group's own `report` or `proxy` follows as a second document, which the node merges.
+  # A group's own `report`, `proxy` or `fetch` follows as a second document, which the node merges.
   stubs = {
     for name, group in module.group : name => join("", [
-      "#!/usr/bin/nodeboot\n${local.head}",
+      "#!/usr/bin/nodeboot\n${local.header}",
       yamlencode(merge(module.defaults.stub_fields, { include = [module.defaults.include, group.include] })),
-      length(group.stub_fields) == 0 ? "" : "---\n${local.head}${yamlencode(group.stub_fields)}",
+      length(group.stub_fields) == 0 ? "" : "---\n${local.header}${yamlencode(group.stub_fields)}",
     ])
   }
 }

@@ -2,9 +2,10 @@ output "user_data" {
   description = "Each group's stub, behind the loader if there are agents."
   value       = local.user_data
 
+  # Only base64 tells a text's size in bytes. This is 16,383 of them, the limit that `nodeboot validate` takes.
   precondition {
-    condition     = alltrue([for text in local.user_data : length(base64encode(text)) <= 21847])
-    error_message = "A stub is too large for user data. It holds `report` and `proxy`: shorten those."
+    condition     = alltrue([for text in local.user_data : length(base64encode(text)) <= 21844])
+    error_message = "A stub is too large for user data. It holds `report`, `proxy` and `fetch`: shorten those."
   }
 
   precondition {

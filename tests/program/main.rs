@@ -24,6 +24,7 @@ mod kubelet;
 mod layers;
 mod leaks;
 mod limits;
+mod loader;
 mod manual;
 mod markers;
 mod mistakes;
@@ -53,7 +54,7 @@ mod vars;
 mod warm_pool;
 mod workstation;
 
-use nodeboot_testkit::{Agent, Aws, Outcome};
+use nodeboot_testkit::{Agent, Aws, Outcome, repository};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_nodeboot");
 const HEADER: &str = "apiVersion: nodeboot/v1\nkind: Node\n";
@@ -71,4 +72,14 @@ fn power_cycle(agent: &Agent) {
 fn boot(aws: &Aws, agent: &Agent, fields: &str) -> Outcome {
     aws.set_user_data(format!("{HEADER}{fields}"));
     agent.run(&["run", "--with-hooks"])
+}
+
+/// For a file of the repository that is made from others. With `UPDATE` set, it is written first.
+#[track_caller]
+fn assert_generated(path: &str, expected: &str) {
+    if std::env::var_os("UPDATE").is_some() {
+        std::fs::write(repository(path), expected).unwrap();
+    }
+    let found = std::fs::read_to_string(repository(path)).unwrap();
+    assert!(found == expected, "{path} is out of date: run this test with UPDATE=1");
 }

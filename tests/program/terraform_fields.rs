@@ -1,9 +1,9 @@
 //! The Terraform module checks field names against a table, which must follow the schema.
 
-use nodeboot_testkit::{Agent, repository};
+use nodeboot_testkit::Agent;
 use serde_json::{Map, Value, json};
 
-use crate::BINARY;
+use crate::{BINARY, assert_generated};
 
 const TABLE: &str = "packaging/terraform/layer/fields.json";
 
@@ -34,10 +34,5 @@ fn the_modules_table_of_fields_follows_the_schema() {
     collect(&schema, &schema, "", &mut table);
     assert!(table.keys().all(|kind| kind.matches('.').count() < 2), "the module's walk.tf goes only two levels down");
 
-    let expected = format!("{:#}\n", Value::from(table));
-    if std::env::var_os("UPDATE").is_some() {
-        std::fs::write(repository(TABLE), &expected).unwrap();
-    }
-    let found = std::fs::read_to_string(repository(TABLE)).unwrap();
-    assert!(found == expected, "{TABLE} is out of date: run `UPDATE=1 cargo test --test program terraform_fields`");
+    assert_generated(TABLE, &format!("{:#}\n", Value::from(table)));
 }

@@ -12,7 +12,8 @@ use super::agents::Agents;
 use crate::error::{Context, Result};
 use crate::spec::{Layer, Reach};
 
-const SCRIPT: &str = include_str!("../../../packaging/terraform/loader/loader.sh");
+/// The short form of `loader.sh`, which lies beside it.
+const SCRIPT: &str = include_str!("../../../packaging/terraform/loader/loader.min");
 const MIME: &str = include_str!("../../../packaging/terraform/loader/cloud-init.mime");
 const IGNITION: &str = include_str!("../../../packaging/terraform/loader/ignition.json");
 
@@ -66,9 +67,7 @@ fn network(merged: &Layer) -> BTreeMap<&'static str, String> {
 }
 
 fn script(settings: &BTreeMap<&str, String>) -> String {
-    let is_code = |line: &&str| !matches!(*line, "" | "#") && !line.starts_with("# ");
-    let code: String = SCRIPT.lines().map(str::trim_start).filter(is_code).flat_map(|line| [line, "\n"]).collect();
-    let code = ["&&", "||", "|"].iter().fold(code, |code, sign| code.replace(&format!(" {sign} "), sign));
     let quoted = settings.iter().map(|(name, value)| format!(" {name}='{}'", value.replace('\'', r"'\''")));
-    code.replace("@SETTINGS@", &format!("export{}", quoted.collect::<String>()))
+    // A checkout on Windows may have changed the line ends.
+    SCRIPT.replace('\r', "").replace("@SETTINGS@", &format!("export{}", quoted.collect::<String>()))
 }

@@ -1,6 +1,8 @@
+# What is certain to fail on a node. Each check is `found`, and the `message` for it.
+
 locals {
   commands = ["cluster.wait.run", "kubelet.run", "hooks.pre[].run", "hooks.post[].run", "hooks.failure[].run"]
-  contents = ["ignition", "cluster.certificateAuthority", "containerd.config", "files[].content", "units[].content", "units[].dropins[].content"]
+  contents = ["ignition", "cluster.certificateAuthority", "containerd.config", "files[].content", "trust[].content", "units[].content", "units[].dropins[].content"]
 
   texts = [
     for field in local.fields : merge(field, { text = try(format("%s", field.value), "") })
@@ -9,7 +11,7 @@ locals {
 
   # A command may well be an absolute path on the node, and a file may well hold "Europe/Paris".
   # Whatever ends in a line break is taken at its word.
-  paths = [
+  paths_for_contents = [
     for field in local.texts : {
       found = !strcontains(field.text, "\n") && length(field.text) < 4096 && anytrue([
         can(regex("^(\\.\\.?[/\\\\]|~/|[A-Za-z]:[/\\\\])\\S*$", field.text)),
@@ -25,11 +27,11 @@ locals {
   unknown_fields = [
     for field in local.fields : {
       found   = !field.known
-      message = "${field.at} is not a field. The fields there are: ${join(", ", field.peers)}."
+      message = "${field.at} is not a field. The fields there are: ${join(", ", field.siblings)}."
     }
   ]
 
-  shapes = concat(
+  wrong_shapes = concat(
     [
       for object in local.objects : {
         found   = object.value != null && !can(keys(object.value)) && !(object.kind == "cluster.wait" && can(tobool(object.value)))
@@ -44,19 +46,29 @@ locals {
     ],
   )
 
+  absolute_path = { pattern = "^/", advice = "must be an absolute path on the node." }
+  octal_mode    = { pattern = "^(0o)?0?[0-7]{1,4}$", advice = "must be octal digits, such as \"0644\"." }
+  key_arn       = { pattern = "^arn:[^:]+:kms:[^:]+:\\d+:key/", advice = "must be the key's ARN, which the node's policy needs." }
+  url           = { pattern = "^[A-Za-z0-9]{2,}:", advice = "must be a URL that the node can fetch. For a local file, write content = file(PATH)." }
+
   # Each pattern is what a value must match.
   rules = {
-    "files[].path"            = { pattern = "^/", advice = "must be an absolute path on the node." }
-    "files[].mode"            = { pattern = "^(0o)?0?[0-7]{1,4}$", advice = "must be octal digits, such as \"0644\"." }
+    "files[].path"            = local.absolute_path
+    "directories[].path"      = local.absolute_path
+    "links[].path"            = local.absolute_path
+    "files[].mode"            = local.octal_mode
+    "directories[].mode"      = local.octal_mode
+    "kms.key"                 = local.key_arn
+    "files[].kms.key"         = local.key_arn
+    "directories[].kms.key"   = local.key_arn
+    "files[].source"          = local.url
+    "trust[].source"          = local.url
     "files[].secret"          = { pattern = "^false$", advice = "would put plaintext in S3. Encrypt it with aws_kms_ciphertext or `nodeboot seal`, and set encrypted = true." }
-    "files[].source"          = { pattern = "^[A-Za-z0-9]{2,}:", advice = "must be a URL that the node can fetch. For a local file, write content = file(PATH)." }
     "directories[].secret"    = { pattern = "^false$", advice = "would put plaintext in S3. Encrypt the archive with `nodeboot seal`, and set encrypted = true." }
-    "directories[].source"    = { pattern = "^[A-Za-z0-9]{2,}:", advice = "must be the URL of a tar archive that the node can fetch. Only `nodeboot pack` uploads a folder." }
+    "directories[].source"    = { pattern = local.url.pattern, advice = "must be the URL of a tar archive that the node can fetch. Only `nodeboot pack` uploads a folder." }
     "include[].source"        = { pattern = "^(?i:s3|https?|data|arn|ssm|secretsmanager):", advice = "must be a remote URL. For a local file, write yamldecode(file(PATH)) or ignition = file(PATH)." }
     "ignition"                = { pattern = "(?s)^\\x{FEFF}?\\s*\\{.*\"ignition\"", advice = "must be the JSON text of an Ignition config." }
     "cluster.endpoint"        = { pattern = "^(https://|\\{\\{)", advice = "must be an https:// URL." }
-    "kms.key"                 = { pattern = "^arn:[^:]+:kms:[^:]+:\\d+:key/", advice = "must be the key's ARN, which the node's policy needs." }
-    "files[].kms.key"         = { pattern = "^arn:[^:]+:kms:[^:]+:\\d+:key/", advice = "must be the key's ARN, which the node's policy needs." }
     "kubelet.taints[].effect" = { pattern = "^(NoSchedule|PreferNoSchedule|NoExecute)$", advice = "must be NoSchedule, PreferNoSchedule or NoExecute." }
     "report[].type"           = { pattern = "^(s3|tag|cloudFormation|lifecycleHook|instanceHealth|webhook)$", advice = "must be s3, tag, cloudFormation, lifecycleHook, instanceHealth or webhook." }
     "units[].name"            = { pattern = "^[\\w:.\\\\@-]+\\.[a-z]+$", advice = "must be a unit's name with its suffix, such as audit.service." }
@@ -69,18 +81,19 @@ locals {
     } if contains(keys(local.rules), field.kind)
   ]
 
-  own_labels = "^(([^/]+\\.)?(node|kubelet)\\.kubernetes\\.io/.*|kubernetes\\.io/(hostname|arch|os)|beta\\.kubernetes\\.io/(arch|os|instance-type)|(topology|failure-domain\\.beta)\\.kubernetes\\.io/(region|zone))$"
+  # Those of Kubernetes' own labels that a node may give itself.
+  allowed_labels = "^(([^/]+\\.)?(node|kubelet)\\.kubernetes\\.io/.*|kubernetes\\.io/(hostname|arch|os)|beta\\.kubernetes\\.io/(arch|os|instance-type)|(topology|failure-domain\\.beta)\\.kubernetes\\.io/(region|zone))$"
 
   reserved_labels = [
     for name in try(keys(var.layer.fields.kubelet.labels), []) : {
-      found   = can(regex("^([^/]+\\.)?(kubernetes|k8s)\\.io/", name)) && !can(regex(local.own_labels, name))
+      found   = can(regex("^([^/]+\\.)?(kubernetes|k8s)\\.io/", name)) && !can(regex(local.allowed_labels, name))
       message = "${var.layer.name}.kubelet.labels: kubelet refuses to set ${name}. Use the prefix node.kubernetes.io/, or one of your own."
     }
   ]
 
   var_sources = [
     for name in try(keys(var.layer.fields.vars), []) : {
-      found   = can(keys(var.layer.fields.vars[name])) && !can(regex("^[A-Za-z0-9]{2,}:", var.layer.fields.vars[name].source))
+      found   = can(keys(var.layer.fields.vars[name])) && !can(regex(local.url.pattern, var.layer.fields.vars[name].source))
       message = "${var.layer.name}.vars.${name} must be text, or have as its source a URL that the node can fetch."
     }
   ]
@@ -94,6 +107,17 @@ locals {
     ]
   ])
 
-  checks   = concat(local.missing_fields, local.paths, local.exposed_secrets, local.unknown_fields, local.shapes, local.broken_rules, local.reserved_labels, local.var_sources, local.exposed_passwords)
+  checks = concat(
+    local.missing_fields,
+    local.paths_for_contents,
+    local.exposed_secrets,
+    local.unknown_fields,
+    local.wrong_shapes,
+    local.broken_rules,
+    local.reserved_labels,
+    local.var_sources,
+    local.exposed_passwords,
+  )
+
   mistakes = join("\n", [for check in local.checks : check.message if check.found])
 }

@@ -34,7 +34,7 @@ resource "aws_s3_object" "document" {
 }
 
 locals {
-  version_id = aws_s3_object.document.version_id == null ? "" : aws_s3_object.document.version_id
-  versioned  = !contains(["", "null"], local.version_id)
-  source     = "s3://${var.bucket}/${var.key}${local.versioned ? "?versionId=${urlencode(local.version_id)}" : ""}"
+  # Without versioning, S3 gives no version, or the word "null".
+  version_id = coalesce(aws_s3_object.document.version_id, "null")
+  source     = "s3://${var.bucket}/${var.key}${local.version_id == "null" ? "" : "?versionId=${urlencode(local.version_id)}"}"
 }

@@ -4,7 +4,8 @@ output "include" {
 }
 
 output "stored" {
-  value = { source = local.source, key = aws_s3_object.document.kms_key_id }
+  description = "The object's URL, and the key that the bucket encrypts it with."
+  value       = { source = local.source, key = aws_s3_object.document.kms_key_id }
 }
 
 output "stub_fields" {
@@ -26,9 +27,11 @@ locals {
 }
 
 output "decrypts" {
-  value = anytrue(local.encrypted) || length(flatten(lookup(local.values, "decrypt", []))) > 0
+  description = "Whether the layer has a ciphertext for the node to open."
+  value       = anytrue(local.encrypted) || length(flatten(lookup(local.values, "decrypt", []))) > 0
 }
 
 output "names_key" {
-  value = length(setintersection(keys(local.values), ["kms.key", "files[].kms.key", "directories[].kms.key"])) > 0 || anytrue([for own in local.vars : can(own.kms.key)])
+  description = "Whether it has a `kms.key`, at its top or on an entry."
+  value       = length(setintersection(keys(local.values), ["kms.key", "files[].kms.key", "directories[].kms.key"])) > 0 || anytrue([for own in local.vars : can(own.kms.key)])
 }

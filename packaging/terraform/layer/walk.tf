@@ -9,6 +9,7 @@ locals {
 
   level0 = [{ at = var.layer.name, kind = "", value = var.layer.fields }]
 
+  # HCL has no recursion, so the walk is written out for the two levels that a document has.
   level1 = flatten([
     for name in keys(var.layer.fields) : [
       [for value in [var.layer.fields[name]] : { at = "${var.layer.name}.${name}", kind = name, value = value } if contains(keys(local.schema), name)],
@@ -36,11 +37,11 @@ locals {
   fields = flatten([
     for parent in local.objects : [
       for name in try(keys(parent.value), []) : {
-        at    = "${parent.at}.${name}"
-        kind  = trimprefix("${parent.kind}.${name}", ".")
-        known = contains(concat(local.schema[parent.kind], parent.kind == "" ? ["ignition"] : []), name)
-        peers = local.schema[parent.kind]
-        value = parent.value[name]
+        at       = "${parent.at}.${name}"
+        kind     = trimprefix("${parent.kind}.${name}", ".")
+        known    = contains(concat(local.schema[parent.kind], parent.kind == "" ? ["ignition"] : []), name)
+        siblings = local.schema[parent.kind]
+        value    = parent.value[name]
       }
     ]
   ])

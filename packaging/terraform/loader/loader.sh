@@ -2,127 +2,131 @@
 # Fetches the pinned agent from S3 and installs it, on an image that lacks it. It runs on every boot, and needs only
 # sh, curl, grep, sed, coreutils and systemd.
 #
-# With the stub it must stay under 4 KB, hence the short names. It goes into user data without its comments, blank
-# lines and indentation, and without the spaces around |, || and &&.
+# With the stub it must stay under 4 KB, so user data gets `loader.min`: this script without its comments and needless
+# spaces, and with one letter for each name of its own. Those are the names with an underscore that it assigns or defines.
+# After a change, run `UPDATE=1 cargo test --test program loader::`.
 #
 # shellcheck disable=SC2154 # the settings line assigns them
 # shellcheck disable=SC2046,SC2086 # globbing is off, and what is unquoted is meant to be split, or cannot be
 # shellcheck disable=SC2015,SC2059,SC2163 # the longer forms do the same here
 set -f
 # The agent's own variables. The file is systemd's and no script, so it is read and not run.
-for v in $(grep -so '^\w*=\S*' /etc/nodeboot/environment | tr -d \"\'); do export $v; done
+for env_line in $(grep -so '^\w*=\S*' /etc/nodeboot/environment | tr -d \"\'); do export $env_line; done
 # Becomes: export from=s3://BUCKET/FOLDER prefix=/usr x86_64=SHA256 aarch64=SHA256, and the stub's proxy and switches.
 # An object that is not named after its hash has its key, below the folder, as a second word: 'SHA256 KEY?versionId=ID'.
 @SETTINGS@
 
-sum() { sha256sum | cut -c-64; }
-on() { [ "${1#[Tt]}" != "$1" ]; }
+sha256_hex() { sha256sum | cut -c-64; }
+is_true() { [ "${1#[Tt]}" != "$1" ]; }
 
 # HEX MASK: prints the bytes, with those bits flipped in each.
-raw() {
-    h=$1
-    while [ $h ]; do
-        t=${h#??}
-        b=$((0x${h%"$t"}^$2)) h=$t
-        printf \\$((b/64))$((b/8%8))$((b%8))
+xor_bytes() {
+    hex_left=$1
+    while [ $hex_left ]; do
+        hex_after=${hex_left#??}
+        one_byte=$((0x${hex_left%"$hex_after"}^$2)) hex_left=$hex_after
+        printf \\$((one_byte/64))$((one_byte/8%8))$((one_byte%8))
     done
 }
 
-# TEXT: $key becomes the HMAC-SHA256 of it under $key.
+# TEXT: $signing_key becomes the HMAC-SHA256 of it under $signing_key.
 # curl cannot sign before 7.75, and 7.81 leaves the token unsigned. openssl would take the key on its command line.
-mac() {
-    k=$(printf %s%0$((128-${#key}))d $key 0)
-    key=$({ raw $k 92; raw $({ raw $k 54; printf "$1"; } | sum) 0; } | sum)
+chain_hmac() {
+    padded_key=$(printf %s%0$((128-${#signing_key}))d $signing_key 0)
+    signing_key=$({ xor_bytes $padded_key 92; xor_bytes $({ xor_bytes $padded_key 54; printf "$1"; } | sha256_hex) 0; } | sha256_hex)
 }
 
 # Headers reach curl on its standard input, where `ps` does not show them.
-imds() { echo X-aws-ec2-metadata-token$tok | curl -qsSfm3 -H@- --noproxy \* -w'\n' "$@"; }
-# NAME: one of the role's credentials.
-cred() { echo $role | sed -n 's/.*"'$1'" *: *"\([^"]*\).*/\1/p'; }
+ask_imds() { echo X-aws-ec2-metadata-token$header_end | curl -qsSfm3 -H@- --noproxy \* -w'\n' "$@"; }
+# NAME: prints one of the role's credentials.
+role_field() { echo $role_json | sed -n 's/.*"'$1'" *: *"\([^"]*\).*/\1/p'; }
 
-# One attempt at the download. Its standard error has the cause.
-get() {
-    a=169.254.169.254 b="[fd00:ec2::254]"
-    case $AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE in *6) a=;; *4) b=; esac
-    for m in ${AWS_EC2_METADATA_SERVICE_ENDPOINT:-$a $b}; do
-        m=${m%/}/latest tok=-ttl-seconds:60
-        tok=:$(imds -XPUT $m/api/token) && break
+# One attempt. Its standard error has the cause of a failure.
+download_agent() {
+    imds_v4=169.254.169.254 imds_v6="[fd00:ec2::254]"
+    case $AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE in *6) imds_v4=;; *4) imds_v6=; esac
+    for imds_url in ${AWS_EC2_METADATA_SERVICE_ENDPOINT:-$imds_v4 $imds_v6}; do
+        imds_url=${imds_url%/}/latest header_end=-ttl-seconds:60
+        header_end=:$(ask_imds -XPUT $imds_url/api/token) && break
     done
-    [ $tok != : ] || return
-    m=$m/meta-data/ p=iam/security-credentials/
+    [ $header_end != : ] || return
+    imds_url=$imds_url/meta-data/ roles_path=iam/security-credentials/
     # $1 is the region, $2 the partition's domain, $3 the role, and $4 the IPv4 address if there is one.
-    set -- $(imds $m"{placement/region,services/domain,$p,local-ipv4}")
-    role=$(imds $m$p$3)
-    key=$(cred SecretAccessKey)
-    [ $key ] || { echo the instance has no role >&2; return 1; }
+    set -- $(ask_imds $imds_url"{placement/region,services/domain,$roles_path,local-ipv4}")
+    role_json=$(ask_imds $imds_url$roles_path$3)
+    signing_key=$(role_field SecretAccessKey)
+    [ $signing_key ] || { echo the instance has no role >&2; return 1; }
 
-    # The region, host, path and URL. $to is where S3 has said that the bucket is.
-    r=${to:-$1} h=s3 p=${obj#s3://} u=${AWS_ENDPOINT_URL_S3:-$AWS_ENDPOINT_URL}
-    on $AWS_IGNORE_CONFIGURED_ENDPOINT_URLS && u=
-    on $AWS_USE_FIPS_ENDPOINT && h=s3-fips
-    on ${AWS_USE_DUALSTACK_ENDPOINT:-${4:-t}} && h=$h.dualstack
+    s3_region=${redirect_region:-$1} s3_host=s3 s3_path=${agent_object#s3://} s3_url=${AWS_ENDPOINT_URL_S3:-$AWS_ENDPOINT_URL}
+    is_true $AWS_IGNORE_CONFIGURED_ENDPOINT_URLS && s3_url=
+    is_true $AWS_USE_FIPS_ENDPOINT && s3_host=s3-fips
+    is_true ${AWS_USE_DUALSTACK_ENDPOINT:-${4:-t}} && s3_host=$s3_host.dualstack
     # A bucket's name with a dot does not match S3's wildcard certificate.
-    [ $u ] || case ${p%%/*} in *[._A-Z]*) ;; *) h=${p%%/*}.$h p=${p#*/}; esac
-    u=${u:-https://$h.$r.$2}
-    u=${u%/}/$p
+    [ $s3_url ] || case ${s3_path%%/*} in *[._A-Z]*);; *) s3_host=${s3_path%%/*}.$s3_host s3_path=${s3_path#*/}; esac
+    s3_url=${s3_url:-https://$s3_host.$s3_region.$2}
+    s3_url=${s3_url%/}/$s3_path
 
     # Signature Version 4. The names to be signed are taken from the headers, so that none is left out.
-    p=${u#*//}\? now=$(date -u +%Y%m%dT%H%M%SZ) a=AWS4-HMAC-SHA256 y=UNSIGNED-PAYLOAD
-    s=${now%T*}/$r/s3/aws4_request q=${p#*\?} p=${p%%\?*}
-    key=$(printf AWS4$key | od -vAn -tx1 | tr -d ' \n')
-    for v in ${now%T*} $r s3 aws4_request; do mac $v; done
-    head=$(echo host:${p%%/*}; printf 'x-amz-%s\n' content-sha256:$y date:$now security-token:$(cred Token))
-    n=$(echo $head | sed 's/:[^ ]*//g;s/ /;/g')
-    mac "$a\n$now\n$s\n$(printf 'GET\n/%s\n%s\n%s\n\n%s\n%s' ${p#*/} "${q%?}" "$head" $n $y | sum)"
+    bare_url=${s3_url#*//}\? amz_date=$(date -u +%Y%m%dT%H%M%SZ) sig_algorithm=AWS4-HMAC-SHA256 payload_hash=UNSIGNED-PAYLOAD
+    sig_scope=${amz_date%T*}/$s3_region/s3/aws4_request url_query=${bare_url#*\?} bare_url=${bare_url%%\?*}
+    signing_key=$(printf AWS4$signing_key | od -vAn -tx1 | tr -d ' \n')
+    for scope_part in $(echo $sig_scope | tr / ' '); do chain_hmac $scope_part; done
+    header_lines=$(echo host:${bare_url%%/*}; printf 'x-amz-%s\n' content-sha256:$payload_hash date:$amz_date security-token:$(role_field Token))
+    header_names=$(echo $header_lines | sed 's/:[^ ]*//g;s/ /;/g')
+    chain_hmac "$sig_algorithm\n$amz_date\n$sig_scope\n$(printf 'GET\n/%s\n%s\n%s\n\n%s\n%s' \
+        ${bare_url#*/} "${url_query%?}" "$header_lines" $header_names $payload_hash | sha256_hex)"
 
     # Until the hold is in force.
     wait
-    v=$(printf '%s\n' $head "Authorization:$a Credential=$(cred AccessKeyId)/$s,SignedHeaders=$n,Signature=$key" | curl -qsSpy20 -m600 --connect-timeout 9 ${AWS_CA_BUNDLE:+--cacert $AWS_CA_BUNDLE} -H@- -D- -o$new -w' %{http_code}' $u) || return
-    [ ${v##* } = 200 ] && return
-    to=$(echo $v | sed -nE 's/.*(t-region: |<Region>)([-a-z0-9]+).*/\2/p' - $new | tail -1)
+    # The reply's headers, and then its status.
+    s3_reply=$(printf '%s\n' $header_lines \
+        "Authorization:$sig_algorithm Credential=$(role_field AccessKeyId)/$sig_scope,SignedHeaders=$header_names,Signature=$signing_key" | \
+        curl -qsSpy20 -m600 --connect-timeout 9 ${AWS_CA_BUNDLE:+--cacert $AWS_CA_BUNDLE} -H@- -D- -o$new_agent -w' %{http_code}' $s3_url) || return
+    [ ${s3_reply##* } = 200 ] && return
+    redirect_region=$(echo $s3_reply | sed -nE 's/.*(t-region: |<Region>)([-a-z0-9]+).*/\2/p' - $new_agent | tail -1)
     # Only the code is told, since S3's message may quote the token.
-    echo HTTP ${v##* } $(sed -n 's/.*<Code>\(\w*\).*/\1/p' $new) >&2
+    echo HTTP ${s3_reply##* } $(sed -n 's/.*<Code>\(\w*\).*/\1/p' $new_agent) >&2
     false
 }
 
 # A unit goes on trying while the rest of the machine boots. Within that unit, systemd-run does nothing.
-die() {
-    rm -f $new
-    echo "nodeboot: kubelet is held: cannot install $obj: $*" | tee /dev/console >&2
-    systemd-run --no-block --unit=nodeboot-loader -pRestart=on-failure -pRestartSec=60 /bin/sh $0 2>&-
+give_up() {
+    rm -f $new_agent
+    echo "$own_name: kubelet is held: cannot install $agent_object: $*" | tee /dev/console >&2
+    systemd-run --no-block --unit=$own_name-loader -pRestart=on-failure -pRestartSec=60 /bin/sh $0 2>&-
     exit 1
 }
 
-v=$(printenv $(uname -m))
-pin=${v% *} obj=$from/${v#* } bin=$prefix/bin run=/run/nodeboot
-new=$bin/.nodeboot v=$bin/nodeboot log=$run/loading
-[ -e $v ] || v=/usr/bin/nodeboot
-# With $log there, an attempt in this boot has not got to its end.
-[ -x $v ] && [ ! -e $log ] && [ $(sum <$v) = "$pin" ] && exit
+own_name=nodeboot arch_setting=$(printenv $(uname -m))
+pinned_hash=${arch_setting% *} agent_object=$from/${arch_setting#* } bin_folder=$prefix/bin run_folder=/run/$own_name
+new_agent=$bin_folder/.$own_name old_agent=$bin_folder/$own_name loading_file=$run_folder/loading
+[ -e $old_agent ] || old_agent=/usr/bin/$own_name
+# With $loading_file there, an attempt in this boot has not got to its end.
+[ -x $old_agent ] && [ ! -e $loading_file ] && [ $(sha256_hex <$old_agent) = "$pinned_hash" ] && exit
 
-# While $log exists nothing starts, not even an agent that is not the pinned one. Each unit's second condition does
+# While $loading_file exists nothing starts, not even an agent that is not the pinned one. Each unit's second condition does
 # for this boot what the package's drop-in will, and kubelet's has that one's name. So systemd reloads only once.
-mkdir -p $run $bin
-: >$log
-for v in kubelet/hold nodeadm-run/ nodeboot/loading; do
-    p=/run/systemd/system/${v%/*}.service.d
-    mkdir -p $p
-    printf '[Unit]\nConditionPathExists=!%s\n' $log $run/${v#*/} >$p/10-nodeboot-hold.conf
+mkdir -p $run_folder $bin_folder
+: >$loading_file
+for unit_and_file in kubelet/hold nodeadm-run/ $own_name/loading; do
+    dropin_folder=/run/systemd/system/${unit_and_file%/*}.service.d
+    mkdir -p $dropin_folder
+    printf '[Unit]\nConditionPathExists=!%s\n' $loading_file $run_folder/${unit_and_file#*/} >$dropin_folder/10-$own_name-hold.conf
 done
 systemctl daemon-reload &
 
-[ $pin ] || die none was packed for $(uname -m)
-for i in 1 2 4 8 16 32 0; do
-    get 2>$log && break
-    [ $i = 0 ] && die $(cat $log)
-    sleep $i
+[ $pinned_hash ] || give_up none was packed for $(uname -m)
+for next_pause in 1 2 4 8 16 32 0; do
+    download_agent 2>$loading_file && break
+    [ $next_pause = 0 ] && give_up $(cat $loading_file)
+    sleep $next_pause
 done
-[ $(sum <$new) = $pin ] || die its SHA-256 is wrong
-chmod +x $new
-v=$($new install --prefix $prefix 2>&1) || die $v
-rm $new
+[ $(sha256_hex <$new_agent) = $pinned_hash ] || give_up its SHA-256 is wrong
+chmod +x $new_agent
+install_output=$($new_agent install --prefix $prefix 2>&1) || give_up $install_output
+rm $new_agent
 # The agent takes the hold over.
-mv $log $run/hold
+mv $loading_file $run_folder/hold
 # It has failed if the user data holds no NodeConfig.
 systemctl reset-failed nodeadm-config 2>&-
-systemctl start --no-block nodeboot
+systemctl start --no-block $own_name

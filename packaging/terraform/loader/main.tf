@@ -6,7 +6,8 @@ variable "reader" {
 }
 
 variable "folder" {
-  type = string
+  description = "The S3 URL below which the agents lie."
+  type        = string
 }
 
 variable "pins" {
@@ -50,12 +51,9 @@ locals {
   )
 
   # A checkout on Windows may have changed the line ends.
-  templates = { for name in ["loader.sh", "cloud-init.mime", "ignition.json"] : name => replace(file("${path.module}/${name}"), "\r", "") }
+  templates = { for name in ["loader.min", "cloud-init.mime", "ignition.json"] : name => replace(file("${path.module}/${name}"), "\r", "") }
 
-  # Less its comments, blank lines and needless spaces.
-  code = replace(replace(local.templates["loader.sh"], "/(?m)^ *(?:(?:#(?: .*)?)?\\n)?/", ""), "/ (&&|\\|\\|?) /", "$1")
-
-  script = replace(local.code, "@SETTINGS@", join(" ", concat(
+  script = replace(local.templates["loader.min"], "@SETTINGS@", join(" ", concat(
     ["export"],
     [for name, value in local.settings : "${name}='${replace(value, "'", "'\\''")}'"],
   )))
@@ -71,6 +69,6 @@ output "user_data" {
 
   precondition {
     condition     = var.reader == "ignition" || length(regexall("[^[:ascii:]]", jsonencode(var.layers))) == 0
-    error_message = "`report` or `proxy` holds a character that is not ASCII, which cloud-init would damage beside the loader. Percent-encode it, or leave it out."
+    error_message = "`report`, `proxy` or `fetch` holds a character that is not ASCII, which cloud-init would damage beside the loader. Percent-encode it, or leave it out."
   }
 }

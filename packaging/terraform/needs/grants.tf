@@ -5,6 +5,9 @@ locals {
   any  = "_any-fact_"
   fact = "/\\{\\{.*?\\}\\}/"
 
+  # An ARN's region and account.
+  anywhere = "${local.any}:${local.any}"
+
   sourced = concat(local.includes, local.entries.files, local.entries.directories, local.entries.trust, values(local.merged.vars))
 
   sources = [
@@ -29,7 +32,7 @@ locals {
     for source in local.sources : [
       for match in regexall("^(?i:ssm)://(?:(arn:.*:parameter/[^:]+)|/?([^:]+))", source) : {
         action   = "ssm:GetParameter"
-        resource = match[0] != null ? match[0] : "${local.arn}:ssm:${local.home}:parameter/${match[1]}"
+        resource = match[0] != null ? match[0] : "${local.arn}:ssm:${local.anywhere}:parameter/${match[1]}"
       }
     ]
   ])
@@ -40,15 +43,14 @@ locals {
     [
       for id in local.secret_ids : {
         action   = "secretsmanager:GetSecretValue"
-        resource = startswith(id, "arn:") ? id : "${local.arn}:secretsmanager:${local.home}:secret:${id}"
+        resource = startswith(id, "arn:") ? id : "${local.arn}:secretsmanager:${local.anywhere}:secret:${id}"
         suffix   = "-??????"
       }
     ],
     [for id in local.secret_ids : { action = "secretsmanager:GetSecretValue", resource = id } if can(regex("^arn:.*-[[:alnum:]]{6}$", id))],
   )
 
-  home   = "${local.any}:${local.any}"
-  groups = "${local.arn}:autoscaling:${local.home}:autoScalingGroup:${local.any}:autoScalingGroupName"
+  scaling_groups = "${local.arn}:autoscaling:${local.anywhere}:autoScalingGroup:${local.any}:autoScalingGroupName"
 
   reporters = [
     for index, reporter in local.entries.report : merge(
@@ -65,28 +67,28 @@ locals {
       }]
       tag = [{
         action   = "ec2:CreateTags"
-        resource = "${local.arn}:ec2:${local.home}:instance/${local.any}"
+        resource = "${local.arn}:ec2:${local.anywhere}:instance/${local.any}"
         condition = {
-          "ForAllValues:StringLike" = { "aws:TagKeys" = [replace(replace(coalesce(reporter.key, "nodeboot:status"), local.special, local.escaped), local.any, "*")] }
+          "ForAllValues:StringLike" = { "aws:TagKeys" = [replace(replace(coalesce(reporter.key, "nodeboot:status"), local.iam_special, local.iam_escaped), local.any, "*")] }
           # An instance's session is named after it, so each can tag only itself.
           StringLike = { "aws:userid" = ["*:$${ec2:InstanceID}"] }
         }
       }]
       cloudFormation = [{
         action   = "cloudformation:SignalResource"
-        resource = startswith(reporter.stack, "arn:") ? reporter.stack : "${local.arn}:cloudformation:${local.home}:stack/${coalesce(reporter.stack, local.any)}/${local.any}"
+        resource = startswith(reporter.stack, "arn:") ? reporter.stack : "${local.arn}:cloudformation:${local.anywhere}:stack/${coalesce(reporter.stack, local.any)}/${local.any}"
       }]
       lifecycleHook = [
-        { action = "autoscaling:CompleteLifecycleAction", resource = "${local.groups}/${coalesce(reporter.group, local.any)}" },
+        { action = "autoscaling:CompleteLifecycleAction", resource = "${local.scaling_groups}/${coalesce(reporter.group, local.any)}" },
         { action = "autoscaling:DescribeAutoScalingInstances", resource = local.any },
       ]
-      instanceHealth = [{ action = "autoscaling:SetInstanceHealth", resource = "${local.groups}/${local.any}" }]
+      instanceHealth = [{ action = "autoscaling:SetInstanceHealth", resource = "${local.scaling_groups}/${local.any}" }]
     }[reporter.type], [])
   ])
 
   # In a policy these three are wildcards or begin a variable, unless they stand in ${ }.
-  special = "/[*?$]/"
-  escaped = format("%s{%s{0}}", "$$", "$")
+  iam_special = "/[*?$]/"
+  iam_escaped = format("%s{%s{0}}", "$$", "$")
 }
 
 output "grants" {
@@ -99,7 +101,7 @@ output "grants" {
         replace(replace(
           # jsondecode undoes the percent-encoding of ASCII. Any other byte may be part of a character.
           jsondecode(replace(replace(jsonencode(grant.resource), "/(%[89A-Fa-f][[:xdigit:]])+/", local.any), "/%([0-7][[:xdigit:]])/", "\\u00$1")),
-        local.special, local.escaped), local.any, "*"),
+        local.iam_special, local.iam_escaped), local.any, "*"),
         try(grant.suffix, ""),
       ])
     }

@@ -1,16 +1,15 @@
 # Images in a private registry of ECR, whose logins kubelet's credential provider gets with the node's role.
 
+# A var may hold the registry, without which nothing is granted. So even one that an include may change is filled in.
+module "image_names" {
+  source = "./fill"
+  vars   = local.merged.vars
+  texts  = [for entry in local.entries.images : try(format("%s", entry.name), "")]
+  encode = false
+}
+
 locals {
-  # A var may hold the registry, so those of these two layers are filled in.
-  image_names = [
-    for entry in local.entries.images : join("", [
-      for piece in regexall("\\{\\{\\s*(.*?)\\s*\\}\\}|([^{]+)", try(coalesce(entry.name), "")) : coalesce(
-        piece[1],
-        try(replace(local.merged.vars[trimprefix(piece[0], "vars.")], local.fact, local.any), local.any),
-        local.any,
-      )
-    ])
-  ]
+  image_names = [for name in module.image_names.filled : replace(name, local.fact, local.any)]
 
   pulls = flatten([
     for name in local.image_names : [

@@ -15,7 +15,7 @@ locals {
   contexts = [
     for kms in local.ciphertexts : {
       for name, value in merge(kms.context) :
-      "kms:EncryptionContext:${name}" => [replace(value, local.special, local.escaped)] if value != null
+      "kms:EncryptionContext:${name}" => [replace(value, local.iam_special, local.iam_escaped)] if value != null
     }
   ]
 

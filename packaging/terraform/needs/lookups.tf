@@ -29,7 +29,7 @@ locals {
       { action = "ec2:DescribeInstanceTypes", resource = local.any, needed = local.is_eks && !local.has_limits },
       {
         action   = "eks:DescribeCluster"
-        resource = "${local.arn}:eks:${local.home}:cluster/${replace(coalesce(module.cluster_name.filled[0], local.any), local.fact, local.any)}"
+        resource = "${local.arn}:eks:${local.anywhere}:cluster/${replace(coalesce(module.cluster_name.filled[0], local.any), local.fact, local.any)}"
         needed   = local.is_eks && !local.is_described
       },
     ] : grant if grant.needed

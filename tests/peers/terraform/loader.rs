@@ -38,6 +38,25 @@ module "nodeboot" {
 output "modules" { value = module.nodeboot }
 "#;
 
+/// Both architectures, a reporter, and a versioned bucket, whose names are the longer ones.
+const TYPICAL: &str = r#"
+module "nodeboot" {
+  source   = "../.."
+  for_each = toset(["cloud-init", "ignition"])
+  bucket   = "acme-nodes"
+  agents   = { x86_64 = "intel", aarch64 = "arm" }
+  loader   = each.key
+  defaults = { report = [{ type = "s3", url = "s3://acme-nodes/status/" }] }
+  groups   = { workers = { kubelet = { labels = { team = "payments" } } } }
+}
+
+output "user_data" { value = { for loader, module in module.nodeboot : loader => module.user_data["workers"] } }
+"#;
+
+const VERSIONED_BUCKET: &str = "s3 = boto3.client('s3')
+s3.create_bucket(Bucket='acme-nodes', CreateBucketConfiguration={'LocationConstraint': 'eu-west-1'})
+s3.put_bucket_versioning(Bucket='acme-nodes', VersioningConfiguration={'Status': 'Enabled'})";
+
 fn script(user_data: &str) -> String {
     match user_data.parse::<Value>() {
         Ok(config) => {
@@ -93,7 +112,6 @@ fn the_loader_is_that_of_pack_and_the_policy_allows_its_objects() {
                 assert_equal(&module["group_policies"][group], &planned.json(), group);
                 planned.prints(&format!("nodes/{loader}/agents/aarch64"));
             }
-            assert!(text(&module["user_data"]["drops"]).len() < 4608);
         }
 
         // An earlier launch template still finds its agent, under the same policy.
@@ -120,6 +138,24 @@ print(hashlib.sha256(found['Body'].read()).hexdigest())";
         ] {
             let errors = tofu.run(&["plan", "-refresh=false", "-var", variable]).exits(1).stderr;
             assert!(errors.split_whitespace().collect::<Vec<_>>().join(" ").contains(message), "{errors}");
+        }
+    });
+}
+
+#[test]
+fn a_typical_loader_and_stub_stay_under_4_kb() {
+    isolated(|| {
+        let moto = Moto::start();
+        moto.python(VERSIONED_BUCKET, &[]);
+        let tofu = Tofu::with(&moto, TYPICAL);
+        tofu.folder.write("intel", executable_for("x86_64"));
+        tofu.folder.write("arm", executable_for("aarch64"));
+        tofu.apply(&[]);
+
+        for loader in ["cloud-init", "ignition"] {
+            let size = text(&tofu.output("user_data")[loader]).len();
+            println!("{loader}: {size} bytes");
+            assert!(size < 4096, "{loader}: {size} bytes");
         }
     });
 }

@@ -20,10 +20,14 @@ module "nodeboot" {
       containerd = { config = "${abspath(path.module)}/containerd.toml" }
       files      = [{ path = "/a", content = "my notes" }, { path = "/b", content = sensitive("../key.pem") }]
       units      = [{ name = "a.service", dropins = [{ name = "a.conf", content = "~/a.conf" }] }]
+      trust      = [{ name = "a", content = "certs/corp.pem" }]
       hooks      = { pre = [{ name = "a", run = "setup.sh" }], post = [{ name = "b", run = "node.sh.tpl" }] }
     }
     others = {
       file    = []
+      trust   = [{ name = "a", source = "corp.pem" }]
+      links   = [{ path = "a", target = "b" }]
+      directories = [{ path = "a", mode = "rwx", kms = { key = "alias/nodes" } }]
       units   = [{ name = "a.service", content = "-----BEGIN EC PRIVATE KEY-----\r\nAAAA" }]
       files   = [{ path = "a", contnt = "" }, { path = "/b", content = "", secret = true }, { path = "/c", source = "c.pem" }]
       hooks   = { pre = { name = "a", run = "true" }, post = ["true"], failure = [{ run = "true" }] }
@@ -82,6 +86,7 @@ fn mistakes_fail_the_plan_by_name() {
             "containerd.config",
             "files[0].content",
             "files[1].content",
+            "trust[0].content",
             "units[0].dropins[0].content",
             "hooks.pre[0].run",
             "hooks.post[0].run",
@@ -92,6 +97,11 @@ fn mistakes_fail_the_plan_by_name() {
             "files[0].contnt is not a field",
             "files[1].secret would put plaintext in S3",
             "files[2].source must be a URL",
+            "trust[0].source must be a URL",
+            "links[0].path must be an absolute path",
+            "directories[0].path must be an absolute path",
+            "directories[0].mode must be octal",
+            "directories[0].kms.key must be the key's ARN",
             "units[0].content holds a private key",
             "hooks.pre must be a list",
             "hooks.post[0] must be an object",

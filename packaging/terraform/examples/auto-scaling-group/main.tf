@@ -134,8 +134,10 @@ resource "aws_launch_template" "group" {
     arn = aws_iam_instance_profile.node.arn
   }
 
+  # One hop keeps pods from the node's role, and so from its secrets. An AMI from packaging/packer would default to two.
   metadata_options {
-    http_tokens = "required"
+    http_tokens                 = "required"
+    http_put_response_hop_limit = 1
   }
 }
 
