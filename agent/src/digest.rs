@@ -1,6 +1,6 @@
 //! The hashes by which the agent knows documents and files again.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 
 use aws_lc_rs::digest::{Context, SHA256};
 
@@ -15,12 +15,27 @@ pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
 }
 
 /// Of a file's contents. With the path in it, it is found in no table of known hashes.
-pub fn of_file(path: &str, mut contents: impl Read) -> io::Result<String> {
-    let (mut hash, mut buffer) = (Context::new(&SHA256), [0; 8 << 10]);
-    hash.update(path.as_bytes());
-    hash.update(b"\0");
-    while let count @ 1.. = contents.read(&mut buffer)? {
-        hash.update(buffer.get(..count).unwrap_or_default());
+pub fn of_file(path: &str, contents: impl Read) -> io::Result<String> {
+    let (_, hash) = measure(path.as_bytes().chain(&b"\0"[..]).chain(contents))?;
+    Ok(hex::encode(hash.split_at(16).0))
+}
+
+/// The length and the SHA-256 of all that `reader` holds.
+pub fn measure(mut reader: impl Read) -> io::Result<(u64, [u8; 32])> {
+    let mut hasher = Hasher(Context::new(&SHA256));
+    let length = io::copy(&mut reader, &mut hasher)?;
+    Ok((length, hasher.0.finish().as_ref().try_into().map_err(io::Error::other)?))
+}
+
+struct Hasher(Context);
+
+impl Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
     }
-    Ok(hex::encode(hash.finish().as_ref().get(..16).unwrap_or_default()))
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -193,6 +193,20 @@ units: [{name: a.service, content: \"[Install]\\nWantedBy=b.target\", enabled: t
 }
 
 #[test]
+fn prune_keeps_a_file_that_has_taken_the_place_of_a_hard_link() {
+    let (aws, agent) =
+        node("links: [{path: /a, target: /etc/motd, hard: true}, {path: /b, target: /etc/motd, hard: true}]");
+    std::fs::remove_file(agent.root.path("/a")).unwrap();
+    agent.root.write("/a", "by hand");
+    configure(&aws, "");
+
+    agent.run(&["apply", "--prune"]).succeeds().says("/a is no longer wanted, but stays: it is no longer a link");
+
+    assert_eq!(Vec::from_iter(agent.root.node_entries().into_keys()), ["/a", "/etc", "/etc/motd"]);
+    assert_eq!(agent.root.read("/a"), "by hand");
+}
+
+#[test]
 fn accounts_are_compared_and_a_key_can_be_withdrawn() {
     let users = |shell: &str, keys: &str| {
         format!(

@@ -9,6 +9,7 @@ use crate::{HEADER, agent};
 const SECRETS: &[&str] = &[
     "inline",
     "local",
+    "folder",
     "overridden",
     "ciphertext",
     "gzipped",
@@ -79,6 +80,7 @@ impl Scene {
         let node_yaml = format!(
             r#"{HEADER}include: [{{source: base.yaml}}, {{source: 'ssm://document'}}]
 decrypt: [/secrets/*.enc]
+directories: [{{path: /secrets, source: keys/, secret: true}}]
 vars: {{var: {{source: 'ssm://var'}}, filled: {{source: 'ssm://filled'}}}}
 files:
   - {{path: /secrets/inline, content: "<inline>\n", secret: true}}
@@ -102,7 +104,9 @@ hooks:
 "#
         );
         let base = format!("{HEADER}files: [{{path: /secrets/inline, content: <overridden>, secret: true}}]");
-        for (name, text) in [("node.yaml", &*node_yaml), ("base.yaml", &base), ("local", "<local>\n")] {
+        for (name, text) in
+            [("node.yaml", &*node_yaml), ("base.yaml", &base), ("local", "<local>\n"), ("keys/folder", "<folder>\n")]
+        {
             workstation.work.write(name, planted(text));
         }
         Self { aws, workstation, node }

@@ -15,8 +15,7 @@ pub struct Settings(Arc<HashMap<String, String>>);
 impl Settings {
     pub fn of(network: &Network) -> Self {
         let Some(fetch) = network.fetch.get() else { return Self::default() };
-        let variables =
-            fetch.variables.iter().map(|(name, value)| (name.clone(), String::from_utf8_lossy(value.expose()).into()));
+        let variables = fetch.variables.iter().map(|(name, value)| (name.clone(), value.expose_text().into()));
         let switches = [(FIPS, &fetch.fips), (DUAL_STACK, &fetch.dual_stack)];
         let switches = switches.into_iter().filter_map(|(name, on)| Some((name.into(), on.get()?.to_string())));
         Self(Arc::new(variables.chain(switches).collect()))

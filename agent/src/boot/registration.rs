@@ -43,7 +43,7 @@ impl<'a> Registration<'a> {
             }
             Identity::Eks { cluster, region } => {
                 let bearer = self.machine.aws.cluster_token(cluster, Some(region))?.bearer;
-                (Vec::new(), None, Some(String::from_utf8_lossy(bearer.expose()).into_owned()))
+                (Vec::new(), None, Some(bearer.expose_text().into_owned()))
             }
         };
         let probe = match self.probe.take() {

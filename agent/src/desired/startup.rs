@@ -226,7 +226,7 @@ impl Startup {
         let own = self.pre.iter().chain(&self.post).chain(&self.failure).flat_map(|hook| &hook.env);
         let variables = self.environment.iter().map(|(name, value)| (name, value)).chain(own);
         let variables = variables.filter(|(name, _)| is_secret_variable(name)).map(|(_, value)| value.clone());
-        let opened = self.opened.iter().map(|value| String::from_utf8_lossy(value.expose()).into());
+        let opened = self.opened.iter().map(|value| value.expose_text().into());
         passwords.into_iter().chain(variables).chain(opened)
     }
 }

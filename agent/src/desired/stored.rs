@@ -8,7 +8,7 @@ use crate::problem::Place;
 use crate::spec::{Field, Headers, Source};
 
 fn field<T>(value: Option<T>) -> Field<T> {
-    value.map_or(Field::Unset, |value| Field::new(value, &Place::default()))
+    Field::of(value, &Place::default())
 }
 
 pub mod network {

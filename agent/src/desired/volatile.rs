@@ -214,10 +214,10 @@ impl Reference {
 
     pub fn file(&self, path: &NodePath) -> File {
         let (own, place) = (self.clone(), Place::whole(paths::STATE));
-        let region = own.kms_region.map_or(Field::Unset, |region| Field::new(region, &place));
+        let region = Field::of(own.kms_region, &place);
         File {
             path: path.clone(),
-            source: own.source.map_or(Field::Unset, |source| Field::new(source, &place)),
+            source: Field::of(own.source, &place),
             sha256: own.sha256,
             sha512: own.sha512,
             headers: own.headers,

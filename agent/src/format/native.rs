@@ -13,7 +13,7 @@ pub fn read(tree: &Tree, base: Option<&Source>, problems: &mut Problems) -> Opti
     yaml::find_placeholders(&tree.root, &VERBATIM_KEYS, &mut found);
     if found.has_errors() {
         // Whatever else is wrong with a template that was never rendered would only hide that.
-        problems.extend(found.iter().cloned());
+        problems.extend(found);
         return None;
     }
     let Some((root, written)) = Written::survey(&tree.root, base, problems) else {

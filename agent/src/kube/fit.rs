@@ -2,14 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Node, Version};
+use super::{Node, Version, pods};
 use crate::problem::Problems;
 use crate::spec::kubelet_settings::removed_in;
 use crate::spec::kubelet_settings::values::{last_cpu, quantity};
 
 const MIB: f64 = 1024.0 * 1024.0;
-/// kubelet's own default.
-const DEFAULT_PODS: u64 = 110;
 
 /// `generated` is the configuration that the user's settings are laid over.
 pub fn check(node: &Node, generated: &Value, problems: &mut Problems) {
@@ -95,14 +93,14 @@ fn check_reserved(
 /// EKS's reservation follows the `computed` limit, whatever limit the user sets.
 pub fn check_pods(node: &Node, computed: u32, problems: &mut Problems) {
     let given = node.kubelet.setting("maxPods");
-    let default = node.kubelet.leaves_max_pods.then_some(DEFAULT_PODS);
+    let default = node.kubelet.leaves_max_pods.then_some(pods::DEFAULT_LIMIT.into());
     let Some(allowed) = given.as_ref().and_then(|given| given.value.as_u64()).or(default) else { return };
     let reserves = |field| node.kubelet.setting(field).is_some_and(|own| own.value.get("memory").is_some());
     if allowed > computed.into() && !reserves("kubeReserved") && !reserves("systemReserved") {
         let message = format!(
             "kubelet may run {allowed} pods, but memory is reserved for only {computed}; set kubeReserved.memory to \
              {}Mi, or set the limit with maxPodsExpression",
-            11 * allowed + 255
+            pods::reserved_mib(allowed)
         );
         problems.warn(given.map_or(&node.cluster.place, |given| given.place), message);
     }

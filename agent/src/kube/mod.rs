@@ -5,9 +5,9 @@ mod containerd;
 mod eks;
 mod fit;
 mod flags;
-mod keyring;
 mod kubeconfig;
 mod kubelet;
+mod logins;
 mod machine;
 mod membership;
 mod pause;
@@ -19,8 +19,8 @@ mod service;
 mod systemd;
 mod tasks;
 
-pub use keyring::*;
 pub use kubelet::bare_kubelet_config;
+pub use logins::*;
 pub use machine::*;
 pub use membership::*;
 pub use pods::EniLimits;
@@ -34,6 +34,8 @@ use crate::task::Task;
 
 pub const KUBELET_UNIT: &str = "kubelet.service";
 pub const RUNTIME_UNIT: &str = "containerd.service";
+/// Tells the files that the agent has made from those of the image.
+const HEADER: &str = "# Written by nodeboot.\n";
 
 #[derive(Clone, Debug, Default)]
 pub struct Configured {

@@ -9,7 +9,7 @@ use crate::spec::pods_expression;
 /// Made by packaging/eni-limits.py.
 const TABLE: &str = include_str!("eni-limits.txt");
 /// kubelet's own default.
-const WITHOUT_LIMITS: u32 = 110;
+pub const DEFAULT_LIMIT: u32 = 110;
 
 /// Of an instance type's default network card.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +41,7 @@ impl EniLimits {
 }
 
 pub fn limit(node: &Node, problems: &mut Problems) -> u32 {
-    let Some(limits) = node.found.eks.as_ref().and_then(|eks| eks.eni_limits) else { return WITHOUT_LIMITS };
+    let Some(limits) = node.found.eks.as_ref().and_then(|eks| eks.eni_limits) else { return DEFAULT_LIMIT };
     let formula = limits.max_pods();
     let Some(expression) = &node.kubelet.max_pods_expression else { return formula };
     pods_expression::evaluate(expression, [limits.interfaces.into(), limits.addresses_each.into(), formula])
@@ -54,11 +54,15 @@ pub fn limit(node: &Node, problems: &mut Problems) -> u32 {
         })
 }
 
+pub fn reserved_mib(max_pods: u64) -> u64 {
+    max_pods.saturating_mul(11).saturating_add(255)
+}
+
 pub fn reserved(vcpus: u32, max_pods: u32) -> serde_json::Value {
     let vcpus = u64::from(vcpus);
     let in_range = |from: u64, to: u64| vcpus.min(to).saturating_sub(from);
     let millicores = 60 * in_range(0, 1) + 10 * in_range(1, 2) + 5 * in_range(2, 4) + 5 * in_range(4, u64::MAX) / 2;
-    let memory = 11 * u64::from(max_pods) + 255;
+    let memory = reserved_mib(max_pods.into());
     json!({"cpu": format!("{millicores}m"), "ephemeral-storage": "1Gi", "memory": format!("{memory}Mi")})
 }
 

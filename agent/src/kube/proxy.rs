@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{ClusterDetails, Node, environment_dropin};
+use super::{ClusterDetails, KUBELET_UNIT, Node, RUNTIME_UNIT, environment_dropin};
 use crate::problem::Problems;
 use crate::spec::{Environment, Exemption, File, Mode, Spec};
 
@@ -15,7 +15,7 @@ pub fn proxy_dropins(spec: &Spec, found: Option<&ClusterDetails>) -> Vec<File> {
         let file = environment_dropin(unit, PROXY_DROPIN, variables.iter().cloned());
         if has_password { File { mode: Some(Mode(0o600)), secret: true, ..file } } else { file }
     };
-    if variables.is_empty() { Vec::new() } else { ["containerd.service", "kubelet.service"].map(dropin).into() }
+    if variables.is_empty() { Vec::new() } else { [RUNTIME_UNIT, KUBELET_UNIT].map(dropin).into() }
 }
 
 /// A CNI plugin inherits containerd's variables, and calls the API server at the first address of the service range.

@@ -1,13 +1,12 @@
 //! Makes kubelet.service use the generated flags, whichever unit the image has.
 
-use super::{Node, UnitFile, al2, flags, path};
+use super::{HEADER, Node, UnitFile, al2, flags, path};
 use crate::problem::Problems;
 use crate::spec::File;
 
 const UNIT: &str = "/etc/systemd/system/kubelet.service";
 /// Read after kubeadm's 10-kubeadm.conf.
 const DROPIN: &str = "/etc/systemd/system/kubelet.service.d/90-nodeboot-flags.conf";
-const HEADER: &str = "# Written by nodeboot.\n";
 
 pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
     let mut files = needed(node, problems);

@@ -76,7 +76,7 @@ fn load(config: Config, aws: &Aws, mut problems: Problems) -> Result<Loaded> {
         let hooks = merge_all(loaded.layers.iter().cloned()).hooks.or_default();
         hooks.check_reboots(lost.as_ref(), &mut problems);
     }
-    loaded.problems.extend(problems.iter().cloned());
+    loaded.problems.extend(problems);
     Ok(loaded)
 }
 

@@ -340,7 +340,7 @@ impl Loaded {
         let before = self.layers.len();
         self.waiting.extend(later.waiting.into_iter().map(|(after, include, way)| (before + after, include, way)));
         self.layers.extend(later.layers);
-        self.problems.extend(later.problems.iter().cloned());
+        self.problems.extend(later.problems);
         self.included.extend(later.included);
         self.is_partial |= later.is_partial;
         self.documents.extend(later.documents);

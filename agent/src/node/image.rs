@@ -6,7 +6,7 @@ use super::overlay::Overlay;
 use super::{hardware, unit};
 use crate::error::Result;
 use crate::host::Root;
-use crate::kube::{Capacity, Image, path};
+use crate::kube::{Capacity, Image, KUBELET_UNIT, RUNTIME_UNIT, path};
 use crate::parallel::both;
 use crate::spec::kubelet_settings::values::last_cpu;
 use crate::spec::{Facts, Spec};
@@ -51,8 +51,8 @@ pub fn survey(spec: &Spec, overlay: &Overlay, given: &Facts) -> Result<Image> {
             .collect(),
         credential_provider_path: provider,
         texts,
-        kubelet_unit: unit::files(overlay, "kubelet.service")?,
-        containerd_unit: unit::files(overlay, "containerd.service")?,
+        kubelet_unit: unit::files(overlay, KUBELET_UNIT)?,
+        containerd_unit: unit::files(overlay, RUNTIME_UNIT)?,
     })
 }
 

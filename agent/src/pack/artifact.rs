@@ -4,11 +4,11 @@ use std::fs;
 use std::io::{self, BufWriter, Cursor, Read};
 use std::path::{Path, PathBuf};
 
-use aws_lc_rs::digest::{Context as Hasher, SHA256};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::Destination;
 use super::keys::{Key, Keyring};
+use crate::digest::measure;
 use crate::error::{Context, Error, Result};
 use crate::fetch::archive::folder;
 use crate::load::{is_ciphertext, local_path};
@@ -46,28 +46,23 @@ impl Artifact {
     }
 
     fn new(body: Body) -> io::Result<Self> {
-        let mut artifact = Self { body, length: 0, sha256: Digest(Box::new([0; 32])) };
-        (artifact.length, artifact.sha256) = measure(artifact.open()?)?;
-        Ok(artifact)
+        let (length, hash) = measure(body.open()?)?;
+        Ok(Self { body, length, sha256: Digest(hash.into()) })
     }
 
     pub fn open(&self) -> io::Result<Box<dyn Read + '_>> {
-        Ok(match &self.body {
-            Body::Memory(bytes) => Box::new(bytes.expose()),
-            Body::Local(path) => Box::new(fs::File::open(path)?),
-            Body::Temporary(path) => Box::new(fs::File::open(path)?),
-        })
+        self.body.open()
     }
 }
 
-/// The length and the hash.
-pub fn measure(mut reader: impl Read) -> io::Result<(u64, Sha256)> {
-    let (mut hash, mut length, mut buffer) = (Hasher::new(&SHA256), 0, vec![0; 64 << 10]);
-    while let count @ 1.. = reader.read(&mut buffer)? {
-        hash.update(buffer.get(..count).unwrap_or_default());
-        length += count as u64;
+impl Body {
+    fn open(&self) -> io::Result<Box<dyn Read + '_>> {
+        Ok(match self {
+            Self::Memory(bytes) => Box::new(bytes.expose()),
+            Self::Local(path) => Box::new(fs::File::open(path)?),
+            Self::Temporary(path) => Box::new(fs::File::open(path)?),
+        })
     }
-    Ok((length, Digest(Box::new(hash.finish().as_ref().try_into().map_err(io::Error::other)?))))
 }
 
 pub fn needs_sealing(file: &File, merged: &Layer) -> bool {

@@ -10,11 +10,11 @@ use crate::aws::Aws;
 use crate::document::Document;
 use crate::error::{Context, Error, Result};
 use crate::fetch::Fetcher;
-use crate::format;
 use crate::load::{Config, Input, local_path};
 use crate::problem::Problems;
 use crate::spec::template::bind_source;
 use crate::spec::{Branch, Field, IF, Layer, Located, Location, Resource, Scheme, Scope, TypicalFacts, Vars};
+use crate::{format, yaml};
 
 pub struct Part {
     /// `None` for Ignition and NodeConfig, which can name nothing local, and go as they were written.
@@ -136,14 +136,5 @@ impl Gathering<'_> {
 /// JSON, with the few characters escaped that it allows bare and YAML does not.
 pub fn as_yaml<T: Serialize>(value: &T, to_json: fn(&T) -> serde_json::Result<String>) -> Result<String> {
     let json = to_json(value).context(|| "cannot write the packed document".into())?;
-    let mut yaml = String::with_capacity(json.len());
-    for character in json.chars() {
-        match character {
-            '\u{7F}'..='\u{9F}' | '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}' => {
-                yaml.push_str(&format!("\\u{:04x}", u32::from(character)));
-            }
-            _ => yaml.push(character),
-        }
-    }
-    Ok(yaml)
+    Ok(yaml::escape(&json, |c| c != '\n' && yaml::needs_escape(c)))
 }

@@ -15,7 +15,7 @@ use crate::yaml;
 
 /// Every layer is judged, since one that another overrides is uploaded all the same.
 pub fn check(bundle: &Bundle, merged: &Layer, default_key: Option<&str>, problems: &mut Problems) -> Result<()> {
-    let search = Search::new().context(|| "cannot search for secrets".into())?;
+    let search = Search::new()?;
     for file in bundle.layers().flat_map(Layer::sources).filter(|file| !file.skip) {
         let why = objection(&file, merged, default_key, &search)?;
         problems.extend(why.map(|why| Problem::error(&file.place, format!("{}: {why}", file.path))));

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
 
-use super::artifact::measure;
 use super::keys::Key;
 use crate::aws::Aws;
+use crate::digest::measure;
 use crate::error::{Context, Error, Result};
 use crate::fetch::{Blob, Fetcher, Spool};
 use crate::problem::{Place, Problems};

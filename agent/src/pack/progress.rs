@@ -24,12 +24,12 @@ struct State {
 }
 
 /// One object's share, which a retry takes back.
-pub struct Part<'a> {
+pub struct Share<'a> {
     whole: &'a Progress,
     sent: Cell<u64>,
 }
 
-struct Counted<'a, R>(R, &'a Part<'a>);
+struct Counted<'a, R>(R, &'a Share<'a>);
 
 impl Progress {
     pub fn new(total: u64) -> Self {
@@ -37,8 +37,8 @@ impl Progress {
         Self { total, is_terminal: io::stderr().is_terminal(), state }
     }
 
-    pub fn part(&self) -> Part<'_> {
-        Part { whole: self, sent: Cell::new(0) }
+    pub fn share(&self) -> Share<'_> {
+        Share { whole: self, sent: Cell::new(0) }
     }
 
     fn advance(&self, more: u64) {
@@ -62,7 +62,7 @@ impl Drop for Progress {
     }
 }
 
-impl Part<'_> {
+impl Share<'_> {
     pub fn restart(&self, reader: impl Read) -> impl Read {
         lock(&self.whole.state).sent -= self.sent.take();
         Counted(reader, self)

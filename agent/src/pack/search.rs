@@ -7,10 +7,11 @@ use std::path::Path;
 
 use aho_corasick::AhoCorasick;
 use base64::Engine;
-use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use flate2::bufread::MultiGzDecoder;
 
+use crate::error::{self, Context};
 use crate::limits::WRAPPINGS;
+use crate::userdata::{LENIENT_BASE64, is_gzip};
 
 /// A long stream is searched a window at a time, and each repeats the end of the one before.
 const WINDOW: u64 = 8 << 20;
@@ -21,14 +22,6 @@ const UNPACKED: u64 = 5 << 30;
 const SHORTEST_RUN: usize = 40;
 /// How far after a registry's name its login is looked for.
 const LOGIN_REACH: usize = 1000;
-
-const GZIP: &[u8] = b"\x1f\x8b\x08";
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &base64::alphabet::STANDARD,
-    GeneralPurposeConfig::new()
-        .with_decode_padding_mode(base64::engine::DecodePaddingMode::Indifferent)
-        .with_decode_allow_trailing_bits(true),
-);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Credential {
@@ -67,9 +60,9 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn new() -> io::Result<Self> {
+    pub fn new() -> error::Result<Self> {
         let markers = AhoCorasick::builder().ascii_case_insensitive(true).build(MARKERS.map(|(marker, _)| marker));
-        Ok(Self { markers: markers.map_err(io::Error::other)? })
+        Ok(Self { markers: markers.context(|| "cannot search for secrets".into())? })
     }
 
     pub fn in_bytes(&self, bytes: &[u8]) -> Option<Credential> {
@@ -78,7 +71,7 @@ impl Search {
 
     pub fn in_file(&self, path: &Path) -> io::Result<Option<Credential>> {
         let mut file = BufReader::new(File::open(path)?);
-        if file.fill_buf()?.starts_with(GZIP) {
+        if is_gzip(file.fill_buf()?) {
             return Ok(self.unpacked(file, 0, &mut { UNPACKED }));
         }
         self.stream(file, 0, &mut { u64::MAX })
@@ -109,7 +102,7 @@ impl Search {
         if depth > WRAPPINGS {
             return None;
         }
-        if bytes.starts_with(GZIP) {
+        if is_gzip(bytes) {
             return self.unpacked(bytes, depth, room);
         }
         if is_der_key(bytes) {
@@ -123,7 +116,7 @@ impl Search {
             follows(*credential, bytes.get(found.end()..)?, is_text).then_some(*credential)
         });
         marked.or_else(|| {
-            let runs = base64_runs(bytes).filter_map(|run| BASE64.decode(run).ok());
+            let runs = base64_runs(bytes).filter_map(|run| LENIENT_BASE64.decode(run).ok());
             // Many a Go program holds its library's public "TESTING KEY".
             runs.filter(|decoded| is_text || !is_der_key(decoded))
                 .find_map(|decoded| self.decoded(&decoded, depth + 1, room))

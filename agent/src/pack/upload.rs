@@ -47,7 +47,7 @@ pub fn upload(
 }
 
 fn put(aws: &Aws, to: &Destination, artifact: &Artifact, progress: &Progress) -> Result<()> {
-    let counted = progress.part();
+    let counted = progress.share();
     let open = || Ok(Box::new(counted.restart(artifact.open()?)) as Box<dyn Read>);
     let upload = Upload {
         open: &open,

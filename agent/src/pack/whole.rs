@@ -5,7 +5,7 @@ use super::keys::Keyring;
 use super::search::Search;
 use super::{Options, upload};
 use crate::aws::Aws;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::format::delivery::Delivery;
 use crate::load::Config;
 use crate::problem::Place;
@@ -46,7 +46,7 @@ fn objection(bytes: &[u8], config: &Config, options: &Options) -> Result<Option<
     } else if !options.set.is_empty() {
         "it goes to cloud-init unchanged, so --set has nothing to fill; leave that out"
     } else if options.default_key.is_none() {
-        let found = Search::new().context(|| "cannot search for secrets".into())?.in_bytes(bytes);
+        let found = Search::new()?.in_bytes(bytes);
         return Ok(found.map(|found| format!("it holds {found}; pass --key, so that it is sealed")));
     } else {
         return Ok(None);

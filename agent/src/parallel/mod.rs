@@ -87,7 +87,7 @@ fn combine(mut errors: Vec<Error>) -> Error {
     let (mut problems, mut messages) = (Problems::default(), IndexSet::new());
     for error in errors {
         match error {
-            Error::Config(found) => problems.extend(found.iter().cloned()),
+            Error::Config(found) => problems.extend(found),
             Error::Failed(_, message) => drop(messages.insert(message)),
         }
     }

@@ -7,7 +7,7 @@ use crate::aws::Aws;
 use crate::desired::Startup;
 use crate::error::{Error, Result};
 use crate::host::{Root, is_privileged};
-use crate::load::{Chooser, Config, Follows, Input, Loaded, Loader, check_local_sources};
+use crate::load::{Chooser, Config, Follows, Input, Loader, check_local_sources};
 use crate::problem::{Place, Problems};
 use crate::resolve::{Documents, Merged};
 use crate::spec::merge_all;

@@ -63,7 +63,7 @@ impl Opener {
         }
         for item in desired.items.iter_mut().filter(|item| item.author == Author::Agent) {
             let Kind::File(Contents::Whole(Blob::Memory(text))) = &item.kind else { continue };
-            let text = String::from_utf8_lossy(text.expose()).into_owned();
+            let text = text.expose_text().into_owned();
             let used = vars.only(marks::names(&text));
             if used.has_secrets() {
                 let opened = self.open_for(&File { path: item.path.clone(), ..File::default() }, &used, means)?;

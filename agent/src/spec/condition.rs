@@ -8,8 +8,8 @@ use std::collections::HashMap;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
 use cel::{Context, Value};
 
+use super::expression::parse;
 use super::facts::{Fact, FactSource};
-use super::pods_expression;
 use super::template::{Reference, absent};
 use super::vars::Scope;
 use crate::error::{Error, Result};
@@ -46,7 +46,7 @@ impl Condition {
             return Err("`if` takes no braces; write it as instance.arch == \"arm64\"".into());
         }
         let mut names = Names::default();
-        let checked = pods_expression::parse(text).and_then(|parsed| names.visit(&parsed).map(|()| parsed));
+        let checked = parse(text).and_then(|parsed| names.visit(&parsed).map(|()| parsed));
         let expression = checked.map_err(|why| format!("`if` {why}"))?;
         if let Some(kind @ ("text" | "a number")) = kind_of(&expression.expr) {
             return Err(format!("`if` is {kind}, not true or false; compare it, as in vars.gpu == \"true\""));

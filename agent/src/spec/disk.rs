@@ -7,7 +7,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::field::{Entry, Located, is_default};
+use super::field::{Located, is_default, keyed_by};
 use super::value::{NodePath, Timeout};
 use crate::limits::MOUNTS;
 use crate::problem::Problems;
@@ -272,12 +272,4 @@ fn is_partition_name(path: &str) -> bool {
     is_numbered || path.starts_with("/dev/disk/by-part")
 }
 
-impl Entry for Disk {
-    fn key(&self) -> String {
-        self.name.clone()
-    }
-
-    fn is_skipped(&self) -> bool {
-        self.skip
-    }
-}
+keyed_by!(name: Disk);

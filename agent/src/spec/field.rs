@@ -61,6 +61,11 @@ impl<T> Field<T> {
         Self::Set(Located::new(value, place))
     }
 
+    /// Unset without a value.
+    pub fn of(value: Option<T>, place: &Place) -> Self {
+        value.map_or(Self::Unset, |value| Self::new(value, place))
+    }
+
     pub fn is_unset(&self) -> bool {
         matches!(self, Self::Unset)
     }
@@ -151,8 +156,26 @@ pub trait Entry {
     fn key(&self) -> String;
 
     /// Whether it is only there to drop the inherited entry.
-    fn is_skipped(&self) -> bool;
+    fn is_skipped(&self) -> bool {
+        false
+    }
 }
+
+/// `Entry`, for types that have a `skip` and are known by one field.
+macro_rules! keyed_by {
+    ($field:ident: $($type:ty),*) => {$(
+        impl $crate::spec::field::Entry for $type {
+            fn key(&self) -> String {
+                self.$field.as_str().into()
+            }
+
+            fn is_skipped(&self) -> bool {
+                self.skip
+            }
+        }
+    )*};
+}
+pub(super) use keyed_by;
 
 pub type Entries<T> = Vec<Located<T>>;
 

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::field::{Entry, Field, is_default};
+use super::field::{Field, is_default, keyed_by};
 use super::secrets::Kms;
 use super::source::{Compression, Headers, Resource, Source};
 use super::value::{Mode, NodePath, Opaque, Owner, Sha256, Sha512};
@@ -249,18 +249,4 @@ impl Link {
     }
 }
 
-macro_rules! keyed_by_path {
-    ($($type:ty),*) => {$(
-        impl Entry for $type {
-            fn key(&self) -> String {
-                self.path.to_string()
-            }
-
-            fn is_skipped(&self) -> bool {
-                self.skip
-            }
-        }
-    )*};
-}
-
-keyed_by_path!(File, Directory, Link);
+keyed_by!(path: File, Directory, Link);

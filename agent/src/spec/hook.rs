@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::field::{Entries, Entry, Field, Merge, is_default};
+use super::field::{Entries, Field, Merge, is_default, keyed_by};
 use super::services::is_secret_variable;
 use super::template::references;
 use super::value::{Opaque, Timeout};
@@ -135,7 +135,7 @@ impl Hook {
 
     /// Each name in `env`, and its value's template.
     pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
-        self.env.iter().map(|(name, value)| (name.clone(), String::from_utf8_lossy(value.expose()).into()))
+        self.env.iter().map(|(name, value)| (name.clone(), value.expose_text().into()))
     }
 
     pub fn check(&self) -> Result<(), String> {
@@ -180,12 +180,4 @@ pub fn check_command(run: &str, interpreter: Option<&[String]>) -> Result<(), &'
     }
 }
 
-impl Entry for Hook {
-    fn key(&self) -> String {
-        self.name.clone()
-    }
-
-    fn is_skipped(&self) -> bool {
-        self.skip
-    }
-}
+keyed_by!(name: Hook);

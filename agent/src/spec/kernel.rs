@@ -89,10 +89,6 @@ impl Entry for Module {
     fn key(&self) -> String {
         self.0.replace('-', "_")
     }
-
-    fn is_skipped(&self) -> bool {
-        false
-    }
 }
 
 #[cfg(test)]

@@ -146,27 +146,34 @@ impl Layer {
         let local = self.image.local_disk().filter(|_| listed.iter().all(|disk| disk.name != ImageUse::DISK));
         local.into_iter().chain(listed.iter().cloned()).collect()
     }
+}
 
-    /// Files, directories and links share their paths, so a later one of any kind displaces an inherited one.
-    fn make_way_for(&mut self, later: &Self) {
-        fn displace<T: Entry>(inherited: &mut Field<Entries<T>>, by: [&HashSet<String>; 2]) {
-            if let Some(entries) = inherited.get_mut() {
-                entries.retain(|entry| !by.iter().any(|paths| paths.contains(&entry.key())));
-            }
+/// Files, directories and links share their paths, so a later one of any kind displaces an inherited one.
+pub(super) fn make_way<'a>(layers: impl DoubleEndedIterator<Item = &'a mut Layer>) {
+    fn displace<T: Entry>(inherited: &mut Field<Entries<T>>, by: [&HashSet<String>; 2]) -> Vec<String> {
+        let own = inherited.entries().iter().filter(|entry| !entry.is_skipped()).map(|entry| entry.key()).collect();
+        if let Some(entries) = inherited.get_mut() {
+            entries.retain(|entry| !by.iter().any(|paths| !paths.is_empty() && paths.contains(&entry.key())));
         }
-        fn paths<T: Entry>(list: &Field<Entries<T>>) -> HashSet<String> {
-            list.entries().iter().filter(|entry| !entry.is_skipped()).map(|entry| entry.key()).collect()
+        own
+    }
+    let [mut files, mut directories, mut links]: [HashSet<String>; 3] = Default::default();
+    let mut above: [Vec<String>; 3] = Default::default();
+    for layer in layers.rev() {
+        for (paths, more) in [&mut files, &mut directories, &mut links].into_iter().zip(above) {
+            paths.extend(more);
         }
-        let (files, directories, links) = (paths(&later.files), paths(&later.directories), paths(&later.links));
-        displace(&mut self.files, [&directories, &links]);
-        displace(&mut self.directories, [&files, &links]);
-        displace(&mut self.links, [&files, &directories]);
+        above = [
+            displace(&mut layer.files, [&directories, &links]),
+            displace(&mut layer.directories, [&files, &links]),
+            displace(&mut layer.links, [&files, &directories]),
+        ];
     }
 }
 
 impl Merge for Layer {
-    fn merge(&mut self, later: Self) {
-        self.make_way_for(&later);
+    fn merge(&mut self, mut later: Self) {
+        make_way([&mut *self, &mut later].into_iter());
         let Self {
             api_version: _,
             kind: _,

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 
 use super::value::Opaque;
+use crate::yaml;
 
 /// The values of vars with a source, by name.
 pub type Opened = BTreeMap<String, Opaque>;
@@ -34,7 +35,7 @@ pub fn reveal(file: &str, values: &Opened) -> String {
     let mut text = String::from(pieces.next().unwrap_or_default());
     for piece in pieces {
         match piece.split_once(END).and_then(|(name, rest)| Some((values.get(name)?, rest))) {
-            Some((value, rest)) => text.extend([&escape(&String::from_utf8_lossy(value.expose())), rest]),
+            Some((value, rest)) => text.extend([&escape(&value.expose_text()), rest]),
             None => text.extend([START, piece]),
         }
     }
@@ -43,8 +44,7 @@ pub fn reveal(file: &str, values: &Opened) -> String {
 
 /// kubelet reads its JSON as YAML, which takes a few more characters for line breaks.
 fn escape(value: &str) -> String {
-    let is_special = |c: char| c.is_control() || "\"\\\u{2028}\u{2029}\u{FEFF}\u{FFFE}\u{FFFF}".contains(c);
-    value.chars().map(|c| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
+    yaml::escape(value, |c| yaml::needs_escape(c) || "\"\\".contains(c))
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@
 mod cluster;
 mod condition;
 mod disk;
+mod expression;
 mod facts;
 mod field;
 mod file;

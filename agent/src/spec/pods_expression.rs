@@ -1,12 +1,10 @@
 //! NodeConfig's `maxPodsExpression`, which is CEL.
 
-use cel::parser::{Expression, Parser};
 use cel::{Context, Value};
 
+use super::expression::parse;
+
 const VARIABLES: [&str; 3] = ["default_enis", "ips_per_eni", "max_pods"];
-const LONGEST_EXPRESSION: usize = 500;
-/// The library's own limit is more than the main thread's stack holds in a debug build.
-const DEEPEST_EXPRESSION: u16 = 32;
 
 /// What is wrong with it on every instance type.
 pub fn check(expression: &str) -> Result<(), String> {
@@ -30,14 +28,6 @@ pub fn evaluate(expression: &str, values: [u32; 3]) -> Result<u32, String> {
     };
     let pods = number.and_then(|number| i32::try_from(number).ok()).filter(|pods| *pods > 0);
     pods.map(i32::unsigned_abs).ok_or_else(|| format!("does not give a number from 1 to {}", i32::MAX))
-}
-
-pub(super) fn parse(expression: &str) -> Result<Expression, String> {
-    if expression.len() > LONGEST_EXPRESSION {
-        return Err(format!("is longer than {LONGEST_EXPRESSION} characters"));
-    }
-    let parsed = Parser::new().max_recursion_depth(DEEPEST_EXPRESSION).parse(expression);
-    parsed.map_err(|error| format!("is not CEL: {}", error.to_string().lines().next().unwrap_or_default()))
 }
 
 fn context(values: [u32; 3]) -> Context<'static, 'static> {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::facts::FactSource;
-use super::field::{Entries, Entry, Located, is_default};
+use super::field::{Entries, Located, is_default, keyed_by};
 use super::template::{fill, gather};
 use super::value::Timeout;
 use crate::error::Result;
@@ -53,15 +53,7 @@ impl Pull {
     }
 }
 
-impl Entry for Pull {
-    fn key(&self) -> String {
-        self.name.clone()
-    }
-
-    fn is_skipped(&self) -> bool {
-        self.skip
-    }
-}
+keyed_by!(name: Pull);
 
 /// An image's registry and its path there, with what Docker Hub's names leave out.
 pub fn repository_of(name: &str) -> (&str, String) {

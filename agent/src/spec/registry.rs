@@ -68,7 +68,7 @@ impl Registries {
     /// Where a password stands in a document, and does not come from a var with a source.
     pub fn inline_passwords<'a>(&'a self, vars: Option<&'a Vars>) -> impl Iterator<Item = &'a Located<Opaque>> {
         self.iter().filter_map(|(_, registry)| registry.password.located()).filter(move |password| {
-            let text = String::from_utf8_lossy(password.expose());
+            let text = password.expose_text();
             !has_mark(&text) && vars_in(&text).all(|name| vars.is_some_and(|vars| vars.get(&name).is_some()))
         })
     }

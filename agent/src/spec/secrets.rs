@@ -27,7 +27,7 @@ impl Kms {
     pub fn new(key: Option<String>, context: BTreeMap<String, String>) -> Self {
         let place = crate::problem::Place::default();
         let context = context.into_iter().map(|(name, value)| (name, Field::new(value, &place))).collect();
-        let key = key.map_or(Field::Unset, |key| Field::new(key, &place));
+        let key = Field::of(key, &place);
         Self { key, context: Field::new(context, &place), region: Field::Unset }
     }
 
@@ -106,9 +106,5 @@ written_as_text!(DecryptPattern, {"type": "string", "pattern": "^/"});
 impl Entry for DecryptPattern {
     fn key(&self) -> String {
         self.to_string()
-    }
-
-    fn is_skipped(&self) -> bool {
-        false
     }
 }

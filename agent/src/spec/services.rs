@@ -32,7 +32,7 @@ impl Environment {
     pub fn services(&self) -> impl Iterator<Item = (&str, Vec<(String, String)>)> {
         let services = self.0.iter().map(|(service, variables)| {
             let set = variables.get().into_iter().flatten().filter_map(|(name, value)| Some((name, value.get()?)));
-            let texts = set.map(|(name, value)| (name.clone(), String::from_utf8_lossy(value.expose()).into_owned()));
+            let texts = set.map(|(name, value)| (name.clone(), value.expose_text().into_owned()));
             (service.as_str(), texts.collect::<Vec<_>>())
         });
         services.filter(|(_, variables)| !variables.is_empty())

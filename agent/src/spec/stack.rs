@@ -3,14 +3,14 @@
 //! `Merge` indexes an inherited list anew for every layer. So the lists that grow long are taken out, and merged in
 //! one pass. One that is not named here still merges rightly.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::field::{Entries, Entry, Field, Located, Merge};
-use super::layer::Layer;
+use super::layer::{Layer, make_way};
 
 pub fn merge_all(layers: impl IntoIterator<Item = Layer>) -> Layer {
     let mut layers = Vec::from_iter(layers);
-    make_way(&mut layers);
+    make_way(layers.iter_mut());
     let files = gather(layers.iter_mut().map(|layer| &mut layer.files));
     let directories = gather(layers.iter_mut().map(|layer| &mut layer.directories));
     let links = gather(layers.iter_mut().map(|layer| &mut layer.links));
@@ -28,42 +28,30 @@ pub fn merge_all(layers: impl IntoIterator<Item = Layer>) -> Layer {
     Layer { files, directories, links, units, users, groups, ..merged }
 }
 
-/// Files, directories and links share their paths, so a later one of any kind displaces an inherited one.
-fn make_way(layers: &mut [Layer]) {
-    fn displace<T: Entry>(inherited: &mut Field<Entries<T>>, by: [&HashSet<String>; 2]) -> Vec<String> {
-        let own = inherited.entries().iter().filter(|entry| !entry.is_skipped()).map(|entry| entry.key()).collect();
-        if let Some(entries) = inherited.get_mut() {
-            entries.retain(|entry| !by.iter().any(|paths| paths.contains(&entry.key())));
-        }
-        own
-    }
-    let [mut files, mut directories, mut links] = Default::default();
-    for layer in layers.iter_mut().rev() {
-        let own_files = displace(&mut layer.files, [&directories, &links]);
-        let own_directories = displace(&mut layer.directories, [&files, &links]);
-        let own_links = displace(&mut layer.links, [&files, &directories]);
-        files.extend(own_files);
-        directories.extend(own_directories);
-        links.extend(own_links);
-    }
-}
-
 /// Takes the lists out of their layers, and merges them.
 fn gather<'a, T: Entry + 'a>(lists: impl Iterator<Item = &'a mut Field<Entries<T>>>) -> Field<Entries<T>> {
-    let (mut slots, mut orders, mut last_place) = (HashMap::new(), 0_usize.., None);
+    let (mut slots, mut indexes, mut last_place) = (Vec::new(), HashMap::new(), None);
     for list in lists.map(std::mem::take).filter(|list| !list.is_unset()) {
         let Some(Located { value: entries, place }) = list.into_located() else {
-            (slots, last_place) = (HashMap::new(), None);
+            (slots, indexes, last_place) = Default::default();
             continue;
         };
+        slots.reserve(entries.len());
+        indexes.reserve(entries.len());
         for entry in entries {
-            let order = slots.remove(&entry.key()).map(|(order, _)| order).or_else(|| orders.next());
-            slots.extend(order.filter(|_| !entry.is_skipped()).map(|order| (entry.key(), (order, entry))));
+            let index = match entry.is_skipped() {
+                true => indexes.remove(&entry.key()),
+                false => Some(*indexes.entry(entry.key()).or_insert(slots.len())),
+            };
+            let kept = Some(entry).filter(|entry| !entry.is_skipped());
+            match index.and_then(|index| slots.get_mut(index)) {
+                Some(slot) => *slot = kept,
+                None => slots.push(kept),
+            }
         }
         last_place = Some(place);
     }
-    let in_order: BTreeMap<_, _> = slots.into_values().collect();
-    last_place.map_or(Field::Unset, |place| Field::new(in_order.into_values().collect(), &place))
+    last_place.map_or(Field::Unset, |place| Field::new(slots.into_iter().flatten().collect(), &place))
 }
 
 #[cfg(test)]

@@ -83,7 +83,7 @@ pub fn bind_source(source: &Source, place: &Place, scope: &Scope<'_>) -> Result<
 pub fn gather<T>(filled: Result<T>, problems: &mut Problems) -> Result<Option<T>> {
     match filled {
         Err(Error::Config(found)) => {
-            problems.extend(found.iter().cloned());
+            problems.extend(found);
             Ok(None)
         }
         other => other.map(Some),

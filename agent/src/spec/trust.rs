@@ -5,7 +5,7 @@ use rustls::pki_types::pem::PemObject;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::field::{Entry, Field, is_default};
+use super::field::{Field, is_default, keyed_by};
 use super::file::File;
 use super::source::Source;
 use super::value::{NodePath, Opaque, Sha256, Sha512};
@@ -98,12 +98,4 @@ pub fn certificates(pem: &[u8]) -> Result<Vec<Vec<u8>>, String> {
     }
 }
 
-impl Entry for TrustAnchor {
-    fn key(&self) -> String {
-        self.name.clone()
-    }
-
-    fn is_skipped(&self) -> bool {
-        self.skip
-    }
-}
+keyed_by!(name: TrustAnchor);

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::field::{Entries, Entry, is_default};
+use super::field::{Entries, Entry, is_default, keyed_by};
 use super::file::{File, Purpose};
 
 pub const UNIT_DIRECTORY: &str = "/etc/systemd/system";
@@ -132,22 +132,10 @@ impl Unit {
     }
 }
 
-impl Entry for Unit {
-    fn key(&self) -> String {
-        self.name.clone()
-    }
-
-    fn is_skipped(&self) -> bool {
-        self.skip
-    }
-}
+keyed_by!(name: Unit);
 
 impl Entry for Dropin {
     fn key(&self) -> String {
         self.name.clone()
-    }
-
-    fn is_skipped(&self) -> bool {
-        false
     }
 }

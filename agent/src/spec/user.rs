@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::field::{Entry, is_default};
+use super::field::{is_default, keyed_by};
 use super::value::Opaque;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -114,18 +114,4 @@ fn check_field(field: &str, name: &str, value: Option<&[u8]>) -> Result<(), Stri
     }
 }
 
-macro_rules! keyed_by_name {
-    ($($type:ty),*) => {$(
-        impl Entry for $type {
-            fn key(&self) -> String {
-                self.name.clone()
-            }
-
-            fn is_skipped(&self) -> bool {
-                self.skip
-            }
-        }
-    )*};
-}
-
-keyed_by_name!(User, Group);
+keyed_by!(name: User, Group);

@@ -1,5 +1,6 @@
 //! Small values that are written as text and checked as they are read.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -221,6 +222,11 @@ impl Opaque {
     pub fn expose(&self) -> &[u8] {
         &self.0
     }
+
+    /// For a value that was given as text.
+    pub fn expose_text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.0)
+    }
 }
 
 impl FromStr for Opaque {
@@ -237,7 +243,7 @@ impl fmt::Debug for Opaque {
     }
 }
 
-written_as_text!(Opaque, {"type": "string"}, |bytes: &Opaque| String::from_utf8_lossy(bytes.expose()).into_owned());
+written_as_text!(Opaque, {"type": "string"}, |bytes: &Opaque| bytes.expose_text().into_owned());
 
 #[cfg(test)]
 mod tests {

@@ -224,9 +224,7 @@ impl FactSource for Scope<'_> {
             (None, _) | (_, Secrets::Example) => Ok("var".into()),
             (_, Secrets::Refused) => Err(refusal()),
             (_, Secrets::Marked) => Ok(mark(name)),
-            (_, Secrets::Opened(all)) => {
-                all.get(name).map(|value| String::from_utf8_lossy(value.expose()).into()).ok_or_else(refusal)
-            }
+            (_, Secrets::Opened(all)) => all.get(name).map(|value| value.expose_text().into()).ok_or_else(refusal),
         }
     }
 }

@@ -140,7 +140,7 @@ impl Spec {
         spec.check_outside_eks(&mut missing);
         spec.check_paths(problems);
         if extent == Extent::Whole {
-            problems.extend(missing.iter().cloned());
+            problems.extend(missing);
         }
         if problems.has_errors() { Err(Error::Config(problems.clone())) } else { Ok(spec) }
     }
@@ -161,7 +161,7 @@ impl Spec {
         let hooks = self.hooks.lists().into_iter().flatten();
         for (text, place) in contents.chain(hooks.flat_map(|hook| hook.env.values().map(|value| (value, &hook.place))))
         {
-            gather(fill(&String::from_utf8_lossy(text.expose()), place, &scope), problems)?;
+            gather(fill(&text.expose_text(), place, &scope), problems)?;
         }
         Ok(())
     }

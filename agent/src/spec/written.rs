@@ -99,8 +99,8 @@ impl Written {
         holds: &dyn Fn(&Condition) -> Result<bool>,
         problems: &mut Problems,
     ) -> Result<Node> {
-        let mut resolver = Resolver { written: self, scope, holds, decided: HashMap::new(), bytes: 0, problems };
-        Ok(Walk::new(&mut resolver).node(&self.root, false)?.unwrap_or_else(|| self.root.clone()))
+        let mut choice = Choice { written: self, scope, holds, decided: HashMap::new(), bytes: 0, problems };
+        Ok(Walk::new(&mut choice).node(&self.root, false)?.unwrap_or_else(|| self.root.clone()))
     }
 }
 
@@ -277,7 +277,7 @@ fn unfilled(found: &Reference) -> String {
     )
 }
 
-struct Resolver<'a> {
+struct Choice<'a> {
     written: &'a Written,
     scope: &'a Scope<'a>,
     holds: &'a dyn Fn(&Condition) -> Result<bool>,
@@ -286,7 +286,7 @@ struct Resolver<'a> {
     problems: &'a mut Problems,
 }
 
-impl Pass for Resolver<'_> {
+impl Pass for Choice<'_> {
     fn enter(&mut self, entry: &Node, _: &Node) -> Result<bool> {
         let Some(condition) = self.written.condition_of(&entry.place) else { return Ok(false) };
         if let Some(holds) = self.decided.get(condition.text.as_str()) {

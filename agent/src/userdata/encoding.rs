@@ -10,7 +10,8 @@ use super::span::{Span, lines};
 use crate::limits::{self, Allowance};
 use crate::problem::Problem;
 
-const BASE64: GeneralPurpose = GeneralPurpose::new(
+/// Takes base64 with or without its padding.
+pub const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
     GeneralPurposeConfig::new()
         .with_decode_padding_mode(DecodePaddingMode::Indifferent)
@@ -59,7 +60,7 @@ pub fn is_base64_alphabet(bytes: &[u8]) -> bool {
 
 /// Lines may be of any length.
 pub fn decode_base64(bytes: &[u8]) -> Option<Vec<u8>> {
-    BASE64.decode(lines(bytes).flat_map(<[u8]>::trim_ascii).copied().collect::<Vec<u8>>()).ok()
+    LENIENT_BASE64.decode(lines(bytes).flat_map(<[u8]>::trim_ascii).copied().collect::<Vec<u8>>()).ok()
 }
 
 /// A word or a path can be valid base64 too, so it counts only if what comes out could be user data.

@@ -14,6 +14,7 @@ mod tests;
 use crate::document::Document;
 use crate::limits::{self, Allowance};
 use crate::problem::{Place, Problem};
+pub use encoding::{LENIENT_BASE64, is_gzip};
 pub use owner::first_content;
 use owner::{Label, Owner};
 use span::Span;

@@ -14,4 +14,4 @@ mod write;
 pub use placeholder::{first_placeholder, unfilled};
 pub use tree::{Node, Tree, find_placeholders, parse, parse_within};
 pub use typed::{Dialect, LOCATED, MAP_OR_BOOLEAN, TEXT_OR_MAP, read};
-pub use write::write;
+pub use write::{escape, needs_escape, write};

@@ -24,7 +24,7 @@ fn block(value: &Value) -> String {
 }
 
 /// YAML allows these only as escapes, or takes them for line breaks.
-fn needs_escape(c: char) -> bool {
+pub fn needs_escape(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}')
 }
 
@@ -46,8 +46,19 @@ fn word(text: &str) -> String {
     if is_plain && !is_other_type {
         return text.into();
     }
-    let escape = |c: char| if needs_escape(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-    Value::from(text).to_string().chars().map(escape).collect()
+    escape(&Value::from(text).to_string(), needs_escape)
+}
+
+/// With `\uXXXX` for each special character, which JSON, TOML and YAML all read within double quotes.
+pub fn escape(text: &str, is_special: fn(char) -> bool) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        match is_special(character) {
+            true => escaped += &format!("\\u{:04x}", u32::from(character)),
+            false => escaped.push(character),
+        }
+    }
+    escaped
 }
 
 #[cfg(test)]

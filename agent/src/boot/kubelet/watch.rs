@@ -7,7 +7,7 @@ use crate::boot::registration::Registration;
 use crate::boot::required;
 use crate::desired::KubeletOrders;
 use crate::error::{Error, Result};
-use crate::host::systemd::{self, UnitState, with_log};
+use crate::host::systemd::{self, with_log};
 use crate::kube::KUBELET_UNIT as UNIT;
 use crate::net::Probe;
 use crate::spec::{Network, Timeout};

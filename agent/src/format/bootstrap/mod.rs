@@ -48,9 +48,7 @@ pub fn read(record: &Document, problems: &mut Problems) -> Option<Layer> {
         certificate_authority: call.field("--b64-cluster-ca", |certificate| certificate),
         service_cidr: call.service_range(is_ipv6),
         dns: call.dns(),
-        ip_family: is_ipv6.map_or(Field::Unset, |is_ipv6| {
-            Field::new(if is_ipv6 { IpFamily::Ipv6 } else { IpFamily::Ipv4 }, &call.place)
-        }),
+        ip_family: Field::of(is_ipv6.map(|is_ipv6| if is_ipv6 { IpFamily::Ipv6 } else { IpFamily::Ipv4 }), &call.place),
         outpost: call.field("--enable-local-outpost", |text: String| text == "true"),
         id: call.field("--cluster-id", |id| id),
         range_is_optional: true,
@@ -96,7 +94,7 @@ impl Call<'_> {
     }
 
     fn field<T: FromStr<Err: Display>, U>(&mut self, option: &str, convert: impl FnOnce(T) -> U) -> Field<U> {
-        self.get(option).map_or(Field::Unset, |value| Field::new(convert(value), &self.place))
+        Field::of(self.get(option).map(convert), &self.place)
     }
 
     /// One of a few words, in any letter case.
@@ -171,7 +169,7 @@ impl Call<'_> {
             ("mount", Some(InstanceStore::Mount)),
             ("none", None),
         ];
-        self.choice("--local-disks", &layouts).flatten().map_or(Field::Unset, |layout| Field::new(layout, &self.place))
+        Field::of(self.choice("--local-disks", &layouts).flatten(), &self.place)
     }
 
     fn is_on(&self, option: &str) -> bool {

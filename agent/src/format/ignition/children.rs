@@ -10,7 +10,7 @@ use crate::problem::{Place, Problems};
 use crate::spec::{Entries, Located, Merge, Network, Opaque, Resource, Scheme, Source};
 use crate::{limits, userdata};
 
-pub struct Resolver<'a> {
+pub struct Follower<'a> {
     children: &'a dyn Children,
     problems: &'a mut Problems,
     /// The sources of the configs that are being resolved, outermost first.
@@ -18,7 +18,7 @@ pub struct Resolver<'a> {
     count: usize,
 }
 
-impl<'a> Resolver<'a> {
+impl<'a> Follower<'a> {
     pub fn new(base: Option<&Source>, children: &'a dyn Children, problems: &'a mut Problems) -> Self {
         Self { children, problems, chain: vec![base.cloned().unwrap_or_default()], count: 1 }
     }

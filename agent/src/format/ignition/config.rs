@@ -34,7 +34,7 @@ pub fn located<T>(root: Cursor<'_>, path: &str, list: Option<Vec<T>>) -> Entries
 }
 
 pub fn section<T>(root: Cursor<'_>, path: &str, value: Option<T>) -> Field<T> {
-    value.map_or(Field::Unset, |value| Field::new(value, &root.nearest(path).place()))
+    Field::of(value, &root.nearest(path).place())
 }
 
 /// Generators write `""` for what they leave unset.

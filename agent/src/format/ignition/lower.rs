@@ -25,9 +25,7 @@ pub fn layer(config: Config, whole: &Place, checker: &mut Checker<'_>) -> Layer 
         let lowered = entries
             .into_iter()
             .filter_map(|Located { value, place }| Some(Located { value: lower(value, &place)?, place }));
-        Some(lowered.collect::<Vec<_>>())
-            .filter(|list| !list.is_empty())
-            .map_or(Field::Unset, |list| Field::new(list, whole))
+        Field::of(Some(Vec::from_iter(lowered)).filter(|list| !list.is_empty()), whole)
     }
     let Network { proxy, fetch } = network(&config, whole);
     let is_2 = config.version.is_2();
@@ -54,12 +52,9 @@ pub fn layer(config: Config, whole: &Place, checker: &mut Checker<'_>) -> Layer 
 
 /// Ignition's 0 means no limit. Here every wait has one, so 0 leaves the agent's own in force.
 pub fn network(config: &Config, whole: &Place) -> Network {
-    fn set<T>(value: Option<T>, place: &Place) -> Field<T> {
-        value.map_or(Field::Unset, |value| Field::new(value, place))
-    }
     let timeout = |seconds: Option<i64>| {
         let seconds = seconds.and_then(|seconds| u64::try_from(seconds).ok()).filter(|seconds| *seconds > 0);
-        set(seconds.map(|seconds| Timeout(Duration::from_secs(seconds).min(Timeout::LONGEST))), whole)
+        Field::of(seconds.map(|seconds| Timeout(Duration::from_secs(seconds).min(Timeout::LONGEST))), whole)
     };
     let timeouts = config.timeouts.get();
     let fetch = FetchSettings {
@@ -70,8 +65,8 @@ pub fn network(config: &Config, whole: &Place) -> Network {
     };
     let has_fetch = !(fetch.timeout.is_unset() && fetch.stall_timeout.is_unset() && fetch.authorities.is_empty());
     let proxy = config.proxy.located().map(|Located { value: proxy, place }| Proxy {
-        http: set(given(&proxy.http_proxy).map(Source::new), place),
-        https: set(given(&proxy.https_proxy).map(Source::new), place),
+        http: Field::of(given(&proxy.http_proxy).map(Source::new), place),
+        https: Field::of(given(&proxy.https_proxy).map(Source::new), place),
         no_proxy: Field::new(
             proxy.no_proxy.iter().flatten().cloned().chain(LOOPBACK.map(String::from)).collect(),
             place,
@@ -79,7 +74,7 @@ pub fn network(config: &Config, whole: &Place) -> Network {
         reach: Reach::Fetches,
     });
     let proxy = proxy.filter(|proxy| !(proxy.http.is_unset() && proxy.https.is_unset()));
-    Network { proxy: set(proxy, whole), fetch: set(has_fetch.then_some(fetch), whole) }
+    Network { proxy: Field::of(proxy, whole), fetch: Field::of(has_fetch.then_some(fetch), whole) }
 }
 
 fn mode(mode: Option<i64>) -> Option<Mode> {

@@ -73,8 +73,9 @@ impl<'a> Found<'a> {
     ) -> Result<Option<Layer>> {
         let mut found = Problems::default();
         let layer = self.layer(base, children, &mut found);
-        problems.extend(found.iter().cloned());
-        Ok(layer?.filter(|_| !found.has_errors()))
+        let is_sound = !found.has_errors();
+        problems.extend(found);
+        Ok(layer?.filter(|_| is_sound))
     }
 
     fn layer(
@@ -91,7 +92,7 @@ impl<'a> Found<'a> {
         if problems.has_errors() {
             return Ok(None);
         }
-        let mut config = children::Resolver::new(base, children, problems).resolve(config, &Network::default())?;
+        let mut config = children::Follower::new(base, children, problems).resolve(config, &Network::default())?;
         let mut checker = Checker::new(Version::NEWEST, Some(&self.outline).filter(|_| is_alone), problems);
         if config.version.is_2() {
             spec2::settle(&mut config, &mut checker);
@@ -141,7 +142,8 @@ impl<'a> Found<'a> {
         if !found.has_errors() && version.is_err() {
             json::parse::<serde_json::Map<String, serde_json::Value>>(&self.outline, self.start, &mut found);
         }
-        problems.extend(found.iter().cloned());
-        problems.check(&root.nearest("ignition.version").place(), Some(version).filter(|_| !found.has_errors())?)
+        let version = Some(version).filter(|_| !found.has_errors());
+        problems.extend(found);
+        problems.check(&root.nearest("ignition.version").place(), version?)
     }
 }

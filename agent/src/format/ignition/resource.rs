@@ -6,6 +6,7 @@ use super::config::{given, v3};
 use super::data_url;
 use super::version::Version;
 use crate::spec::{Compression, Location, Opaque, Resource, Scheme, Source};
+use crate::userdata::is_gzip;
 
 /// The field that is wrong, and why.
 pub type Fault = (&'static str, String);
@@ -103,7 +104,7 @@ pub fn contents(resource: &v3::Resource) -> Result<Contents, Fault> {
 /// A child that gives a file a new source keeps its parent's `compression`.
 pub fn check_packed(resource: &Resource, path: &str) -> Result<(), Fault> {
     match resource.compression.map(|_| resource.source.locate()) {
-        Some(Ok(Location::Data(bytes))) if !bytes.expose().starts_with(&[0x1f, 0x8b]) => Err((
+        Some(Ok(Location::Data(bytes))) if !is_gzip(bytes.expose()) => Err((
             "compression",
             format!(
                 "the contents of {path} are not gzip, but its `compression` is; a merged config inherits that from \

@@ -66,7 +66,7 @@ fn if_any(list: Field<Vec<String>>) -> Field<Vec<String>> {
 
 /// The variables for every service also govern the agent's own requests, as they do nodeadm's.
 fn apply_to_agent(variables: &Variables, place: &Place, layer: &mut Layer) {
-    let text = |value: &Opaque| String::from_utf8_lossy(value.expose()).into_owned();
+    let text = |value: &Opaque| value.expose_text().into_owned();
     let get = |name: &str| variables.get(name).or_else(|| variables.get(&name.to_lowercase())).map(text);
     let url = |name: &str| match get(name) {
         None => Field::Unset,

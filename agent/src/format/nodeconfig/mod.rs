@@ -33,7 +33,7 @@ pub fn read(tree: &Tree, problems: &mut Problems) -> Option<Layer> {
         found.error(&kind.place, "kind: the API node.eks.aws has only one kind; write `NodeConfig`");
     }
     if found.has_errors() {
-        problems.extend(found.iter().cloned());
+        problems.extend(found);
         return None;
     }
     let document: fields::NodeConfig = yaml::read(tree, Dialect::Nodeadm, problems)?;

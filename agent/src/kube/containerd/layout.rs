@@ -68,7 +68,7 @@ impl Config {
 
     /// All that is said of registries.
     pub fn registry(&self) -> Option<&Table> {
-        self.settings.0.get("plugins")?.get(self.plugin(IMAGES))?.get("registry")?.as_table()
+        self.registry_in(&self.settings.0)
     }
 
     /// What another table in the same layout says of registries.

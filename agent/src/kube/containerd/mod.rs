@@ -10,12 +10,11 @@ pub use eks::{SOCI_SOCKET, uses_soci};
 use layout::{Config, Layout};
 use toml::Table;
 
-use super::{Node, Version, path, runtime_spec};
+use super::{HEADER, Node, Version, path, runtime_spec};
 use crate::problem::{Place, Problems};
 use crate::spec::{File, Mode, Opaque, TomlSettings};
 
 pub const SOCKET: &str = "/run/containerd/containerd.sock";
-const HEADER: &str = "# Written by nodeboot.\n";
 
 pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
     let mut files = if node.is_eks() { eks::files(node, problems) } else { self_managed(node, problems) };

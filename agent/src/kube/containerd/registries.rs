@@ -3,7 +3,7 @@
 use toml::{Table, Value};
 
 use super::layout::Config;
-use crate::kube::Node;
+use crate::kube::{HEADER, Node};
 use crate::problem::Problems;
 use crate::spec::{File, Located, Registry};
 
@@ -27,7 +27,7 @@ pub fn files(node: &Node) -> Vec<File> {
         let ca_path = format!("{FOLDER}/{name}/ca.crt");
         let ca = registry.ca.get().map_or(String::new(), |_| format!("ca = {}\n", Value::from(&*ca_path)));
         // The order of the tables is that of the attempts, and a TOML library need not keep it.
-        let mut hosts = format!("{}{ca}", super::HEADER);
+        let mut hosts = format!("{HEADER}{ca}");
         for mirror in indexmap::IndexSet::<_>::from_iter(registry.mirrors()) {
             let root = if mirror.has_api_root() { "override_path = true\n" } else { "" };
             let url = Value::from(mirror.to_string());
@@ -53,7 +53,7 @@ pub fn configure(node: &Node, config: &mut Config, problems: &mut Problems) {
         others => config.set_images("registry.config_path", format!("{FOLDER}:{others}")),
     }
     for (host, login) in all(node).flat_map(|(name, registry)| registry.logins(name)) {
-        let password = String::from_utf8_lossy(login.password.expose());
+        let password = login.password.expose_text();
         let auth =
             Table::from_iter([("username".into(), login.username.into()), ("password".into(), (*password).into())]);
         let settings = Table::from_iter([("auth".into(), auth.into())]);

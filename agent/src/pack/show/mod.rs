@@ -30,7 +30,7 @@ pub fn show(uri: &str, set: &[Assignment], aws: &Aws) -> Result<(String, Problem
     native::convert(&mut layer, base.as_ref(), &whole, &mut problems);
 
     let mut document = with_vars_named(&layer).context(|| "cannot write the document".into())?;
-    let hidden = hide::hide(&mut document, &Search::new().context(|| "cannot search for secrets".into())?);
+    let hidden = hide::hide(&mut document, &Search::new()?);
     if hidden > 0 {
         problems
             .warn(&whole, format!("secrets are left out of {hidden} of its values; put them back before you use it"));

@@ -96,7 +96,7 @@ mod tests {
 
     fn usernames(config: &Value, image: &str) -> Vec<String> {
         let logins = logins_in(config.to_string().as_bytes(), image).unwrap();
-        logins.iter().map(|login| String::from_utf8_lossy(login.username.expose()).into()).collect()
+        logins.iter().map(|login| login.username.expose_text().into()).collect()
     }
 
     #[test]
