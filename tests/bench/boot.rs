@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use nodeboot_testkit::{Agent, DEADLINE, base64};
@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::measure::{judge, median};
 use crate::rig::{ENDPOINT, HEADER, Link, Registry, Rig, cluster_section, pki};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 const AUTH: &str = "{type: clientCertificate, certFile: /etc/ssl/node.crt, keyFile: /etc/ssl/node.key}";
 const GENERATED: [&str; 5] = [
     "/etc/kubernetes/kubelet/config.json",
@@ -34,8 +34,13 @@ const START: &str = "systemctl start kubelet\n";
 
 pub fn to_ready(binary: &Path) {
     println!("a real boot, from the start of PID 1 to Node Ready");
-    let (mut ours, mut own, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
+    let baseline = std::env::var_os("NODEBOOT_BASELINE").map(PathBuf::from);
+    let (mut ours, mut own, mut theirs, mut earlier) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
+        if let Some(baseline) = &baseline {
+            let rig = with_secrets(baked(baseline));
+            earlier.push(seconds_to_ready(&rig, stub(&rig, "")));
+        }
         let rig = with_secrets(baked(binary));
         ours.push(seconds_to_ready(&rig, stub(&rig, "")));
         own.push(own_seconds(&rig.status()));
@@ -45,10 +50,16 @@ pub fn to_ready(binary: &Path) {
         let script = format!("{}{}{RESTART}{START}", script_for_the_files_of(rig), await_cluster());
         theirs.push(seconds_to_ready(&with_secrets(Rig::without_agent()), script));
     }
+    println!("seconds: nodeboot {ours:.2?}, the script {theirs:.2?}, the baseline {earlier:.2?}");
     let [ours, own, theirs] = [ours, own, theirs].map(|seconds| median(seconds.into_iter()));
     println!("nodeboot {ours:.2} s, of which its own {own:.3} s; a plain script {theirs:.2} s");
     judge("share of the script's time", ours / theirs, 1.0);
     judge("the agent's own share of the boot", own / ours, 0.05);
+    if baseline.is_some() {
+        let earlier = median(earlier.into_iter());
+        println!("the baseline {earlier:.2} s");
+        judge("share of the baseline's time", ours / earlier, 1.0);
+    }
 }
 
 pub fn to_a_pod(binary: &Path) {

@@ -1,6 +1,7 @@
 //! Runs the release build beside its peers on the same work, and prints the ratios. See docs/performance.md.
 //!
 //! `cargo benchmark [NAME...]` runs the rows with those names. `NODEBOOT_BINARY` skips the build.
+//! `NODEBOOT_BASELINE` names the binary of an earlier release, which then boots in turn with this one.
 
 mod archive;
 mod aws_cli;
