@@ -1,5 +1,6 @@
 //! Where each wanted path really is, and what will be there when its turn comes.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -50,7 +51,7 @@ impl<'a> Layout<'a> {
             desired.items.iter().filter(|item| matches!(item.kind, Kind::Directory) && item.overwrite == Some(true))
         {
             let (parent, name) = split(item);
-            let target = layout.resolve(parent)?.join(name);
+            let target = resolve(root, &layout.cleared, parent)?.join(name);
             if root.inspect(&target)?.is_some_and(|found| !found.is_dir() || rules.empties == Empties::All) {
                 layout.cleared.insert(target);
             }
@@ -65,12 +66,12 @@ impl<'a> Layout<'a> {
         for item in &desired.items {
             let (parent, name) = split(item);
             let Ok(target) = layout.parent(parent).map(|parent| parent.resolved.join(name)) else { continue };
-            let shown = root.shown(&target);
-            if let Some(other) = layout.planned.insert(target, item) {
-                return Err(Error::failed(format!(
-                    "{} and {} are both {shown} on this node; keep one",
-                    other.path, item.path
-                )));
+            match layout.planned.entry(target) {
+                Entry::Vacant(free) => drop(free.insert(item)),
+                Entry::Occupied(taken) => {
+                    let (first, second, shown) = (&taken.get().path, &item.path, root.shown(taken.key()));
+                    return Err(Error::failed(format!("{first} and {second} are both {shown} on this node; keep one")));
+                }
             }
         }
         Ok(layout)
@@ -106,28 +107,23 @@ impl<'a> Layout<'a> {
     }
 
     pub fn is_cleared(&self, resolved: &Path) -> bool {
-        resolved.ancestors().any(|above| self.cleared.contains(above))
+        is_within(resolved, &self.cleared)
     }
 
     pub fn planned(&self, resolved: &Path) -> Option<&'a Item> {
         self.planned.get(resolved).copied()
     }
 
-    fn resolve(&self, path: &str) -> Result<PathBuf> {
-        self.root.resolve_without(Path::new(path), |resolved| !self.cleared.is_empty() && self.is_cleared(resolved))
-    }
-
     fn parent(&mut self, path: &'a str) -> Result<&mut Parent> {
-        let known = match self.parents.remove(path) {
-            Some(known) => known,
-            None => {
-                let resolved = self.resolve(path)?;
+        Ok(match self.parents.entry(path) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(free) => {
+                let resolved = resolve(self.root, &self.cleared, path)?;
                 let outermost = resolved.ancestors().filter(|above| self.cleared.contains(*above)).last();
                 let anchor = anchor_of(self.root, outermost.unwrap_or(&resolved.join("any")));
-                Parent { resolved, anchor, is_checked: false }
+                free.insert(Parent { resolved, anchor, is_checked: false })
             }
-        };
-        Ok(self.parents.entry(path).or_insert(known))
+        })
     }
 
     fn check_parents(&self, change: &Change) -> Result<()> {
@@ -148,6 +144,14 @@ impl<'a> Layout<'a> {
             _ => Ok(()),
         }
     }
+}
+
+fn is_within(resolved: &Path, cleared: &HashSet<PathBuf>) -> bool {
+    !cleared.is_empty() && resolved.ancestors().any(|above| cleared.contains(above))
+}
+
+fn resolve(root: &Root, cleared: &HashSet<PathBuf>, path: &str) -> Result<PathBuf> {
+    root.resolve_without(Path::new(path), |resolved| is_within(resolved, cleared))
 }
 
 fn split(item: &Item) -> (&str, &str) {

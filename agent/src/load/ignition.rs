@@ -47,7 +47,8 @@ fn has_run(root: &Root) -> bool {
 
 /// The bytes that an Ignition config holds for `path`, still compressed if they are.
 pub(super) fn carried(document: &Document, path: &str) -> Option<Vec<u8>> {
-    let config: Value = document.text.contains(path).then(|| serde_json::from_str(&document.text).ok())??;
+    memchr::memmem::find(document.text.as_bytes(), path.as_bytes())?;
+    let config: Value = serde_json::from_str(&document.text).ok()?;
     let files = config.pointer("/storage/files")?.as_array()?;
     let file = files.iter().find(|file| file.get("path").is_some_and(|found| found == path))?;
     match Source::new(file.pointer("/contents/source")?.as_str()?).locate() {

@@ -88,6 +88,9 @@ pub fn warnings(found: &UserData) -> Vec<Problem> {
         let lines = part.text.lines().zip(1..).filter(|(text, _)| is_of_interest(text));
         lines.map(move |(text, number)| Line { text, place: part.place(number, 1), is_in_boothook })
     }));
+    if lines.is_empty() {
+        return Vec::new();
+    }
     let is_patch = |line: &Line| line.text.contains(CALL) && line.text.split_whitespace().any(|word| word == "sed");
     let call = lines.iter().rposition(|line| line.text.contains(CALL) && !is_patch(line));
     let has_node_config = found.documents.iter().any(|document| document.text.contains("node.eks.aws"));

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use memchr::memchr;
+
 use crate::document::Document;
 use crate::problem::{Place, Problem};
 
@@ -64,7 +66,7 @@ impl<'a> Span<'a> {
     /// Takes off a byte order mark, leading blank lines and heredoc indentation. Says whether there were any.
     /// Lines that all end in a bare CR get LF.
     pub fn tidy(&mut self) -> bool {
-        if !self.bytes.contains(&b'\n') && self.bytes.contains(&b'\r') {
+        if memchr(b'\r', &self.bytes).is_some() && memchr(b'\n', &self.bytes).is_none() {
             self.bytes = self.bytes.iter().map(|byte| if *byte == b'\r' { b'\n' } else { *byte }).collect();
         }
         let length = self.bytes.len();

@@ -40,9 +40,7 @@ pub struct Found<'a> {
 /// The parts between `---` lines, if there are several and one is an Ignition config. YAML would misread that.
 pub fn split(document: &Document) -> Option<Vec<Document>> {
     let text = &document.text;
-    if !text.contains("\n---\n") {
-        return None;
-    }
+    memchr::memmem::find(text.as_bytes(), b"\n---\n")?;
     let mut lines_before = document.lines_before;
     let part = |text: &str| {
         let origin = document.origin.clone();

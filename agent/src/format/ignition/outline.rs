@@ -45,7 +45,7 @@ fn small(number: usize) -> u32 {
 /// The length of a string's inside, given the text after its opening quote.
 fn string_length(rest: &str) -> usize {
     let is_escaped = |at: usize| rest.split_at(at).0.bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1;
-    rest.match_indices('"').map(|(at, _)| at).find(|at| !is_escaped(*at)).unwrap_or(rest.len())
+    memchr::memchr_iter(b'"', rest.as_bytes()).find(|at| !is_escaped(*at)).unwrap_or(rest.len())
 }
 
 impl<'a> Outline<'a> {
