@@ -35,12 +35,16 @@ pub fn user_data(stub: &str, agents: &Agents, to: &Destination, merged: &Layer, 
     Ok(match reader {
         Provisioner::CloudInit => MIME.replace("@LOADER@", &script).replace("@STUB@", &ascii(stub)),
         Provisioner::Ignition => {
-            let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
-            let packed = gzip.write_all(script.as_bytes()).and_then(|()| gzip.finish());
-            let script = BASE64_STANDARD.encode(packed.context(|| "cannot compress the loader".into())?);
-            IGNITION.replace("@LOADER@", &script).replace("@STUB@", &BASE64_STANDARD.encode(stub))
+            IGNITION.replace("@LOADER@", &compressed(&script)?).replace("@STUB@", &compressed(stub)?)
         }
     })
+}
+
+/// As gzip, in base64.
+fn compressed(text: &str) -> Result<String> {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
+    let packed = gzip.write_all(text.as_bytes()).and_then(|()| gzip.finish());
+    Ok(BASE64_STANDARD.encode(packed.context(|| "cannot compress the user data".into())?))
 }
 
 /// cloud-init damages a part that is not ASCII. A stub's other characters all stand within double quotes.

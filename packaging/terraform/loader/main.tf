@@ -60,7 +60,7 @@ locals {
 
   forms = {
     cloud-init = replace(replace(local.templates["cloud-init.mime"], "@LOADER@", local.script), "@STUB@", var.stub)
-    ignition   = replace(replace(local.templates["ignition.json"], "@LOADER@", base64gzip(local.script)), "@STUB@", base64encode(var.stub))
+    ignition   = replace(replace(local.templates["ignition.json"], "@LOADER@", base64gzip(local.script)), "@STUB@", base64gzip(var.stub))
   }
 }
 
