@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::measure::{compare, judge};
 use crate::peers::{self, FOLDER, ignition_config};
 
-const REPLY: Duration = Duration::from_millis(30);
+pub const REPLY: Duration = Duration::from_millis(30);
 
 fn config(sources: &[(String, String)]) -> String {
     let file = |(n, (source, hash)): (usize, &(String, String))| {

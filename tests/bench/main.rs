@@ -8,6 +8,7 @@ mod aws_cli;
 mod boot;
 mod downloads;
 mod files;
+mod fleet;
 mod measure;
 mod peers;
 #[allow(dead_code, unused_imports)]
@@ -22,7 +23,7 @@ use nodeboot_testkit::{Outcome, repository, tool};
 
 type Row = fn(&Path);
 
-const ROWS: [(&str, Row); 15] = [
+const ROWS: [(&str, Row); 16] = [
     ("small", files::small),
     ("busy", files::small_on_a_busy_disk),
     ("remote", downloads::remote_files),
@@ -34,6 +35,7 @@ const ROWS: [(&str, Row); 15] = [
     ("kms", aws_cli::decrypt),
     ("trips", downloads::round_trips),
     ("token", aws_cli::token),
+    ("fleet", fleet::summary),
     ("boot", boot::to_ready),
     ("pod", boot::to_a_pod),
     ("loader", boot::with_loader),

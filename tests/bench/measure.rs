@@ -70,7 +70,7 @@ pub fn median(figures: impl Iterator<Item = f64>) -> f64 {
     figures[figures.len() / 2]
 }
 
-fn wall_ms(commands: Vec<Command>) -> f64 {
+pub fn wall_ms(commands: Vec<Command>) -> f64 {
     let started = Instant::now();
     commands.into_iter().for_each(finish);
     started.elapsed().as_secs_f64() * 1e3

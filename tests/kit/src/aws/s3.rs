@@ -7,6 +7,8 @@ use super::Aws;
 use super::objects::Object;
 use crate::{Reply, Request};
 
+const WRITTEN: &str = "<LastModified>2026-01-01T00:00:00.000Z</LastModified>";
+
 /// The versions of each object, oldest first, by `BUCKET/KEY`.
 #[derive(Default)]
 pub(super) struct S3(BTreeMap<String, Vec<Object>>);
@@ -101,7 +103,7 @@ impl S3 {
         for (key, object) in found.by_ref().take(limit.unwrap_or(1000)) {
             last = key.replace('&', "&amp;").replace('<', "&lt;");
             let (etag, size) = (object.etag(), object.content.len());
-            body += &format!("<Contents><Key>{last}</Key><ETag>{etag}</ETag><Size>{size}</Size></Contents>");
+            body += &format!("<Contents><Key>{last}</Key><ETag>{etag}</ETag><Size>{size}</Size>{WRITTEN}</Contents>");
         }
         let truncated = found.next().is_some();
         if truncated {
