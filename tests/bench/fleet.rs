@@ -31,7 +31,8 @@ pub fn summary(binary: &Path) {
     let cli = Agent::new(tool("aws").join("bin/aws"), &aws).with_credentials();
     let cli = cli.env("AWS_DEFAULT_REGION", "eu-west-1").env("PYTHONPYCACHEPREFIX", repository("target/pycache"));
     let folder = tempfile::tempdir().unwrap();
-    let theirs = wall_ms(vec![cli.command(&["s3", "sync", "--quiet", PREFIX, folder.path().to_str().unwrap()])]) / 1e3;
+    let sync = ["--output=json", "s3", "sync", "--quiet", PREFIX, folder.path().to_str().unwrap()];
+    let theirs = wall_ms(vec![cli.command(&sync)]) / 1e3;
     assert_eq!(folder.path().read_dir().unwrap().count(), NODES);
     println!("nodeboot {ours:.1} s; aws s3 sync {theirs:.1} s; nodeboot takes {:.2} of its time", ours / theirs);
 }
