@@ -73,12 +73,18 @@ fn a_folder_of_pki_becomes_a_control_plane_and_a_dead_etcd_fails_its_boot() {
 
     rig.sh("systemctl kill --signal=KILL kube-apiserver; systemctl stop kube-apiserver etcd").succeeds();
     rig.sh("cd /var/lib/etcd/member; cp -r wal whole; echo damaged | tee wal/*.wal").succeeds();
-    rig.reboot();
+    rig.power_off();
+    rig.power_on();
+    rig.wait_for("systemctl is-failed nodeboot");
+    // Without etcd the API server is forever starting, and the machine would never settle.
+    rig.sh("systemctl stop --no-block kube-apiserver etcd; systemctl kill --signal=KILL kube-apiserver || true")
+        .succeeds();
+    rig.settle();
 
     failed(&rig, &["the required unit etcd.service died", "journalctl -u etcd.service", "wal"]);
     assert_eq!(rig.unit("kubelet", "ExecMainPID"), "0");
 
-    rig.sh("systemctl stop etcd; cd /var/lib/etcd/member; rm -r wal; mv whole wal; nodeboot run").succeeds();
+    rig.sh("systemctl reset-failed; cd /var/lib/etcd/member; rm -r wal; mv whole wal; nodeboot run").succeeds();
     is_registered();
 
     // One that ends well is still not up, and one that dies late is still noticed.
