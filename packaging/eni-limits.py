@@ -4,7 +4,7 @@
     for region in $(aws ec2 describe-regions --query 'Regions[].RegionName' --output text); do
         aws ec2 describe-instance-types --region "$region" --output json >"types-$region.json"
     done
-    packaging/eni-limits.py types-*.json >agent/src/kube/eni-limits.txt
+    packaging/eni-limits.py types-*.json >agent/src/desired/kube/eni-limits.txt
 
 A later file wins, so name first any older output: it has the types that are no longer sold, but still run.
 """

@@ -1,14 +1,15 @@
 //! What the targets in .fuzz call. It is in no ordinary build, and a panic here is a finding.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-use crate::document::Document;
-use crate::error::Result;
-use crate::format::{self, Children, bootstrap};
-use crate::limits::Budget;
-use crate::problem::Problems;
-use crate::seal::{self, Header, Sealed};
-use crate::spec::{Extent, Layer, Located, Location, Merge, Network, Resource, Source, Spec, TypicalFacts};
-use crate::{kube, userdata};
+use crate::base::document::Document;
+use crate::base::error::Result;
+use crate::base::limits::Budget;
+use crate::base::problem::Problems;
+use crate::config::format::{self, Children, bootstrap};
+use crate::config::spec::{Extent, Layer, Located, Location, Merge, Network, Resource, Source, Spec, TypicalFacts};
+use crate::config::userdata;
+use crate::desired::kube;
+use crate::remote::seal::{self, Header, Sealed};
 
 /// Also checks what a boot relies on: a part that is read again by itself, as cloud-init passes it, is the same.
 pub fn user_data(bytes: &[u8]) {
@@ -42,7 +43,7 @@ pub fn sealed_file(bytes: &[u8]) {
         Sealed::read(sealed).and_then(|sealed| sealed.open(&KEY, &mut plaintext)).map(|()| plaintext)
     };
     let _ = (seal::is_sealed(bytes), open(bytes));
-    if let Ok(sops) = crate::sops::Sops::read(bytes) {
+    if let Ok(sops) = crate::remote::sops::Sops::read(bytes) {
         let _ = (sops.open(&KEY, None), sops.open(&KEY, "a".parse().ok().as_ref()));
     }
 
@@ -90,12 +91,12 @@ fn details() -> kube::ClusterDetails {
         cluster: "prod".into(),
         region: "eu-west-1".into(),
         domain: "amazonaws.com".into(),
-        eni_limits: Some(kube::EniLimits { interfaces: 3, addresses_each: 10 }),
+        eni_limits: Some(crate::config::spec::EniLimits { interfaces: 3, addresses_each: 10 }),
         outpost: None,
     };
     kube::ClusterDetails {
         endpoint: "https://api.example".parse().unwrap(),
-        authority: crate::spec::Authority::Inline("Q0EK".parse().unwrap()),
+        authority: crate::config::spec::Authority::Inline("Q0EK".parse().unwrap()),
         dns: vec![[10, 100, 0, 10].into()],
         service_ranges: Vec::new(),
         is_guessed: false,

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nodeboot_testkit::{Tree, repository};
 
-const LAST_PURE: &str = "kube";
-const IMPURE: [&str; 9] = [
+const PURE: [&str; 6] =
+    ["config", "desired/task", "desired/activation", "desired/disks", "desired/kube", "desired/model"];
+const EFFECTS: [&str; 9] = [
     "std::fs",
     "std::env",
     "std::process",
@@ -17,62 +18,99 @@ const IMPURE: [&str; 9] = [
     "tracing::",
 ];
 
-#[test]
-fn imports_run_one_way_and_the_pure_modules_are_pure() {
-    let page = std::fs::read_to_string(repository("docs/architecture.md")).unwrap();
-    let rows = page.split("## Modules").nth(1).unwrap().lines().filter(|line| line.starts_with("| `"));
-    let order: Vec<&str> = rows.flat_map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2)).collect();
-    let rank = |module: &str| {
-        order.iter().position(|listed| *listed == module).unwrap_or_else(|| panic!("{module} is not on the page"))
-    };
+/// A module's path from the crate's root.
+type Module = Vec<String>;
+
+/// The code of each module, less its tests.
+fn modules() -> BTreeMap<Module, String> {
     let source = Tree::at(repository("agent/src"));
     let is_module = |path: &String| {
         path.ends_with(".rs")
             && !["/lib.rs", "/main.rs", "/fuzzing.rs", "/tests.rs"].iter().any(|end| path.ends_with(end))
     };
-    let files: Vec<String> = source.files().into_iter().filter(is_module).collect();
-    assert!(files.len() > order.len());
-    for path in files {
-        let own = rank(path.split(['/', '.']).nth(1).unwrap());
-        let text = source.read(&path);
-        let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        for module in code.split("crate::").skip(1).flat_map(imported) {
-            assert!(rank(module) <= own, "{path} imports {module}, which is below it");
+    let read = |path: String| {
+        let module = path.trim_end_matches(".rs").trim_end_matches("/mod").split('/').skip(1).map(String::from);
+        (module.collect(), source.read(&path).split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned())
+    };
+    source.files().into_iter().filter(is_module).map(read).collect()
+}
+
+/// All that the code of `module` names by way of `crate::` or `super::`.
+fn imports(module: &[String], code: &str) -> Vec<Module> {
+    let mut all = Vec::new();
+    let above = |levels: usize| &module[..module.len().saturating_sub(levels)];
+    let code = code.replace("super::super::", "grand::");
+    for (prefix, start) in [("crate::", &[][..]), ("super::", above(1)), ("grand::", above(2))] {
+        for rest in code.split(prefix).skip(1) {
+            let end = rest.find(|c: char| !c.is_alphanumeric() && c != '_' && c != ':').unwrap_or(rest.len());
+            let (path, after) = rest.split_at(end);
+            let names = after.strip_prefix('{').map_or("", |list| list.split('}').next().unwrap());
+            for name in names.split(',') {
+                let whole = format!("{path}{}", name.trim());
+                all.push(start.iter().cloned().chain(whole.split("::").map(String::from)).collect());
+            }
         }
-        let effect =
-            IMPURE.iter().find(|effect| (own <= rank(LAST_PURE) || own == rank("desired")) && code.contains(**effect));
-        assert_eq!(effect, None, "{path} is meant to be pure");
+    }
+    all
+}
+
+/// The modules that are in a circle, or lead to one. A folder counts as one part of the folder above, with all in it.
+fn circles(modules: &BTreeMap<Module, String>) -> Vec<String> {
+    let mut uses: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for (module, code) in modules {
+        for imported in imports(module, code) {
+            if let Some(fork) = module.iter().zip(&imported).position(|(own, other)| own != other) {
+                uses.entry(module[..=fork].join("/")).or_default().insert(imported[..=fork].join("/"));
+            }
+        }
+    }
+    // What uses nothing that is left is in no circle.
+    while let Some(leaf) = uses.keys().find(|part| uses[*part].iter().all(|other| !uses.contains_key(other))).cloned() {
+        uses.remove(&leaf);
+    }
+    uses.into_keys().collect()
+}
+
+#[test]
+fn a_folder_imports_only_those_above_it_on_the_page() {
+    let page = std::fs::read_to_string(repository("docs/architecture.md")).unwrap();
+    let section = page.split("## Folders").nth(1).unwrap().split("\n#").next().unwrap();
+    let order: Vec<&str> = section.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
+    assert_eq!(order.len(), 9);
+    let rank = |folder: &str| {
+        order.iter().position(|listed| *listed == folder).unwrap_or_else(|| panic!("{folder} is not on the page"))
+    };
+    for (module, code) in modules() {
+        for imported in imports(&module, &code) {
+            assert!(rank(&imported[0]) <= rank(&module[0]), "{module:?} imports {imported:?}, which is below it");
+        }
     }
 }
 
 #[test]
-fn the_files_of_a_module_import_each_other_in_no_circle() {
-    let source = Tree::at(repository("agent/src"));
-    // A folder's own file ties its parts together, so it counts only as one part of the folder above.
-    let mut imports: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-    for path in source.files().iter().filter(|path| path.ends_with(".rs") && !path.ends_with("/tests.rs")) {
-        let file = path.trim_end_matches(".rs").trim_end_matches("/mod");
-        let folder = file.rsplit_once('/').unwrap().0;
-        let text = source.read(path);
-        let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        let own_module = format!("crate{}::", folder.replace('/', "::"));
-        let uses = code.split("super::").skip(1).chain(code.split(&own_module).skip(1).filter(|_| !folder.is_empty()));
-        imports.insert(file.into(), uses.flat_map(imported).map(|name| format!("{folder}/{name}")).collect());
+fn the_pure_modules_are_pure() {
+    let modules = modules();
+    for pure in PURE {
+        let within = Vec::from_iter(modules.iter().filter(|(module, _)| module.join("/").starts_with(pure)));
+        assert!(!within.is_empty(), "there is no {pure}");
+        for (module, code) in within {
+            assert_eq!(EFFECTS.iter().find(|effect| code.contains(**effect)), None, "{module:?} is meant to be pure");
+        }
     }
-    assert!(imports["/spec/whole"].contains("/spec/layer"));
-
-    // What imports nothing that is left is in no circle.
-    let is_leaf = |all: &BTreeMap<String, BTreeSet<String>>, file: &String| {
-        !all[file].iter().any(|other| other != file && all.contains_key(other))
-    };
-    while let Some(leaf) = imports.keys().find(|file| is_leaf(&imports, file)).cloned() {
-        imports.remove(&leaf);
-    }
-    assert!(imports.is_empty(), "there is a circle among {:?}", imports.keys());
 }
 
-/// The first name of each path in what follows `crate::` or `super::`.
-fn imported(import: &str) -> impl Iterator<Item = &str> {
-    let list = import.strip_prefix('{').map_or(import.split(',').next(), |list| list.split('}').next()).unwrap();
-    list.split(',').filter_map(|item| item.trim().split(|c: char| !c.is_alphanumeric() && c != '_').next())
+#[test]
+fn no_modules_import_each_other_in_a_circle() {
+    assert_eq!(circles(&modules()), [""; 0]);
+}
+
+#[test]
+fn a_circle_through_a_file_of_a_subfolder_is_seen() {
+    let module = |path: &str, code: &str| (path.split('/').map(String::from).collect(), code.to_owned());
+    let modules = [
+        module("kube/flags", "use super::{Node, containerd};"),
+        module("kube/containerd/eks", "use crate::kube::{Node, al2};"),
+        module("kube/al2", "use super::flags::PATH;"),
+    ];
+    assert_eq!(circles(&modules.into()), ["kube/al2", "kube/containerd", "kube/flags"]);
 }

@@ -1,6 +1,6 @@
 use super::run::Node;
-use crate::boot::{self, Update};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::boot::steps::{self, Update};
 
 /// Bring a configured node up to date, with no reboot: commit what differs, and restart only what that touches
 #[derive(clap::Args)]
@@ -20,6 +20,6 @@ pub struct Apply {
 
 impl Apply {
     pub fn execute(self) -> Result<u8> {
-        boot::apply(&Update { config: self.config, prune: self.prune, force: self.force }, &self.node.target()?)
+        steps::apply(&Update { config: self.config, prune: self.prune, force: self.force }, &self.node.target()?)
     }
 }

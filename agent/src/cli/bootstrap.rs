@@ -1,9 +1,9 @@
 use clap::Parser;
 
 use super::run::Node;
-use crate::boot::{self, Request};
-use crate::error::Result;
-use crate::format::bootstrap::{Arguments, OPTIONS};
+use crate::base::error::Result;
+use crate::boot::steps::{self, Request};
+use crate::config::format::bootstrap::{Arguments, OPTIONS};
 
 /// Join EKS with the options and variables of Amazon Linux 2's /etc/eks/bootstrap.sh
 #[derive(clap::Args)]
@@ -41,7 +41,7 @@ impl Bootstrap {
             }
         }
         let own = Own::parse_from(own);
-        boot::boot(&Request::Bootstrap(call.to_document()), &own.node.target()?, own.force)
+        steps::boot(&Request::Bootstrap(call.to_document()), &own.node.target()?, own.force)
     }
 }
 

@@ -8,8 +8,8 @@ use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use crate::problem::{Problem, Problems, Severity};
-use crate::report::printable;
+use crate::base::problem::{Problem, Problems, Severity};
+use crate::boot::report::printable;
 
 /// With more problems than this, their lines would bury them.
 const MOST: usize = 10;

@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
-use crate::boot;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::boot::steps;
+use crate::config::userdata::delivery;
 use crate::host::Root;
-use crate::userdata::delivery;
 
 /// Forget the state and remove the decrypted files, before an image is baked
 #[derive(clap::Args)]
@@ -15,7 +15,7 @@ pub struct Clean {
 
 impl Clean {
     pub fn execute(self) -> Result<()> {
-        let removed = boot::forget(&Root::new(self.root.as_deref())?)?;
+        let removed = steps::forget(&Root::new(self.root.as_deref())?)?;
         let mut lines: String = removed.iter().map(|path| format!("removed {path}\n")).collect();
         if removed.iter().any(|path| path.starts_with(delivery::FOLDER)) {
             lines += "cloud-init has its own copies of the user data; `cloud-init clean` removes those\n";

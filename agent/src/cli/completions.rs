@@ -1,6 +1,6 @@
 use clap::CommandFactory;
 
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// Print a shell's completion script
 #[derive(clap::Args)]

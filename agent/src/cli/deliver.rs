@@ -3,13 +3,13 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::aws::Aws;
-use crate::boot::deliver;
-use crate::error::{Context, Result};
-use crate::format::delivery::Delivery;
+use crate::base::error::{Context, Result};
+use crate::boot::steps::deliver;
+use crate::config::format::delivery::Delivery;
+use crate::config::spec::Timeout;
 use crate::host::Root;
-use crate::load::Config;
-use crate::spec::Timeout;
+use crate::remote::aws::Aws;
+use crate::remote::load::Config;
 
 const SETTINGS: &str = "/etc/nodeboot/environment";
 

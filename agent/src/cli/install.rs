@@ -6,9 +6,9 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::{completions, man};
-use crate::error::{Context, Result};
+use crate::base::error::{Context, Result};
 use crate::host::Root;
-use crate::host::package::{USUAL_PREFIX, install};
+use crate::host::install::{USUAL_PREFIX, install};
 
 /// Put this binary and its units in place, as the packages do, and start nothing
 #[derive(clap::Args)]

@@ -2,7 +2,7 @@ use std::io::{self, Write};
 
 use clap::CommandFactory;
 
-use crate::error::{Context, Result};
+use crate::base::error::{Context, Result};
 
 /// Print the manual page, in roff
 #[derive(clap::Args)]

@@ -36,8 +36,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::error::{Context, Error, Result};
-use crate::report::journal;
+use crate::base::error::{Context, Error, Result};
+use crate::boot::report::journal;
 
 /// Turns a fresh EC2 instance into a Kubernetes node.
 #[derive(Parser)]

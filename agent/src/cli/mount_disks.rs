@@ -1,6 +1,6 @@
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::host::Root;
-use crate::host::disks::{self, InUse};
+use crate::write::disks::{self, InUse};
 
 /// Prepare and mount the disks that this node was configured with, as nodeboot-disks.service does on each boot
 #[derive(clap::Args)]

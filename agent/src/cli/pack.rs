@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use crate::error::{Context, Result};
-use crate::pack::{self, Destination, Options, Provisioner};
-use crate::spec::Extent;
+use crate::base::error::{Context, Result};
+use crate::config::spec::Extent;
+use crate::tools::pack::{self, Destination, Options, Provisioner};
 
 /// Validate a configuration, seal its secrets, upload it, and print the stub for user data
 #[derive(clap::Args)]

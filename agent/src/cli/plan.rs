@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::config::spec::Extent;
 use crate::host::Root;
-use crate::load::read_facts;
-use crate::plan::{Options, Subject};
-use crate::spec::Extent;
+use crate::remote::load::read_facts;
+use crate::tools::plan::{Options, Subject};
 
 const WOULD_CHANGE: u8 = 3;
 
@@ -63,7 +63,7 @@ impl Plan {
         if self.iam {
             return super::print(format!("{:#}\n", subject.policy()?)).map(|()| 0);
         }
-        let plan = crate::plan::make(
+        let plan = crate::tools::plan::make(
             &subject,
             &root,
             Options { opens_secrets: self.check, prune: self.prune, force: self.force },

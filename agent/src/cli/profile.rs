@@ -1,4 +1,4 @@
-use crate::aws::Aws;
+use crate::remote::aws::Aws;
 
 #[derive(clap::Args)]
 pub struct Profile {

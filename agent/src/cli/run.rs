@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
-use crate::boot::{self, Request, Target};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::boot::steps::{self, Request, Target};
+use crate::config::spec::Timeout;
 use crate::host::Root;
-use crate::load::read_facts;
-use crate::spec::Timeout;
+use crate::remote::load::read_facts;
 
 /// Boot this node: load, fetch, write, pre hooks, cluster, kubelet, post hooks, report
 #[derive(clap::Args)]
@@ -49,7 +49,7 @@ impl Run {
             _ if self.from_unit => Request::Unit,
             _ => Request::UserData,
         };
-        boot::boot(&request, &self.node.target()?, self.force)
+        steps::boot(&request, &self.node.target()?, self.force)
     }
 }
 

@@ -1,8 +1,8 @@
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::error::Result;
-use crate::spec::{IF, Layer};
+use crate::base::error::Result;
+use crate::config::spec::{IF, Layer};
 
 /// Print the document's JSON Schema, for editors
 #[derive(clap::Args)]

@@ -1,10 +1,10 @@
 use std::io::{stdin, stdout};
 use std::path::PathBuf;
 
-use crate::error::{Error, Result};
-use crate::pack;
-use crate::problem::Place;
-use crate::spec::Kms;
+use crate::base::error::{Error, Result};
+use crate::base::problem::Place;
+use crate::config::spec::Kms;
+use crate::tools::seal;
 
 /// Encrypt files of any size under a KMS key, writing FILE.enc for each
 #[derive(clap::Args)]
@@ -45,9 +45,9 @@ impl Seal {
     pub fn execute(self) -> Result<()> {
         let (aws, context) = (self.profile.aws(), self.context.into_iter().collect());
         if is_stream(&self.files)? {
-            return pack::seal_stream(stdin().lock(), stdout().lock(), &aws, &self.key, context);
+            return seal::seal_stream(stdin().lock(), stdout().lock(), &aws, &self.key, context);
         }
-        list(&pack::seal_files(&self.files, &aws, &self.key, context)?)
+        list(&seal::seal_files(&self.files, &aws, &self.key, context)?)
     }
 }
 
@@ -55,9 +55,9 @@ impl Unseal {
     pub fn execute(self) -> Result<()> {
         let (aws, kms) = (self.profile.aws(), Kms::new(self.key, self.context.into_iter().collect()));
         if is_stream(&self.files)? {
-            return pack::unseal_stream(stdin().lock(), stdout().lock(), &aws, &kms);
+            return seal::unseal_stream(stdin().lock(), stdout().lock(), &aws, &kms);
         }
-        list(&pack::unseal_files(&self.files, &aws, &kms, self.force)?)
+        list(&seal::unseal_files(&self.files, &aws, &kms, self.force)?)
     }
 }
 

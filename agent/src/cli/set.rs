@@ -1,4 +1,4 @@
-use crate::spec::Assignment;
+use crate::config::spec::Assignment;
 
 #[derive(clap::Args)]
 pub struct Set {

@@ -1,7 +1,7 @@
-use crate::aws::Aws;
-use crate::error::Result;
-use crate::load::read_facts;
-use crate::pack;
+use crate::base::error::Result;
+use crate::remote::aws::Aws;
+use crate::remote::load::read_facts;
+use crate::tools::show::show;
 
 /// Print the merged configuration as one native document, whatever formats went in, without its secrets
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ pub struct Show {
 impl Show {
     pub fn execute(self) -> Result<()> {
         let aws = Aws::on_workstation(self.profile.name, read_facts(self.facts.as_deref())?);
-        let (text, warnings) = pack::show(&self.file, &self.set.vars, &aws)?;
+        let (text, warnings) = show(&self.file, &self.set.vars, &aws)?;
         super::carets::print("", &warnings);
         super::print(text)
     }

@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::boot::report::{LastBoot, timeline};
+use crate::config::spec::Timeout;
 use crate::host::Root;
-use crate::report::{LastBoot, fleet, timeline};
-use crate::spec::Timeout;
+use crate::tools::fleet;
 
 /// Show the last boot, step by step, with times; exit with 1 if it failed
 #[derive(clap::Args)]

@@ -1,9 +1,9 @@
 use serde_json::json;
 
-use crate::error::Result;
-use crate::limits::USER_DATA_BYTES;
-use crate::load::{self, Role};
-use crate::problem::{Problem, Severity};
+use crate::base::error::Result;
+use crate::base::limits::USER_DATA_BYTES;
+use crate::base::problem::{Problem, Severity};
+use crate::remote::load::{self, Role};
 
 /// Check configurations offline, and report every problem with its file, line and column
 #[derive(clap::Args)]

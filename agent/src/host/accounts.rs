@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::{Attributes, Root};
-use crate::error::Result;
-use crate::spec::{Owner, User};
+use crate::base::error::Result;
+use crate::config::spec::{Owner, User};
 
 /// The tables, as they are started in a folder that has none.
 pub const BARE_TABLES: [(&str, &str, u32); 4] = [

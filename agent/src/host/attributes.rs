@@ -2,8 +2,8 @@
 
 use std::fs::Metadata;
 
-use crate::fetch::SMALL;
-use crate::spec::Mode;
+use crate::config::spec::Mode;
+use crate::remote::fetch::SMALL;
 
 #[derive(Clone, Copy)]
 pub struct Attributes {

@@ -1,180 +1,115 @@
-//! Enabling, disabling and masking units → the links that `systemctl` would make or remove.
-//!
-//! As items of the write step they appear with the rest, durably, and work in a folder with no systemd.
+//! Puts the agent and its units in place. packaging/build fills the deb and the rpm this way too.
 
-mod files;
-mod section;
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
 
-use std::collections::{HashMap, HashSet};
+use nix::sys::stat::{Mode, umask};
+use tempfile::NamedTempFile;
 
-use super::Root;
-use crate::desired::{Item, Kind};
-use crate::error::Result;
-use crate::problem::Place;
-use crate::spec::{Located, NodePath, UNIT_DIRECTORY, Unit};
-pub use files::SEARCH_PATH;
-use files::{Files, Found, NULL};
-use section::{Name, values};
+use super::{Root, selinux, systemd};
+use crate::base::error::{Context, Result};
+use crate::base::warn::OrWarn;
 
-const DEPENDENCIES: [(&str, &str); 3] = [("WantedBy", ".wants"), ("RequiredBy", ".requires"), ("UpheldBy", ".upholds")];
+pub const USUAL_PREFIX: &str = "/usr";
+const SERVICE: &str = "nodeboot.service";
+const ENABLED: &str = "/etc/systemd/system/multi-user.target.wants/nodeboot.service";
+const BOOTSTRAP_SH: &str = "/etc/eks/bootstrap.sh";
+const LOADING: &str = "/run/nodeboot/loading";
+const FRONT: &str = include_str!("../../../packaging/bootstrap.sh");
 
-/// As `systemctl unmask`, `mask`, `disable` and `enable`, in that order.
-/// `others` are the items that are written along with these, and may hold unit files.
-pub fn unit_links(root: &Root, units: &[Located<Unit>], others: &[Item]) -> Result<Vec<Item>> {
-    let mut files = Files::new(root, others);
-    for unit in units {
-        match unit.mask {
-            Some(true) => files.set_link(unit.path(), Some(NULL.into())),
-            Some(false) if matches!(files.link(&unit.path())?.as_deref(), Some(NULL)) => {
-                files.set_link(unit.path(), None)
-            }
-            Some(false) if files.text(&unit.path())?.as_deref() == Some("") => files.set_link(unit.path(), None),
-            _ => {}
-        }
-    }
-    disable(&mut files, units.iter().filter(|unit| unit.enabled == Some(false)))?;
-    let mut seen = HashSet::new();
-    for unit in units.iter().filter(|unit| unit.enabled == Some(true) && !unit.is_masked()) {
-        if let Some(why) = enable(&mut files, &unit.name, &unit.place, &mut seen)? {
-            tracing::warn!("{}: {} cannot be enabled: {why}", unit.place, unit.name);
-        }
-    }
-    let places: HashMap<_, _> = units.iter().map(|unit| (unit.name.as_str(), &unit.place)).collect();
-    let item = |(path, target): (String, Option<String>)| {
-        let link = Item::new(NodePath::trusted(path), target.map_or(Kind::Absent, Kind::Symlink));
-        Item {
-            place: places.get(file_name(link.path.as_str())).map_or(Place::whole("units"), |&at| at.clone()),
-            ..link
-        }
-    };
-    Ok(files.into_links().into_iter().map(item).collect())
+macro_rules! units {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../../units/", $name)))),*] };
 }
 
-/// Says why not, if it cannot be done.
-fn enable(
-    files: &mut Files<'_>,
-    name: &str,
-    place: &Place,
-    seen: &mut HashSet<String>,
-) -> Result<Option<&'static str>> {
-    const NO_SECTION: &str = "there is no such unit, or it has no [Install] section";
-    let (name, found) = files.find(name)?;
-    let (path, texts) = match found {
-        Found::Missing => return Ok(Some(NO_SECTION)),
-        Found::Masked => return Ok(Some("it is masked; add `mask: false`")),
-        Found::Unit { .. } if !seen.insert(name.clone()) => return Ok(None),
-        Found::Unit { path, texts } => (path, texts),
-    };
-    let wanted = with_default_instance(&name, &texts);
-    let aliases = values(&texts, "Alias", &wanted);
-    for alias in aliases.iter().map(|alias| Name::completed_by(alias, &name)).filter(|alias| *alias != name) {
-        let link = format!("{UNIT_DIRECTORY}/{alias}");
-        let is_taken = files.text(&link)?.is_some() || files.link(&link)?.as_deref() == Some(NULL);
-        if !can_stand_for(Name::of(&alias), Name::of(&name)) {
-            tracing::warn!("{place}: {name} cannot have the alias {alias}, which is a name of another kind");
-        } else if is_taken && !leads_to(files, &link, &path)? {
-            tracing::warn!(
-                "{place}: {name} does not get its alias, because {link} is taken; disable the unit that has it"
-            );
-        } else {
-            link_to(files, link, &path)?;
+const UNITS: &[(&str, &str)] = units![
+    "cloud-init-network.service.d/10-nodeboot.conf",
+    "cloud-init.service.d/10-nodeboot.conf",
+    "kubelet.service.d/10-nodeboot-hold.conf",
+    "nodeadm-config.service.d/10-nodeboot.conf",
+    "nodeadm-run.service.d/10-nodeboot.conf",
+    "nodeboot.service",
+];
+
+/// `manuals` are files for `PREFIX/share`. Gives the paths that it changed.
+pub fn install(root: &Root, prefix: &str, manuals: Vec<(&str, Vec<u8>)>) -> Result<Vec<String>> {
+    umask(Mode::from_bits_truncate(0o022));
+    let units = if prefix == USUAL_PREFIX { "/usr/lib/systemd/system" } else { "/etc/systemd/system" };
+    let (agent, front) = (format!("{prefix}/bin/nodeboot"), format!("{prefix}/share/nodeboot/bootstrap.sh"));
+    let moved = |text: &str| text.replace("/usr/bin/nodeboot", &agent).into_bytes();
+    let service = format!("{units}/{SERVICE}");
+    // An upgrade leaves a disabled unit disabled.
+    let is_first = !root.exists(&service) || !root.exists(&agent);
+    // Unlike its path, this is the running program even after it has been replaced.
+    let binary = fs::read("/proc/self/exe").context(|| "cannot read this program from /proc".into())?;
+
+    let mut files: Vec<_> = UNITS.iter().map(|(name, text)| (format!("{units}/{name}"), moved(text), 0o644)).collect();
+    files.push((front.clone(), FRONT.replace(":/usr/bin", &format!(":{prefix}/bin")).into_bytes(), 0o755));
+    files.extend(manuals.into_iter().map(|(path, bytes)| (format!("{prefix}/share/{path}"), bytes, 0o644)));
+
+    let mut installer = Installer { root, changed: Vec::new() };
+    files.iter().try_for_each(|(path, bytes, mode)| installer.file(path, bytes, *mode))?;
+    if is_first {
+        installer.link(ENABLED, &service)?;
+        installer.link(BOOTSTRAP_SH, &front)?;
+    }
+    // The loader takes the binary as the sign that all else is there, so it comes last.
+    installer.file(&agent, &binary, 0o755)?;
+    // A new bin/ has the label of the folder above it, and systemd may not run what is in it.
+    let binary = root.resolve(&agent)?;
+    selinux::relabel(root, binary.ancestors().take(2)).or_warn();
+    // The loader's own drop-ins serve for that boot, and systemd finds a unit that it has never heard of by itself.
+    let is_covered = is_first && prefix == USUAL_PREFIX && root.exists(LOADING);
+    if root.is_live() && root.exists("/run/systemd/system") && !is_covered {
+        systemd::reload()?;
+    }
+    Ok(installer.changed)
+}
+
+struct Installer<'a> {
+    root: &'a Root,
+    changed: Vec<String>,
+}
+
+impl Installer<'_> {
+    /// By a rename, so that a running agent, or another install, never sees half of it.
+    fn file(&mut self, path: &str, bytes: &[u8], mode: u32) -> Result<()> {
+        let target = self.root.resolve_entry(path)?;
+        let is_masked = fs::read_link(&target).is_ok_and(|to| to == Path::new("/dev/null"));
+        let is_alike = |found: fs::Metadata| found.is_file() && found.permissions().mode() & 0o7777 == mode;
+        let is_there =
+            self.root.inspect(&target)?.is_some_and(is_alike) && fs::read(&target).is_ok_and(|old| old == bytes);
+        if is_masked || is_there {
+            return Ok(());
         }
+        self.change(path, target, |folder, target| {
+            let mut draft = NamedTempFile::with_prefix_in(".nodeboot-", folder)?;
+            draft.write_all(bytes)?;
+            draft.as_file().set_permissions(Permissions::from_mode(mode))?;
+            draft.as_file().sync_all()?;
+            Ok(draft.persist(target).map(drop)?)
+        })
     }
-    let is_masked = wanted != name && matches!(files.find(&wanted)?.1, Found::Masked);
-    let mut has_rules = !aliases.is_empty() || Name::of(&name).is_template();
-    for (key, suffix) in DEPENDENCIES {
-        for by in values(&texts, key, &wanted) {
-            has_rules = true;
-            // A bare template can be wanted only by another template, which gives it its instance.
-            if !is_masked && (!Name::of(&wanted).is_template() || Name::of(&by).instance.is_some()) {
-                link_to(files, format!("{UNIT_DIRECTORY}/{by}{suffix}/{wanted}"), &path)?;
-            }
+
+    /// Whatever is there already stays.
+    fn link(&mut self, path: &str, to: &str) -> Result<()> {
+        let target = self.root.resolve_entry(path)?;
+        if self.root.inspect(&target)?.is_some() {
+            return Ok(());
         }
+        self.change(path, target, |_, target| match symlink(to, target) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            linked => linked,
+        })
     }
-    for other in values(&texts, "Also", &wanted) {
-        has_rules = true;
-        enable(files, &other, place, seen)?;
+
+    fn change(&mut self, path: &str, target: PathBuf, make: impl Fn(&Path, &Path) -> io::Result<()>) -> Result<()> {
+        let folder = target.parent().unwrap_or(&target);
+        let made = fs::create_dir_all(folder).and_then(|()| make(folder, &target));
+        made.and_then(|()| File::open(folder)?.sync_all())
+            .context(|| format!("cannot write {path} (run as root; where /usr is read-only, with --prefix /opt)"))?;
+        self.changed.push(path.into());
+        Ok(())
     }
-    Ok((!has_rules).then_some(NO_SECTION))
-}
-
-fn with_default_instance(name: &str, texts: &[String]) -> String {
-    let default = values(texts, "DefaultInstance", name).pop().filter(|_| Name::of(name).is_template());
-    default.map_or_else(|| name.into(), |instance| Name::of(name).with_instance(&instance))
-}
-
-fn can_stand_for(alias: Name<'_>, unit: Name<'_>) -> bool {
-    let takes_aliases = ["service", "socket", "target", "device", "timer", "path"].contains(&unit.suffix);
-    let has_its_instance = alias.instance == unit.instance || (unit.is_template() && alias.instance.is_some());
-    takes_aliases && alias.suffix == unit.suffix && has_its_instance
-}
-
-/// A link to the image's file of the same name enables the unit just as well.
-fn leads_to(files: &Files<'_>, link: &str, path: &str) -> Result<bool> {
-    Ok(files.link(link)?.is_some() && file_name(&files.follow(link)?) == file_name(path))
-}
-
-fn link_to(files: &mut Files<'_>, link: String, path: &str) -> Result<()> {
-    let kept = if leads_to(files, &link, path)? { files.link(&link)? } else { None };
-    files.set_link(link, Some(kept.unwrap_or_else(|| path.into())));
-    Ok(())
-}
-
-/// Removes every link that has the name of one of these units, or leads to one.
-fn disable<'a>(files: &mut Files<'_>, units: impl Iterator<Item = &'a Located<Unit>>) -> Result<()> {
-    let mut pending: Vec<_> = units.map(|unit| (unit.name.clone(), unit)).collect();
-    let (mut seen, mut marked) = (HashSet::new(), HashMap::new());
-    while let Some((name, unit)) = pending.pop() {
-        if !seen.insert(name.clone()) {
-            continue;
-        }
-        match files.find(&name)? {
-            (own, Found::Unit { texts, .. }) => {
-                let also = values(&texts, "Also", &with_default_instance(&own, &texts));
-                pending.extend(also.into_iter().map(|other| (other, unit)));
-                marked.insert(own, unit);
-            }
-            (own, Found::Missing) => marked.extend([(own, unit), (name, unit)]),
-            (_, Found::Masked) => {}
-        }
-    }
-    if marked.is_empty() {
-        return Ok(());
-    }
-    let mut removed = Vec::new();
-    for folder in SEARCH_PATH {
-        for link in links(files, folder)? {
-            let name = file_name(&link);
-            let names =
-                [name.into(), Name::of(name).template().unwrap_or_default(), file_name(&files.follow(&link)?).into()];
-            let Some(unit) = names.iter().find_map(|name| marked.get(name)) else { continue };
-            // /lib is mostly a link to /usr/lib, and one warning is enough.
-            let is_repeated = folder.starts_with("/lib") && files.link(&format!("/usr{link}"))?.is_some();
-            if folder == UNIT_DIRECTORY {
-                removed.push(link);
-            } else if link != format!("{folder}/{name}") && files.follow(&link)? != NULL && !is_repeated {
-                let place = &unit.place;
-                tracing::warn!("{place}: {name} stays enabled by the image's {link}; to stop it, use `mask: true`");
-            }
-        }
-    }
-    removed.into_iter().for_each(|link| files.set_link(link, None));
-    Ok(())
-}
-
-/// Those in a folder of units, and in the folders of dependencies there.
-fn links(files: &Files<'_>, folder: &str) -> Result<Vec<String>> {
-    let mut found = Vec::new();
-    for path in files.list(folder)?.iter().map(|name| format!("{folder}/{name}")) {
-        if DEPENDENCIES.iter().any(|(_, suffix)| path.ends_with(suffix)) && files.link(&path)?.is_none() {
-            found.extend(links(files, &path)?);
-        } else if files.link(&path)?.is_some() {
-            found.push(path);
-        }
-    }
-    Ok(found)
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }

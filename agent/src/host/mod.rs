@@ -2,7 +2,6 @@
 
 mod accounts;
 mod attributes;
-pub mod install;
 mod root;
 
 pub use accounts::{Accounts, BARE_TABLES, Ids};
@@ -10,17 +9,11 @@ pub use attributes::{Attributes, is_privileged, is_small_and_public};
 pub use root::{Root, if_present};
 
 #[cfg(target_os = "linux")]
-pub mod activate;
-#[cfg(target_os = "linux")]
 pub mod console;
 #[cfg(target_os = "linux")]
-pub mod cri;
-#[cfg(target_os = "linux")]
-pub mod disks;
+pub mod install;
 #[cfg(target_os = "linux")]
 pub mod mounts;
-#[cfg(target_os = "linux")]
-pub mod package;
 #[cfg(target_os = "linux")]
 pub mod process;
 #[cfg(target_os = "linux")]

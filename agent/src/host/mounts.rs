@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
 
 const TABLE: &str = "/proc/self/mountinfo";
 

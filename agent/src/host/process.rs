@@ -12,9 +12,9 @@ use nix::poll::{PollFd, PollFlags, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::process_tree::ProcessTree;
-use crate::error::{Context, Error, Result};
-use crate::parallel::Cancel;
-use crate::spec::Timeout;
+use crate::base::error::{Context, Error, Result};
+use crate::base::parallel::Cancel;
+use crate::config::spec::Timeout;
 
 /// A longer line is passed on in pieces.
 const LINE_BYTES: usize = 32 * 1024;

@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::parallel::lock;
+use crate::base::parallel::lock;
 
 /// Inherited by a process that leaves both its group and its parent, as a daemon does.
 pub const MARK: &str = "NODEBOOT_PROCESS";

@@ -10,9 +10,9 @@ use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use crate::error::{Context, Error, Result};
-use crate::paths;
-use crate::spec::DecryptPattern;
+use crate::base::error::{Context, Error, Result};
+use crate::base::paths;
+use crate::config::spec::DecryptPattern;
 
 /// Linux's own limit.
 const LINKS: usize = 40;

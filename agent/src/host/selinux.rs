@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::Command;
 
 use super::{Root, process};
-use crate::error::{Context, Result};
-use crate::spec::Timeout;
+use crate::base::error::{Context, Result};
+use crate::config::spec::Timeout;
 
 pub fn is_on(root: &Root) -> bool {
     root.is_live() && root.exists("/sys/fs/selinux/enforce")

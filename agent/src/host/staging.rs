@@ -10,12 +10,12 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::{Root, if_present, sync};
-use crate::error::{Context, Result};
-use crate::fetch::Spool;
-use crate::parallel::lock;
-use crate::paths;
-use crate::spec::NodePath;
-use crate::warn::OrWarn;
+use crate::base::error::{Context, Result};
+use crate::base::parallel::lock;
+use crate::base::paths;
+use crate::base::warn::OrWarn;
+use crate::config::spec::NodePath;
+use crate::remote::fetch::Spool;
 
 const AREA: &str = ".nodeboot-staging";
 /// Starts the name of a link, in the main area, to an area on another mount.

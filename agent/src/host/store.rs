@@ -11,8 +11,8 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::Serialize;
 
 use super::{Root, if_present, sync};
-use crate::error::{Context, Error, Result};
-use crate::paths;
+use crate::base::error::{Context, Error, Result};
+use crate::base::paths;
 
 /// Longer than any boot, whose own waits each have a deadline.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(24 * 3600);

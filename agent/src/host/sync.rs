@@ -10,7 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::Root;
-use crate::error::{Context, Result};
+use crate::base::error::{Context, Result};
 
 /// One `fsync` takes about as long as writing this much.
 const FSYNC_COST_KIB: usize = 64;
@@ -26,7 +26,7 @@ pub fn all(paths: &[&Path], places: &[&Path]) -> Result<()> {
     if unwritten_kib().is_some_and(|unwritten| unwritten < paths.len() * FSYNC_COST_KIB) {
         return whole_file_systems(places);
     }
-    crate::parallel::in_shares(&mut paths.to_vec(), THREADS, |path| one(path))
+    crate::base::parallel::in_shares(&mut paths.to_vec(), THREADS, |path| one(path))
 }
 
 pub fn flush_everything(root: &Root) {

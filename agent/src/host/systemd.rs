@@ -6,8 +6,8 @@ use std::process::Command;
 use sd_notify::NotifyState;
 
 use super::process;
-use crate::error::{Error, Result};
-use crate::spec::Timeout;
+use crate::base::error::{Error, Result};
+use crate::config::spec::Timeout;
 
 /// For calls that wait for no unit.
 const PROMPT: Timeout = Timeout::minutes(2);

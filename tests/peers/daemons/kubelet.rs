@@ -6,7 +6,7 @@ const CONFIG: &str = "/etc/kubernetes/kubelet/config.json";
 const FLAGS: &str = "/etc/eks/kubelet/environment";
 
 fn table(name: &str) -> String {
-    std::fs::read_to_string(repository("agent/src/spec/kubelet_settings").join(name)).unwrap()
+    std::fs::read_to_string(repository("agent/src/config/spec/kubelet_settings").join(name)).unwrap()
 }
 
 /// Each field, its flag and its kind.

@@ -1,0 +1,72 @@
+//! Reads this node's status.json.
+
+use std::fs::File;
+use std::time::{Duration, Instant};
+
+use super::status::{Failure, Outcome, Status};
+use crate::base::error::{Context, Error, Result};
+use crate::base::paths;
+use crate::config::spec::Timeout;
+use crate::host::{self, Root};
+
+pub struct LastBoot {
+    pub status: Status,
+    /// As it was written, with any keys that a later release added.
+    pub json: Vec<u8>,
+}
+
+impl LastBoot {
+    pub fn read(root: &Root) -> Result<Self> {
+        Self::find(root)?.ok_or_else(|| {
+            Error::failed(format!(
+                "nodeboot has not run here: there is no {}; see `systemctl status nodeboot`",
+                paths::STATUS
+            ))
+        })
+    }
+
+    /// For the end of the boot that is under way, or is yet to begin.
+    pub fn wait(root: &Root, timeout: Timeout) -> Result<Self> {
+        let deadline = Instant::now() + timeout.0;
+        let is_this_boot = |status: &Status| !root.is_live() || status.boot_id == host::boot_id();
+        while Instant::now() < deadline {
+            match Self::find(root)? {
+                Some(last) if last.status.state != Outcome::Running && is_this_boot(&last.status) => return Ok(last),
+                _ => std::thread::sleep(Duration::from_millis(25)),
+            }
+        }
+        Err(Error::failed(format!("the boot has not ended within {timeout}; `nodeboot status` shows where it is")))
+    }
+
+    fn find(root: &Root) -> Result<Option<Self>> {
+        // Asked first: a run that ends in between has written its verdict by then. One that begins is seen by the second.
+        let was_alive = is_alive(root);
+        let Some(mut last) = Self::as_written(root)? else { return Ok(None) };
+        let has_given_up = |failure: &mut Failure| std::mem::take(&mut failure.retrying);
+        if !was_alive
+            && !is_alive(root)
+            && (last.status.error.as_mut().is_some_and(has_given_up)
+                || last.status.break_off("interrupted: the agent was killed, or the machine lost power"))
+        {
+            last.json = format!("{:#}\n", serde_json::json!(last.status)).into();
+        }
+        Ok(Some(last))
+    }
+
+    pub fn as_written(root: &Root) -> Result<Option<Self>> {
+        let read = |path| root.read(path).context(|| "the status is for root to read".into());
+        let Some(json) = read(paths::SPARE_STATUS)?.map_or_else(|| read(paths::STATUS), |spare| Ok(Some(spare)))?
+        else {
+            return Ok(None);
+        };
+        let status = serde_json::from_slice(&json)
+            .context(|| format!("{} is damaged; the journal has the same story", paths::STATUS))?;
+        Ok(Some(Self { status, json }))
+    }
+}
+
+fn is_alive(root: &Root) -> bool {
+    let lock =
+        root.resolve(paths::ALIVE_LOCK).ok().filter(|path| path.is_file()).and_then(|path| File::open(path).ok());
+    lock.is_some_and(|lock| lock.try_lock().is_err())
+}

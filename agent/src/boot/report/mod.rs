@@ -1,0 +1,15 @@
+//! Says how a boot went: the status document, the journal, and the reporters.
+
+pub mod journal;
+mod last_boot;
+mod printable;
+mod redact;
+pub mod reporters;
+mod status;
+mod timeline;
+
+pub use last_boot::LastBoot;
+pub use printable::printable;
+pub use redact::Redactor;
+pub use status::*;
+pub use timeline::timeline;

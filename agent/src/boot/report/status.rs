@@ -1,0 +1,209 @@
+//! status.json. Its keys are public: add to them, and never rename or remove one.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub version: u32,
+    pub state: Outcome,
+    pub instance_id: Option<String>,
+    /// The Node's name, where there is a cluster.
+    pub node: Option<String>,
+    pub instance_type: Option<String>,
+    pub zone: Option<String>,
+    pub image: Option<String>,
+    pub agent_version: Option<String>,
+    /// The run was into a folder, with `--root`.
+    #[serde(default)]
+    pub rehearsal: bool,
+    /// `None` until the configuration is loaded, and where there is none.
+    pub config_digest: Option<String>,
+    /// The kernel's ID for the boot that this is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boot_id: Option<String>,
+    /// RFC 3339.
+    #[serde(default)]
+    pub started_at: String,
+    #[serde(default)]
+    pub duration_ms: u64,
+    pub steps: Vec<StepStatus>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// What part of the user data is another program's work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+    /// The agent has ended for a hook's reboot, and goes on after it.
+    #[serde(default, skip_serializing_if = "crate::config::spec::is_default")]
+    pub rebooting: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Skipped,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Step {
+    Load,
+    /// Only with `disks`.
+    Disks,
+    Fetch,
+    Write,
+    Pre,
+    /// Only in a warm pool.
+    Pool,
+    Cluster,
+    /// Only with `images`.
+    Images,
+    Kubelet,
+    Post,
+    Report,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StepStatus {
+    pub name: Step,
+    pub state: Outcome,
+    /// Since the agent started.
+    #[serde(default)]
+    pub start_ms: u64,
+    pub duration_ms: u64,
+    /// The part of the duration spent waiting for systemd or cloud-init, outside the cluster and kubelet steps.
+    #[serde(default, skip_serializing_if = "crate::config::spec::is_default")]
+    pub waited_ms: u64,
+    /// What it did, or why it was skipped.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<HookStatus>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HookStatus {
+    pub name: String,
+    pub state: Outcome,
+    pub start_ms: u64,
+    pub duration_ms: u64,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    pub step: Step,
+    pub message: String,
+    /// 2 if the configuration is wrong, and otherwise 1.
+    #[serde(default)]
+    pub exit_status: u8,
+    /// nodeboot.service goes on trying.
+    #[serde(default, skip_serializing_if = "crate::config::spec::is_default")]
+    pub retrying: bool,
+}
+
+impl Step {
+    pub const ALL: [Self; 8] =
+        [Self::Load, Self::Fetch, Self::Write, Self::Pre, Self::Cluster, Self::Kubelet, Self::Post, Self::Report];
+}
+
+impl StepStatus {
+    pub fn pending(name: Step) -> Self {
+        Self {
+            name,
+            state: Outcome::Pending,
+            start_ms: 0,
+            duration_ms: 0,
+            waited_ms: 0,
+            detail: String::new(),
+            hooks: Vec::new(),
+        }
+    }
+}
+
+impl Status {
+    pub const VERSION: u32 = 1;
+
+    pub fn new(started_at: String, boot_id: Option<String>) -> Self {
+        Self {
+            version: Self::VERSION,
+            state: Outcome::Running,
+            instance_id: None,
+            node: None,
+            instance_type: None,
+            zone: None,
+            image: None,
+            agent_version: Some(env!("CARGO_PKG_VERSION").into()),
+            rehearsal: false,
+            config_digest: None,
+            boot_id,
+            started_at,
+            duration_ms: 0,
+            steps: Step::ALL.map(StepStatus::pending).into(),
+            warnings: Vec::new(),
+            note: None,
+            error: None,
+            rebooting: false,
+        }
+    }
+
+    /// For a run that has stopped without a verdict. A stop in a warm pool is no failure.
+    pub fn break_off(&mut self, message: &str) -> bool {
+        let current = self.steps.iter_mut().find(|step| matches!(step.state, Outcome::Running | Outcome::Pending));
+        let is_at_work = self.state == Outcome::Running && !self.rebooting;
+        let Some(step) = current.filter(|step| is_at_work && step.name != Step::Pool) else {
+            return false;
+        };
+        (step.state, self.state) = (Outcome::Failed, Outcome::Failed);
+        let doing = if step.detail.is_empty() { String::new() } else { format!(" ({})", step.detail) };
+        let message = format!("{message}{doing}; `nodeboot run` or a reboot takes it up again");
+        self.error.get_or_insert(Failure { step: step.name, message, exit_status: 1, retrying: false });
+        true
+    }
+
+    /// How it went. The first line stands on its own.
+    pub fn verdict(&self) -> String {
+        let took = duration(self.duration_ms);
+        match (&self.error, self.state) {
+            (Some(Failure { step, message, .. }), _) => format!("failed in the {step} step after {took}: {message}"),
+            (None, Outcome::Succeeded) if self.config_digest.is_none() => {
+                format!("succeeded: {}", self.note.as_deref().unwrap_or("there was nothing to do"))
+            }
+            (None, Outcome::Succeeded) => {
+                format!("succeeded in {took}{}", self.note.as_ref().map(|note| format!("; {note}")).unwrap_or_default())
+            }
+            (None, state) => state.to_string(),
+        }
+    }
+}
+
+pub fn duration(ms: u64) -> String {
+    match ms {
+        0..1000 => format!("{ms} ms"),
+        _ => format!("{}.{} s", ms / 1000, ms % 1000 / 100),
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}

@@ -1,0 +1,46 @@
+//! kubelet and containerd, as systemd has them.
+
+use crate::base::error::{Error, Result};
+use crate::config::spec::Timeout;
+use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT};
+use crate::host::systemd::{self, UnitState, with_log};
+
+pub const UNITS: [&str; 2] = [KUBELET_UNIT, RUNTIME_UNIT];
+
+pub struct Daemons {
+    pub kubelet: UnitState,
+    pub runtime: UnitState,
+}
+
+impl Daemons {
+    pub fn now() -> Result<Self> {
+        let mut units = systemd::show(&UNITS)?.into_iter();
+        Ok(Self { kubelet: units.next().unwrap_or_default(), runtime: units.next().unwrap_or_default() })
+    }
+
+    /// For an image that starts it at boot. What requires it goes on, as it does over a crash.
+    pub fn stop_runtime(&self, timeout: Timeout) -> Result<()> {
+        // Cancelling its start would cancel theirs.
+        let is_running = self.runtime.is_active()
+            || (self.runtime.is_pending() && systemd::act("start", RUNTIME_UNIT, timeout).is_ok());
+        if is_running { systemd::act_alone("stop", RUNTIME_UNIT, timeout) } else { Ok(()) }
+    }
+
+    /// For `images`, and so perhaps beside a kubelet that is to go on.
+    pub fn restart_runtime(&self, timeout: Timeout) -> Result<()> {
+        if self.runtime.needs_reload() || !self.runtime.exists() {
+            systemd::reload()?;
+        }
+        if !self.runtime.exists() && !systemd::show_one(RUNTIME_UNIT)?.exists() {
+            return Err(Error::failed(format!(
+                "there is no {RUNTIME_UNIT}; install containerd, or leave out `images`"
+            )));
+        }
+        let act = if self.kubelet.is_active() { systemd::act_alone } else { systemd::act };
+        act("restart", RUNTIME_UNIT, timeout).map_err(with_runtime_log)
+    }
+}
+
+pub fn with_runtime_log(error: Error) -> Error {
+    with_log(&error.to_string(), RUNTIME_UNIT)
+}

@@ -1,0 +1,223 @@
+//! The pre, post and failure hooks, and any other command of the user's.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::machine::Machine;
+use super::progress::{Progress, count};
+use super::reboot;
+use super::records::Records;
+use super::run::Run;
+use crate::base::error::{Context, Error, Result};
+use crate::base::paths;
+use crate::base::warn::OrWarn;
+use crate::boot::report::journal::id;
+use crate::boot::report::{HookStatus, Outcome, Step};
+use crate::boot::state::once;
+use crate::config::spec::{FactSource, NAMED_FACTS};
+use crate::desired::model::{Command, Startup};
+use crate::desired::resolve::environment_of;
+use crate::host::{process, process_tree};
+
+/// How much of a failed command's output goes into the error.
+const QUOTED_LINES: usize = 15;
+const QUOTED_LINE_CHARACTERS: usize = 400;
+const BEFORE_OUTPUT: &str = ". Its last lines:";
+/// They come first in `NAMED_FACTS`.
+const FACTS_OF_VERSION_1: usize = 9;
+
+/// Makes sure that whatever this boot's commands print can be masked.
+pub fn prepare(Run { machine, records, startup, .. }: &mut Run) {
+    let is_due = |step: Step, hooks: &[Command]| hooks.iter().any(|hook| !records.is_done(&hook.key(step)));
+    let joins = startup.wait.iter().chain(&startup.kubelet.run).any(|command| !command.script.is_empty());
+    let waits = joins && !records.is_done(once::JOINED);
+    if machine.skips(Step::Pre).is_none()
+        && (waits || is_due(Step::Pre, &startup.pre) || is_due(Step::Post, &startup.post))
+    {
+        machine.secrets.recall_moved(&machine.root, &machine.aws, records.session.has_files);
+    }
+}
+
+/// Those of the pre or the post step that are not done yet.
+pub fn run(
+    step: Step,
+    startup: &Startup,
+    machine: &Machine,
+    records: &mut Records,
+    progress: &mut Progress,
+) -> Result<()> {
+    if let Some(why) = machine.skips(step) {
+        progress.skip(step, why);
+        return Ok(());
+    }
+    let ran = match step {
+        Step::Pre => {
+            run_each(step, startup.first_hooks().chain(startup.later_hooks()), startup, machine, records, progress)
+        }
+        _ => run_each(step, startup.post.iter(), startup, machine, records, progress),
+    };
+    ran.map(|ran| progress.end(count(ran, "hook")))
+}
+
+/// Says how many of them ran.
+pub fn run_each<'a>(
+    step: Step,
+    hooks: impl Iterator<Item = &'a Command>,
+    startup: &Startup,
+    machine: &Machine,
+    records: &mut Records,
+    progress: &mut Progress,
+) -> Result<usize> {
+    let mut ran = 0;
+    for hook in hooks {
+        if records.session.awaits_reboot {
+            break;
+        }
+        let key = hook.key(step);
+        if records.is_done(&key) {
+            note(hook, Outcome::Skipped, progress.now_ms(), "already done".into(), progress);
+            continue;
+        }
+        let mut reboots = hook.reboot && machine.has_services();
+        reboots.then(|| reboot::check_unit(&hook.name)).transpose()?;
+        records.expect_edits();
+        match run_hook(hook, &step.to_string(), &[], startup, machine, progress) {
+            Err(error) if hook.may_fail => {
+                tracing::warn!("going on, although {error}");
+                reboots = false;
+            }
+            outcome => outcome?,
+        }
+        ran += 1;
+        if hook.every_boot {
+            records.session.done.insert(key);
+            records.save_session()?;
+        } else {
+            records.record(&key)?;
+        }
+        if reboots {
+            records.session.awaits_reboot = true;
+            records.save_session()?;
+        }
+    }
+    Ok(ran)
+}
+
+/// Each runs whatever became of the others, and none can change the verdict.
+pub fn run_after_failure(failed: Step, message: &str, startup: &Startup, machine: &Machine, progress: &mut Progress) {
+    let message: String = message.chars().filter(|c| *c != '\0').take(16 * 1024).collect();
+    let variables = [("NODEBOOT_FAILED_STEP", failed.to_string()), ("NODEBOOT_ERROR", message)];
+    for hook in startup.failure.iter().filter(|_| machine.skips(Step::Report).is_none()) {
+        run_hook(hook, "failure", &variables, startup, machine, progress).or_warn();
+    }
+}
+
+fn run_hook(
+    hook: &Command,
+    kind: &str,
+    variables: &[(&str, String)],
+    startup: &Startup,
+    machine: &Machine,
+    progress: &mut Progress,
+) -> Result<()> {
+    let (name, started) = (&hook.name, progress.now_ms());
+    progress.say(&format!("running the hook {name}"));
+    let what = format!("the {kind} hook `{name}`");
+    let mut outcome = run_command(hook, &what, variables, startup, machine);
+    for attempt in 1..=hook.retries {
+        let Err(error) = &outcome else { break };
+        tracing::info!("trying again ({attempt} of {}): {}", hook.retries, first_line(error));
+        std::thread::sleep(Duration::from_secs(attempt.min(10).into()));
+        outcome = run_command(hook, &what, variables, startup, machine);
+    }
+    match &outcome {
+        Ok(()) => note(hook, Outcome::Succeeded, started, String::new(), progress),
+        Err(error) => note(hook, Outcome::Failed, started, first_line(error), progress),
+    }
+    outcome
+}
+
+fn note(hook: &Command, state: Outcome, start_ms: u64, detail: String, progress: &mut Progress) {
+    let (name, duration_ms) = (hook.name.clone(), progress.now_ms() - start_ms);
+    tracing::info!(message_id = id::HOOK_ENDED, hook = name, state = %state, duration_ms, "hook {name}: {state}");
+    progress.add_hook(HookStatus { name, state, start_ms, duration_ms, detail });
+}
+
+/// One attempt. `what` names the command in an error.
+pub fn run_command(
+    hook: &Command,
+    what: &str,
+    variables: &[(&str, String)],
+    startup: &Startup,
+    machine: &Machine,
+) -> Result<()> {
+    let mut command = command(hook, startup, machine)?;
+    let (own, secrets) =
+        environment_of(hook, &machine.aws).context(|| format!("{what} could not be given its `env`"))?;
+    // On a later boot they have only just been fetched.
+    let wider = (hook.opened.is_none() && !secrets.is_empty()).then(|| machine.secrets.redactor.and(secrets.values()));
+    let mark = process_tree::new_mark();
+    machine.store.put(paths::HOOK, mark.as_bytes())?;
+    command.envs(own).envs(variables.iter().cloned()).env(process_tree::MARK, mark);
+    let program = command.get_program().to_string_lossy().into_owned();
+    let (name, mut last_lines) = (hook.name.as_str(), VecDeque::new());
+    let mut masker = wider.as_ref().unwrap_or(&machine.secrets.redactor).stream();
+    let exit = process::stream_pieces(command, &[], hook.timeout, &mut |piece, goes_on| {
+        let line = match &machine.secrets.withheld {
+            None => masker.clean(piece, goes_on),
+            Some(why) if last_lines.is_empty() => format!("(output withheld: {why})"),
+            Some(_) => return,
+        };
+        tracing::info!(message_id = id::HOOK_OUTPUT, hook = name, syslog_identifier = name, "[{name}] {line}");
+        last_lines.push_back(format!("\n  {}", line.chars().take(QUOTED_LINE_CHARACTERS).collect::<String>()));
+        last_lines.drain(..last_lines.len().saturating_sub(QUOTED_LINES));
+    });
+    machine.store.remove(paths::SCRIPT).and(machine.store.remove(paths::HOOK))?;
+    match exit.context(|| format!("{what} could not be started; check that the image has {program}"))? {
+        exit if exit.is_success() => Ok(()),
+        exit if last_lines.is_empty() => Err(Error::failed(format!("{what} {exit}, and printed nothing"))),
+        exit => Err(Error::failed(format!("{what} {exit}{BEFORE_OUTPUT}{}", String::from_iter(last_lines)))),
+    }
+}
+
+/// Facts reach a command only through its environment, so that no value is ever taken for code.
+fn command(hook: &Command, startup: &Startup, machine: &Machine) -> Result<std::process::Command> {
+    let Machine { root, store, aws, instance, .. } = machine;
+    let text = hook.script.replace("\r\n", "\n");
+    let (words, last) = match &hook.interpreter {
+        Some(words) => (words.iter().map(String::as_str).collect(), text.clone().into()),
+        None => (interpreter_of(&text), store.put(paths::SCRIPT, text.trim_start().as_bytes())?.into_os_string()),
+    };
+    let mut command = std::process::Command::new(words.first().copied().unwrap_or_default());
+    command.args(words.iter().skip(1)).arg(last).current_dir(root.path());
+    command.envs(startup.environment.iter().cloned()).env("NODEBOOT_ROOT", root.path());
+    let count = if startup.is_from_version_1 { FACTS_OF_VERSION_1 } else { NAMED_FACTS.len() };
+    for (fact, _, variable, _) in NAMED_FACTS.iter().take(count) {
+        // Those that are not in the identity document take a request of their own.
+        let value = match instance.fact(fact)? {
+            None if instance.id.is_some() => aws.fact(fact)?,
+            known => known,
+        };
+        command.envs(value.map(|value| (variable, value)));
+    }
+    command.envs(startup.membership.as_ref().map(|cluster| ("ENDPOINT", &cluster.endpoint)));
+    // systemd gives a service none, and many tools will not work without.
+    if root.is_live() && std::env::var_os("HOME").is_none() {
+        command.env("HOME", "/root");
+    }
+    Ok(command)
+}
+
+/// Reads the `#!` line as the kernel would. The script is not executed itself, because /run may be `noexec`.
+fn interpreter_of(script: &str) -> Vec<&str> {
+    let line = script.trim_start().strip_prefix("#!").and_then(|rest| rest.lines().next()).map(str::trim);
+    match line.filter(|line| !line.is_empty()) {
+        Some(line) => line.splitn(2, [' ', '\t']).map(str::trim).collect(),
+        None => vec!["bash", "-e"],
+    }
+}
+
+/// Without the output that it quotes.
+fn first_line(error: &Error) -> String {
+    error.to_string().lines().next().unwrap_or_default().trim_end_matches(BEFORE_OUTPUT).into()
+}

@@ -1,0 +1,63 @@
+//! What a run has done towards its `images`: the containerd that it has started, and the pulls.
+
+mod cri;
+mod fingerprint;
+mod logins;
+mod pull;
+mod queue;
+
+pub use queue::Queue;
+
+use self::fingerprint::Fingerprint;
+use self::logins::Keyring;
+use super::daemons::Daemons;
+use super::machine::Machine;
+use super::progress::Progress;
+use crate::base::error::Result;
+use crate::boot::state::Session;
+use crate::desired::kube::RUNTIME_UNIT;
+use crate::desired::model::Startup;
+
+#[derive(Default)]
+pub struct Pulls {
+    pub queue: Option<Queue>,
+    /// Those that come before containerd.
+    pub has_run_tasks: bool,
+    /// Of the files that containerd is known to be running with.
+    files: Option<Fingerprint>,
+}
+
+impl Pulls {
+    /// Whether the kubelet step can take containerd as it is.
+    pub fn has_prepared_runtime(&self) -> bool {
+        self.has_run_tasks && self.files.is_some()
+    }
+
+    /// From now on, only a change to its files is a reason to restart it.
+    pub fn accept_runtime(&mut self) {
+        self.files = Some(Fingerprint::take());
+    }
+
+    /// Has containerd run with its files as they now are, and the pulls go on.
+    pub fn go(
+        &mut self,
+        startup: &Startup,
+        machine: &Machine,
+        session: &Session,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        let daemons = progress.waiting(Daemons::now)?;
+        let is_stale = self.files.take().map_or(session.is_stale(RUNTIME_UNIT), |files| files != Fingerprint::take());
+        if is_stale || !daemons.runtime.is_active() {
+            progress.say("starting containerd");
+            progress.waiting(|| daemons.restart_runtime(startup.kubelet.timeout))?;
+        }
+        self.accept_runtime();
+        let keyring = || Keyring {
+            root: machine.root.clone(),
+            settings: startup.pull_settings.clone(),
+            environment: startup.environment.clone(),
+        };
+        self.queue.get_or_insert_with(|| Queue::new(&startup.images, keyring())).go()
+    }
+}

@@ -1,0 +1,68 @@
+//! Pulls one image, unless it is there.
+
+use std::time::Duration;
+
+use super::cri::{ImageService, Refusal};
+use super::logins::Keyring;
+use crate::base::error::{Error, Result};
+use crate::base::parallel::Cancel;
+use crate::boot::steps::poll;
+use crate::config::spec::Timeout;
+use crate::desired::model::ImageOrder;
+
+/// Between attempts. The first is short, for a containerd that has only been restarted.
+const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_secs(1), Duration::from_secs(3)];
+const RUNTIME_TIMEOUT: Timeout = Timeout::minutes(1);
+
+pub enum Pulled {
+    There,
+    /// A hook, or new settings, may yet mend it.
+    Failed(Error),
+    TimedOut(Error),
+}
+
+pub fn pull(image: &ImageOrder, keyring: &Keyring) -> Pulled {
+    let failed = |why: &dyn std::fmt::Display| format!("the image {} was not pulled: {why}", image.name);
+    match attempts(image, keyring) {
+        Ok(Ok(())) => Pulled::There,
+        Ok(Err((refusal @ Refusal::TimedOut(_), _))) => Pulled::TimedOut(Error::outside(format!(
+            "{}. Check the way to its registry, or raise its `timeout`",
+            failed(&refusal)
+        ))),
+        Ok(Err((refusal, errors))) => {
+            let notes: String = errors.iter().map(|error| format!("; and {error}")).collect();
+            let advice = "Check its name, kubelet's credentials, and the way to its registry";
+            Pulled::Failed(Error::outside(format!("{}{notes}. {advice}", failed(&refusal))))
+        }
+        Err(error) => Pulled::Failed(Error::Failed(error.cause(), failed(&error))),
+    }
+}
+
+/// The last refusal comes with what went wrong in the search for logins.
+fn attempts(image: &ImageOrder, keyring: &Keyring) -> Result<Result<(), (Refusal, Vec<Error>)>> {
+    let (service, mut pauses) = (ImageService { socket: &keyring.settings.socket }, PAUSES.into_iter());
+    while !is_there(&service, &image.name)? {
+        let (logins, errors) = keyring.logins(&image.name);
+        let mut outcome = service.pull(&image.name, logins.first(), image.timeout)?;
+        for login in logins.iter().skip(1) {
+            if matches!(outcome, Err(Refusal::NotFound(_) | Refusal::Other(_))) {
+                outcome = service.pull(&image.name, Some(login), image.timeout)?;
+            }
+        }
+        match (outcome, pauses.next()) {
+            (Err(Refusal::Other(_)), Some(pause)) => Cancel::sleep(pause)?,
+            (outcome, _) => return Ok(outcome.map_err(|refusal| (refusal, errors))),
+        }
+    }
+    Ok(Ok(()))
+}
+
+/// Also the wait for containerd, whose CRI is ready a moment after its unit.
+fn is_there(service: &ImageService, name: &str) -> Result<bool> {
+    let mut is_there = false;
+    let ask = || Ok(service.has(name)?.map(|has| is_there = has).map_err(|refusal| refusal.to_string()));
+    poll::until(RUNTIME_TIMEOUT, ask)?.map_err(|why| {
+        Error::failed(format!("CRI was not ready within {RUNTIME_TIMEOUT}: {why}; see `journalctl -u containerd`"))
+    })?;
+    Ok(is_there)
+}

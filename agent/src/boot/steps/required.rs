@@ -1,0 +1,60 @@
+//! The units that the boot fails without.
+
+use std::time::Duration;
+
+use super::poll;
+use crate::base::error::Result;
+use crate::desired::model::Startup;
+use crate::host::systemd::{self, UnitState, with_log};
+
+/// A program that dies of its settings counts as started until it does.
+const SETTLING: Duration = Duration::from_secs(1);
+
+/// Fails if one has died, even if systemd is about to start it again.
+pub fn check_alive(names: &[String]) -> Result<()> {
+    living(names).map(drop)
+}
+
+/// Until none of `names` is still starting.
+pub fn await_start(names: &[String], startup: &Startup) -> Result<()> {
+    let timeout = startup.kubelet.timeout;
+    let waited = poll::until(timeout, || {
+        let starting = names.iter().zip(living(names)?).find(|(_, unit)| unit.is_pending());
+        Ok(starting.map_or(Ok(()), |(name, _)| Err(name.clone())))
+    })?;
+    waited.map_err(|name| with_log(&format!("the required unit {name} had not started within {timeout}"), &name))
+}
+
+/// At the end: each is up, and stays so for a moment.
+pub fn confirm(startup: &Startup) -> Result<()> {
+    let names = &startup.units.required;
+    if names.is_empty() {
+        return Ok(());
+    }
+    await_start(names, startup)?;
+    let before = living(names)?;
+    std::thread::sleep(SETTLING);
+    for ((name, before), now) in names.iter().zip(before).zip(living(names)?) {
+        let why = match now.get("LoadState") {
+            "loaded" if now.restarts() != before.restarts() => "died".into(),
+            "loaded" if matches!(now.get("ActiveState"), "active" | "reloading") => continue,
+            "loaded" if now.was_held_back() => "was not started, because a condition of its own is not met".into(),
+            "loaded" => "is not running; if it is meant to end, give it RemainAfterExit=yes".into(),
+            state => format!("is {state}, as systemd says"),
+        };
+        return Err(with_log(&format!("the required unit {name} {why}"), name));
+    }
+    Ok(())
+}
+
+fn living(names: &[String]) -> Result<Vec<UnitState>> {
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
+    let units = systemd::show(&Vec::from_iter(names.iter().map(String::as_str)))?;
+    let is_dead = |unit: &UnitState| unit.has_failed() || unit.is_restarting();
+    match names.iter().zip(&units).find(|(_, unit)| is_dead(unit)) {
+        Some((name, _)) => Err(with_log(&format!("the required unit {name} died"), name)),
+        None => Ok(units),
+    }
+}

@@ -1,0 +1,158 @@
+//! Starts the units that the configuration enabled: systemd does not, in the middle of a boot.
+
+use std::collections::BTreeSet;
+
+use super::machine::Machine;
+use super::progress::Progress;
+use super::records::Records;
+use super::{daemons, required};
+use crate::base::error::Result;
+use crate::base::warn::OrWarn;
+use crate::boot::report::Step;
+use crate::boot::state::{Session, once};
+use crate::config::spec::Timeout;
+use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT};
+use crate::desired::model::{Startup, UnitOrders};
+use crate::host::systemd::{self, UnitState};
+
+const PULLS_IN: [&str; 3] = ["Requires", "Wants", "BindsTo"];
+/// Under `apply`, for each unit. One that takes longer goes on starting by itself.
+const TIMEOUT: Timeout = Timeout::minutes(2);
+
+/// Those that have nothing to do with kubelet. What kubelet pulls in starts with it, and only then.
+pub fn start_early(
+    orders: &UnitOrders,
+    machine: &Machine,
+    records: &mut Records,
+    progress: &mut Progress,
+) -> Result<()> {
+    if !machine.has_services() {
+        return Ok(());
+    }
+    // Each gets a new chance. systemctl fails for one that is not loaded, and so has not failed.
+    let _ = systemd::queue("reset-failed", &Vec::from_iter(orders.required.iter().map(String::as_str)));
+    start_once(once::UNITS, orders, records, progress, is_early)
+}
+
+/// The node does not join before the required ones among them have started.
+pub fn await_early(startup: &Startup, machine: &Machine, progress: &mut Progress) -> Result<()> {
+    let names = &startup.units.required;
+    if names.is_empty() || !machine.has_services() {
+        return Ok(());
+    }
+    let mut states = systemd::show(&Vec::from_iter(names.iter().map(String::as_str).chain([KUBELET_UNIT])))?;
+    let kubelet = states.pop().unwrap_or_default();
+    let early = names.iter().zip(states).filter(|(name, unit)| is_early(name, unit, &kubelet));
+    progress.say("waiting for the required units");
+    required::await_start(&Vec::from_iter(early.map(|(name, _)| name.clone())), startup)
+        .inspect_err(|_| progress.blame(Step::Pre))
+}
+
+/// At the end, the required ones are all up.
+pub fn confirm(startup: &Startup, machine: &Machine, progress: &mut Progress) -> Result<()> {
+    if machine.has_services() { required::confirm(startup).inspect_err(|_| progress.blame(Step::Post)) } else { Ok(()) }
+}
+
+/// Those that come after kubelet. Started earlier, they would take the hold for kubelet's start.
+pub fn start_late(
+    orders: &UnitOrders,
+    has_kubelet: bool,
+    records: &mut Records,
+    progress: &mut Progress,
+) -> Result<()> {
+    start_once(once::LATE_UNITS, orders, records, progress, |name, unit, kubelet| {
+        match is_pulled_in(name, unit, kubelet) {
+            true => !has_kubelet,
+            false => follows_kubelet(unit),
+        }
+    })
+}
+
+fn start_once(
+    key: &str,
+    orders: &UnitOrders,
+    records: &mut Records,
+    progress: &mut Progress,
+    is_due: impl Fn(&str, &UnitState, &UnitState) -> bool,
+) -> Result<()> {
+    // The required ones are started on every boot, and again after a failure.
+    let again = UnitOrders { start: orders.required_starts(), ..UnitOrders::default() };
+    let orders = if records.is_done(key) { &again } else { orders };
+    let stop: Vec<&str> = orders.stop.iter().map(String::as_str).filter(|_| key == once::UNITS).collect();
+    let names: Vec<&str> = orders.start.iter().chain(&orders.restart).map(String::as_str).collect();
+    if names.len() + stop.len() == 0 {
+        return Ok(());
+    }
+    progress.waiting(|| {
+        let states = systemd::show(&[&[KUBELET_UNIT], &names[..], &stop[..]].concat())?;
+        let Some((kubelet, states)) = states.split_first() else { return Ok(()) };
+        let (mut start, mut restart) = (Vec::new(), Vec::new());
+        for (index, (name, unit)) in
+            names.iter().zip(states).enumerate().filter(|(_, (name, unit))| is_due(name, unit, kubelet))
+        {
+            match unit.get("LoadState") {
+                "loaded" if index < orders.start.len() => start.push(*name),
+                "loaded" => restart.push(*name),
+                load => tracing::warn!(
+                    "{name} was not started: systemd says that it is {load}; see `systemctl status {name}`"
+                ),
+            }
+        }
+        let running =
+            stop.iter().zip(states.iter().skip(names.len())).filter(|(_, unit)| unit.is_active() || unit.is_pending());
+        for (verb, units) in
+            [("stop", running.map(|(name, _)| *name).collect()), ("start", start), ("restart", restart)]
+        {
+            // As on any later boot, a unit that kubelet does not need cannot fail the node.
+            systemd::queue(verb, &units).or_warn();
+        }
+        Result::<_>::Ok(())
+    })?;
+    records.record(key)
+}
+
+/// For `apply`: those with new orders, by their keys in `news`, and those with new files, but for kubelet and containerd.
+pub fn update(
+    orders: &UnitOrders,
+    news: &BTreeSet<String>,
+    machine: &Machine,
+    session: &mut Session,
+    progress: &mut Progress,
+) -> Result<()> {
+    let has_own_step = |name: &str| daemons::UNITS.contains(&name);
+    let stale: BTreeSet<_> =
+        session.stale_units.extract_if(.., |name| !has_own_step(name) || !machine.has_services()).collect();
+    let ordered = news.iter().filter_map(|key| key.strip_prefix("unit/"));
+    for name in
+        ordered.chain(stale.iter().map(String::as_str)).filter(|_| machine.has_services()).collect::<BTreeSet<_>>()
+    {
+        let is_listed = |list: &[String]| list.iter().any(|listed| listed == name);
+        let (is_started, pattern) = (is_listed(&orders.start) || is_listed(&orders.restart), name.replace("@.", "@*."));
+        let unit = if pattern == name { systemd::show_one(name)? } else { UnitState::default() };
+        let verb = match (is_started, stale.contains(name)) {
+            // Restarted, it would wait for this very run.
+            _ if name == "nodeboot.service" => continue,
+            (true, true) => "restart",
+            (true, false) => "start",
+            _ if pattern == name && !unit.is_active() && !unit.is_pending() => continue,
+            _ if is_listed(&orders.stop) || !unit.exists() => "stop",
+            _ => "try-restart",
+        };
+        progress.say(&format!("running systemctl {verb} {pattern}"));
+        progress.waiting(|| systemd::act(verb, &pattern, TIMEOUT)).or_warn();
+    }
+    Ok(())
+}
+
+fn is_early(name: &str, unit: &UnitState, kubelet: &UnitState) -> bool {
+    !follows_kubelet(unit) && !is_pulled_in(name, unit, kubelet)
+}
+
+fn follows_kubelet(unit: &UnitState) -> bool {
+    unit.lists(&["After"], KUBELET_UNIT) || unit.lists(&PULLS_IN, KUBELET_UNIT)
+}
+
+fn is_pulled_in(name: &str, unit: &UnitState, kubelet: &UnitState) -> bool {
+    // Hooks may need containerd, and it is no harm to start it twice.
+    name != RUNTIME_UNIT && kubelet.lists(&PULLS_IN, unit.get("Id"))
+}

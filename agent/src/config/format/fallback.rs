@@ -1,0 +1,50 @@
+//! Reads only what it takes to report a failure, from documents that may be wrong in any other way.
+
+use serde::Deserialize;
+
+use crate::base::document::Document;
+use crate::base::error::{Error, Result};
+use crate::base::problem::{Place, Problems};
+use crate::config::spec::{
+    Condition, Entries, Fact, FactSource, FetchSettings, Field, Layer, Merge, Proxy, Reporter, Scope, Vars, Written,
+};
+use crate::config::yaml::{self, Dialect, Tree};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fallback {
+    vars: Field<Vars>,
+    report: Field<Entries<Reporter>>,
+    proxy: Field<Proxy>,
+    fetch: Field<FetchSettings>,
+}
+
+/// Asking may be just what failed.
+struct NoFacts;
+
+impl FactSource for NoFacts {
+    fn fact(&self, _: &Fact) -> Result<Option<String>> {
+        Err(Error::config(&Place::default(), "no facts are asked for"))
+    }
+}
+
+/// A layer with nothing but `report`, `proxy` and `fetch`. A reporter is left out if its `if` needs a fact.
+pub fn fallback<'a>(documents: impl Iterator<Item = &'a Document>) -> Layer {
+    let trees: Vec<_> = documents.filter_map(|document| yaml::parse(document).ok()).flatten().collect();
+    let read =
+        |tree: &Tree| yaml::read::<Fallback>(tree, Dialect::Native, &mut Problems::default()).unwrap_or_default();
+    let mut vars = Field::Unset;
+    trees.iter().for_each(|tree| vars.merge(read(tree).vars));
+    let vars = vars.or_default();
+    let scope = Scope::new(&NoFacts, &vars);
+    let (mut merged, mut ignored) = (Layer::default(), Problems::default());
+    for mut tree in trees {
+        if let Some((_, written)) = Written::survey(&tree.root, None, &mut ignored) {
+            let holds = |condition: &Condition| condition.holds(&scope);
+            tree.root = written.resolve(&scope, &holds, &mut ignored).unwrap_or(tree.root);
+        }
+        let Fallback { report, proxy, fetch, .. } = read(&tree);
+        merged.merge(Layer { report, proxy, fetch, ..Layer::default() });
+    }
+    merged
+}

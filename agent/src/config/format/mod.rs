@@ -1,0 +1,91 @@
+//! One reader for each format, each giving a layer of the spec.
+
+pub mod bootstrap;
+mod command_line;
+pub mod delivery;
+mod fallback;
+mod ignition;
+mod native;
+pub mod nodeconfig;
+
+pub use fallback::fallback;
+pub use native::read_resolved;
+
+use crate::base::document::Document;
+use crate::base::error::Result;
+use crate::base::limits::Budget;
+use crate::base::problem::Problems;
+use crate::config::spec::{Layer, Located, Network, Resource, Source};
+use crate::config::yaml;
+
+/// How a reader gets the documents that only it knows how to merge.
+pub trait Children {
+    /// The checked and unpacked bytes of each, fetched at once under `network`, which is laid over the
+    /// settings in force. `None` for one that cannot be had offline.
+    fn fetch(&self, resources: &[Located<Resource>], network: &Network) -> Result<Vec<Option<Vec<u8>>>>;
+
+    fn budget(&self) -> &Budget;
+}
+
+/// The layers in a document, with their includes not yet followed. `base` is the document's own URL.
+///
+/// What is wrong with it goes to `problems`; an `Err` means that a child could not be fetched.
+pub fn read(
+    document: &Document,
+    base: Option<&Source>,
+    children: &dyn Children,
+    problems: &mut Problems,
+) -> Result<Vec<Layer>> {
+    let Some(parts) = ignition::split(document) else { return read_one(document, base, children, problems) };
+    parts.iter().try_fold(Vec::new(), |mut layers, part| {
+        layers.extend(read_one(part, base, children, problems)?);
+        Ok(layers)
+    })
+}
+
+/// Each YAML or JSON document in a text by itself, less the empty ones.
+pub fn parts(document: &Document) -> Vec<Document> {
+    let starts = |line: &str| matches!(line.split(char::is_whitespace).next(), Some("---" | "..."));
+    let lines: Vec<&str> = document.text.split_inclusive('\n').collect();
+    let mut lines_before = document.lines_before;
+    let part = |lines: &[&str]| {
+        let text = lines.concat();
+        let text = if starts(&text) { text.get(3..).unwrap_or_default().into() } else { text };
+        let part = Document { origin: document.origin.clone(), text, lines_before, indent: document.indent };
+        lines_before = lines_before.saturating_add(u32::try_from(lines.len()).unwrap_or(u32::MAX));
+        part
+    };
+    let parts = lines.chunk_by(|_, next| !starts(next)).map(part);
+    parts.filter(|part| crate::config::userdata::first_content(&part.text).is_some()).collect()
+}
+
+pub fn is_ignition(part: &Document) -> bool {
+    ignition::Found::within(part).is_some()
+}
+
+/// The layer in one of the `parts`, if that is a native document.
+pub fn read_native(part: &Document, base: Option<&Source>, problems: &mut Problems) -> Option<Layer> {
+    if is_ignition(part) {
+        return None;
+    }
+    let tree = yaml::parse(part).map_err(|problem| problems.push(problem)).ok()?.pop()?;
+    (!nodeconfig::is_one(&tree)).then(|| native::read(&tree, base, problems))?
+}
+
+fn read_one(
+    document: &Document,
+    base: Option<&Source>,
+    children: &dyn Children,
+    problems: &mut Problems,
+) -> Result<Vec<Layer>> {
+    if let Some(config) = ignition::Found::within(document) {
+        return Ok(config.read(base, children, problems)?.into_iter().collect());
+    }
+    let trees = yaml::parse_within(document, children.budget());
+    let trees = trees.map_err(|problem| problems.push(problem)).unwrap_or_default();
+    let read = |tree| match nodeconfig::is_one(tree) {
+        true => nodeconfig::read(tree, problems),
+        false => native::read(tree, base, problems),
+    };
+    Ok(trees.iter().filter_map(read).collect())
+}

@@ -1,0 +1,104 @@
+//! nodeboot's own document.
+
+use crate::base::problem::Problems;
+use crate::config::spec::{Field, Layer, Located, Scheme, Source, Written, check_unique};
+use crate::config::yaml::{self, Dialect, Node, Tree};
+
+/// Scripts and file contents, where `${…}` is the user's own.
+const VERBATIM_KEYS: [&str; 3] = ["run", "interpreter", "content"];
+
+/// The layer's sources come out absolute. `base` is the document's own URL.
+pub fn read(tree: &Tree, base: Option<&Source>, problems: &mut Problems) -> Option<Layer> {
+    let mut found = Problems::default();
+    yaml::find_placeholders(&tree.root, &VERBATIM_KEYS, &mut found);
+    if found.has_errors() {
+        // Whatever else is wrong with a template that was never rendered would only hide that.
+        problems.extend(found);
+        return None;
+    }
+    let Some((root, written)) = Written::survey(&tree.root, base, problems) else {
+        return read_typed(tree, base, problems).inspect(|layer| check_entries(layer, problems));
+    };
+    // With every branch in it, entries may share a key, so they are checked once they are chosen.
+    let mut layer = read_typed(&Tree { root, repeated_keys: tree.repeated_keys.clone() }, base, problems)?;
+    layer.pending.written = Some(written.into());
+    Some(layer)
+}
+
+/// The second reading of a document that is `Written`.
+pub fn read_resolved(root: Node, base: Option<&Source>, problems: &mut Problems) -> Option<Layer> {
+    read_typed(&Tree { root, repeated_keys: Vec::new() }, base, problems)
+        .inspect(|layer| check_entries(layer, problems))
+}
+
+fn read_typed(tree: &Tree, base: Option<&Source>, problems: &mut Problems) -> Option<Layer> {
+    let mut layer: Layer = yaml::read(tree, Dialect::Native, problems)?;
+    layer.vars.get().inspect(|vars| vars.check(problems));
+    resolve_sources(&mut layer, base, problems);
+    Some(layer)
+}
+
+fn resolve_sources(layer: &mut Layer, base: Option<&Source>, problems: &mut Problems) {
+    let is_remote = base.is_some_and(|base| !base.has_scheme(&[Scheme::File]));
+    if let Some(includes) = layer.include.get_mut() {
+        includes.retain_mut(|Located { value: include, place }| {
+            let checked = include.source.resolve(base).and_then(|()| include.check()).and_then(|()| {
+                match is_remote && include.source.has_scheme(&[Scheme::File]) {
+                    true => Err("a remote document cannot include a file:// URL; name it in the stub instead".into()),
+                    false => Ok(()),
+                }
+            });
+            problems.check(place, checked).is_some()
+        });
+    }
+    layer.edit_sources(|file| {
+        file.is_beside_document = file.source.get().is_some_and(|source| source.is_beside(base));
+        let Field::Set(source) = &mut file.source else { return true };
+        let (place, resolved) = (source.place.clone(), source.resolve(base));
+        let checked = resolved.and_then(|()| file.resource().map_or(Ok(()), |resource| resource.check()));
+        problems.check(&place, checked).is_some()
+    });
+}
+
+fn check_entries(layer: &Layer, problems: &mut Problems) {
+    fn each<T: crate::config::spec::Entry>(
+        list: &[Located<T>],
+        check: fn(&T) -> Result<(), String>,
+        problems: &mut Problems,
+    ) {
+        check_unique(list, problems);
+        for entry in list {
+            problems.check(&entry.place, check(entry));
+        }
+    }
+    each(layer.files.entries(), |file| file.check(), problems);
+    each(layer.links.entries(), |link| link.check(), problems);
+    each(layer.units.entries(), |unit| unit.check(), problems);
+    each(layer.report.entries(), |reporter| reporter.check(), problems);
+    each(layer.disks.entries(), |disk| disk.check(), problems);
+    for disk in layer.disks.entries().iter().filter(|disk| !disk.skip && disk.mount.is_none() && disk.label.is_none()) {
+        problems.warn(&disk.place, format!("the disk `{}` is not mounted; add `mount`", disk.name.escape_debug()));
+    }
+    let failure_hooks = layer.hooks.get().map(|hooks| hooks.failure.entries()).unwrap_or_default();
+    for hook in failure_hooks.iter().filter(|hook| hook.reboot) {
+        problems.error(&hook.place, "a failure hook cannot have `reboot`, since the next boot may fail too; remove it");
+    }
+    layer.fetch.located().map(|fetch| problems.check(&fetch.place, fetch.check()));
+    each(layer.trust.entries(), |authority| authority.check(), problems);
+    layer.kernel.get().inspect(|kernel| kernel.check(problems));
+    layer.proxy.get().inspect(|proxy| proxy.check(problems));
+    each(layer.directories.entries(), |directory| directory.check(), problems);
+    check_unique(layer.images.entries(), problems);
+    layer.hooks.get().inspect(|hooks| hooks.check_order(problems));
+    check_unique(layer.users.entries(), problems);
+    check_unique(layer.groups.entries(), problems);
+    for unit in layer.units.entries() {
+        check_unique(&unit.dropins, problems);
+    }
+    for hooks in layer.hooks.get().into_iter().flat_map(|hooks| hooks.lists()) {
+        each(hooks, |hook| hook.check(), problems);
+    }
+    if let Some(kubelet) = layer.kubelet.get() {
+        check_unique(kubelet.taints.entries(), problems);
+    }
+}

@@ -1,0 +1,152 @@
+//! Which values of a native document take facts and vars, and how each keeps a filled value text.
+
+use super::facts::FactSource;
+use super::source::Source;
+use super::template::{self, Reference, bind, substitute};
+use super::vars::{Scope, Secrets};
+use crate::base::error::{Error, Result};
+use crate::base::problem::Place;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Filling {
+    /// Vars go in now, and facts when the value is used.
+    Name,
+    /// The same, percent-encoded.
+    Source,
+    /// The same, and secrets go in with the facts.
+    Contents,
+    /// It is only tried now, and filled when its file is made.
+    Unit,
+    /// In a setting, any other braces stay text, and a secret leaves its mark.
+    Setting,
+    /// A setting that is read as a path, a range or the like, and so cannot be read until it is filled.
+    Typed,
+    Url,
+    /// Settings that are the strings of a TOML text.
+    Toml,
+}
+
+impl Filling {
+    /// `keys` lead to the value, without the indexes of lists. `is_template` is its entry's `template`.
+    pub fn of(keys: &[&str], is_template: bool) -> Option<Self> {
+        Some(match keys {
+            ["include" | "files" | "directories" | "trust", "source"] | ["vars", _, "source"] | ["report", "url"] => {
+                Self::Source
+            }
+            ["files", "content"] if is_template => Self::Contents,
+            ["hooks", _, "env", _] => Self::Contents,
+            ["kubelet", "labels" | "taints" | "flags", _] => Self::Name,
+            ["report", "key" | "stack" | "resource" | "hook" | "group"] | ["images", "name"] => Self::Name,
+            ["units", .., "content"] if is_template => Self::Unit,
+            ["cluster", "wait", "run" | "interpreter"] => return None,
+            ["cluster", "endpoint"] | ["containerd", "registries", _, "mirrors"] => Self::Url,
+            ["containerd", "registries", _, "username" | "password"] => Self::Setting,
+            ["cluster", ..] | ["containerd", "registries", ..] => Self::Typed,
+            ["containerd", "config"] => Self::Toml,
+            ["kubelet", "config", ..] | ["containerd", ..] => Self::Setting,
+            _ => return None,
+        })
+    }
+
+    pub fn is_typed(self) -> bool {
+        matches!(self, Self::Typed | Self::Url)
+    }
+
+    /// Whether braces that name no fact or var stay text.
+    pub fn spares_other_braces(self) -> bool {
+        matches!(self, Self::Setting | Self::Typed | Self::Url | Self::Toml)
+    }
+
+    /// Whether `fill` would have anything to do.
+    pub fn applies_to(self, text: &str) -> bool {
+        match self {
+            Self::Source if Source::new(text).has_scheme(&[super::Scheme::Data]) => false,
+            Self::Name | Self::Source | Self::Contents => template::vars_in(text).next().is_some(),
+            Self::Unit => text.contains("{{"),
+            _ => template::references(text).next().is_some(),
+        }
+    }
+
+    /// `None` for a typed value that needs a var which may yet come. No key of a map takes a secret.
+    pub fn fill(self, text: &str, is_key: bool, place: &Place, scope: &Scope<'_>) -> Result<Option<String>> {
+        if self.is_typed() && template::vars_in(text).any(|name| scope.awaits(&name)) {
+            return Ok(None);
+        }
+        let scope_of = |is_key: bool| match self {
+            Self::Contents | Self::Unit if !is_key => scope.with(Secrets::Example),
+            Self::Setting | Self::Toml if !is_key => scope.with(Secrets::Marked),
+            _ => scope.with(Secrets::Refused),
+        };
+        let setting = |text: &str, is_key: bool| {
+            substitute(text, place, &|found, is_whole| match found {
+                Reference::Var(name) if scope.awaits(name) => Ok(None),
+                // A colon stays, for a port or an IPv6 address.
+                _ if self == Self::Url && !is_whole => {
+                    Ok(Some(Source::escape(&found.value(place, &scope_of(is_key))?).replace("%3A", ":")))
+                }
+                _ => found.value(place, &scope_of(is_key)).map(Some),
+            })
+        };
+        let scope = &scope_of(is_key);
+        Ok(Some(match self {
+            Self::Name | Self::Contents => bind(text, place, scope, |value| value.replace('{', template::BRACE))?,
+            Self::Source => template::bind_source(&Source::new(text), place, scope)?.expose().into(),
+            Self::Unit => fill_unit(text, place, scope).map(|_| text.into())?,
+            Self::Setting | Self::Typed | Self::Url => setting(text, is_key)?,
+            // What is not TOML is reported when it is read.
+            Self::Toml => match text.parse::<toml::Table>() {
+                Ok(table) => fill_table(table, &setting)?.to_string(),
+                Err(_) => text.into(),
+            },
+        }))
+    }
+}
+
+/// Given a string, and whether it is a key.
+type Fill<'a> = dyn Fn(&str, bool) -> Result<String> + 'a;
+
+fn fill_table(table: toml::Table, fill: &Fill<'_>) -> Result<toml::Table> {
+    fn value(old: toml::Value, fill: &Fill<'_>) -> Result<toml::Value> {
+        Ok(match old {
+            toml::Value::String(text) => fill(&text, false)?.into(),
+            toml::Value::Array(items) => {
+                toml::Value::Array(items.into_iter().map(|item| value(item, fill)).collect::<Result<_>>()?)
+            }
+            toml::Value::Table(table) => fill_table(table, fill)?.into(),
+            other => other,
+        })
+    }
+    table.into_iter().map(|(key, old)| Ok((fill(&key, true)?, value(old, fill)?))).collect()
+}
+
+/// systemd reads each kind of setting in its own way, so the escapes depend on the line.
+pub fn fill_unit(text: &str, place: &Place, facts: &dyn FactSource) -> Result<String> {
+    let (mut filled, mut setting, mut continues) = (String::new(), "", false);
+    for line in text.split_inclusive('\n') {
+        if !line.trim_start().starts_with(['#', ';']) {
+            if !continues {
+                setting = line.split_once('=').map_or("", |(name, _)| name.trim());
+            }
+            continues = line.trim_end().ends_with('\\');
+        }
+        filled += &template::fill_escaped(line, place, facts, &|value| escape_for_unit(value, setting))?;
+        template::check_size(filled.len()).map_err(|why| Error::config(place, why))?;
+    }
+    Ok(filled)
+}
+
+fn escape_for_unit(value: &str, setting: &str) -> Result<String, String> {
+    let is_command =
+        ["ExecStart", "ExecStop", "ExecReload", "ExecCondition"].iter().any(|own| setting.starts_with(own));
+    let has_words = is_command || setting == "Environment";
+    if value.contains('\0') || !has_words && (value.contains(char::is_control) || value.trim_end().ends_with('\\')) {
+        return Err("has a line break, a control character or a final \\, which this line of a unit cannot hold".into());
+    }
+    let escape = |c: char| match c {
+        '%' => "%%".into(),
+        '$' if is_command => "$$".into(),
+        _ if has_words && (c.is_ascii_control() || " \"'\\;".contains(c)) => format!("\\x{:02x}", u32::from(c)),
+        _ => String::from(c),
+    };
+    Ok(value.chars().map(escape).collect())
+}

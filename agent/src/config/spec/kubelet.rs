@@ -1,0 +1,366 @@
+//! kubelet's settings.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::facts::FactSource;
+use super::field::{Entries, Entry, Field, Located, Merge, TextMap, is_default, pairs};
+use super::hook::{Hook, check_command};
+use super::settings::JsonSettings;
+use super::template::{fill, gather};
+use super::value::Timeout;
+use super::{labels, pods_expression};
+use crate::base::error::Result;
+use crate::base::problem::{Place, Problems};
+
+/// The key in KubeletConfiguration.
+const TAINTS: &str = "registerWithTaints";
+
+/// The `kubelet` section of one layer.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(description = "kubelet's settings.")]
+pub struct KubeletSection {
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    #[schemars(with = "Option<IndexMap<String, serde_json::Value>>")]
+    pub labels: Field<TextMap>,
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub taints: Field<Entries<Taint>>,
+    /// Command-line flags, by name without the dashes.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    #[schemars(with = "Option<IndexMap<String, serde_json::Value>>")]
+    pub flags: Field<TextMap>,
+    /// Merged into KubeletConfiguration.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub config: Field<JsonSettings>,
+    /// What counts as up. The default is `registered` with a cluster, and `healthy` without.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub ready: Field<Readiness>,
+    /// How long kubelet may take to get there, and `run` to end. The default is 5m.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub timeout: Field<Timeout>,
+    /// A command that configures and starts kubelet, such as `kubeadm join`. It runs once, like a hook.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub run: Field<String>,
+    /// For `run`, as a hook's.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub interpreter: Field<Vec<String>>,
+    /// On EKS, the most pods, as CEL over `default_enis`, `ips_per_eni` and `max_pods`.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub max_pods_expression: Field<String>,
+    /// Flags that add up, as a repeated one does on a command line. They come before `flags`, and hold no facts.
+    #[serde(skip)]
+    pub repeatable: Vec<Located<Flag>>,
+    /// The instance type's limit is not set as `maxPods`.
+    #[serde(skip)]
+    pub leaves_max_pods: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Flag {
+    /// Without its dashes.
+    pub name: String,
+    pub value: Option<String>,
+}
+
+impl Flag {
+    pub const LABELS: &str = "node-labels";
+    pub const TAINTS: &str = "register-with-taints";
+
+    /// kubelet reads `_` in a flag's name as `-`.
+    pub fn plain_name(written: &str) -> String {
+        written.trim_start_matches('-').replace('_', "-")
+    }
+
+    /// Of a value that is a list.
+    pub fn items(&self) -> impl Iterator<Item = &str> {
+        self.value.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|item| !item.is_empty())
+    }
+}
+
+impl std::fmt::Display for Flag {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "--{}", self.name)?;
+        self.value.iter().try_for_each(|value| write!(f, "={value}"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum NodeName {
+    /// The name that EC2 gives the instance's address.
+    PrivateDnsName,
+    InstanceId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Readiness {
+    /// kubelet answers its health check.
+    Healthy,
+    /// The API server has this boot's Node.
+    Registered,
+    /// That Node is Ready.
+    Ready,
+}
+
+impl std::fmt::Display for Readiness {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Taint {
+    pub key: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+    pub effect: Effect,
+    /// Drops the inherited taint with this key and effect.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Effect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
+
+impl std::str::FromStr for Taint {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        let (pair, effect) = word.split_once(':').unwrap_or((word, ""));
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        labels::check_pair("taint", key, value)?;
+        let known = [Effect::NoSchedule, Effect::PreferNoSchedule, Effect::NoExecute];
+        let effect = known.into_iter().find(|known| format!("{known:?}") == effect).ok_or_else(|| {
+            format!("the taint `{key}` has the effect `{effect}`; use NoSchedule, PreferNoSchedule or NoExecute")
+        })?;
+        Ok(Self { key: key.into(), value: Some(value.into()), effect, skip: false })
+    }
+}
+
+impl Taint {
+    /// An item of KubeletConfiguration's `registerWithTaints`, where Karpenter puts them.
+    pub fn configured(item: &serde_json::Value) -> Result<Self, String> {
+        let text = |field: &str| item.get(field).and_then(|value| value.as_str()).unwrap_or_default();
+        labels::check_pair("taint", text("key"), text("value"))?;
+        format!("{}={}:{}", text("key"), text("value"), text("effect")).parse()
+    }
+}
+
+/// As `--register-with-taints` takes it.
+impl std::fmt::Display for Taint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.value.as_deref() {
+            None | Some("") => write!(f, "{}:{:?}", self.key, self.effect),
+            Some(value) => write!(f, "{}={value}:{:?}", self.key, self.effect),
+        }
+    }
+}
+
+impl Entry for Taint {
+    fn key(&self) -> String {
+        format!("{}:{:?}", self.key, self.effect)
+    }
+
+    fn is_skipped(&self) -> bool {
+        self.skip
+    }
+}
+
+impl Merge for KubeletSection {
+    fn merge(&mut self, mut later: Self) {
+        if let Some(flags) = later.flags.get_mut() {
+            *flags = flags.drain(..).map(|(name, value)| (Flag::plain_name(&name), value)).collect();
+        }
+        self.make_way_for(&later);
+        self.labels.merge(later.labels);
+        self.taints.merge(later.taints);
+        self.flags.merge(later.flags);
+        self.config.merge(later.config);
+        self.ready.replace(later.ready);
+        self.timeout.replace(later.timeout);
+        self.run.replace(later.run);
+        self.interpreter.replace(later.interpreter);
+        self.max_pods_expression.replace(later.max_pods_expression);
+        self.repeatable.extend(later.repeatable);
+        self.leaves_max_pods |= later.leaves_max_pods;
+    }
+}
+
+impl KubeletSection {
+    /// `run`, which leaves no room for the settings that the agent would write.
+    fn command(&self, problems: &mut Problems) -> Option<Located<Hook>> {
+        let (run, interpreter) = (self.run.located()?, self.interpreter.get().cloned());
+        let checked = check_command(run, interpreter.as_deref());
+        problems.check(&run.place, checked.map_err(|why| format!("kubelet {why}")));
+        let has_any =
+            |map: &Field<TextMap>| map.get().is_some_and(|map| map.values().any(|value| value.get().is_some()));
+        let unwritten = [
+            ("labels", has_any(&self.labels)),
+            ("taints", self.taints.entries().iter().any(|taint| !taint.skip)),
+            ("flags", has_any(&self.flags) || !self.repeatable.is_empty()),
+            ("config", self.config.get().is_some_and(|config| !config.values.is_empty())),
+        ];
+        for (field, _) in unwritten.iter().filter(|(_, is_given)| *is_given) {
+            let advice = "give that to the command, and drop an inherited one with null";
+            problems.error(&run.place, format!("with kubelet.run the agent cannot apply kubelet.{field}; {advice}"));
+        }
+        let timeout = Some(self.timeout.get().copied().unwrap_or(Kubelet::TIMEOUT));
+        let hook = Hook { name: "kubelet.run".into(), run: run.value.clone(), interpreter, timeout, ..Hook::default() };
+        Some(Located::new(hook, &run.place))
+    }
+
+    /// A setting can be written in several forms, and a later layer drops or replaces it in all of them.
+    fn make_way_for(&mut self, later: &Self) {
+        let is_null =
+            |map: &Field<TextMap>, name: &str| matches!(map.get().and_then(|map| map.get(name)), Some(Field::Null));
+        self.repeatable.retain(|flag| !is_null(&later.flags, &flag.name));
+        // Repeatable flags come first on the command line, so they win over an inherited one only if it goes.
+        let repeated: HashSet<&str> = later.repeatable.iter().map(|flag| flag.name.as_str()).collect();
+        if let Some(inherited) = self.flags.get_mut() {
+            inherited.retain(|name, _| name == Flag::LABELS || !repeated.contains(name.as_str()));
+        }
+        let skipped: HashSet<_> = later.taints.entries().iter().filter(|one| one.skip).map(|one| one.key()).collect();
+        let is_skipped = |taint: Taint| skipped.contains(&taint.key());
+        let repeatable = self.repeatable.iter_mut().map(|flag| (&flag.value.name, flag.value.value.as_mut()));
+        let mapped = self.flags.get_mut().into_iter().flatten().map(|(name, value)| (name, value.get_mut()));
+        for (name, list) in repeatable.chain(mapped).filter_map(|(name, list)| Some((name.as_str(), list?))) {
+            let is_dropped = |item: &str| match name {
+                Flag::LABELS => is_null(&later.labels, item.split('=').next().unwrap_or_default().trim()),
+                Flag::TAINTS => item.trim().parse().is_ok_and(is_skipped),
+                _ => false,
+            };
+            *list = Vec::from_iter(list.split(',').filter(|item| !is_dropped(item))).join(",");
+        }
+        if let Some(list) = self.config.get_mut().and_then(|config| config.values.get_mut(TAINTS)?.as_array_mut()) {
+            list.retain(|item| !Taint::configured(item).is_ok_and(is_skipped));
+        }
+    }
+}
+
+/// The merged section, with facts filled in and checked.
+#[derive(Clone, Debug)]
+pub struct Kubelet {
+    pub labels: IndexMap<String, Located<String>>,
+    pub taints: Entries<Taint>,
+    /// The user's whole command line, in order.
+    pub flags: Vec<Located<Flag>>,
+    pub max_pods_expression: Option<Located<String>>,
+    pub leaves_max_pods: bool,
+    pub config: JsonSettings,
+    /// Of the last layer that has a `config`.
+    pub config_place: Place,
+    pub ready: Readiness,
+    pub timeout: Timeout,
+    pub run: Option<Located<Hook>>,
+}
+
+impl Kubelet {
+    pub const TIMEOUT: Timeout = Timeout::minutes(5);
+
+    pub fn new(
+        section: KubeletSection,
+        ready: Readiness,
+        facts: &dyn FactSource,
+        problems: &mut Problems,
+    ) -> Result<Self> {
+        let run = section.command(problems);
+        let mut filled = |text: &str, place: &Place| gather(fill(text, place, facts), problems);
+        let (mut labels, mut taints, mut flags) = (IndexMap::new(), Vec::new(), section.repeatable);
+        for (name, Located { value, place }) in pairs(section.labels.or_default()) {
+            if let (Some(name), Some(value)) = (filled(&name, &place)?, filled(&value, &place)?) {
+                labels.insert(name, Located { value, place });
+            }
+        }
+        for Located { value: taint, place } in section.taints.or_default() {
+            let value = filled(taint.value.as_deref().unwrap_or_default(), &place)?;
+            if let (Some(key), Some(value)) = (filled(&taint.key, &place)?, value) {
+                let value = Some(value).filter(|value| !value.is_empty());
+                taints.push(Located { value: Taint { key, value, ..taint }, place });
+            }
+        }
+        let mut wrong_names = Vec::new();
+        for (name, Located { value, place }) in pairs(section.flags.or_default()) {
+            if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
+                wrong_names.push((place, name));
+            } else if let Some(value) = filled(&value, &place)? {
+                flags.push(Located { value: Flag { name, value: Some(value) }, place });
+            }
+        }
+        for (place, name) in wrong_names {
+            problems.error(&place, format!("`{name}` is not a flag's name; write each flag as `name: value`"));
+        }
+        if let Some(config) = section.config.located() {
+            for item in config.values.get(TAINTS).and_then(|list| list.as_array()).into_iter().flatten() {
+                problems.check(&config.place, Taint::configured(item));
+            }
+        }
+        // As under nodeadm, a wrong expression costs only a warning.
+        let max_pods_expression = section.max_pods_expression.into_located().filter(|expression| {
+            let warn = |why| format!("maxPodsExpression {why}; using the instance type's limit");
+            pods_expression::check(expression).map_err(|why| problems.warn(&expression.place, warn(why))).is_ok()
+        });
+        let kubelet = Self {
+            labels,
+            taints,
+            flags,
+            max_pods_expression,
+            leaves_max_pods: section.leaves_max_pods,
+            config_place: section.config.located().map(|config| config.place.clone()).unwrap_or_default(),
+            config: section.config.or_default(),
+            ready,
+            run,
+            timeout: section.timeout.into_value().unwrap_or(Self::TIMEOUT),
+        };
+        kubelet.check(problems);
+        Ok(kubelet)
+    }
+
+    /// The value that kubelet takes for a flag that the user set.
+    pub fn flag(&self, name: &str) -> Option<&str> {
+        self.flags.iter().rfind(|flag| flag.name == name).map(|flag| flag.value.value.as_deref().unwrap_or_default())
+    }
+
+    /// The list in KubeletConfiguration, unless the flag replaces it, and then `taints`. Each stands once.
+    pub fn all_taints(&self) -> Vec<Taint> {
+        let listed: Vec<Taint> = match self.flags.iter().rfind(|flag| flag.name == Flag::TAINTS) {
+            Some(flag) => flag.items().flat_map(str::parse).collect(),
+            None => {
+                let configured = self.config.values.get(TAINTS).and_then(|list| list.as_array());
+                configured.into_iter().flatten().flat_map(Taint::configured).collect()
+            }
+        };
+        let all = listed.into_iter().chain(self.taints.iter().map(|taint| taint.value.clone()));
+        all.map(|taint| (taint.key(), taint)).collect::<IndexMap<_, _>>().into_values().collect()
+    }
+
+    fn check(&self, problems: &mut Problems) {
+        for (name, value) in &self.labels {
+            problems.check(&value.place, labels::check(name, value));
+        }
+        for Located { value: taint, place } in &self.taints {
+            problems.check(place, labels::check_pair("taint", &taint.key, taint.value.as_deref().unwrap_or_default()));
+        }
+        for Located { value: flag, place } in &self.flags {
+            if flag.to_string().contains(char::is_control) {
+                problems.error(place, "a kubelet flag holds a line break or another control character; remove it");
+            }
+            for item in flag.items() {
+                match flag.name.as_str() {
+                    Flag::LABELS => drop(problems.check(place, labels::parse(item))),
+                    Flag::TAINTS => drop(problems.check(place, item.parse::<Taint>())),
+                    _ => break,
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Secrets in kubelet's and containerd's settings.
+//!
+//! A mark stands for each until their files have been generated, so no check or message on the way can show one.
+//! Those files are JSON or TOML, and both put a string with a NUL in double quotes, and escape it alike.
+//! No value can pass for a mark: it holds no NUL, and only TOML's literal strings leave a `\` bare, and they hold no `'''`.
+
+use std::collections::BTreeMap;
+
+use super::value::Opaque;
+use crate::config::yaml;
+
+/// The values of vars with a source, by name.
+pub type Opened = BTreeMap<String, Opaque>;
+
+const START: &str = r"\u0000'''";
+const END: &str = r"\u0000";
+
+pub(super) fn mark(name: &str) -> String {
+    format!("\0'''{name}\0")
+}
+
+/// In a setting.
+pub fn has_mark(value: &str) -> bool {
+    value.contains("\0'''")
+}
+
+/// The names of the vars whose marks are in a generated file.
+pub fn names(file: &str) -> impl Iterator<Item = &str> {
+    file.split(START).skip(1).filter_map(|piece| piece.split_once(END)).map(|(name, _)| name)
+}
+
+/// The generated file, with values in the place of its marks.
+pub fn reveal(file: &str, values: &Opened) -> String {
+    let mut pieces = file.split(START);
+    let mut text = String::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        match piece.split_once(END).and_then(|(name, rest)| Some((values.get(name)?, rest))) {
+            Some((value, rest)) => text.extend([&escape(&value.expose_text()), rest]),
+            None => text.extend([START, piece]),
+        }
+    }
+    text
+}
+
+/// kubelet reads its JSON as YAML, which takes a few more characters for line breaks.
+fn escape(value: &str) -> String {
+    yaml::escape(value, |c| yaml::needs_escape(c) || "\"\\".contains(c))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const ODD: &str = r#"(\\u0000|'''|'|a|"|\\|\n|\x7f|\PC){0,8}"#;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_secret_stays_text_and_no_text_passes_for_its_mark(before in ODD, secret in ODD) {
+            let values = Opened::from([("a".into(), Opaque::new(&secret))]);
+            let forged = format!("{before}{START}a{END}");
+            let table = |value: &str| toml::Table::from_iter([("own".into(), format!("{before}{value}").into()), ("forged".into(), forged.clone().into())]);
+            let (marked, expected) = (table(&mark("a")), table(&secret));
+            prop_assert_eq!(&reveal(&marked.to_string(), &values).parse::<toml::Table>().unwrap(), &expected);
+            let json = reveal(&serde_json::to_string(&marked).unwrap(), &values);
+            prop_assert_eq!(serde_json::from_str::<toml::Table>(&json).unwrap(), expected);
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Fills facts and vars, such as `{{ instance.id }}` and `{{ vars.env }}`, into text.
+
+use std::fmt;
+use std::ops::Range;
+use std::str::FromStr;
+
+use super::facts::{Fact, FactSource};
+use super::source::{Scheme, Source};
+use super::vars::{Scope, check_var_name};
+use crate::base::error::{Error, Result};
+use crate::base::limits::DOCUMENT_BYTES;
+use crate::base::problem::{Place, Problems};
+
+/// One plain `{`.
+pub(super) const BRACE: &str = r#"{{ "{" }}"#;
+
+/// A name that may stand in `{{ … }}` or in an `if`.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Reference {
+    Fact(Fact),
+    Var(String),
+}
+
+impl Reference {
+    pub fn var(&self) -> Option<&str> {
+        match self {
+            Self::Var(name) => Some(name),
+            Self::Fact(_) => None,
+        }
+    }
+
+    pub(super) fn value(&self, place: &Place, facts: &dyn FactSource) -> Result<String> {
+        let found = match self {
+            Self::Fact(fact) => facts.fact(fact)?.ok_or_else(|| absent(fact)),
+            Self::Var(name) => facts.var(name),
+        };
+        found.map_err(|why| Error::config(place, why))
+    }
+}
+
+impl FromStr for Reference {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.strip_prefix("vars.").filter(|name| check_var_name(name).is_ok()) {
+            Some(name) => Ok(Self::Var(name.into())),
+            None => text.parse().map(Self::Fact),
+        }
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fact(fact) => fact.fmt(f),
+            Self::Var(name) => write!(f, "vars.{name}"),
+        }
+    }
+}
+
+pub fn fill(text: &str, place: &Place, facts: &dyn FactSource) -> Result<String> {
+    fill_escaped(text, place, facts, &|value| Ok(value.into()))
+}
+
+/// As `fill`, with each value percent-encoded.
+pub fn fill_source(source: &Source, place: &Place, facts: &dyn FactSource) -> Result<Source> {
+    if source.has_scheme(&[Scheme::Data]) {
+        return Ok(source.clone());
+    }
+    let filled = fill_escaped(source.expose(), place, facts, &|value| Ok(Source::escape(value)))?;
+    source.filled(filled).map_err(|why| Error::config(place, why))
+}
+
+/// As `fill_source`, with the vars alone.
+pub fn bind_source(source: &Source, place: &Place, scope: &Scope<'_>) -> Result<Source> {
+    if source.has_scheme(&[Scheme::Data]) {
+        return Ok(source.clone());
+    }
+    source.filled(bind(source.expose(), place, scope, Source::escape)?).map_err(|why| Error::config(place, why))
+}
+
+/// Lets the search for problems go on past a wrong template. A fact that could not be asked for ends it.
+pub fn gather<T>(filled: Result<T>, problems: &mut Problems) -> Result<Option<T>> {
+    match filled {
+        Err(Error::Config(found)) => {
+            problems.extend(found);
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+/// `escape` gives the end of a sentence about a value that it refuses.
+pub(super) fn fill_escaped(
+    text: &str,
+    place: &Place,
+    facts: &dyn FactSource,
+    escape: &dyn Fn(&str) -> Result<String, String>,
+) -> Result<String> {
+    let wrong = |message: String| Error::config(place, message);
+    let mut filled = String::with_capacity(text.len());
+    let mut rest = text;
+    while let Some((before, opened)) = rest.split_once("{{") {
+        let (name, after) = opened.split_once("}}").ok_or_else(|| wrong("a `{{` is never closed with `}}`".into()))?;
+        filled.push_str(before);
+        match name.trim() {
+            r#""{{""# => filled.push_str("{{"),
+            r#""{""# => filled.push('{'),
+            name => {
+                let advise = |why| wrong(format!("{why} (for plain braces, write {{{{ \"{{{{\" }}}})"));
+                let found: Reference = name.parse().map_err(advise)?;
+                filled += &escape(&found.value(place, facts)?).map_err(|why| wrong(format!("`{found}` {why}")))?;
+            }
+        }
+        check_size(filled.len()).map_err(wrong)?;
+        rest = after;
+    }
+    Ok(filled + rest)
+}
+
+/// Fills in the vars, and leaves the facts, and any secrets that `scope` allows.
+/// A var that may yet come becomes a fact, which nobody knows offline either.
+pub(super) fn bind(text: &str, place: &Place, scope: &Scope<'_>, escape: fn(&str) -> String) -> Result<String> {
+    substitute(text, place, &|found, _| match found.var() {
+        Some(name) if scope.awaits(name) => Ok(Some(format!("{{{{ {} }}}}", Fact::Tag(name.into())))),
+        Some(name) if scope.vars.secret(name).is_some() => found.value(place, scope).map(|_| None),
+        Some(_) => Ok(Some(escape(&found.value(place, scope)?))),
+        None => Ok(None),
+    })
+}
+
+/// Given a reference, and whether it is the whole text: what takes its place, if anything.
+type Substitute<'a> = dyn Fn(&Reference, bool) -> Result<Option<String>> + 'a;
+
+/// Any other braces stay text.
+pub(super) fn substitute(text: &str, place: &Place, value: &Substitute<'_>) -> Result<String> {
+    let (mut filled, mut done) = (String::with_capacity(text.len()), 0);
+    for (span, name) in braces(text) {
+        if let Ok(found) = name.parse()
+            && let Some(value) = value(&found, span.len() == text.len())?
+        {
+            filled.extend([text.get(done..span.start).unwrap_or_default(), &value]);
+            check_size(filled.len()).map_err(|why| Error::config(place, why))?;
+            done = span.end;
+        }
+    }
+    Ok(filled + text.get(done..).unwrap_or_default())
+}
+
+pub fn references(text: &str) -> impl Iterator<Item = Reference> {
+    braces(text).filter_map(|(_, name)| name.parse().ok())
+}
+
+/// The name of each var that stands in a text.
+pub fn vars_in(text: &str) -> impl Iterator<Item = String> {
+    references(text).filter_map(|found| found.var().map(Into::into))
+}
+
+/// What is wrong with the first pair of braces that looks meant for the agent.
+pub(super) fn slip_in(text: &str) -> Option<String> {
+    braces(text).find_map(|(_, name)| name.parse::<Reference>().err())
+}
+
+/// Each innermost `{{ instance.… }}` and `{{ vars.… }}`, and the name in it.
+fn braces(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
+    text.match_indices('{').filter_map(|(start, _)| {
+        let opened = text.get(start..)?.strip_prefix("{{")?;
+        let (inner, after) = opened.split_at(opened.find(['{', '}'])?);
+        let is_ours = after.starts_with("}}") && ["instance.", "vars."].iter().any(|own| inner.trim().starts_with(own));
+        is_ours.then(|| (start..start + inner.len() + "{{}}".len(), inner.trim()))
+    })
+}
+
+pub(super) fn check_size(bytes: usize) -> Result<(), String> {
+    match bytes {
+        ..=DOCUMENT_BYTES => Ok(()),
+        _ => Err(format!("once filled in, this is past the limit of {} MiB; use fewer vars", DOCUMENT_BYTES >> 20)),
+    }
+}
+
+pub(super) fn absent(fact: &Fact) -> String {
+    let advice = match fact {
+        Fact::Tag(_) => "tag the instance at launch, or correct the name",
+        _ => "neither the metadata service nor --facts gives it",
+    };
+    format!("the fact `{fact}` has no value on this instance: {advice}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::spec::InstanceFacts;
+
+    fn facts() -> InstanceFacts {
+        let tags = [("eks:group".into(), "a b?{{ instance.id }}".into())].into();
+        InstanceFacts { id: Some("i-1".into()), tags, ..Default::default() }
+    }
+
+    fn filled(text: &str) -> Result<String, String> {
+        fill(text, &Place::default(), &facts()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn values_are_filled_once_and_stay_text() {
+        assert_eq!(filled("{{instance.id}}/{{ instance.tags.eks:group }}").unwrap(), "i-1/a b?{{ instance.id }}");
+        assert_eq!(filled(r#"{{ "{{" }} .Values }}"#).unwrap(), "{{ .Values }}");
+        let source = Source::new("https://h/{{ instance.tags.eks:group }}");
+        let source = fill_source(&source, &Place::default(), &facts()).unwrap();
+        assert_eq!(source.expose(), "https://h/a%20b%3F%7B%7B%20instance.id%20%7D%7D");
+    }
+
+    #[test]
+    fn wrong_templates_say_why() {
+        assert!(filled("{{ instance.zoen }}").unwrap_err().contains("did you mean `instance.zone`"));
+        assert!(filled("{{ instance.id").unwrap_err().contains("never closed"));
+        assert!(filled("{{ instance.tags.Team }}").unwrap_err().contains("tag the instance"));
+    }
+}

@@ -1,0 +1,231 @@
+//! The merged layers → one spec, with facts filled in and the rules that span layers checked.
+
+use std::collections::HashMap;
+
+use super::cluster::{Auth, Cluster};
+use super::disk::{Disk, check_disks};
+use super::facts::FactSource;
+use super::field::{Entries, Field, Located};
+use super::file::{Directory, File, Link};
+use super::hook::Hooks;
+use super::image::ImageUse;
+use super::kernel::Kernel;
+use super::kubelet::{Kubelet, NodeName, Readiness};
+use super::kubelet_settings;
+use super::layer::Layer;
+use super::network::Network;
+use super::pull::Pull;
+use super::report::Reporter;
+use super::secrets::{DecryptPattern, Kms};
+use super::services::{Environment, Resolver};
+use super::settings::Containerd;
+use super::template::{fill, fill_source, gather};
+use super::unit::Unit;
+use super::user::{Group, User};
+use super::vars::{Scope, Secrets, Vars};
+use crate::base::error::{Error, Result};
+use crate::base::problem::{Place, Problems};
+
+/// All that a node is to be. One exists only if no error was found.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub cluster: Option<Located<Cluster>>,
+    /// A secret's source is filled in, and its `kms` has the document's settings.
+    pub vars: Vars,
+    pub kms: Kms,
+    pub decrypt: Entries<DecryptPattern>,
+    /// With the files of `units` among them. Contents marked `template` are filled in when they are fetched.
+    pub files: Entries<File>,
+    pub directories: Entries<Directory>,
+    pub links: Entries<Link>,
+    pub units: Entries<Unit>,
+    pub users: Entries<User>,
+    pub groups: Entries<Group>,
+    pub disks: Entries<Disk>,
+    pub kernel: Kernel,
+    /// Present with a `cluster` or a `kubelet` section.
+    pub kubelet: Option<Kubelet>,
+    pub containerd: Containerd,
+    pub images: Entries<Pull>,
+    /// `None` leaves it to the user's flag, or to the host name.
+    pub node_name: Option<NodeName>,
+    pub environment: Environment,
+    pub resolver: Resolver,
+    pub image: ImageUse,
+    pub hooks: Hooks,
+    pub network: Network,
+    pub report: Entries<Reporter>,
+}
+
+/// Whether other layers may still come, and supply what is missing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Whole,
+    Partial,
+}
+
+impl Spec {
+    /// Fails with all of `problems`, earlier ones too, if any is an error. Otherwise the warnings stay there.
+    pub fn new(mut merged: Layer, extent: Extent, facts: &dyn FactSource, problems: &mut Problems) -> Result<Self> {
+        let is_layer = extent == Extent::Partial;
+        // A value that was refused would be reported again as missing.
+        let extent = if problems.has_errors() { Extent::Partial } else { extent };
+        let mut missing = Problems::default();
+        let (network, disks) = (merged.network(), merged.all_disks());
+        merged.try_edit_sources(|file| fill_own_source(file, facts, problems))?;
+        let authorities = merged.authorities();
+        let kms = merged.kms.clone().or_default();
+        merged.vars.get_mut().into_iter().for_each(|vars| vars.inherit(&kms));
+        let has_cluster = merged.cluster.get().is_some();
+        if !has_cluster {
+            check_without_cluster(&merged, &mut missing);
+        }
+        let has_command = merged.kubelet.get().is_some_and(|kubelet| kubelet.run.get().is_some());
+        let cluster = merged.cluster.into_located().and_then(|section| {
+            let place = section.place.clone();
+            Some(Located { value: Cluster::new(section, has_command, problems, &mut missing)?, place })
+        });
+        let ready = if has_cluster && !has_command { Readiness::Registered } else { Readiness::Healthy };
+        let kubelet = merged.kubelet.into_value().or_else(|| has_cluster.then(Default::default)).map(|section| {
+            let ready = section.ready.get().copied().unwrap_or(ready);
+            Kubelet::new(section, ready, facts, problems)
+        });
+        let mut spec = Self {
+            cluster,
+            vars: merged.vars.or_default(),
+            kms,
+            decrypt: merged.decrypt.or_default(),
+            files: merged.files.or_default(),
+            directories: merged.directories.or_default(),
+            links: merged.links.or_default(),
+            units: merged.units.or_default(),
+            users: merged.users.or_default(),
+            groups: merged.groups.or_default(),
+            disks,
+            kernel: merged.kernel.or_default(),
+            kubelet: kubelet.transpose()?,
+            containerd: merged.containerd.or_default(),
+            images: Pull::fill_all(merged.images.or_default(), facts, problems)?,
+            node_name: merged.node_name.into_value(),
+            environment: merged.environment.or_default(),
+            resolver: merged.resolver.or_default(),
+            image: merged.image,
+            hooks: merged.hooks.or_default(),
+            network,
+            report: merged.report.or_default(),
+        };
+        spec.files.extend(authorities);
+        spec.try_templates(facts, problems)?;
+        for unit in &spec.units {
+            if problems.check(&unit.place, unit.check_names()).is_some() {
+                spec.files.extend(unit.files().map(|file| Located::new(file, &unit.place)));
+            }
+        }
+        for user in &spec.users {
+            problems.check(&user.place, user.check());
+        }
+        for group in &spec.groups {
+            problems.check(&group.place, group.check());
+        }
+        let is_named = spec.kubelet.as_ref().is_some_and(|kubelet| kubelet.flag("hostname-override").is_some());
+        spec.node_name = spec.node_name.or(spec.is_eks().then_some(NodeName::PrivateDnsName)).filter(|_| !is_named);
+        // Without a cluster no setting reaches kubelet.
+        if let Some(kubelet) = spec.kubelet.as_ref().filter(|_| has_cluster || is_layer) {
+            kubelet_settings::check(kubelet, facts.is_typical(), problems);
+        }
+        check_disks(&spec.disks, problems);
+        spec.environment.check(problems);
+        spec.resolver.check(problems);
+        spec.containerd.registries.get().inspect(|registries| registries.check(problems, &mut missing));
+        spec.check_outside_eks(&mut missing);
+        spec.check_paths(problems);
+        if extent == Extent::Whole {
+            problems.extend(missing);
+        }
+        if problems.has_errors() { Err(Error::Config(problems.clone())) } else { Ok(spec) }
+    }
+
+    pub fn disks(&self) -> Vec<Disk> {
+        self.disks.iter().map(|disk| disk.value.clone()).collect()
+    }
+
+    pub fn is_eks(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| matches!(cluster.auth, Auth::Eks))
+    }
+
+    /// Those that are at hand. Any unknown var in them has been reported.
+    fn try_templates(&self, facts: &dyn FactSource, problems: &mut Problems) -> Result<()> {
+        let scope = Scope::new(facts, &self.vars).partial(true).with(Secrets::Example);
+        let files = self.files.iter().filter(|file| file.template && !file.is_secret());
+        let contents = files.filter_map(|file| Some((file.content.as_ref()?, &file.place)));
+        let hooks = self.hooks.lists().into_iter().flatten();
+        for (text, place) in contents.chain(hooks.flat_map(|hook| hook.env.values().map(|value| (value, &hook.place))))
+        {
+            gather(fill(&text.expose_text(), place, &scope), problems)?;
+        }
+        Ok(())
+    }
+
+    fn check_outside_eks(&self, missing: &mut Problems) {
+        let pods = self.kubelet.as_ref().and_then(|kubelet| kubelet.max_pods_expression.as_ref());
+        let pull = self.containerd.fast_image_pull.located().filter(|is_on| is_on.value);
+        let given = [
+            pods.map(|pods| ("kubelet.maxPodsExpression", &pods.place)),
+            pull.map(|pull| ("containerd.fastImagePull", &pull.place)),
+        ];
+        for (field, place) in given.into_iter().flatten().filter(|_| !self.is_eks()) {
+            missing.warn(place, format!("{field} has no effect outside EKS"));
+        }
+    }
+
+    /// No path may be named twice, or lie below a file or a link.
+    fn check_paths(&self, problems: &mut Problems) {
+        let files = self.files.iter().map(|file| (file.path.as_str(), "file", &file.place));
+        let directories = self.directories.iter().map(|entry| (entry.path.as_str(), "directory", &entry.place));
+        let links = self.links.iter().map(|link| (link.path.as_str(), "link", &link.place));
+        let all = files.chain(directories).chain(links);
+        let mut named: HashMap<&str, (&str, &Place)> = HashMap::new();
+        for (path, kind, place) in all.clone() {
+            if let Some((other, at)) = named.insert(path, (kind, place)) {
+                problems.error(place, format!("{path} is also the {other} at {at}; keep one"));
+            }
+        }
+        for (path, _, place) in all {
+            for parent in path.rmatch_indices('/').filter_map(|(end, _)| path.get(..end)) {
+                if let Some((kind @ ("file" | "link"), at)) = named.get(parent) {
+                    problems.error(place, format!("{path} lies below {parent}, which is the {kind} at {at}; move one"));
+                }
+            }
+        }
+    }
+}
+
+fn fill_own_source(file: &mut File, facts: &dyn FactSource, problems: &mut Problems) -> Result<()> {
+    if let Field::Set(source) = &mut file.source
+        && let Some(filled) = gather(fill_source(source, &source.place, facts), problems)?
+    {
+        problems.check(&source.place, filled.locate());
+        source.value = filled;
+    }
+    Ok(())
+}
+
+fn check_without_cluster(merged: &Layer, missing: &mut Problems) {
+    const UNUSED: &str = "without a `cluster`, the agent writes no configuration for";
+    if let Some(containerd) = merged.containerd.located() {
+        missing.warn(&containerd.place, format!("{UNUSED} containerd, so this section has no effect"));
+    }
+    let Some(kubelet) = merged.kubelet.located() else { return };
+    if kubelet.run.get().is_none()
+        && !(kubelet.labels.is_unset()
+            && kubelet.taints.is_unset()
+            && kubelet.flags.is_unset()
+            && kubelet.config.is_unset())
+    {
+        missing
+            .warn(&kubelet.place, format!("{UNUSED} kubelet, so its labels, taints, flags and config have no effect"));
+    }
+    if let Some(ready) = kubelet.ready.located().filter(|ready| ready.value > Readiness::Healthy) {
+        missing.error(&ready.place, "kubelet.ready needs a `cluster` to ask about the Node; add one, or use `healthy`");
+    }
+}

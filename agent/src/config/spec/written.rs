@@ -1,0 +1,315 @@
+//! A native document whose meaning depends on the instance, or on the other layers' vars.
+//!
+//! Its tree is kept. Once all layers are known, false entries are dropped from the tree and its values are filled,
+//! and it is read again. So every list takes `if`, and no type of the model has to know of either.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::condition::Condition;
+use super::filling::Filling;
+use super::source::Source;
+use super::template::{self, Reference, gather};
+use super::vars::Scope;
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+use crate::base::problem::{Place, Problems};
+use crate::config::yaml::Node;
+
+pub const IF: &str = "if";
+
+/// The conditions that must all hold for something to count, the outermost first.
+pub type Branch = Vec<Arc<Condition>>;
+
+/// What is still to be decided of a layer that has only been read.
+#[derive(Clone, Debug, Default)]
+pub struct Pending {
+    pub written: Option<Arc<Written>>,
+    /// Of the includes that lead to it.
+    pub branch: Branch,
+    /// One of those is false, and it was read only to be checked.
+    pub is_dropped: bool,
+}
+
+#[derive(Debug)]
+pub struct Written {
+    root: Node,
+    pub base: Option<Source>,
+    /// By the place of each entry that has an `if`.
+    branches: HashMap<Place, Branch>,
+    /// By their text.
+    conditions: IndexMap<String, Arc<Condition>>,
+    /// What the first reading goes without, by the JSON pointer of its map and its key.
+    withheld: Vec<(String, String, Node)>,
+    takes_values: bool,
+}
+
+impl Written {
+    /// The tree with every branch, less what cannot be read yet. `None` for a document that means the same anywhere.
+    pub fn survey(root: &Node, base: Option<&Source>, problems: &mut Problems) -> Option<(Node, Self)> {
+        if !any_text(root, &|text| text == IF || text.contains("{{")) {
+            return None;
+        }
+        let (branches, conditions, withheld) = Default::default();
+        let written =
+            Self { root: root.clone(), base: base.cloned(), branches, conditions, withheld, takes_values: false };
+        let mut survey = Survey { written, problems, branch: Vec::new() };
+        let every_branch = Walk::new(&mut survey).node(root, false).ok()??;
+        let written = survey.written;
+        (written.takes_values || !written.withheld.is_empty()).then_some((every_branch, written))
+    }
+
+    pub fn condition_of(&self, entry: &Place) -> Option<&Arc<Condition>> {
+        self.branches.get(entry)?.last()
+    }
+
+    pub fn conditions(&self) -> impl Iterator<Item = &Arc<Condition>> {
+        self.conditions.values()
+    }
+
+    pub fn branches(&self) -> impl Iterator<Item = &Branch> {
+        self.branches.values()
+    }
+
+    /// Puts back, into the JSON of the first reading, what that went without.
+    pub fn restore(&self, json: &mut Value) {
+        for (map, key, node) in &self.withheld {
+            if let Some(map) = json.pointer_mut(map).and_then(Value::as_object_mut) {
+                map.insert(key.clone(), texts(node));
+            }
+        }
+    }
+
+    /// Whether a template or a condition may ask for one of the instance's tags.
+    pub fn names_a_tag(&self) -> bool {
+        any_text(&self.root, &|text| text.contains("instance.tags"))
+    }
+
+    pub fn cluster_name(&self) -> Option<&str> {
+        self.root.get("cluster")?.get("name")?.text()
+    }
+
+    /// The tree as it is for one node.
+    pub fn resolve(
+        &self,
+        scope: &Scope<'_>,
+        holds: &dyn Fn(&Condition) -> Result<bool>,
+        problems: &mut Problems,
+    ) -> Result<Node> {
+        let mut choice = Choice { written: self, scope, holds, decided: HashMap::new(), bytes: 0, problems };
+        Ok(Walk::new(&mut choice).node(&self.root, false)?.unwrap_or_else(|| self.root.clone()))
+    }
+}
+
+fn any_text(node: &Node, test: &dyn Fn(&str) -> bool) -> bool {
+    let entries = node.entries().unwrap_or_default().iter().flat_map(|(key, value)| [key, value]);
+    node.text().is_some_and(test) || entries.chain(node.items().unwrap_or_default()).any(|below| any_text(below, test))
+}
+
+fn texts(node: &Node) -> Value {
+    match (node.items(), node.entries()) {
+        (Some(items), _) => items.iter().map(texts).collect(),
+        (_, Some(entries)) => {
+            entries.iter().map(|(key, value)| (key.text().unwrap_or_default(), texts(value))).collect()
+        }
+        _ => node.text().filter(|_| !node.is_null()).into(),
+    }
+}
+
+/// What one pass over the tree makes of its entries and its values.
+trait Pass {
+    /// Whether an entry with this `if` stays. If so, `leave` follows its fields.
+    fn enter(&mut self, entry: &Node, condition: &Node) -> Result<bool>;
+
+    fn leave(&mut self) {}
+
+    /// For text with braces. `None` takes its whole field away.
+    fn text(&mut self, node: &Node, text: &str, filling: Option<Filling>, is_key: bool) -> Result<Option<Node>>;
+
+    fn withhold(&mut self, _map: &[String], _key: &str, _value: &Node) {}
+}
+
+struct Walk<'a, P> {
+    pass: &'a mut P,
+    keys: Vec<&'a str>,
+    /// With the indexes of lists too.
+    pointer: Vec<String>,
+}
+
+impl<'a, P: Pass> Walk<'a, P> {
+    fn new(pass: &'a mut P) -> Self {
+        Self { pass, keys: Vec::new(), pointer: Vec::new() }
+    }
+
+    fn node(&mut self, node: &'a Node, is_template: bool) -> Result<Option<Node>> {
+        match (node.text(), node.items()) {
+            (Some(_), _) => self.scalar(node, is_template, false),
+            (_, Some(items)) => Ok(self.list(items, is_template)?.map(|items| node.with_items(items))),
+            _ => self.map(node, false, is_template).map(Some),
+        }
+    }
+
+    fn scalar(&mut self, node: &Node, is_template: bool, is_key: bool) -> Result<Option<Node>> {
+        match node.text().filter(|text| text.contains("{{")) {
+            Some(text) => self.pass.text(node, text, Filling::of(&self.keys, is_template), is_key),
+            None => Ok(Some(node.clone())),
+        }
+    }
+
+    fn list(&mut self, items: &'a [Node], is_template: bool) -> Result<Option<Vec<Node>>> {
+        let mut kept = Vec::with_capacity(items.len());
+        for (index, item) in items.iter().enumerate() {
+            self.pointer.push(index.to_string());
+            match item.get(IF) {
+                None => kept.push(self.node(item, is_template)?),
+                Some(condition) if self.pass.enter(item, condition)? => {
+                    kept.push(Some(self.map(item, true, is_template)?));
+                    self.pass.leave();
+                }
+                Some(_) => {}
+            }
+            self.pointer.pop();
+        }
+        Ok(kept.into_iter().collect())
+    }
+
+    fn map(&mut self, map: &'a Node, is_entry: bool, is_template: bool) -> Result<Node> {
+        let is_template = is_template || map.get("template").is_some_and(Node::is_true);
+        let mut kept = Vec::new();
+        for (key, value) in map.entries().unwrap_or_default() {
+            let name = key.text().unwrap_or_default();
+            self.keys.push(name);
+            self.pointer.push(name.replace('~', "~0").replace('/', "~1"));
+            let entry = match is_entry && name == IF {
+                true => None,
+                false => self.scalar(key, is_template, true)?.zip(self.node(value, is_template)?),
+            };
+            self.keys.pop();
+            self.pointer.pop();
+            match entry {
+                Some(entry) => kept.push(entry),
+                None => self.pass.withhold(&self.pointer, name, value),
+            }
+        }
+        Ok(map.with_entries(kept))
+    }
+}
+
+struct Survey<'a> {
+    written: Written,
+    problems: &'a mut Problems,
+    /// `None` for a condition that was refused.
+    branch: Vec<Option<Arc<Condition>>>,
+}
+
+impl Survey<'_> {
+    fn condition(&mut self, node: &Node) -> Result<Arc<Condition>, String> {
+        let text = node.text().filter(|_| !node.is_null());
+        let text =
+            text.ok_or("`if` needs a condition, such as instance.arch == \"arm64\"; quote one that starts with [")?;
+        let conditions = &mut self.written.conditions;
+        if let Some(known) = conditions.get(text) {
+            return Ok(known.clone());
+        }
+        check_condition_count(conditions.len() + 1)?;
+        let condition = Arc::new(Condition::new(text, &node.place)?);
+        conditions.insert(text.into(), condition.clone());
+        Ok(condition)
+    }
+}
+
+pub fn check_condition_count(different: usize) -> Result<(), String> {
+    match different {
+        ..=limits::CONDITIONS => Ok(()),
+        _ => {
+            Err(format!("there are more than the limit of {} different conditions; use a template", limits::CONDITIONS))
+        }
+    }
+}
+
+impl Pass for Survey<'_> {
+    fn enter(&mut self, entry: &Node, condition: &Node) -> Result<bool> {
+        let is_full = self.written.conditions.len() == limits::CONDITIONS && self.problems.has_errors();
+        let read = (!is_full).then(|| self.condition(condition));
+        self.branch.push(read.and_then(|read| self.problems.check(&condition.place, read)));
+        if let Some(branch) = self.branch.iter().cloned().collect() {
+            self.written.branches.insert(entry.place.clone(), branch);
+        }
+        Ok(true)
+    }
+
+    fn leave(&mut self) {
+        self.branch.pop();
+    }
+
+    fn text(&mut self, node: &Node, text: &str, filling: Option<Filling>, _: bool) -> Result<Option<Node>> {
+        let is_own = |name: &str| self.written.root.get("vars").is_some_and(|vars| vars.get(name).is_some());
+        let is_filled = filling.is_some_and(|filling| filling.applies_to(text));
+        match filling {
+            None => {
+                if let Some(found) = template::references(text).find(|found| found.var().is_none_or(is_own)) {
+                    self.problems.warn(&node.place, unfilled(&found));
+                }
+            }
+            Some(filling) if !filling.spares_other_braces() => {}
+            Some(_) => {
+                let slip = |why| format!("{why}, so its braces stay as they are");
+                template::slip_in(text).into_iter().for_each(|why| self.problems.warn(&node.place, slip(why)));
+            }
+        }
+        self.written.takes_values |= is_filled;
+        Ok((!is_filled || !filling.is_some_and(Filling::is_typed)).then(|| node.clone()))
+    }
+
+    fn withhold(&mut self, map: &[String], key: &str, value: &Node) {
+        let pointer = map.iter().flat_map(|step| ["/", step]).collect();
+        self.written.withheld.push((pointer, key.into(), value.clone()));
+    }
+}
+
+fn unfilled(found: &Reference) -> String {
+    format!(
+        "nothing fills `{{{{ {found} }}}}` here, so it stays as it is; \
+         a file or a unit needs `template: true`, and a hook takes values through `env`"
+    )
+}
+
+struct Choice<'a> {
+    written: &'a Written,
+    scope: &'a Scope<'a>,
+    holds: &'a dyn Fn(&Condition) -> Result<bool>,
+    decided: HashMap<&'a str, bool>,
+    bytes: usize,
+    problems: &'a mut Problems,
+}
+
+impl Pass for Choice<'_> {
+    fn enter(&mut self, entry: &Node, _: &Node) -> Result<bool> {
+        let Some(condition) = self.written.condition_of(&entry.place) else { return Ok(false) };
+        if let Some(holds) = self.decided.get(condition.text.as_str()) {
+            return Ok(*holds);
+        }
+        let holds = gather((self.holds)(condition), self.problems)?.unwrap_or(false);
+        self.decided.insert(&condition.text, holds);
+        Ok(holds)
+    }
+
+    fn text(&mut self, node: &Node, text: &str, filling: Option<Filling>, is_key: bool) -> Result<Option<Node>> {
+        let Some(filling) = filling.filter(|filling| filling.applies_to(text)) else {
+            return Ok(Some(node.clone()));
+        };
+        let fill = |scope: &Scope<'_>| filling.fill(text, is_key, &node.place, scope);
+        let filled = match gather(fill(self.scope), self.problems)? {
+            Some(filled) => filled,
+            // The search for problems goes on, without meeting this one again.
+            None if filling.is_typed() => None,
+            None => fill(&self.scope.partial(true)).unwrap_or_else(|_| (filling != Filling::Name).then(|| text.into())),
+        };
+        self.bytes += filled.as_ref().map_or(0, String::len);
+        template::check_size(self.bytes).map_err(|why| Error::config(&node.place, why))?;
+        Ok(filled.map(|text| node.with_text(&text)))
+    }
+}

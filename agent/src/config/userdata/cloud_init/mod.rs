@@ -1,0 +1,102 @@
+//! Warns of what cloud-init will skip, or run at another time than the user data suggests.
+//!
+//! The agent reads far more wrappings than cloud-init does, so the same bytes are read a second time, by its rules.
+
+mod order;
+mod part;
+mod split;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::UserData;
+use super::span::Span;
+use crate::base::document::Document;
+use crate::base::problem::{Place, Problem};
+use part::{Action, Part};
+
+const ALTERED: &str = "cloud-init will change this part: it turns each character outside ASCII into an escape such as \
+                       \\u2019; keep to ASCII, or give the part `Content-Transfer-Encoding: base64`";
+
+const JOIN: &str = "join the two, or give the later part `merge_how: list(append)+dict(no_replace,recurse_list)`";
+
+/// `found` is what the agent has made of `whole`.
+pub fn review(whole: Span<'_>, found: &mut UserData) {
+    let stub = found.documents.iter().rfind(|document| document.text.starts_with("#!"));
+    if stub.is_none() && found.for_cloud_init.is_empty() {
+        return;
+    }
+    let origin = whole.origin.clone();
+    let theirs = holders(&found.for_cloud_init, &origin);
+    let ours = holders(stub, &origin);
+    let mut parts = split::parts(whole);
+    overwrite(&mut parts);
+    let stub = parts.iter().position(|part| ours.contains(&*part.place.origin));
+    let is_theirs = |part: &Part| theirs.contains(&*part.place.origin);
+
+    let mut warnings = replaced_lists(&parts);
+    for (index, part) in parts.iter().enumerate() {
+        let is_stub = stub == Some(index);
+        let message = match &part.action {
+            Action::Skip(why) if is_theirs(part) => format!("cloud-init will not {why}"),
+            // The unit reads a stub in any case. Only the order depends on cloud-init's call.
+            Action::Skip(why) if is_stub && parts.iter().skip(index).any(|later| later.action.is_late()) => {
+                format!("cloud-init will not {why}. Until then, the scripts after this stub run before kubelet")
+            }
+            Action::Skip(_) => continue,
+            _ if part.is_altered && (is_stub || is_theirs(part)) => ALTERED.into(),
+            _ => continue,
+        };
+        warnings.push(Problem::warning(&part.place, message));
+    }
+    warnings.extend(order::warnings(&parts, stub));
+    found.warnings.extend(warnings);
+    found.after_stub = stub.and_then(|stub| order::after(&parts, stub)).map(|part| part.place.clone());
+}
+
+/// The origins of these documents, and of every part around them up to `whole`.
+fn holders<'a>(documents: impl IntoIterator<Item = &'a Document>, whole: &str) -> HashSet<&'a str> {
+    let outer = |origin: &&'a str| Some(origin.rsplit_once(", part ").filter(|_| *origin != whole)?.0);
+    documents.into_iter().flat_map(|document| std::iter::successors(Some(&*document.origin), outer)).collect()
+}
+
+/// Scripts are saved by name before any of them runs, and `runcmd` is saved last.
+fn overwrite(parts: &mut [Part]) {
+    let runcmd = parts.iter().find(|part| part.action.has_runcmd());
+    let mut saved: HashMap<_, _> = runcmd.iter().map(|part| (Part::runcmd_file(), part.place.clone())).collect();
+    for part in parts.iter_mut().rev() {
+        let Some(file) = part.file.clone() else { continue };
+        match saved.get(&file) {
+            Some(other) => {
+                part.action = Action::Skip(format!(
+                    "run this, because {other} is saved under the same file name, `{}`; rename one",
+                    file.1
+                ));
+            }
+            None => drop(saved.insert(file, part.place.clone())),
+        }
+    }
+}
+
+/// Unless told to merge, a cloud-config replaces the lists of those before it.
+fn replaced_lists(parts: &[Part]) -> Vec<Problem> {
+    let (mut replacers, mut warnings) = (BTreeMap::<_, &Place>::new(), Vec::new());
+    for part in parts.iter().rev() {
+        if matches!(part.action, Action::IncludeDelivered) {
+            warnings.extend(replacers.iter().map(|(list, later)| {
+                let message = format!("this `{list}` replaces any in the packed cloud-config; {JOIN}");
+                Problem::warning(later, message)
+            }));
+        }
+        let Action::Configure { lists, merges } = &part.action else { continue };
+        for list in lists {
+            if let Some(later) = replacers.get(list) {
+                let message =
+                    format!("cloud-init will not act on this `{list}`, because that of {later} replaces it; {JOIN}");
+                warnings.push(Problem::warning(&part.place, message));
+            } else if !merges {
+                replacers.insert(list, &part.place);
+            }
+        }
+    }
+    warnings
+}

@@ -1,0 +1,40 @@
+//! Finds what a template engine should have filled in.
+
+use crate::base::document::Document;
+use crate::base::problem::{Place, Problem};
+
+/// A placeholder inside `{…}`, or on a line of its own, breaks the syntax: name it as the cause.
+pub(super) fn explain_syntax(document: &Document, problem: Problem) -> Problem {
+    let failed_at = problem.place.line.saturating_sub(document.lines_before) as usize;
+    // The parser notices a stray line only when it meets the next one.
+    let nearby = document.text.lines().zip(1..).take(failed_at).filter(|(line, _)| !line.trim().is_empty());
+    let suspects: Vec<_> = nearby.collect();
+    suspects
+        .iter()
+        .rev()
+        .take(2)
+        .find_map(|(line, number)| {
+            let found = first_placeholder(line)?;
+            let before = line.split(found).next()?;
+            let is_cause = *number == failed_at || line.trim() == found;
+            is_cause.then(|| unfilled(&document.place(*number, before.chars().count() + 1), found))
+        })
+        .unwrap_or(problem)
+}
+
+pub fn first_placeholder(text: &str) -> Option<&str> {
+    let start = [text.find("${"), text.find("%{")]
+        .into_iter()
+        .flatten()
+        .find(|start| text.get(start + 2..).is_some_and(|name| !name.starts_with('{')))?;
+    let rest = text.get(start..)?;
+    rest.get(..=rest.find('}')?).filter(|found| found.len() <= 200 && !found.contains('\n'))
+}
+
+pub fn unfilled(place: &Place, found: &str) -> Problem {
+    let message = format!(
+        "`{found}` is an unfilled placeholder: the template was passed on as it is. \
+         In Terraform, render it with templatefile(PATH, VARIABLES) instead of file(PATH)"
+    );
+    Problem::error(place, message)
+}

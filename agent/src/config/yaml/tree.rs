@@ -1,0 +1,254 @@
+//! The parser's events → a tree, within the limits on nesting and aliases.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Tag};
+use indexmap::IndexMap;
+
+use super::placeholder::{self, first_placeholder, unfilled};
+use super::scalar;
+use crate::base::document::Document;
+use crate::base::limits::{self, Budget};
+use crate::base::problem::{Place, Problem, Problems};
+
+/// One YAML document.
+pub struct Tree {
+    pub root: Node,
+    /// Keys that stood twice in a map. The last value was kept.
+    pub repeated_keys: Vec<Node>,
+}
+
+/// Cheap to clone, so an alias shares what it names.
+#[derive(Clone)]
+pub struct Node {
+    pub place: Place,
+    pub(super) value: Arc<Value>,
+}
+
+pub(super) enum Value {
+    Scalar { text: Box<str>, plain: bool },
+    List(Vec<Node>),
+    Map(Vec<(Node, Node)>),
+}
+
+impl Node {
+    pub fn text(&self) -> Option<&str> {
+        match &*self.value {
+            Value::Scalar { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        match &*self.value {
+            Value::Map(entries) => entries.iter().find(|(k, _)| k.text() == Some(key)).map(|(_, v)| v),
+            _ => None,
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.plain_text().is_some_and(scalar::is_null)
+    }
+
+    /// The text of an unquoted scalar, which may stand for a number, a boolean or null.
+    pub fn plain_text(&self) -> Option<&str> {
+        match &*self.value {
+            Value::Scalar { text, plain: true } => Some(text),
+            _ => None,
+        }
+    }
+}
+
+/// The documents in a text, less the empty ones.
+pub fn parse(document: &Document) -> Result<Vec<Tree>, Problem> {
+    parse_within(document, &Budget::default())
+}
+
+pub fn parse_within(document: &Document, budget: &Budget) -> Result<Vec<Tree>, Problem> {
+    let place = |at: &Marker| document.place(at.line(), at.col() + 1);
+    let (open, anchors, total, repeated_keys, trees) = Default::default();
+    let mut builder = Builder { budget, open, anchors, total, repeated_keys, trees };
+    for event in Parser::new_from_str(&document.text) {
+        let outcome = match event {
+            Ok((event, span)) => builder.take(event, place(&span.start)),
+            Err(error) => Err(Problem::error(&place(error.marker()), syntax_error(document, &error))),
+        };
+        outcome.map_err(|problem| placeholder::explain_syntax(document, problem))?;
+    }
+    Ok(builder.trees)
+}
+
+fn syntax_error(document: &Document, error: &ScanError) -> String {
+    let mut nearby = document.text.lines().skip(error.marker().line().saturating_sub(2)).take(2);
+    let advice = match nearby.any(|line| line.contains('\u{a0}')) {
+        true => "; this line or the one before has a no-break space, as text from a web page may: make it a plain one",
+        false => "",
+    };
+    format!("not valid YAML: {}{advice}", error.info())
+}
+
+/// What a value costs once its aliases are expanded.
+#[derive(Clone, Copy, Default)]
+struct Weight {
+    values: usize,
+    bytes: usize,
+    depth: usize,
+}
+
+struct Open {
+    place: Place,
+    anchor: usize,
+    is_map: bool,
+    children: Vec<Node>,
+    before: Weight,
+    depth: usize,
+}
+
+struct Builder<'a> {
+    budget: &'a Budget,
+    open: Vec<Open>,
+    anchors: HashMap<usize, (Node, Weight)>,
+    total: Weight,
+    repeated_keys: Vec<Node>,
+    trees: Vec<Tree>,
+}
+
+impl Builder<'_> {
+    fn take(&mut self, event: Event<'_>, place: Place) -> Result<(), Problem> {
+        if let Some(tag) = event.tag().filter(|tag| !is_known(tag)) {
+            let message = format!(
+                "the YAML tag `{}` means nothing here; quote the value, or have your tool fill it in",
+                tag.original()
+            );
+            return Err(Problem::error(&place, message));
+        }
+        match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let is_text = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                let plain = matches!(style, ScalarStyle::Plain { .. }) && !is_text;
+                let weight = Weight { values: 1, bytes: value.len(), depth: 0 };
+                self.charge(weight, &place)?;
+                let value = Arc::new(Value::Scalar { text: value.into(), plain });
+                self.finish(Node { place, value }, anchor_id, weight);
+            }
+            Event::Alias { anchor_id, .. } => {
+                let (node, weight) =
+                    self.anchors.get(&anchor_id).cloned().ok_or_else(|| {
+                        Problem::error(&place, "this alias is inside the value that it names; remove it")
+                    })?;
+                self.charge(weight, &place)?;
+                self.finish(node, 0, weight);
+            }
+            Event::SequenceStart { anchor_id, .. } => self.begin(place, anchor_id, false)?,
+            Event::MappingStart { anchor_id, .. } => self.begin(place, anchor_id, true)?,
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => self.end()?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn charge(&mut self, weight: Weight, place: &Place) -> Result<(), Problem> {
+        self.total.values += weight.values;
+        self.total.bytes += weight.bytes;
+        let excess = if self.open.len() + weight.depth > limits::NESTING {
+            format!("is nested past the limit of {} levels", limits::NESTING)
+        } else if !self.budget.values.take(weight.values) {
+            format!("has, with any others, more than the limit of {} values, aliases expanded", limits::VALUES)
+        } else if !self.budget.text.take(weight.bytes) {
+            format!("is, with any others, past the limit of {} MiB, aliases expanded", limits::DOCUMENT_BYTES >> 20)
+        } else {
+            return Ok(());
+        };
+        Err(Problem::error(place, format!("the document {excess}; make it simpler")))
+    }
+
+    fn begin(&mut self, place: Place, anchor: usize, is_map: bool) -> Result<(), Problem> {
+        let before = self.total;
+        self.charge(Weight { values: 1, bytes: 0, depth: 1 }, &place)?;
+        self.open.push(Open { place, anchor, is_map, children: Vec::new(), before, depth: 1 });
+        Ok(())
+    }
+
+    fn end(&mut self) -> Result<(), Problem> {
+        let Some(open) = self.open.pop() else { return Ok(()) };
+        let value = match open.is_map {
+            true => Value::Map(self.pair(open.children)?),
+            false => Value::List(open.children),
+        };
+        let weight = Weight {
+            values: self.total.values - open.before.values,
+            bytes: self.total.bytes - open.before.bytes,
+            depth: open.depth,
+        };
+        self.finish(Node { place: open.place, value: Arc::new(value) }, open.anchor, weight);
+        Ok(())
+    }
+
+    /// Keys and values in turn → entries, with `<<` merged in.
+    fn pair(&mut self, children: Vec<Node>) -> Result<Vec<(Node, Node)>, Problem> {
+        let mut entries = IndexMap::new();
+        let mut merged = Vec::new();
+        for [key, value] in children.as_chunks().0 {
+            let name = key.text().ok_or_else(|| {
+                let message = "a key must be text; put quotes around a value that starts with `{{`";
+                Problem::error(&key.place, message)
+            })?;
+            match (key.plain_text(), &*value.value) {
+                (Some("<<"), Value::List(maps)) => merged.extend(maps),
+                (Some("<<"), _) => merged.push(value),
+                _ if entries.insert(name, (key, value)).is_some() => self.repeated_keys.push(key.clone()),
+                _ => {}
+            }
+        }
+        for map in merged {
+            let Value::Map(inherited) = &*map.value else {
+                return Err(Problem::error(&map.place, "`<<` takes a map, or a list of maps"));
+            };
+            for (key, value) in inherited {
+                entries.entry(key.text().unwrap_or_default()).or_insert((key, value));
+            }
+        }
+        Ok(entries.into_values().map(|(key, value)| (key.clone(), value.clone())).collect())
+    }
+
+    fn finish(&mut self, node: Node, anchor: usize, weight: Weight) {
+        if anchor != 0 {
+            self.anchors.insert(anchor, (node.clone(), weight));
+        }
+        match self.open.last_mut() {
+            Some(parent) => {
+                parent.depth = parent.depth.max(weight.depth + 1);
+                parent.children.push(node);
+            }
+            None if node.is_null() => {}
+            None => {
+                let repeated_keys = std::mem::take(&mut self.repeated_keys);
+                self.trees.push(Tree { root: node, repeated_keys });
+            }
+        }
+    }
+}
+
+fn is_known(tag: &Tag) -> bool {
+    matches!(tag.core_suffix(), Some("str" | "int" | "float" | "bool" | "null" | "map" | "seq"))
+}
+
+/// Reports each `${name}`, except below the keys that hold scripts or file contents.
+pub fn find_placeholders(node: &Node, exempt_keys: &[&str], problems: &mut Problems) {
+    match &*node.value {
+        Value::Scalar { text, .. } if text.starts_with("data:") => {}
+        Value::Scalar { text, .. } => {
+            problems.extend(first_placeholder(text).map(|found| unfilled(&node.place, found)))
+        }
+        Value::List(items) => items.iter().for_each(|item| find_placeholders(item, exempt_keys, problems)),
+        Value::Map(entries) => {
+            for (key, value) in entries {
+                find_placeholders(key, exempt_keys, problems);
+                if !key.text().is_some_and(|key| exempt_keys.contains(&key)) {
+                    find_placeholders(value, exempt_keys, problems);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! A tree → any `Deserialize` type.
+//!
+//! serde stops at the first error. To report all of them, the offending value is set aside and
+//! the reading starts again, at most `limits::PROBLEMS` times.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
+
+use super::scalar;
+use super::tree::{Node, Tree, Value};
+use crate::base::limits;
+use crate::base::problem::{Problem, Problems, suggest};
+
+/// A newtype struct of this name is handed the sequence: origin, line, column, value.
+pub const LOCATED: &str = "$located";
+/// A struct of this name may also be written as `true` or `false`.
+pub const MAP_OR_BOOLEAN: &str = "$map-or-boolean";
+/// A newtype of this name gets a map as its contents, and anything else as the text that was written.
+pub const TEXT_OR_MAP: &str = "$text or map";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    /// Unknown and repeated keys are errors, and any scalar can be text.
+    Native,
+    /// Unknown and repeated keys are warnings, and a bare number or boolean is not text.
+    Nodeadm,
+}
+
+/// As much of the tree as is right, with what is wrong added to `problems`.
+pub fn read<T: DeserializeOwned>(tree: &Tree, dialect: Dialect, problems: &mut Problems) -> Option<T> {
+    let mut pass = Pass { dialect, set_aside: HashSet::new(), remarks: RefCell::default() };
+    for key in &tree.repeated_keys {
+        pass.remark(key, |name| format!("the key `{name}` is repeated; keep one"));
+    }
+    let mut value = None;
+    while value.is_none() && pass.set_aside.len() < limits::PROBLEMS {
+        match (Reader { node: &tree.root, name: "the document", pass: &pass }).feed(std::marker::PhantomData) {
+            Ok(read) => value = Some(read),
+            Err(fault) => {
+                let node = fault.node.unwrap_or_else(|| tree.root.clone());
+                // A required field that was set aside is not missing.
+                if fault.missing.is_none_or(|field| node.get(field).is_none()) {
+                    problems.error(&node.place, fault.message);
+                }
+                if Arc::ptr_eq(&node.value, &tree.root.value) {
+                    break;
+                }
+                pass.set_aside.insert(Arc::as_ptr(&node.value));
+            }
+        }
+    }
+    problems.extend(pass.remarks.into_inner());
+    value
+}
+
+struct Pass {
+    dialect: Dialect,
+    set_aside: HashSet<*const Value>,
+    remarks: RefCell<indexmap::IndexSet<Problem>>,
+}
+
+impl Pass {
+    fn keeps(&self, node: &Node) -> bool {
+        !self.set_aside.contains(&Arc::as_ptr(&node.value))
+    }
+
+    fn remark(&self, key: &Node, message: impl FnOnce(&str) -> String) {
+        let mut remarks = self.remarks.borrow_mut();
+        if remarks.len() < limits::PROBLEMS {
+            let message = message(key.text().unwrap_or_default());
+            remarks.insert(match self.dialect {
+                Dialect::Native => Problem::error(&key.place, message),
+                Dialect::Nodeadm => Problem::warning(&key.place, message),
+            });
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Reader<'a> {
+    node: &'a Node,
+    /// The key that the value stands under.
+    name: &'a str,
+    pass: &'a Pass,
+}
+
+impl<'a> Reader<'a> {
+    fn feed<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Fault> {
+        seed.deserialize(self).map_err(|fault| self.blame(fault))
+    }
+
+    /// The innermost value that an error passes through is the one at fault.
+    fn blame(self, fault: Fault) -> Fault {
+        match fault.node {
+            Some(_) => fault,
+            None => {
+                Fault { node: Some(self.node.clone()), message: format!("{}: {}", self.name, fault.message), ..fault }
+            }
+        }
+    }
+
+    /// Names the kind of value and not the value, which may be a secret.
+    fn expected(self, wanted: &str) -> Fault {
+        let found = match (&*self.node.value, self.node.plain_text()) {
+            (Value::List(_), _) => "a list",
+            (Value::Map(_), _) => "a map",
+            (_, Some(text)) if scalar::is_null(text) => "nothing",
+            (_, Some(text)) if scalar::boolean(text).is_some() => "a boolean",
+            (_, Some(text)) if scalar::number(text).is_some() => "a number",
+            _ => "text",
+        };
+        de::Error::custom(format!("expected {wanted}, found {found}"))
+    }
+
+    fn entries(self, fields: Option<&[&str]>) -> Result<Entries<'a>, Fault> {
+        let Value::Map(entries) = &*self.node.value else { return Err(self.expected("a map of `key: value`")) };
+        let wanted = entries.iter().filter(|(key, value)| match fields {
+            Some(fields) if !fields.contains(&key.text().unwrap_or_default()) => {
+                self.pass.remark(key, |name| format!("unknown field `{name}`; {}", suggest(name, fields)));
+                false
+            }
+            _ => self.pass.keeps(key) && self.pass.keeps(value),
+        });
+        let reader = |(key, node): &'a (Node, Node)| Reader { node, name: key.text().unwrap_or_default(), ..self };
+        Ok(Entries { readers: Vec::from_iter(wanted.map(reader)).into_iter(), value: None })
+    }
+}
+
+struct Entries<'a> {
+    readers: std::vec::IntoIter<Reader<'a>>,
+    value: Option<Reader<'a>>,
+}
+
+impl<'de> de::MapAccess<'de> for Entries<'_> {
+    type Error = Fault;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+        let Some(reader) = self.readers.next() else { return Ok(None) };
+        self.value = Some(reader);
+        seed.deserialize(reader.name.into_deserializer()).map(Some).map_err(|fault| reader.blame(fault))
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
+        self.value.take().ok_or_else(|| de::Error::custom("a value has no key"))?.feed(seed)
+    }
+}
+
+struct Items<I>(I);
+
+impl<'de, 'a, I: Iterator<Item = Reader<'a>>> de::SeqAccess<'de> for Items<I> {
+    type Error = Fault;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+        self.0.next().map(|reader| reader.feed(seed)).transpose()
+    }
+}
+
+/// The four items promised by `LOCATED`.
+struct Positioned<'a>(Reader<'a>, u8);
+
+impl<'de> de::SeqAccess<'de> for Positioned<'_> {
+    type Error = Fault;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+        let place = &self.0.node.place;
+        self.1 += 1;
+        match self.1 {
+            1 => seed.deserialize((*place.origin).into_deserializer()),
+            2 => seed.deserialize(place.line.into_deserializer()),
+            3 => seed.deserialize(place.column.into_deserializer()),
+            _ => seed.deserialize(self.0),
+        }
+        .map(Some)
+    }
+}
+
+impl<'de> Deserializer<'de> for Reader<'_> {
+    type Error = Fault;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        match &*self.node.value {
+            Value::List(_) => self.deserialize_seq(visitor),
+            Value::Map(_) => visitor.visit_map(self.entries(None)?),
+            Value::Scalar { text, plain: false } => visitor.visit_str(text),
+            Value::Scalar { text, .. } if scalar::is_null(text) => visitor.visit_unit(),
+            Value::Scalar { text, .. } => match (scalar::boolean(text), scalar::number(text)) {
+                (Some(boolean), _) => visitor.visit_bool(boolean),
+                (_, Some(number)) => number.deserialize_any(visitor).map_err(de::Error::custom),
+                _ => visitor.visit_str(text),
+            },
+        }
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let text = match self.pass.dialect {
+            Dialect::Native => self.node.text(),
+            Dialect::Nodeadm => self.node.plain_text(),
+        };
+        text.and_then(scalar::boolean).map_or_else(|| Err(self.expected("true or false")), |b| visitor.visit_bool(b))
+    }
+
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let whole = self.node.text().and_then(|text| text.parse().ok());
+        whole.map_or_else(|| Err(self.expected("a whole number from 0")), |n| visitor.visit_u32(n))
+    }
+
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let is_typed = |text| scalar::boolean(text).is_some() || scalar::number(text).is_some();
+        match self.node.text() {
+            _ if self.pass.dialect == Dialect::Nodeadm && self.node.plain_text().is_some_and(is_typed) => {
+                Err(self.expected("text in quotes"))
+            }
+            Some(text) if !self.node.is_null() => visitor.visit_str(text),
+            _ => Err(self.expected("text")),
+        }
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        self.deserialize_str(visitor)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        if self.node.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Fault> {
+        match name {
+            LOCATED => visitor.visit_seq(Positioned(self, 0)),
+            TEXT_OR_MAP if self.node.entries().is_none() => self.deserialize_str(visitor),
+            _ => visitor.visit_newtype_struct(self),
+        }
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let Value::List(items) = &*self.node.value else { return Err(self.expected("a list, such as [a, b]")) };
+        let kept = items.iter().filter(|node| self.pass.keeps(node));
+        visitor.visit_seq(Items(kept.map(|node| Reader { node, ..self })))
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_map(self.entries(None)?)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(self, name: &str, fields: &[&str], visitor: V) -> Result<V::Value, Fault> {
+        if let Some(boolean) = self.node.text().filter(|_| name == MAP_OR_BOOLEAN).and_then(scalar::boolean) {
+            return visitor.visit_bool(boolean);
+        }
+        visitor.visit_map(self.entries(Some(fields))?)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, variants: &[&str], visitor: V) -> Result<V::Value, Fault> {
+        match self.node.text() {
+            Some(text) if variants.contains(&text) => visitor.visit_enum(text.into_deserializer()),
+            Some(text) => Err(de::Error::custom(format!("unknown value `{text}`; {}", suggest(text, variants)))),
+            None => Err(self.expected(&format!("one of {}", variants.join(", ")))),
+        }
+    }
+
+    serde::forward_to_deserialize_any! {
+        i8 i16 i32 i64 u8 u16 u64 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any
+    }
+}
+
+struct Fault {
+    message: String,
+    missing: Option<&'static str>,
+    node: Option<Node>,
+}
+
+impl de::Error for Fault {
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self { message: message.to_string(), missing: None, node: None }
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        Self { missing: Some(field), ..Self::custom(format!("the field `{field}` is missing; add it")) }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl fmt::Debug for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Fault {}

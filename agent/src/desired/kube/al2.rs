@@ -1,0 +1,32 @@
+//! The units that Amazon Linux 2 ships as templates, for bootstrap.sh to install. Scripts may edit them first.
+
+use super::{FLAGS_VARIABLE, Node, path};
+use crate::config::spec::{File, UNIT_DIRECTORY};
+
+pub const SANDBOX_UNIT: &str = "sandbox-image.service";
+
+pub fn is_the_image(node: &Node) -> bool {
+    node.image.text(path::AL2_KUBELET_UNIT).is_some()
+}
+
+/// AL2 preloads no pause image. This unit pulls one with ECR's credentials.
+pub fn sandbox_unit(node: &Node) -> Option<File> {
+    Some(File::generated(format!("{UNIT_DIRECTORY}/{SANDBOX_UNIT}"), template(node, path::AL2_SANDBOX_UNIT)?))
+}
+
+/// The kubelet.service that is installed there is Docker's.
+pub fn kubelet_units(node: &Node) -> Option<Vec<File>> {
+    let unit = template(node, path::AL2_KUBELET_UNIT)?
+        .replace("$KUBELET_ARGS", &format!("${}", FLAGS_VARIABLE))
+        .replacen("[Service]\n", &format!("[Service]\nEnvironmentFile={}\n", path::FLAGS), 1);
+    let slice = format!("{UNIT_DIRECTORY}/containerd.service.d/00-runtime-slice.conf");
+    Some(vec![
+        File::generated(format!("{UNIT_DIRECTORY}/kubelet.service"), unit),
+        File::generated(slice, "[Service]\nSlice=runtime.slice\n"),
+    ])
+}
+
+/// Both units lean on ECR.
+fn template<'a>(node: &Node<'a>, path: &str) -> Option<&'a str> {
+    node.image.text(path).filter(|_| node.is_eks())
+}

@@ -1,0 +1,107 @@
+//! Whether kubelet's settings fit this machine, and this kubelet.
+
+use serde_json::Value;
+
+use super::{Node, Version, pods};
+use crate::base::problem::Problems;
+use crate::config::spec::kubelet_settings::removed_in;
+use crate::config::spec::kubelet_settings::values::{last_cpu, quantity};
+
+const MIB: f64 = 1024.0 * 1024.0;
+
+/// `generated` is the configuration that the user's settings are laid over.
+pub fn check(node: &Node, generated: &Value, problems: &mut Problems) {
+    let capacity = node.image.capacity;
+    if let Some(mib) = capacity.memory_mib {
+        let parts = [("kubeReserved", "memory"), ("systemReserved", "memory"), ("evictionHard", "memory.available")];
+        check_reserved(node, generated, &parts, (mib as f64, MIB, "MiB of memory"), problems);
+    }
+    match (capacity.cpus, node.kubelet.filled_setting("reservedSystemCPUs")) {
+        (Some(count), None) => {
+            let parts = [("kubeReserved", "cpu"), ("systemReserved", "cpu")];
+            check_reserved(node, generated, &parts, (count.into(), 1.0, "CPUs"), problems);
+        }
+        (Some(count), Some(list)) if last_cpu(list.text()) >= Some(count) => {
+            let message = format!("{} names a CPU that this machine lacks; it has {count}, counted from 0", list.name);
+            problems.error(list.place, message);
+        }
+        _ => {}
+    }
+    for flag in &node.kubelet.flags {
+        if let Some(minor) =
+            removed_in(&flag.name).filter(|minor| node.image.kubelet_version >= Some(Version(1, *minor)))
+        {
+            let message = format!("this image's kubelet refuses --{}, which went in 1.{minor}; remove it", flag.name);
+            problems.error(&flag.place, message);
+        }
+    }
+    if let Some(address) = node.found.foreign_node_ip {
+        let message = format!(
+            "--node-ip is {address}, which this machine does not have; remove the flag, unless a pre hook adds the address"
+        );
+        problems.warn(&node.cluster.place, message);
+    }
+    for range in &node.found.service_ranges {
+        if let Some(address) = node.found.node_ips.iter().find(|address| range.0.contains(*address)) {
+            let message = format!(
+                "the service range {} holds this node's own address, {address}; give the range of the cluster's \
+                 Services, not the VPC's",
+                range.0
+            );
+            problems.warn(&node.cluster.place, message);
+        }
+    }
+    let has_own_dns = node.kubelet.setting("clusterDNS").is_some();
+    if let Some(dns) = node.found.dns.first().filter(|_| node.found.is_guessed && !has_own_dns) {
+        let message = format!(
+            "the cluster's DNS address, {dns}, is a guess, and is wrong if the cluster has a service range of its own; \
+             pass --service-ipv4-cidr or --dns-cluster-ip"
+        );
+        problems.warn(&node.cluster.place, message);
+    }
+}
+
+/// `parts` are the maps and keys whose amounts add up. The machine has `total` of a `unit` with this `name`.
+fn check_reserved(
+    node: &Node,
+    generated: &Value,
+    parts: &[(&str, &str)],
+    (total, unit, name): (f64, f64, &str),
+    problems: &mut Problems,
+) {
+    let amount = |map: &Value, key: &str| Some(quantity(map.get(key)?.as_str()?)? / unit);
+    let (mut own, mut ours, mut place) = (0.0, 0.0, &node.cluster.place);
+    for (field, key) in parts {
+        match node.kubelet.setting(field).filter(|setting| setting.is_flag || setting.value.get(key).is_some()) {
+            Some(setting) => (own, place) = (own + amount(&setting.value, key).unwrap_or_default(), setting.place),
+            None => ours += generated.get(field).and_then(|map| amount(map, key)).unwrap_or_default(),
+        }
+    }
+    let fields = Vec::from_iter(parts.iter().map(|part| part.0)).join(", ");
+    let message = format!(
+        "kubelet refuses to reserve {:.1} of this machine's {total} {name}; lower {fields}, or use a larger instance type",
+        own + ours
+    );
+    // A script may yet lower what the agent has computed.
+    if own > total {
+        problems.error(place, message);
+    } else if own + ours > total {
+        problems.warn(place, message);
+    }
+}
+
+/// EKS's reservation follows the `computed` limit, whatever limit the user sets.
+pub fn check_pods(node: &Node, computed: u32, problems: &mut Problems) {
+    let given = node.kubelet.setting("maxPods");
+    let default = node.kubelet.leaves_max_pods.then_some(pods::DEFAULT_LIMIT.into());
+    let Some(allowed) = given.as_ref().and_then(|given| given.value.as_u64()).or(default) else { return };
+    let reserves = |field| node.kubelet.setting(field).is_some_and(|own| own.value.get("memory").is_some());
+    if allowed > computed.into() && !reserves("kubeReserved") && !reserves("systemReserved") {
+        let message = format!(
+            "kubelet may run {allowed} pods, but memory is reserved for only {computed}; set kubeReserved.memory to \
+             {}Mi, or set the limit with maxPodsExpression",
+            pods::reserved_mib(allowed)
+        );
+        problems.warn(given.map_or(&node.cluster.place, |given| given.place), message);
+    }
+}

@@ -1,0 +1,111 @@
+//! The spec and what is known of the machine → kubelet's and containerd's files.
+
+mod al2;
+mod containerd;
+mod eks;
+mod fit;
+mod flags;
+mod kubeconfig;
+mod kubelet;
+mod logins;
+mod machine;
+mod membership;
+mod pause;
+mod pods;
+mod proxy;
+mod pulls;
+mod runtime_spec;
+mod service;
+mod systemd;
+mod tasks;
+
+pub use kubelet::bare_kubelet_config;
+pub use logins::*;
+pub use machine::*;
+pub use membership::*;
+pub use proxy::proxy_dropins;
+pub use pulls::PullSettings;
+pub use systemd::{environment_dropin, systemd_files};
+
+use crate::base::problem::Problems;
+use crate::config::spec::{Auth, Cluster, File, Kubelet, Located, Spec};
+use crate::desired::task::Task;
+
+pub const KUBELET_UNIT: &str = "kubelet.service";
+pub const RUNTIME_UNIT: &str = "containerd.service";
+const FLAGS_VARIABLE: &str = "NODEADM_KUBELET_ARGS";
+/// Tells the files that the agent has made from those of the image.
+const HEADER: &str = "# Written by nodeboot.\n";
+
+#[derive(Clone, Debug, Default)]
+pub struct Configured {
+    pub files: Vec<File>,
+    /// `None` if kubelet's health check is switched off.
+    pub health_url: Option<String>,
+    /// `None` without a cluster.
+    pub membership: Option<Membership>,
+    pub tasks: Vec<Task>,
+    pub pull_settings: PullSettings,
+}
+
+/// All that the files are made from.
+struct Node<'a> {
+    spec: &'a Spec,
+    cluster: &'a Located<Cluster>,
+    kubelet: &'a Kubelet,
+    found: &'a ClusterDetails,
+    image: &'a Image,
+}
+
+impl Node<'_> {
+    fn is_eks(&self) -> bool {
+        matches!(self.cluster.auth, Auth::Eks)
+    }
+
+    /// A kubelet of unknown version is taken to be current.
+    fn kubelet_is_from(&self, minor: u32) -> bool {
+        self.image.kubelet_version.is_none_or(|version| version >= Version(1, minor))
+    }
+}
+
+/// Nothing is written for a node without a cluster, but its kubelet may still be watched.
+pub fn without_cluster(spec: &Spec) -> Configured {
+    Configured { health_url: kubelet::health_url(spec.kubelet.as_ref()), ..Configured::default() }
+}
+
+pub fn configure(spec: &Spec, found: &ClusterDetails, image: &Image, problems: &mut Problems) -> Configured {
+    let (Some(cluster), Some(kubelet)) = (&spec.cluster, &spec.kubelet) else { return without_cluster(spec) };
+    let node = Node { spec, cluster, kubelet, found, image };
+    let mut files = Vec::new();
+    if kubelet.run.is_none() {
+        files.extend(kubeconfig::files(&node));
+        files.extend(kubelet::files(&node, problems));
+        files.push(flags::file(&node));
+        files.extend(service::files(&node, problems));
+    }
+    files.extend(containerd::files(&node, problems));
+    files.extend(eks::files(&node, problems));
+    proxy::check(&node, problems);
+    let membership = Some(Membership::of(&node));
+    Configured {
+        files,
+        health_url: kubelet::health_url(Some(kubelet)),
+        membership,
+        tasks: tasks::tasks(&node),
+        pull_settings: PullSettings::of(&node),
+    }
+}
+
+fn json_file(path: &str, value: &serde_json::Value) -> File {
+    File::generated(path, format!("{value:#}\n"))
+}
+
+/// Lays `later` over `base`: maps merge by key, and anything else replaces.
+fn merge_json(base: &mut serde_json::Value, later: serde_json::Value) {
+    use crate::config::spec::{JsonSettings, Merge};
+    if let (serde_json::Value::Object(values), serde_json::Value::Object(later)) = (&mut *base, later) {
+        let mut merged = JsonSettings { values: std::mem::take(values), keeps_null: true };
+        merged.merge(JsonSettings { values: later, keeps_null: true });
+        *values = merged.values;
+    }
+}

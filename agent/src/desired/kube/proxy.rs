@@ -1,0 +1,48 @@
+//! Passes the document's proxy on to containerd and kubelet.
+
+use std::collections::HashMap;
+
+use super::{ClusterDetails, KUBELET_UNIT, Node, RUNTIME_UNIT, environment_dropin};
+use crate::base::problem::Problems;
+use crate::config::spec::{Environment, Exemption, File, Mode, Spec};
+
+const PROXY_DROPIN: &str = "20-nodeboot-proxy.conf";
+
+pub fn proxy_dropins(spec: &Spec, found: Option<&ClusterDetails>) -> Vec<File> {
+    let variables = variables(spec, found);
+    let has_password = spec.network.proxy.get().is_some_and(|proxy| !proxy.passwords().is_empty());
+    let dropin = |unit| {
+        let file = environment_dropin(unit, PROXY_DROPIN, variables.iter().cloned());
+        if has_password { File { mode: Some(Mode(0o600)), secret: true, ..file } } else { file }
+    };
+    if variables.is_empty() { Vec::new() } else { [RUNTIME_UNIT, KUBELET_UNIT].map(dropin).into() }
+}
+
+/// A CNI plugin inherits containerd's variables, and calls the API server at the first address of the service range.
+fn variables(spec: &Spec, found: Option<&ClusterDetails>) -> Vec<(String, String)> {
+    let ranges = Vec::from_iter(found.iter().flat_map(|found| &found.service_ranges).map(|range| range.0.to_string()));
+    spec.network.proxy.get().map(|proxy| proxy.environment_sparing(&ranges)).unwrap_or_default()
+}
+
+/// The range cannot be added where it is not known, or where the variables are the user's own.
+pub(super) fn check(node: &Node, problems: &mut Problems) {
+    let services = Vec::from_iter(node.spec.environment.services());
+    let of = |service: &str| services.iter().find(|own| own.0 == service).map(|own| own.1.clone()).unwrap_or_default();
+    // In the order in which systemd reads them.
+    let all = [of(Environment::EVERY_SERVICE), variables(node.spec, Some(node.found)), of("containerd")];
+    let all: HashMap<_, _> = all.into_iter().flatten().filter(|(_, value)| !value.is_empty()).collect();
+    let value = |name: &str| all.get(name).or_else(|| all.get(&name.to_lowercase()));
+    let mut direct = value("NO_PROXY").into_iter().flat_map(|list| list.split(','));
+    let range = node.found.service_ranges.first().map(|range| range.0);
+    let is_direct = match range.and_then(|range| range.hosts().find(|host| *host != range.network())) {
+        Some(server) => direct.flat_map(str::parse::<Exemption>).any(|item| item.covers(&server.to_string(), 443)),
+        None => direct.any(|item| item.contains('/') || item == "*"),
+    };
+    if value("HTTPS_PROXY").is_some() && !is_direct {
+        let range = range.map_or("the cluster's service range".into(), |range| range.to_string());
+        let message = format!(
+            "a CNI plugin would call the API server through containerd's proxy; add {range} to NO_PROXY or proxy.noProxy"
+        );
+        problems.warn(&node.cluster.place, message);
+    }
+}

@@ -1,0 +1,95 @@
+//! Makes kubelet.service use the generated flags, whichever unit the image has.
+
+use super::{FLAGS_VARIABLE, HEADER, Node, UnitFile, al2, path};
+use crate::base::problem::Problems;
+use crate::config::spec::File;
+
+const UNIT: &str = "/etc/systemd/system/kubelet.service";
+/// Read after kubeadm's 10-kubeadm.conf.
+const DROPIN: &str = "/etc/systemd/system/kubelet.service.d/90-nodeboot-flags.conf";
+
+pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
+    let mut files = needed(node, problems);
+    // `run --config` removes nothing, and one from an earlier configuration would still replace the command.
+    let had_dropin = node.image.kubelet_unit.iter().any(|file| file.path == DROPIN);
+    if had_dropin && files.iter().all(|file| file.path.as_str() != DROPIN) {
+        files.push(File::generated(DROPIN, HEADER));
+    }
+    files
+}
+
+fn needed(node: &Node, problems: &mut Problems) -> Vec<File> {
+    let is_ours = |file: &&UnitFile| file.text.as_ref().is_some_and(|text| text.starts_with(HEADER));
+    let theirs: Vec<_> = node.image.kubelet_unit.iter().filter(|file| !is_ours(file)).collect();
+    let is_unit = |file: &UnitFile| file.path.ends_with(".service");
+    let command = theirs.iter().rev().find_map(|file| file.command());
+    let command = command.as_deref();
+    let uses_flags = command.is_some_and(|command| command.contains(FLAGS_VARIABLE));
+    if theirs.iter().any(|file| file.is_delivered && (is_unit(file) || file.command().is_some())) {
+        if command.is_some_and(|command| !uses_flags && !command.contains("--config") && !command.contains('$')) {
+            let message = format!(
+                "the delivered kubelet.service ignores the cluster's configuration; \
+                 give it EnvironmentFile={} and pass ${} to kubelet",
+                path::FLAGS,
+                FLAGS_VARIABLE
+            );
+            problems.warn(&node.cluster.place, message);
+        }
+        return Vec::new();
+    }
+    if let Some(files) = al2::kubelet_units(node) {
+        return files;
+    }
+    // AL2's own unit needs Docker.
+    let has_unit = theirs.iter().any(|file| is_unit(file)) && !al2::is_the_image(node);
+    if !has_unit && node.image.has(path::KUBELET_SNAP) {
+        let message = "this is Canonical's Ubuntu image for EKS, whose kubelet is the snap kubelet-eks, which nodeboot \
+                       can neither configure nor hold; use EKS's Amazon Linux image, or an Ubuntu with a kubelet.service";
+        problems.error(&node.cluster.place, message);
+    }
+    // An empty folder stands for EKS's image, whose unit reads the flags.
+    let is_stock = node.is_eks() && !node.image.is_live && !has_unit && node.image.kubelet_path.is_none();
+    if (has_unit && uses_flags) || is_stock {
+        return Vec::new();
+    }
+    let program = command.and_then(kubelet_in).or(node.image.kubelet_path.as_deref());
+    let start = format!(
+        "EnvironmentFile={}\nExecStart=\nExecStart={} ${} $KUBELET_EXTRA_ARGS\n",
+        path::FLAGS,
+        program.unwrap_or("/usr/bin/env kubelet"),
+        FLAGS_VARIABLE
+    );
+    let mut files = Vec::new();
+    if !has_unit {
+        files.push(File::generated(UNIT, whole_unit(&start)));
+    }
+    // A hook that installs kubelet may bring kubeadm's drop-in along.
+    if command.is_some() || has_unit || program.is_none() {
+        files.push(File::generated(DROPIN, format!("{HEADER}[Service]\n{start}")));
+    }
+    files
+}
+
+fn whole_unit(start: &str) -> String {
+    format!(
+        "{HEADER}\
+[Unit]
+Description=Kubernetes node agent
+Wants=containerd.service
+After=containerd.service
+
+[Service]
+{start}Restart=always
+RestartSec=5
+KillMode=process
+
+[Install]
+WantedBy=multi-user.target
+"
+    )
+}
+
+/// The program, unless the command is a shell or another wrapper.
+fn kubelet_in(command: &str) -> Option<&str> {
+    command.split_whitespace().next().filter(|program| program.starts_with('/') && program.ends_with("/kubelet"))
+}

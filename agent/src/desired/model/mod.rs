@@ -1,0 +1,132 @@
+//! What the node should be: every path, account and later step, as one value.
+//!
+//! Whatever a document asks for is expanded here, once. `plan`, `run` and `apply` all start from the result.
+
+mod archive;
+mod item;
+mod recipe;
+pub mod ssh_keys;
+mod startup;
+mod stored;
+mod volatile;
+
+use std::collections::{BTreeSet, HashMap};
+
+pub use item::{Author, Contents, Item, Kind};
+pub use recipe::{Fetched, Recipe, recipes};
+pub use startup::{Command, ImageOrder, KubeletOrders, Startup, UnitOrders};
+pub use volatile::{Restore, Volatile};
+
+use crate::base::error::Result;
+use crate::base::problem::Place;
+use crate::config::spec::{Entries, Environment, File, Group, Opaque, Purpose, Spec, User, Vars, authority_at};
+use crate::desired::kube::Configured;
+use crate::remote::fetch::Blob;
+
+#[derive(Default)]
+pub struct Desired {
+    pub items: Vec<Item>,
+    pub groups: Entries<Group>,
+    pub users: Entries<User>,
+    pub startup: Startup,
+    /// The documents whose own secrets are in `startup`, by their origins.
+    pub secret_origins: BTreeSet<String>,
+    /// Some generated files, or an archive's members, could not be worked out, so their absence here means nothing.
+    pub is_partial: bool,
+    /// How many sources it took, and how many ciphertexts.
+    pub sources: usize,
+    pub decrypted: usize,
+}
+
+impl Desired {
+    /// `files` are those of `recipes`, and `configured` has kubelet's and containerd's.
+    pub fn new(spec: &Spec, files: Vec<(&File, &Place, Fetched)>, configured: Configured) -> Result<Self> {
+        let mut generated: HashMap<_, _> = configured.files.iter().map(|file| (&file.path, file)).collect();
+        let mut desired = Self { groups: spec.groups.clone(), users: spec.users.clone(), ..Self::default() };
+        desired.items.reserve(files.len());
+        for directory in &spec.directories {
+            desired.add(Item::directory(directory), None)?;
+        }
+        let (archives, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|(file, ..)| file.is_archive());
+        for (file, place, Fetched { contents, stored, vars, .. }) in files {
+            desired.count(file);
+            let mut item = Item::file(file, place, contents);
+            if let Some(name) = authority_at(file.path.as_str()) {
+                item = item.into_authority(name)?;
+            }
+            if vars.has_secrets() {
+                item = item.made_secret();
+            }
+            // A file that the user gives takes the place of the agent's own, but what is appended follows it.
+            if let Some(own) = generated.remove(&file.path).filter(|_| file.keeps_contents()) {
+                item = follow(own, item)?;
+            }
+            desired.add(item, Some((file, stored, &vars)))?;
+        }
+        let is_free =
+            |file: &&File| generated.contains_key(&file.path) && spec.links.iter().all(|link| link.path != file.path);
+        for file in configured.files.iter().filter(is_free) {
+            desired.add(Item::generated(file), Some((file, None, &Vars::default())))?;
+        }
+        desired.add_archives(archives, &spec.links)?;
+        // A hard link is one more name for its target's plaintext.
+        let mut secrets: BTreeSet<_> =
+            desired.items.iter().filter(|item| item.is_secret).map(|item| item.path.to_string()).collect();
+        for link in &spec.links {
+            let is_secret = link.hard && secrets.contains(&link.target);
+            secrets.extend(is_secret.then(|| link.path.to_string()));
+            desired.add(Item { is_secret, ..Item::link(link) }, None)?;
+        }
+        desired.secret_origins.extend(
+            spec.environment.secret_places(Some(Environment::EVERY_SERVICE)).map(|place| place.origin.to_string()),
+        );
+        let referenced = spec.sources().filter(|file| file.is_inline_secret() && file.source.get().is_some());
+        let referenced =
+            referenced.filter(|file| file.is_archive() || file.purpose == Purpose::Var).map(|file| file.place.clone());
+        desired
+            .secret_origins
+            .extend(referenced.chain(spec.hooks.secret_places().cloned()).map(|place| place.origin.to_string()));
+        let volatile = std::mem::take(&mut desired.startup.volatile);
+        desired.startup = Startup { volatile, ..Startup::new(spec, configured) };
+        Ok(desired)
+    }
+
+    pub fn count(&mut self, file: &File) {
+        self.sources += usize::from(file.source.get().is_some()) + file.append.len();
+        self.decrypted += usize::from(file.encrypted);
+    }
+
+    /// With what it takes to put the item back, if a reboot takes it away.
+    fn add(&mut self, item: Item, from: Option<(&File, Option<Blob>, &Vars)>) -> Result<()> {
+        if item.path.is_volatile()
+            && let Some((volatile, copy)) = Volatile::of(&item, from)?
+        {
+            if matches!(volatile.restore, Restore::Inline(_)) {
+                self.secret_origins.insert(item.place.origin.to_string());
+            }
+            self.startup.volatile.push(volatile);
+            self.items.extend(copy);
+        }
+        self.items.push(item);
+        Ok(())
+    }
+}
+
+/// The generated text, and then what `addition` appends, with the mode and owner that it asks for.
+fn follow(generated: &File, addition: Item) -> Result<Item> {
+    let mut text = generated.content.clone().unwrap_or_default().expose().to_vec();
+    match &addition.kind {
+        Kind::File(Contents::Added(more) | Contents::Whole(more)) => text.extend(more.bytes()?),
+        Kind::File(Contents::Unopened) => return Ok(addition),
+        _ => {}
+    }
+    let own = Item::generated(generated);
+    Ok(Item {
+        kind: Kind::File(Contents::Whole(Blob::Memory(Opaque::new(text)))),
+        mode: addition.mode.or(own.mode),
+        owner: addition.owner,
+        is_secret: own.is_secret || addition.is_secret,
+        place: addition.place,
+        ..own
+    })
+}

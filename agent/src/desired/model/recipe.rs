@@ -1,0 +1,90 @@
+//! Every file whose bytes must be fetched: those that are listed, archives, and the plaintexts that `decrypt` makes.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use super::item::Contents;
+use crate::base::problem::Place;
+use crate::config::spec::{DecryptPattern, Field, File, Located, NodePath, Source, Spec, Vars};
+use crate::remote::fetch::Blob;
+use crate::remote::fetch::archive::{Member, Members};
+
+pub struct Recipe<'a> {
+    /// Its `kms` is complete: the document's settings are in it.
+    pub file: Cow<'a, File>,
+    pub place: Place,
+    /// The recipe whose result is this one's ciphertext.
+    pub ciphertext: Option<usize>,
+    /// For a template.
+    pub vars: Cow<'a, Vars>,
+}
+
+#[derive(Clone)]
+pub struct Fetched {
+    pub contents: Contents,
+    /// As they were before decryption.
+    pub stored: Option<Blob>,
+    /// Those that a template names.
+    pub vars: Vars,
+    /// Of an archive that was opened.
+    pub members: Option<Members>,
+}
+
+impl Recipe<'_> {
+    /// Of an archive: entries that tell only that something will be at their paths.
+    pub fn members_as_files(&self, fetched: &Fetched) -> impl Iterator<Item = Located<File>> {
+        fetched.members.iter().flatten().filter(|(_, member)| !matches!(member, Member::Directory(_))).map(
+            |(name, _)| {
+                let path = NodePath::trusted(format!("{}{name}", self.file.path));
+                Located::new(
+                    File { path, source: Field::new(Source::default(), &self.place), ..File::default() },
+                    &self.place,
+                )
+            },
+        )
+    }
+}
+
+impl Fetched {
+    pub fn new(contents: Contents) -> Self {
+        Self { contents, stored: None, vars: Vars::default(), members: None }
+    }
+}
+
+/// `on_image` has the path and the source of each ciphertext that a pattern matches there.
+pub fn recipes<'a>(spec: &'a Spec, on_image: &[Located<(String, Source)>]) -> Vec<Recipe<'a>> {
+    let kms = |file: &File| Some(spec.kms.overridden_by(file.kms.as_deref()).into());
+    let listed = spec.files.iter().map(|Located { value: file, place }| Recipe {
+        file: if file.encrypted { Cow::Owned(File { kms: kms(file), ..file.clone() }) } else { Cow::Borrowed(file) },
+        place: place.clone(),
+        ciphertext: None,
+        vars: Cow::Borrowed(&spec.vars),
+    });
+    let archives = spec.directories.iter().filter_map(|directory| {
+        let file = directory.archive().map(|file| Cow::Owned(File { kms: kms(&file), ..file }))?;
+        Some(Recipe { file, place: directory.place.clone(), ciphertext: None, vars: Cow::default() })
+    });
+    let mut recipes: Vec<_> = listed.chain(archives).collect();
+    if spec.decrypt.is_empty() {
+        return recipes;
+    }
+    let given = || spec.files.iter().enumerate().filter(|(_, file)| !file.keeps_contents());
+    let mut taken: HashSet<String> = given().map(|(_, file)| file.path.to_string()).collect();
+    let on_image: Vec<_> = on_image.iter().filter(|found| !taken.contains(&found.0)).collect();
+    let mut add = |ciphertext: &str, file: File, place: &Place, index| {
+        if let Some(path) = DecryptPattern::plaintext_path(ciphertext).filter(|path| taken.insert(path.to_string())) {
+            let file = Cow::Owned(File { path, encrypted: true, kms: kms(&file), ..file });
+            recipes.push(Recipe { file, place: place.clone(), ciphertext: index, vars: Cow::default() });
+        }
+    };
+    for (index, file) in given().filter(|(_, file)| !file.encrypted) {
+        if spec.decrypt.iter().any(|pattern| pattern.matches(file.path.as_str())) {
+            let plaintext = File { kms: file.kms.clone(), owner: file.owner.clone(), ..File::default() };
+            add(file.path.as_str(), plaintext, &file.place, Some(index));
+        }
+    }
+    for Located { value: (path, source), place } in on_image {
+        add(path, File { source: Field::new(source.clone(), place), ..File::default() }, place, None);
+    }
+    recipes
+}

@@ -1,0 +1,281 @@
+//! All that the steps after `write` need, so that a reboot can do without the configuration.
+//!
+//! It is stored in the node's state, so its types are its own: a change to the document's cannot make it unreadable.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+
+use super::stored;
+use super::volatile::{StoredVars, Volatile};
+use crate::base::digest::digest;
+use crate::config::spec::template::vars_in;
+use crate::config::spec::{Entries, Entry, Hook, Hooks, Kubelet, Network, OnFailure, Readiness, Reporter, Spec};
+use crate::config::spec::{Opaque, Opened, Timeout, Unit, Vars, Wait, When, is_default, is_secret_variable};
+use crate::desired::kube::{Configured, KUBELET_UNIT, Membership, PullSettings};
+use crate::desired::task::Task;
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Startup {
+    pub pre: Vec<Command>,
+    pub post: Vec<Command>,
+    pub failure: Vec<Command>,
+    /// Added to each command's environment.
+    pub environment: Vec<(String, String)>,
+    #[serde(with = "stored::network")]
+    pub network: Network,
+    #[serde(with = "stored::reporters")]
+    pub report: Entries<Reporter>,
+    pub units: UnitOrders,
+    pub tasks: Vec<Task>,
+    pub membership: Option<Membership>,
+    /// The wait for the API server, which is the agent's own unless this has a script. `None` if there is none.
+    pub wait: Option<Command>,
+    pub kubelet: KubeletOrders,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<ImageOrder>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pull_settings: PullSettings,
+    pub volatile: Vec<Volatile>,
+    /// Its commands get only the facts that the first release gave them, so that an upgrade asks nothing new.
+    #[serde(skip_serializing_if = "crate::config::spec::is_default")]
+    pub is_from_version_1: bool,
+    /// The secret vars that this run has fetched, for masking.
+    #[serde(skip)]
+    pub opened: Vec<Opaque>,
+}
+
+/// A hook, or another command of the user's.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Command {
+    pub name: String,
+    pub script: String,
+    pub interpreter: Option<Vec<String>>,
+    pub timeout: Timeout,
+    pub retries: u32,
+    pub every_boot: bool,
+    pub may_fail: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reboot: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub before_containerd: bool,
+    /// Templates, with only facts and secrets left in them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "StoredVars::is_empty")]
+    pub secrets: StoredVars,
+    /// Their values, in the run that has fetched them.
+    #[serde(skip)]
+    pub opened: Option<Opened>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct ImageOrder {
+    pub name: String,
+    pub wait: bool,
+    pub timeout: Timeout,
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct UnitOrders {
+    pub start: Vec<String>,
+    /// Those with a file or drop-in of ours, which may be running without it.
+    pub restart: Vec<String>,
+    pub stop: Vec<String>,
+    /// The boot fails unless these are up.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub required: Vec<String>,
+}
+
+impl UnitOrders {
+    pub fn required_starts(&self) -> Vec<String> {
+        self.start.iter().chain(&self.restart).filter(|name| self.required.contains(name)).cloned().collect()
+    }
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct KubeletOrders {
+    /// `None` leaves it to the image.
+    pub start: Option<bool>,
+    pub ready: Readiness,
+    pub timeout: Timeout,
+    pub health_url: Option<String>,
+    /// The user's own command that configures and starts it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<Command>,
+}
+
+impl Startup {
+    pub fn new(spec: &Spec, configured: Configured) -> Self {
+        let (kubelet_unit, units): (Vec<_>, Vec<_>) = spec.units.iter().partition(|unit| unit.name == KUBELET_UNIT);
+        let names = |wanted: fn(&Unit) -> bool| {
+            units.iter().filter(|unit| wanted(unit)).map(|unit| unit.name.clone()).collect()
+        };
+        let asked = kubelet_unit
+            .first()
+            .and_then(|unit| if unit.is_masked() { Some(false) } else { unit.start.or(unit.enabled.filter(|on| *on)) });
+        let Configured { health_url, membership, tasks, pull_settings, .. } = configured;
+        let kubelet = match spec.kubelet {
+            Some(Kubelet { ready, timeout, ref run, .. }) => {
+                let run = run.as_ref().map(|run| Command::hook(run, &spec.vars));
+                KubeletOrders { start: asked.or(Some(true)), ready, timeout, health_url, run }
+            }
+            None => KubeletOrders { start: asked, health_url, ..KubeletOrders::default() },
+        };
+        Self {
+            environment: spec.environment.shared().chain(spec.network.environment()).collect(),
+            network: spec.network.clone(),
+            report: spec.report.clone(),
+            units: UnitOrders {
+                start: names(|unit| unit.is_started() && !needs_restart(unit)),
+                restart: names(|unit| unit.is_started() && needs_restart(unit)),
+                stop: names(Unit::is_stopped),
+                required: names(|unit| unit.required),
+            },
+            tasks,
+            membership,
+            wait: spec.cluster.as_ref().and_then(|cluster| cluster.wait.as_ref()).map(Command::wait),
+            kubelet,
+            images: (spec.images.iter())
+                .map(|image| ImageOrder { name: image.name.clone(), wait: image.wait, timeout: image.timeout() })
+                .collect(),
+            pull_settings,
+            ..Self::with_hooks(&spec.hooks, &spec.vars)
+        }
+    }
+
+    pub fn with_hooks(hooks: &Hooks, vars: &Vars) -> Self {
+        let [pre, post, failure] =
+            hooks.lists().map(|list| list.iter().map(|hook| Command::hook(hook, vars)).collect());
+        Self { pre, post, failure, ..Self::default() }
+    }
+
+    /// The pre hooks that go ahead of the others, and of containerd. Without images there are none.
+    pub fn first_hooks(&self) -> impl Iterator<Item = &Command> {
+        self.pre.iter().filter(|hook| hook.before_containerd && !self.images.is_empty())
+    }
+
+    pub fn later_hooks(&self) -> impl Iterator<Item = &Command> {
+        self.pre.iter().filter(|hook| !hook.before_containerd || self.images.is_empty())
+    }
+
+    /// For a document that is added to a node: keeps what `earlier` has and this does not name. Says what that is.
+    pub fn inherit(&mut self, earlier: Self) -> Vec<&'static str> {
+        fn keep<T>(own: &mut Vec<T>, earlier: Vec<T>) -> bool {
+            let keeps = own.is_empty() && !earlier.is_empty();
+            if keeps {
+                *own = earlier;
+            }
+            keeps
+        }
+        let joins = |startup: &Self| startup.membership.is_some() || startup.kubelet.run.is_some();
+        let keeps_cluster = !joins(self) && joins(&earlier);
+        if keeps_cluster {
+            (self.membership, self.wait, self.kubelet) = (earlier.membership, earlier.wait, earlier.kubelet);
+            self.tasks.splice(0..0, earlier.tasks);
+            self.pull_settings = earlier.pull_settings;
+        }
+        let kept = [
+            ("cluster", keeps_cluster),
+            ("images", keep(&mut self.images, earlier.images)),
+            ("pre", keep(&mut self.pre, earlier.pre)),
+            ("post", keep(&mut self.post, earlier.post)),
+            ("failure", keep(&mut self.failure, earlier.failure)),
+            ("report", keep(&mut self.report, earlier.report)),
+        ];
+        let kept: Vec<_> = kept.into_iter().filter(|(_, is_kept)| *is_kept).map(|(name, _)| name).collect();
+        if !kept.is_empty() && self.network.proxy.is_unset() {
+            self.network.proxy = earlier.network.proxy;
+            self.network.fetch = std::mem::take(&mut self.network.fetch).or(earlier.network.fetch);
+            self.environment.splice(0..0, earlier.environment);
+        }
+        self.keep_volatile(earlier.volatile);
+        kept
+    }
+
+    pub fn keep_volatile(&mut self, mut earlier: Vec<Volatile>) {
+        let own: HashSet<_> = self.volatile.iter().map(|new| &new.path).collect();
+        earlier.retain(|old| !own.contains(&old.path));
+        self.volatile.splice(0..0, earlier);
+    }
+
+    /// A hash of each thing that `apply` does only if it is new or changed, under a key such as `pre/NAME`.
+    pub fn digests(&self) -> BTreeMap<String, String> {
+        fn entry(kind: &str, name: &str, value: &impl Serialize) -> (String, String) {
+            (format!("{kind}/{name}"), digest([serde_json::to_vec(value).unwrap_or_default()]))
+        }
+        let hooks = [("pre", &self.pre), ("post", &self.post), ("failure", &self.failure)];
+        let hooks = hooks.into_iter().flat_map(|(kind, list)| list.iter().map(|hook| entry(kind, &hook.name, hook)));
+        let UnitOrders { start, restart, stop, required: _ } = &self.units;
+        let units = start.iter().chain(restart).map(|name| entry("unit", name, &true));
+        let units = units.chain(stop.iter().map(|name| entry("unit", name, &false)));
+        let tasks = self.tasks.iter().map(|task| (task.key(), String::new()));
+        let reporters = self.report.iter().map(|reporter| entry("report", &reporter.key(), reporter));
+        let images = self.images.iter().map(|image| entry("images", &image.name, &true));
+        hooks.chain(units).chain(tasks).chain(images).chain(reporters).collect()
+    }
+
+    /// The secrets among the settings, for masking.
+    pub fn secrets(&self) -> impl Iterator<Item = String> {
+        let passwords = self.network.proxy.get().map(|proxy| proxy.passwords()).unwrap_or_default();
+        let own = self.pre.iter().chain(&self.post).chain(&self.failure).flat_map(|hook| &hook.env);
+        let variables = self.environment.iter().map(|(name, value)| (name, value)).chain(own);
+        let variables = variables.filter(|(name, _)| is_secret_variable(name)).map(|(_, value)| value.clone());
+        let opened = self.opened.iter().map(|value| value.expose_text().into());
+        passwords.into_iter().chain(variables).chain(opened)
+    }
+}
+
+/// A restart would take a disk from under whatever has begun to use it.
+fn needs_restart(unit: &Unit) -> bool {
+    unit.has_files() && !unit.name.ends_with(".mount")
+}
+
+impl Command {
+    fn hook(hook: &Hook, vars: &Vars) -> Self {
+        // Every field is named, so that a new one cannot be left out of the state unnoticed.
+        let Hook { name, run, interpreter, env: _, timeout: _, retries, when, on_failure, reboot, before, skip: _ } =
+            hook.clone();
+        let (every_boot, may_fail) = (when == When::Boot, on_failure == OnFailure::Continue);
+        let env = BTreeMap::from_iter(hook.variables());
+        let secrets = StoredVars::from(&vars.only(env.values().flat_map(|value| vars_in(value))));
+        Self {
+            name,
+            script: run,
+            interpreter,
+            timeout: hook.timeout(),
+            retries,
+            every_boot,
+            may_fail,
+            reboot,
+            before_containerd: before.is_some(),
+            env,
+            secrets,
+            opened: None,
+        }
+    }
+
+    /// In `Startup::digests`, and among what is done. `list` is `pre`, `post` or `failure`.
+    pub fn key(&self, list: impl Display) -> String {
+        format!("{list}/{}", self.name)
+    }
+
+    pub fn wait(wait: &Wait) -> Self {
+        let (run, interpreter) = (wait.run.clone().or_default(), wait.interpreter.get().cloned());
+        Self::hook(
+            &Hook { name: "cluster-wait".into(), run, interpreter, timeout: Some(wait.timeout()), ..Hook::default() },
+            &Vars::default(),
+        )
+    }
+}
+
+impl Default for KubeletOrders {
+    fn default() -> Self {
+        Self { start: None, ready: Readiness::Healthy, timeout: Kubelet::TIMEOUT, health_url: None, run: None }
+    }
+}

@@ -1,0 +1,101 @@
+//! Asks AWS for what the spec leaves out, all at once, and for nothing else.
+
+use std::time::Duration;
+
+use super::addresses;
+use crate::base::error::{Error, Result};
+use crate::base::parallel::both;
+use crate::config::spec::{Auth, Authority, Cluster, EniLimits, Facts, InstanceFacts, NodeName, Spec};
+use crate::desired::kube::{ClusterDetails, EksDetails};
+use crate::remote::aws::{Aws, ClusterDescription, dns_suffix};
+
+/// The node can do without this answer, so it does not wait long for it.
+const LIMITS_WAIT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, Default)]
+pub struct Discovered {
+    /// `None` without a cluster.
+    pub(super) details: Option<ClusterDetails>,
+    /// What `--facts` says of the machine.
+    pub(super) given: Facts,
+}
+
+pub fn discover(spec: &Spec, aws: &Aws) -> Result<Discovered> {
+    let Some(cluster) = &spec.cluster else { return Ok(Discovered::default()) };
+    let instance = aws.identity()?;
+    let of_eks = || both(|| node_name(spec, &instance, aws), || eni_limits(spec, &instance, aws));
+    let (details, (name, limits)) = match cluster.auth {
+        Auth::Eks => both(|| locate(spec, cluster, &instance, aws), of_eks),
+        _ => (locate(spec, cluster, &instance, aws), (node_name(spec, &instance, aws), None)),
+    };
+    let mut details = details?;
+    details.node_name = name?;
+    details.eks.iter_mut().for_each(|eks| eks.eni_limits = limits);
+    Ok(Discovered { details: Some(details), given: aws.given_facts().cloned().unwrap_or_default() })
+}
+
+/// The cluster's details, and the addresses that follow from them.
+fn locate(spec: &Spec, cluster: &Cluster, instance: &InstanceFacts, aws: &Aws) -> Result<ClusterDetails> {
+    let name = cluster.name.as_deref().unwrap_or_default();
+    let described = cluster.needs_lookup.then(|| aws.describe_cluster(name)).transpose()?;
+    let described = described.as_ref();
+    let endpoint = cluster.endpoint.clone().or_else(|| Some(described?.endpoint.clone()));
+    let authority = cluster.authority.clone().or_else(|| Some(Authority::Inline(described?.authority.clone())));
+    let (endpoint, authority) = endpoint.zip(authority).ok_or_else(|| Error::failed("the cluster has no endpoint"))?;
+    let services = addresses::Services::of(cluster, described, aws)?;
+    let mut eks = None;
+    if matches!(cluster.auth, Auth::Eks) {
+        let region = instance.region.clone().map_or_else(|| aws.region(), Ok)?;
+        let outpost_id = outpost_id(cluster, described)?;
+        eks = Some(EksDetails {
+            outpost: outpost_id.is_some().then(|| addresses::resolve(&endpoint, instance)).transpose()?,
+            cluster: outpost_id.unwrap_or_else(|| name.into()),
+            domain: dns_suffix(&region).into(),
+            region,
+            eni_limits: None,
+        });
+    }
+    Ok(ClusterDetails {
+        endpoint,
+        authority,
+        dns: services.dns(cluster),
+        node_ips: services.node_ips(spec, instance, aws)?,
+        foreign_node_ip: addresses::foreign_node_ip(spec, instance, aws),
+        is_guessed: services.is_guessed,
+        service_ranges: services.ranges,
+        node_name: None,
+        provider_id: instance.zone.as_ref().zip(instance.id.as_ref()).map(|(zone, id)| format!("aws:///{zone}/{id}")),
+        eks,
+    })
+}
+
+fn outpost_id(given: &Cluster, described: Option<&ClusterDescription>) -> Result<Option<String>> {
+    if !given.outpost.unwrap_or(described.is_some_and(|cluster| cluster.is_outpost)) {
+        return Ok(None);
+    }
+    let id = described.and_then(|cluster| cluster.id.clone()).or_else(|| given.id.clone());
+    id.map(Some).ok_or_else(|| Error::failed("EKS gives no ID for the cluster on the Outpost; set cluster.id"))
+}
+
+/// Never the host name, which differs under custom DHCP options.
+fn node_name(spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Result<Option<String>> {
+    let Some(kind) = spec.node_name else { return Ok(None) };
+    let id =
+        || instance.id.clone().ok_or_else(|| Error::failed("the node's name needs instance.id; add it to --facts"));
+    match (kind, &instance.private_dns_name) {
+        (NodeName::InstanceId, _) => id(),
+        (_, Some(given)) => Ok(given.clone()),
+        (_, None) => aws.private_dns_name(&id()?),
+    }
+    .map(Some)
+}
+
+fn eni_limits(spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Option<EniLimits> {
+    let instance_type = instance.r#type.as_ref()?;
+    let is_settled = EniLimits::decide_nothing(&spec.kubelet.as_ref()?.config.values);
+    let ask = || {
+        let asked = aws.within(LIMITS_WAIT).eni_limits(instance_type);
+        asked.inspect_err(|error| tracing::warn!("{error}; using kubelet's own limit of 110 pods")).ok()
+    };
+    EniLimits::of(instance_type).or_else(|| if is_settled { None } else { ask() })
+}

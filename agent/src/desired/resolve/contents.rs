@@ -1,0 +1,150 @@
+//! The one way from a file's entry to its bytes: fetch, check, decrypt, unpack, fill, append.
+
+use std::collections::HashMap;
+
+use super::means::{Means, Opening};
+use super::vars::{Opener, used_in};
+use crate::base::error::{Context, Error, Result};
+use crate::base::limits::DOCUMENT_BYTES;
+use crate::base::parallel::at_once;
+use crate::config::spec::{Located, NodePath, Opaque, Resource, Source, Spec, template};
+use crate::config::spec::{Opened, Purpose, Scope, Secrets, fill_unit};
+use crate::desired::model::{Contents, Fetched, Recipe};
+use crate::host::Root;
+use crate::remote::fetch::archive::Unpacking;
+use crate::remote::fetch::{self, Blob};
+
+/// In the order of `recipes`.
+pub fn fetch(recipes: &[Recipe], opener: &Opener, means: &Means) -> Result<Vec<Fetched>> {
+    let plaintexts: HashMap<_, _> =
+        recipes.iter().enumerate().filter_map(|(index, recipe)| Some((recipe.ciphertext?, (index, recipe)))).collect();
+    let with_plaintext = |&(index, recipe): &(usize, &Recipe)| {
+        let own = open(recipe, None, opener, means)?;
+        let plaintext = plaintexts
+            .get(&index)
+            .map(|(index, plaintext)| Ok((*index, open(plaintext, Some(&own.contents), opener, means)?)));
+        [Ok((index, own))].into_iter().chain(plaintext).collect::<Result<Vec<_>>>()
+    };
+    let has_secret_vars = recipes.first().is_some_and(|recipe| recipe.vars.has_secrets());
+    let first = recipes.iter().enumerate().filter(|(_, recipe)| recipe.ciphertext.is_none());
+    let (at_hand, remote): (Vec<_>, Vec<_>) = first.partition(|(index, Recipe { file, .. })| {
+        let may_ask = file.encrypted || plaintexts.contains_key(index) || (file.template && has_secret_vars);
+        file.source.get().is_none() && file.append.is_empty() && !may_ask
+    });
+    let mut fetched = Vec::with_capacity(recipes.len());
+    for job in &at_hand {
+        fetched.extend(with_plaintext(job)?);
+    }
+    fetched.extend(at_once(&remote, with_plaintext)?.into_iter().flatten());
+    fetched.sort_unstable_by_key(|(index, _)| *index);
+    Ok(fetched.into_iter().map(|(_, fetched)| fetched).collect())
+}
+
+fn open(recipe: &Recipe, ciphertext: Option<&Contents>, opener: &Opener, means: &Means) -> Result<Fetched> {
+    let (file, fetcher) = (&*recipe.file, &opener.fetcher);
+    let (opening, unopened) = ((means.opening)(file), Fetched::new(Contents::Unopened));
+    let get = || match (ciphertext, file.resource()) {
+        (Some(Contents::Whole(blob)), _) => Ok(Some(blob.clone())),
+        // It is unpacked as it arrives.
+        _ if file.is_archive() && !file.encrypted => Ok(None),
+        (_, Some(resource)) => {
+            fetcher.get(&resource, &*(means.spool)(&file.path, file.is_secret() && !file.encrypted)).map(Some)
+        }
+        _ => Ok(file.content.clone().map(Blob::Memory)),
+    };
+    let finish =
+        |stored: Option<Blob>| Ok(Fetched { stored: stored.clone(), ..finish(recipe, stored, opener, means)? });
+    match opening {
+        _ if matches!(ciphertext, Some(Contents::Unopened)) => Ok(unopened),
+        Opening::Whole => finish(get()?),
+        Opening::IfPossible if file.is_stored_encrypted() => Ok(finish(get()?).unwrap_or(unopened)),
+        Opening::IfPossible => Ok(get().and_then(finish).unwrap_or(unopened)),
+        Opening::Ciphertext if file.is_stored_encrypted() => get().map(|_| unopened),
+        Opening::Ciphertext | Opening::Not => Ok(unopened),
+    }
+}
+
+/// From the bytes as stored to the bytes as written.
+fn finish(recipe: &Recipe, mut own: Option<Blob>, opener: &Opener, means: &Means) -> Result<Fetched> {
+    let (file, fetcher) = (&*recipe.file, &opener.fetcher);
+    // An archive's folder may be a mount point.
+    let inside = file.is_archive().then(|| NodePath::trusted(format!("{}/…", file.path)));
+    let spool = || (means.spool)(inside.as_ref().unwrap_or(&file.path), file.is_secret());
+    let what = || file.source.get().map_or(file.path.to_string(), |source| format!("{} (from {source})", file.path));
+    if let Some(blob) = &mut own {
+        if file.encrypted {
+            *blob =
+                fetcher.decrypt(blob, &file.kms.clone().unwrap_or_default(), file.key.as_ref(), &what(), &*spool())?;
+        } else {
+            *blob = fetch::pick(blob.clone(), file.key.as_ref(), &what())?;
+        }
+        if file.compression.is_some() {
+            let inline = || Resource { compression: file.compression, ..Resource::new(Source::new(what())) };
+            *blob = fetch::unpack(blob.clone(), &file.resource().unwrap_or_else(inline), &*spool())?;
+        }
+        if file.template {
+            return fill(recipe, blob, opener, means);
+        }
+    }
+    if let Purpose::Archive { strip_components } = file.purpose {
+        let unpacking = Unpacking { strip_components, spool: &*spool(), what: &what() };
+        let streamed = || fetcher.archive(&file.resource().unwrap_or_default(), &unpacking);
+        let members = own.map_or_else(streamed, |blob| unpacking.of_blob(&blob))?;
+        return Ok(Fetched { members: Some(members), ..Fetched::new(Contents::Kept) });
+    }
+    if file.append.is_empty() {
+        return Ok(Fetched::new(own.map_or(Contents::Kept, Contents::Whole)));
+    }
+    let (spool, kind): (_, fn(Blob) -> Contents) =
+        (spool(), if own.is_some() { Contents::Whole } else { Contents::Added });
+    let more = file.append.iter().map(|more| fetch::unpack(fetcher.get(more, &*spool)?, more, &*spool));
+    let parts = own.map(Ok).into_iter().chain(more).collect::<Result<Vec<_>>>()?;
+    fetch::join(&parts, &*spool).map(kind).map(Fetched::new).context(|| format!("cannot put {} together", file.path))
+}
+
+fn fill(
+    Recipe { file, place, vars: all, .. }: &Recipe,
+    blob: &Blob,
+    opener: &Opener,
+    means: &Means,
+) -> Result<Fetched> {
+    let wrong = |why: &str| Error::config(place, format!("{} is a template, but {why}", file.path));
+    if blob.size()? > DOCUMENT_BYTES as u64 {
+        return Err(wrong(&format!("is past the limit of {} MiB; remove `template`", DOCUMENT_BYTES >> 20)));
+    }
+    let text = String::from_utf8(blob.bytes()?).map_err(|_| wrong("is not UTF-8 text; remove `template`"))?;
+    let vars = used_in(&text, all);
+    let opened = if vars.has_secrets() { opener.open_for(file, &vars, means)? } else { Some(Opened::new()) };
+    let scope = Scope::new(means.facts, all).with(opened.as_ref().map_or(Secrets::Example, Secrets::Opened));
+    let filled = match if file.purpose == Purpose::Unit {
+        fill_unit(&text, place, &scope)
+    } else {
+        template::fill(&text, place, &scope)
+    } {
+        // The usual message quotes what stands between the braces.
+        Err(Error::Config(_)) if file.is_secret() => {
+            return Err(wrong("has a `{{ … }}` that is not a known fact or var; correct it"));
+        }
+        filled => Blob::Memory(Opaque::new(filled?)),
+    };
+    Ok(Fetched { vars, ..Fetched::new(opened.map_or(Contents::Unopened, |_| Contents::Whole(filled))) })
+}
+
+/// The path and the source of each file that a `decrypt` pattern matches there.
+pub fn ciphertexts_on_image(spec: &Spec, image: &Root) -> Result<Vec<Located<(String, Source)>>> {
+    let mut all = Vec::new();
+    for pattern in &spec.decrypt {
+        let found = image.matching(pattern)?;
+        if found.is_empty()
+            && !spec.files.iter().any(|file| !file.keeps_contents() && pattern.matches(file.path.as_str()))
+        {
+            tracing::warn!("{}: nothing on the image or in `files` matches {}", pattern.place, pattern.value);
+        }
+        for path in found {
+            let source = Source::from_path(&image.resolve(&path)?)
+                .ok_or_else(|| Error::failed(format!("{path} has no file:// URL")))?;
+            all.push(Located::new((path, source), &pattern.place));
+        }
+    }
+    Ok(all)
+}

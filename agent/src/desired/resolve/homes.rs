@@ -1,0 +1,84 @@
+//! Looks at the homes that SSH keys and other files go into.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::Read;
+
+use crate::base::error::{Context, Error, Result};
+use crate::config::spec::{Located, User};
+use crate::desired::model::ssh_keys::{self, ALL, FOLDERS, Home, OWN};
+use crate::desired::model::{Author, Item};
+use crate::host::{Accounts, Attributes, Root, if_present};
+
+/// Below these are the system's accounts, whose homes are often folders such as /var or /bin.
+const LOGIN_UIDS: std::ops::Range<u32> = 1000..60000;
+
+/// A missing parent is made for root, as Ignition makes it, and then its user cannot add to it.
+pub fn warn_of_new_folders(root: &Root, users: &[Located<User>], items: &[Item]) -> Result<()> {
+    let known = Accounts::read(root)?;
+    // Each with its user, and the folder whose contents it will have.
+    let logins = known.users.iter().filter(|(_, user)| LOGIN_UIDS.contains(&user.uid));
+    let mut homes: HashMap<_, _> =
+        logins.map(|(name, user)| (user.home.clone(), (name, Some(user.home.clone())))).collect();
+    for user in users.iter().filter(|user| user.should_exist != Some(false) && user.name != "root") {
+        let (path, from) = known.home(user)?;
+        homes.insert(path, (&user.name, from));
+    }
+    let mut settled: HashSet<&str> = items.iter().map(|item| item.path.as_str()).collect();
+    for item in items.iter().filter(|item| item.author == Author::User && !item.covers_new_parents) {
+        let path = item.path.as_str();
+        let parents = path.rmatch_indices('/').filter_map(|(end, _)| path.get(..end)).filter(|path| !path.is_empty());
+        let Some((home, (user, from))) = parents.clone().find_map(|parent| homes.get_key_value(parent)) else {
+            continue;
+        };
+        let is_there = |folder: &str| from.as_ref().is_some_and(|from| root.exists(&folder.replacen(home, from, 1)));
+        let below = parents.take_while(|parent| parent != home);
+        let new = Vec::from_iter(below.filter(|folder| settled.insert(folder) && !is_there(folder)));
+        if !new.is_empty() {
+            let (place, new) = (&item.place, new.join(" and "));
+            tracing::warn!(
+                "{place}: {new} will belong to root, in the home of {user}; list each under `directories`, with its owner"
+            );
+        }
+    }
+    Ok(())
+}
+
+pub fn add_ssh_keys(root: &Root, users: &[Located<User>], items: &mut Vec<Item>) -> Result<()> {
+    if users.is_empty() {
+        return Ok(());
+    }
+    let known = Accounts::read(root)?;
+    for user in users.iter().filter(|user| user.should_exist != Some(false)) {
+        let (path, from) = known.home(user)?;
+        if user.ssh_authorized_keys.is_empty()
+            && !from.as_ref().is_some_and(|from| root.exists(&format!("{from}/{OWN}")))
+        {
+            continue;
+        }
+        let texts = from.as_deref().map(|from| read_keys(root, from)).transpose();
+        let [all, own] = texts.context(|| format!("cannot give {} its SSH keys", user.name))?.unwrap_or_default();
+        ssh_keys::add(user, &Home { path, exists: from.is_some(), all, own }, items)?;
+    }
+    Ok(())
+}
+
+fn read_keys(root: &Root, home: &str) -> Result<[String; 2]> {
+    // The user controls these names, and must not be able to aim root's reads and writes elsewhere.
+    for path in FOLDERS.into_iter().chain([ALL, OWN]).map(|name| format!("{home}/{name}")) {
+        let found = root.inspect(&root.resolve_entry(&path)?)?;
+        if found.is_some_and(|found| found.is_symlink() || found.is_file() && Attributes::of(&found).links > 1) {
+            return Err(Error::failed(format!("{path} is a link; remove it, or write the keys as a file of your own")));
+        }
+    }
+    let mut options = File::options();
+    #[cfg(target_os = "linux")]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK);
+    let mut read = |name: &str| {
+        let (path, mut bytes) = (format!("{home}/{name}"), Vec::new());
+        let file = options.read(true).open(root.resolve_entry(&path)?);
+        if_present(file.and_then(|mut file| file.read_to_end(&mut bytes))).context(|| format!("cannot read {path}"))?;
+        Result::<_>::Ok(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    Ok([read(ALL)?, read(OWN)?])
+}

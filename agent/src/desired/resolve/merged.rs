@@ -1,0 +1,108 @@
+//! Documents → their layers, merged → a spec.
+
+use crate::base::error::{Error, Result};
+use crate::base::problem::Problems;
+use crate::base::warn::warn_of;
+use crate::config::spec::{Extent, FactSource, Field, Hooks, Layer, Merge, Source, Spec, merge_all};
+use crate::desired::given::{Documents, nodeadm};
+use crate::desired::model::Startup;
+use crate::host::Root;
+use crate::remote::aws::Aws;
+use crate::remote::load::{Loaded, Loader, Seen, merge_vars};
+
+pub struct Merged {
+    pub layer: Layer,
+    /// As in `Loaded`.
+    pub as_written: Vec<Layer>,
+    pub problems: Problems,
+    /// Every document that is included, both as written and as filled in.
+    pub included: Vec<Source>,
+    /// Covers every document.
+    pub digest: String,
+    pub count: usize,
+    documents: Vec<Seen>,
+    awaits_call: bool,
+}
+
+pub struct Configuration {
+    pub spec: Spec,
+    pub documents: Vec<Seen>,
+    pub digest: String,
+    /// Its `cluster` section is put off until a script calls bootstrap.sh.
+    pub awaits_call: bool,
+}
+
+impl Merged {
+    /// `known` gets what can be told on the way, so that even a failure can be acted on.
+    pub fn load(documents: &Documents, aws: &Aws, facts: &dyn FactSource, known: &mut Startup) -> Result<Self> {
+        Self::load_with(&Loader::new(aws, facts), documents, facts, known)
+    }
+
+    pub fn load_with(
+        loader: &Loader,
+        documents: &Documents,
+        facts: &dyn FactSource,
+        known: &mut Startup,
+    ) -> Result<Self> {
+        let read = loader.read(documents.all())?;
+        let network = read.network();
+        *known = Startup { environment: network.environment(), network, ..Startup::default() };
+        // A hook that was only half understood is not safe to run.
+        if !read.problems.has_errors() && read.layers.iter().any(|layer| layer.hooks.get().is_some()) {
+            let Startup { pre, post, failure, .. } = own_hooks(&read, facts)?;
+            (known.pre, known.post, known.failure) = (pre, post, failure);
+        }
+
+        let loaded = loader.follow(read)?;
+        let (digest, count) = (loaded.digest(), loaded.layers.len());
+        let Loaded { layers, as_written, mut problems, mut included, documents: seen, .. } = loaded;
+        included.extend(layers.iter().flat_map(|layer| layer.include.entries()).map(|include| include.source.clone()));
+        let layer = merge_all(layers);
+        layer.hooks.get().inspect(|hooks| hooks.check_reboots(documents.unfinished_script.as_ref(), &mut problems));
+        known.report = layer.report.clone().or_default();
+        Ok(Self {
+            layer,
+            as_written,
+            problems,
+            included,
+            digest,
+            count,
+            documents: seen,
+            awaits_call: documents.awaits_call,
+        })
+    }
+
+    /// Warnings are logged.
+    pub fn check(self, mut extent: Extent, root: &Root, facts: &dyn FactSource) -> Result<Configuration> {
+        let Self { mut layer, mut problems, documents, digest, mut awaits_call, .. } = self;
+        let place = layer
+            .cluster
+            .located()
+            .map(|cluster| &cluster.place)
+            .or(layer.kubelet.located().map(|kubelet| &kubelet.place));
+        if let Some(place) = place.filter(|_| nodeadm::owns_kubelet(root)) {
+            let message = "nodeadm owns kubelet on this image; to hand it to nodeboot, install the package and enable \
+                           nodeboot.service, or disable nodeadm-config.service and nodeadm-run.service";
+            return Err(Error::config(place, message));
+        }
+        // Until the call comes, what depends on the cluster is neither missing nor of any use.
+        awaits_call &= layer.cluster.get().is_none_or(|cluster| cluster.name.is_unset() && cluster.auth.is_unset());
+        if awaits_call {
+            extent = Extent::Partial;
+            awaits_call = std::mem::replace(&mut layer.cluster, Field::Unset).get().is_some();
+        }
+        let spec = Spec::new(layer, extent, facts, &mut problems)?;
+        warn_of(problems.iter());
+        Ok(Configuration { spec, documents, digest, awaits_call })
+    }
+}
+
+/// Failure hooks may have to run before there is more to go by than these documents' own vars.
+fn own_hooks(read: &Loaded, facts: &dyn FactSource) -> Result<Startup> {
+    let is_written = read.layers.iter().any(|layer| layer.pending.written.is_some());
+    let chosen = is_written.then(|| read.chooser(facts, Extent::Whole).choose(&read.layers, &mut Problems::default()));
+    let (chosen, mut hooks) = (chosen.transpose()?, Hooks::default());
+    let layers = chosen.as_ref().unwrap_or(&read.layers);
+    layers.iter().filter_map(|layer| layer.hooks.get()).for_each(|own| hooks.merge(own.clone()));
+    Ok(Startup::with_hooks(&hooks, &merge_vars(layers.iter())))
+}

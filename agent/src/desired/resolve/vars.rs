@@ -1,0 +1,112 @@
+//! Fetches the vars that have a source, each once and only if it is used, and fills them in.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::means::{Means, Opening};
+use crate::base::error::{Error, Result};
+use crate::base::parallel::{at_once, lock};
+use crate::base::problem::Place;
+use crate::config::spec::template::{fill, vars_in};
+use crate::config::spec::{File, Located, Opaque, Opened, Scope, Secrets, Vars, marks};
+use crate::desired::model::{Author, Command, Contents, Desired, Item, Kind};
+use crate::remote::aws::Aws;
+use crate::remote::fetch::{self, Blob, Fetcher, SMALL, Spool};
+
+pub struct Opener {
+    pub fetcher: Fetcher,
+    /// By the var's name and settings.
+    known: Mutex<HashMap<String, Arc<OnceLock<Result<Opaque>>>>>,
+}
+
+impl Opener {
+    pub fn new(aws: &Aws) -> Self {
+        Self { fetcher: Fetcher::new(aws), known: Mutex::default() }
+    }
+
+    /// All the secrets among `vars`.
+    pub fn open(&self, vars: &Vars) -> Result<Opened> {
+        let files = Vec::from_iter(vars.names().filter_map(|name| Some((name, vars.file(name)?))));
+        let open = |(name, file): &(&str, Located<File>)| {
+            let cell = lock(&self.known).entry(serde_json::to_string(file).unwrap_or_default()).or_default().clone();
+            Ok(((*name).to_owned(), cell.get_or_init(|| self.fetch(file)).clone()?))
+        };
+        Ok(at_once(&files, open)?.into_iter().collect())
+    }
+
+    /// `None` where the command has no need of the file that they fill, or no right to it.
+    pub fn open_for(&self, filled: &File, vars: &Vars, means: &Means) -> Result<Option<Opened>> {
+        match (means.opening)(&File { secret: true, ..filled.clone() }) {
+            Opening::Whole => self.open(vars).map(Some),
+            Opening::IfPossible => Ok(self.open(vars).ok()),
+            Opening::Ciphertext | Opening::Not => Ok(None),
+        }
+    }
+
+    fn fetch(&self, file: &File) -> Result<Opaque> {
+        let resource = file.resource().unwrap_or_default();
+        let (what, key) = (format!("{} (from {})", file.path, resource.source), file.key.as_ref());
+        let stored = self.fetcher.get(&resource, &Nowhere)?;
+        let value = match file.encrypted {
+            true => self.fetcher.decrypt(&stored, &file.kms.clone().unwrap_or_default(), key, &what, &Nowhere)?,
+            false => fetch::pick(stored, key, &what)?,
+        };
+        let text = String::from_utf8(value.bytes()?).ok().filter(|text| !text.contains('\0'));
+        let binary = || Error::failed(format!("{what} is not UTF-8 text, or has a NUL character; make it a file"));
+        Ok(Opaque::new(text.ok_or_else(binary)?.trim_start_matches('\u{FEFF}')))
+    }
+
+    /// For the generated files and the hooks. A secret that cannot be had then fails before any change.
+    pub fn complete(&self, desired: &mut Desired, vars: &Vars, means: &Means) -> Result<()> {
+        if !vars.has_secrets() {
+            return Ok(());
+        }
+        for item in desired.items.iter_mut().filter(|item| item.author == Author::Agent) {
+            let Kind::File(Contents::Whole(Blob::Memory(text))) = &item.kind else { continue };
+            let text = text.expose_text().into_owned();
+            let used = vars.only(marks::names(&text));
+            if used.has_secrets() {
+                let opened = self.open_for(&File { path: item.path.clone(), ..File::default() }, &used, means)?;
+                let whole = |opened| Contents::Whole(Blob::Memory(Opaque::new(marks::reveal(&text, &opened))));
+                *item =
+                    Item { kind: Kind::File(opened.map_or(Contents::Unopened, whole)), ..item.clone().made_secret() };
+            }
+        }
+        let startup = &mut desired.startup;
+        for hook in startup.pre.iter_mut().chain(&mut startup.post).chain(&mut startup.failure) {
+            let used = vars.only(hook.secrets.vars().names());
+            if let Some(first) = used.names().next().and_then(|name| used.file(name)) {
+                hook.opened = self.open_for(&first, &used, means)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Every value that it has fetched.
+    pub fn values(&self) -> Vec<Opaque> {
+        lock(&self.known).values().filter_map(|cell| cell.get()?.clone().ok()).collect()
+    }
+}
+
+/// A hook's own variables, and the secrets in them. On a later boot those are fetched now.
+pub fn environment_of(hook: &Command, aws: &Aws) -> Result<(Vec<(String, String)>, Opened)> {
+    let vars = hook.secrets.vars();
+    let opened = hook.opened.clone().map_or_else(|| Opener::new(aws).open(&vars), Ok)?;
+    let (scope, place) = (Scope::new(aws, &vars).with(Secrets::Opened(&opened)), Place::whole(&*hook.name));
+    let filled = hook.env.iter().map(|(name, value)| Ok((name.clone(), fill(value, &place, &scope)?)));
+    Ok((filled.collect::<Result<_>>()?, opened.clone()))
+}
+
+/// Those that a template names.
+pub fn used_in(text: &str, vars: &Vars) -> Vars {
+    vars.only(BTreeSet::from_iter(vars_in(text)))
+}
+
+/// A var is never staged on a disk.
+struct Nowhere;
+
+impl Spool for Nowhere {
+    fn create(&self) -> Result<(std::fs::File, std::path::PathBuf)> {
+        Err(Error::failed(format!("it is past the limit of {} KiB for a var's source; make it a file", SMALL >> 10)))
+    }
+}

@@ -1,0 +1,94 @@
+//! The instance's place in its Auto Scaling group.
+
+use std::time::Duration;
+
+use super::{Aws, Call, Service, xml};
+use crate::base::error::{Error, Result};
+use crate::remote::net::Fault;
+
+/// How long a launch hook may be missing when nothing shows that it is still to come.
+const HOOK_WAIT: Duration = Duration::from_secs(10);
+/// How long Auto Scaling may know nothing of an instance that it has just launched.
+const GROUP_WAIT: Duration = Duration::from_secs(10);
+const TAG: &str = "aws:autoscaling:groupName";
+const UNLISTED: &str = "Unlisted";
+
+impl Aws {
+    /// The state that Auto Scaling is taking the instance to, if it has said.
+    pub fn target_lifecycle_state(&self) -> Result<Option<String>> {
+        Ok(self.metadata("autoscaling/target-lifecycle-state")?.map(|state| state.trim().to_owned()))
+    }
+
+    /// The state that the instance is in. `None` outside a group.
+    pub fn lifecycle_state(&self, instance: &str) -> Result<Option<String>> {
+        self.as_member("cannot ask for the instance's lifecycle state", instance, "LifecycleState")
+    }
+
+    /// As far as the metadata service tells, which needs no permission.
+    pub fn has_group_tag(&self) -> Result<bool> {
+        Ok(self.served_tag(TAG)?.is_some())
+    }
+
+    pub fn auto_scaling_group(&self, instance: &str) -> Result<String> {
+        let given = self.given_facts().map(|given| Ok(given.instance.tags.get(TAG).cloned()));
+        if let Some(group) = given.unwrap_or_else(|| self.served_tag(TAG))? {
+            return Ok(group);
+        }
+        self.as_member("cannot find the instance's Auto Scaling group", instance, "AutoScalingGroupName")?
+            .ok_or_else(|| Error::failed(format!("{instance} is in no Auto Scaling group; remove the reporter")))
+    }
+
+    /// One field of the instance's entry in its group.
+    fn as_member(&self, what: &str, instance: &str, field: &str) -> Result<Option<String>> {
+        self.http.persist(what, |deadline| {
+            let listed = deadline.retry(what, || {
+                let text = xml::text(&self.try_call(&describe(instance), deadline)?, &format!("member/{field}"));
+                text.ok_or_else(|| Fault::permanent("no group lists it").coded(UNLISTED).retried_for(GROUP_WAIT))
+            });
+            listed.map(Some).or_else(|fault| if fault.code == UNLISTED { Ok(None) } else { Err(fault) })
+        })
+    }
+
+    /// Does nothing if the instance is past its launch hooks, as after a reboot.
+    pub fn complete_lifecycle_action(&self, group: &str, hook: &str, instance: &str, result: &str) -> Result<()> {
+        let parameters = [
+            ("AutoScalingGroupName", group),
+            ("LifecycleHookName", hook),
+            ("InstanceId", instance),
+            ("LifecycleActionResult", result),
+        ];
+        let call = Call::query(Service::AutoScaling, "CompleteLifecycleAction", &parameters);
+        self.call_judged(&format!("cannot complete the hook {hook} of {group}"), &call, |outcome| match outcome {
+            Err(fault) if fault.code == "NoLifecycleAction" => self.judge_absent_hook(instance, fault),
+            other => other.map(drop),
+        })
+    }
+
+    /// Auto Scaling says the same of a hook that is over, one that has not begun, and one that does not exist.
+    fn judge_absent_hook(&self, instance: &str, fault: Fault) -> Result<(), Fault> {
+        let state = match self.try_call(&describe(instance), self.http.deadline()) {
+            Err(other) if !other.is_permanent() => return Err(other),
+            reply => reply.ok().and_then(|reply| xml::text(&reply, "member/LifecycleState")),
+        };
+        let is_leaving_pool =
+            || self.target_lifecycle_state().is_ok_and(|target| target.as_deref() == Some("InService"));
+        match state.as_deref() {
+            Some("Pending" | "Warmed:Pending") => Err(fault.retried()),
+            Some(state) if state.starts_with("Warmed:") && is_leaving_pool() => Err(fault.retried()),
+            Some(state) if !state.ends_with("Pending:Wait") => Ok(()),
+            _ => Err(fault.advise("check the hook's name").retried_for(HOOK_WAIT)),
+        }
+    }
+
+    pub fn set_instance_health(&self, instance: &str, is_healthy: bool) -> Result<()> {
+        let health = if is_healthy { "Healthy" } else { "Unhealthy" };
+        // A boot always falls within the grace period.
+        let parameters = [("InstanceId", instance), ("HealthStatus", health), ("ShouldRespectGracePeriod", "false")];
+        let call = Call::query(Service::AutoScaling, "SetInstanceHealth", &parameters);
+        self.call(&format!("cannot mark {instance} as {health}"), &call).map(drop)
+    }
+}
+
+fn describe(instance: &str) -> Call {
+    Call::query(Service::AutoScaling, "DescribeAutoScalingInstances", &[("InstanceIds.member.1", instance)])
+}

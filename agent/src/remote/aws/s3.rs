@@ -1,0 +1,185 @@
+//! S3: get, head, put and list, in whatever region the bucket is.
+
+use std::io::{self, Read};
+
+use aws_sigv4::http_request::SignableBody;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ureq::http::{Method, Request, Response};
+use ureq::{Body, SendBody};
+
+use super::credentials::NO_ROLE;
+use super::endpoint::is_label;
+use super::sign::Signer;
+use super::{Aws, Object, Service, xml};
+use crate::base::error::Result;
+use crate::base::parallel::lock;
+use crate::remote::net::{Deadline, Fault, header, read_whole};
+
+pub struct Upload<'a> {
+    /// Called for each attempt. To show progress, count what is read.
+    pub open: &'a dyn Fn() -> io::Result<Box<dyn Read + 'a>>,
+    pub length: u64,
+    pub sha256: [u8; 32],
+    pub content_type: &'a str,
+    /// Leaves an object that exists as it is.
+    pub only_if_absent: bool,
+}
+
+#[derive(Default)]
+struct Ask<'a, 'u> {
+    method: Method,
+    /// As IAM names it.
+    operation: &'a str,
+    query: &'a [(&'a str, &'a str)],
+    headers: &'a [(&'a str, String)],
+    upload: Option<&'a Upload<'u>>,
+}
+
+impl Aws {
+    /// One attempt to start on an object's bytes. An instance with no role can read what is public.
+    pub fn try_s3_get(
+        &self,
+        object: &Object,
+        headers: &[(&str, String)],
+        deadline: Deadline,
+    ) -> Result<Response<Body>, Fault> {
+        let operation = if object.version.is_some() { "GetObjectVersion" } else { "GetObject" };
+        self.try_s3(object, &Ask { operation, headers, ..Ask::default() }, deadline).map_err(|fault| {
+            match fault.code.as_str() {
+                "AccessDenied" => fault.advise(
+                    "S3 says the same of a missing object, and one that is encrypted with SSE-KMS also needs kms:Decrypt",
+                ),
+                "NoSuchKey" | "NoSuchBucket" | "NoSuchVersion" => fault.advise("upload it, or correct the URL"),
+                _ => fault,
+            }
+        })
+    }
+
+    /// A small object, whole. `None` if there is none.
+    pub fn s3_get(&self, object: &Object) -> Result<Option<Vec<u8>>> {
+        self.http.persist(&format!("cannot fetch {object}"), |deadline| match self.try_s3_get(object, &[], deadline) {
+            Err(fault) if fault.code == "NoSuchKey" => Ok(None),
+            reply => Ok(Some(read_whole(reply?)?.into_body())),
+        })
+    }
+
+    /// The object's size. `None` if there is none or it may not be read, which S3 does not tell apart.
+    pub fn s3_head(&self, object: &Object) -> Result<Option<u64>> {
+        let ask = Ask { method: Method::HEAD, operation: "GetObject", ..Ask::default() };
+        self.http.persist(&format!("cannot look for {object}"), |deadline| match self.try_s3(object, &ask, deadline) {
+            Err(fault) if fault.is_permanent() && matches!(fault.status, Some(400 | 403 | 404)) => Ok(None),
+            reply => Ok(header(&reply?, "content-length").and_then(|length| length.parse().ok())),
+        })
+    }
+
+    /// The ARN of the KMS key that S3 itself encrypts the object with, if there is one.
+    pub fn s3_kms_key(&self, object: &Object) -> Result<Option<String>> {
+        let ask = Ask { method: Method::HEAD, operation: "GetObject", ..Ask::default() };
+        let reply =
+            self.http.persist(&format!("cannot look at {object}"), |deadline| self.try_s3(object, &ask, deadline))?;
+        Ok(header(&reply, "x-amz-server-side-encryption-aws-kms-key-id").map(Into::into))
+    }
+
+    /// Whether it was stored: not if it is `only_if_absent` and was there.
+    pub fn s3_put(&self, object: &Object, upload: &Upload<'_>) -> Result<bool> {
+        let mut headers = vec![
+            ("content-length", upload.length.to_string()),
+            ("content-type", upload.content_type.into()),
+            // A bucket with Object Lock takes nothing without a checksum.
+            ("x-amz-sdk-checksum-algorithm", "SHA256".into()),
+            ("x-amz-checksum-sha256", BASE64_STANDARD.encode(upload.sha256)),
+        ];
+        headers.extend(upload.only_if_absent.then(|| ("if-none-match", "*".into())));
+        let ask =
+            Ask { method: Method::PUT, operation: "PutObject", headers: &headers, upload: Some(upload), query: &[] };
+        self.http.persist(&format!("cannot upload {object}"), |deadline| match self.try_s3(object, &ask, deadline) {
+            Err(fault) if fault.status == Some(412) => Ok(false),
+            reply => read_whole(reply?).map(|_| true),
+        })
+    }
+
+    pub fn s3_put_bytes(
+        &self,
+        object: &Object,
+        bytes: &[u8],
+        content_type: &str,
+        only_if_absent: bool,
+    ) -> Result<bool> {
+        let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes);
+        let (length, sha256) = (bytes.len() as u64, digest.as_ref().try_into().unwrap_or_default());
+        self.s3_put(object, &Upload { open: &|| Ok(Box::new(bytes)), length, sha256, content_type, only_if_absent })
+    }
+
+    /// The keys that start with `prefix`, and their objects' sizes.
+    pub fn s3_list(&self, bucket: &str, prefix: &str) -> Result<Vec<(String, u64)>> {
+        let (what, root) = (format!("cannot list s3://{bucket}/{prefix}"), Object::new(bucket, ""));
+        let (mut keys, mut token) = (Vec::new(), None::<String>);
+        loop {
+            let mut query = vec![("list-type", "2"), ("prefix", prefix)];
+            query.extend(token.as_deref().map(|token| ("continuation-token", token)));
+            let ask = Ask { operation: "ListBucket", query: &query, ..Ask::default() };
+            let page =
+                self.http.persist(&what, |deadline| read_whole(self.try_s3(&root, &ask, deadline)?))?.into_body();
+            let sizes = xml::texts(&page, "Contents/Size").into_iter().map(|size| size.parse().unwrap_or(0));
+            keys.extend(xml::texts(&page, "Contents/Key").into_iter().zip(sizes));
+            let next = xml::text(&page, "NextContinuationToken").filter(|next| !next.is_empty());
+            if next.is_none() || next == token {
+                return Ok(keys);
+            }
+            token = next;
+        }
+    }
+
+    fn try_s3(&self, object: &Object, ask: &Ask<'_, '_>, deadline: Deadline) -> Result<Response<Body>, Fault> {
+        let known =
+            object.access_point.clone().or_else(|| lock(&self.known.bucket_regions).get(&object.bucket).cloned());
+        let region = known.map_or_else(|| self.try_region(deadline), Ok)?;
+        let signer = match self.try_signer(Service::S3, Some(&region), deadline) {
+            Err(fault) if fault.code == NO_ROLE && ask.method == Method::GET => Err(fault),
+            signer => Ok(signer?),
+        };
+        let reply = self.send_s3(object, ask, &region, signer.as_ref().ok(), deadline)?;
+        if reply.status().is_success() {
+            return Ok(reply);
+        }
+        let reply = read_whole(reply)?;
+        let named =
+            header(&reply, "x-amz-bucket-region").map(Into::into).or_else(|| xml::text(reply.body(), "Error/Region"));
+        let home = named.or_else(|| {
+            let head = Ask { method: Method::HEAD, ..Ask::default() };
+            let is_misplaced = reply.status().is_redirection()
+                || xml::text(reply.body(), "Error/Code")
+                    .is_some_and(|code| code == "IllegalLocationConstraintException");
+            let reply =
+                is_misplaced.then(|| self.send_s3(&object.root(), &head, &region, signer.as_ref().ok(), deadline));
+            header(&reply?.ok()?, "x-amz-bucket-region").map(Into::into)
+        });
+        match home.filter(|home| *home != region && is_label(home) && object.access_point.is_none()) {
+            Some(home) => {
+                let fault = Fault::permanent(format!("the bucket is in {home}")).corrected();
+                lock(&self.known.bucket_regions).insert(object.bucket.clone(), home);
+                Err(fault)
+            }
+            None => Err(self.refusal(&reply, &signer?, ask.operation)),
+        }
+    }
+
+    fn send_s3(
+        &self,
+        object: &Object,
+        ask: &Ask<'_, '_>,
+        region: &str,
+        signer: Option<&Signer>,
+        deadline: Deadline,
+    ) -> Result<Response<Body>, Fault> {
+        let request =
+            Request::builder().method(&ask.method).uri(object.url(&self.endpoint(Service::S3, region)?, ask.query));
+        let mut request =
+            ask.headers.iter().fold(request, |request, (name, value)| request.header(*name, value)).body(())?;
+        let hash = ask.upload.map(|upload| SignableBody::Precomputed(hex::encode(upload.sha256)));
+        signer.map(|signer| signer.sign(&mut request, hash.unwrap_or(SignableBody::Bytes(&[])))).transpose()?;
+        let Some(upload) = ask.upload else { return self.http.send(request, deadline) };
+        let mut reader = (upload.open)().map_err(|error| Fault::permanent(error.to_string()))?;
+        self.http.send(request.map(|()| SendBody::from_reader(&mut reader)), deadline)
+    }
+}

@@ -1,0 +1,210 @@
+//! Reads a tar stream, and refuses any member that could land outside its folder.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashSet};
+use std::io::{self, Read, Write};
+
+use tar::{Archive, Entry, EntryType};
+
+use super::stream::{self, Metered};
+use crate::base::limits::{ARCHIVE_BYTES, ARCHIVE_MEMBERS};
+use crate::config::spec::{Mode, NodePath, Opaque};
+use crate::remote::fetch::origin::BUFFER;
+use crate::remote::fetch::{Blob, SMALL, Spool};
+
+/// One member's headers, with its long names and extensions.
+const HEADER_BYTES: u64 = 1 << 20;
+/// Small members stay in memory until they take up this much.
+const IN_MEMORY: u64 = 4 << 20;
+
+/// By their paths below the folder, each with a leading `/`. Every parent is among them, as a directory.
+pub type Members = BTreeMap<String, Member>;
+
+#[derive(Clone)]
+pub enum Member {
+    /// `checksum` tells a change without the bytes being read again.
+    File {
+        contents: Blob,
+        mode: Mode,
+        checksum: String,
+    },
+    /// Without a mode, the archive only implies it.
+    Directory(Option<Mode>),
+    Symlink(String),
+    /// To a file among the members.
+    HardLink(String),
+}
+
+struct Reading<'a> {
+    strip_components: usize,
+    /// Without one, the members are only checked.
+    spool: Option<&'a dyn Spool>,
+    members: Members,
+    linked: HashSet<String>,
+    bytes: u64,
+    in_memory: u64,
+    buffer: Vec<u8>,
+}
+
+pub fn read(stored: impl Read, strip_components: u32, spool: Option<&dyn Spool>) -> Result<Members, String> {
+    let (members, linked, buffer) = (Members::new(), HashSet::new(), vec![0; BUFFER]);
+    let mut reading =
+        Reading { strip_components: strip_components as usize, spool, members, linked, bytes: 0, in_memory: 0, buffer };
+    let (allowed, mut count) = (Cell::new(HEADER_BYTES), 0);
+    let mut archive = Archive::new(Metered(stream::plain(stored).map_err(|error| error.to_string())?, &allowed));
+    for entry in archive.entries().map_err(damaged)? {
+        let mut entry = entry.map_err(damaged)?;
+        (count, reading.bytes) = (count + 1, reading.bytes.saturating_add(entry.size()));
+        if reading.bytes > ARCHIVE_BYTES {
+            return Err(format!("it unpacks to more than the limit of {} GiB; split it", ARCHIVE_BYTES >> 30));
+        }
+        allowed.set(entry.size() + HEADER_BYTES);
+        let name = String::from_utf8_lossy(&entry.path_bytes()).chars().take(200).collect::<String>();
+        reading.add(&mut entry).map_err(|why| format!("its member `{}` {why}", name.escape_debug()))?;
+        io::copy(&mut entry, &mut io::sink()).map_err(damaged)?;
+        allowed.set(HEADER_BYTES);
+        if reading.members.len().max(count) > ARCHIVE_MEMBERS {
+            return Err(format!("it has more than the limit of {ARCHIVE_MEMBERS} members; split it"));
+        }
+    }
+    if count == 0 && allowed.get() == HEADER_BYTES {
+        return Err("it is empty; store the archive again".into());
+    }
+    // Only gzip's own end shows that all before it was right.
+    allowed.set(ARCHIVE_BYTES - reading.bytes + HEADER_BYTES);
+    io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(damaged)?;
+    if reading.members.is_empty() && count > 0 && strip_components > 0 {
+        return Err(format!("`stripComponents: {strip_components}` leaves none of its members; lower it"));
+    }
+    Ok(reading.members)
+}
+
+/// The library's own words may quote the bytes, which may be a secret.
+fn damaged(error: io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::QuotaExceeded => {
+            "a member's header, or what follows the last, is too long; make it again".into()
+        }
+        _ => "it is not a tar archive, gzipped or not, or it is damaged or cut short; store it again".into(),
+    }
+}
+
+impl Reading<'_> {
+    /// The error is the end of a sentence about the member.
+    fn add(&mut self, entry: &mut Entry<impl Read>) -> Result<(), String> {
+        let kind = entry.header().entry_type();
+        if kind.is_pax_global_extensions() {
+            return Ok(());
+        }
+        let extensions = entry.pax_extensions().map_err(unreadable)?;
+        if extensions.into_iter().flatten().flatten().any(|pax| pax.key_bytes().starts_with(b"GNU.sparse")) {
+            return Err("is a sparse file in the pax format; make the archive without --sparse".into());
+        }
+        if kind.is_character_special() || kind.is_block_special() || kind.is_fifo() {
+            return Err("is a device node or a pipe; leave it out".into());
+        }
+        let Some(path) = self.path(&entry.path_bytes())? else { return Ok(()) };
+        // Root owns what was another's, so no setuid or setgid bit is taken over.
+        let mode = Mode(entry.header().mode().map_err(unreadable)? & 0o777);
+        let target = entry.link_name_bytes().unwrap_or_default().into_owned();
+        let member = match kind {
+            EntryType::Directory => Member::Directory(Some(mode)),
+            // The oldest format has no other sign of one.
+            EntryType::Regular if entry.path_bytes().ends_with(b"/") => Member::Directory(Some(mode)),
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => self.file(entry, mode)?,
+            EntryType::Symlink => {
+                let is_usable =
+                    |target: &String| (1..4096).contains(&target.len()) && !target.contains(char::is_control);
+                Member::Symlink(
+                    String::from_utf8(target).ok().filter(is_usable).ok_or("has no usable target; leave it out")?,
+                )
+            }
+            EntryType::Link => {
+                let target = self.path(&target).ok().flatten().unwrap_or_default();
+                match self.members.get(&target) {
+                    // So tar stores a file that it was given twice.
+                    Some(_) if target == path => return Ok(()),
+                    Some(Member::File { .. }) => {
+                        Member::HardLink(self.linked.replace(target.clone()).unwrap_or(target))
+                    }
+                    Some(link @ (Member::HardLink(_) | Member::Symlink(_))) => link.clone(),
+                    _ => return Err("is a hard link to something that is not an earlier member; leave it out".into()),
+                }
+            }
+            _ => return Err("is neither a file, a directory nor a link; leave it out".into()),
+        };
+        self.insert(path, member)
+    }
+
+    /// `None` if nothing is left of it. As for tar itself, a leading `.` is a name to strip.
+    fn path(&self, name: &[u8]) -> Result<Option<String>, String> {
+        let name = str::from_utf8(name).map_err(|_| "has a name that is not UTF-8; rename it")?;
+        if name.starts_with('/') || name.split('/').any(|part| part == "..") {
+            return Err(
+                "would land outside the folder; make the archive without `..` or a leading / in its names".into()
+            );
+        }
+        let kept =
+            name.split('/').filter(|part| !part.is_empty()).skip(self.strip_components).filter(|part| *part != ".");
+        let path: String = kept.flat_map(|part| ["/", part]).collect();
+        if !path.is_empty() && path.parse::<NodePath>().is_err() {
+            return Err("has a control character in its name, or too long a name; rename it".into());
+        }
+        Ok(Some(path).filter(|path| !path.is_empty()))
+    }
+
+    /// A later member replaces an earlier one, but nothing is ever written through a link.
+    fn insert(&mut self, path: String, member: Member) -> Result<(), String> {
+        for parent in
+            path.rmatch_indices('/').filter_map(|(end, _)| path.get(..end)).filter(|parent| !parent.is_empty())
+        {
+            match self.members.get(parent) {
+                Some(Member::Directory(_)) => break,
+                Some(_) => {
+                    return Err(
+                        "lies below a link or a file, and so could land outside the folder; leave one out".into()
+                    );
+                }
+                None => drop(self.members.insert(parent.into(), Member::Directory(None))),
+            }
+        }
+        let is_directory = |member: &Member| matches!(member, Member::Directory(_));
+        let earlier = self.members.get(&path);
+        if self.linked.contains(&path) || earlier.is_some_and(|earlier| is_directory(earlier) != is_directory(&member))
+        {
+            return Err("is in the archive twice, as different things; keep one".into());
+        }
+        self.members.insert(path, member);
+        Ok(())
+    }
+
+    fn file(&mut self, entry: &mut Entry<impl Read>, mode: Mode) -> Result<Member, String> {
+        let (size, mut memory, mut crc) = (entry.size(), Vec::new(), flate2::Crc::new());
+        let unstaged = |error: &dyn std::fmt::Display| format!("cannot be staged: {error}");
+        let is_small = size <= SMALL as u64 && self.in_memory + size <= IN_MEMORY;
+        self.in_memory += if is_small { size } else { 0 };
+        let staged = self.spool.filter(|_| !is_small).map(|spool| spool.create());
+        let (mut staged, mut nowhere, mut left) =
+            (staged.transpose().map_err(|error| unstaged(&error))?, io::sink(), size);
+        let output: &mut dyn Write = match &mut staged {
+            Some((file, _)) => file,
+            None if is_small => &mut memory,
+            None => &mut nowhere,
+        };
+        while let count @ 1.. = entry.read(&mut self.buffer).map_err(unreadable)? {
+            let bytes = self.buffer.get(..count).unwrap_or_default();
+            crc.update(bytes);
+            output.write_all(bytes).map_err(|error| unstaged(&error))?;
+            left = left.saturating_sub(count as u64);
+        }
+        if left > 0 {
+            return Err(unreadable(io::ErrorKind::UnexpectedEof.into()));
+        }
+        let contents = staged.map_or_else(|| Blob::Memory(Opaque::new(memory)), |(_, path)| Blob::Spooled(path));
+        Ok(Member::File { contents, mode, checksum: format!("{size} bytes, CRC {:08x}", crc.sum()) })
+    }
+}
+
+fn unreadable(_: io::Error) -> String {
+    "is damaged or cut short; store the archive again".into()
+}

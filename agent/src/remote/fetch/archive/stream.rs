@@ -1,0 +1,98 @@
+//! The readers and writers between a download and the tar reader.
+
+use std::cell::Cell;
+use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+
+use flate2::bufread::GzDecoder;
+
+use crate::remote::fetch::origin::BUFFER;
+
+const GZIP: &[u8] = b"\x1f\x8b";
+const OTHER_FORMATS: [(&[u8], &str); 4] =
+    [(b"\xfd7zXZ\0", "xz"), (b"\x28\xb5\x2f\xfd", "zstd"), (b"BZh91AY", "bzip2"), (b"PK\x03\x04", "zip")];
+/// How many writes may wait for the reader.
+const WAITING: usize = 16;
+
+pub struct Writer(SyncSender<Vec<u8>>);
+
+pub struct Reader {
+    receiver: Receiver<Vec<u8>>,
+    current: Cursor<Vec<u8>>,
+    pub is_over: bool,
+}
+
+/// The kernel's own would copy twice, and hold too little to keep both sides busy.
+pub fn pipe() -> (Writer, Reader) {
+    let (sender, receiver) = sync_channel(WAITING);
+    (Writer(sender), Reader { receiver, current: Cursor::default(), is_over: false })
+}
+
+impl Write for Writer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.send(bytes.into()).map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Read for Reader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.current.fill_buf()?.is_empty() && !self.is_over {
+            match self.receiver.recv() {
+                Ok(bytes) => self.current = Cursor::new(bytes),
+                Err(_) => self.is_over = true,
+            }
+        }
+        self.current.read(buffer)
+    }
+}
+
+/// Undoes gzip, if there is any.
+pub fn plain<'a>(mut stored: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut start = Vec::new();
+    stored.by_ref().take(8).read_to_end(&mut start)?;
+    if let Some((_, name)) = OTHER_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) {
+        return Err(io::Error::other(format!("it is in the {name} format; store it as tar, gzipped or not")));
+    }
+    let is_gzip = start.starts_with(GZIP);
+    let whole = BufReader::with_capacity(BUFFER, Cursor::new(start).chain(stored));
+    Ok(if is_gzip {
+        Box::new(BufReader::with_capacity(BUFFER, Gzip(Some(GzDecoder::new(whole)))))
+    } else {
+        Box::new(whole)
+    })
+}
+
+/// One gzip member after another. Unlike the library's, it takes the zeros that bsdtar pads the last with.
+struct Gzip<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for Gzip<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(decoder) = self.0.as_mut().filter(|_| !buffer.is_empty()) {
+            if let count @ 1.. = decoder.read(buffer)? {
+                return Ok(count);
+            }
+            let rest = decoder.get_mut();
+            if rest.fill_buf()?.first() != GZIP.first() {
+                io::copy(rest, &mut io::sink())?;
+                self.0 = None;
+            }
+            self.0 = self.0.take().map(|ended| GzDecoder::new(ended.into_inner()));
+        }
+        Ok(0)
+    }
+}
+
+/// The tar library reads a member's long names and extensions into memory, however long they say they are.
+pub struct Metered<'a, R>(pub R, pub &'a Cell<u64>);
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        self.1.set(self.1.get().checked_sub(count as u64).ok_or(io::ErrorKind::QuotaExceeded)?);
+        Ok(count)
+    }
+}

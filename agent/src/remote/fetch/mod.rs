@@ -1,0 +1,158 @@
+//! A source → verified, decrypted bytes.
+
+pub mod archive;
+mod blob;
+mod decrypt;
+mod download;
+mod encrypted;
+mod origin;
+mod pins;
+mod sink;
+mod unpack;
+
+use std::collections::HashMap;
+use std::io::{self, Read};
+use std::sync::Mutex;
+use std::time::Duration;
+
+pub use blob::{Blob, Spool};
+pub use decrypt::pick;
+pub use encrypted::Encrypted;
+pub use pins::Pins;
+pub use sink::join;
+pub use unpack::unpack;
+
+use crate::base::error::{Error, Result};
+use crate::base::limits::{Allowance, DOCUMENT_BYTES};
+use crate::base::problem::Place;
+use crate::config::spec::{Opaque, Resource};
+use crate::remote::aws::Aws;
+use crate::remote::net::Fault;
+use origin::{CHANGED, Opened, Origin, pour};
+
+/// Up to this size, fetched bytes stay in memory.
+pub const SMALL: usize = 256 << 10;
+/// For how long bytes that fail their check are fetched again, if they may only have been cut short.
+const DOUBT: Duration = Duration::from_secs(60);
+const TOO_LARGE: &str = "TooLarge";
+
+pub struct Fetcher {
+    aws: Aws,
+    data_keys: Mutex<HashMap<decrypt::KeyName, decrypt::KeyCell>>,
+}
+
+impl Fetcher {
+    pub fn new(aws: &Aws) -> Self {
+        Self { aws: aws.clone(), data_keys: Mutex::default() }
+    }
+
+    /// A document's bytes: checked, and with any `compression` undone.
+    pub fn document(&self, resource: &Resource) -> Result<Vec<u8>> {
+        self.document_within(resource, &Allowance::of(DOCUMENT_BYTES))
+    }
+
+    /// The bytes are taken from `room` as they arrive, so documents that come side by side cannot outgrow it.
+    pub fn document_within(&self, resource: &Resource, room: &Allowance) -> Result<Vec<u8>> {
+        self.attempt(resource, |origin, opened| {
+            if opened.length.is_some_and(|length| length > DOCUMENT_BYTES as u64) {
+                return Ok(Err(too_large(resource)));
+            }
+            let stored = collect(room, |write| match &opened.version {
+                Some(version) if version.length > SMALL as u64 => {
+                    origin.receive(Some(opened.reader), version, 0..version.length, write)
+                }
+                _ => pour(opened.reader, write),
+            })?;
+            Ok(stored.ok_or_else(|| too_large(resource)).and_then(|stored| open_document(resource, stored, room)))
+        })
+    }
+
+    /// The bytes as stored, checked against any hash that covers them.
+    pub fn get(&self, resource: &Resource, spool: &dyn Spool) -> Result<Blob> {
+        let mut staged = None;
+        self.attempt(resource, |origin, mut opened| {
+            let (mut pins, length) = (Pins::of_stored(resource), opened.length);
+            let mut start = Vec::new();
+            if length.is_none_or(|length| length <= SMALL as u64) {
+                start.reserve_exact(length.unwrap_or_default() as usize);
+                opened.reader.by_ref().take(SMALL as u64 + 1).read_to_end(&mut start)?;
+            }
+            let blob = if length.unwrap_or_default().max(start.len() as u64) <= SMALL as u64 {
+                pins.update(&start);
+                Blob::Memory(Opaque::new(start))
+            } else {
+                opened.reader = Box::new(std::io::Cursor::new(start).chain(opened.reader));
+                let (file, path) = match &mut staged {
+                    Some(staged) => staged,
+                    None => staged.insert(spool.create().map_err(|error| Fault::on_node(error.to_string()))?),
+                };
+                download::download(origin, opened, file, path, &mut pins)?;
+                Blob::Spooled(path.clone())
+            };
+            // Here nothing but gzip's own end shows that the stored bytes are whole.
+            if length.is_none() && resource.hash_covers_unpacked && resource.compression.is_some() {
+                let read = blob.reader().and_then(|packed| io::copy(&mut unpack::decoder(packed), &mut io::sink()));
+                if let Err(error) = read {
+                    return Ok(Err(unpack::failed(resource, &error)));
+                }
+            }
+            Ok(pins.verify().map(|()| blob))
+        })
+    }
+
+    /// Opens the source until `read` has had all of it. The inner result is the verdict on its bytes.
+    fn attempt<T>(
+        &self,
+        resource: &Resource,
+        mut read: impl FnMut(&Origin<'_>, Opened) -> Result<Result<T>, Fault>,
+    ) -> Result<T> {
+        let origin = Origin::new(&self.aws, resource)?;
+        origin.deadline.persist(&origin.what, |_| {
+            let opened = origin.open(None)?;
+            let may_be_cut = opened.length.is_none();
+            match read(&origin, opened) {
+                Err(fault) if fault.code == CHANGED => Err(fault.retried()),
+                Ok(Err(Error::Failed(_, why))) if may_be_cut => {
+                    Err(Fault::permanent(why).during("it came with no length, and may be cut short").retried_for(DOUBT))
+                }
+                outcome => outcome,
+            }
+        })?
+    }
+}
+
+fn open_document(resource: &Resource, stored: Vec<u8>, room: &Allowance) -> Result<Vec<u8>> {
+    let checked = Pins::of_stored(resource).verify_bytes(&stored);
+    if checked.is_ok() && resource.compression.is_none() {
+        return Ok(stored);
+    }
+    room.give_back(stored.len());
+    checked?;
+    let unpacked = collect(room, |write| pour(unpack::decoder(stored.as_slice()), write));
+    let unpacked = unpacked.map_err(|fault| unpack::failed(resource, &fault))?.ok_or_else(|| too_large(resource))?;
+    Pins::of_unpacked(resource).verify_bytes(&unpacked).inspect_err(|_| room.give_back(unpacked.len()))?;
+    Ok(unpacked)
+}
+
+/// What `read` writes. `None` if there is no room for it.
+fn collect(
+    room: &Allowance,
+    read: impl FnOnce(&mut dyn FnMut(&[u8]) -> Result<(), Fault>) -> Result<(), Fault>,
+) -> Result<Option<Vec<u8>>, Fault> {
+    let mut all = Vec::new();
+    let outcome = read(&mut |bytes| {
+        let full = || Fault::permanent("there is no room for it").coded(TOO_LARGE);
+        room.take(bytes.len()).then(|| all.extend_from_slice(bytes)).ok_or_else(full)
+    });
+    let Err(fault) = outcome else { return Ok(Some(all)) };
+    room.give_back(all.len());
+    if fault.code == TOO_LARGE { Ok(None) } else { Err(fault) }
+}
+
+fn too_large(resource: &Resource) -> Error {
+    let message = format!(
+        "this document, with any others, is past the limit of {} MiB; give large files a `source` of their own",
+        DOCUMENT_BYTES >> 20
+    );
+    Error::config(&Place::whole(resource.source.to_string()), message)
+}

@@ -1,0 +1,131 @@
+//! Finds all that can be found wrong with a configuration offline.
+
+use std::collections::HashSet;
+
+use super::local::check_local_sources;
+use super::{Config, Loaded, Loader, call};
+use crate::base::error::Result;
+use crate::base::limits::USER_DATA_BYTES;
+use crate::base::problem::{Place, Problem, Problems};
+use crate::config::format::delivery::Delivery;
+use crate::config::spec::template::gather;
+use crate::config::spec::{Assignment, Extent, Layer, Scheme, Scope, Source, Spec, TypicalFacts, merge_all};
+use crate::remote::aws::Aws;
+
+/// What the files to be checked are meant as.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Layer,
+    Configuration,
+    UserData,
+}
+
+pub struct Checked {
+    pub problems: Problems,
+    /// The remote includes, which were not read.
+    pub unread: Vec<Source>,
+    pub merged: Layer,
+    /// As in `Loaded`.
+    pub as_written: Vec<Layer>,
+    /// What it would take up in user data. `None` for a layer.
+    pub size: Option<usize>,
+}
+
+/// One result for each file. A file that another includes is a layer, and need not be whole.
+pub fn check(files: &[String], role: Role, set: &[Assignment]) -> Result<Vec<Checked>> {
+    let aws = Aws::on_workstation(None, None);
+    let mut read = Vec::new();
+    for file in files {
+        let mut problems = Problems::default();
+        let mut config = gather(Config::open_local(file), &mut problems)?.unwrap_or_default();
+        let deliveries = gather(Delivery::all(&config.for_cloud_init), &mut problems)?.unwrap_or_default();
+        if config.inputs.is_empty() && deliveries.is_empty() && !problems.has_errors() {
+            problems.warn(&Place::whole(file.as_str()), "there is nothing in it for nodeboot");
+        }
+        if role == Role::UserData {
+            config.inputs.iter_mut().for_each(|input| input.base = None);
+        }
+        config.set(set);
+        read.push((config.size, load(config, &aws, problems)?));
+    }
+    let included = read.iter().flat_map(|(_, loaded)| &loaded.included);
+    let included: HashSet<_> = included.map(|source| canonical(&source.origin())).collect();
+    let check = |(file, (size, mut loaded)): (&String, (usize, Loaded))| {
+        if role == Role::Layer || included.contains(&canonical(file)) {
+            return judge(loaded, Extent::Partial);
+        }
+        loaded.problems.extend((size > USER_DATA_BYTES).then(|| too_large(file, size, role)));
+        Ok(Checked { size: Some(size), ..judge(loaded, Extent::Whole)? })
+    };
+    files.iter().zip(read).map(check).collect()
+}
+
+pub fn check_config(config: Config, aws: &Aws, extent: Extent) -> Result<Checked> {
+    judge(load(config, aws, Problems::default())?, extent)
+}
+
+/// `Loaded::choose` is left for when it is known whether this is a layer.
+fn load(config: Config, aws: &Aws, mut problems: Problems) -> Result<Loaded> {
+    let lost = call::unfinished_script(&config);
+    problems.extend(config.warnings);
+    let loader = Loader::new(aws, &TypicalFacts).offline();
+    let loaded = loader.read(config.inputs).and_then(|read| loader.gather(read));
+    let mut loaded = gather(loaded, &mut problems)?.unwrap_or_default();
+    if lost.is_some() {
+        let hooks = merge_all(loaded.layers.iter().cloned()).hooks.or_default();
+        hooks.check_reboots(lost.as_ref(), &mut problems);
+    }
+    loaded.problems.extend(problems);
+    Ok(loaded)
+}
+
+/// Once for a typical instance, and once for each branch that it does not take.
+fn judge(mut loaded: Loaded, extent: Extent) -> Result<Checked> {
+    let extent = if loaded.is_partial { Extent::Partial } else { extent };
+    let chooser = loaded.chooser(&TypicalFacts, extent);
+    let vars = chooser.vars(&loaded.layers);
+    let chosen = loaded.choose(chooser);
+    let Loaded { layers, as_written, mut problems, mut included, .. } = loaded;
+    let is_usable = gather(chosen, &mut problems)?.is_some();
+    let scope = Scope::new(&TypicalFacts, &vars).partial(chooser.is_partial);
+    let mut read = HashSet::new();
+    let merged = judge_layers(layers, extent, &scope, &mut read, &mut problems)?;
+    for branch in chooser.other_branches(&as_written).iter().filter(|_| is_usable) {
+        let assumed = chooser.assume(&as_written, branch, &mut problems);
+        let Some((layers, vars, is_partial)) = gather(assumed, &mut problems)? else { break };
+        let scope = Scope::new(&TypicalFacts, &vars).partial(is_partial);
+        judge_layers(layers, Extent::Partial, &scope, &mut read, &mut problems)?;
+    }
+    included.retain(|source| !source.has_scheme(&[Scheme::File, Scheme::Data]));
+    Ok(Checked { problems, unread: included, merged, as_written, size: None })
+}
+
+/// A source that has been `read` for another branch is not read again, unless it is a template.
+fn judge_layers(
+    layers: Vec<Layer>,
+    extent: Extent,
+    scope: &Scope<'_>,
+    read: &mut HashSet<(Place, Option<Source>)>,
+    problems: &mut Problems,
+) -> Result<Layer> {
+    let merged = merge_all(layers.iter().cloned());
+    gather(Spec::new(merged.clone(), extent, &TypicalFacts, problems), problems)?;
+    for mut layer in layers {
+        layer.edit_sources(|file| file.template || read.insert((file.place.clone(), file.source.get().cloned())));
+        check_local_sources(&layer, &merged, scope, problems)?;
+    }
+    Ok(merged)
+}
+
+fn too_large(file: &str, size: usize, role: Role) -> Problem {
+    let message = format!(
+        "at {size} bytes it would not fit in user data, which holds {USER_DATA_BYTES} (16 KB); \
+         `nodeboot pack` puts it in S3 and prints a stub that does"
+    );
+    let problem = if role == Role::UserData { Problem::error } else { Problem::warning };
+    problem(&Place::whole(file), message)
+}
+
+fn canonical(path: &str) -> std::path::PathBuf {
+    std::fs::canonicalize(path).unwrap_or_else(|_| path.into())
+}

@@ -1,0 +1,154 @@
+//! Layers as they were read → layers as they are for one node: `if` decided, and values filled in.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use crate::base::error::{Error, Result};
+use crate::base::problem::Problems;
+use crate::config::format;
+use crate::config::spec::template::vars_in;
+use crate::config::spec::{
+    Branch, Condition, Entry, FactSource, Field, Layer, Merge, Scope, Vars, check_condition_count,
+};
+
+#[derive(Clone, Copy)]
+pub struct Chooser<'a> {
+    pub facts: &'a dyn FactSource,
+    /// Some layers are not at hand.
+    pub is_partial: bool,
+}
+
+impl Chooser<'_> {
+    /// For the instance whose facts these are.
+    pub fn choose(self, layers: &[Layer], problems: &mut Problems) -> Result<Vec<Layer>> {
+        let mut different = BTreeSet::new();
+        for condition in layers.iter().flat_map(|layer| &layer.pending.written).flat_map(|own| own.conditions()) {
+            different.insert(&condition.text);
+            check_condition_count(different.len()).map_err(|why| Error::config(&condition.place, why))?;
+        }
+        let vars = self.vars(layers);
+        let scope = Scope::new(self.facts, &vars).partial(self.is_partial);
+        let kept = layers.iter().filter(|layer| !layer.pending.is_dropped);
+        resolve(kept, &scope, &|condition| condition.holds(&scope), problems)
+    }
+
+    /// A typical instance may be none of those that the configuration is for, and so it borrows their vars.
+    pub fn vars(self, layers: &[Layer]) -> Vars {
+        let is_lent = |layer: &&Layer| self.facts.is_typical() && layer.pending.is_dropped && depends_on_facts(layer);
+        merge_vars(layers.iter().filter(is_lent).chain(layers.iter().filter(|layer| !layer.pending.is_dropped)))
+    }
+
+    /// Each different set of conditions that some entry or layer depends on, and that this instance does not meet.
+    pub fn other_branches(self, layers: &[Layer]) -> Vec<Branch> {
+        let mut all = BTreeMap::new();
+        for pending in layers.iter().map(|layer| &layer.pending) {
+            let own = pending.written.iter().flat_map(|written| written.branches());
+            for branch in own.map(|own| [&pending.branch[..], own].concat()).chain([pending.branch.clone()]) {
+                all.entry(BTreeSet::from_iter(branch.iter().map(|own| own.text.clone()))).or_insert(branch);
+            }
+        }
+        let vars = self.vars(layers);
+        let scope = Scope::new(self.facts, &vars).partial(self.is_partial);
+        all.into_values().filter(|branch| !branch.iter().all(|own| own.holds(&scope).unwrap_or(false))).collect()
+    }
+
+    /// As if the conditions of `branch` held, and no others. With whether an unknown var is then to be borne with.
+    pub fn assume(
+        self,
+        layers: &[Layer],
+        branch: &Branch,
+        problems: &mut Problems,
+    ) -> Result<(Vec<Layer>, Vars, bool)> {
+        let holds = |condition: &Condition| branch.iter().any(|own| own.text == condition.text);
+        let kept = layers.iter().filter(|layer| layer.pending.branch.iter().all(|condition| holds(condition)));
+        // Conditions that are worded differently may well hold together, so every layer's vars are known.
+        let vars = merge_vars(layers.iter().chain(kept.clone()));
+        let is_partial = self.is_partial || branch.iter().any(|condition| condition.asks_for_a_var());
+        let scope = Scope::new(self.facts, &vars).partial(is_partial);
+        for condition in branch {
+            problems.check(&condition.place, condition.check(&scope));
+        }
+        let resolved = resolve(kept, &scope, &|condition| Ok(holds(condition)), problems)?;
+        Ok((resolved, vars, is_partial))
+    }
+
+    /// The layers of each other branch that an instance could take, given the vars.
+    pub fn alternatives(self, layers: &[Layer]) -> Result<Vec<Vec<Layer>>> {
+        let settled = settled_vars(layers);
+        let scope = Scope::new(self.facts, &settled);
+        let is_open = |name: &str| settled.find(name).is_none() && layers.iter().any(|layer| defines(layer, name));
+        let may_hold =
+            |own: &Condition| own.names_a_fact() || own.vars().any(is_open) || own.holds(&scope).unwrap_or(true);
+        let branches = self.other_branches(layers).into_iter().filter(|branch| branch.iter().all(|own| may_hold(own)));
+        branches.map(|branch| Ok(self.assume(layers, &branch, &mut Problems::default())?.0)).collect()
+    }
+}
+
+fn resolve<'a>(
+    layers: impl Iterator<Item = &'a Layer>,
+    scope: &Scope<'_>,
+    holds: &dyn Fn(&Condition) -> Result<bool>,
+    problems: &mut Problems,
+) -> Result<Vec<Layer>> {
+    let resolve = |layer: &Layer| {
+        let Some(written) = &layer.pending.written else { return Ok(layer.clone()) };
+        let tree = written.resolve(scope, holds, problems)?;
+        let mut layer = format::read_resolved(tree, written.base.as_ref(), problems).unwrap_or_default();
+        if written.base.as_ref().is_some_and(|base| base.is_secret_store()) {
+            mark_secret(&mut layer);
+        }
+        Ok(layer)
+    };
+    layers.map(resolve).collect()
+}
+
+/// For a layer from a secret store.
+pub(super) fn mark_secret(layer: &mut Layer) {
+    layer.files.entries_mut().iter_mut().for_each(|file| file.secret = true);
+    layer.directories.entries_mut().iter_mut().for_each(|own| own.secret |= own.source.get().is_some());
+    layer.units.entries_mut().iter_mut().for_each(|unit| unit.is_secret = true);
+}
+
+/// The vars that are the same on every node, whatever its facts.
+pub fn settled_vars(layers: &[Layer]) -> Vars {
+    let mut vars = merge_vars(layers.iter().filter(|layer| !layer.pending.is_dropped));
+    let last_settled = |name: &str| {
+        layers.iter().rfind(|layer| defines(layer, name) && (depends_on_facts(layer) || !layer.pending.is_dropped))
+    };
+    vars.retain(|name| !last_settled(name).is_some_and(depends_on_facts));
+    vars
+}
+
+/// Leaves in `merged` only the reporters that every node has, just as they are there.
+pub fn keep_settled_reporters(merged: &mut Layer, layers: &[Layer]) {
+    let (vars, mut places, mut keys) = (settled_vars(layers), HashSet::new(), HashSet::new());
+    for Layer { report, pending, .. } in layers {
+        for reporter in report.entries() {
+            let own = pending.written.as_ref().and_then(|written| written.condition_of(&reporter.place));
+            let is_open = |name: &str| vars.get(name).is_none();
+            let text = serde_json::to_string(reporter).unwrap_or_default();
+            if pending.branch.iter().chain(own).any(|own| own.names_a_fact() || own.vars().any(is_open))
+                || vars_in(&text).any(|name| is_open(&name))
+            {
+                places.insert(&reporter.place);
+                keys.insert(reporter.key());
+            }
+        }
+    }
+    if let Some(reporters) = merged.report.get_mut() {
+        reporters.retain(|reporter| !places.contains(&reporter.place) && !keys.contains(&reporter.key()));
+    }
+}
+
+fn depends_on_facts(layer: &Layer) -> bool {
+    layer.pending.branch.iter().any(|condition| condition.names_a_fact())
+}
+
+fn defines(layer: &Layer, name: &str) -> bool {
+    layer.vars.get().is_some_and(|vars| vars.mentions(name))
+}
+
+pub fn merge_vars<'a>(layers: impl Iterator<Item = &'a Layer>) -> Vars {
+    let mut merged = Field::Unset;
+    layers.for_each(|layer| merged.merge(layer.vars.clone()));
+    merged.or_default()
+}

@@ -1,0 +1,8 @@
+//! All that comes from elsewhere: HTTP, AWS, sources, ciphertexts and included documents.
+
+pub mod aws;
+pub mod fetch;
+pub mod load;
+pub mod net;
+pub mod seal;
+pub mod sops;

@@ -1,0 +1,64 @@
+//! One quick question to kubelet or the API server.
+
+use std::time::Duration;
+
+use ureq::http::Request;
+
+use super::trust::{self, Trust};
+use super::{Deadline, Fault, Http, Timeouts, read_whole};
+use crate::base::error::{Context, Result};
+use crate::config::spec::{Network, Reach};
+
+const TIMEOUTS: Timeouts =
+    Timeouts { total: Duration::from_secs(10), stall: Duration::from_secs(5), spares_transfers: false };
+const GLANCE: Duration = Duration::from_secs(1);
+
+pub struct Probe(Http);
+
+impl Probe {
+    /// `ca_pem` takes the place of the system's authorities. `client_pem` is a certificate and its key.
+    pub fn new(ca_pem: Option<&[u8]>, client_pem: Option<(&[u8], &[u8])>, network: &Network) -> Result<Self> {
+        let authorities = ca_pem.map(trust::certificates).transpose();
+        let authorities = authorities.context(|| "cannot use the cluster's certificate authority".into())?;
+        let client = client_pem.map(|(chain, key)| trust::client_identity(chain, key)).transpose();
+        let client = client.context(|| "cannot use the client certificate".into())?;
+        let trust = Trust {
+            without_system: ca_pem.is_some(),
+            authorities: authorities.unwrap_or_default(),
+            client,
+            is_blind: false,
+        };
+        Ok(Self::trusting(trust, network))
+    }
+
+    /// Takes any server's word, so nothing secret may be sent with it, and nothing that it gets be believed.
+    pub fn unverified(network: &Network) -> Self {
+        Self::trusting(Trust { is_blind: true, without_system: true, ..Trust::default() }, network)
+    }
+
+    fn trusting(trust: Trust, network: &Network) -> Self {
+        // The probe takes the way that kubelet will take.
+        let is_direct = network.proxy.get().is_some_and(|proxy| proxy.reach == Reach::Fetches);
+        let http = Http::trusting(trust, network, TIMEOUTS);
+        Self(if is_direct { http.direct() } else { http })
+    }
+
+    /// Whether the server shows a certificate that no trusted authority has signed. Silence is not waited for.
+    pub fn distrusts(&self, url: &str) -> bool {
+        let ask = || self.0.send(Request::get(url).body(())?, Deadline::after(GLANCE));
+        ask().is_err_and(|fault| fault.code == Fault::UNTRUSTED)
+    }
+
+    /// The status and body of one attempt, or why there was none.
+    pub fn get(&self, url: &str, bearer: Option<&str>) -> Result<(u16, Vec<u8>), String> {
+        let attempt = || -> Result<_, Fault> {
+            let authorize = |request: ureq::http::request::Builder, token| {
+                request.header("authorization", format!("Bearer {token}"))
+            };
+            let request = bearer.into_iter().fold(Request::get(url), authorize).body(())?;
+            let reply = read_whole(self.0.send(request, self.0.deadline())?)?;
+            Ok((reply.status().as_u16(), reply.into_body()))
+        };
+        attempt().map_err(|fault| fault.message)
+    }
+}

@@ -1,0 +1,53 @@
+//! Sums up the status documents that the `s3` reporter has stored.
+
+mod boot;
+mod summary;
+mod text;
+
+use std::io::{IsTerminal, Write, stderr};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+pub use boot::Since;
+pub use summary::Fleet;
+
+use crate::base::error::{Error, Result};
+use crate::base::parallel::at_once;
+use crate::base::problem::Place;
+use crate::config::spec::Source;
+use crate::remote::aws::{Aws, Object};
+
+/// A larger object is something else, and is not downloaded.
+const STATUS_BYTES: u64 = 1 << 20;
+const PROGRESS_STEP: usize = 50;
+
+/// `url` is `s3://BUCKET/PREFIX`.
+pub fn read(url: &str, since: Option<Since>, aws: &Aws) -> Result<Fleet> {
+    let shown = Place::whole(Source::new(url).to_string());
+    let wrong = || Error::config(&shown, "this is not a place for reports; write s3://BUCKET/PREFIX/");
+    let is_bucket = |name: &str| Source::new(format!("s3://{name}/key")).locate().is_ok();
+    let (_, rest) = url.split_once("://").filter(|(scheme, _)| scheme.eq_ignore_ascii_case("s3")).ok_or_else(wrong)?;
+    let (bucket, prefix) =
+        Some(rest.split_once('/').unwrap_or((rest, ""))).filter(|s| is_bucket(s.0)).ok_or_else(wrong)?;
+    let prefix = percent_encoding::percent_decode_str(prefix).decode_utf8().map_err(|_| wrong())?;
+
+    let mut keys = aws.s3_list(bucket, &prefix)?;
+    keys.retain(|(key, _)| !key.ends_with('/'));
+    let (started, is_watched) = (AtomicUsize::new(0), stderr().is_terminal());
+    let show = |text: &str| drop(is_watched.then(|| stderr().write_all(format!("{text:40}\r").as_bytes())));
+    let boots = at_once(&keys, |(key, size)| {
+        let count = started.fetch_add(1, Ordering::Relaxed) + 1;
+        if count % PROGRESS_STEP == 0 {
+            show(&format!("reading {count} of {} reports", keys.len()));
+        }
+        let document = if *size <= STATUS_BYTES { aws.s3_get(&Object::new(bucket, key))? } else { None };
+        Ok(document.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
+    });
+    show("");
+    let fleet = Fleet::of(keys.into_iter().map(|(key, _)| key).zip(boots?), since);
+    if fleet.nodes + fleet.rehearsals + fleet.earlier == 0 {
+        return Err(Error::failed(format!(
+            "no status document lies under {url}; compare it with the s3 reporter's url"
+        )));
+    }
+    Ok(fleet)
+}

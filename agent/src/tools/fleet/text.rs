@@ -1,0 +1,97 @@
+//! A fleet's summary for a terminal.
+
+use std::fmt::{self, Write};
+
+use super::summary::{FailureGroup, Fleet, Group};
+use crate::boot::report::{duration, printable};
+
+/// How much of each kind is shown. `--json` has it all.
+const INSTANCES: usize = 3;
+const OUTPUTS: usize = 3;
+const OUTPUT_LINES: usize = 5;
+const ROWS: usize = 10;
+const DIGEST_DIGITS: usize = 12;
+
+impl Fleet {
+    pub fn to_json(&self) -> String {
+        format!("{:#}\n", serde_json::to_value(self).unwrap_or_default())
+    }
+
+    /// Any node can write these texts, and none may steer the reader's terminal.
+    pub fn to_text(&self) -> String {
+        let mut text = String::new();
+        self.write(&mut text).map_or_else(|_| String::new(), |()| printable(&text))
+    }
+
+    fn write(&self, out: &mut String) -> fmt::Result {
+        write!(out, "{} of {} nodes came up, {} failed", self.succeeded, self.nodes, self.failed)?;
+        let unfinished = self.unfinished.len();
+        for (count, what) in [(unfinished, "unfinished"), (self.running - unfinished, "waiting in a warm pool")] {
+            (count > 0).then(|| write!(out, ", {count} {what}")).transpose()?;
+        }
+        writeln!(out)?;
+        self.failures.iter().try_for_each(|failure| write_failure(out, failure))?;
+        section(out, "Began, and have not finished", &self.unfinished, |node| {
+            format!("{}, since {}", node.instance, node.started_at.as_deref().unwrap_or("an unknown time"))
+        })?;
+        section(out, "Warnings", &self.warnings, |group| format!("{:>5}  {}", group.instances.len(), group.text))?;
+        let share = |group: &Group, name: &str| {
+            let failed = if group.failed > 0 { format!(", {} failed", group.failed) } else { String::new() };
+            format!("{:>5}  {name}{failed}", group.instances.len())
+        };
+        section(out, "Configurations", &self.configurations, |group| {
+            share(group, &format!("{:.DIGEST_DIGITS$}", group.text))
+        })?;
+        section(out, "Agent versions", &self.agent_versions, |group| share(group, &group.text))?;
+        if let Some(total) = &self.total {
+            writeln!(out, "\n{:<12}{:>7}{:>10}{:>10}{:>10}", "step", "nodes", "median", "90%", "slowest")?;
+            for times in self.steps.iter().chain([total]) {
+                let [median, p90, max] = [times.median_ms, times.p90_ms, times.max_ms].map(duration);
+                writeln!(out, "{:<12}{:>7}{median:>10}{p90:>10}{max:>10}", one_line(&times.name), times.nodes)?;
+            }
+        }
+        for (count, what) in [(self.rehearsals, "Rehearsals with --root"), (self.earlier, "Boots before --since")] {
+            (count > 0).then(|| writeln!(out, "\n{what}, left out: {count}")).transpose()?;
+        }
+        match self.ignored.as_slice() {
+            [] => Ok(()),
+            all @ [first, ..] => writeln!(out, "\nNot status documents: {}, such as {}", all.len(), one_line(first)),
+        }
+    }
+}
+
+fn write_failure(out: &mut String, failure: &FailureGroup) -> fmt::Result {
+    let FailureGroup { step, cause, instances, outputs } = failure;
+    writeln!(out, "\n{} failed in {}: {cause}", instances.len(), one_line(step))?;
+    if outputs.iter().map(|output| output.instances.len()).sum::<usize>() < instances.len() {
+        writeln!(out, "  {}", some(instances))?;
+    }
+    for output in outputs.iter().take(OUTPUTS) {
+        writeln!(out, "  {}", some(&output.instances))?;
+        let skipped = output.text.lines().count().saturating_sub(OUTPUT_LINES);
+        output.text.lines().skip(skipped).try_for_each(|line| writeln!(out, "    | {}", line.trim_start()))?;
+    }
+    write_rest(out, outputs.len(), OUTPUTS)
+}
+
+fn section<T>(out: &mut String, title: &str, all: &[T], row: impl Fn(&T) -> String) -> fmt::Result {
+    if !all.is_empty() {
+        writeln!(out, "\n{title}:")?;
+    }
+    all.iter().take(ROWS).try_for_each(|item| writeln!(out, "  {}", one_line(&row(item))))?;
+    write_rest(out, all.len(), ROWS)
+}
+
+fn write_rest(out: &mut String, count: usize, shown: usize) -> fmt::Result {
+    if count > shown { writeln!(out, "  and {} more, which --json lists", count - shown) } else { Ok(()) }
+}
+
+fn some(instances: &[String]) -> String {
+    let (shown, rest) = instances.split_at(INSTANCES.min(instances.len()));
+    let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+    one_line(&(shown.join(", ") + &more))
+}
+
+fn one_line(text: &str) -> String {
+    text.replace('\n', " ")
+}

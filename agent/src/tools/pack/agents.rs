@@ -1,0 +1,60 @@
+//! The agent's binaries that `--agent` names, one for each architecture.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::artifact::Artifact;
+use crate::base::problem::{Place, Problems};
+
+/// As `uname -m` calls them, with their numbers in an ELF header.
+const ARCHITECTURES: [(&str, u64); 2] = [("x86_64", 62), ("aarch64", 183)];
+const ADVICE: &str = "`packaging/build --format binary` makes the ones that nodes run";
+
+pub type Agents = BTreeMap<&'static str, Artifact>;
+
+pub fn read(paths: &[PathBuf], problems: &mut Problems) -> Agents {
+    let mut found = BTreeMap::<_, &PathBuf>::new();
+    let mut agents = Agents::new();
+    for path in paths {
+        let add = |architecture| {
+            if let Some(first) = found.insert(architecture, path) {
+                return Err(format!("it is for {architecture}, and so is {}; give one of them", first.display()));
+            }
+            agents.insert(architecture, Artifact::of_file(path).map_err(unreadable)?);
+            Ok(())
+        };
+        problems.check(&Place::whole(path.display().to_string()), architecture(path).and_then(add));
+    }
+    for (missing, _) in ARCHITECTURES.iter().filter(|(name, _)| !agents.is_empty() && !agents.contains_key(name)) {
+        problems.warn(&Place::whole("--agent"), format!("none is for {missing}, so such an instance will not join"));
+    }
+    agents
+}
+
+fn architecture(path: &Path) -> Result<&'static str, String> {
+    let about = fs::metadata(path).map_err(unreadable)?;
+    let mut header = Vec::new();
+    if about.is_file() {
+        File::open(path).and_then(|file| file.take(64).read_to_end(&mut header)).map_err(unreadable)?;
+    }
+    let number = |at: usize, length: usize| {
+        header.iter().skip(at).take(length).rfold(0, |number, byte| number << 8 | u64::from(*byte))
+    };
+    // 64 bits, little-endian, and for System V or Linux. Then a fixed or a movable program, with an entry point.
+    let is_linux = matches!(header[..], [0x7f, b'E', b'L', b'F', 2, 1, _, 0 | 3, ..]);
+    if !is_linux || !matches!(number(16, 2), 2 | 3) || number(24, 8) == 0 {
+        return Err(format!("it is not a 64-bit Linux executable; {ADVICE}"));
+    }
+    // The table of sections comes last.
+    if number(40, 8).saturating_add(number(58, 2) * number(60, 2)).max(64) > about.len() {
+        return Err("this Linux executable is cut short; copy it again".into());
+    }
+    let known = ARCHITECTURES.into_iter().find(|(_, machine)| *machine == number(18, 2));
+    known.map(|(name, _)| name).ok_or_else(|| format!("it is for neither x86_64 nor aarch64; {ADVICE}"))
+}
+
+fn unreadable(error: std::io::Error) -> String {
+    format!("cannot read it: {error}; check the path")
+}

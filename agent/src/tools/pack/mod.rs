@@ -1,0 +1,88 @@
+//! A folder on the workstation → objects in S3, and the stub that pins them.
+
+mod agents;
+mod artifact;
+mod bundle;
+mod destination;
+mod exposure;
+mod keys;
+mod loader;
+mod progress;
+mod stub;
+mod upload;
+mod whole;
+
+use std::path::PathBuf;
+
+pub use destination::{CONTENT_FOLDER, Destination};
+pub use keys::Key;
+pub use loader::Provisioner;
+
+use crate::base::error::{Error, Result};
+use crate::base::limits::USER_DATA_BYTES;
+use crate::base::problem::Place;
+use crate::config::spec::{Assignment, Extent};
+use crate::remote::aws::Aws;
+use crate::remote::load::{self, Checked, Config};
+use artifact::Artifact;
+use bundle::Bundle;
+use keys::Keyring;
+
+pub struct Options {
+    pub to: Destination,
+    pub default_key: Option<String>,
+    pub extent: Extent,
+    pub set: Vec<Assignment>,
+    /// With any, the user data has a loader.
+    pub agents: Vec<PathBuf>,
+    pub provisioner: Provisioner,
+    pub is_dry_run: bool,
+    pub profile: Option<String>,
+}
+
+/// Gives the user data. Nothing is uploaded until the whole configuration has passed its checks.
+pub fn pack(file: &str, options: &Options) -> Result<String> {
+    let (to, default_key) = (&options.to, options.default_key.as_deref());
+    let aws = Aws::on_workstation(options.profile.clone(), None);
+    let (mut config, bytes) = Config::open_local_with_bytes(file)?;
+    if !config.for_cloud_init.is_empty() {
+        return whole::pack(file, &bytes, &config, &aws, options);
+    }
+    if config.inputs.is_empty() {
+        return Err(Error::config(&Place::whole(file), "there is nothing in it to pack; check the path"));
+    }
+    config.set(&options.set);
+    let inputs = config.inputs.clone();
+    let Checked { mut problems, mut merged, as_written, .. } = load::check_config(config, &aws, options.extent)?;
+    if problems.has_errors() {
+        return Err(Error::Config(problems));
+    }
+    load::keep_settled_reporters(&mut merged, &as_written);
+    let mut bundle = Bundle::gather(inputs, &load::settled_vars(&as_written), &aws, &mut problems)?;
+    exposure::check(&bundle, &merged, default_key, &mut problems)?;
+    let agents = agents::read(&options.agents, &mut problems);
+    let settings = stub::settings(&merged, &mut problems)?;
+    if problems.has_errors() {
+        return Err(Error::Config(problems));
+    }
+    problems.iter().for_each(|warning| tracing::info!("{warning}"));
+
+    let mut keyring = Keyring::new(&aws, to, merged.kms.clone().or_default(), default_key, options.is_dry_run);
+    let mut artifacts = Vec::new();
+    for layer in bundle.layers_mut() {
+        layer.try_edit_sources(|file| {
+            artifact::detach(file, &merged, to, &mut keyring).map(|own| artifacts.extend(own))
+        })?;
+    }
+    let document = Artifact::of_bytes(bundle.text()?.as_bytes())?;
+    let mut user_data = stub::text(to, &document, &settings);
+    if !agents.is_empty() {
+        user_data = loader::user_data(&user_data, &agents, to, &merged, options.provisioner)?;
+    }
+    if user_data.len() > USER_DATA_BYTES {
+        return Err(Error::config(&Place::whole("the stub"), stub::TOO_LARGE));
+    }
+    artifacts.extend(agents.into_values());
+    upload::upload(&aws, to, &artifacts, &document, options.is_dry_run)?;
+    Ok(user_data)
+}

@@ -1,0 +1,58 @@
+//! The stub: the pinned document, and the settings that must work before it is fetched.
+
+use super::Destination;
+use super::artifact::Artifact;
+use super::bundle::as_yaml;
+use crate::base::error::Result;
+use crate::base::limits::USER_DATA_BYTES;
+use crate::base::problem::{Place, Problems};
+use crate::config::spec::{Field, Layer, Reach, ReporterType};
+
+pub const TOO_LARGE: &str = "`report` and `proxy` would not fit in user data; shorten them";
+/// More than the rest of a stub can take.
+const HEAD_BYTES: usize = 2048;
+
+pub fn text(to: &Destination, document: &Artifact, settings: &str) -> String {
+    let (source, sha256) = (to.source(&document.sha256), &document.sha256);
+    format!(
+        "#!/usr/bin/nodeboot\napiVersion: nodeboot/v1\nkind: Node\ninclude:\n  - source: {source}\n    sha256: {sha256}\n{settings}"
+    )
+}
+
+/// The stub's lines for `report`, `proxy` and `fetch`.
+pub fn settings(merged: &Layer, problems: &mut Problems) -> Result<String> {
+    let mut kept = Layer { report: merged.report.clone(), fetch: merged.fetch.clone(), ..Layer::default() };
+    match merged.proxy.located() {
+        Some(proxy) if proxy.reach < Reach::Node => problems.warn(
+            &proxy.place,
+            "this proxy is not known until the document has been fetched; if S3 needs it too, add a `proxy` section",
+        ),
+        _ => kept.proxy = merged.proxy.clone(),
+    }
+    warn_of_credentials(&kept, problems);
+
+    let mut lines = String::new();
+    let sections = serde_json::to_value(&kept).unwrap_or_default();
+    for name in ["report", "proxy", "fetch"] {
+        if let Some(section) =
+            sections.get(name).filter(|section| section.as_object().is_none_or(|map| !map.is_empty()))
+        {
+            lines += &format!("{name}: {}\n", as_yaml(section, serde_json::to_string)?);
+        }
+    }
+    if lines.len() + HEAD_BYTES > USER_DATA_BYTES {
+        problems.error(&Place::whole("the stub"), TOO_LARGE);
+    }
+    Ok(lines)
+}
+
+fn warn_of_credentials(kept: &Layer, problems: &mut Problems) {
+    const READERS: &str = "goes into the stub, which anyone who may describe the instance can read";
+    for webhook in kept.report.entries().iter().filter(|reporter| reporter.r#type == ReporterType::Webhook) {
+        problems.warn(&webhook.place, format!("the webhook's URL, with any headers, {READERS}"));
+    }
+    let urls = kept.proxy.get().into_iter().flat_map(|proxy| [&proxy.http, &proxy.https]).filter_map(Field::located);
+    for url in urls.filter(|url| url.expose().contains('@')) {
+        problems.warn(&url.place, format!("the proxy's password {READERS}"));
+    }
+}

@@ -1,0 +1,319 @@
+//! The permissions that a configuration needs on any instance: each fact in a name becomes a wildcard.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Subject;
+use super::policy::{Condition, Policy};
+use super::scratch::Scratch;
+use crate::base::error::Result;
+use crate::base::parallel::at_once;
+use crate::base::problem::Place;
+use crate::config::spec::repository_of;
+use crate::config::spec::template::{fill, fill_source};
+use crate::config::spec::{
+    Auth, DecryptPattern, Fact, FactSource, File, Kms, Located, Location, NodeName, Source, Target,
+};
+use crate::config::spec::{EniLimits, Filling, Purpose, Scope};
+use crate::remote::aws::{Object, arn_region, partition_of};
+use crate::remote::fetch::{Blob, Encrypted, Fetcher};
+use crate::remote::load::{is_ciphertext, local_path};
+use crate::tools::pack::CONTENT_FOLDER;
+
+/// Stands for a fact's value until the name around it has been escaped. It is valid in any name.
+const ANY: &str = "_any-fact_";
+
+type Context = BTreeMap<String, String>;
+
+struct AnyInstance;
+
+impl FactSource for AnyInstance {
+    fn fact(&self, _: &Fact) -> Result<Option<String>> {
+        Ok(Some(ANY.into()))
+    }
+}
+
+struct Needs<'a> {
+    subject: &'a Subject,
+    policy: Policy,
+    partition: String,
+    /// `REGION:ACCOUNT`, with a wildcard for what is not known.
+    home: String,
+}
+
+impl Subject {
+    pub fn policy(&self) -> Result<serde_json::Value> {
+        // Never from the metadata service: the machine that asks is seldom the node.
+        let given = self.aws.given_facts().filter(|_| !self.has_typical_facts);
+        let instance = given.map(|given| given.instance.clone()).unwrap_or_default();
+        let region =
+            instance.region.clone().or_else(|| self.spec.kms.key.get().and_then(|key| arn_region(key)).map(Into::into));
+        let region = region.or_else(|| self.aws.region().ok());
+        let alternatives = self.alternatives()?;
+        let mut needs = Needs {
+            subject: self,
+            policy: Policy::default(),
+            partition: region.as_deref().map_or("aws", partition_of).into(),
+            home: [instance.region, instance.account].map(|part| part.unwrap_or_else(|| "*".into())).join(":"),
+        };
+        for subject in [self].into_iter().chain(&alternatives) {
+            needs.subject = subject;
+            needs.sources();
+            needs.keys()?;
+            needs.cluster(instance.r#type.as_deref());
+            needs.images();
+            needs.tags();
+            needs.reports()?;
+            needs.bucket_keys()?;
+        }
+        if needs.policy.is_empty() {
+            tracing::info!("this configuration needs no permissions, and IAM takes no empty policy: attach none");
+        }
+        Ok(needs.policy.json())
+    }
+}
+
+impl Needs<'_> {
+    fn arn(&self, service: &str, resource: &str) -> String {
+        format!("arn:{}:{service}:{}:{resource}", self.partition, self.home)
+    }
+
+    fn object(&self, bucket: &str, key: &str) -> String {
+        // What `pack` uploads changes its name with its contents, and a launch from an older stub must still work.
+        let packed = key.rsplit_once('/').filter(|(folder, name)| {
+            folder.rsplit('/').next() == Some(CONTENT_FOLDER) && name.len() == 64 && hex::decode(name).is_ok()
+        });
+        let key = packed.map_or_else(|| literal(key), |(folder, _)| format!("{}/*", literal(folder)));
+        format!("arn:{}:s3:::{}/{key}", self.partition, literal(bucket))
+    }
+
+    fn sources(&mut self) {
+        let Subject { merged, documents, .. } = self.subject;
+        let files = Vec::from_iter(merged.sources());
+        if files.iter().any(|file| local_path(file).is_some()) {
+            tracing::warn!("local sources need no permission until they are packed; give --config the stub");
+        }
+        let appended = files.iter().flat_map(|file| &file.append).map(|more| &more.source);
+        for source in documents.iter().chain(files.iter().filter_map(|file| file.source.get())).chain(appended) {
+            self.source(source);
+        }
+    }
+
+    fn source(&mut self, source: &Source) {
+        let get = |is_versioned: bool| if is_versioned { "s3:GetObjectVersion" } else { "s3:GetObject" };
+        let filled = fill_source(source, &Place::default(), &AnyInstance).unwrap_or_else(|_| source.clone());
+        let (action, resource) = match filled.locate().ok() {
+            Some(Location::S3 { bucket, key, version }) => (get(version.is_some()), self.object(&bucket, &key)),
+            Some(Location::S3Arn(arn)) => {
+                let object = arn.split("?versionId=").next().unwrap_or_default();
+                (get(object != arn), literal(object))
+            }
+            Some(Location::Ssm(name)) => {
+                // A version or label follows the name, after a colon.
+                let (arn, name) =
+                    name.split_once(":parameter/").map_or((None, &*name), |(arn, name)| (Some(arn), name));
+                let name = format!(
+                    "parameter/{}",
+                    literal(name.split(':').next().unwrap_or_default().trim_start_matches('/'))
+                );
+                (
+                    "ssm:GetParameter",
+                    arn.map_or_else(|| self.arn("ssm", &name), |arn| format!("{}:{name}", literal(arn))),
+                )
+            }
+            Some(Location::SecretsManager(id)) => {
+                // IAM matches the whole ARN, which ends in six characters that a call may leave out.
+                let (action, is_arn) = ("secretsmanager:GetSecretValue", id.starts_with("arn:"));
+                let is_suffix = |end: &str| end.len() == 6 && end.bytes().all(|byte| byte.is_ascii_alphanumeric());
+                if is_arn && id.rsplit('-').next().is_some_and(is_suffix) {
+                    self.policy.allow(action, literal(&id));
+                }
+                let arn =
+                    if is_arn { literal(&id) } else { self.arn("secretsmanager", &format!("secret:{}", literal(&id))) };
+                (action, format!("{arn}-??????"))
+            }
+            _ => return,
+        };
+        self.policy.allow(action, resource);
+    }
+
+    fn keys(&mut self) -> Result<()> {
+        let Subject { spec, merged, .. } = self.subject;
+        let (fetcher, scratch) = (Fetcher::new(&self.subject.aws), Scratch::new(false)?);
+        // A secret that is not packed yet will be sealed.
+        let will_be_sealed = |file: &File| match file.purpose {
+            Purpose::Var => local_path(file).is_some() || file.is_inline_secret(),
+            _ => file.secret,
+        };
+        let encrypted = |file: &File| is_ciphertext(file, merged) || (will_be_sealed(file) && !self.subject.is_secret);
+        let files: Vec<_> = spec.sources().filter(|file| encrypted(file)).collect();
+        let mut keys: BTreeSet<_> =
+            at_once(&files, |file| Ok(keys_of(file, &spec.kms, &fetcher, &scratch)))?.into_iter().flatten().collect();
+        // A pattern may also match files on the image, and must if it matches none of the document's.
+        let is_for_image = |pattern: &Located<DecryptPattern>| {
+            spec.kms.key.get().is_some() || !spec.files.iter().any(|file| pattern.matches(file.path.as_str()))
+        };
+        if spec.decrypt.iter().any(is_for_image) {
+            keys.insert((spec.kms.key.get().cloned(), spec.kms.context()));
+        }
+        for (key, context) in keys {
+            self.key(key, &context);
+        }
+        Ok(())
+    }
+
+    fn key(&mut self, key: Option<String>, context: &Context) {
+        let mut condition = context.iter().fold(Condition::default(), |condition, (name, value)| {
+            condition.and("StringEquals", format!("kms:EncryptionContext:{name}"), literal(value))
+        });
+        let resource = match key.as_deref().map(|key| (key, key.split_once("alias/"))) {
+            None => {
+                tracing::warn!("a ciphertext's key is not named, so the policy allows every key; kms.key narrows it");
+                self.arn("kms", "key/*")
+            }
+            // IAM knows a key only by its ARN.
+            Some((_, Some((arn, alias)))) => {
+                condition = condition.and("ForAnyValue:StringEquals", "kms:ResourceAliases", format!("alias/{alias}"));
+                if arn.is_empty() { self.arn("kms", "key/*") } else { format!("{arn}key/*") }
+            }
+            Some((arn, None)) if arn.starts_with("arn:") => arn.into(),
+            Some((id, None)) => format!("arn:{}:kms:*:*:key/{id}", self.partition),
+        };
+        self.policy.allow_if("kms:Decrypt", resource, condition);
+    }
+
+    fn cluster(&mut self, instance_type: Option<&str>) {
+        let spec = &self.subject.spec;
+        if spec.cluster.is_some() && spec.node_name == Some(NodeName::PrivateDnsName) {
+            self.policy.allow("ec2:DescribeInstances", "*");
+        }
+        let Some(cluster) = spec.cluster.as_ref().filter(|cluster| matches!(cluster.auth, Auth::Eks)) else { return };
+        if cluster.needs_lookup {
+            let name = literal(&self.on_any_instance(cluster.name.as_deref().unwrap_or_default()));
+            self.policy.allow("eks:DescribeCluster", self.arn("eks", &format!("cluster/{name}")));
+        }
+
+        let is_settled = spec.kubelet.as_ref().is_some_and(|kubelet| EniLimits::decide_nothing(&kubelet.config.values));
+        if instance_type.and_then(EniLimits::of).is_none() && !is_settled {
+            self.policy.allow("ec2:DescribeInstanceTypes", "*");
+        }
+    }
+
+    /// The cluster's name has been filled in by now, so its template is looked for.
+    fn on_any_instance(&self, name: &str) -> String {
+        let Subject { as_written, spec, .. } = self.subject;
+        let fill = |text, facts: &dyn FactSource| {
+            Filling::Typed.fill(text, false, &Place::default(), &Scope::new(facts, &spec.vars)).ok().flatten()
+        };
+        let templates = as_written.iter().filter_map(|layer| layer.pending.written.as_ref()?.cluster_name());
+        let own = templates.filter(|text| fill(text, &self.subject.facts()).as_deref() == Some(name));
+        own.filter_map(|text| fill(text, &AnyInstance)).next_back().unwrap_or_else(|| name.into())
+    }
+
+    /// For those in a private registry of ECR, whose logins kubelet's credential provider gets with the node's role.
+    fn images(&mut self) {
+        for image in self.subject.merged.images.entries() {
+            let name = fill(&image.name, &image.place, &AnyInstance).unwrap_or_default();
+            let (registry, path) = repository_of(&name);
+            let registry = registry.replace(".dkr-ecr", ".dkr.ecr");
+            if let [account, "dkr", "ecr" | "ecr-fips", region, _, ..] = Vec::from_iter(registry.split('.'))[..] {
+                let repository = literal(&format!("arn:{}:ecr:{region}:{account}:repository/{path}", self.partition));
+                self.policy.allow("ecr:GetAuthorizationToken", "*");
+                self.policy.allow("ecr:BatchGetImage", repository.clone());
+                self.policy.allow("ecr:GetDownloadUrlForLayer", repository);
+            }
+        }
+    }
+
+    /// For the instance's tags, which the metadata service seldom has.
+    fn tags(&mut self) {
+        let Subject { merged, as_written, documents, .. } = self.subject;
+        let is_asked = as_written.iter().flat_map(|layer| &layer.pending.written).any(|written| written.names_a_tag());
+        let written = serde_json::to_string(&(merged, documents)).unwrap_or_default();
+        let may_name_one = |file: &Located<File>| file.template && (file.content.is_none() || file.encrypted);
+        if is_asked || written.contains("instance.tags") || merged.files.entries().iter().any(may_name_one) {
+            self.policy.allow("ec2:DescribeInstances", "*");
+        }
+    }
+
+    /// A bucket that encrypts the documents with a KMS key does the same to files and reports.
+    fn bucket_keys(&mut self) -> Result<()> {
+        let Subject { aws, documents, spec, .. } = self.subject;
+        let as_fetched = documents.iter().filter(|source| !source.expose().contains("{{"));
+        let objects = as_fetched.filter_map(|source| match source.locate() {
+            Ok(Location::S3 { bucket, key, version }) => Some((bucket, key, version)),
+            _ => None,
+        });
+        let objects = Vec::from_iter(objects.collect::<BTreeSet<_>>());
+        let keys = at_once(&objects, |(bucket, key, version)| {
+            aws.s3_kms_key(&Object::new(bucket, key).at_version(version.clone()))
+        })?;
+        let through_s3 = Condition::default().and("StringLike", "kms:ViaService", "s3.*");
+        for ((bucket, ..), key) in objects.iter().zip(keys) {
+            let Some(key) = key else { continue };
+            let mut targets = spec.report.iter().map(|reporter| reporter.target(&reporter.place, &AnyInstance));
+            if targets.any(|target| matches!(target, Ok(Target::S3 { bucket: written, .. }) if written == *bucket)) {
+                self.policy.allow_if("kms:GenerateDataKey", key.clone(), through_s3.clone());
+            }
+            self.policy.allow_if("kms:Decrypt", key, through_s3.clone());
+        }
+        Ok(())
+    }
+
+    fn reports(&mut self) -> Result<()> {
+        let any = |name: Option<String>| name.as_deref().map_or_else(|| "*".into(), literal);
+        for reporter in &self.subject.spec.report {
+            let group =
+                |name| self.arn("autoscaling", &format!("autoScalingGroup:*:autoScalingGroupName/{}", any(name)));
+            let (action, resource) = match reporter.target(&reporter.place, &AnyInstance)? {
+                Target::S3 { bucket, key } => ("s3:PutObject", self.object(&bucket, &key)),
+                Target::InstanceHealth => ("autoscaling:SetInstanceHealth", group(None)),
+                Target::CloudFormation { stack, resource } => {
+                    let arn = match &stack {
+                        Some(arn) if arn.starts_with("arn:") => literal(arn),
+                        _ => self.arn("cloudformation", &format!("stack/{}/*", any(stack.clone()))),
+                    };
+                    // The instance's tags supply what is left out.
+                    if stack.and(resource).is_none() {
+                        self.policy.allow("ec2:DescribeInstances", "*");
+                    }
+                    ("cloudformation:SignalResource", arn)
+                }
+                Target::LifecycleHook { group: name, .. } => {
+                    let group = group(name);
+                    self.policy.allow("autoscaling:DescribeAutoScalingInstances", "*");
+                    ("autoscaling:CompleteLifecycleAction", group)
+                }
+                Target::Tag { key } => {
+                    // An instance's session is named after it, so each can tag only itself.
+                    let own = Condition::default().and("StringLike", "aws:userid", "*:${ec2:InstanceID}");
+                    let condition = own.and("ForAllValues:StringLike", "aws:TagKeys", literal(&key));
+                    self.policy.allow_if("ec2:CreateTags", self.arn("ec2", "instance/*"), condition);
+                    continue;
+                }
+                Target::Webhook { .. } => continue,
+            };
+            self.policy.allow(action, resource);
+        }
+        Ok(())
+    }
+}
+
+/// The key and context that the document names, or else those that the file itself does.
+fn keys_of(file: &File, kms: &Kms, fetcher: &Fetcher, scratch: &Scratch) -> Vec<(Option<String>, Context)> {
+    let kms = kms.overridden_by(file.kms.as_deref());
+    let stored = || match file.resource() {
+        Some(resource) => fetcher.get(&resource, &*scratch.spool(file.is_secret() && !file.encrypted)).ok(),
+        None => file.content.clone().map(Blob::Memory),
+    };
+    let own = || Some(Encrypted::read(stored()?.reader().ok()?).ok()?.recipients());
+    match kms.key.get().is_none().then(own).flatten().filter(|recipients| !recipients.is_empty()) {
+        Some(recipients) => recipients.into_iter().map(|header| (Some(header.key), header.context)).collect(),
+        None => vec![(kms.key.get().cloned(), kms.context())],
+    }
+}
+
+/// A name in a policy, where only facts are wildcards.
+fn literal(name: &str) -> String {
+    let escaped = |c: char| if "*?$".contains(c) { format!("${{{c}}}") } else { c.into() };
+    name.chars().map(escaped).collect::<String>().replace(ANY, "*")
+}

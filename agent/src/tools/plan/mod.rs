@@ -1,0 +1,78 @@
+//! What `run` or `apply` would do, and what it would need. Nothing here changes the machine, or prints a secret.
+
+mod diff;
+mod entry;
+mod iam;
+mod paths;
+mod policy;
+mod scratch;
+mod steps;
+mod subject;
+
+pub use subject::Subject;
+
+use self::entry::Plan;
+use self::scratch::Scratch;
+use self::steps::Due;
+use crate::base::error::Result;
+use crate::boot::state::{Base, State};
+use crate::config::spec::{File, NodePath};
+use crate::desired::model::Author;
+use crate::desired::resolve::{self, Means, Opening};
+use crate::host::{Root, is_privileged};
+use crate::write::changes::{Changes, OnEdit, Removes, Rules};
+use crate::write::manifest::Manifest;
+
+pub struct Options {
+    pub opens_secrets: bool,
+    pub prune: bool,
+    pub force: bool,
+}
+
+pub fn make(subject: &Subject, root: &Root, options: Options) -> Result<Plan> {
+    let Subject { spec, state, has_typical_facts, .. } = subject;
+    if *has_typical_facts && (spec.cluster.is_some() || subject.uses_facts()) {
+        tracing::warn!("this is not an instance, so the plan shows typical facts; --facts gives others");
+    }
+    // Whoever cannot read the manifest cannot read the secrets in it either.
+    let mut manifest =
+        Manifest::read(root).or_else(|error| if is_privileged() { Err(error) } else { Ok(Manifest::default()) })?;
+    manifest.settle(root)?;
+    let rules = match state {
+        Some(State { base: Base::Unknown, .. }) => {
+            Rules { removes: Removes::Nothing, on_edit: OnEdit::Overwrite, ..Rules::of_run(false) }
+        }
+        Some(_) => Rules::of_apply(options.prune, options.force),
+        None => Rules::of_run(!State::was_ever_written(root, subject.aws.identity()?.id.as_deref())),
+    };
+    let rules = Rules { is_lenient: *has_typical_facts && root.is_live(), ..rules };
+
+    // KMS and the secret stores are asked only where there is something to compare with.
+    let opening = |file: &File| match file.is_secret() && !options.opens_secrets {
+        false => Opening::Whole,
+        true if root.exists(file.path.as_str()) => Opening::IfPossible,
+        true => Opening::Ciphertext,
+    };
+    let (scratch, facts) = (Scratch::new(options.opens_secrets)?, subject.facts());
+    let spool = |_: &NodePath, is_secret| scratch.spool(is_secret);
+    let means = Means {
+        aws: &subject.aws,
+        facts: &facts,
+        spool: &spool,
+        opening: &opening,
+        is_workstation: *has_typical_facts,
+    };
+    let mut desired = resolve::desired(spec, &means, &rules.image(root, &manifest))?;
+    desired.items.retain(|item| item.author != Author::Internal);
+    let changes = Changes::new(root, &desired, &manifest, rules)?;
+
+    let due = Due::new(state.as_ref().filter(|_| !subject.is_afresh), &desired.startup, &changes);
+    let mut entries = steps::disks(&spec.disks, &due);
+    entries.extend(steps::accounts(&changes.accounts));
+    entries.extend(
+        changes.paths.iter().filter(|change| change.is_shown()).map(|change| paths::entry(change, subject.is_secret)),
+    );
+    entries.extend(steps::activations(&changes.activations(state.is_none())));
+    entries.extend(steps::after_writing(spec, &desired.startup, &due, subject.is_secret));
+    Ok(Plan { entries, refusal: changes.refuse_conflicts().err() })
+}

@@ -1,0 +1,188 @@
+//! All of a plan that is not a path: what is applied or run, in the order of a boot.
+
+use std::collections::BTreeSet;
+
+use super::diff;
+use super::entry::Entry;
+use crate::base::problem::Place;
+use crate::boot::state::{State, once};
+use crate::config::spec::{
+    Auth, Cluster, Disk, Entry as _, Hook, Kubelet, Located, OnFailure, Spec, Unit, When, without_passwords,
+};
+use crate::desired::activation::Activations;
+use crate::desired::disks::units::LIST;
+use crate::desired::kube::KUBELET_UNIT;
+use crate::desired::model::Startup;
+use crate::desired::task::Task;
+use crate::write::changes::{Account, AccountChange, Action, Changes};
+
+/// What has yet to be carried out.
+pub struct Due {
+    is_fresh: bool,
+    runs_kubelet: bool,
+    /// Keys of `Startup::digests`.
+    keys: BTreeSet<String>,
+    stale_units: BTreeSet<String>,
+    written: BTreeSet<String>,
+}
+
+impl Due {
+    pub fn new(state: Option<&State>, startup: &Startup, changes: &Changes) -> Self {
+        let mut keys = state.unwrap_or(&State::default()).news(startup);
+        // In a folder hooks need not ever run.
+        for (list, hooks) in
+            [("pre", &startup.pre), ("post", &startup.post)].into_iter().filter(|_| changes.root.is_live())
+        {
+            let once = hooks.iter().filter(|hook| !hook.every_boot).map(|hook| hook.key(list));
+            keys.extend(once.filter(|key| state.is_some_and(|state| !state.done.contains(key))));
+        }
+        let stale_units = state.map(|_| changes.stale_units()).unwrap_or_default();
+        let runs_kubelet = state.is_none_or(|state| changes.root.is_live() && !state.done.contains(once::KUBELET_RUN));
+        Self {
+            is_fresh: state.is_none(),
+            runs_kubelet,
+            keys,
+            stale_units,
+            written: changes.written().map(String::from).collect(),
+        }
+    }
+
+    fn has(&self, list: &str, name: &str) -> bool {
+        self.is_fresh || self.keys.contains(&format!("{list}/{name}"))
+    }
+}
+
+/// No device is probed, so it is not known which of them is blank.
+pub fn disks(all: &[Located<Disk>], due: &Due) -> Vec<Entry> {
+    let entry = |disk: &Located<Disk>| {
+        let store = || format!("{} of the instance store", disk.level().unwrap_or("each disk"));
+        let details = [
+            Some(disk.device_path().unwrap_or_else(store)),
+            Some(format!("{} if blank", disk.format)),
+            disk.mount.as_ref().map(|folder| format!("at {folder}")),
+        ];
+        let bound = disk.bind.iter().map(|folder| Some(format!("holds {folder}")));
+        let entry = Entry::new("disk", &disk.name, &disk.place).with(details).with(bound);
+        entry.due_if(due.is_fresh || due.written.contains(LIST))
+    };
+    all.iter().map(entry).collect()
+}
+
+pub fn accounts(changes: &[AccountChange]) -> Vec<Entry> {
+    let entry = |AccountChange { account, action }: &AccountChange| {
+        let entry = match account {
+            Account::Group(group) => Entry::new("group", &group.name, &group.place),
+            Account::User(user) => Entry::new("user", &user.name, &user.place).with([
+                when(!user.groups.is_empty(), &format!("in {}", user.groups.join(" "))),
+                when(*action == Action::Remove, "with the home, unless it is shared"),
+                when(user.password_hash.is_some(), "with a password"),
+                when(!user.ssh_authorized_keys.is_empty(), &format!("SSH keys: {}", user.ssh_authorized_keys.len())),
+            ]),
+        };
+        Entry { action: (*action).into(), ..entry }
+    };
+    changes.iter().map(entry).collect()
+}
+
+pub fn activations(all: &Activations) -> impl Iterator<Item = Entry> {
+    all.keys().map(|activation| Entry::new("task", activation, &Place::whole("generated")))
+}
+
+/// With `is_secret`, a document came from a secret store, so no command or value is shown.
+pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool) -> Vec<Entry> {
+    let ([pre, post, failure], generated) = (spec.hooks.lists(), Place::whole("generated"));
+    let hooks = |kind, list, all: &[Located<Hook>]| {
+        all.iter().map(|own| hook(kind, own).due_if(due.has(list, &own.name))).collect::<Vec<_>>()
+    };
+    let mut entries: Vec<Entry> =
+        spec.units.iter().filter_map(|own| Some(unit(own)?.due_if(due.has("unit", &own.name)))).collect();
+    entries.extend(due.stale_units.iter().map(|name| Entry::new("restart", name, &generated)));
+    let (first, later): (Vec<_>, Vec<_>) =
+        pre.iter().cloned().partition(|hook| hook.before.is_some() && !spec.images.is_empty());
+    entries.extend(hooks("pre hook", "pre", &first));
+    entries.extend(spec.images.iter().map(|image| {
+        let entry = Entry::new("image", &image.name, &image.place).with([when(image.wait, "kubelet waits for it")]);
+        entry.due_if(due.has("images", &image.name))
+    }));
+    entries.extend(hooks("pre hook", "pre", &later));
+    let settings = spec
+        .cluster
+        .iter()
+        .flat_map(cluster)
+        .chain(spec.kubelet.iter().flat_map(|settings| kubelet(settings, is_secret)));
+    entries.extend(settings.map(|entry| entry.due_if(due.is_fresh || due.stale_units.contains(KUBELET_UNIT))));
+    let task = |task: &Task| Entry::new("task", &task.work, &generated).due_if(task.is_due(&due.keys, &due.written));
+    entries.extend(startup.tasks.iter().map(task));
+    let command = spec.kubelet.as_ref().and_then(|kubelet| kubelet.run.as_ref());
+    entries.extend(command.map(|command| hook("command", command).due_if(due.runs_kubelet)));
+    entries.extend(hooks("post hook", "post", post).into_iter().chain(hooks("failure hook", "failure", failure)));
+    entries.extend(
+        spec.report.iter().map(|own| Entry::new("report", own.key(), &own.place).due_if(due.has("report", &own.key()))),
+    );
+    entries.iter_mut().filter(|_| is_secret).for_each(|entry| entry.diff = None);
+    entries
+}
+
+/// Its files and links are entries of their own.
+fn unit(unit: &Located<Unit>) -> Option<Entry> {
+    let either = |choice: Option<bool>, yes: &str, no: &str| choice.map(|choice| if choice { yes } else { no }.into());
+    let entry = Entry::new("unit", &unit.name, &unit.place).with([
+        either(unit.enabled, "enabled", "disabled"),
+        either(unit.mask, "masked", "unmasked"),
+        when(unit.is_started(), "started"),
+        when(unit.required, "required"),
+    ]);
+    (!entry.details.is_empty()).then_some(entry)
+}
+
+fn hook(kind: &'static str, hook: &Located<Hook>) -> Entry {
+    let entry = Entry::new(kind, &hook.name, &hook.place).with([
+        hook.interpreter.as_ref().map(|words| words.join(" ")),
+        hook.timeout.map(|timeout| format!("timeout {timeout}")),
+        when(!hook.env.is_empty(), &format!("with {}", Vec::from_iter(hook.env.keys().map(String::as_str)).join(" "))),
+        when(hook.retries > 0, &format!("retries: {}", hook.retries)),
+        when(hook.before.is_some(), "before containerd"),
+        when(hook.when == When::Boot, "on every boot"),
+        when(hook.reboot, "then reboots"),
+        when(hook.on_failure == OnFailure::Continue, "may fail"),
+    ]);
+    Entry { diff: Some(script(&hook.run)), ..entry }
+}
+
+fn cluster(cluster: &Located<Cluster>) -> Vec<Entry> {
+    let endpoint = cluster.endpoint.as_ref().map(|endpoint| without_passwords(&endpoint.to_string()));
+    let auth = match cluster.auth {
+        Auth::Eks => "eks",
+        Auth::Command => "by kubelet.run",
+        Auth::BootstrapToken { .. } => "bootstrapToken",
+        Auth::ClientCertificate { .. } => "clientCertificate",
+    };
+    let name = cluster.name.clone().or(endpoint.clone()).unwrap_or_default();
+    let details = [
+        endpoint.filter(|endpoint| *endpoint != name),
+        Some(format!("auth {auth}")),
+        when(cluster.wait.is_none(), "not awaited"),
+    ];
+    let wait = cluster.wait.as_ref().and_then(|wait| Some((wait, wait.run.located()?))).map(|(wait, run)| {
+        let interpreter = wait.interpreter.get().map(|words| words.join(" "));
+        Entry { diff: Some(script(run)), ..Entry::new("wait", "for the cluster", &run.place).with([interpreter]) }
+    });
+    [Entry::new("cluster", name, &cluster.place).with(details)].into_iter().chain(wait).collect()
+}
+
+fn kubelet(kubelet: &Kubelet, is_secret: bool) -> Vec<Entry> {
+    let labels = kubelet.labels.iter().map(|(name, value)| ("label", format!("{name}={}", value.value), &value.place));
+    let taints = kubelet.taints.iter().map(|taint| ("taint", taint.value.to_string(), &taint.place));
+    let flags =
+        kubelet.flags.iter().map(|flag| ("kubelet flag", without_passwords(&flag.value.to_string()), &flag.place));
+    let entry = |(kind, text, place)| Entry::new(kind, if is_secret { "[secret]".into() } else { text }, place);
+    labels.chain(taints).chain(flags).map(entry).collect()
+}
+
+fn script(text: &str) -> String {
+    diff::of_texts("", &format!("{}\n", text.trim_end()))
+}
+
+fn when(condition: bool, detail: &str) -> Option<String> {
+    condition.then(|| detail.into())
+}

@@ -1,0 +1,176 @@
+//! The configuration that a plan is about, loaded as a run would load it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use crate::base::error::{Error, Result};
+use crate::base::problem::{Place, Problems};
+use crate::base::warn::warn_of;
+use crate::boot::state::{Base, State};
+use crate::config::spec::merge_all;
+use crate::config::spec::{
+    Assignment, Extent, Fact, FactSource, Facts, InstanceFacts, Layer, Scope, Source, Spec, Timeout, TypicalFacts,
+};
+use crate::desired::given::Documents;
+use crate::desired::model::Startup;
+use crate::desired::resolve::Merged;
+use crate::host::{Root, is_privileged};
+use crate::remote::aws::Aws;
+use crate::remote::load::{Chooser, Config, Follows, Input, Loader, check_local_sources};
+
+/// On an instance the metadata service answers at once; anywhere else it never does.
+const METADATA_WAIT: Timeout = Timeout(Duration::from_secs(1));
+
+pub struct Subject {
+    pub(super) aws: Aws,
+    pub(super) spec: Spec,
+    /// The merged layers, with their facts not filled in.
+    pub(super) merged: Layer,
+    /// As in `Loaded`.
+    pub(super) as_written: Vec<Layer>,
+    /// Every document that is fetched, both as written and as filled in, and the agent itself where a loader fetches it.
+    pub(super) documents: Vec<Source>,
+    /// A document came from a secret store.
+    pub(super) is_secret: bool,
+    pub(super) has_typical_facts: bool,
+    /// That of a configured node, for which the plan is one of `apply`.
+    pub(super) state: Option<State>,
+    /// That node has nothing for `apply` to start from, and `run` would take these documents for new ones.
+    pub(super) is_afresh: bool,
+    was_asked: AtomicBool,
+}
+
+/// The instance's facts, or typical ones.
+struct Answers<'a> {
+    instance: Option<&'a Aws>,
+    was_asked: &'a AtomicBool,
+}
+
+impl Subject {
+    /// Without a `uri`, the node's own configuration. With `stands_alone`, `uri` is no layer on top of that.
+    pub fn load(
+        uri: Option<&str>,
+        given: Option<Facts>,
+        profile: Option<String>,
+        root: &Root,
+        extent: Extent,
+        set: &[Assignment],
+        stands_alone: bool,
+    ) -> Result<Self> {
+        let probe = Aws::on_node(None, Some(METADATA_WAIT));
+        let has_typical_facts = given.is_none() && !probe.is_instance();
+        let aws = Aws::on_workstation(profile, if has_typical_facts { Some(typical()?) } else { given });
+        let state = if stands_alone && uri.is_some() { None } else { state_of(root, &aws, has_typical_facts)? };
+        let warn = |config: &Config| warn_of(&config.warnings);
+        let mut documents = match (state.as_ref().filter(|state| state.base != Base::Unknown || uri.is_none()), uri) {
+            (Some(state), _) => Documents::of_node(state, uri, &aws, root)?,
+            (None, Some(uri)) => Documents::new(&Config::open(uri, &aws).inspect(warn)?, None, root)?,
+            (None, None) if has_typical_facts => {
+                return Err(Error::config(
+                    &Place::whole("--config"),
+                    "this is not an instance, so name a configuration",
+                ));
+            }
+            (None, None) => {
+                Documents::of_user_data(&Config::user_data(&probe).inspect(warn)?, root, aws.identity()?.id.as_deref())?
+            }
+        };
+        let is_afresh = state
+            .as_ref()
+            .is_some_and(|state| state.base == Base::Unknown && documents.digest().as_ref() != Some(&state.input));
+        // To a policy, what is delivered for cloud-init is one more file.
+        let deliveries = if stands_alone { std::mem::take(&mut documents.deliveries) } else { Vec::new() };
+        documents.base.extend(deliveries.iter().map(|delivery| Input::new(delivery.as_document(), None)));
+
+        documents.layer.extend(Input::of_assignments(set));
+
+        let was_asked = AtomicBool::new(false);
+        let facts = Answers { instance: (!has_typical_facts).then_some(&aws), was_asked: &was_asked };
+        let loader =
+            Loader::new(&aws, &facts).following(if stands_alone { Follows::Possible } else { Follows::Chosen });
+        let mut loaded = Merged::load_with(&loader, &documents, &facts, &mut Startup::default())?;
+        loaded.included.extend(deliveries.into_iter().map(|delivery| delivery.source));
+        let (merged, as_written) = (loaded.layer.clone(), std::mem::take(&mut loaded.as_written));
+        let documents =
+            uri.map(Source::new).into_iter().chain(loaded.included.clone()).chain(documents.agents).collect();
+        let vars = merged.vars.clone().or_default();
+        check_local_sources(&merged, &merged, &Scope::new(&TypicalFacts, &vars), &mut loaded.problems)?;
+        let configuration = loaded.check(extent, root, &facts)?;
+        let (is_secret, spec) = (configuration.documents.iter().any(|document| document.is_secret), configuration.spec);
+        Ok(Self {
+            aws: aws.with(&spec.network)?,
+            spec,
+            merged,
+            as_written,
+            documents,
+            is_secret,
+            has_typical_facts,
+            state,
+            is_afresh,
+            was_asked,
+        })
+    }
+
+    /// The same, for each branch of an `if` that another instance could take.
+    pub(super) fn alternatives(&self) -> Result<Vec<Self>> {
+        let facts = self.facts();
+        let alternative = |layers: Vec<Layer>| {
+            let included = layers.iter().flat_map(|layer| layer.include.entries()).map(|own| own.source.clone());
+            let (documents, merged) = (included.chain(self.documents.clone()).collect(), merge_all(layers));
+            let spec = Spec::new(merged.clone(), Extent::Partial, &TypicalFacts, &mut Problems::default())?;
+            let (aws, as_written, was_asked) = (self.aws.clone(), self.as_written.clone(), AtomicBool::new(false));
+            Ok(Self { aws, spec, merged, as_written, documents, state: None, was_asked, ..*self })
+        };
+        Chooser { facts: &facts, is_partial: true }
+            .alternatives(&self.as_written)?
+            .into_iter()
+            .map(alternative)
+            .collect()
+    }
+
+    pub(super) fn facts(&self) -> impl FactSource {
+        Answers { instance: (!self.has_typical_facts).then_some(&self.aws), was_asked: &self.was_asked }
+    }
+
+    pub(super) fn uses_facts(&self) -> bool {
+        self.was_asked.load(Ordering::Relaxed) || self.spec.files.iter().any(|file| file.template)
+    }
+}
+
+impl FactSource for Answers<'_> {
+    fn fact(&self, fact: &Fact) -> Result<Option<String>> {
+        self.was_asked.store(true, Ordering::Relaxed);
+        self.instance.map_or_else(|| TypicalFacts.fact(fact), |instance| instance.fact(fact))
+    }
+
+    fn is_typical(&self) -> bool {
+        self.instance.is_none()
+    }
+}
+
+/// Away from any instance, a run into a folder has had no instance's ID either.
+fn state_of(root: &Root, aws: &Aws, has_typical_facts: bool) -> Result<Option<State>> {
+    let state = State::read(root).or_else(|error| {
+        let warn = || tracing::warn!("the plan takes this for a fresh node; run it as root: {error}");
+        (root.is_live() && !is_privileged()).then(warn).map(|()| None).ok_or(error)
+    })?;
+    let instance = if has_typical_facts || state.is_none() { None } else { aws.identity()?.id };
+    Ok(state.filter(|state| state.instance_id == instance))
+}
+
+/// Enough for kubelet's files to be generated away from any instance.
+fn typical() -> Result<Facts> {
+    let fact = |fact| TypicalFacts.fact(&fact);
+    let instance = InstanceFacts {
+        id: fact(Fact::Id)?,
+        r#type: fact(Fact::Type)?,
+        region: fact(Fact::Region)?,
+        zone: fact(Fact::Zone)?,
+        private_ip: fact(Fact::PrivateIp)?,
+        private_dns_name: Some("ip-10-0-0-5.eu-west-1.compute.internal".into()),
+        vcpus: Some(2),
+        memory_mib: Some(8192),
+        ..InstanceFacts::default()
+    };
+    Ok(Facts { instance, ..Facts::default() })
+}

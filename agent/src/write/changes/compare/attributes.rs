@@ -1,0 +1,119 @@
+//! The mode and the owner that a path is to have.
+
+use std::collections::HashMap;
+
+use crate::base::error::{Error, Result};
+use crate::config::spec::{Mode, Owner};
+use crate::desired::model::{Contents, Item, Kind};
+use crate::host::{Accounts, Ids, Root, is_privileged};
+use crate::write::changes::accounts::{Account, AccountChange};
+use crate::write::changes::change::{Action, Change};
+use crate::write::changes::rules::{OnEdit, Removes, Rules};
+use crate::write::manifest::{Before, Record};
+
+const ROOT: Ids = Ids { user: Some(0), group: Some(0) };
+
+pub struct Owners<'a> {
+    known: &'a Accounts,
+    /// Whether each account that is made or deleted first will exist, by its kind and name.
+    coming: HashMap<(&'static str, &'a str), bool>,
+    /// In a folder, anyone but root has no owners to set.
+    are_set: bool,
+}
+
+impl<'a> Owners<'a> {
+    pub fn new(root: &Root, known: &'a Accounts, accounts: &'a [AccountChange<'a>]) -> Self {
+        let mut coming = HashMap::new();
+        for AccountChange { account, action } in
+            accounts.iter().filter(|change| matches!(change.action, Action::Create | Action::Remove))
+        {
+            coming.insert((account.kind(), account.name()), *action == Action::Create);
+            if let (Account::User(user), Action::Create) = (account, action)
+                && !user.no_user_group
+                && user.primary_group.is_none()
+            {
+                coming.insert(("group", &user.name), true);
+            }
+        }
+        Self { known, coming, are_set: root.is_live() || is_privileged() }
+    }
+
+    /// `None` for an account that is yet to be made.
+    fn ids(&self, owner: &Owner, path: &str) -> Result<Option<Ids>> {
+        let names = [("user", &owner.user), ("group", &owner.group)];
+        let mut ids = Some(Ids::default());
+        for (kind, name) in
+            names.into_iter().filter_map(|(kind, name)| Some((kind, name.as_deref().filter(|name| !name.is_empty())?)))
+        {
+            let alone = if kind == "user" {
+                Owner { group: None, ..owner.clone() }
+            } else {
+                Owner { user: None, ..owner.clone() }
+            };
+            match (self.known.ids(&alone).is_ok(), self.coming.get(&(kind, name))) {
+                (false, Some(true)) => ids = None,
+                (true, None | Some(true)) => {}
+                _ => {
+                    let advice = format!("which does not exist; add it under `{kind}s`");
+                    return Err(Error::failed(format!("{path} is to belong to the {kind} `{name}`, {advice}")));
+                }
+            }
+        }
+        Ok(ids.and_then(|_| self.known.ids(owner).ok()))
+    }
+}
+
+pub fn compare(
+    item: &Item,
+    change: &mut Change,
+    earlier: Option<&Record>,
+    record: &mut Record,
+    owners: &Owners,
+    rules: Rules,
+) -> Result<()> {
+    let is_kind = |found: &std::fs::Metadata| match item.kind {
+        Kind::File(_) => found.is_file(),
+        Kind::Directory => found.is_dir() && change.put.is_none(),
+        _ => found.is_symlink(),
+    };
+    let found = change.found.as_deref().filter(|found| is_kind(&found.metadata));
+    // An edit has made something else of it.
+    if matches!(item.kind, Kind::HardLink(_) | Kind::Absent) || (found.is_none() && change.put.is_none()) {
+        return Ok(());
+    }
+    let is_pruned = earlier.filter(|earlier| rules.removes == Removes::All && earlier.before == Before::Nothing);
+    let (usual_mode, usual_ids) = match (&item.kind, found) {
+        (Kind::File(Contents::Added(_) | Contents::Kept), Some(found)) => (Some(found.attributes().mode), found.ids()),
+        (Kind::File(_), _) => (Some(item.mode_if_new), ROOT),
+        (Kind::Directory, _) => (
+            is_pruned.and_then(|earlier| earlier.mode).map(|_| Mode(0o755)),
+            is_pruned.and_then(|earlier| earlier.owner.as_ref()).map_or(Ids::default(), |_| ROOT),
+        ),
+        _ => (None, Ids::default()),
+    };
+    let is_whole = matches!(item.kind, Kind::File(Contents::Whole(_) | Contents::Unopened));
+    (record.mode, record.owner) = (item.mode.or(usual_mode.filter(|_| is_whole)), item.owner.clone());
+
+    let edited = earlier.filter(|_| rules.on_edit != OnEdit::Overwrite);
+    record.edits.mode = edited.filter(|earlier| earlier.mode == record.mode).and_then(|earlier| earlier.edits.mode);
+    record.edits.owner =
+        edited.filter(|earlier| earlier.owner == record.owner).and_then(|earlier| earlier.edits.owner.clone());
+    change.mode = record.edits.mode.or(record.mode).or(usual_mode);
+    if owners.are_set {
+        let owner = record.edits.owner.as_ref().or(record.owner.as_ref());
+        let ids = owner.map_or(Ok(Some(Ids::default())), |owner| owners.ids(owner, &change.path))?;
+        let given = ids.unwrap_or_default();
+        change.ids = Ids { user: given.user.or(usual_ids.user), group: given.group.or(usual_ids.group) };
+        change.has_new_owner = found.is_some_and(|found| ids.is_none() || !change.ids.are_those_of(found.attributes()));
+    }
+    if change.action == Action::Keep && differ(change) {
+        change.action = Action::Update;
+    }
+    Ok(())
+}
+
+/// From those of what is found.
+pub fn differ(change: &Change) -> bool {
+    let now = change.found.as_ref().map(|found| found.attributes().mode);
+    change.has_new_owner || change.mode.zip(now).is_some_and(|(wanted, now)| wanted != now)
+}

@@ -1,0 +1,159 @@
+//! Where each wanted path really is, and what will be there when its turn comes.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::change::{Action, Change, Found, anchor_of};
+use super::rules::{Empties, Rules};
+use crate::base::error::{Error, Result};
+use crate::desired::model::{Author, Desired, Item, Kind};
+use crate::host::{Accounts, Root};
+
+pub struct Layout<'a> {
+    root: &'a Root,
+    /// What is removed or emptied first.
+    cleared: HashSet<PathBuf>,
+    removed: HashSet<PathBuf>,
+    /// Each home that is yet to be made or moved, and the folder whose contents it will have.
+    homes: Vec<(PathBuf, PathBuf)>,
+    parents: HashMap<&'a str, Parent>,
+    planned: HashMap<PathBuf, &'a Item>,
+    implied: HashSet<PathBuf>,
+}
+
+struct Parent {
+    resolved: PathBuf,
+    anchor: Arc<Path>,
+    is_checked: bool,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(
+        root: &'a Root,
+        desired: &'a Desired,
+        known: &Accounts,
+        removals: &[Change],
+        rules: Rules,
+    ) -> Result<Self> {
+        let removed = || removals.iter().filter(|change| change.action == Action::Remove);
+        let mut layout = Self {
+            root,
+            cleared: removed().map(|change| change.target.clone()).collect(),
+            removed: removed().map(|change| change.target.clone()).collect(),
+            homes: Vec::new(),
+            parents: HashMap::new(),
+            planned: HashMap::with_capacity(desired.items.len()),
+            implied: HashSet::new(),
+        };
+        for item in
+            desired.items.iter().filter(|item| matches!(item.kind, Kind::Directory) && item.overwrite == Some(true))
+        {
+            let (parent, name) = split(item);
+            let target = resolve(root, &layout.cleared, parent)?.join(name);
+            if root.inspect(&target)?.is_some_and(|found| !found.is_dir() || rules.empties == Empties::All) {
+                layout.cleared.insert(target);
+            }
+        }
+        for user in desired.users.iter().filter(|user| user.should_exist != Some(false)) {
+            if let (home, Some(from)) = known.home(user)?
+                && home != from
+            {
+                layout.homes.push((root.resolve(home)?, root.resolve(from)?));
+            }
+        }
+        for item in &desired.items {
+            let (parent, name) = split(item);
+            let Ok(target) = layout.parent(parent).map(|parent| parent.resolved.join(name)) else { continue };
+            match layout.planned.entry(target) {
+                Entry::Vacant(free) => drop(free.insert(item)),
+                Entry::Occupied(taken) => {
+                    let (first, second, shown) = (&taken.get().path, &item.path, root.shown(taken.key()));
+                    return Err(Error::failed(format!("{first} and {second} are both {shown} on this node; keep one")));
+                }
+            }
+        }
+        Ok(layout)
+    }
+
+    pub fn locate(&mut self, item: &'a Item, change: &mut Change) -> Result<()> {
+        let (parent, name) = split(item);
+        let parent = self.parent(parent)?;
+        (change.target, change.anchor) = (parent.resolved.join(name), parent.anchor.clone());
+        let exists = parent.resolved == *parent.anchor;
+        if !std::mem::replace(&mut parent.is_checked, true) {
+            self.check_parents(change)?;
+        }
+        let in_home = |(home, from): &(PathBuf, PathBuf)| {
+            Some(from.join(change.target.parent()?.strip_prefix(home).ok()?).join(name))
+        };
+        change.found = match self.homes.iter().find_map(in_home) {
+            _ if exists && !self.removed.contains(&change.target) => Found::at(self.root, &change.target)?,
+            Some(coming) => Found::at(self.root, &coming)?,
+            None => None,
+        };
+        Ok(())
+    }
+
+    /// Those that no entry lists, and that have not been asked for yet.
+    pub fn missing_parents(&mut self, change: &Change) -> Vec<PathBuf> {
+        // The agent makes its own folders, which are private.
+        let is_due = change.put.is_some() && change.author != Author::Internal;
+        let missing = change.target.ancestors().skip(1).take_while(|above| is_due && *above != &*change.anchor);
+        let unlisted =
+            missing.filter(|above| above.starts_with(self.root.path()) && !self.planned.contains_key(*above));
+        unlisted.filter(|above| self.implied.insert(above.into())).map(PathBuf::from).collect()
+    }
+
+    pub fn is_cleared(&self, resolved: &Path) -> bool {
+        is_within(resolved, &self.cleared)
+    }
+
+    pub fn planned(&self, resolved: &Path) -> Option<&'a Item> {
+        self.planned.get(resolved).copied()
+    }
+
+    fn parent(&mut self, path: &'a str) -> Result<&mut Parent> {
+        Ok(match self.parents.entry(path) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(free) => {
+                let resolved = resolve(self.root, &self.cleared, path)?;
+                let outermost = resolved.ancestors().filter(|above| self.cleared.contains(*above)).last();
+                let anchor = anchor_of(self.root, outermost.unwrap_or(&resolved.join("any")));
+                free.insert(Parent { resolved, anchor, is_checked: false })
+            }
+        })
+    }
+
+    fn check_parents(&self, change: &Change) -> Result<()> {
+        let blocked = |above: &Path, what: &str| {
+            let above = self.root.shown(above);
+            Err(Error::failed(format!("cannot create {}: {above} is {what}; choose another path", change.path)))
+        };
+        let parents = || change.target.ancestors().skip(1);
+        if let Some(above) =
+            parents().find(|above| self.planned(above).is_some_and(|item| !matches!(item.kind, Kind::Directory)))
+        {
+            return blocked(above, "to be a file or a link");
+        }
+        match parents().take_while(|above| *above != &*change.anchor).last() {
+            Some(above) if !self.is_cleared(above) && self.root.inspect(above)?.is_some() => {
+                blocked(above, "not a directory")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn is_within(resolved: &Path, cleared: &HashSet<PathBuf>) -> bool {
+    !cleared.is_empty() && resolved.ancestors().any(|above| cleared.contains(above))
+}
+
+fn resolve(root: &Root, cleared: &HashSet<PathBuf>, path: &str) -> Result<PathBuf> {
+    root.resolve_without(Path::new(path), |resolved| is_within(resolved, cleared))
+}
+
+fn split(item: &Item) -> (&str, &str) {
+    item.path.as_str().rsplit_once('/').unwrap_or_default()
+}

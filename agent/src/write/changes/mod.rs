@@ -1,0 +1,120 @@
+//! What it takes to make the node as it should be. Working that out changes nothing.
+//!
+//! `plan` prints the result, and `run` and `apply` commit it.
+
+mod accounts;
+mod change;
+mod compare;
+mod layout;
+#[cfg(target_os = "linux")]
+mod obstacles;
+mod removal;
+mod restarts;
+mod rules;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+
+pub use accounts::{Account, AccountChange};
+pub use change::{Action, Change};
+pub use rules::{OnEdit, Removes, Rules};
+
+use self::compare::Comparison;
+use self::layout::Layout;
+use crate::base::error::{Error, Result};
+use crate::desired::activation::{Activation, Activations};
+use crate::desired::disks;
+use crate::desired::model::{Desired, Kind};
+use crate::host::{Accounts, Root};
+use crate::write::manifest::Manifest;
+
+pub struct Changes<'a> {
+    pub accounts: Vec<AccountChange<'a>>,
+    pub paths: Vec<Change<'a>>,
+    /// As it will be afterwards.
+    pub manifest: Manifest,
+    pub root: &'a Root,
+    pub earlier: &'a Manifest,
+    desired: &'a Desired,
+    rules: Rules,
+}
+
+impl<'a> Changes<'a> {
+    /// Fails, where it can be told beforehand, if they could not all be made.
+    pub fn new(root: &'a Root, desired: &'a Desired, earlier: &'a Manifest, rules: Rules) -> Result<Self> {
+        let known = Accounts::read(root)?;
+        let accounts = accounts::diff(root, &known, desired);
+        rules.excuse(accounts::check_groups(&known, &accounts).and(accounts::check_ids(&known, &accounts)))?;
+        let mut manifest = earlier.clone();
+        let mut removals = removal::of_unwanted(root, desired, &mut manifest, rules)?;
+        let mut layout = Layout::new(root, desired, &known, &removals, rules)?;
+        // The image's file does not come back to a place that is now wanted under another name.
+        removals.retain(|change| {
+            change.action == Action::Remove
+                || layout.planned(&change.target).is_none_or(|item| item.path.as_str() == change.path)
+        });
+        let mut comparison = Comparison::new(root, &known, &accounts, &mut manifest, rules)?;
+        let mut paths: Vec<Change> = Vec::with_capacity(desired.items.len());
+        // A hard link follows what becomes of its target.
+        let (links, others): (Vec<_>, Vec<_>) =
+            desired.items.iter().partition(|item| matches!(item.kind, Kind::HardLink(_)));
+        let (has_links, mut positions) = (!links.is_empty(), HashMap::<PathBuf, usize>::new());
+        for item in others.into_iter().chain(links) {
+            let mut change = Change::of(item);
+            let linked = match &item.kind {
+                Kind::HardLink(other) => {
+                    root.resolve_entry(other).ok().and_then(|other| positions.get(&other).copied())
+                }
+                _ => None,
+            };
+            let linked = linked.and_then(|position| paths.get(position));
+            let compared =
+                layout.locate(item, &mut change).and_then(|()| comparison.compare(item, &mut change, linked, &layout));
+            rules.excuse(compared)?;
+            comparison.add_parents(&change, layout.missing_parents(&change));
+            positions.extend(has_links.then(|| (change.target.clone(), paths.len())));
+            paths.push(change);
+        }
+        paths.extend(comparison.into_implied());
+        paths.splice(0..0, removals);
+        #[cfg(target_os = "linux")]
+        rules.excuse(obstacles::check(root, &paths))?;
+        Ok(Self { accounts, paths, manifest, root, earlier, desired, rules })
+    }
+
+    /// Once accounts have changed, and with them owners and homes.
+    pub fn again(&self) -> Result<Self> {
+        let again = Self::new(self.root, self.desired, self.earlier, self.rules)?;
+        Ok(Self { manifest: Manifest { unsettled_since: self.manifest.unsettled_since, ..again.manifest }, ..again })
+    }
+
+    pub fn refuse_conflicts(&self) -> Result<()> {
+        let conflicts = self.paths.iter().filter(|change| change.action == Action::Conflict);
+        match &conflicts.map(|change| change.path.as_str()).collect::<Vec<_>>()[..] {
+            [] => Ok(()),
+            paths => Err(Error::failed(format!(
+                "conflict: a script or hook edited {}, and that edit would be lost; \
+                 make the edit part of the configuration, and overwrite it with `nodeboot apply --force`",
+                paths.join(", ")
+            ))),
+        }
+    }
+
+    /// The node's paths that get other contents, appear or go.
+    pub fn written(&self) -> impl Iterator<Item = &str> {
+        self.paths.iter().filter(|change| change.put.is_some() && change.is_shown()).map(|change| change.path.as_str())
+    }
+
+    /// What puts those in force. `afresh` counts the unchanged ones too: the image may have them from a folder.
+    pub fn activations(&self, afresh: bool) -> Activations {
+        let is_due = |change: &&Change| afresh || self.earlier.is_unfinished || change.put.is_some();
+        Activation::all_of(self.paths.iter().filter(is_due).map(|change| change.path.as_str()))
+    }
+
+    /// The units that read any of those.
+    pub fn stale_units(&self) -> BTreeSet<String> {
+        let authority = self.desired.startup.membership.as_ref().map(|cluster| cluster.ca_file.as_str());
+        let written = self.written().filter(|path| !disks::units::holds_mounts(path));
+        written.filter_map(|path| restarts::reader_of(path, authority)).map(String::from).collect()
+    }
+}
