@@ -5,6 +5,7 @@
 
 mod archive;
 mod aws_cli;
+mod baseline;
 mod boot;
 mod downloads;
 mod files;
@@ -23,12 +24,13 @@ use nodeboot_testkit::{Outcome, repository, tool};
 
 type Row = fn(&Path);
 
-const ROWS: [(&str, Row); 16] = [
+const ROWS: [(&str, Row); 17] = [
     ("small", files::small),
     ("busy", files::small_on_a_busy_disk),
     ("remote", downloads::remote_files),
     ("many", files::many),
     ("apply", files::apply_unchanged),
+    ("reboot", files::reboot),
     ("large", downloads::large),
     ("ranges", downloads::ranges),
     ("archive", archive::gigabyte),
@@ -46,7 +48,7 @@ fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let names = ROWS.map(|(name, _)| name);
     assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the rows are {names:?}");
-    let binary = std::env::var_os("NODEBOOT_BINARY").map_or_else(build, PathBuf::from);
+    let binary = baseline::measure(&std::env::var_os("NODEBOOT_BINARY").map_or_else(build, PathBuf::from));
     for needed in ["ignition", "image", "kubernetes", "aws", "time"] {
         tool(needed);
     }

@@ -7,6 +7,8 @@ use std::time::Instant;
 
 use nodeboot_testkit::tool;
 
+use crate::baseline;
+
 /// What a run made, in a form that can be compared.
 pub type Made = BTreeMap<String, String>;
 
@@ -46,13 +48,31 @@ pub fn compare<const N: usize>(rounds: usize, contenders: [Contender; N], distur
     };
     // This round also warms the caches.
     let memory = contenders.map(|contender| run(contender, &peak_mib));
-    let times: Vec<_> = (0..rounds).map(|_| contenders.map(|contender| run(contender, &wall_ms))).collect();
+    let baseline_mib = baseline::in_its_place(|| run(contenders[0], &peak_mib));
+    let (mut times, mut baseline_times) = (Vec::new(), Vec::new());
+    for round in 0..rounds {
+        // They take turns at coming after the peers, whose files are then still being written out.
+        if round % 2 == 0 {
+            baseline_times.extend(baseline::in_its_place(|| run(contenders[0], &wall_ms)));
+        }
+        let own = run(contenders[0], &wall_ms);
+        if round % 2 == 1 {
+            baseline_times.extend(baseline::in_its_place(|| run(contenders[0], &wall_ms)));
+        }
+        times.push(Vec::from_iter([own].into_iter().chain(contenders[1..].iter().map(|peer| run(*peer, &wall_ms)))));
+    }
     let figures: [Figures; N] =
         std::array::from_fn(|index| Figures { ms: median(times.iter().map(|round| round[index])), mib: memory[index] });
     for (index, ((name, _), Figures { ms, mib })) in contenders.iter().zip(figures).enumerate() {
         let ratios =
             format!("nodeboot takes {:.3} of its time, {:.2} of its memory", figures[0].ms / ms, figures[0].mib / mib);
         println!("{name:<16} {ms:>9.1} ms {mib:>6.1} MiB   {}", if index == 0 { "" } else { &ratios });
+    }
+    if let Some(mib) = baseline_mib {
+        let ms = median(baseline_times.into_iter());
+        println!("{:<16} {ms:>9.1} ms {mib:>6.1} MiB", "the baseline");
+        judge("share of the baseline's time", figures[0].ms / ms, baseline::TARGET);
+        judge("share of the baseline's memory", figures[0].mib / mib, baseline::TARGET);
     }
     figures
 }
@@ -80,14 +100,26 @@ pub fn wall_ms(commands: Vec<Command>) -> f64 {
 fn peak_mib(commands: Vec<Command>) -> f64 {
     let (time, report) = (tool("time").join("bin/time"), tempfile::NamedTempFile::new().unwrap());
     let peak = |command: Command| {
-        let mut timed = Command::new(&time);
-        timed.args(["--format=%M", "--output"]).arg(report.path()).arg(command.get_program()).args(command.get_args());
-        timed.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        timed.current_dir(command.get_current_dir().unwrap_or(Path::new("/")));
-        finish(timed);
+        let mut timer = Command::new(&time);
+        timer.args(["--format=%M", "--output"]).arg(report.path());
+        finish(copy_of(&command, Some(timer)));
         std::fs::read_to_string(report.path()).unwrap().trim().parse::<f64>().unwrap() / 1024.0
     };
     commands.into_iter().map(peak).fold(0.0, f64::max)
+}
+
+/// As it is, or as the last arguments of a `wrapper`.
+pub fn copy_of(command: &Command, wrapper: Option<Command>) -> Command {
+    let mut copy = match wrapper {
+        Some(mut wrapper) => {
+            wrapper.arg(command.get_program());
+            wrapper
+        }
+        None => Command::new(command.get_program()),
+    };
+    copy.args(command.get_args()).current_dir(command.get_current_dir().unwrap_or(Path::new("/")));
+    copy.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    copy
 }
 
 fn finish(mut command: Command) {
