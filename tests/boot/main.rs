@@ -19,6 +19,7 @@ mod reboot;
 mod recovery;
 mod reports;
 mod rerun;
+mod revisions;
 mod rig;
 mod self_managed;
 mod stock_image;

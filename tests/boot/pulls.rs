@@ -36,7 +36,7 @@ hooks:
     - name: edit
       run: |
         systemctl show -P InvocationID containerd >/run/before-edit
-        until test -e /run/go; do sleep 0.1; done
+        until test -e /root/go; do sleep 0.1; done
         sed -i s,/pause:1,/added:1, /etc/containerd/config.toml
         note edit
     - {{name: first, before: containerd, run: 'note first, with containerd $(systemctl show -P ActiveState containerd),'}}
@@ -59,7 +59,7 @@ images:
     wait_until("the pull beside the hook", || link.megabytes_sent() >= 20);
     rig.wait_for("ctr --namespace k8s.io content active | grep -E '\\s2[01][.0-9]*Mi?B'");
     rig.wait_for("ctr --namespace k8s.io images list --quiet | grep registry.example/team/app:1");
-    rig.sh("touch /run/go").succeeds();
+    rig.sh("touch /root/go").succeeds();
     rig.wait_for("nodeboot status | grep 'waiting for 1 image'");
     assert_ne!(rig.unit("containerd", "InvocationID"), rig.read("/run/before-edit").trim());
     assert_eq!(rig.unit("kubelet", "ExecMainPID"), "0");

@@ -45,7 +45,7 @@ pub fn bake_nodeadm(rig: &Rig) {
     rig.bake("systemctl enable nodeadm-config nodeadm-run");
 }
 
-fn pack(rig: &Rig, fields: &str, more: &[&str]) -> String {
+pub fn pack(rig: &Rig, fields: &str, more: &[&str]) -> String {
     let here = Agent::new(BINARY, &rig.aws).with_credentials();
     here.work.write("node.yaml", format!("{HEADER}{fields}"));
     here.work.write("arm", executable_for("aarch64"));
@@ -53,7 +53,7 @@ fn pack(rig: &Rig, fields: &str, more: &[&str]) -> String {
 }
 
 /// As EKS and Karpenter add their part to the user's.
-fn beside_node_config(user_data: &str, is_first: bool) -> String {
+pub fn beside_node_config(user_data: &str, is_first: bool) -> String {
     let part = format!(
         "--//\nContent-Type: {NODE_CONFIG}\n\n{}\n",
         node_config("  kubelet: {flags: [--node-labels=eks=yes], config: {maxPods: 17}}\n")

@@ -6,6 +6,7 @@
 mod cluster;
 mod disks;
 mod kernel;
+mod power_cut;
 mod production;
 mod vm;
 

@@ -77,8 +77,9 @@ impl Vm {
         self.sh(&format!("base64 -d >/root/node <<<{}; config=--config=/root/node\n{script}", base64(documents)))
     }
 
+    /// As a boot. With its state, the node would take them as an `apply`.
     pub fn run(&self, documents: &str) -> Outcome {
-        self.with_config(documents, "nodeboot run $config")
+        self.with_config(documents, "rm -f /var/lib/nodeboot/state.json; nodeboot run $config")
     }
 
     pub fn command(&self, args: &[&str]) -> Outcome {

@@ -5,7 +5,7 @@ use nodeboot_testkit::{Agent, Aws, Outcome};
 use crate::BINARY;
 
 fn in_own_mounts(aws: &Aws, script: &str) -> Agent {
-    Agent::new(BINARY, aws).under(&["unshare", "--map-root-user", "--mount", "sh", "-ec", script, "sh"])
+    Agent::new(BINARY, aws).with_reports().under(&["unshare", "--map-root-user", "--mount", "sh", "-ec", script, "sh"])
 }
 
 /// Runs the agent with a tmpfs at `/data`, and prints what is left there.
@@ -67,7 +67,8 @@ fn a_status_that_cannot_be_written_is_not_the_earlier_success() {
         let aws = Aws::start();
         aws.set_user_data("apiVersion: nodeboot/v1\nkind: Node\nfiles: [{path: /var/a, content: a}]");
         let script = format!(
-            r#"mkdir ../root/var; mount -t tmpfs -o size=64k none ../root/var; "$@"; {trouble}; ! "$@" --force; exec "$1" status "$3" "$4""#
+            r#"mkdir ../root/var; mount -t tmpfs -o size=64k none ../root/var; "$@"; chmod 600 ../root/var/a
+            {trouble}; ! "$@" --force; exec "$1" status "$3" "$4""#
         );
         in_own_mounts(&aws, &script).run(&["run"]).exits(1).prints("failed in the");
     }
@@ -94,7 +95,7 @@ fn what_cannot_be_finished_changes_nothing() {
             r#"cd ../root; {trouble}; ({list}) >../before
             "$@" --force || echo run fails; ({list}) | diff ../before -"#
         );
-        let agent = Agent::new(BINARY, &aws);
+        let agent = Agent::new(BINARY, &aws).with_reports();
         aws.set_user_data("apiVersion: nodeboot/v1\nkind: Node\n");
         agent.run(&["run"]).succeeds();
         for path in ["/first", "/data/file", "/emptied/below/data"] {
@@ -107,5 +108,32 @@ fn what_cannot_be_finished_changes_nothing() {
         let outcome = agent.under(&["unshare", "--mount", "sh", "-ec", &script, "sh"]).run(&["run"]);
 
         outcome.succeeds().prints("run fails").says(cause);
+    }
+}
+
+/// The whole root is a small file system, which fills up before the change, or in a hook of it.
+#[test]
+fn a_full_disk_leaves_the_current_revision_whole() {
+    const HEADER: &str = "apiVersion: nodeboot/v1\nkind: Node\n";
+    const FILL: &str = "cat /dev/zero >filler || true";
+    let aws = Aws::start();
+    aws.put_object("s3://b/large", vec![1; 2 << 20]);
+    aws.set_user_data(format!("{HEADER}files: [{{path: /a, content: old}}]"));
+    let in_a_hook = format!("]\nhooks: {{post: [{{name: fill, run: '{FILL}'}}]");
+    for (before, more) in
+        [(FILL, "]"), ("true", ", {path: /large, source: 's3://b/large'}]"), ("true", &format!("{in_a_hook}}}"))]
+    {
+        let script = format!(
+            r#"agent=$1; mount -t tmpfs -o size=1m none ../root; mkdir ../root/run; mount -t tmpfs none ../root/run
+                $agent run --root ../root; cp ../root/var/lib/nodeboot/state.json .; (cd ../root; {before})
+                "$@" || echo "exit $?"; rm -f ../root/filler; cmp state.json ../root/var/lib/nodeboot/state.json
+                echo $(cat ../root/a) $(ls ../root); $agent plan --check --prune --root ../root >&2"#
+        );
+        let agent = in_own_mounts(&aws, &script);
+        agent
+            .work
+            .write("layer", format!("{HEADER}files: [{{path: /a, content: new}}, {{path: /new/b, content: b}}{more}"));
+        let outcome = agent.run(&["apply", "--with-hooks", "--config", "layer"]);
+        outcome.succeeds().says("No space left").prints("exit 1\nold a run var\n");
     }
 }

@@ -32,7 +32,7 @@ fn behind_tls(aws: &Aws) -> (Agent, Server, String) {
 }
 
 fn presenting(name: &str, aws: &Aws) -> (Agent, Server, String) {
-    let agent = Agent::new(BINARY, aws);
+    let agent = Agent::new(BINARY, aws).with_reports();
     let mut openssl = Command::new("sh");
     openssl.args(["-ec", MAKE]).current_dir(agent.work.path(""));
     Outcome::of(openssl).succeeds();

@@ -77,7 +77,7 @@ fn only_new_and_changed_hooks_run() {
     power_cycle(&agent);
     agent.run(&["run", "--with-hooks"]).succeeds();
 
-    assert_eq!(agent.root.read("/log"), "a\nb\nchanged\nbad\ngood\n");
+    assert_eq!(agent.root.read("/log"), "a\nb\nchanged\nbad\nchanged\ngood\n");
 }
 
 #[test]
@@ -99,7 +99,11 @@ report: [{type: tag}, {type: instanceHealth}, {type: cloudFormation, stack: s, r
             && !aws.sent("SetInstanceHealth", "HealthStatus").contains(&"Unhealthy".into())
     );
     assert_eq!(aws.sent("SignalResource", "Status"), ["SUCCESS"]);
-    assert_eq!(aws.sent("CreateTags", "Tag.1.Value").iter().filter(|tag| tag.starts_with("failed")).count(), 2);
+    assert_eq!(aws.sent("CreateTags", "Tag.1.Value"), ["succeeded"; 3]);
+    assert_eq!(
+        (&agent.status()["state"], &agent.status()["lastApply"]["state"]),
+        (&"succeeded".into(), &"failed".into())
+    );
 }
 
 #[test]

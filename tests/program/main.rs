@@ -37,6 +37,7 @@ mod reboots;
 mod recovery;
 mod registries;
 mod reports;
+mod revisions;
 mod seal;
 mod secret_vars;
 mod secrets;
@@ -60,7 +61,7 @@ const BINARY: &str = env!("CARGO_BIN_EXE_nodeboot");
 const HEADER: &str = "apiVersion: nodeboot/v1\nkind: Node\n";
 
 fn agent(aws: &Aws) -> Agent {
-    Agent::new(BINARY, aws)
+    Agent::new(BINARY, aws).with_reports()
 }
 
 /// What lived under /run is gone.

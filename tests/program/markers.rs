@@ -146,8 +146,10 @@ hooks:
         for path in
             self.node.root.files().into_iter().filter(|path| path.contains("nodeboot/") || path == "/dev/console")
         {
-            let is_state = path.ends_with("/state.json");
-            assert_absent(if is_state { &unwritten } else { &all }, &path, &self.node.root.bytes(&path));
+            let mut absent = if path.ends_with("/state.json") { unwritten.clone() } else { all.clone() };
+            // Hooks need it on every boot, and it is in a drop-in anyway.
+            absent.retain(|name| *name != "shared-variable" || !path.ends_with("/state.json"));
+            assert_absent(&absent, &path, &self.node.root.bytes(&path));
         }
         outcome
     }

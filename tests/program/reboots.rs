@@ -134,7 +134,7 @@ fn a_hotfix_that_is_run_by_hand_keeps_the_membership_hooks_and_reporters() {
     power_cycle(&agent);
     boot(&aws, &agent, &document).succeeds();
 
-    assert_eq!(agent.root.read("/log"), format!("once\n{}", "https://api.example\n".repeat(3)));
+    assert_eq!(agent.root.read("/log"), format!("once\n{}", "https://api.example\n".repeat(2)));
     assert_eq!(aws.sent("CreateTags", "Tag.1.Value").len(), 3);
     agent.run(&["apply"]).succeeds();
     assert!(agent.root.exists("/fix") && agent.root.exists(crate::kubelet::CONFIG));
@@ -164,7 +164,7 @@ fn a_reboot_uses_what_was_applied_even_with_an_inline_secret() {
 }
 
 #[test]
-fn a_reboot_that_needs_a_secret_from_a_changed_document_names_it() {
+fn a_reboot_never_fails_for_a_secret_whose_document_has_changed_or_gone() {
     let aws = Aws::start();
     let agent = agent(&aws);
     let include = |word: &str| format!("{HEADER}files: [{{path: /run/key, content: {word}, secret: true}}]");
@@ -173,12 +173,14 @@ fn a_reboot_that_needs_a_secret_from_a_changed_document_names_it() {
     aws.put_object("s3://nodes/a.yaml", include("new"));
     power_cycle(&agent);
 
-    agent.run(&["run"]).exits(1).says("a secret from s3://nodes/a.yaml").says("nodeboot apply");
-
-    agent.run(&["apply"]).succeeds();
-    power_cycle(&agent);
-    agent.run(&["run"]).succeeds();
+    agent.run(&["run"]).succeeds().says("s3://nodes/a.yaml has changed").says("nodeboot apply");
     assert_eq!(agent.root.read("/run/key"), "new");
+
+    aws.delete_object("s3://nodes/a.yaml");
+    power_cycle(&agent);
+    let agent = agent.impatient();
+    agent.run(&["run"]).succeeds().says("without the secrets that stand in its documents, /run/key among them");
+    assert!(!agent.root.exists("/run/key"));
 }
 
 #[test]
@@ -222,9 +224,13 @@ fn an_instance_that_is_started_as_another_type_gets_that_types_numbers() {
     assert_eq!(agent.root.read("/log"), "once\nboot\nboot\n");
 
     aws.delete_object("s3://nodes/node.yaml");
-    let (pods, outcome) = start_as("m5.large");
+    assert_eq!(start_as("m5.large").0, 29);
+
+    std::fs::remove_dir_all(agent.root.path("/var/lib/nodeboot/documents")).unwrap();
+    let (pods, outcome) = start_as("t3.small");
     outcome.says("type has changed");
-    assert_eq!((pods, agent.root.read("/log").as_str()), (11, "once\nboot\nboot\nboot\n"));
+    assert_eq!((pods, agent.root.read("/log").as_str()), (29, "once\nboot\nboot\nboot\nboot\n"));
+    assert_eq!(agent.run(&["history", "--json"]).json()["revisions"].as_array().unwrap().len(), 1);
 }
 
 #[test]
@@ -236,7 +242,7 @@ fn a_document_whose_secret_has_changed_can_be_run_again() {
             let document = format!("{HEADER}files: [{{path: /run/key, content: {word}, secret: true}}]");
             agent.work.write("node.yaml", &document);
             let outcome = agent.run_with_input(&["run", "--config", uri], document).succeeds();
-            assert_eq!(outcome.stderr.contains("a reboot will fail"), uri == "-");
+            assert_eq!(outcome.stderr.contains("a reboot will lack the secrets"), uri == "-");
             assert_eq!(agent.root.read("/run/key"), word);
         }
     }
@@ -247,13 +253,13 @@ fn the_same_document_at_a_new_place_is_where_apply_then_reads_it() {
     let aws = Aws::start();
     let (agent, document) = (agent(&aws), format!("{HEADER}{HOOKS}"));
     agent.run_with_input(&["run", "--with-hooks", "--config", "-"], &document).succeeds();
-    agent.run_with_input(&["plan", "-"], format!("{document}files: []")).succeeds().prints("* pre hook once");
+    agent.run(&["apply", "--with-hooks"]).succeeds().says("0 changes");
     for name in ["first.yaml", "second.yaml"] {
-        agent.run(&["apply"]).exits(1).says("nodeboot run --config URI");
         let path = agent.work.write(name, &document);
         agent.run(&["run", "--with-hooks", "--config", name]).succeeds();
         agent.run(&["apply", "--with-hooks"]).succeeds();
         std::fs::remove_file(path).unwrap();
+        agent.run(&["apply"]).exits(1).says(name).says("nodeboot run --config URI");
     }
     assert_eq!(agent.root.read("/log"), "once\nboot\nboot\nboot\n");
 }

@@ -38,15 +38,17 @@ fn a_sealed_file_of_version_1_opens() {
     assert_eq!(agent.work.read("key"), "a made-up key\n");
 }
 
-/// A disk as version 1 left it, after a power cut, with the AWS that it was booted against.
-fn node_of_version_1(name: &str) -> (Aws, Agent) {
-    let (aws, disk) = (Aws::start(), sample(&format!("v1/{name}/disk")));
+const VERSIONS: [&str; 3] = ["v1", "v2", "v3"];
+
+/// A disk as that version left it, after a power cut, with the AWS that it was booted against. All had the same document.
+fn stored_node(version: &str, name: &str) -> (Aws, Agent) {
+    let (aws, disk) = (Aws::start(), sample(&format!("{version}/{name}/disk")));
     let (agent, document) = (agent(&aws), sample("v1").read("node.yaml"));
     disk.files().iter().for_each(|path| drop(agent.root.write(path, disk.bytes(path))));
     aws.put_object("s3://nodes/node.yaml", document.clone());
     aws.put_parameter("/node", &document);
     aws.put_object("s3://nodes/key", aws.encrypt("a made-up key"));
-    aws.set_user_data(sample("v1").bytes(&format!("{name}/user-data")));
+    aws.set_user_data(sample(version).bytes(&format!("{name}/user-data")));
     aws.set_lifecycle("InService", Some("InService"));
     (aws, agent)
 }
@@ -58,31 +60,38 @@ fn calls(aws: &Aws) -> BTreeSet<String> {
     aws.log().into_iter().map(|exchange| call(exchange.request)).collect()
 }
 
-/// `calls` are those that version 1 made on the same reboot.
+/// `calls` are those that version 1 made on the same reboot. Only the metadata service may be asked more.
 #[test]
 fn after_an_upgrade_a_reboot_repeats_nothing_and_asks_nothing_new() {
-    for (name, log) in [
+    let situations = [
         ("finished", "once\nboot\nfragile\npost\nboot\n"),
         ("from-ssm", "once\nboot\nfragile\npost\nboot\n"),
         ("failed", "once\nboot\nboot\nfragile\npost\n"),
         ("warm", "once\nboot\nfragile\nboot\npost\n"),
-    ] {
-        let (aws, agent) = node_of_version_1(name);
+    ];
+    for (version, (name, log)) in VERSIONS.into_iter().flat_map(|version| situations.map(|each| (version, each))) {
+        let (aws, agent) = stored_node(version, name);
         agent.root.write("/mended", "");
         agent.root.write("/var/lib/etcd/data", "");
 
         agent.run(&["run", "--with-hooks"]).succeeds();
 
-        assert_eq!([agent.root.read("/log").as_str(), &agent.root.read("/run/key")], [log, "a made-up key"], "{name}");
+        assert_eq!(
+            [agent.root.read("/log").as_str(), &agent.root.read("/run/key")],
+            [log, "a made-up key"],
+            "{version} {name}"
+        );
         let theirs = sample("v1").read(&format!("{name}/calls"));
-        assert_eq!(calls(&aws).iter().find(|call| !theirs.lines().any(|line| line == *call)), None, "{name}");
+        let is_new = |call: &&String| !call.starts_with("imds ") && !theirs.lines().any(|line| line == *call);
+        assert_eq!(calls(&aws).iter().find(is_new), None, "{version} {name}");
 
         agent.run(&["apply", "--with-hooks"]).succeeds();
         assert_eq!(
             (agent.root.read("/log").as_str(), &agent.root.json("/var/lib/nodeboot/state.json")["version"]),
-            (log, &2.into())
+            (log, &3.into())
         );
-        aws.set_user_data(sample("v1").read(&format!("{name}/user-data")) + "proxy: null\n");
+        agent.run(&["history"]).succeeds().prints("current").never_shows("superseded");
+        aws.set_user_data(sample(version).read(&format!("{name}/user-data")) + "proxy: null\n");
         agent.run(&["run"]).succeeds();
         assert!(
             agent.root.exists("/var/lib/etcd/data")
@@ -93,12 +102,48 @@ fn after_an_upgrade_a_reboot_repeats_nothing_and_asks_nothing_new() {
 }
 
 #[test]
-fn a_node_that_version_1_left_in_a_warm_pool_goes_on_waiting() {
-    let (aws, agent) = node_of_version_1("warm");
-    aws.set_lifecycle("Warmed:Stopped", None);
-    let running = agent.spawn(&["run", "--with-hooks"]);
-    wait_until("the wait", || running.stderr().contains("until the instance leaves the warm pool"));
-    assert!(!agent.root.read("/log").contains("post"));
-    aws.set_lifecycle("Pending:Wait", Some("InService"));
-    running.wait().succeeds();
+fn a_node_that_was_left_in_a_warm_pool_goes_on_waiting() {
+    for version in VERSIONS {
+        let (aws, agent) = stored_node(version, "warm");
+        aws.set_lifecycle("Warmed:Stopped", None);
+        let running = agent.spawn(&["run", "--with-hooks"]);
+        wait_until("the wait", || running.stderr().contains("until the instance leaves the warm pool"));
+        assert!(!agent.root.read("/log").contains("post"));
+        aws.set_lifecycle("Pending:Wait", Some("InService"));
+        running.wait().succeeds();
+    }
+}
+
+#[test]
+fn a_layer_and_a_secret_in_the_user_data_outlast_an_upgrade_and_a_changed_document() {
+    for version in ["v2", "v3"] {
+        let (aws, agent) = stored_node(version, "layered");
+        let document = sample("v1").read("node.yaml");
+        aws.put_object("s3://nodes/node.yaml", document.replace("echo boot", "echo changed"));
+
+        agent.run(&["run", "--with-hooks"]).succeeds();
+        assert_eq!(
+            [agent.root.read("/log"), agent.root.read("/run/inline")],
+            ["once\nboot\nfragile\npost\nboot\n", "a made-up secret"]
+        );
+
+        aws.put_object("s3://nodes/node.yaml", document);
+        agent.run_with_input(&["apply", "-"], format!("#!/usr/bin/nodeboot\n{}", crate::HEADER)).succeeds();
+        assert!(!agent.root.exists("/etc/a"), "{version}");
+        agent.run(&["rollback"]).succeeds();
+        assert_eq!([agent.root.read("/etc/a"), agent.root.read("/etc/key")], ["layer", "a made-up key"], "{version}");
+    }
+}
+
+/// Version 2 kept nothing to go back with, but knows the half that it wrote.
+#[test]
+fn half_of_an_apply_that_was_killed_before_an_upgrade_can_be_removed() {
+    for (version, is_taken_back) in [("v2", false), ("v3", true)] {
+        let (_aws, agent) = stored_node(version, "cut");
+        assert!(agent.root.exists("/etc/a"));
+        agent.run(&["run"]).succeeds();
+        assert_eq!(agent.root.exists("/etc/a"), !is_taken_back);
+        agent.run(&["apply", "--prune"]).succeeds();
+        assert!(!agent.root.exists("/etc/a") && !agent.root.exists("/var/lib/nodeboot/manifest.next.json"));
+    }
 }

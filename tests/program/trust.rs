@@ -6,7 +6,7 @@ use crate::{HEADER, agent, boot};
 
 const KEPT: &str = "/etc/nodeboot/trust/corp.pem";
 
-fn authority() -> String {
+pub fn authority() -> String {
     std::fs::read_to_string(repository("examples/production/corp-ca.pem")).unwrap()
 }
 

@@ -46,6 +46,11 @@ impl Error {
         Problem::error(place, message).into()
     }
 
+    /// With more to say. A wrong configuration that has had consequences is a failure like any other.
+    pub fn followed_by(self, more: &str) -> Self {
+        if more.is_empty() { self } else { Self::Failed(self.cause(), format!("{self}{more}")) }
+    }
+
     pub fn exit_status(&self) -> u8 {
         match self {
             Self::Config(_) => 2,

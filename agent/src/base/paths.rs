@@ -9,10 +9,12 @@ pub const STATE: &str = "/var/lib/nodeboot/state.json";
 /// What has been done since a state with many hooks was saved.
 pub const DONE: &str = "/var/lib/nodeboot/done";
 pub const MANIFEST: &str = "/var/lib/nodeboot/manifest.json";
-/// The manifest of a write step that is under way.
-pub const NEXT_MANIFEST: &str = "/var/lib/nodeboot/manifest.next.json";
-/// What the first release had in place of a manifest.
-pub const LEDGER: &str = "/var/lib/nodeboot/ledger.json";
+/// While a change is under way: what takes it back.
+pub const UNDO: &str = "/var/lib/nodeboot/undo";
+/// How the last `apply` ended, and those that failed.
+pub const ATTEMPTS: &str = "/var/lib/nodeboot/attempts.json";
+/// The revisions' documents and local sources, each named by its hash.
+pub const DOCUMENTS: &str = "/var/lib/nodeboot/documents";
 /// Files as they were before the agent replaced them, and as scripts and hooks left them.
 pub const KEPT: &str = "/var/lib/nodeboot/kept";
 /// What it takes to put the files under /run back after a reboot.
@@ -41,6 +43,10 @@ pub const ALIVE_LOCK: &str = "/run/nodeboot/alive.lock";
 /// The status, where the disk is full or read-only.
 pub const SPARE_STATUS: &str = "/run/nodeboot/status.json";
 pub const SCRIPT: &str = "/run/nodeboot/script";
+
+pub fn document(name: &str) -> String {
+    format!("{DOCUMENTS}/{name}")
+}
 
 pub fn original(path: &str) -> String {
     format!("{KEPT}/{}", digest(["original", path]))

@@ -1,10 +1,13 @@
 use super::run::Node;
 use crate::base::error::Result;
-use crate::boot::steps::{self, Update};
+use crate::boot::apply::{Update, apply};
 
-/// Bring a configured node up to date, with no reboot: commit what differs, and restart only what that touches
+/// Bring a configured node up to date, with no reboot: commit what differs and restart only what that touches, or else change nothing
 #[derive(clap::Args)]
 pub struct Apply {
+    /// What `pack` or the Terraform module printed, as a path, a URL or -. Its stub takes the place of the node's, with --prune
+    #[arg(value_name = "USER-DATA", conflicts_with = "config")]
+    user_data: Option<String>,
     /// One more layer on top of the node's configuration, until the next --config or new user data; - is standard input
     #[arg(long, value_name = "URI")]
     config: Option<String>,
@@ -20,6 +23,9 @@ pub struct Apply {
 
 impl Apply {
     pub fn execute(self) -> Result<u8> {
-        steps::apply(&Update { config: self.config, prune: self.prune, force: self.force }, &self.node.target()?)
+        apply(
+            &Update { user_data: self.user_data, config: self.config, prune: self.prune, force: self.force },
+            &self.node.target()?,
+        )
     }
 }

@@ -2,14 +2,15 @@ use clap::Parser;
 
 use super::run::Node;
 use crate::base::error::Result;
-use crate::boot::steps::{self, Request};
+use crate::boot::entry::request::Request;
+use crate::boot::start::boot;
 use crate::config::format::bootstrap::{Arguments, OPTIONS};
 
 /// Join EKS with the options and variables of Amazon Linux 2's /etc/eks/bootstrap.sh
 #[derive(clap::Args)]
 #[command(override_usage = "nodeboot bootstrap [OPTIONS] CLUSTER-NAME", after_help = options_help())]
 pub struct Bootstrap {
-    /// The cluster's name and the options below, in any order; also --root, --with-hooks and --facts, as for `run`
+    /// The cluster's name and the options below, in any order; also --root, --with-hooks, --with-reports and --facts, as for `run`
     #[arg(value_name = "WORDS", trailing_var_arg = true, allow_hyphen_values = true)]
     words: Vec<String>,
 }
@@ -35,13 +36,15 @@ impl Bootstrap {
         while let Some(word) = words.next() {
             match word.split_once('=').map_or((&*word, false), |(name, _)| (name, true)) {
                 ("--root" | "--facts" | "--fetch-timeout", false) => own.extend([word].into_iter().chain(words.next())),
-                ("--root" | "--facts" | "--fetch-timeout" | "--with-hooks" | "--force", _) => own.push(word),
+                ("--root" | "--facts" | "--fetch-timeout" | "--with-hooks" | "--with-reports" | "--force", _) => {
+                    own.push(word)
+                }
                 ("-h" | "--help", _) => return super::print(options_help()).map(|()| 0),
                 _ => call.others.push(word),
             }
         }
         let own = Own::parse_from(own);
-        steps::boot(&Request::Bootstrap(call.to_document()), &own.node.target()?, own.force)
+        boot(&Request::Bootstrap(call.to_document()), &own.node.target()?, own.force)
     }
 }
 

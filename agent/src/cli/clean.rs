@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use crate::base::error::Result;
-use crate::boot::steps;
+use crate::boot::clean::clean;
 use crate::config::userdata::delivery;
 use crate::host::Root;
 
@@ -15,7 +15,7 @@ pub struct Clean {
 
 impl Clean {
     pub fn execute(self) -> Result<()> {
-        let removed = steps::forget(&Root::new(self.root.as_deref())?)?;
+        let removed = clean(&Root::new(self.root.as_deref())?)?;
         let mut lines: String = removed.iter().map(|path| format!("removed {path}\n")).collect();
         if removed.iter().any(|path| path.starts_with(delivery::FOLDER)) {
             lines += "cloud-init has its own copies of the user data; `cloud-init clean` removes those\n";

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use crate::base::error::{Context, Result};
-use crate::boot::steps::deliver;
+use crate::boot::deliver;
 use crate::config::format::delivery::Delivery;
 use crate::config::spec::Timeout;
 use crate::host::Root;

@@ -2,9 +2,11 @@
 
 use clap::Command;
 
-const EXAMPLES: [&str; 18] = [
+const EXAMPLES: [&str; 20] = [
     "run --config node.yaml --root /tmp/node --facts facts.json",
-    "apply --config s3://acme-nodes/hotfix.yaml",
+    "apply s3://acme-nodes/prod/user-data",
+    "rollback 3",
+    "history --json",
     "validate workers.yaml defaults.yaml",
     "show user-data.mime",
     "plan workers.yaml --root /tmp/node",

@@ -11,6 +11,7 @@ mod completions;
 #[cfg(target_os = "linux")]
 mod deliver;
 mod examples;
+mod history;
 #[cfg(target_os = "linux")]
 mod install;
 mod man;
@@ -19,6 +20,8 @@ mod mount_disks;
 mod pack;
 mod plan;
 mod profile;
+#[cfg(target_os = "linux")]
+mod rollback;
 #[cfg(target_os = "linux")]
 mod run;
 mod schema;
@@ -59,6 +62,9 @@ enum Command {
     Run(run::Run),
     #[cfg(target_os = "linux")]
     Apply(apply::Apply),
+    #[cfg(target_os = "linux")]
+    Rollback(rollback::Rollback),
+    History(history::History),
     Validate(validate::Validate),
     Show(show::Show),
     Plan(plan::Plan),
@@ -96,6 +102,9 @@ pub fn main() -> ExitCode {
         Command::Bootstrap(bootstrap) => bootstrap.execute(),
         #[cfg(target_os = "linux")]
         Command::Apply(apply) => apply.execute(),
+        #[cfg(target_os = "linux")]
+        Command::Rollback(rollback) => rollback.execute(),
+        Command::History(history) => history.execute().map(|()| 0),
         Command::Token(token) => token.execute().map(|()| 0),
         Command::Validate(validate) => validate.execute(),
         Command::Show(show) => show.execute().map(|()| 0),
@@ -132,6 +141,8 @@ impl Command {
             Self::Run(run) => run.node.is_live(),
             #[cfg(target_os = "linux")]
             Self::Apply(apply) => apply.node.is_live(),
+            #[cfg(target_os = "linux")]
+            Self::Rollback(rollback) => rollback.node.is_live(),
             #[cfg(target_os = "linux")]
             Self::Bootstrap(bootstrap) => bootstrap.is_on_the_node(),
             _ => false,

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use crate::base::error::{Context, Result};
-use crate::config::spec::Extent;
+use crate::config::spec::{Designation, Extent};
 use crate::tools::pack::{self, Destination, Options, Provisioner};
 
 /// Validate a configuration, seal its secrets, upload it, and print the stub for user data
@@ -12,6 +12,12 @@ pub struct Pack {
     /// Where to upload
     #[arg(long, value_name = "s3://BUCKET/PREFIX")]
     to: Destination,
+    /// What nodes call the configuration; by default its metadata.name, or else the file's name without its extension
+    #[arg(long)]
+    name: Option<Designation>,
+    /// What nodes call this version of it; by default twelve digits of its hash
+    #[arg(long)]
+    revision: Option<Designation>,
     /// The KMS key for secrets, where the document has no kms.key
     #[arg(long)]
     key: Option<String>,
@@ -40,6 +46,8 @@ impl Pack {
     pub fn execute(self) -> Result<()> {
         let options = Options {
             to: self.to,
+            name: self.name,
+            revision: self.revision,
             default_key: self.key,
             extent: if self.partial { Extent::Partial } else { Extent::Whole },
             set: self.set.vars,

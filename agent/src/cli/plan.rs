@@ -4,14 +4,14 @@ use crate::base::error::Result;
 use crate::config::spec::Extent;
 use crate::host::Root;
 use crate::remote::load::read_facts;
-use crate::tools::plan::{Options, Subject};
+use crate::tools::plan::{Named, Options, Subject};
 
 const WOULD_CHANGE: u8 = 3;
 
 /// Show what `run` would do, or on a configured node `apply`, as a diff against the root, and change nothing
 #[derive(clap::Args)]
 pub struct Plan {
-    /// As --config
+    /// User data with a stub, as for `apply`; anything else is as --config
     #[arg(value_name = "FILE", conflicts_with = "config")]
     file: Option<String>,
     /// A path or URL that holds all that user data may, as for `run` or `apply`; - is standard input
@@ -49,10 +49,11 @@ pub struct Plan {
 
 impl Plan {
     pub fn execute(self) -> Result<u8> {
-        let (root, config) = (Root::new(self.root.as_deref())?, self.config.or(self.file));
+        let root = Root::new(self.root.as_deref())?;
+        let named = self.file.as_deref().map(Named::Argument).or(self.config.as_deref().map(Named::Config));
         let extent = if self.partial { Extent::Partial } else { Extent::Whole };
         let subject = Subject::load(
-            config.as_deref(),
+            named,
             read_facts(self.facts.as_deref())?,
             self.profile.name,
             &root,

@@ -1,7 +1,9 @@
 use std::path::PathBuf;
 
 use crate::base::error::Result;
-use crate::boot::steps::{self, Request, Target};
+use crate::boot::entry::request::Request;
+use crate::boot::machine::Target;
+use crate::boot::start::boot;
 use crate::config::spec::Timeout;
 use crate::host::Root;
 use crate::remote::load::read_facts;
@@ -27,12 +29,15 @@ pub struct Run {
 // Where and how a boot takes place. A doc comment here would become the command's help.
 #[derive(clap::Args)]
 pub struct Node {
-    /// Write into this folder, state included; touch no service and await no cluster
+    /// Write into this folder, state included; touch no service, await no cluster and tell no reporter
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
     /// With --root, run the hooks too: on this machine, and not confined to the folder
     #[arg(long, requires = "root")]
     with_hooks: bool,
+    /// With --root, tell the reporters too. They speak for the real instance, and some can end it
+    #[arg(long, requires = "root")]
+    with_reports: bool,
     /// Take facts from this JSON file, in place of the metadata service and local probes
     #[arg(long, value_name = "FILE")]
     facts: Option<String>,
@@ -49,7 +54,7 @@ impl Run {
             _ if self.from_unit => Request::Unit,
             _ => Request::UserData,
         };
-        steps::boot(&request, &self.node.target()?, self.force)
+        boot(&request, &self.node.target()?, self.force)
     }
 }
 
@@ -60,6 +65,12 @@ impl Node {
 
     pub fn target(&self) -> Result<Target> {
         let (root, facts) = (Root::new(self.root.as_deref())?, read_facts(self.facts.as_deref())?);
-        Ok(Target { root, facts, fetch_timeout: self.fetch_timeout, with_hooks: self.with_hooks })
+        Ok(Target {
+            root,
+            facts,
+            fetch_timeout: self.fetch_timeout,
+            with_hooks: self.with_hooks,
+            with_reports: self.with_reports,
+        })
     }
 }

@@ -1,14 +1,15 @@
 //! Puts the agent and its units in place. packaging/build fills the deb and the rpm this way too.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use nix::sys::stat::{Mode, umask};
-use tempfile::NamedTempFile;
 
-use super::{Root, selinux, systemd};
+use super::store::{Lock, replace_file};
+use super::systemd::{Systemctl, Systemd};
+use super::{Root, selinux};
 use crate::base::error::{Context, Result};
 use crate::base::warn::OrWarn;
 
@@ -35,6 +36,10 @@ const UNITS: &[(&str, &str)] = units![
 /// `manuals` are files for `PREFIX/share`. Gives the paths that it changed.
 pub fn install(root: &Root, prefix: &str, manuals: Vec<(&str, Vec<u8>)>) -> Result<Vec<String>> {
     umask(Mode::from_bits_truncate(0o022));
+    // The loader and a package may both be here, and would write the same drafts.
+    let (top, shown) = (root.path(), root.path().display().to_string());
+    let folder = fs::create_dir_all(top).and_then(|()| File::open(top)).context(|| format!("cannot open {shown}"))?;
+    let _lock = Lock::take(folder, &shown, File::try_lock)?;
     let units = if prefix == USUAL_PREFIX { "/usr/lib/systemd/system" } else { "/etc/systemd/system" };
     let (agent, front) = (format!("{prefix}/bin/nodeboot"), format!("{prefix}/share/nodeboot/bootstrap.sh"));
     let moved = |text: &str| text.replace("/usr/bin/nodeboot", &agent).into_bytes();
@@ -62,7 +67,7 @@ pub fn install(root: &Root, prefix: &str, manuals: Vec<(&str, Vec<u8>)>) -> Resu
     // The loader's own drop-ins serve for that boot, and systemd finds a unit that it has never heard of by itself.
     let is_covered = is_first && prefix == USUAL_PREFIX && root.exists(LOADING);
     if root.is_live() && root.exists("/run/systemd/system") && !is_covered {
-        systemd::reload()?;
+        Systemctl.reload()?;
     }
     Ok(installer.changed)
 }
@@ -83,13 +88,7 @@ impl Installer<'_> {
         if is_masked || is_there {
             return Ok(());
         }
-        self.change(path, target, |folder, target| {
-            let mut draft = NamedTempFile::with_prefix_in(".nodeboot-", folder)?;
-            draft.write_all(bytes)?;
-            draft.as_file().set_permissions(Permissions::from_mode(mode))?;
-            draft.as_file().sync_all()?;
-            Ok(draft.persist(target).map(drop)?)
-        })
+        self.change(path, target, |_, target| replace_file(target, bytes, mode, File::sync_all))
     }
 
     /// Whatever is there already stays.

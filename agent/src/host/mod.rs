@@ -6,7 +6,7 @@ mod root;
 
 pub use accounts::{Accounts, BARE_TABLES, Ids};
 pub use attributes::{Attributes, is_privileged, is_small_and_public};
-pub use root::{Root, if_present};
+pub use root::{Coming, Root, if_present};
 
 #[cfg(target_os = "linux")]
 pub mod console;
@@ -14,6 +14,8 @@ pub mod console;
 pub mod install;
 #[cfg(target_os = "linux")]
 pub mod mounts;
+#[cfg(target_os = "linux")]
+pub mod poll;
 #[cfg(target_os = "linux")]
 pub mod process;
 #[cfg(target_os = "linux")]

@@ -208,3 +208,10 @@ impl Lines<'_> {
         Ok(())
     }
 }
+
+/// A program that may be in sbin, which the path of a user other than root can lack.
+pub fn system_tool(program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.env("PATH", format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or("/usr/bin:/bin".into())));
+    command
+}

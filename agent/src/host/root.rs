@@ -24,6 +24,15 @@ pub struct Root {
     unwritten: Arc<BTreeSet<String>>,
 }
 
+/// What will be at a place once some changes have been made.
+#[derive(Clone)]
+pub enum Coming {
+    AsItIs,
+    /// Nothing, or else something new that is no link.
+    Gone,
+    Link(PathBuf),
+}
+
 impl Root {
     /// `None` is the running system. The folder need not exist yet.
     pub fn new(folder: Option<&Path>) -> Result<Self> {
@@ -56,11 +65,11 @@ impl Root {
 
     /// Where a path on the node really is, with no link left in it. It need not exist.
     pub fn resolve(&self, path: impl AsRef<Path>) -> Result<PathBuf> {
-        self.resolve_without(path.as_ref(), |_| false)
+        self.resolve_as(path.as_ref(), |_| Coming::AsItIs)
     }
 
-    /// As it will be once the links that are `going` have gone.
-    pub fn resolve_without(&self, path: &Path, going: impl Fn(&Path) -> bool) -> Result<PathBuf> {
+    /// As it will be once each place on the way is what `coming` says.
+    pub fn resolve_as(&self, path: &Path, coming: impl Fn(&Path) -> Coming) -> Result<PathBuf> {
         if let Some(original) = self.original(path) {
             return self.resolve(original);
         }
@@ -76,11 +85,22 @@ impl Root {
                 continue;
             }
             resolved.push(name);
-            let found = if is_missing || going(&resolved) { None } else { self.inspect(&resolved)? };
-            is_missing = found.is_none();
-            if !found.is_some_and(|found| found.is_symlink()) {
-                continue;
-            }
+            let target = match coming(&resolved) {
+                Coming::Link(target) => target,
+                Coming::AsItIs if !is_missing => match self.inspect(&resolved)? {
+                    Some(found) if found.is_symlink() => fs::read_link(&resolved)
+                        .context(|| format!("cannot read the link {}", self.shown(&resolved)))?,
+                    found => {
+                        is_missing = found.is_none();
+                        continue;
+                    }
+                },
+                _ => {
+                    is_missing = true;
+                    continue;
+                }
+            };
+            is_missing = false;
             links += 1;
             if links > LINKS {
                 return Err(Error::failed(format!(
@@ -88,8 +108,6 @@ impl Root {
                     path.display()
                 )));
             }
-            let target =
-                fs::read_link(&resolved).context(|| format!("cannot read the link {}", self.shown(&resolved)))?;
             resolved.pop();
             if target.has_root() {
                 resolved.clone_from(&self.folder);
@@ -121,6 +139,12 @@ impl Root {
 
     pub fn exists(&self, path: &str) -> bool {
         self.resolve(path).is_ok_and(|resolved| resolved.exists())
+    }
+
+    /// Whether any process has a lock on the file.
+    pub fn is_locked(&self, path: &str) -> bool {
+        let file = self.resolve(path).ok().filter(|path| path.is_file()).and_then(|path| fs::File::open(path).ok());
+        file.is_some_and(|file| file.try_lock().is_err())
     }
 
     /// `None` unless it is a regular file: reading a device or a pipe might never end.

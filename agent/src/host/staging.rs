@@ -56,10 +56,6 @@ impl Staging {
         remove(&main).map(drop)
     }
 
-    pub fn main_area(&self) -> &Path {
-        &self.main
-    }
-
     pub fn areas(&self) -> HashSet<PathBuf> {
         let areas = lock(&self.areas);
         areas.values().chain([&self.main]).cloned().collect()
@@ -110,9 +106,18 @@ impl Staging {
     }
 }
 
+impl Spool for Staging {
+    fn create(&self) -> Result<(File, PathBuf)> {
+        Self::create(self, &self.main).context(|| "cannot write the agent's state".into())
+    }
+}
+
 impl Drop for Staging {
     fn drop(&mut self) {
-        Self::sweep(&self.root).or_warn();
+        // What a change has replaced is in here, and stays until that change has ended or been taken back.
+        if !self.root.exists(paths::UNDO) {
+            Self::sweep(&self.root).or_warn();
+        }
     }
 }
 

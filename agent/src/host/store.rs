@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -70,15 +70,7 @@ impl Store {
 
     fn replace(&self, path: &str, bytes: &[u8], flush: fn(&File) -> std::io::Result<()>) -> Result<PathBuf> {
         let target = self.root.resolve_entry(path)?;
-        let draft = target.with_extension("new");
-        let write = || {
-            if_present(fs::remove_file(&draft))?;
-            let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-            file.write_all(bytes)?;
-            flush(&file)?;
-            swap_in(&draft, &target)
-        };
-        write().inspect_err(|_| drop(fs::remove_file(&draft))).context(|| format!("cannot write {path}"))?;
+        replace_file(&target, bytes, 0o600, flush).context(|| format!("cannot write {path}"))?;
         Ok(target)
     }
 
@@ -128,11 +120,17 @@ impl Lock {
 }
 
 /// To append to, made if need be. Opening a FIFO would wait for a reader, for ever.
-fn open_regular(path: &Path, mode: u32) -> std::io::Result<File> {
+pub fn open_regular(path: &Path, mode: u32) -> std::io::Result<File> {
     if path.metadata().is_ok_and(|found| !found.is_file()) {
         return Err(std::io::Error::other("it is not a regular file; remove it"));
     }
     File::options().append(true).create(true).mode(mode).open(path)
+}
+
+/// For plaintexts on their way, which must touch no disk. It goes when it is dropped.
+pub fn folder_in_memory(root: &Root) -> Result<tempfile::TempDir> {
+    let created = tempfile::TempDir::new_in(root.resolve(paths::RUN_DIRECTORY)?);
+    created.context(|| format!("cannot create a folder in {}", paths::RUN_DIRECTORY))
 }
 
 pub fn to_json(record: &impl Serialize) -> Result<Vec<u8>> {
@@ -141,19 +139,36 @@ pub fn to_json(record: &impl Serialize) -> Result<Vec<u8>> {
     Ok(json)
 }
 
-/// ext4 takes a rename over a file as a request to flush the new one, which costs more than a whole step.
-fn swap_in(draft: &Path, target: &Path) -> std::io::Result<()> {
-    match exchange(draft, target) {
-        Ok(()) => fs::remove_file(draft),
-        // There is nothing to swap with yet, or the file system cannot swap.
-        Err(_) => fs::rename(draft, target),
-    }
+/// The one way to replace a single file whole. `flush` is given the new one before it takes its place.
+pub fn replace_file(
+    target: &Path,
+    bytes: &[u8],
+    mode: u32,
+    flush: fn(&File) -> std::io::Result<()>,
+) -> std::io::Result<()> {
+    let name = target.file_name().unwrap_or_default().to_string_lossy();
+    let draft = target.with_file_name(format!(".{name}.new"));
+    let write = || {
+        if_present(fs::remove_file(&draft))?;
+        let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+        file.write_all(bytes)?;
+        if mode != 0o600 {
+            file.set_permissions(fs::Permissions::from_mode(mode))?;
+        }
+        flush(&file)?;
+        swap_in(&draft, target)
+    };
+    write().inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
-/// Each takes the other's place, at once.
-pub fn exchange(one: &Path, other: &Path) -> std::io::Result<()> {
+/// ext4 takes a rename over a file as a request to flush the new one, which costs more than a whole step.
+fn swap_in(draft: &Path, target: &Path) -> std::io::Result<()> {
     // Not through nix, which needs glibc 2.28 for this call.
-    Ok(renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE)?)
+    if !target.is_dir() && renameat_with(CWD, draft, CWD, target, RenameFlags::EXCHANGE).is_ok() {
+        return fs::remove_file(draft);
+    }
+    // There is nothing to swap with yet, or the file system cannot swap.
+    fs::rename(draft, target)
 }
 
 fn sync_parent(path: &Path) -> Result<()> {

@@ -12,11 +12,12 @@ use crate::config::spec::Timeout;
 /// For calls that wait for no unit.
 const PROMPT: Timeout = Timeout::minutes(2);
 const PROPERTIES: &str = "Id,LoadState,ActiveState,SubState,Result,UnitFileState,Job,NRestarts,NeedDaemonReload,\
-                          ConditionResult,ConditionTimestampMonotonic,ExecMainStatus,After,Requires,Wants,BindsTo";
+                          ConditionResult,ConditionTimestampMonotonic,ExecMainStatus,InactiveExitTimestampMonotonic,\
+                          After,Requires,Wants,BindsTo";
 
 /// What systemd says of one unit.
 #[derive(Default)]
-pub struct UnitState(HashMap<String, String>);
+pub struct UnitState(pub HashMap<String, String>);
 
 impl UnitState {
     pub fn get(&self, property: &str) -> &str {
@@ -48,6 +49,15 @@ impl UnitState {
         self.get("NRestarts").parse().unwrap_or(0)
     }
 
+    pub fn is_enabled(&self) -> bool {
+        self.get("UnitFileState").starts_with("enabled")
+    }
+
+    /// Differs from one start of the unit to the next.
+    pub fn start_mark(&self) -> &str {
+        self.get("InactiveExitTimestampMonotonic")
+    }
+
     pub fn is_active(&self) -> bool {
         self.get("ActiveState") == "active"
     }
@@ -67,73 +77,94 @@ impl UnitState {
     }
 }
 
-/// In the order of `units`.
-pub fn show(units: &[&str]) -> Result<Vec<UnitState>> {
-    let printed = systemctl(&["show", "--all", "--property", PROPERTIES], units, PROMPT)?;
-    let pairs = |block: &str| {
-        block.lines().filter_map(|line| line.split_once('=')).map(|(k, v)| (k.into(), v.into())).collect()
-    };
-    Ok(printed.split("\n\n").map(|block| UnitState(pairs(block))).collect())
+/// What the steps ask of systemd. Behind this, they can be tested without it.
+pub trait Systemd: Sync {
+    /// In the order of `units`. A pattern stands for each loaded unit that it matches.
+    fn show(&self, units: &[&str]) -> Result<Vec<UnitState>>;
+
+    /// Runs `systemctl`, with a verb and its options as `words`.
+    fn command(&self, words: &[&str], units: &[&str], timeout: Timeout) -> Result<()>;
+
+    /// A unit's last lines in this boot's journal, or why they cannot be had.
+    fn last_lines(&self, unit: &str, count: usize) -> String;
+
+    fn show_one(&self, unit: &str) -> Result<UnitState> {
+        Ok(self.show(&[unit])?.pop().unwrap_or_default())
+    }
+
+    fn reload(&self) -> Result<()> {
+        self.command(&["daemon-reload"], &[], PROMPT)
+    }
+
+    /// Returns once the shutdown has begun.
+    fn reboot(&self) -> Result<()> {
+        self.command(&["start", "--no-block", "--job-mode=replace-irreversibly"], &["reboot.target"], PROMPT)
+    }
+
+    /// Runs `start`, `restart` or `stop`, and waits for it.
+    fn act(&self, verb: &str, unit: &str, timeout: Timeout) -> Result<()> {
+        self.command(&[verb], &[unit], timeout)
+    }
+
+    /// As `act`, and leaves alone the units that require it.
+    fn act_alone(&self, verb: &str, unit: &str, timeout: Timeout) -> Result<()> {
+        self.command(&[verb, "--job-mode=ignore-dependencies"], &[unit], timeout)
+    }
+
+    /// Queues `start`, `restart` or `stop`.
+    fn queue(&self, verb: &str, units: &[&str]) -> Result<()> {
+        if units.is_empty() { Ok(()) } else { self.command(&[verb, "--no-block"], units, PROMPT) }
+    }
+
+    /// Gives units that have failed a new chance. systemctl fails for one that is not loaded, and so has not failed.
+    fn forget_failures(&self, units: &[&str]) {
+        let _ = self.queue("reset-failed", units);
+    }
+
+    /// `what` went wrong, with what the unit last said.
+    fn with_log(&self, what: &str, unit: &str) -> Error {
+        const QUOTED_LINES: usize = 15;
+        // Given a flag that it does not know, kubelet may bury that under its whole usage text.
+        let log = self.last_lines(unit, 400);
+        let lines: Vec<&str> =
+            log.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("--")).collect();
+        let last = lines.iter().skip(lines.len().saturating_sub(QUOTED_LINES));
+        let quoted: String = last.map(|line| format!("\n  {}", line.chars().take(600).collect::<String>())).collect();
+        Error::failed(format!("{}. The last lines of `journalctl -u {unit}`:{quoted}", what.trim_end_matches('.')))
+    }
 }
 
-pub fn show_one(unit: &str) -> Result<UnitState> {
-    Ok(show(&[unit])?.pop().unwrap_or_default())
-}
+/// The systemd of the running machine.
+pub struct Systemctl;
 
-pub fn reload() -> Result<()> {
-    systemctl(&["daemon-reload"], &[], PROMPT).map(drop)
-}
+impl Systemd for Systemctl {
+    fn show(&self, units: &[&str]) -> Result<Vec<UnitState>> {
+        if units.is_empty() {
+            return Ok(Vec::new());
+        }
+        let printed = systemctl(&["show", "--all", "--property", PROPERTIES], units, PROMPT)?;
+        let pairs = |block: &str| {
+            block.lines().filter_map(|line| line.split_once('=')).map(|(k, v)| (k.into(), v.into())).collect()
+        };
+        Ok(printed.split("\n\n").map(|block| UnitState(pairs(block))).collect())
+    }
 
-/// Returns once the shutdown has begun.
-pub fn reboot() -> Result<()> {
-    systemctl(&["start", "--no-block", "--job-mode=replace-irreversibly"], &["reboot.target"], PROMPT).map(drop)
-}
+    fn command(&self, words: &[&str], units: &[&str], timeout: Timeout) -> Result<()> {
+        systemctl(words, units, timeout).map(drop)
+    }
 
-/// Runs `start`, `restart` or `stop`, and waits for it.
-pub fn act(verb: &str, unit: &str, timeout: Timeout) -> Result<()> {
-    systemctl(&[verb], &[unit], timeout).map(drop)
-}
-
-/// As `act`, and leaves alone the units that require it.
-pub fn act_alone(verb: &str, unit: &str, timeout: Timeout) -> Result<()> {
-    systemctl(&[verb, "--job-mode=ignore-dependencies"], &[unit], timeout).map(drop)
-}
-
-/// Queues `start`, `restart` or `stop`.
-pub fn queue(verb: &str, units: &[&str]) -> Result<()> {
-    if units.is_empty() { Ok(()) } else { systemctl(&[verb, "--no-block"], units, PROMPT).map(drop) }
-}
-
-/// `what` went wrong, with what the unit last said.
-pub fn with_log(what: &str, unit: &str) -> Error {
-    const QUOTED_LINES: usize = 15;
-    // Given a flag that it does not know, kubelet may bury that under its whole usage text.
-    let log = last_lines(unit, 400);
-    let lines: Vec<&str> =
-        log.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("--")).collect();
-    let last = lines.iter().skip(lines.len().saturating_sub(QUOTED_LINES));
-    let quoted: String = last.map(|line| format!("\n  {}", line.chars().take(600).collect::<String>())).collect();
-    Error::failed(format!("{}. The last lines of `journalctl -u {unit}`:{quoted}", what.trim_end_matches('.')))
-}
-
-/// A unit's last lines in this boot's journal, or why they cannot be had.
-fn last_lines(unit: &str, count: usize) -> String {
-    let journalctl = |arguments: &[&str]| {
-        let mut command = Command::new("journalctl");
-        command.args(arguments);
-        process::output(command, &[], Timeout(std::time::Duration::from_secs(15)))
-    };
-    // Without this the lines that say why a unit has just died may not be there yet.
-    let _ = journalctl(&["--sync"]);
-    journalctl(&[
-        "--boot",
-        "--quiet",
-        "--no-pager",
-        "--output=cat",
-        &format!("--unit={unit}"),
-        &format!("--lines={count}"),
-    ])
-    .unwrap_or_else(|error| error.to_string())
+    fn last_lines(&self, unit: &str, count: usize) -> String {
+        let journalctl = |arguments: &[&str]| {
+            let mut command = Command::new("journalctl");
+            command.args(arguments);
+            process::output(command, &[], Timeout(std::time::Duration::from_secs(15)))
+        };
+        // Without this the lines that say why a unit has just died may not be there yet.
+        let _ = journalctl(&["--sync"]);
+        let (unit, lines) = (format!("--unit={unit}"), format!("--lines={count}"));
+        journalctl(&["--boot", "--quiet", "--no-pager", "--output=cat", &unit, &lines])
+            .unwrap_or_else(|error| error.to_string())
+    }
 }
 
 fn systemctl(arguments: &[&str], units: &[&str], timeout: Timeout) -> Result<String> {

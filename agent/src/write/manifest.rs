@@ -1,7 +1,4 @@
 //! What the agent has put on this disk.
-//!
-//! A write step records its manifest beforehand, under another name. While that one exists the step is unfinished, and
-//! each path counts as whichever of the two the disk bears out.
 
 use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
@@ -11,9 +8,10 @@ use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Context, Result};
+use crate::base::paths;
 use crate::config::spec::{Mode, Owner, is_default};
 use crate::desired::model::Author;
-use crate::host::{Accounts, Attributes, Ids, Root, is_privileged};
+use crate::host::{Attributes, Ids, Root, is_privileged};
 use crate::remote::fetch::SMALL;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -24,8 +22,6 @@ pub struct Manifest {
     pub is_incomplete: bool,
     /// When scripts and hooks got their turn, in milliseconds since 1970, until their edits are recorded.
     pub unsettled_since: Option<i64>,
-    #[serde(skip)]
-    pub is_unfinished: bool,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -39,6 +35,12 @@ pub struct Record {
     pub is_hard_link: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub before: Before,
+    /// The mode and the owner of what was there before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub had: Option<Had>,
+    /// The path under which the original was kept, if a link has given the place another name since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_as: Option<String>,
     /// What was wanted there. `None` where that is not known, or would give away a secret that is kept off the disk.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wanted: Option<Look>,
@@ -49,9 +51,12 @@ pub struct Record {
     pub mode: Option<Mode>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<Owner>,
-    /// What the agent appended. Of the first release's two, either may be there.
+    /// What the agent appended. If there are more, any of them may be what is there.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub additions: Vec<Addition>,
+    /// What it was appended to is the agent's too: the contents that an earlier document gave the file.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_own_base: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub edits: Edits,
 }
@@ -68,6 +73,13 @@ pub enum Before {
     Kept,
     /// It was too large or too private to keep.
     Lost,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
+pub struct Had {
+    pub mode: Mode,
+    pub user: u32,
+    pub group: u32,
 }
 
 /// What a boot's scripts and hooks made of the path.
@@ -126,7 +138,28 @@ impl Look {
     }
 }
 
+impl Had {
+    pub fn of(Attributes { mode, user, group, .. }: Attributes) -> Self {
+        Self { mode, user, group }
+    }
+
+    /// Only root can give a file away.
+    pub fn ids(self) -> Ids {
+        if is_privileged() { Ids { user: Some(self.user), group: Some(self.group) } } else { Ids::default() }
+    }
+}
+
 impl Record {
+    /// Where a copy is, if it is `Before::Kept`.
+    pub fn original(&self, path: &str) -> String {
+        paths::original(self.kept_as.as_deref().unwrap_or(path))
+    }
+
+    /// Whether all of the file is the agent's, and not only what it appended.
+    pub fn is_wholly_own(&self) -> bool {
+        (self.additions.is_empty() || self.has_own_base) && matches!(self.before, Before::Nothing | Before::Kept)
+    }
+
     pub fn is_directory(&self) -> bool {
         self.wanted == Some(Look::directory())
     }
@@ -168,55 +201,7 @@ impl Addition {
 }
 
 impl Manifest {
-    pub fn finish_reading(mut self, root: &Root, unfinished: Option<Self>) -> Self {
-        let Some(unfinished) = unfinished else { return self };
-        for (path, mut record) in unfinished.paths {
-            let look = Look::at(root, &path).ok().filter(|look| *look != Look::absent());
-            if look.is_some_and(|look| record.is_intact(&look)) {
-                // Where nothing tells the two apart, either may be what is there.
-                if let Some(earlier) = self.paths.remove(&path).filter(|_| record.wanted.is_none()) {
-                    record.is_secret |= earlier.is_secret;
-                    record.additions.extend(earlier.additions);
-                }
-                self.paths.insert(path, record);
-            }
-        }
-        Self { is_incomplete: self.is_incomplete || unfinished.is_incomplete, is_unfinished: true, ..self }
-    }
-
-    /// Records what has been changed since `unsettled_since` as edits. Gives the paths with new contents.
-    pub fn settle(&mut self, root: &Root) -> Result<Vec<String>> {
-        let Some(since) = self.unsettled_since.take() else { return Ok(Vec::new()) };
-        let (accounts, mut edited) = (Accounts::read(root)?, Vec::new());
-        for (path, record) in self.paths.iter_mut().filter(|(_, record)| record.author != Author::Shared) {
-            let Ok(resolved) = root.resolve_entry(path) else { continue };
-            let nearest = resolved.ancestors().find_map(|near| near.symlink_metadata().ok());
-            if nearest.is_none_or(|nearest| Attributes::of(&nearest).changed_ms < since) {
-                continue;
-            }
-            let found = root.inspect(&resolved)?;
-            // What the agent cannot read, it cannot have written either.
-            let Ok(look) = Look::of(path, &resolved, found.as_ref()) else { continue };
-            let now = found.as_ref().filter(|found| !found.is_symlink()).map(Attributes::of);
-            let ids = record.owner.as_ref().map_or(Ok(Ids::default()), |owner| accounts.ids(owner)).unwrap_or_default();
-            let has_owner = record.owner.is_some() || (record.mode.is_some() && !record.is_directory());
-            let ids = Ids { user: ids.user.or(Some(0)), group: ids.group.or(Some(0)) };
-            let edits = Edits {
-                look: Some(look).filter(|look| !record.is_intact(look)),
-                mode: now.map(|now| now.mode).filter(|now| record.mode.is_some_and(|wanted| wanted != *now)),
-                owner: now.filter(|now| has_owner && is_privileged() && !ids.are_those_of(*now)).map(owner_of),
-            };
-            edited.extend((edits.look.is_some() && edits.look != record.edits.look).then(|| path.clone()));
-            record.edits = edits;
-        }
-        Ok(edited)
-    }
-
     pub fn secrets(&self) -> impl Iterator<Item = (&str, &Record)> {
         self.paths.iter().filter(|(_, record)| record.is_secret).map(|(path, record)| (path.as_str(), record))
     }
-}
-
-fn owner_of(found: Attributes) -> Owner {
-    Owner { user: Some(found.user.to_string()), group: Some(found.group.to_string()) }
 }

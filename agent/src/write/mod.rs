@@ -7,5 +7,8 @@ pub mod changes;
 pub mod commit;
 #[cfg(target_os = "linux")]
 pub mod disks;
+pub mod edits;
 pub mod encoding;
 pub mod manifest;
+#[cfg(target_os = "linux")]
+pub mod undo;

@@ -45,7 +45,7 @@ fn main() {
     aws.set_user_data(stub.as_str());
 
     heading(&format!("3. A node boots from those {} bytes, into a folder", stub.len()));
-    let mut node = Agent::new(&binary, &aws);
+    let mut node = Agent::new(&binary, &aws).with_reports();
     node.root = fresh_root();
     let before = aws.log().len();
     show(&node, &["run", "--with-hooks"]);

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::{Aws, DEADLINE, Instance, Outcome, Running, Tree};
+use crate::{Aws, DEADLINE, Instance, KillSwitch, Outcome, Running, Tree};
 
 const IMDS: &str = "AWS_EC2_METADATA_SERVICE_ENDPOINT";
 const ENDPOINT: &str = "AWS_ENDPOINT_URL";
@@ -17,6 +17,8 @@ const ENDPOINT: &str = "AWS_ENDPOINT_URL";
 /// Commands that never touch the machine, and so take no `--root`.
 const ROOTLESS: &[&str] =
     &["validate", "show", "pack", "seal", "unseal", "token", "schema", "completions", "man", "help"];
+
+const REPORTING: &[&str] = &["run", "apply", "rollback", "bootstrap"];
 
 /// The agent, with a temporary root and working directory that last as long as it does.
 pub struct Agent {
@@ -28,6 +30,7 @@ pub struct Agent {
     environment: BTreeMap<String, OsString>,
     wrapper: Vec<String>,
     deadline: Duration,
+    reports: bool,
     _folder: TempDir,
 }
 
@@ -53,6 +56,7 @@ impl Agent {
             environment: BTreeMap::new(),
             wrapper: Vec::new(),
             deadline: DEADLINE,
+            reports: false,
             _folder: folder,
         };
         agent
@@ -89,6 +93,12 @@ impl Agent {
         self.env("NODEBOOT_FETCH_TIMEOUT", "4s")
     }
 
+    /// Adds `--with-reports` to each command that takes it.
+    pub fn with_reports(mut self) -> Self {
+        self.reports = true;
+        self
+    }
+
     pub fn deadline(mut self, deadline: Duration) -> Self {
         self.deadline = deadline;
         self
@@ -109,6 +119,10 @@ impl Agent {
         if args.first().is_some_and(rooted) {
             words.extend(["--root".into(), self.root.path("").into()]);
         }
+        let reports = |first: &&str| REPORTING.contains(first) || (rooted(first) && first.contains('/'));
+        if self.reports && args.first().is_some_and(reports) {
+            words.push("--with-reports".into());
+        }
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(self.work.path(""));
         command.env_clear().envs(&self.environment);
@@ -121,6 +135,13 @@ impl Agent {
 
     pub fn run(&self, args: &[&str]) -> Outcome {
         self.spawn(args).wait()
+    }
+
+    /// As `run`, but the agent is killed just before its rename number `rename`, if it makes so many.
+    pub fn run_until(&self, args: &[&str], switch: &KillSwitch, rename: usize) -> Outcome {
+        let mut command = self.command(args);
+        switch.arm(&mut command, rename);
+        Running::start(command, b"", self.deadline).wait()
     }
 
     pub fn run_with_input(&self, args: &[&str], input: impl AsRef<[u8]>) -> Outcome {

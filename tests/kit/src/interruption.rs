@@ -24,7 +24,7 @@ pub struct Interruption {
     user_data: Option<[String; 2]>,
     pub arguments: &'static [&'static str],
     pub clean_time: Duration,
-    /// How often each step was the one under way.
+    /// How often each step was the one under way, or for `apply` each state that of `lastApply`.
     pub steps_hit: BTreeMap<String, u32>,
 }
 
@@ -80,7 +80,7 @@ hooks:
 
     /// On a disk that has not had this configuration yet.
     pub fn agent(&self) -> Agent {
-        let agent = Agent::new(&self.binary, &self.aws);
+        let agent = Agent::new(&self.binary, &self.aws).with_reports();
         agent.root.write("/etc/motd", "old");
         agent.root.write("/etc/hosts", "localhost\n");
         if let Some([earlier, own]) = self.user_data.clone() {
@@ -103,7 +103,11 @@ hooks:
         let read = |path: &str| if agent.root.exists(path) { agent.root.json(path) } else { serde_json::Value::Null };
         let (state, status) = (read("/var/lib/nodeboot/state.json"), read("/var/lib/nodeboot/status.json"));
         let running = status["steps"].as_array().into_iter().flatten().find(|step| step["state"] == "running");
-        let step = running.map_or(&status["state"], |step| &step["name"]).as_str().unwrap_or("start");
+        let step = match self.user_data {
+            Some(_) => &status["lastApply"]["state"],
+            None => running.map_or(&status["state"], |step| &step["name"]),
+        };
+        let step = step.as_str().unwrap_or("start");
         *self.steps_hit.entry(step.into()).or_default() += 1;
 
         agent.run(self.arguments).succeeds();
@@ -115,7 +119,12 @@ hooks:
             let was_finished = state["done"].as_array().is_some_and(|done| done.contains(&hook.into()));
             assert!(runs == 1 || (runs == 2 && !was_finished), "{hook} ran {runs} times");
         }
-        assert!(runs.iter().sum::<usize>() <= HOOKS.len() + 1, "only the hook that was cut short may repeat: {log}");
+        // An `apply` that is taken back has its hooks to run again.
+        let repeats = if self.user_data.is_some() { HOOKS.len() } else { 1 };
+        assert!(
+            runs.iter().sum::<usize>() <= HOOKS.len() + repeats,
+            "only the hook that was cut short may repeat: {log}"
+        );
     }
 }
 

@@ -119,7 +119,7 @@ impl Moto {
     /// The agent on an instance whose role has only `policy`. `imds` is its metadata service.
     pub fn node(&self, binary: impl AsRef<Path>, imds: &Aws, policy: &str) -> Agent {
         self.give_role(imds, policy);
-        Agent::new(binary, imds).env("AWS_ENDPOINT_URL", self.url())
+        Agent::new(binary, imds).with_reports().env("AWS_ENDPOINT_URL", self.url())
     }
 
     /// Has `imds` hand out the credentials of a new role that has only `policy`.

@@ -18,6 +18,8 @@ pub mod id {
     pub const HOOK_OUTPUT: &str = "c84e15b9d7a3420cb6f05e9a2d13c7f8";
     pub const HOOK_ENDED: &str = "7a1d90e6f3c24b58a2e7c4b08d596f31";
     pub const BOOT_SUCCEEDED: &str = "e3b75a2c19f04d86bc48a0d7f52e9163";
+    pub const APPLY_SUCCEEDED: &str = "1c7e52a9d03b4f68b7a4e90c5d28f613";
+    pub const APPLY_FAILED: &str = "a85d3b0f6e9247c1905fc2d7b14e6a38";
     pub const BOOT_WARM: &str = "4f8e2d61b0c9473aa5d71e36c8b90f24";
     pub const BOOT_FAILED: &str = "92c6f08d4a7e4b13855d3e1bc0a9f7d2";
 }

@@ -1,9 +1,8 @@
 //! Reads this node's status.json.
 
-use std::fs::File;
 use std::time::{Duration, Instant};
 
-use super::status::{Failure, Outcome, Status};
+use super::status::{Outcome, Status};
 use crate::base::error::{Context, Error, Result};
 use crate::base::paths;
 use crate::config::spec::Timeout;
@@ -40,14 +39,15 @@ impl LastBoot {
 
     fn find(root: &Root) -> Result<Option<Self>> {
         // Asked first: a run that ends in between has written its verdict by then. One that begins is seen by the second.
-        let was_alive = is_alive(root);
+        let was_alive = root.is_locked(paths::ALIVE_LOCK);
         let Some(mut last) = Self::as_written(root)? else { return Ok(None) };
-        let has_given_up = |failure: &mut Failure| std::mem::take(&mut failure.retrying);
-        if !was_alive
-            && !is_alive(root)
-            && (last.status.error.as_mut().is_some_and(has_given_up)
-                || last.status.break_off("interrupted: the agent was killed, or the machine lost power"))
-        {
+        if was_alive || root.is_locked(paths::ALIVE_LOCK) {
+            return Ok(Some(last));
+        }
+        let killed = "interrupted: the agent was killed, or the machine lost power";
+        let has_given_up = last.status.error.as_mut().is_some_and(|failure| std::mem::take(&mut failure.retrying));
+        let boot_is_broken_off = last.status.break_off(killed);
+        if last.status.break_off_apply(killed) || boot_is_broken_off || has_given_up {
             last.json = format!("{:#}\n", serde_json::json!(last.status)).into();
         }
         Ok(Some(last))
@@ -63,10 +63,4 @@ impl LastBoot {
             .context(|| format!("{} is damaged; the journal has the same story", paths::STATUS))?;
         Ok(Some(Self { status, json }))
     }
-}
-
-fn is_alive(root: &Root) -> bool {
-    let lock =
-        root.resolve(paths::ALIVE_LOCK).ok().filter(|path| path.is_file()).and_then(|path| File::open(path).ok());
-    lock.is_some_and(|lock| lock.try_lock().is_err())
 }

@@ -1,8 +1,12 @@
 //! Says how a boot went: the status document, the journal, and the reporters.
 
+#[cfg(target_os = "linux")]
+pub mod interruption;
 pub mod journal;
 mod last_boot;
 mod printable;
+#[cfg(target_os = "linux")]
+pub mod progress;
 mod redact;
 pub mod reporters;
 mod status;

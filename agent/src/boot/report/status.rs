@@ -1,8 +1,11 @@
 //! status.json. Its keys are public: add to them, and never rename or remove one.
 
 use std::fmt;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+
+use crate::config::spec::Metadata;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +24,13 @@ pub struct Status {
     pub rehearsal: bool,
     /// `None` until the configuration is loaded, and where there is none.
     pub config_digest: Option<String>,
+    /// `metadata.name`.
+    pub config_name: Option<String>,
+    /// `metadata.revision`, or else the start of `config_digest`.
+    pub config_revision: Option<String>,
+    /// All else is about the boot, whatever becomes of a later change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_apply: Option<LastApply>,
     /// The kernel's ID for the boot that this is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub boot_id: Option<String>,
@@ -114,6 +124,30 @@ pub struct Failure {
     pub retrying: bool,
 }
 
+/// How the last `apply` or `rollback` went.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LastApply {
+    pub state: Outcome,
+    /// The one that it was about. `None` until its documents are loaded.
+    pub revision: Option<String>,
+    pub error: Option<String>,
+    /// RFC 3339.
+    pub finished_at: Option<String>,
+}
+
+impl LastApply {
+    pub fn running() -> Self {
+        Self { state: Outcome::Running, revision: None, error: None, finished_at: None }
+    }
+
+    pub fn ended(revision: Option<String>, error: Option<String>) -> Self {
+        let state = if error.is_some() { Outcome::Failed } else { Outcome::Succeeded };
+        let finished_at = Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
+        Self { state, revision, error, finished_at }
+    }
+}
+
 impl Step {
     pub const ALL: [Self; 8] =
         [Self::Load, Self::Fetch, Self::Write, Self::Pre, Self::Cluster, Self::Kubelet, Self::Post, Self::Report];
@@ -148,6 +182,9 @@ impl Status {
             agent_version: Some(env!("CARGO_PKG_VERSION").into()),
             rehearsal: false,
             config_digest: None,
+            config_name: None,
+            config_revision: None,
+            last_apply: None,
             boot_id,
             started_at,
             duration_ms: 0,
@@ -157,6 +194,20 @@ impl Status {
             error: None,
             rebooting: false,
         }
+    }
+
+    pub fn name_configuration(&mut self, metadata: &Metadata) {
+        self.config_name = metadata.name.get().map(ToString::to_string);
+        self.config_revision = metadata.revision.get().map(ToString::to_string);
+    }
+
+    /// For an `apply` that has stopped without a verdict. Says whether there is one.
+    pub fn break_off_apply(&mut self, message: &str) -> bool {
+        let Some(last) = self.last_apply.as_mut().filter(|last| last.state == Outcome::Running) else { return false };
+        last.state = Outcome::Failed;
+        last.error =
+            Some(format!("{message}; the next `nodeboot apply`, `nodeboot run` or reboot first takes it back"));
+        true
     }
 
     /// For a run that has stopped without a verdict. A stop in a warm pool is no failure.

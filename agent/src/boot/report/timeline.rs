@@ -3,13 +3,17 @@
 use std::fmt::Write;
 
 use super::printable::printable;
-use super::status::{Outcome, Status, duration};
+use super::status::{LastApply, Outcome, Status, duration};
 
 const BAR_WIDTH: u64 = 32;
 
 pub fn timeline(status: &Status) -> String {
     let instance = status.instance_id.as_deref().unwrap_or("this node");
-    let mut text = format!("{instance}, started {}\n\n", status.started_at);
+    let mut text = format!("{instance}, started {}\n", status.started_at);
+    if let Some(revision) = &status.config_revision {
+        let _ = writeln!(text, "{} at revision {revision}", status.config_name.as_deref().unwrap_or("a configuration"));
+    }
+    text += "\n";
     let hook_names = status.steps.iter().flat_map(|step| &step.hooks).map(|hook| hook.name.chars().count() + 2);
     let width = hook_names.max().unwrap_or(0).max(7);
     let mut row = |name: &str, state: Outcome, start_ms: u64, duration_ms: u64, detail: &str| {
@@ -30,7 +34,14 @@ pub fn timeline(status: &Status) -> String {
     let retrying = status.error.as_ref().is_some_and(|failure| failure.retrying);
     let outlook = if retrying { "nodeboot.service goes on trying\n" } else { "" };
     let warnings: String = status.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
-    printable(&format!("{text}\n{warnings}{}\n{outlook}", status.verdict()))
+    printable(&format!("{text}\n{warnings}{}\n{outlook}{}", status.verdict(), last_apply(status)))
+}
+
+fn last_apply(status: &Status) -> String {
+    let Some(LastApply { state, revision, error, finished_at }) = &status.last_apply else { return String::new() };
+    let with =
+        |before: &str, text: &Option<String>| text.as_ref().map(|text| format!("{before}{text}")).unwrap_or_default();
+    format!("the last apply{}: {state}{}{}\n", with(", of ", revision), with(" at ", finished_at), with(": ", error))
 }
 
 /// At least one cell wide, however short the step.

@@ -4,30 +4,40 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::paths;
-use crate::host::Root;
-use crate::write::encoding;
-
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Session {
-    has_begun: bool,
-    input: Option<String>,
-    /// The files under /run are in place.
-    pub has_files: bool,
-    /// A whole configuration was written that a running containerd or kubelet has not read.
-    pub has_new_config: bool,
+    pub phase: Phase,
+    pub subject: Subject,
     /// Units that may be running without files that have changed since.
     pub stale_units: BTreeSet<String>,
-    /// Hooks with `when: boot`.
+    /// Hooks with `when: boot`, and those of `this_boot`.
     pub done: BTreeSet<String>,
-    pub verdict: Option<Verdict>,
-    /// A hook with `reboot` has succeeded, so no other runs in this boot.
-    pub awaits_reboot: bool,
-    /// The verdict is only that the node waits in a warm pool.
-    pub is_warm: bool,
-    /// cloud-init's scripts were let go before the files were written.
-    pub has_early_scripts: bool,
+}
+
+/// How far this boot has come.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Phase {
+    #[default]
+    NotBegun,
+    Working,
+    /// The node is prepared, and waits in a warm pool.
+    Warm,
+    /// The machine is going down for a hook.
+    Rebooting,
+    /// It stays here while a failure is tried again.
+    Ended(Verdict),
+}
+
+/// The documents that this boot is about.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Subject {
+    #[default]
+    Unread,
+    /// `Documents::digest`.
+    Read(Option<String>),
 }
 
 /// How a boot ended.
@@ -40,35 +50,67 @@ pub struct Verdict {
     pub is_retried: bool,
 }
 
-impl Session {
-    pub fn read(root: &Root) -> Self {
-        // In a folder it can outlive a power cut, and nothing in it is worth a failure.
-        encoding::read(root, paths::SESSION, Ok).unwrap_or_default().unwrap_or_default()
-    }
+/// Entries of `Session::done`.
+pub mod this_boot {
+    /// The files under /run are in place.
+    pub const FILES: &str = "files";
+    /// A hook with `reboot` has succeeded, so no other runs in this boot.
+    pub const REBOOT_DUE: &str = "reboot-due";
+    /// cloud-init's scripts were let go before the files were written.
+    pub const EARLY_SCRIPTS: &str = "early-scripts";
+}
 
+impl Session {
     pub fn about(input: Option<String>) -> Self {
-        Self { has_begun: true, input, ..Self::default() }
+        Self { phase: Phase::Working, subject: Subject::Read(input), ..Self::default() }
     }
 
     /// The same boot, whose documents are now these.
     pub fn turn_to(&mut self, input: Option<String>) {
-        (self.has_begun, self.input) = (true, input);
+        self.subject = Subject::Read(input);
     }
 
+    /// No run has got as far as reading its documents.
     pub fn is_new(&self) -> bool {
-        !self.has_begun
+        self.subject == Subject::Unread
     }
 
     pub fn is_about(&self, input: Option<&str>) -> bool {
-        self.has_begun && self.input.as_deref() == input
+        matches!(&self.subject, Subject::Read(own) if own.as_deref() == input)
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.done.contains(key)
+    }
+
+    pub fn mark(&mut self, key: &str) {
+        self.done.insert(key.into());
     }
 
     pub fn is_stale(&self, unit: &str) -> bool {
-        self.has_new_config || self.stale_units.contains(unit)
+        self.stale_units.contains(unit)
+    }
+
+    /// What a run that joins this boot is to end with.
+    pub fn verdict(&self) -> Option<Verdict> {
+        match &self.phase {
+            Phase::NotBegun | Phase::Working => None,
+            Phase::Warm => Some(Verdict::success(Verdict::WARM)),
+            Phase::Rebooting => Some(Verdict::success(Verdict::REBOOTING)),
+            Phase::Ended(verdict) => Some(verdict.clone()),
+        }
+    }
+
+    /// The failure that nodeboot.service goes on trying to overcome.
+    pub fn retried_failure(&self) -> Option<Verdict> {
+        self.verdict().filter(|verdict| verdict.is_retried)
     }
 }
 
 impl Verdict {
+    pub const WARM: &str = "prepared; kubelet is held until the instance leaves the warm pool";
+    pub const REBOOTING: &str = "rebooting, as a hook asks; the boot then goes on";
+
     pub fn success(text: &str) -> Self {
         Self { text: text.into(), ..Self::default() }
     }

@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use super::machine::Machine;
-use super::poll::Every;
-use super::progress::Progress;
-use super::records::Records;
-use super::{discovery, hooks, poll, required};
+use super::{discovery, hooks, required};
 use crate::base::error::{Error, Result};
+use crate::boot::machine::Machine;
 use crate::boot::report::Step;
-use crate::boot::state::once;
+use crate::boot::report::progress::Progress;
+use crate::boot::state::{Records, once};
 use crate::desired::kube::Membership;
 use crate::desired::model::Startup;
 use crate::host::Root;
+use crate::host::poll::{self, Every};
 use crate::remote::net::Probe;
 
 pub fn wait(startup: &Startup, machine: &Machine, records: &Records, progress: &mut Progress) -> Result<()> {
@@ -34,8 +33,9 @@ pub fn wait(startup: &Startup, machine: &Machine, records: &Records, progress: &
     progress.begin(Step::Cluster);
     let (endpoint, timeout) = (&cluster.endpoint, wait.timeout);
     progress.say(&format!("waiting for {endpoint}"));
-    if !wait.script.is_empty() {
-        let waited = hooks::run_command(wait, &format!("the command that waits for {endpoint}"), &[], startup, machine);
+    if !wait.script.is_empty() || wait.is_withheld {
+        let waited =
+            hooks::run_command(wait, &format!("the command that waits for {endpoint}"), &startup.variables(), machine);
         waited.map_err(|error| Error::outside(error.to_string()))?;
         discovery::discover(startup, machine)?;
         progress.end("the wait command passed");
@@ -51,7 +51,7 @@ pub fn wait(startup: &Startup, machine: &Machine, records: &Records, progress: &
     let url = format!("{}/readyz", endpoint.trim_end_matches('/'));
     let answered = poll::until(timeout, || {
         if ask_systemd.is_due() {
-            required::check_alive(&startup.units.required)?;
+            required::check_alive(&startup.units.required, machine.systemd)?;
         }
         Ok(match probe.get(&url, None) {
             // A refusal to answer strangers is an answer too, from the holder of the right certificate.

@@ -4,13 +4,13 @@ use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::Value;
 
-use super::machine::Machine;
-use super::poll::{self, Check};
 use crate::base::error::{Error, Result};
+use crate::boot::machine::Machine;
 use crate::config::spec::{Certificate, Opaque, Timeout};
 use crate::config::yaml::key::Key;
 use crate::desired::kube::Discovery;
 use crate::desired::model::Startup;
+use crate::host::poll::{self, Check};
 use crate::remote::net::{Probe, pinned_certificates};
 
 const CLUSTER_INFO: &str = "api/v1/namespaces/kube-public/configmaps/cluster-info";

@@ -1,16 +1,17 @@
-//! The disks step. It comes before any file is staged, and is never rolled back.
+//! The disks step. It comes before any file is staged, since files may belong on the disks.
 
-use super::progress::count;
-use super::run::Run;
 use crate::base::error::Result;
+use crate::boot::machine::Machine;
 use crate::boot::report::Step;
+use crate::boot::report::progress::{Progress, count};
 use crate::config::spec::{Disk, NodePath};
 use crate::desired::disks::Filesystems;
 use crate::host::Root;
-use crate::write::disks::{InUse, mount_all};
+use crate::write::disks::{InUse, mount_all, stored};
 use crate::write::manifest::{Look, Manifest};
+use crate::write::undo::Entry;
 
-pub fn mount(Run { machine, progress, .. }: &mut Run, disks: &[Disk], in_use: InUse) -> Result<Filesystems> {
+pub fn mount(disks: &[Disk], in_use: InUse, machine: &Machine, progress: &mut Progress) -> Result<Filesystems> {
     if disks.is_empty() {
         return Ok(Filesystems::new());
     }
@@ -23,6 +24,18 @@ pub fn mount(Run { machine, progress, .. }: &mut Run, disks: &[Disk], in_use: In
     let mounted = mount_all(&machine.root, disks, in_use)?;
     progress.end(count(mounted.len(), "filesystem"));
     Ok(mounted)
+}
+
+/// To format a disk has no way back, and to unmount one could take it from under a program that has begun to use it.
+pub fn lasting_changes(disks: &[Disk], machine: &Machine) -> Vec<Entry> {
+    if machine.skips(Step::Disks).is_some() || disks.is_empty() {
+        return Vec::new();
+    }
+    let known = stored(&machine.root).unwrap_or_default();
+    let is_new = |disk: &&Disk| !known.iter().any(|own| serde_json::json!(own) == serde_json::json!(disk));
+    let stays =
+        |disk: &Disk| Entry::Stays(format!("the disk `{}` stays formatted and mounted, if it got that far", disk.name));
+    disks.iter().filter(is_new).map(stays).collect()
 }
 
 /// One of the agent's files that is gone or older, as on a disk that a stop and start has blanked.

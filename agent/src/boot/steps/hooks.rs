@@ -3,39 +3,63 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::machine::Machine;
-use super::progress::{Progress, count};
 use super::reboot;
-use super::records::Records;
-use super::run::Run;
 use crate::base::error::{Context, Error, Result};
 use crate::base::paths;
 use crate::base::warn::OrWarn;
+use crate::boot::machine::Machine;
 use crate::boot::report::journal::id;
+use crate::boot::report::progress::{Progress, count};
 use crate::boot::report::{HookStatus, Outcome, Step};
-use crate::boot::state::once;
+use crate::boot::state::{Records, once, this_boot};
 use crate::config::spec::{FactSource, NAMED_FACTS};
-use crate::desired::model::{Command, Startup};
+use crate::desired::model::{Audience, Command, Startup};
 use crate::desired::resolve::environment_of;
 use crate::host::{process, process_tree};
+use crate::write::undo::{Entry, Undo};
 
 /// How much of a failed command's output goes into the error.
 const QUOTED_LINES: usize = 15;
 const QUOTED_LINE_CHARACTERS: usize = 400;
+const WITHHELD: &str = "it holds a secret, and its document could not be read again";
 const BEFORE_OUTPUT: &str = ". Its last lines:";
-/// They come first in `NAMED_FACTS`.
-const FACTS_OF_VERSION_1: usize = 9;
 
 /// Makes sure that whatever this boot's commands print can be masked.
-pub fn prepare(Run { machine, records, startup, .. }: &mut Run) {
-    let is_due = |step: Step, hooks: &[Command]| hooks.iter().any(|hook| !records.is_done(&hook.key(step)));
+pub fn prepare(startup: &Startup, machine: &mut Machine, records: &Records) {
     let joins = startup.wait.iter().chain(&startup.kubelet.run).any(|command| !command.script.is_empty());
-    let waits = joins && !records.is_done(once::JOINED);
-    if machine.skips(Step::Pre).is_none()
-        && (waits || is_due(Step::Pre, &startup.pre) || is_due(Step::Post, &startup.post))
-    {
-        machine.secrets.recall_moved(&machine.root, &machine.aws, records.session.has_files);
+    let waits = joins && !records.is_done(once::JOINED) && machine.skips(Step::Pre).is_none();
+    if waits || are_any_due(startup, machine, records) {
+        machine.secrets.recall_moved(&machine.root, &machine.aws, records.session.has(this_boot::FILES));
     }
+}
+
+pub fn are_any_due(startup: &Startup, machine: &Machine, records: &Records) -> bool {
+    [Step::Pre, Step::Post].into_iter().any(|step| !due(step, startup, machine, records).is_empty())
+}
+
+/// For a change: what hooks do has no way back.
+pub fn note_due(
+    step: Step,
+    startup: &Startup,
+    machine: &Machine,
+    records: &Records,
+    undo: Option<&mut Undo>,
+) -> Result<()> {
+    match (undo, &due(step, startup, machine, records)[..]) {
+        (None, _) | (_, []) => Ok(()),
+        (Some(undo), names) => {
+            undo.note([Entry::Stays(format!("whatever the {step} hooks did (`{}`)", names.join("`, `")))])
+        }
+    }
+}
+
+/// Their names.
+fn due<'a>(step: Step, startup: &'a Startup, machine: &Machine, records: &Records) -> Vec<&'a str> {
+    if machine.skips(step).is_some() {
+        return Vec::new();
+    }
+    let hooks = if step == Step::Pre { &startup.pre } else { &startup.post };
+    hooks.iter().filter(|hook| !records.is_done(&hook.key(step))).map(|hook| hook.name.as_str()).collect()
 }
 
 /// Those of the pre or the post step that are not done yet.
@@ -70,7 +94,7 @@ pub fn run_each<'a>(
 ) -> Result<usize> {
     let mut ran = 0;
     for hook in hooks {
-        if records.session.awaits_reboot {
+        if reboot::is_due(records) {
             break;
         }
         let key = hook.key(step);
@@ -78,10 +102,17 @@ pub fn run_each<'a>(
             note(hook, Outcome::Skipped, progress.now_ms(), "already done".into(), progress);
             continue;
         }
+        if hook.is_withheld && hook.every_boot {
+            tracing::warn!("the {step} hook `{}` is left out: {WITHHELD}", hook.name);
+            note(hook, Outcome::Skipped, progress.now_ms(), WITHHELD.into(), progress);
+            continue;
+        }
         let mut reboots = hook.reboot && machine.has_services();
-        reboots.then(|| reboot::check_unit(&hook.name)).transpose()?;
-        records.expect_edits();
-        match run_hook(hook, &step.to_string(), &[], startup, machine, progress) {
+        if reboots {
+            reboot::check_unit(&hook.name, machine)?;
+        }
+        records.expect_edits()?;
+        match run_hook(hook, &step.to_string(), &startup.variables(), machine, progress) {
             Err(error) if hook.may_fail => {
                 tracing::warn!("going on, although {error}");
                 reboots = false;
@@ -90,45 +121,54 @@ pub fn run_each<'a>(
         }
         ran += 1;
         if hook.every_boot {
-            records.session.done.insert(key);
-            records.save_session()?;
+            records.record_for_this_boot(&key)?;
         } else {
             records.record(&key)?;
         }
         if reboots {
-            records.session.awaits_reboot = true;
-            records.save_session()?;
+            records.record_for_this_boot(this_boot::REBOOT_DUE)?;
         }
     }
     Ok(ran)
 }
 
 /// Each runs whatever became of the others, and none can change the verdict.
-pub fn run_after_failure(failed: Step, message: &str, startup: &Startup, machine: &Machine, progress: &mut Progress) {
+pub fn run_after_failure(
+    failed: Step,
+    message: &str,
+    audience: &Audience,
+    machine: &mut Machine,
+    records: &Records,
+    progress: &mut Progress,
+) {
+    if audience.failure_hooks.is_empty() || machine.skips(Step::Report).is_some() {
+        return;
+    }
+    machine.secrets.recall_moved(&machine.root, &machine.aws, records.session.has(this_boot::FILES));
     let message: String = message.chars().filter(|c| *c != '\0').take(16 * 1024).collect();
-    let variables = [("NODEBOOT_FAILED_STEP", failed.to_string()), ("NODEBOOT_ERROR", message)];
-    for hook in startup.failure.iter().filter(|_| machine.skips(Step::Report).is_none()) {
-        run_hook(hook, "failure", &variables, startup, machine, progress).or_warn();
+    let own = [("NODEBOOT_FAILED_STEP".into(), failed.to_string()), ("NODEBOOT_ERROR".into(), message)];
+    let variables = [&audience.variables[..], &own].concat();
+    for hook in &audience.failure_hooks {
+        run_hook(hook, "failure", &variables, machine, progress).or_warn();
     }
 }
 
 fn run_hook(
     hook: &Command,
     kind: &str,
-    variables: &[(&str, String)],
-    startup: &Startup,
+    variables: &[(String, String)],
     machine: &Machine,
     progress: &mut Progress,
 ) -> Result<()> {
     let (name, started) = (&hook.name, progress.now_ms());
     progress.say(&format!("running the hook {name}"));
     let what = format!("the {kind} hook `{name}`");
-    let mut outcome = run_command(hook, &what, variables, startup, machine);
+    let mut outcome = run_command(hook, &what, variables, machine);
     for attempt in 1..=hook.retries {
         let Err(error) = &outcome else { break };
         tracing::info!("trying again ({attempt} of {}): {}", hook.retries, first_line(error));
         std::thread::sleep(Duration::from_secs(attempt.min(10).into()));
-        outcome = run_command(hook, &what, variables, startup, machine);
+        outcome = run_command(hook, &what, variables, machine);
     }
     match &outcome {
         Ok(()) => note(hook, Outcome::Succeeded, started, String::new(), progress),
@@ -144,21 +184,18 @@ fn note(hook: &Command, state: Outcome, start_ms: u64, detail: String, progress:
 }
 
 /// One attempt. `what` names the command in an error.
-pub fn run_command(
-    hook: &Command,
-    what: &str,
-    variables: &[(&str, String)],
-    startup: &Startup,
-    machine: &Machine,
-) -> Result<()> {
-    let mut command = command(hook, startup, machine)?;
+pub fn run_command(hook: &Command, what: &str, variables: &[(String, String)], machine: &Machine) -> Result<()> {
+    if hook.is_withheld {
+        return Err(Error::failed(format!("{what} cannot run: {WITHHELD}; run `nodeboot apply`")));
+    }
+    let mut command = command(hook, variables, machine)?;
     let (own, secrets) =
         environment_of(hook, &machine.aws).context(|| format!("{what} could not be given its `env`"))?;
     // On a later boot they have only just been fetched.
     let wider = (hook.opened.is_none() && !secrets.is_empty()).then(|| machine.secrets.redactor.and(secrets.values()));
     let mark = process_tree::new_mark();
     machine.store.put(paths::HOOK, mark.as_bytes())?;
-    command.envs(own).envs(variables.iter().cloned()).env(process_tree::MARK, mark);
+    command.envs(own).env(process_tree::MARK, mark);
     let program = command.get_program().to_string_lossy().into_owned();
     let (name, mut last_lines) = (hook.name.as_str(), VecDeque::new());
     let mut masker = wider.as_ref().unwrap_or(&machine.secrets.redactor).stream();
@@ -181,7 +218,7 @@ pub fn run_command(
 }
 
 /// Facts reach a command only through its environment, so that no value is ever taken for code.
-fn command(hook: &Command, startup: &Startup, machine: &Machine) -> Result<std::process::Command> {
+fn command(hook: &Command, variables: &[(String, String)], machine: &Machine) -> Result<std::process::Command> {
     let Machine { root, store, aws, instance, .. } = machine;
     let text = hook.script.replace("\r\n", "\n");
     let (words, last) = match &hook.interpreter {
@@ -190,9 +227,8 @@ fn command(hook: &Command, startup: &Startup, machine: &Machine) -> Result<std::
     };
     let mut command = std::process::Command::new(words.first().copied().unwrap_or_default());
     command.args(words.iter().skip(1)).arg(last).current_dir(root.path());
-    command.envs(startup.environment.iter().cloned()).env("NODEBOOT_ROOT", root.path());
-    let count = if startup.is_from_version_1 { FACTS_OF_VERSION_1 } else { NAMED_FACTS.len() };
-    for (fact, _, variable, _) in NAMED_FACTS.iter().take(count) {
+    command.envs(variables.iter().cloned()).env("NODEBOOT_ROOT", root.path());
+    for (fact, _, variable, _) in &NAMED_FACTS {
         // Those that are not in the identity document take a request of their own.
         let value = match instance.fact(fact)? {
             None if instance.id.is_some() => aws.fact(fact)?,
@@ -200,7 +236,6 @@ fn command(hook: &Command, startup: &Startup, machine: &Machine) -> Result<std::
         };
         command.envs(value.map(|value| (variable, value)));
     }
-    command.envs(startup.membership.as_ref().map(|cluster| ("ENDPOINT", &cluster.endpoint)));
     // systemd gives a service none, and many tools will not work without.
     if root.is_live() && std::env::var_os("HOME").is_none() {
         command.env("HOME", "/root");

@@ -3,13 +3,13 @@
 use serde_json::Value;
 
 use super::cluster;
-use super::machine::Machine;
-use super::poll::Check;
 use crate::base::error::Result;
+use crate::boot::machine::Machine;
 use crate::config::spec::{Network, Readiness};
 use crate::desired::kube::{Identity, Membership};
 use crate::desired::node;
 use crate::host;
+use crate::host::poll::Check;
 use crate::remote::net::Probe;
 
 pub struct Registration<'a> {

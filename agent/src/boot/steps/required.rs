@@ -2,39 +2,40 @@
 
 use std::time::Duration;
 
-use super::poll;
 use crate::base::error::Result;
 use crate::desired::model::Startup;
-use crate::host::systemd::{self, UnitState, with_log};
+use crate::host::poll;
+use crate::host::systemd::{Systemd, UnitState};
 
 /// A program that dies of its settings counts as started until it does.
 const SETTLING: Duration = Duration::from_secs(1);
 
 /// Fails if one has died, even if systemd is about to start it again.
-pub fn check_alive(names: &[String]) -> Result<()> {
-    living(names).map(drop)
+pub fn check_alive(names: &[String], systemd: &dyn Systemd) -> Result<()> {
+    living(names, systemd).map(drop)
 }
 
 /// Until none of `names` is still starting.
-pub fn await_start(names: &[String], startup: &Startup) -> Result<()> {
+pub fn await_start(names: &[String], startup: &Startup, systemd: &dyn Systemd) -> Result<()> {
     let timeout = startup.kubelet.timeout;
     let waited = poll::until(timeout, || {
-        let starting = names.iter().zip(living(names)?).find(|(_, unit)| unit.is_pending());
+        let starting = names.iter().zip(living(names, systemd)?).find(|(_, unit)| unit.is_pending());
         Ok(starting.map_or(Ok(()), |(name, _)| Err(name.clone())))
     })?;
-    waited.map_err(|name| with_log(&format!("the required unit {name} had not started within {timeout}"), &name))
+    waited
+        .map_err(|name| systemd.with_log(&format!("the required unit {name} had not started within {timeout}"), &name))
 }
 
 /// At the end: each is up, and stays so for a moment.
-pub fn confirm(startup: &Startup) -> Result<()> {
+pub fn confirm(startup: &Startup, systemd: &dyn Systemd) -> Result<()> {
     let names = &startup.units.required;
     if names.is_empty() {
         return Ok(());
     }
-    await_start(names, startup)?;
-    let before = living(names)?;
+    await_start(names, startup, systemd)?;
+    let before = living(names, systemd)?;
     std::thread::sleep(SETTLING);
-    for ((name, before), now) in names.iter().zip(before).zip(living(names)?) {
+    for ((name, before), now) in names.iter().zip(before).zip(living(names, systemd)?) {
         let why = match now.get("LoadState") {
             "loaded" if now.restarts() != before.restarts() => "died".into(),
             "loaded" if matches!(now.get("ActiveState"), "active" | "reloading") => continue,
@@ -42,19 +43,16 @@ pub fn confirm(startup: &Startup) -> Result<()> {
             "loaded" => "is not running; if it is meant to end, give it RemainAfterExit=yes".into(),
             state => format!("is {state}, as systemd says"),
         };
-        return Err(with_log(&format!("the required unit {name} {why}"), name));
+        return Err(systemd.with_log(&format!("the required unit {name} {why}"), name));
     }
     Ok(())
 }
 
-fn living(names: &[String]) -> Result<Vec<UnitState>> {
-    if names.is_empty() {
-        return Ok(Vec::new());
-    }
-    let units = systemd::show(&Vec::from_iter(names.iter().map(String::as_str)))?;
+fn living(names: &[String], systemd: &dyn Systemd) -> Result<Vec<UnitState>> {
+    let units = systemd.show(&Vec::from_iter(names.iter().map(String::as_str)))?;
     let is_dead = |unit: &UnitState| unit.has_failed() || unit.is_restarting();
     match names.iter().zip(&units).find(|(_, unit)| is_dead(unit)) {
-        Some((name, _)) => Err(with_log(&format!("the required unit {name} died"), name)),
+        Some((name, _)) => Err(systemd.with_log(&format!("the required unit {name} died"), name)),
         None => Ok(units),
     }
 }

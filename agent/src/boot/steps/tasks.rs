@@ -2,20 +2,20 @@
 
 use std::process::Command;
 
-use super::machine::Machine;
-use super::progress::Progress;
 use crate::base::error::Result;
+use crate::boot::machine::Machine;
+use crate::boot::report::progress::Progress;
 use crate::config::spec::Timeout;
 use crate::desired::model::Startup;
-use crate::desired::task::{Stage, Work};
+use crate::desired::task::{Stage, Task, Work};
 use crate::host::mounts::Mounts;
 use crate::host::process;
 
 /// Formatting large disks is the slowest of the commands.
 const TIMEOUT: Timeout = Timeout::minutes(15);
 
-pub fn run(stage: Stage, startup: &Startup, machine: &Machine, progress: &mut Progress) -> Result<()> {
-    for task in startup.tasks.iter().filter(|task| task.stage == stage && machine.has_services()) {
+pub fn run(stage: Stage, tasks: &[Task], startup: &Startup, machine: &Machine, progress: &mut Progress) -> Result<()> {
+    for task in tasks.iter().filter(|task| task.stage == stage && machine.has_services()) {
         let mut run = |words: &[&str]| {
             let Some((program, arguments)) = words.split_first() else { return Ok(()) };
             progress.say(&format!("running {}", task.work));

@@ -2,18 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::machine::Machine;
-use super::progress::Progress;
-use super::records::Records;
 use super::{daemons, required};
 use crate::base::error::Result;
 use crate::base::warn::OrWarn;
+use crate::boot::machine::Machine;
 use crate::boot::report::Step;
-use crate::boot::state::{Session, once};
+use crate::boot::report::progress::Progress;
+use crate::boot::state::{Records, Session, once};
 use crate::config::spec::Timeout;
 use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT};
 use crate::desired::model::{Startup, UnitOrders};
-use crate::host::systemd::{self, UnitState};
+use crate::host::systemd::UnitState;
 
 const PULLS_IN: [&str; 3] = ["Requires", "Wants", "BindsTo"];
 /// Under `apply`, for each unit. One that takes longer goes on starting by itself.
@@ -29,9 +28,8 @@ pub fn start_early(
     if !machine.has_services() {
         return Ok(());
     }
-    // Each gets a new chance. systemctl fails for one that is not loaded, and so has not failed.
-    let _ = systemd::queue("reset-failed", &Vec::from_iter(orders.required.iter().map(String::as_str)));
-    start_once(once::UNITS, orders, records, progress, is_early)
+    machine.systemd.forget_failures(&Vec::from_iter(orders.required.iter().map(String::as_str)));
+    start_once(once::UNITS, orders, machine, records, progress, is_early)
 }
 
 /// The node does not join before the required ones among them have started.
@@ -40,27 +38,32 @@ pub fn await_early(startup: &Startup, machine: &Machine, progress: &mut Progress
     if names.is_empty() || !machine.has_services() {
         return Ok(());
     }
-    let mut states = systemd::show(&Vec::from_iter(names.iter().map(String::as_str).chain([KUBELET_UNIT])))?;
+    let mut states = machine.systemd.show(&Vec::from_iter(names.iter().map(String::as_str).chain([KUBELET_UNIT])))?;
     let kubelet = states.pop().unwrap_or_default();
     let early = names.iter().zip(states).filter(|(name, unit)| is_early(name, unit, &kubelet));
     progress.say("waiting for the required units");
-    required::await_start(&Vec::from_iter(early.map(|(name, _)| name.clone())), startup)
+    required::await_start(&Vec::from_iter(early.map(|(name, _)| name.clone())), startup, machine.systemd)
         .inspect_err(|_| progress.blame(Step::Pre))
 }
 
 /// At the end, the required ones are all up.
 pub fn confirm(startup: &Startup, machine: &Machine, progress: &mut Progress) -> Result<()> {
-    if machine.has_services() { required::confirm(startup).inspect_err(|_| progress.blame(Step::Post)) } else { Ok(()) }
+    if machine.has_services() {
+        required::confirm(startup, machine.systemd).inspect_err(|_| progress.blame(Step::Post))
+    } else {
+        Ok(())
+    }
 }
 
 /// Those that come after kubelet. Started earlier, they would take the hold for kubelet's start.
 pub fn start_late(
     orders: &UnitOrders,
     has_kubelet: bool,
+    machine: &Machine,
     records: &mut Records,
     progress: &mut Progress,
 ) -> Result<()> {
-    start_once(once::LATE_UNITS, orders, records, progress, |name, unit, kubelet| {
+    start_once(once::LATE_UNITS, orders, machine, records, progress, |name, unit, kubelet| {
         match is_pulled_in(name, unit, kubelet) {
             true => !has_kubelet,
             false => follows_kubelet(unit),
@@ -71,6 +74,7 @@ pub fn start_late(
 fn start_once(
     key: &str,
     orders: &UnitOrders,
+    machine: &Machine,
     records: &mut Records,
     progress: &mut Progress,
     is_due: impl Fn(&str, &UnitState, &UnitState) -> bool,
@@ -78,13 +82,14 @@ fn start_once(
     // The required ones are started on every boot, and again after a failure.
     let again = UnitOrders { start: orders.required_starts(), ..UnitOrders::default() };
     let orders = if records.is_done(key) { &again } else { orders };
-    let stop: Vec<&str> = orders.stop.iter().map(String::as_str).filter(|_| key == once::UNITS).collect();
+    let stop: Vec<&str> =
+        if key == once::UNITS { orders.stop.iter().map(String::as_str).collect() } else { Vec::new() };
     let names: Vec<&str> = orders.start.iter().chain(&orders.restart).map(String::as_str).collect();
     if names.len() + stop.len() == 0 {
         return Ok(());
     }
     progress.waiting(|| {
-        let states = systemd::show(&[&[KUBELET_UNIT], &names[..], &stop[..]].concat())?;
+        let states = machine.systemd.show(&[&[KUBELET_UNIT], &names[..], &stop[..]].concat())?;
         let Some((kubelet, states)) = states.split_first() else { return Ok(()) };
         let (mut start, mut restart) = (Vec::new(), Vec::new());
         for (index, (name, unit)) in
@@ -104,7 +109,7 @@ fn start_once(
             [("stop", running.map(|(name, _)| *name).collect()), ("start", start), ("restart", restart)]
         {
             // As on any later boot, a unit that kubelet does not need cannot fail the node.
-            systemd::queue(verb, &units).or_warn();
+            machine.systemd.queue(verb, &units).or_warn();
         }
         Result::<_>::Ok(())
     })?;
@@ -122,13 +127,14 @@ pub fn update(
     let has_own_step = |name: &str| daemons::UNITS.contains(&name);
     let stale: BTreeSet<_> =
         session.stale_units.extract_if(.., |name| !has_own_step(name) || !machine.has_services()).collect();
+    if !machine.has_services() {
+        return Ok(());
+    }
     let ordered = news.iter().filter_map(|key| key.strip_prefix("unit/"));
-    for name in
-        ordered.chain(stale.iter().map(String::as_str)).filter(|_| machine.has_services()).collect::<BTreeSet<_>>()
-    {
+    for name in ordered.chain(stale.iter().map(String::as_str)).collect::<BTreeSet<_>>() {
         let is_listed = |list: &[String]| list.iter().any(|listed| listed == name);
         let (is_started, pattern) = (is_listed(&orders.start) || is_listed(&orders.restart), name.replace("@.", "@*."));
-        let unit = if pattern == name { systemd::show_one(name)? } else { UnitState::default() };
+        let unit = if pattern == name { machine.systemd.show_one(name)? } else { UnitState::default() };
         let verb = match (is_started, stale.contains(name)) {
             // Restarted, it would wait for this very run.
             _ if name == "nodeboot.service" => continue,
@@ -139,7 +145,7 @@ pub fn update(
             _ => "try-restart",
         };
         progress.say(&format!("running systemctl {verb} {pattern}"));
-        progress.waiting(|| systemd::act(verb, &pattern, TIMEOUT)).or_warn();
+        progress.waiting(|| machine.systemd.act(verb, &pattern, TIMEOUT)).or_warn();
     }
     Ok(())
 }

@@ -2,62 +2,84 @@
 
 use std::time::Duration;
 
-use super::run::Run;
-use super::{cloud_init, images, poll, verdict};
+use super::images;
+use super::pulls::Pulls;
 use crate::base::error::Result;
+use crate::boot::entry::cloud_init;
+use crate::boot::entry::coordinator::Coordinator;
+use crate::boot::machine::Machine;
 use crate::boot::report::Step;
 use crate::boot::report::journal::id;
-use crate::boot::report::reporters::Event;
-use crate::boot::state::{State, StoredStartup, Verdict, once};
+use crate::boot::report::progress::Progress;
+use crate::boot::report::reporters::{self, Event, Notice};
+use crate::boot::state::{Phase, Records, State, Verdict, once};
 use crate::config::spec::{Located, Reporter, ReporterType, Timeout};
-use crate::host::console;
+use crate::desired::model::Startup;
+use crate::host::{console, poll};
 
 const PAUSE: Duration = Duration::from_millis(500);
 /// How long an instance that is known to be in a group may go without a target.
 const TARGET_WAIT: Timeout = Timeout(Duration::from_secs(3));
-const WAITING: &str = "prepared; kubelet is held until the instance leaves the warm pool";
 
-/// `None` once the boot is to go on in this process.
-pub fn wait(run: &mut Run) -> Result<Option<Verdict>> {
-    run.progress.blame(Step::Cluster);
-    if is_warm(run)? {
-        let Run { coordinator, progress, records, .. } = run;
-        coordinator.hold_kubelet()?;
-        records.record(once::WARM)?;
+pub enum Waited {
+    NotInAPool,
+    /// `records` are as they are now: `apply` may have changed the node meanwhile.
+    LeftThePool,
+    /// Another process is to go on with the boot, or has done so.
+    Elsewhere(Verdict),
+}
+
+pub fn wait(
+    startup: &Startup,
+    pulls: &mut Pulls,
+    machine: &Machine,
+    coordinator: &mut Coordinator,
+    records: &mut Records,
+    progress: &mut Progress,
+) -> Result<Waited> {
+    progress.blame(Step::Cluster);
+    let mut waited = Waited::NotInAPool;
+    if is_warm(startup, machine, records)? {
         progress.publish();
         progress.add(Step::Pool);
         progress.begin(Step::Pool);
-        images::finish_for_pool(run);
-        let Run { machine, coordinator, progress, records, .. } = run;
-        progress.say(WAITING);
-        tracing::info!(message_id = id::BOOT_WARM, "{WAITING}");
-        console::print(&machine.root, WAITING);
-
-        (records.session.is_warm, records.session.verdict) = (true, Some(Verdict::success(WAITING)));
-        records.save_session()?;
+        images::finish_for_pool(pulls, machine, progress);
+        enter(coordinator, records)?;
+        progress.say(Verdict::WARM);
+        tracing::info!(message_id = id::BOOT_WARM, "{}", Verdict::WARM);
+        console::print(&machine.root, Verdict::WARM);
         coordinator.stand_aside();
         if coordinator.hand_over_to_unit()? {
-            return Ok(Some(Verdict::success(WAITING)));
+            return Ok(Waited::Elsewhere(Verdict::success(Verdict::WARM)));
         }
-        await_service(run);
-        if let Some(verdict) = take_over(run)? {
-            return Ok(Some(verdict));
+        await_service(startup, machine, progress);
+        if let Some(verdict) = take_over(machine, coordinator, records)? {
+            return Ok(Waited::Elsewhere(verdict));
         }
-        run.progress.end("left the warm pool");
+        progress.end("left the warm pool");
+        waited = Waited::LeftThePool;
     }
-    if run.records.state.done.remove(once::WARM) {
-        run.records.save_state()?;
+    if records.state.done.remove(once::WARM) {
+        records.save_state()?;
     }
-    Ok(None)
+    Ok(waited)
 }
 
-fn is_warm(Run { machine, records, startup, .. }: &Run) -> Result<bool> {
-    let has_hook = startup.report.iter().any(|reporter| reporter.r#type == ReporterType::LifecycleHook);
+pub fn enter(coordinator: &Coordinator, records: &mut Records) -> Result<()> {
+    coordinator.hold_kubelet()?;
+    records.record(once::WARM)?;
+    records.session.phase = Phase::Warm;
+    records.save_session()
+}
+
+pub fn is_warm(startup: &Startup, machine: &Machine, records: &Records) -> Result<bool> {
+    let reporters = machine.reporters(&startup.report);
+    let has_hook = reporters.iter().any(|reporter| reporter.r#type == ReporterType::LifecycleHook);
     // In a folder there is no kubelet to hold, so only a lifecycle hook makes the pool matter.
     let matters = (machine.has_services() || has_hook) && machine.aws.given_facts().is_none();
-    let Some(instance) = machine.instance.id.as_ref().filter(|_| matters) else { return Ok(false) };
+    let (true, Some(instance)) = (matters, &machine.instance.id) else { return Ok(false) };
     let mut target = machine.aws.target_lifecycle_state()?;
-    let has_group = || Result::<_>::Ok(startup.report.iter().any(acts_on_a_group) || machine.aws.has_group_tag()?);
+    let has_group = || Result::<_>::Ok(reporters.iter().any(acts_on_a_group) || machine.aws.has_group_tag()?);
     if target.is_none() && !records.is_done(once::WARM) && has_group()? {
         let ask = || {
             target = machine.aws.target_lifecycle_state()?;
@@ -82,7 +104,7 @@ fn acts_on_a_group(reporter: &Located<Reporter>) -> bool {
 }
 
 /// The one wait with no deadline: the group decides how long an instance stays in its pool.
-fn await_service(Run { machine, progress, startup, .. }: &mut Run) {
+fn await_service(startup: &Startup, machine: &Machine, progress: &mut Progress) {
     let mut has_reported = false;
     loop {
         match machine.aws.target_lifecycle_state() {
@@ -91,8 +113,10 @@ fn await_service(Run { machine, progress, startup, .. }: &mut Run) {
             Err(error) => tracing::warn!("{error}"),
         }
         // Completing the hook gets the instance stopped, and cloud-init does not run a script twice.
-        if !has_reported && cloud_init::has_finished(&machine.root) {
-            verdict::send(Event::Warm, &startup.report, &machine.aws, progress);
+        if !has_reported && cloud_init::has_finished(machine) {
+            progress.refresh();
+            let notice = Notice { event: Event::Warm, document: serde_json::json!(progress.status) };
+            reporters::report(machine.reporters(&startup.report), &notice, &machine.aws);
             has_reported = true;
         }
         std::thread::sleep(PAUSE);
@@ -100,16 +124,13 @@ fn await_service(Run { machine, progress, startup, .. }: &mut Run) {
 }
 
 /// Takes the work up again as it now stands, or gives the verdict of a run that has finished it meanwhile.
-fn take_over(Run { machine, coordinator, records, startup, .. }: &mut Run) -> Result<Option<Verdict>> {
+fn take_over(machine: &Machine, coordinator: &mut Coordinator, records: &mut Records) -> Result<Option<Verdict>> {
     coordinator.lock(&mut records.session)?;
-    let Some(now) = State::read(&machine.root)?.filter(|_| records.session.is_warm) else {
-        let ended = Verdict::success("another run, or `nodeboot clean`, has ended the wait in the warm pool");
-        return Ok(Some(records.session.verdict.take().unwrap_or(ended)));
+    let (Some(now), Phase::Warm) = (State::read(&machine.root)?, &records.session.phase) else {
+        let ended = || Verdict::success("another run, or `nodeboot clean`, has ended the wait in the warm pool");
+        return Ok(Some(records.session.verdict().unwrap_or_else(ended)));
     };
-    if let StoredStartup::Plain(stored) = &now.startup {
-        *startup = *stored.clone();
-    }
     records.state = now;
-    (records.session.is_warm, records.session.verdict) = (false, None);
+    records.session.phase = Phase::Working;
     records.save_session().map(|()| None)
 }

@@ -79,7 +79,9 @@ fn read_one(
     problems: &mut Problems,
 ) -> Result<Vec<Layer>> {
     if let Some(config) = ignition::Found::within(document) {
-        return Ok(config.read(base, children, problems)?.into_iter().collect());
+        let mut layers = Vec::from_iter(config.read(base, children, problems)?);
+        layers.iter_mut().for_each(|layer| layer.pending.is_ignition = true);
+        return Ok(layers);
     }
     let trees = yaml::parse_within(document, children.budget());
     let trees = trees.map_err(|problem| problems.push(problem)).unwrap_or_default();

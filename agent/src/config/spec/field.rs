@@ -18,6 +18,19 @@ pub trait Merge {
     fn merge(&mut self, later: Self);
 }
 
+/// `Merge` for a struct that merges field by field: each is `replace`d whole, `merge`d in turn, or `extend`ed.
+/// Every field must be named, so a new one cannot be left out unnoticed.
+macro_rules! merge_by_field {
+    ($type:ty { $($field:ident: $method:ident),* $(,)? }) => {
+        impl $crate::config::spec::field::Merge for $type {
+            fn merge(&mut self, Self { $($field),* }: Self) {
+                $(self.$field.$method($field);)*
+            }
+        }
+    };
+}
+pub(super) use merge_by_field;
+
 /// A value and where it was written.
 #[derive(Clone, Debug, Default)]
 pub struct Located<T> {

@@ -119,9 +119,26 @@ impl File {
         self.encrypted || self.secret || self.source.get().is_some_and(Source::is_secret_store)
     }
 
+    /// Its mode keeps out all but its owner.
+    pub fn is_private(&self) -> bool {
+        self.mode.is_some_and(|mode| mode.0 & 0o044 == 0)
+    }
+
     /// Whether its bytes may be kept as they are fetched: a secret store's never may.
     pub fn is_stored_encrypted(&self) -> bool {
         self.encrypted && !self.source.get().is_some_and(Source::is_secret_store)
+    }
+
+    /// Tells its sources again. `None` if its bytes are at hand, with no request to make.
+    pub fn source_key(&self) -> Option<String> {
+        let sources = self.source.get().into_iter().chain(self.append.iter().map(|more| &more.source));
+        let mut parts =
+            Vec::from_iter(sources.filter(|source| source.scheme() != super::Scheme::Data).map(Source::key));
+        if parts.is_empty() && !self.encrypted {
+            return None;
+        }
+        parts.push(serde_json::json!([self.content, self.sha256, self.sha512, self.key]).to_string());
+        Some(crate::base::digest::digest(parts).chars().take(16).collect())
     }
 
     pub fn keeps_contents(&self) -> bool {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::field::{Entries, Field, Merge, is_default, keyed_by};
-use super::services::is_secret_variable;
+use super::field::{Entries, Field, is_default, keyed_by, merge_by_field};
+use super::secret_signs::is_secret_name;
 use super::template::references;
 use super::value::{Opaque, Timeout};
 use crate::base::problem::{Place, Problems};
@@ -55,19 +55,12 @@ impl Hooks {
 
     /// Of each hook whose `env` has a secret that stands in a document.
     pub fn secret_places(&self) -> impl Iterator<Item = &Place> {
-        let is_secret =
-            |(name, value): (String, String)| is_secret_variable(&name) && references(&value).next().is_none();
+        let is_secret = |(name, value): (String, String)| is_secret_name(&name) && references(&value).next().is_none();
         self.lists().into_iter().flatten().filter(move |hook| hook.variables().any(is_secret)).map(|hook| &hook.place)
     }
 }
 
-impl Merge for Hooks {
-    fn merge(&mut self, Self { pre, post, failure }: Self) {
-        self.pre.merge(pre);
-        self.post.merge(post);
-        self.failure.merge(failure);
-    }
-}
+merge_by_field!(Hooks { pre: merge, post: merge, failure: merge });
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

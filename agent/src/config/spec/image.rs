@@ -1,7 +1,7 @@
 //! What the node uses of an EKS image's own templates and programs.
 
 use super::disk::{Disk, InstanceStore};
-use super::field::{Field, Located, Merge};
+use super::field::{Field, Located, merge_by_field};
 use super::value::NodePath;
 
 #[derive(Clone, Debug, Default)]
@@ -59,16 +59,14 @@ impl ImageUse {
     }
 }
 
-impl Merge for ImageUse {
-    fn merge(&mut self, later: Self) {
-        self.al2_layout.replace(later.al2_layout);
-        self.containerd_template.replace(later.containerd_template);
-        self.pause_account.replace(later.pause_account);
-        self.pause_version.replace(later.pause_version);
-        self.pause_image.replace(later.pause_image);
-        self.mounts_bpf.replace(later.mounts_bpf);
-        self.storage.replace(later.storage);
-        self.storage_path.replace(later.storage_path);
-        self.disabled_mounts.replace(later.disabled_mounts);
-    }
-}
+merge_by_field!(ImageUse {
+    al2_layout: replace,
+    containerd_template: replace,
+    pause_account: replace,
+    pause_version: replace,
+    pause_image: replace,
+    mounts_bpf: replace,
+    storage: replace,
+    storage_path: replace,
+    disabled_mounts: replace
+});

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::field::{Entries, Entry, Field, Merge, TextMap, pairs};
+use super::field::{Entries, Entry, Field, TextMap, merge_by_field, pairs};
 use super::file::File;
 use crate::base::problem::Problems;
 
@@ -77,12 +77,7 @@ pub fn sysctl_path(name: &str) -> String {
     if name.matches(['.', '/']).next() == Some("/") { name.into() } else { name.chars().map(swap).collect() }
 }
 
-impl Merge for Kernel {
-    fn merge(&mut self, Self { modules, sysctls }: Self) {
-        self.modules.merge(modules);
-        self.sysctls.merge(sysctls);
-    }
-}
+merge_by_field!(Kernel { modules: merge, sysctls: merge });
 
 impl Entry for Module {
     /// The kernel takes `-` and `_` for the same.

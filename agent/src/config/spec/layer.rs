@@ -13,6 +13,7 @@ use super::hook::Hooks;
 use super::image::ImageUse;
 use super::kernel::Kernel;
 use super::kubelet::{KubeletSection, NodeName};
+use super::metadata::Metadata;
 use super::network::{FetchSettings, Network};
 use super::proxy::Proxy;
 use super::pull::Pull;
@@ -27,7 +28,6 @@ use super::user::{Group, User};
 use super::value::Opaque;
 use super::vars::Vars;
 use super::written::Pending;
-use crate::base::problem::Place;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -35,6 +35,9 @@ use crate::base::problem::Place;
 pub struct Layer {
     pub api_version: ApiVersion,
     pub kind: Kind,
+    /// What the configuration is called in a node's history and status. `pack` fills it in.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub metadata: Field<Metadata>,
     /// Values for `{{ vars.NAME }}` and `if`, by name.
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub vars: Field<Vars>,
@@ -125,16 +128,6 @@ impl Layer {
         self.trust.entries().iter().map(|entry| Located::new(entry.file(), &entry.place)).collect()
     }
 
-    /// Where a secret stands in the document itself.
-    pub fn inline_secrets(&self) -> Vec<Place> {
-        let files = self.sources().filter(|file| file.is_inline_secret()).map(|file| file.place.clone());
-        let proxy = self.proxy.located().filter(|proxy| !proxy.passwords().is_empty()).map(|proxy| &proxy.place);
-        let variables = self.environment.get().into_iter().flat_map(|environment| environment.secret_places(None));
-        let hooks = self.hooks.get().into_iter().flat_map(Hooks::secret_places);
-        let logins = self.inline_passwords(self.vars.get()).map(|password| &password.place);
-        files.chain(proxy.into_iter().chain(variables).chain(hooks).chain(logins).cloned()).collect()
-    }
-
     pub fn inline_passwords<'a>(&'a self, vars: Option<&'a Vars>) -> impl Iterator<Item = &'a Located<Opaque>> {
         let registries = self.containerd.get().and_then(|containerd| containerd.registries.get());
         registries.into_iter().flat_map(move |registries| registries.inline_passwords(vars))
@@ -179,6 +172,7 @@ impl Merge for Layer {
             kind: _,
             include: _,
             pending: _,
+            metadata,
             vars,
             cluster,
             kms,
@@ -204,6 +198,7 @@ impl Merge for Layer {
             resolver,
             image,
         } = later;
+        self.metadata.merge(metadata);
         self.vars.merge(vars);
         self.cluster.merge(cluster);
         self.kms.merge(kms);

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::field::{Field, Merge};
+use super::field::{Field, merge_by_field};
 use super::proxy::Proxy;
-use super::services::{Variables, is_secret_variable};
+use super::secret_signs::is_secret_name;
+use super::services::Variables;
 use super::value::{Opaque, Timeout};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -53,19 +54,17 @@ fn without_credentials<S: Serializer>(variables: &Variables, serializer: S) -> R
 }
 
 fn is_credential(name: &str) -> bool {
-    name == "AWS_ACCESS_KEY_ID" || is_secret_variable(name)
+    name == "AWS_ACCESS_KEY_ID" || is_secret_name(name)
 }
 
-impl Merge for FetchSettings {
-    fn merge(&mut self, Self { timeout, stall_timeout, fips, dual_stack, authorities, variables }: Self) {
-        self.timeout.replace(timeout);
-        self.stall_timeout.replace(stall_timeout);
-        self.fips.replace(fips);
-        self.dual_stack.replace(dual_stack);
-        self.authorities.extend(authorities);
-        self.variables.extend(variables);
-    }
-}
+merge_by_field!(FetchSettings {
+    timeout: replace,
+    stall_timeout: replace,
+    fips: replace,
+    dual_stack: replace,
+    authorities: extend,
+    variables: extend
+});
 
 /// The two sections that govern the agent's own requests.
 #[derive(Clone, Debug, Default)]
@@ -81,9 +80,4 @@ impl Network {
     }
 }
 
-impl Merge for Network {
-    fn merge(&mut self, Self { proxy, fetch }: Self) {
-        self.proxy.merge(proxy);
-        self.fetch.merge(fetch);
-    }
-}
+merge_by_field!(Network { proxy: merge, fetch: merge });

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use url::{Position, Url};
 
 use super::cluster::Certificate;
-use super::field::{Field, Located, Merge};
+use super::field::{Field, Located, Merge, merge_by_field};
 use super::marks::has_mark;
 use super::template::vars_in;
 use super::value::{Opaque, written_as_text};
@@ -128,14 +128,7 @@ impl Merge for Registries {
     }
 }
 
-impl Merge for Registry {
-    fn merge(&mut self, Self { mirrors, ca, username, password }: Self) {
-        self.mirrors.replace(mirrors);
-        self.ca.replace(ca);
-        self.username.replace(username);
-        self.password.replace(password);
-    }
-}
+merge_by_field!(Registry { mirrors: replace, ca: replace, username: replace, password: replace });
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Mirror(Url);

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::field::{Entry, Field, Merge, TextMap};
+use super::field::{Entry, Field, TextMap, merge_by_field};
 use super::value::{NodePath, written_as_text};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -48,13 +48,7 @@ impl Kms {
     }
 }
 
-impl Merge for Kms {
-    fn merge(&mut self, Self { key, context, region }: Self) {
-        self.key.replace(key);
-        self.context.merge(context);
-        self.region.replace(region);
-    }
-}
+merge_by_field!(Kms { key: replace, context: merge, region: replace });
 
 /// A glob for ciphertexts whose plaintext lands beside them, less `.enc`.
 #[derive(Clone, Debug)]

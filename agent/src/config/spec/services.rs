@@ -5,20 +5,14 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::field::{Field, Merge};
+use super::field::{Field, Merge, merge_by_field};
+use super::secret_signs::is_secret_name;
 use super::unit::Unit;
 use super::value::Opaque;
 use crate::base::problem::{Place, Problems};
 
 /// Variables by name. A proxy's URL may hold a password.
 pub type Variables = BTreeMap<String, Opaque>;
-
-/// By its name. One that ends in `_FILE` or `_ARN` only says where the secret is.
-pub fn is_secret_variable(name: &str) -> bool {
-    let name = name.to_uppercase();
-    ["SECRET", "TOKEN", "PASSWORD"].iter().any(|word| name.contains(word))
-        && !["_FILE", "_PATH", "_ARN", "_NAME", "_ID"].iter().any(|end| name.ends_with(end))
-}
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(transparent)]
@@ -43,11 +37,10 @@ impl Environment {
         self.services().filter(|(service, _)| *service == Self::EVERY_SERVICE).flat_map(|(_, variables)| variables)
     }
 
-    /// Where a secret is set for one service, or with `None` for any.
-    pub fn secret_places(&self, service: Option<&str>) -> impl Iterator<Item = &Place> {
-        let services = self.0.iter().filter(move |(name, _)| service.is_none_or(|service| service == *name));
-        let variables = services.filter_map(|(_, variables)| variables.get()).flatten();
-        variables.filter(|(name, _)| is_secret_variable(name)).filter_map(|(_, value)| Some(&value.located()?.place))
+    /// Where a secret is set.
+    pub fn secret_places(&self) -> impl Iterator<Item = &Place> {
+        let variables = self.0.values().filter_map(Field::get).flatten();
+        variables.filter(|(name, _)| is_secret_name(name)).filter_map(|(_, value)| Some(&value.located()?.place))
     }
 
     pub fn check(&self, problems: &mut Problems) {
@@ -102,9 +95,4 @@ impl Resolver {
     }
 }
 
-impl Merge for Resolver {
-    fn merge(&mut self, Self { nameservers, domains }: Self) {
-        self.nameservers.replace(nameservers);
-        self.domains.replace(domains);
-    }
-}
+merge_by_field!(Resolver { nameservers: replace, domains: replace });

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::field::{Field, Merge};
+use super::field::{Field, Merge, merge_by_field};
 use super::registry::Registries;
 use super::value::written_as_text;
 
@@ -102,11 +102,4 @@ pub struct Containerd {
     pub fast_image_pull: Field<bool>,
 }
 
-impl Merge for Containerd {
-    fn merge(&mut self, Self { config, registries, base_runtime_spec, fast_image_pull }: Self) {
-        self.registries.merge(registries);
-        self.base_runtime_spec.merge(base_runtime_spec);
-        self.fast_image_pull.replace(fast_image_pull);
-        self.config.merge(config);
-    }
-}
+merge_by_field!(Containerd { registries: merge, base_runtime_spec: merge, fast_image_pull: replace, config: merge });

@@ -98,6 +98,11 @@ impl Source {
         }
     }
 
+    /// Tells the source again, and nothing of any credential in it.
+    pub fn key(&self) -> String {
+        crate::base::digest::digest([&self.text]).chars().take(32).collect()
+    }
+
     pub fn scheme(&self) -> Scheme {
         self.scheme
     }

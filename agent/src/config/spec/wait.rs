@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::field::{Field, Merge};
+use super::field::{Field, Merge, merge_by_field};
 use super::value::Timeout;
 use crate::config::yaml::MAP_OR_BOOLEAN;
 
@@ -37,13 +37,7 @@ impl Wait {
     }
 }
 
-impl Merge for Wait {
-    fn merge(&mut self, Self { timeout, run, interpreter }: Self) {
-        self.timeout.replace(timeout);
-        self.run.replace(run);
-        self.interpreter.replace(interpreter);
-    }
-}
+merge_by_field!(Wait { timeout: replace, run: replace, interpreter: replace });
 
 impl WaitSection {
     /// `None` if there is to be no wait.

@@ -13,6 +13,7 @@ use super::kernel::Kernel;
 use super::kubelet::{Kubelet, NodeName, Readiness};
 use super::kubelet_settings;
 use super::layer::Layer;
+use super::metadata::Metadata;
 use super::network::Network;
 use super::pull::Pull;
 use super::report::Reporter;
@@ -29,6 +30,7 @@ use crate::base::problem::{Place, Problems};
 /// All that a node is to be. One exists only if no error was found.
 #[derive(Clone, Debug)]
 pub struct Spec {
+    pub metadata: Metadata,
     pub cluster: Option<Located<Cluster>>,
     /// A secret's source is filled in, and its `kms` has the document's settings.
     pub vars: Vars,
@@ -91,6 +93,7 @@ impl Spec {
             Kubelet::new(section, ready, facts, problems)
         });
         let mut spec = Self {
+            metadata: merged.metadata.or_default(),
             cluster,
             vars: merged.vars.or_default(),
             kms,

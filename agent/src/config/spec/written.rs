@@ -32,6 +32,7 @@ pub struct Pending {
     pub branch: Branch,
     /// One of those is false, and it was read only to be checked.
     pub is_dropped: bool,
+    pub is_ignition: bool,
 }
 
 #[derive(Debug)]

@@ -10,7 +10,7 @@ use crate::host::Root;
 use crate::remote::load::{Config, Input};
 
 /// Where an Ignition config puts what is for the agent: anything that user data may be.
-const OWN_USER_DATA: &str = "/etc/nodeboot/user-data";
+pub(super) const OWN_USER_DATA: &str = "/etc/nodeboot/user-data";
 const RESULT: &str = "/etc/.ignition-result.json";
 
 /// Drops the part of the user data that Ignition has applied, and adds what an Ignition config has for the agent.
@@ -36,7 +36,7 @@ pub fn settle(given: Vec<Input>, root: &Root) -> Result<(Vec<Input>, bool)> {
     Ok((inputs, was_applied))
 }
 
-fn own(bytes: Option<Vec<u8>>) -> Result<Vec<Input>> {
+pub(super) fn own(bytes: Option<Vec<u8>>) -> Result<Vec<Input>> {
     bytes.map_or(Ok(Vec::new()), |bytes| Ok(Config::unpack(&bytes, OWN_USER_DATA, None)?.inputs))
 }
 

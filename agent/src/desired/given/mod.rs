@@ -1,24 +1,32 @@
 //! The documents that make up a node's configuration.
 
-mod agents;
+pub mod agents;
 pub mod call;
 mod ignition;
+mod location;
 pub mod nodeadm;
+mod part;
+pub mod stub;
+
+pub use location::Location;
+pub use part::{Part, Role};
 
 use crate::base::digest::digest;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::problem::Place;
 use crate::config::format::delivery::Delivery;
 use crate::config::spec::Source;
 use crate::host::Root;
+use crate::remote::aws::Aws;
 use crate::remote::load::call::unfinished_script;
 use crate::remote::load::{Config, Input};
 
 #[derive(Clone, Default)]
 pub struct Documents {
-    pub base: Vec<Input>,
-    /// What `apply --config` has put on top.
-    pub layer: Vec<Input>,
+    /// In the order that they merge.
+    pub parts: Vec<Part>,
+    /// Identifies the base as it was read, whatever its wrapping. `None` if it is empty.
+    pub digest: Option<String>,
     /// A script in the user data has yet to call bootstrap.sh.
     pub awaits_call: bool,
     /// The script that a hook's reboot would cut short.
@@ -33,30 +41,52 @@ pub struct Documents {
 
 impl Documents {
     /// A call of bootstrap.sh comes first, so that a stub beside it has the last word.
-    pub fn new(config: &Config, call: Option<Input>, root: &Root) -> Result<Self> {
+    pub fn new(config: &Config, location: &Location, call: Option<Input>, root: &Root) -> Result<Self> {
         let (given, follows_ignition) =
             ignition::settle(call.into_iter().chain(config.inputs.clone()).collect(), root)?;
+        let inputs = nodeadm::with_dropins(given, root)?;
         Ok(Self {
-            base: nodeadm::with_dropins(given, root)?,
+            digest: (!inputs.is_empty()).then(|| digest(inputs.iter().map(|input| &input.digest))),
+            parts: Part::all(inputs, Role::Base, location),
             follows_ignition,
             unfinished_script: unfinished_script(config),
             agents: agents::sources(config),
             deliveries: Delivery::all(&config.for_cloud_init)?,
-            ..Self::default()
+            awaits_call: false,
         })
     }
 
     pub fn of_user_data(config: &Config, root: &Root, instance: Option<&str>) -> Result<Self> {
         let awaits_call = call::is_awaited(config, root, instance);
-        Ok(Self { awaits_call, ..Self::new(config, call::recorded(root, instance)?, root)? })
+        Ok(Self { awaits_call, ..Self::new(config, &Location::UserData, call::recorded(root, instance)?, root)? })
     }
 
-    /// Identifies the base, whatever its wrapping. `None` if it is empty.
-    pub fn digest(&self) -> Option<String> {
-        (!self.base.is_empty()).then(|| digest(self.base.iter().map(|input| &input.digest)))
+    /// Reads them as they are now.
+    pub fn read(location: &Location, aws: &Aws, root: &Root, instance: Option<&str>) -> Result<Self> {
+        match location {
+            Location::UserData => Self::of_user_data(&Config::user_data(aws)?, root, instance),
+            Location::Uri(path) if location.is_gone() => Err(Error::failed(format!(
+                "this node was configured from {path}, which is gone; put it back, or name another with `nodeboot run --config URI`"
+            ))),
+            Location::Uri(uri) => Self::new(&Config::open(uri, aws)?, location, None, root),
+            Location::Unknown => Err(Error::failed(
+                "this node was configured from a document that cannot be found again; \
+                 name it with `nodeboot run --config URI`, after which `apply` reads it there",
+            )),
+        }
     }
 
-    pub fn all(&self) -> Vec<Input> {
-        [&self.base[..], &self.layer].concat()
+    pub fn inputs(&self) -> Vec<Input> {
+        self.parts.iter().map(|part| part.input.clone()).collect()
+    }
+
+    /// Adds what `apply` has been given: a stub, a layer or both.
+    pub fn with(mut self, given: Vec<Part>) -> Self {
+        let (stub, layer): (Vec<_>, Vec<_>) = given.into_iter().partition(|part| part.role == Role::Stub);
+        if !stub.is_empty() {
+            self.parts = stub::replace(self.parts, stub);
+        }
+        self.parts.extend(layer);
+        self
     }
 }

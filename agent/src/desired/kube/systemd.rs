@@ -2,12 +2,12 @@
 
 use std::fmt::Write;
 
-use crate::config::spec::{Environment, File, Resolver, Spec, UNIT_DIRECTORY, is_secret_variable};
+use crate::config::spec::{Environment, File, Resolver, Spec, UNIT_DIRECTORY, is_secret_name};
 use crate::desired::task::Task;
 
 pub fn systemd_files(spec: &Spec) -> Vec<File> {
     let environment = spec.environment.services().map(|(service, variables)| {
-        let secret = variables.iter().any(|(name, _)| is_secret_variable(name));
+        let secret = variables.iter().any(|(name, _)| is_secret_name(name));
         let file = match service {
             Environment::EVERY_SERVICE => File::generated(
                 "/etc/systemd/system.conf.d/environment.conf",

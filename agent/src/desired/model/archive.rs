@@ -22,6 +22,7 @@ impl Desired {
         let mut members = IndexMap::new();
         for (archive, place, fetched) in archives {
             self.count(archive);
+            self.note_source(archive, fetched.hash.clone());
             for (name, member) in fetched.members.iter().flatten() {
                 let item = item(archive, place, name, member)?;
                 members.insert(item.path.clone(), (item, archive.is_secret()));
@@ -30,7 +31,7 @@ impl Desired {
                 && fetched.members.is_some()
                 && NodePath::trusted(format!("{}/", archive.path)).is_volatile()
             {
-                let (volatile, copy) = Volatile::of_archive(archive, fetched.stored)?;
+                let (volatile, copy) = Volatile::of_archive(archive, place, fetched.stored)?;
                 self.startup.volatile.push(volatile);
                 self.items.extend(copy);
             }

@@ -3,15 +3,18 @@
 //! Whatever a document asks for is expanded here, once. `plan`, `run` and `apply` all start from the result.
 
 mod archive;
+mod audience;
 mod item;
 mod recipe;
 pub mod ssh_keys;
 mod startup;
 mod stored;
 mod volatile;
+mod withheld;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+pub use audience::Audience;
 pub use item::{Author, Contents, Item, Kind};
 pub use recipe::{Fetched, Recipe, recipes};
 pub use startup::{Command, ImageOrder, KubeletOrders, Startup, UnitOrders};
@@ -19,7 +22,7 @@ pub use volatile::{Restore, Volatile};
 
 use crate::base::error::Result;
 use crate::base::problem::Place;
-use crate::config::spec::{Entries, Environment, File, Group, Opaque, Purpose, Spec, User, Vars, authority_at};
+use crate::config::spec::{Entries, File, Group, Opaque, Source, Spec, User, Vars, authority_at};
 use crate::desired::kube::Configured;
 use crate::remote::fetch::Blob;
 
@@ -29,13 +32,23 @@ pub struct Desired {
     pub groups: Entries<Group>,
     pub users: Entries<User>,
     pub startup: Startup,
-    /// The documents whose own secrets are in `startup`, by their origins.
-    pub secret_origins: BTreeSet<String>,
+    /// By the path that each is for.
+    pub used_sources: BTreeMap<String, UsedSource>,
     /// Some generated files, or an archive's members, could not be worked out, so their absence here means nothing.
     pub is_partial: bool,
     /// How many sources it took, and how many ciphertexts.
     pub sources: usize,
     pub decrypted: usize,
+}
+
+/// Where a file's or an archive's bytes came from.
+pub struct UsedSource {
+    /// `File::source_key`.
+    pub key: String,
+    /// For messages.
+    pub origin: String,
+    /// `Fetched::public_hash`.
+    pub hash: Option<String>,
 }
 
 impl Desired {
@@ -48,9 +61,13 @@ impl Desired {
             desired.add(Item::directory(directory), None)?;
         }
         let (archives, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|(file, ..)| file.is_archive());
-        for (file, place, Fetched { contents, stored, vars, .. }) in files {
+        for (file, place, Fetched { contents, stored, vars, hash, .. }) in files {
             desired.count(file);
             let mut item = Item::file(file, place, contents);
+            if !file.template {
+                item.pin = item.pin.or(hash.clone());
+            }
+            desired.note_source(file, hash);
             if let Some(name) = authority_at(file.path.as_str()) {
                 item = item.into_authority(name)?;
             }
@@ -77,15 +94,6 @@ impl Desired {
             secrets.extend(is_secret.then(|| link.path.to_string()));
             desired.add(Item { is_secret, ..Item::link(link) }, None)?;
         }
-        desired.secret_origins.extend(
-            spec.environment.secret_places(Some(Environment::EVERY_SERVICE)).map(|place| place.origin.to_string()),
-        );
-        let referenced = spec.sources().filter(|file| file.is_inline_secret() && file.source.get().is_some());
-        let referenced =
-            referenced.filter(|file| file.is_archive() || file.purpose == Purpose::Var).map(|file| file.place.clone());
-        desired
-            .secret_origins
-            .extend(referenced.chain(spec.hooks.secret_places().cloned()).map(|place| place.origin.to_string()));
         let volatile = std::mem::take(&mut desired.startup.volatile);
         desired.startup = Startup { volatile, ..Startup::new(spec, configured) };
         Ok(desired)
@@ -96,14 +104,19 @@ impl Desired {
         self.decrypted += usize::from(file.encrypted);
     }
 
+    fn note_source(&mut self, file: &File, hash: Option<String>) {
+        if let Some(key) = file.source_key() {
+            let first = file.source.get().or(file.append.first().map(|more| &more.source));
+            let origin = first.map(Source::origin).unwrap_or_default();
+            self.used_sources.insert(file.path.to_string(), UsedSource { key, origin, hash });
+        }
+    }
+
     /// With what it takes to put the item back, if a reboot takes it away.
     fn add(&mut self, item: Item, from: Option<(&File, Option<Blob>, &Vars)>) -> Result<()> {
         if item.path.is_volatile()
             && let Some((volatile, copy)) = Volatile::of(&item, from)?
         {
-            if matches!(volatile.restore, Restore::Inline(_)) {
-                self.secret_origins.insert(item.place.origin.to_string());
-            }
             self.startup.volatile.push(volatile);
             self.items.extend(copy);
         }

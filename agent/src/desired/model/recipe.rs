@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::item::Contents;
+use crate::base::digest::digest;
+use crate::base::error::Result;
 use crate::base::problem::Place;
-use crate::config::spec::{DecryptPattern, Field, File, Located, NodePath, Source, Spec, Vars};
+use crate::config::spec::{DecryptPattern, Field, File, Located, NodePath, Scheme, Source, Spec, Vars};
 use crate::remote::fetch::Blob;
 use crate::remote::fetch::archive::{Member, Members};
 
@@ -28,6 +30,8 @@ pub struct Fetched {
     pub vars: Vars,
     /// Of an archive that was opened.
     pub members: Option<Members>,
+    /// `public_hash`.
+    pub hash: Option<String>,
 }
 
 impl Recipe<'_> {
@@ -47,7 +51,36 @@ impl Recipe<'_> {
 
 impl Fetched {
     pub fn new(contents: Contents) -> Self {
-        Self { contents, stored: None, vars: Vars::default(), members: None }
+        Self { contents, stored: None, vars: Vars::default(), members: None, hash: None }
+    }
+
+    /// Tells whether the file's source has changed. `None` for a secret, and where the document fixes the contents.
+    pub fn public_hash(&self, file: &File) -> Result<Option<String>> {
+        let is_pinned = file.sha256.is_some() || file.sha512.is_some();
+        let may_change = file.source.get().is_some_and(|source| source.scheme() != Scheme::Data && !is_pinned)
+            || file.append.iter().any(|more| more.source.scheme() != Scheme::Data);
+        if file.is_secret() || !may_change {
+            return Ok(None);
+        }
+        let path = file.path.as_str();
+        match (&self.members, &self.contents, &self.stored) {
+            (Some(members), ..) => Ok(Some(digest(members.iter().map(|(name, member)| describe(name, member))))),
+            // What is filled in is not the source's.
+            (_, _, Some(template)) if file.template => template.digest(path).map(Some),
+            (_, Contents::Whole(blob) | Contents::Added(blob), _) => blob.digest(path).map(Some),
+            _ => Ok(None),
+        }
+    }
+}
+
+fn describe(name: &str, member: &Member) -> String {
+    match member {
+        Member::File { mode, checksum, .. } => format!("{name}\0file {mode} {checksum}"),
+        Member::Directory(mode) => {
+            format!("{name}\0directory {}", mode.map(|mode| mode.to_string()).unwrap_or_default())
+        }
+        Member::Symlink(target) => format!("{name}\0link {target}"),
+        Member::HardLink(target) => format!("{name}\0hard link {target}"),
     }
 }
 

@@ -2,8 +2,9 @@
 //!
 //! It is stored in the node's state, so its types are its own: a change to the document's cannot make it unreadable.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,8 +12,10 @@ use super::stored;
 use super::volatile::{StoredVars, Volatile};
 use crate::base::digest::digest;
 use crate::config::spec::template::vars_in;
-use crate::config::spec::{Entries, Entry, Hook, Hooks, Kubelet, Network, OnFailure, Readiness, Reporter, Spec};
-use crate::config::spec::{Opaque, Opened, Timeout, Unit, Vars, Wait, When, is_default, is_secret_variable};
+use crate::config::spec::{
+    Entries, Entry, Hook, Hooks, Kubelet, Located, Network, OnFailure, Readiness, Reporter, Spec,
+};
+use crate::config::spec::{Opaque, Opened, Timeout, Unit, Vars, Wait, When, is_default, is_secret_name};
 use crate::desired::kube::{Configured, KUBELET_UNIT, Membership, PullSettings};
 use crate::desired::task::Task;
 
@@ -39,9 +42,9 @@ pub struct Startup {
     #[serde(skip_serializing_if = "is_default")]
     pub pull_settings: PullSettings,
     pub volatile: Vec<Volatile>,
-    /// Its commands get only the facts that the first release gave them, so that an upgrade asks nothing new.
-    #[serde(skip_serializing_if = "crate::config::spec::is_default")]
-    pub is_from_version_1: bool,
+    /// There are more reporters than `report` has, in a document that is secret.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_withheld_reporters: bool,
     /// The secret vars that this run has fetched, for masking.
     #[serde(skip)]
     pub opened: Vec<Opaque>,
@@ -70,6 +73,12 @@ pub struct Command {
     /// Their values, in the run that has fetched them.
     #[serde(skip)]
     pub opened: Option<Opened>,
+    /// It holds a secret, so the state has only its name and settings.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_withheld: bool,
+    /// Of the document that lists it. It is not stored.
+    #[serde(skip)]
+    pub origin: Option<Arc<str>>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -164,44 +173,17 @@ impl Startup {
         self.pre.iter().filter(|hook| !hook.before_containerd || self.images.is_empty())
     }
 
-    /// For a document that is added to a node: keeps what `earlier` has and this does not name. Says what that is.
-    pub fn inherit(&mut self, earlier: Self) -> Vec<&'static str> {
-        fn keep<T>(own: &mut Vec<T>, earlier: Vec<T>) -> bool {
-            let keeps = own.is_empty() && !earlier.is_empty();
-            if keeps {
-                *own = earlier;
-            }
-            keeps
-        }
-        let joins = |startup: &Self| startup.membership.is_some() || startup.kubelet.run.is_some();
-        let keeps_cluster = !joins(self) && joins(&earlier);
-        if keeps_cluster {
-            (self.membership, self.wait, self.kubelet) = (earlier.membership, earlier.wait, earlier.kubelet);
-            self.tasks.splice(0..0, earlier.tasks);
-            self.pull_settings = earlier.pull_settings;
-        }
-        let kept = [
-            ("cluster", keeps_cluster),
-            ("images", keep(&mut self.images, earlier.images)),
-            ("pre", keep(&mut self.pre, earlier.pre)),
-            ("post", keep(&mut self.post, earlier.post)),
-            ("failure", keep(&mut self.failure, earlier.failure)),
-            ("report", keep(&mut self.report, earlier.report)),
-        ];
-        let kept: Vec<_> = kept.into_iter().filter(|(_, is_kept)| *is_kept).map(|(name, _)| name).collect();
-        if !kept.is_empty() && self.network.proxy.is_unset() {
-            self.network.proxy = earlier.network.proxy;
-            self.network.fetch = std::mem::take(&mut self.network.fetch).or(earlier.network.fetch);
-            self.environment.splice(0..0, earlier.environment);
-        }
-        self.keep_volatile(earlier.volatile);
-        kept
+    /// Every command of the user's, with its key in `digests`.
+    pub fn commands_mut(&mut self) -> impl Iterator<Item = (String, &mut Command)> {
+        let lists = [("pre", &mut self.pre), ("post", &mut self.post), ("failure", &mut self.failure)];
+        let hooks = lists.into_iter().flat_map(|(list, all)| all.iter_mut().map(move |hook| (hook.key(list), hook)));
+        hooks.chain(self.wait.iter_mut().chain(&mut self.kubelet.run).map(|command| (command.key("own"), command)))
     }
 
-    pub fn keep_volatile(&mut self, mut earlier: Vec<Volatile>) {
-        let own: HashSet<_> = self.volatile.iter().map(|new| &new.path).collect();
-        earlier.retain(|old| !own.contains(&old.path));
-        self.volatile.splice(0..0, earlier);
+    /// What each command finds in its environment, besides the facts.
+    pub fn variables(&self) -> Vec<(String, String)> {
+        let endpoint = self.membership.as_ref().map(|cluster| ("ENDPOINT".into(), cluster.endpoint.clone()));
+        self.environment.iter().cloned().chain(endpoint).collect()
     }
 
     /// A hash of each thing that `apply` does only if it is new or changed, under a key such as `pre/NAME`.
@@ -225,7 +207,7 @@ impl Startup {
         let passwords = self.network.proxy.get().map(|proxy| proxy.passwords()).unwrap_or_default();
         let own = self.pre.iter().chain(&self.post).chain(&self.failure).flat_map(|hook| &hook.env);
         let variables = self.environment.iter().map(|(name, value)| (name, value)).chain(own);
-        let variables = variables.filter(|(name, _)| is_secret_variable(name)).map(|(_, value)| value.clone());
+        let variables = variables.filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value.clone());
         let opened = self.opened.iter().map(|value| value.expose_text().into());
         passwords.into_iter().chain(variables).chain(opened)
     }
@@ -237,7 +219,7 @@ fn needs_restart(unit: &Unit) -> bool {
 }
 
 impl Command {
-    fn hook(hook: &Hook, vars: &Vars) -> Self {
+    fn hook(Located { value: hook, place }: &Located<Hook>, vars: &Vars) -> Self {
         // Every field is named, so that a new one cannot be left out of the state unnoticed.
         let Hook { name, run, interpreter, env: _, timeout: _, retries, when, on_failure, reboot, before, skip: _ } =
             hook.clone();
@@ -257,6 +239,8 @@ impl Command {
             env,
             secrets,
             opened: None,
+            is_withheld: false,
+            origin: Some(place.origin.clone()),
         }
     }
 
@@ -267,10 +251,10 @@ impl Command {
 
     pub fn wait(wait: &Wait) -> Self {
         let (run, interpreter) = (wait.run.clone().or_default(), wait.interpreter.get().cloned());
-        Self::hook(
-            &Hook { name: "cluster-wait".into(), run, interpreter, timeout: Some(wait.timeout()), ..Hook::default() },
-            &Vars::default(),
-        )
+        let hook =
+            Hook { name: "cluster-wait".into(), run, interpreter, timeout: Some(wait.timeout()), ..Hook::default() };
+        let place = wait.run.located().map(|run| run.place.clone()).unwrap_or_default();
+        Self::hook(&Located::new(hook, &place), &Vars::default())
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a reboot takes away, and what is kept to put it back. Of a secret that is a reference or a ciphertext.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +22,9 @@ pub struct Volatile {
     pub mode: Option<Mode>,
     pub owner: Option<Owner>,
     pub restore: Restore,
+    /// Of the document that lists it. It is not stored.
+    #[serde(skip)]
+    pub origin: Option<Arc<str>>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -34,8 +38,10 @@ pub enum Restore {
     /// The same, for what is appended to whatever is there.
     Addition(String),
     Secret(Box<Reference>),
-    /// In hex, a secret that stood in a document. The state that holds one is sealed.
+    /// In hex, a secret that stands in a document. It is never stored.
     Inline(String),
+    /// What the state has in the place of that: the document has to be read again.
+    Withheld,
 }
 
 /// How a secret is had again.
@@ -106,17 +112,47 @@ impl Volatile {
                 _ => Restore::Inline(hex::encode(blob.bytes()?)),
             },
         };
+        Ok(Some((Self::new(item, restore), copy)))
+    }
+
+    /// With the contents themselves, so that it needs no copy. `None` if there is nothing to put back.
+    pub fn in_memory(item: &Item) -> Result<Option<Self>> {
+        match &item.kind {
+            Kind::File(Contents::Whole(blob) | Contents::Added(blob)) => {
+                Ok(Some(Self::new(item, Restore::Inline(hex::encode(blob.bytes()?)))))
+            }
+            Kind::File(_) => Ok(None),
+            _ => Ok(Self::of(item, None)?.map(|(volatile, _)| volatile)),
+        }
+    }
+
+    fn new(item: &Item, restore: Restore) -> Self {
         let mode = item.mode.or(matches!(item.kind, Kind::File(Contents::Whole(_))).then_some(item.mode_if_new));
-        Ok(Some((Self { path: item.path.clone(), mode, owner: item.owner.clone(), restore }, copy)))
+        Self {
+            path: item.path.clone(),
+            mode,
+            owner: item.owner.clone(),
+            restore,
+            origin: Some(item.place.origin.clone()),
+        }
     }
 
     /// A secret archive is unpacked again, so that none of its members need be kept.
-    pub(super) fn of_archive(archive: &File, stored: Option<Blob>) -> Result<(Self, Option<Item>)> {
+    pub(super) fn of_archive(archive: &File, place: &Place, stored: Option<Blob>) -> Result<(Self, Option<Item>)> {
         let stored = stored.filter(|_| archive.is_stored_encrypted());
         let name = stored.as_ref().map(|blob| blob.digest(archive.path.as_str())).transpose()?;
         let copy = name.as_ref().zip(stored).map(|(name, blob)| Item::internal(Self::copy_path(name), blob));
         let restore = Restore::secret(archive, name);
-        Ok((Self { path: archive.path.clone(), mode: None, owner: archive.owner.clone(), restore }, copy))
+        Ok((
+            Self {
+                path: archive.path.clone(),
+                mode: None,
+                owner: archive.owner.clone(),
+                restore,
+                origin: Some(place.origin.clone()),
+            },
+            copy,
+        ))
     }
 
     pub fn copy_path(name: &str) -> String {
@@ -148,6 +184,11 @@ impl StoredVars {
         self.0.is_empty()
     }
 
+    /// Whether the plaintext of one of them is its very source.
+    pub fn hold_a_secret(&self) -> bool {
+        self.0.values().any(|var| matches!(var, StoredVar::Secret(reference) if reference.holds_a_secret()))
+    }
+
     pub fn vars(&self) -> Vars {
         let var = |stored: &StoredVar| match stored {
             StoredVar::Text(text) => Var::Text(text.clone()),
@@ -158,7 +199,6 @@ impl StoredVars {
 }
 
 impl Restore {
-    /// From a file as the first release's state has it.
     pub fn secret(file: &File, copy: Option<String>) -> Self {
         Self::Secret(Reference::new(file, copy).into())
     }
@@ -212,6 +252,12 @@ impl Reference {
             },
             vars: StoredVars::default(),
         }
+    }
+
+    /// Whether it is more than a reference: a plaintext in a data URL.
+    pub fn holds_a_secret(&self) -> bool {
+        let is_inline = self.source.as_ref().is_some_and(|source| source.scheme() == Scheme::Data);
+        (is_inline && !self.is_encrypted) || self.vars.hold_a_secret()
     }
 
     pub fn file(&self, path: &NodePath) -> File {

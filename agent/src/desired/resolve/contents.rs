@@ -52,8 +52,12 @@ fn open(recipe: &Recipe, ciphertext: Option<&Contents>, opener: &Opener, means: 
         }
         _ => Ok(file.content.clone().map(Blob::Memory)),
     };
-    let finish =
-        |stored: Option<Blob>| Ok(Fetched { stored: stored.clone(), ..finish(recipe, stored, opener, means)? });
+    let finish = |stored: Option<Blob>| {
+        let mut fetched = finish(recipe, stored.clone(), opener, means)?;
+        fetched.stored = stored;
+        fetched.hash = fetched.public_hash(file)?;
+        Ok(fetched)
+    };
     match opening {
         _ if matches!(ciphertext, Some(Contents::Unopened)) => Ok(unopened),
         Opening::Whole => finish(get()?),

@@ -2,7 +2,7 @@
 
 use crate::config::spec::{FactSource, File, NodePath};
 use crate::remote::aws::Aws;
-use crate::remote::fetch::Spool;
+use crate::remote::fetch::{Copies, Spool};
 
 /// How far to go with a file.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,6 +21,7 @@ pub struct Means<'a> {
     /// Where large contents for a path are kept, given whether they are a secret's plaintext.
     pub spool: &'a (dyn Fn(&NodePath, bool) -> Box<dyn Spool + 'a> + Sync),
     pub opening: &'a (dyn Fn(&File) -> Opening + Sync),
+    pub copies: &'a Copies,
     /// It is not the node's image, and need not be able to ask EKS.
     pub is_workstation: bool,
 }

@@ -1,13 +1,15 @@
 //! Documents → their layers, merged → a spec.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use crate::base::error::{Error, Result};
 use crate::base::problem::Problems;
 use crate::base::warn::warn_of;
 use crate::config::spec::{Extent, FactSource, Field, Hooks, Layer, Merge, Source, Spec, merge_all};
 use crate::desired::given::{Documents, nodeadm};
-use crate::desired::model::Startup;
+use crate::desired::model::{Audience, Startup};
 use crate::host::Root;
-use crate::remote::aws::Aws;
 use crate::remote::load::{Loaded, Loader, Seen, merge_vars};
 
 pub struct Merged {
@@ -20,7 +22,8 @@ pub struct Merged {
     /// Covers every document.
     pub digest: String,
     pub count: usize,
-    documents: Vec<Seen>,
+    pub secrecy: Secrecy,
+    pub documents: Vec<Seen>,
     awaits_call: bool,
 }
 
@@ -28,38 +31,56 @@ pub struct Configuration {
     pub spec: Spec,
     pub documents: Vec<Seen>,
     pub digest: String,
+    pub secrecy: Secrecy,
     /// Its `cluster` section is put off until a script calls bootstrap.sh.
     pub awaits_call: bool,
 }
 
+/// Which documents hold what, by their origins. Entries count that are overridden, or that an `if` leaves out.
+#[derive(Default)]
+pub struct Secrecy {
+    /// `Layer::secret_contents`.
+    pub secrets: BTreeSet<Arc<str>>,
+    /// `Layer::credentials`.
+    pub credentials: BTreeSet<Arc<str>>,
+    /// `Layer::may_have_unmarked_secret`. An Ignition config is merged with its children, so it may be any of them.
+    pub is_ignition_secret: bool,
+}
+
+impl Secrecy {
+    fn of<'a>(layers: impl Iterator<Item = &'a Layer>) -> Self {
+        let mut all = Self::default();
+        for layer in layers {
+            all.secrets.extend(layer.secret_contents().into_iter().map(|place| place.origin));
+            all.credentials.extend(layer.credentials().into_iter().map(|place| place.origin));
+            all.is_ignition_secret |= layer.may_have_unmarked_secret();
+        }
+        all
+    }
+}
+
 impl Merged {
     /// `known` gets what can be told on the way, so that even a failure can be acted on.
-    pub fn load(documents: &Documents, aws: &Aws, facts: &dyn FactSource, known: &mut Startup) -> Result<Self> {
-        Self::load_with(&Loader::new(aws, facts), documents, facts, known)
-    }
-
-    pub fn load_with(
-        loader: &Loader,
-        documents: &Documents,
-        facts: &dyn FactSource,
-        known: &mut Startup,
-    ) -> Result<Self> {
-        let read = loader.read(documents.all())?;
+    pub fn load(loader: &Loader, documents: &Documents, facts: &dyn FactSource, known: &mut Audience) -> Result<Self> {
+        let read = loader.read(documents.inputs())?;
         let network = read.network();
-        *known = Startup { environment: network.environment(), network, ..Startup::default() };
+        let mut early = Startup::default();
         // A hook that was only half understood is not safe to run.
         if !read.problems.has_errors() && read.layers.iter().any(|layer| layer.hooks.get().is_some()) {
-            let Startup { pre, post, failure, .. } = own_hooks(&read, facts)?;
-            (known.pre, known.post, known.failure) = (pre, post, failure);
+            early = own_hooks(&read, facts)?;
         }
+        *known = Audience::from(&Startup { environment: network.environment(), network, ..early });
+        read.layers.iter().filter_map(|layer| layer.metadata.get()).for_each(|own| known.metadata.merge(own.clone()));
 
         let loaded = loader.follow(read)?;
         let (digest, count) = (loaded.digest(), loaded.layers.len());
         let Loaded { layers, as_written, mut problems, mut included, documents: seen, .. } = loaded;
         included.extend(layers.iter().flat_map(|layer| layer.include.entries()).map(|include| include.source.clone()));
+        let secrecy = Secrecy::of(layers.iter().chain(&as_written));
         let layer = merge_all(layers);
         layer.hooks.get().inspect(|hooks| hooks.check_reboots(documents.unfinished_script.as_ref(), &mut problems));
-        known.report = layer.report.clone().or_default();
+        known.metadata = layer.metadata.clone().or_default();
+        known.reporters = layer.report.clone().or_default();
         Ok(Self {
             layer,
             as_written,
@@ -67,6 +88,7 @@ impl Merged {
             included,
             digest,
             count,
+            secrecy,
             documents: seen,
             awaits_call: documents.awaits_call,
         })
@@ -74,7 +96,7 @@ impl Merged {
 
     /// Warnings are logged.
     pub fn check(self, mut extent: Extent, root: &Root, facts: &dyn FactSource) -> Result<Configuration> {
-        let Self { mut layer, mut problems, documents, digest, mut awaits_call, .. } = self;
+        let Self { mut layer, mut problems, documents, digest, secrecy, mut awaits_call, .. } = self;
         let place = layer
             .cluster
             .located()
@@ -93,7 +115,7 @@ impl Merged {
         }
         let spec = Spec::new(layer, extent, facts, &mut problems)?;
         warn_of(problems.iter());
-        Ok(Configuration { spec, documents, digest, awaits_call })
+        Ok(Configuration { spec, documents, digest, secrecy, awaits_call })
     }
 }
 

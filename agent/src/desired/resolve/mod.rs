@@ -1,5 +1,6 @@
 //! Documents → a spec → what the node should be. It fetches and looks, and changes nothing.
 
+pub mod authorities;
 mod contents;
 mod homes;
 mod means;
@@ -8,7 +9,7 @@ mod restored;
 mod vars;
 
 pub use means::{Means, Opening};
-pub use merged::{Configuration, Merged};
+pub use merged::{Configuration, Merged, Secrecy};
 pub use restored::restored;
 pub use vars::environment_of;
 
@@ -25,7 +26,7 @@ use crate::host::Root;
 /// `image` is the root as `Rules::image` gives it.
 pub fn desired(spec: &Spec, means: &Means, image: &Root) -> Result<Desired> {
     let recipes = recipes(spec, &contents::ciphertexts_on_image(spec, image)?);
-    let opener = vars::Opener::new(means.aws);
+    let opener = vars::Opener::new(means.aws, means.copies);
     let (fetch, discover) = (|| contents::fetch(&recipes, &opener, means), || node::discover(spec, means.aws));
     let configure = || node::configure(spec, &discover()?, image);
     let (fetched, configured) = match &spec.cluster {
@@ -69,8 +70,17 @@ pub fn desired(spec: &Spec, means: &Means, image: &Root) -> Result<Desired> {
     desired
         .items
         .extend((!spec.disks.is_empty()).then(units::link).map(|(path, target)| Item::generated_link(path, target)));
+    desired.items.extend(authorities::anchors(image, &desired.items)?);
     desired.items.extend(unit_links(image, &spec.units, &desired.items)?);
     homes::add_ssh_keys(image, &spec.users, &mut desired.items)?;
     homes::warn_of_new_folders(image, &spec.users, &desired.items)?;
     Ok(desired)
+}
+
+/// Only the files, folders, links and commands that the documents list. Nothing is generated, so nothing is looked up.
+pub fn listed(spec: &Spec, means: &Means, image: &Root) -> Result<Desired> {
+    let recipes = recipes(spec, &contents::ciphertexts_on_image(spec, image)?);
+    let fetched = contents::fetch(&recipes, &vars::Opener::new(means.aws, means.copies), means)?;
+    let files = recipes.iter().zip(fetched).map(|(recipe, fetched)| (&*recipe.file, &recipe.place, fetched));
+    Desired::new(spec, files.collect(), Configured::default())
 }

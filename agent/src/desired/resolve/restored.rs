@@ -13,14 +13,18 @@ use crate::desired::model::{Contents, Desired, Fetched, Item, Kind, Recipe, Rest
 use crate::host::Root;
 use crate::remote::fetch::Blob;
 
+/// Whether a copy's name is its hash. A migration can leave one that has another name.
+fn is_checked(name: &str) -> bool {
+    name.len() == 32
+}
+
 /// What lived under /run.
 pub fn restored(volatile: &[Volatile], means: &Means, root: &Root) -> Result<Desired> {
     let (mut desired, mut recipes, place) = (Desired::default(), Vec::new(), Place::whole(paths::STATE));
-    for Volatile { path, mode, owner, restore } in volatile {
+    for Volatile { path, mode, owner, restore, .. } in volatile {
         let copy = |name: &str| {
             let blob = Blob::Spooled(root.resolve(Volatile::copy_path(name))?);
-            // The first release named its copies by their paths alone, with a longer hash.
-            let is_whole = blob.digest(path.as_str()).is_ok_and(|found| found == name || name.len() > found.len());
+            let is_whole = blob.digest(path.as_str()).is_ok_and(|found| found == name || !is_checked(name));
             let advice = "`nodeboot apply` writes it afresh";
             is_whole.then_some(blob).ok_or_else(|| {
                 Error::failed(format!("the copy of {path} in {} is damaged or gone; {advice}", paths::COPIES))
@@ -32,6 +36,8 @@ pub fn restored(volatile: &[Volatile], means: &Means, root: &Root) -> Result<Des
             Restore::HardLink(target) => Kind::HardLink(target.clone()),
             Restore::Copy(name) => Kind::File(Contents::Whole(copy(name)?)),
             Restore::Addition(name) => Kind::File(Contents::Added(copy(name)?)),
+            // The boot has said why it cannot be had.
+            Restore::Withheld => continue,
             Restore::Inline(text) => {
                 let bytes = hex::decode(text).context(|| format!("{} is damaged", paths::STATE))?;
                 Kind::File(Contents::Whole(Blob::Memory(Opaque::new(bytes))))
@@ -53,7 +59,7 @@ pub fn restored(volatile: &[Volatile], means: &Means, root: &Root) -> Result<Des
         };
         desired.items.push(Item { mode: *mode, owner: owner.clone(), ..Item::new(path.clone(), kind) });
     }
-    let (opener, mut archives) = (Opener::new(means.aws), Vec::new());
+    let (opener, mut archives) = (Opener::new(means.aws, means.copies), Vec::new());
     for (recipe, fetched) in recipes.iter().zip(contents::fetch(&recipes, &opener, means)?) {
         if recipe.file.is_archive() {
             archives.push((&*recipe.file, &place, Fetched { stored: None, ..fetched }));

@@ -11,7 +11,7 @@ use crate::config::spec::template::{fill, vars_in};
 use crate::config::spec::{File, Located, Opaque, Opened, Scope, Secrets, Vars, marks};
 use crate::desired::model::{Author, Command, Contents, Desired, Item, Kind};
 use crate::remote::aws::Aws;
-use crate::remote::fetch::{self, Blob, Fetcher, SMALL, Spool};
+use crate::remote::fetch::{self, Blob, Copies, Fetcher, SMALL, Spool};
 
 pub struct Opener {
     pub fetcher: Fetcher,
@@ -20,8 +20,8 @@ pub struct Opener {
 }
 
 impl Opener {
-    pub fn new(aws: &Aws) -> Self {
-        Self { fetcher: Fetcher::new(aws), known: Mutex::default() }
+    pub fn new(aws: &Aws, copies: &Copies) -> Self {
+        Self { fetcher: Fetcher::new(aws).with_copies(copies.clone()), known: Mutex::default() }
     }
 
     /// All the secrets among `vars`.
@@ -91,7 +91,7 @@ impl Opener {
 /// A hook's own variables, and the secrets in them. On a later boot those are fetched now.
 pub fn environment_of(hook: &Command, aws: &Aws) -> Result<(Vec<(String, String)>, Opened)> {
     let vars = hook.secrets.vars();
-    let opened = hook.opened.clone().map_or_else(|| Opener::new(aws).open(&vars), Ok)?;
+    let opened = hook.opened.clone().map_or_else(|| Opener::new(aws, &Copies::new()).open(&vars), Ok)?;
     let (scope, place) = (Scope::new(aws, &vars).with(Secrets::Opened(&opened)), Place::whole(&*hook.name));
     let filled = hook.env.iter().map(|(name, value)| Ok((name.clone(), fill(value, &place, &scope)?)));
     Ok((filled.collect::<Result<_>>()?, opened.clone()))

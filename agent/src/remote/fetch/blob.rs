@@ -27,6 +27,12 @@ impl Spool for TempDir {
     }
 }
 
+impl<T: Spool> Spool for &T {
+    fn create(&self) -> Result<(std::fs::File, PathBuf)> {
+        (*self).create()
+    }
+}
+
 impl Blob {
     pub fn reader(&self) -> io::Result<Box<dyn Read + '_>> {
         Ok(match self {

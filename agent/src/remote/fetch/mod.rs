@@ -10,6 +10,7 @@ mod pins;
 mod sink;
 mod unpack;
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, Read};
 use std::sync::Mutex;
@@ -25,7 +26,7 @@ pub use unpack::unpack;
 use crate::base::error::{Error, Result};
 use crate::base::limits::{Allowance, DOCUMENT_BYTES};
 use crate::base::problem::Place;
-use crate::config::spec::{Opaque, Resource};
+use crate::config::spec::{Opaque, Resource, Scheme, Source};
 use crate::remote::aws::Aws;
 use crate::remote::net::Fault;
 use origin::{CHANGED, Opened, Origin, pour};
@@ -36,14 +37,30 @@ pub const SMALL: usize = 256 << 10;
 const DOUBT: Duration = Duration::from_secs(60);
 const TOO_LARGE: &str = "TooLarge";
 
+/// Local files that are read in the place of sources, by the keys of those.
+pub type Copies = HashMap<String, Source>;
+
 pub struct Fetcher {
     aws: Aws,
+    copies: Copies,
     data_keys: Mutex<HashMap<decrypt::KeyName, decrypt::KeyCell>>,
 }
 
 impl Fetcher {
     pub fn new(aws: &Aws) -> Self {
-        Self { aws: aws.clone(), data_keys: Mutex::default() }
+        Self { aws: aws.clone(), copies: Copies::new(), data_keys: Mutex::default() }
+    }
+
+    pub fn with_copies(self, copies: Copies) -> Self {
+        Self { copies, ..self }
+    }
+
+    fn or_its_copy<'a>(&self, resource: &'a Resource) -> Cow<'a, Resource> {
+        let is_local = resource.source.has_scheme(&[Scheme::File]);
+        match is_local.then(|| self.copies.get(&resource.source.key())).flatten() {
+            Some(copy) => Cow::Owned(Resource { source: copy.clone(), ..resource.clone() }),
+            None => Cow::Borrowed(resource),
+        }
     }
 
     /// A document's bytes: checked, and with any `compression` undone.
@@ -69,6 +86,7 @@ impl Fetcher {
 
     /// The bytes as stored, checked against any hash that covers them.
     pub fn get(&self, resource: &Resource, spool: &dyn Spool) -> Result<Blob> {
+        let resource = &*self.or_its_copy(resource);
         let mut staged = None;
         self.attempt(resource, |origin, mut opened| {
             let (mut pins, length) = (Pins::of_stored(resource), opened.length);

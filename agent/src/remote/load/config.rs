@@ -66,11 +66,19 @@ impl Config {
 
     pub fn open_local_with_bytes(uri: &str) -> Result<(Self, Vec<u8>)> {
         let base = std::path::absolute(uri).ok().and_then(|path| Source::from_path(&path));
-        // What is not there may be a mistyped URL, with a password in it.
-        let shown = if Path::new(uri).exists() { uri.into() } else { Source::new(uri).to_string() };
-        let origin = if uri == "-" { "standard input" } else { &shown };
-        let bytes = read_local(uri, origin)?;
-        Ok((Self::unpack(&bytes, origin, base.as_ref())?, bytes))
+        let origin = Self::name_of(uri);
+        let bytes = read_local(uri, &origin)?;
+        Ok((Self::unpack(&bytes, &origin, base.as_ref())?, bytes))
+    }
+
+    /// What messages call it.
+    pub fn name_of(uri: &str) -> String {
+        match uri {
+            "-" => "standard input".into(),
+            _ if Path::new(uri).exists() => uri.into(),
+            // What is not there may be a mistyped URL, with a password in it.
+            _ => Source::new(uri).to_string(),
+        }
     }
 }
 

@@ -1,15 +1,16 @@
 //! Follows includes, siblings at once, and merges the layers in order.
 
 use std::cell::RefCell;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use super::choose::{Chooser, mark_secret};
+use super::included::{Included, Recalled};
 use super::{Config, Input};
 use crate::base::digest::digest;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::base::parallel::at_once;
+use crate::base::parallel::{at_once, lock};
 use crate::base::problem::Problems;
 use crate::config::format::{self, Children};
 use crate::config::spec::template::{bind_source, fill_source, gather, vars_in};
@@ -27,6 +28,9 @@ pub struct Loader<'a> {
     follows: Follows,
     documents: AtomicUsize,
     budget: limits::Budget,
+    /// Taken in the place of their sources.
+    recalled: Recalled,
+    included: Mutex<Vec<Included>>,
 }
 
 /// Which of the includes that have an `if` are read.
@@ -105,6 +109,8 @@ impl<'a> Loader<'a> {
             follows: Follows::Chosen,
             documents: AtomicUsize::new(0),
             budget: Default::default(),
+            recalled: Recalled::new(),
+            included: Mutex::default(),
         }
     }
 
@@ -120,6 +126,18 @@ impl<'a> Loader<'a> {
 
     pub fn following(self, follows: Follows) -> Self {
         Self { follows, ..self }
+    }
+
+    pub fn recalling(self, recalled: Recalled) -> Self {
+        Self { recalled, ..self }
+    }
+
+    /// Every document that has been included so far.
+    pub fn into_included(self) -> Vec<Included> {
+        let mut all = std::mem::take(&mut *lock(&self.included));
+        // They came side by side.
+        all.sort_by(|one, other| one.key.cmp(&other.key));
+        all
     }
 
     /// The documents themselves, whose layers say what to do even if an include cannot be had.
@@ -283,12 +301,17 @@ impl<'a> Loader<'a> {
         Ok(loaded)
     }
 
-    fn fetch(&self, fetcher: &Fetcher, resource: &Located<Resource>) -> Result<Vec<u8>> {
-        match fetcher.document_within(resource, &self.budget.bytes) {
-            // Offline, nothing can have failed but the configuration itself.
-            Err(Error::Failed(_, why)) if self.is_offline => Err(Error::config(&resource.place, why)),
-            fetched => fetched,
-        }
+    fn fetch(&self, fetcher: &Fetcher, resource: &Located<Resource>) -> Result<Arc<Vec<u8>>> {
+        let bytes = match self.recalled.get(&resource.source.key()) {
+            Some(bytes) => bytes.clone(),
+            None => match fetcher.document_within(resource, &self.budget.bytes) {
+                // Offline, nothing can have failed but the configuration itself.
+                Err(Error::Failed(_, why)) if self.is_offline => return Err(Error::config(&resource.place, why)),
+                fetched => Arc::new(fetched?),
+            },
+        };
+        lock(&self.included).push(Included::new(resource, bytes.clone()));
+        Ok(bytes)
     }
 
     fn unpack(&self, bytes: &[u8], source: &Source) -> Result<Config> {
@@ -388,7 +411,10 @@ impl Children for FormatChildren<'_> {
         loader.count(&resources.iter().collect::<Vec<_>>())?;
         let fetcher = Fetcher::new(&loader.aws.with(&self.lineage.network(Some(network)))?);
         let fetched = at_once(resources, |resource| {
-            (!loader.is_offline || is_local(&resource.source)).then(|| loader.fetch(&fetcher, resource)).transpose()
+            if loader.is_offline && !is_local(&resource.source) {
+                return Ok(None);
+            }
+            loader.fetch(&fetcher, resource).map(|bytes| Some(bytes.to_vec()))
         })?;
         let mut seen = self.seen.borrow_mut();
         seen.included.extend(resources.iter().map(|resource| resource.source.clone()));

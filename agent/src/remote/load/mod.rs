@@ -4,6 +4,7 @@ pub mod call;
 mod check;
 mod choose;
 mod config;
+mod included;
 mod includes;
 mod local;
 
@@ -12,6 +13,7 @@ use std::sync::Arc;
 pub use check::{Checked, Role, check, check_config};
 pub use choose::{Chooser, keep_settled_reporters, merge_vars, settled_vars};
 pub use config::{Config, read_facts};
+pub use included::{Included, Recalled};
 pub use includes::{Follows, Loaded, Loader, Seen};
 pub use local::{check_ciphertext, check_local_sources, is_ciphertext, local_path};
 

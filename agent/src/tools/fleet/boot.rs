@@ -23,6 +23,13 @@ pub struct Boot {
     #[serde(default)]
     pub warnings: Vec<String>,
     pub error: Option<Failure>,
+    pub last_apply: Option<Apply>,
+}
+
+#[derive(Deserialize)]
+pub struct Apply {
+    pub state: String,
+    pub error: Option<String>,
 }
 
 #[derive(Deserialize)]

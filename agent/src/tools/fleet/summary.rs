@@ -21,6 +21,8 @@ pub struct Fleet {
     /// Those that wait in a warm pool, and those that are `unfinished`.
     pub running: usize,
     pub failures: Vec<FailureGroup>,
+    /// By their causes. Such a node is still what it was, and counts as its boot does.
+    pub failed_applies: Vec<Group>,
     /// The oldest first.
     pub unfinished: Vec<Unfinished>,
     pub warnings: Vec<Group>,
@@ -102,6 +104,7 @@ impl Fleet {
             failed,
             running: nodes.len() - succeeded - failed,
             failures: causes(that("failed")),
+            failed_applies: groups(nodes.iter().filter_map(|node| Some((failed_apply(&node.1)?, node)))),
             unfinished: unfinished(&nodes),
             warnings: groups(warnings),
             configurations: by(|boot| &boot.config_digest),
@@ -150,6 +153,11 @@ fn causes<'a>(failed: impl Iterator<Item = &'a Node>) -> Vec<FailureGroup> {
         FailureGroup { step: step.into(), cause, instances, outputs: outputs.collect() }
     };
     gather(failed.map(|node| ((parts(node).0, node.1.common_part(parts(node).1)), node))).map(cause).collect()
+}
+
+fn failed_apply(boot: &Boot) -> Option<String> {
+    let apply = boot.last_apply.as_ref().filter(|apply| apply.state == "failed")?;
+    Some(boot.common_part(apply.error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default()))
 }
 
 fn unfinished(nodes: &[Node]) -> Vec<Unfinished> {

@@ -29,8 +29,15 @@ impl Fleet {
         for (count, what) in [(unfinished, "unfinished"), (self.running - unfinished, "waiting in a warm pool")] {
             (count > 0).then(|| write!(out, ", {count} {what}")).transpose()?;
         }
-        writeln!(out)?;
+        match self.failed_applies.iter().map(|group| group.instances.len()).sum() {
+            0 => writeln!(out)?,
+            1 => writeln!(out, "; 1 failed apply")?,
+            count => writeln!(out, "; {count} failed applies")?,
+        }
         self.failures.iter().try_for_each(|failure| write_failure(out, failure))?;
+        section(out, "Failed applies", &self.failed_applies, |group| {
+            format!("{:>5}  {}", group.instances.len(), group.text)
+        })?;
         section(out, "Began, and have not finished", &self.unfinished, |node| {
             format!("{}, since {}", node.instance, node.started_at.as_deref().unwrap_or("an unknown time"))
         })?;

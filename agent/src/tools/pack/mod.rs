@@ -12,7 +12,7 @@ mod stub;
 mod upload;
 mod whole;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use destination::{CONTENT_FOLDER, Destination};
 pub use keys::Key;
@@ -21,7 +21,7 @@ pub use loader::Provisioner;
 use crate::base::error::{Error, Result};
 use crate::base::limits::USER_DATA_BYTES;
 use crate::base::problem::Place;
-use crate::config::spec::{Assignment, Extent};
+use crate::config::spec::{Assignment, Designation, Extent};
 use crate::remote::aws::Aws;
 use crate::remote::load::{self, Checked, Config};
 use artifact::Artifact;
@@ -30,6 +30,8 @@ use keys::Keyring;
 
 pub struct Options {
     pub to: Destination,
+    pub name: Option<Designation>,
+    pub revision: Option<Designation>,
     pub default_key: Option<String>,
     pub extent: Extent,
     pub set: Vec<Assignment>,
@@ -75,7 +77,15 @@ pub fn pack(file: &str, options: &Options) -> Result<String> {
         })?;
     }
     let document = Artifact::of_bytes(bundle.text()?.as_bytes())?;
-    let mut user_data = stub::text(to, &document, &settings);
+    let written = merged.metadata.clone().or_default();
+    let name = options
+        .name
+        .clone()
+        .or(written.name.into_value())
+        .or_else(|| Designation::like(Path::new(file).file_stem()?.to_str()?));
+    let revision = options.revision.clone().or(written.revision.into_value());
+    let revision = revision.unwrap_or_else(|| Designation::of_hash(&document.sha256.to_string()));
+    let mut user_data = stub::text(to, &document, name.as_ref(), &revision, &settings);
     if !agents.is_empty() {
         user_data = loader::user_data(&user_data, &agents, to, &merged, options.provisioner)?;
     }

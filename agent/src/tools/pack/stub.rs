@@ -6,16 +6,24 @@ use super::bundle::as_yaml;
 use crate::base::error::Result;
 use crate::base::limits::USER_DATA_BYTES;
 use crate::base::problem::{Place, Problems};
-use crate::config::spec::{Field, Layer, Reach, ReporterType};
+use crate::config::spec::{Designation, Field, Layer, Reach, ReporterType};
 
 pub const TOO_LARGE: &str = "`report` and `proxy` would not fit in user data; shorten them";
 /// More than the rest of a stub can take.
 const HEAD_BYTES: usize = 2048;
 
-pub fn text(to: &Destination, document: &Artifact, settings: &str) -> String {
+pub fn text(
+    to: &Destination,
+    document: &Artifact,
+    name: Option<&Designation>,
+    revision: &Designation,
+    settings: &str,
+) -> String {
     let (source, sha256) = (to.source(&document.sha256), &document.sha256);
+    let name = name.map(|name| format!("name: \"{name}\", ")).unwrap_or_default();
     format!(
-        "#!/usr/bin/nodeboot\napiVersion: nodeboot/v1\nkind: Node\ninclude:\n  - source: {source}\n    sha256: {sha256}\n{settings}"
+        "#!/usr/bin/nodeboot\napiVersion: nodeboot/v1\nkind: Node\nmetadata: {{{name}revision: \"{revision}\"}}\n\
+         include:\n  - source: {source}\n    sha256: {sha256}\n{settings}"
     )
 }
 

@@ -43,6 +43,8 @@ fn objection(bytes: &[u8], config: &Config, options: &Options) -> Result<Option<
     } else if !options.agents.is_empty() {
         "--agent cannot carry a cloud-config or a script, because cloud-init reads its includes before it runs the \
          loader; bake the agent into the image, or make this a pre hook of a nodeboot document"
+    } else if options.name.is_some() || options.revision.is_some() {
+        "it goes to cloud-init unchanged, and is no revision of a node, so leave out --name and --revision"
     } else if !options.set.is_empty() {
         "it goes to cloud-init unchanged, so --set has nothing to fill; leave that out"
     } else if options.default_key.is_none() {

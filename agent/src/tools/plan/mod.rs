@@ -9,18 +9,18 @@ mod scratch;
 mod steps;
 mod subject;
 
-pub use subject::Subject;
+pub use subject::{Named, Subject};
 
 use self::entry::Plan;
 use self::scratch::Scratch;
 use self::steps::Due;
 use crate::base::error::Result;
-use crate::boot::state::{Base, State};
+use crate::boot::state::{State, read_manifest};
 use crate::config::spec::{File, NodePath};
 use crate::desired::model::Author;
 use crate::desired::resolve::{self, Means, Opening};
 use crate::host::{Root, is_privileged};
-use crate::write::changes::{Changes, OnEdit, Removes, Rules};
+use crate::write::changes::{Changes, Rules};
 use crate::write::manifest::Manifest;
 
 pub struct Options {
@@ -36,19 +36,22 @@ pub fn make(subject: &Subject, root: &Root, options: Options) -> Result<Plan> {
     }
     // Whoever cannot read the manifest cannot read the secrets in it either.
     let mut manifest =
-        Manifest::read(root).or_else(|error| if is_privileged() { Err(error) } else { Ok(Manifest::default()) })?;
-    manifest.settle(root)?;
+        read_manifest(root).or_else(|error| if is_privileged() { Err(error) } else { Ok(Manifest::default()) })?;
+    manifest.record_edits(root, None)?;
+    if root.exists(crate::base::paths::UNDO) {
+        tracing::warn!(
+            "a change is under way, or was cut short and is first taken back; this plan is for the files as they are"
+        );
+    }
     let rules = match state {
-        Some(State { base: Base::Unknown, .. }) => {
-            Rules { removes: Removes::Nothing, on_edit: OnEdit::Overwrite, ..Rules::of_run(false) }
-        }
-        Some(_) => Rules::of_apply(options.prune, options.force),
+        Some(_) => Rules::of_apply(options.prune || subject.prunes, options.force),
         None => Rules::of_run(!State::was_ever_written(root, subject.aws.identity()?.id.as_deref())),
     };
     let rules = Rules { is_lenient: *has_typical_facts && root.is_live(), ..rules };
 
     // KMS and the secret stores are asked only where there is something to compare with.
     let opening = |file: &File| match file.is_secret() && !options.opens_secrets {
+        _ if subject.proposal.does_without(file, root) => Opening::Not,
         false => Opening::Whole,
         true if root.exists(file.path.as_str()) => Opening::IfPossible,
         true => Opening::Ciphertext,
@@ -60,13 +63,14 @@ pub fn make(subject: &Subject, root: &Root, options: Options) -> Result<Plan> {
         facts: &facts,
         spool: &spool,
         opening: &opening,
+        copies: &subject.proposal.copies,
         is_workstation: *has_typical_facts,
     };
     let mut desired = resolve::desired(spec, &means, &rules.image(root, &manifest))?;
     desired.items.retain(|item| item.author != Author::Internal);
     let changes = Changes::new(root, &desired, &manifest, rules)?;
 
-    let due = Due::new(state.as_ref().filter(|_| !subject.is_afresh), &desired.startup, &changes);
+    let due = Due::new(state.as_ref(), &desired.startup, &changes);
     let mut entries = steps::disks(&spec.disks, &due);
     entries.extend(steps::accounts(&changes.accounts));
     entries.extend(

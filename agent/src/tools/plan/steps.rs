@@ -1,10 +1,11 @@
 //! All of a plan that is not a path: what is applied or run, in the order of a boot.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::diff;
 use super::entry::Entry;
 use crate::base::problem::Place;
+use crate::boot::order::{self, ORDER};
 use crate::boot::state::{State, once};
 use crate::config::spec::{
     Auth, Cluster, Disk, Entry as _, Hook, Kubelet, Located, OnFailure, Spec, Unit, When, without_passwords,
@@ -13,7 +14,7 @@ use crate::desired::activation::Activations;
 use crate::desired::disks::units::LIST;
 use crate::desired::kube::KUBELET_UNIT;
 use crate::desired::model::Startup;
-use crate::desired::task::Task;
+use crate::desired::task::{Stage, Task};
 use crate::write::changes::{Account, AccountChange, Action, Changes};
 
 /// What has yet to be carried out.
@@ -22,13 +23,18 @@ pub struct Due {
     runs_kubelet: bool,
     /// Keys of `Startup::digests`.
     keys: BTreeSet<String>,
+    /// Those that the node has, and the configuration no longer does.
+    dropped: BTreeSet<String>,
     stale_units: BTreeSet<String>,
     written: BTreeSet<String>,
 }
 
 impl Due {
     pub fn new(state: Option<&State>, startup: &Startup, changes: &Changes) -> Self {
-        let mut keys = state.unwrap_or(&State::default()).news(startup);
+        let digests = startup.digests();
+        let mut keys = state.unwrap_or(&State::default()).news(&digests);
+        let known = state.and_then(|state| state.applied.digests.as_ref()).into_iter().flat_map(BTreeMap::keys);
+        let dropped = known.filter(|key| !digests.contains_key(*key)).cloned().collect();
         // In a folder hooks need not ever run.
         for (list, hooks) in
             [("pre", &startup.pre), ("post", &startup.post)].into_iter().filter(|_| changes.root.is_live())
@@ -42,6 +48,7 @@ impl Due {
             is_fresh: state.is_none(),
             runs_kubelet,
             keys,
+            dropped,
             stale_units,
             written: changes.written().map(String::from).collect(),
         }
@@ -94,33 +101,73 @@ pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool)
     let hooks = |kind, list, all: &[Located<Hook>]| {
         all.iter().map(|own| hook(kind, own).due_if(due.has(list, &own.name))).collect::<Vec<_>>()
     };
-    let mut entries: Vec<Entry> =
-        spec.units.iter().filter_map(|own| Some(unit(own)?.due_if(due.has("unit", &own.name)))).collect();
-    entries.extend(due.stale_units.iter().map(|name| Entry::new("restart", name, &generated)));
-    let (first, later): (Vec<_>, Vec<_>) =
-        pre.iter().cloned().partition(|hook| hook.before.is_some() && !spec.images.is_empty());
-    entries.extend(hooks("pre hook", "pre", &first));
-    entries.extend(spec.images.iter().map(|image| {
-        let entry = Entry::new("image", &image.name, &image.place).with([when(image.wait, "kubelet waits for it")]);
-        entry.due_if(due.has("images", &image.name))
-    }));
-    entries.extend(hooks("pre hook", "pre", &later));
-    let settings = spec
-        .cluster
-        .iter()
-        .flat_map(cluster)
-        .chain(spec.kubelet.iter().flat_map(|settings| kubelet(settings, is_secret)));
-    entries.extend(settings.map(|entry| entry.due_if(due.is_fresh || due.stale_units.contains(KUBELET_UNIT))));
-    let task = |task: &Task| Entry::new("task", &task.work, &generated).due_if(task.is_due(&due.keys, &due.written));
-    entries.extend(startup.tasks.iter().map(task));
-    let command = spec.kubelet.as_ref().and_then(|kubelet| kubelet.run.as_ref());
-    entries.extend(command.map(|command| hook("command", command).due_if(due.runs_kubelet)));
-    entries.extend(hooks("post hook", "post", post).into_iter().chain(hooks("failure hook", "failure", failure)));
+    let tasks = |stage: Stage| {
+        let task =
+            |task: &Task| Entry::new("task", &task.work, &generated).due_if(task.is_due(&due.keys, &due.written));
+        startup.tasks.iter().filter(|task| task.stage == stage).map(task).collect::<Vec<_>>()
+    };
+    let reaches_kubelet = |entry: Entry| entry.due_if(due.is_fresh || due.stale_units.contains(KUBELET_UNIT));
+    let mut entries = Vec::new();
+    for action in ORDER {
+        match action {
+            order::Action::EarlyTasks => entries.extend(tasks(Stage::Written)),
+            order::Action::Units => {
+                entries.extend(spec.units.iter().filter_map(|own| Some(unit(own)?.due_if(due.has("unit", &own.name)))));
+                entries.extend(due.stale_units.iter().map(|name| Entry::new("restart", name, &generated)));
+            }
+            order::Action::PreHooks => {
+                let (first, later): (Vec<_>, Vec<_>) =
+                    pre.iter().cloned().partition(|hook| hook.before.is_some() && !spec.images.is_empty());
+                entries.extend(hooks("pre hook", "pre", &first));
+                entries.extend(spec.images.iter().map(|image| {
+                    let entry = Entry::new("image", &image.name, &image.place);
+                    entry.with([when(image.wait, "kubelet waits for it")]).due_if(due.has("images", &image.name))
+                }));
+                entries.extend(hooks("pre hook", "pre", &later));
+            }
+            order::Action::Cluster => entries.extend(spec.cluster.iter().flat_map(cluster).map(reaches_kubelet)),
+            order::Action::Runtime => {
+                entries.extend([Stage::BeforeContainerd, Stage::AfterContainerd].into_iter().flat_map(tasks))
+            }
+            order::Action::Kubelet => {
+                entries
+                    .extend(spec.kubelet.iter().flat_map(|settings| kubelet(settings, is_secret)).map(reaches_kubelet));
+                let command = spec.kubelet.as_ref().and_then(|kubelet| kubelet.run.as_ref());
+                entries.extend(command.map(|command| hook("command", command).due_if(due.runs_kubelet)));
+            }
+            order::Action::PostHooks => entries.extend(hooks("post hook", "post", post)),
+            // These only wait or look.
+            order::Action::Scripts
+            | order::Action::Pool
+            | order::Action::Authority
+            | order::Action::Images
+            | order::Action::Verify => {}
+        }
+    }
+    entries.extend(hooks("failure hook", "failure", failure));
     entries.extend(
         spec.report.iter().map(|own| Entry::new("report", own.key(), &own.place).due_if(due.has("report", &own.key()))),
     );
-    entries.iter_mut().filter(|_| is_secret).for_each(|entry| entry.diff = None);
+    entries.extend(due.dropped.iter().filter_map(|key| dropped(key)));
+    if is_secret {
+        entries.iter_mut().for_each(|entry| entry.diff = None);
+    }
     entries
+}
+
+/// What later boots will no longer do. A unit's files and links are entries of their own.
+fn dropped(key: &str) -> Option<Entry> {
+    let (list, name) = key.split_once('/')?;
+    let kind = match list {
+        "pre" => "pre hook",
+        "post" => "post hook",
+        "failure" => "failure hook",
+        "report" => "report",
+        "images" => "image",
+        "task" => "task",
+        _ => return None,
+    };
+    Some(Entry { action: Action::Remove.into(), ..Entry::new(kind, name, &Place::whole("no longer wanted")) })
 }
 
 /// Its files and links are entries of their own.

@@ -6,13 +6,13 @@ use std::time::Duration;
 use crate::base::error::{Error, Result};
 use crate::base::problem::{Place, Problems};
 use crate::base::warn::warn_of;
-use crate::boot::state::{Base, State};
+use crate::boot::state::{Asked, Proposal, State};
 use crate::config::spec::merge_all;
 use crate::config::spec::{
     Assignment, Extent, Fact, FactSource, Facts, InstanceFacts, Layer, Scope, Source, Spec, Timeout, TypicalFacts,
 };
-use crate::desired::given::Documents;
-use crate::desired::model::Startup;
+use crate::desired::given::{Documents, Location, Part, Role, stub};
+use crate::desired::model::Audience;
 use crate::desired::resolve::Merged;
 use crate::host::{Root, is_privileged};
 use crate::remote::aws::Aws;
@@ -35,8 +35,10 @@ pub struct Subject {
     pub(super) has_typical_facts: bool,
     /// That of a configured node, for which the plan is one of `apply`.
     pub(super) state: Option<State>,
-    /// That node has nothing for `apply` to start from, and `run` would take these documents for new ones.
-    pub(super) is_afresh: bool,
+    /// Its `documents` have been loaded.
+    pub(super) proposal: Proposal,
+    /// As `Asked::replaces_the_stub`.
+    pub(super) prunes: bool,
     was_asked: AtomicBool,
 }
 
@@ -46,10 +48,18 @@ struct Answers<'a> {
     was_asked: &'a AtomicBool,
 }
 
+/// What the command line names.
+#[derive(Clone, Copy)]
+pub enum Named<'a> {
+    /// As for `apply` if it has a stub, and otherwise as `--config`.
+    Argument(&'a str),
+    Config(&'a str),
+}
+
 impl Subject {
-    /// Without a `uri`, the node's own configuration. With `stands_alone`, `uri` is no layer on top of that.
+    /// If nothing is `named`, the node's own configuration. With `stands_alone`, what is named has nothing to do with that.
     pub fn load(
-        uri: Option<&str>,
+        named: Option<Named>,
         given: Option<Facts>,
         profile: Option<String>,
         root: &Root,
@@ -57,44 +67,64 @@ impl Subject {
         set: &[Assignment],
         stands_alone: bool,
     ) -> Result<Self> {
+        let uri = named.map(|(Named::Argument(uri) | Named::Config(uri))| uri);
         let probe = Aws::on_node(None, Some(METADATA_WAIT));
         let has_typical_facts = given.is_none() && !probe.is_instance();
         let aws = Aws::on_workstation(profile, if has_typical_facts { Some(typical()?) } else { given });
         let state = if stands_alone && uri.is_some() { None } else { state_of(root, &aws, has_typical_facts)? };
         let warn = |config: &Config| warn_of(&config.warnings);
-        let mut documents = match (state.as_ref().filter(|state| state.base != Base::Unknown || uri.is_none()), uri) {
-            (Some(state), _) => Documents::of_node(state, uri, &aws, root)?,
-            (None, Some(uri)) => Documents::new(&Config::open(uri, &aws).inspect(warn)?, None, root)?,
+        let config = uri.map(|uri| Config::open(uri, &aws)).transpose()?;
+        let asked = match (named, &config) {
+            (Some(Named::Argument(uri)), Some(config)) if stub::is_user_data(config) => Asked::Stub(config, uri),
+            (Some(Named::Argument(uri) | Named::Config(uri)), Some(config)) => Asked::Layer(config, uri),
+            _ => Asked::Again,
+        };
+        let first = |documents| Proposal { documents, ..Proposal::default() };
+        let mut proposal = match (&state, uri.zip(config.as_ref())) {
+            (Some(state), _) => Proposal::of_change(state, &asked, &aws, root)?,
+            (None, Some((uri, config))) => {
+                warn(config);
+                first(Documents::new(config, &Location::of(uri), None, root)?)
+            }
             (None, None) if has_typical_facts => {
                 return Err(Error::config(
                     &Place::whole("--config"),
                     "this is not an instance, so name a configuration",
                 ));
             }
-            (None, None) => {
-                Documents::of_user_data(&Config::user_data(&probe).inspect(warn)?, root, aws.identity()?.id.as_deref())?
-            }
+            (None, None) => first(Documents::of_user_data(
+                &Config::user_data(&probe).inspect(warn)?,
+                root,
+                aws.identity()?.id.as_deref(),
+            )?),
         };
-        let is_afresh = state
-            .as_ref()
-            .is_some_and(|state| state.base == Base::Unknown && documents.digest().as_ref() != Some(&state.input));
+        let documents = &mut proposal.documents;
         // To a policy, what is delivered for cloud-init is one more file.
         let deliveries = if stands_alone { std::mem::take(&mut documents.deliveries) } else { Vec::new() };
-        documents.base.extend(deliveries.iter().map(|delivery| Input::new(delivery.as_document(), None)));
-
-        documents.layer.extend(Input::of_assignments(set));
+        let more = deliveries.iter().map(|delivery| Input::new(delivery.as_document(), None));
+        documents.parts.extend(Part::all(
+            more.chain(Input::of_assignments(set)).collect(),
+            Role::Base,
+            &Location::Unknown,
+        ));
 
         let was_asked = AtomicBool::new(false);
         let facts = Answers { instance: (!has_typical_facts).then_some(&aws), was_asked: &was_asked };
-        let loader =
-            Loader::new(&aws, &facts).following(if stands_alone { Follows::Possible } else { Follows::Chosen });
-        let mut loaded = Merged::load_with(&loader, &documents, &facts, &mut Startup::default())?;
+        let loader = Loader::new(&aws, &facts).recalling(proposal.recalled.clone()).following(if stands_alone {
+            Follows::Possible
+        } else {
+            Follows::Chosen
+        });
+        let mut loaded = Merged::load(&loader, documents, &facts, &mut Audience::default())?;
         loaded.included.extend(deliveries.into_iter().map(|delivery| delivery.source));
         let (merged, as_written) = (loaded.layer.clone(), std::mem::take(&mut loaded.as_written));
         let documents =
-            uri.map(Source::new).into_iter().chain(loaded.included.clone()).chain(documents.agents).collect();
+            uri.map(Source::new).into_iter().chain(loaded.included.clone()).chain(documents.agents.clone()).collect();
         let vars = merged.vars.clone().or_default();
-        check_local_sources(&merged, &merged, &Scope::new(&TypicalFacts, &vars), &mut loaded.problems)?;
+        // Those were checked when they were given, and may be gone.
+        if !proposal.has_earlier_parts {
+            check_local_sources(&merged, &merged, &Scope::new(&TypicalFacts, &vars), &mut loaded.problems)?;
+        }
         let configuration = loaded.check(extent, root, &facts)?;
         let (is_secret, spec) = (configuration.documents.iter().any(|document| document.is_secret), configuration.spec);
         Ok(Self {
@@ -106,7 +136,8 @@ impl Subject {
             is_secret,
             has_typical_facts,
             state,
-            is_afresh,
+            proposal,
+            prunes: asked.replaces_the_stub(),
             was_asked,
         })
     }
@@ -119,7 +150,17 @@ impl Subject {
             let (documents, merged) = (included.chain(self.documents.clone()).collect(), merge_all(layers));
             let spec = Spec::new(merged.clone(), Extent::Partial, &TypicalFacts, &mut Problems::default())?;
             let (aws, as_written, was_asked) = (self.aws.clone(), self.as_written.clone(), AtomicBool::new(false));
-            Ok(Self { aws, spec, merged, as_written, documents, state: None, was_asked, ..*self })
+            Ok(Self {
+                aws,
+                spec,
+                merged,
+                as_written,
+                documents,
+                state: None,
+                proposal: Proposal::default(),
+                was_asked,
+                ..*self
+            })
         };
         Chooser { facts: &facts, is_partial: true }
             .alternatives(&self.as_written)?

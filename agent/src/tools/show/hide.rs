@@ -2,12 +2,10 @@
 
 use serde_json::Value;
 
-use crate::config::spec::{Scheme, Source, without_passwords, without_secrets};
+use crate::config::spec::{Scheme, Source, is_secret_name, without_passwords, without_secrets};
 use crate::tools::search::Search;
 
 const HIDDEN: &str = "[secret]";
-/// In the name of a variable, or of a key in containerd's TOML.
-const SECRET_NAMES: [&str; 6] = ["secret", "token", "passw", "credential", "_key", "auth"];
 
 /// Gives the number of values that it has changed.
 pub fn hide(document: &mut Value, search: &Search) -> usize {
@@ -77,10 +75,6 @@ fn is_only_a_var(text: &str) -> bool {
     text.strip_prefix("{{")
         .and_then(|rest| rest.strip_suffix("}}"))
         .is_some_and(|name| !name.contains('{') && name.trim().starts_with("vars."))
-}
-
-fn is_secret_name(name: &str) -> bool {
-    SECRET_NAMES.iter().any(|part| name.to_lowercase().contains(part))
 }
 
 /// A line of TOML as the library writes it: a table's header, or one whole setting.

@@ -5,7 +5,9 @@ use std::process::Command;
 
 use crate::base::error::{Context, Error, Result};
 use crate::config::spec::{MODULES_FILE, SYSCTLS_FILE, Timeout, sysctl_path};
+use crate::desired::activation::{Activation, Activations};
 use crate::host::{Root, process};
+use crate::write::undo::Entry;
 
 pub fn load_modules(root: &Root) -> Result<()> {
     lines(root, MODULES_FILE)?.iter().try_for_each(|module| {
@@ -17,11 +19,8 @@ pub fn load_modules(root: &Root) -> Result<()> {
 }
 
 pub fn set_sysctls(root: &Root) -> Result<()> {
-    for line in lines(root, SYSCTLS_FILE)? {
-        let Some((name, value)) = line.split_once('=').map(|(name, value)| (name.trim(), value.trim())) else {
-            continue;
-        };
-        let path = root.resolve(format!("/proc/sys/{}", sysctl_path(name)))?;
+    for (name, value) in sysctls_in(root, SYSCTLS_FILE)? {
+        let path = root.resolve(format!("/proc/sys/{}", sysctl_path(&name)))?;
         if !path.is_file() {
             let advice = "check its name, or add the module that provides it to kernel.modules";
             return Err(Error::failed(format!("this kernel has no sysctl {name}; {advice}")));
@@ -33,6 +32,55 @@ pub fn set_sysctls(root: &Root) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// What takes the kernel back to how it is now, once these files of modules or sysctls have been put in force.
+pub fn before(root: &Root, activations: &Activations) -> Result<Vec<Entry>> {
+    let files = |activation| activations.get(&activation).into_iter().flatten();
+    let mut entries = Vec::new();
+    for file in files(Activation::Modules) {
+        entries.extend(lines(root, file)?.into_iter().filter(|module| !is_loaded(root, module)).map(Entry::Module));
+    }
+    for file in files(Activation::Sysctls) {
+        for (name, _) in sysctls_in(root, file)? {
+            // In sysctl.d, a name may be a pattern, and may start with a `-`.
+            let pattern = root.resolve("/proc/sys")?.join(sysctl_path(name.trim_start_matches('-')));
+            for path in glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten() {
+                let value = fs::read_to_string(&path).ok();
+                entries.extend(value.map(|value| Entry::Sysctl { path: root.shown(&path), value }));
+            }
+        }
+    }
+    Ok(entries)
+}
+
+/// Gives a sentence for each setting that the kernel would not take back.
+pub fn put_back(root: &Root, entries: &[Entry]) -> Vec<String> {
+    let restore = |entry: &Entry| match entry {
+        Entry::Sysctl { path, value } => {
+            let resolved = root.resolve(path).ok()?;
+            let differs = fs::read_to_string(&resolved).is_ok_and(|now| now != *value);
+            (differs && fs::write(resolved, value).is_err())
+                .then(|| format!("{path} keeps its new value until a reboot"))
+        }
+        Entry::Module(name) if is_loaded(root, name) => {
+            let mut modprobe = Command::new("modprobe");
+            modprobe.args(["--remove", "--", name]);
+            let refused = process::output(modprobe, &[], Timeout::minutes(2)).is_err();
+            refused.then(|| format!("the kernel module {name} stays loaded until a reboot"))
+        }
+        _ => None,
+    };
+    entries.iter().rev().filter_map(restore).collect()
+}
+
+fn is_loaded(root: &Root, module: &str) -> bool {
+    root.exists(&format!("/sys/module/{}", module.replace('-', "_")))
+}
+
+fn sysctls_in(root: &Root, path: &str) -> Result<Vec<(String, String)>> {
+    let setting = |line: &String| line.split_once('=').map(|(name, value)| (name.trim().into(), value.trim().into()));
+    Ok(lines(root, path)?.iter().filter_map(setting).collect())
 }
 
 fn lines(root: &Root, path: &str) -> Result<Vec<String>> {

@@ -1,14 +1,14 @@
 //! Does for new files what the system did early in this boot, before they were there.
 
-mod kernel;
-mod trust;
+pub mod kernel;
 
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use crate::base::error::Result;
+use crate::base::error::{Context, Error, Result};
 use crate::config::spec::{MODULES_FILE, SYSCTLS_FILE, Timeout};
 use crate::desired::activation::{Activation, HOST_NAME_FILE, service_of};
+use crate::desired::resolve::authorities::TrustStore;
 use crate::host::{Root, process};
 
 /// How far the node has come.
@@ -65,9 +65,19 @@ pub fn activate(root: &Root, activation: Activation, paths: &[String], moment: M
             "the system has already read {}, so the change waits for a reboot, unless a hook puts it in force",
             paths.join(", ")
         ),
-        (Activation::Trust, _) => return trust::update(root),
+        (Activation::Trust, _) => return update_trust(root),
     }
     Ok(())
+}
+
+/// The store's own tool joins its files into the bundles that programs read.
+fn update_trust(root: &Root) -> Result<()> {
+    let missing =
+        || Error::failed("`trust` needs a store of authorities; add the package ca-certificates to the image");
+    process::output(Command::new(TrustStore::of(root).ok_or_else(missing)?.tool), &[], Timeout::minutes(5))?;
+    // The tools sync nothing, and a later boot does not run them again.
+    let synced = std::fs::File::open("/etc").and_then(|etc| Ok(nix::unistd::syncfs(etc)?));
+    synced.context(|| "cannot flush the store of authorities to the disk".into())
 }
 
 fn set_host_name(root: &Root) -> Result<()> {

@@ -77,6 +77,13 @@ impl<'a> Change<'a> {
         Ok(Self { target, anchor, found, ..Self::unplaced(path, author) })
     }
 
+    /// One of the agent's own files, for root alone.
+    pub fn of_record(root: &Root, path: &str, contents: Blob) -> Result<Self> {
+        let mut change = Self { mode: Some(Mode(0o600)), ..Self::at(root, path, Author::Internal)? };
+        change.replace(Kind::File(Contents::Whole(contents)));
+        Ok(change)
+    }
+
     pub(super) fn replace(&mut self, put: Kind) {
         self.action = match (&put, &self.found) {
             (Kind::Absent, _) => Action::Remove,

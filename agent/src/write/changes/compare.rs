@@ -13,8 +13,10 @@ use super::layout::Layout;
 use super::rules::{Empties, OnEdit, Removes, Rules};
 use crate::base::error::{Error, Result};
 use crate::base::paths;
+use crate::config::spec::Opaque;
 use crate::desired::model::{Author, Contents, Item, Kind};
 use crate::host::{Accounts, Root};
+use crate::remote::fetch::Blob;
 use crate::write::manifest::{Addition, Before, Look, Manifest, Record};
 
 pub struct Comparison<'a, 'b> {
@@ -68,9 +70,18 @@ impl<'a, 'b> Comparison<'a, 'b> {
         if !is_settled {
             self.check_the_way(item, change, earlier.as_ref(), put.is_some())?;
             put.into_iter().for_each(|put| change.replace(put));
-            self.keep_original(item, change, &mut record)?;
+            self.keep_original(item, change, earlier.as_ref(), &mut record)?;
         }
         attributes::compare(item, change, earlier.as_ref(), &mut record, &self.owners, self.rules)?;
+        // In place, a new mode or owner would reach the file's other names too.
+        if change.sets_attributes_in_place()
+            && let (Kind::File(Contents::Whole(_)), Some(found)) = (&item.kind, change.found.as_deref())
+            && found.attributes().links > 1
+            && !is_settled
+        {
+            change.replace(item.kind.clone());
+            self.keep_original(item, change, earlier.as_ref(), &mut record)?;
+        }
         if !is_certain && change.found.is_some() && !attributes::differ(change) {
             change.action = Action::Unknown;
         }
@@ -174,7 +185,13 @@ impl<'a, 'b> Comparison<'a, 'b> {
     }
 
     /// So that what the image had can be put back, once nothing else is wanted there.
-    fn keep_original(&mut self, item: &Item, change: &Change, record: &mut Record) -> Result<()> {
+    fn keep_original(
+        &mut self,
+        item: &Item,
+        change: &Change,
+        earlier: Option<&Record>,
+        record: &mut Record,
+    ) -> Result<()> {
         let stays = |found: &Found| match item.kind {
             Kind::Directory => found.metadata.is_dir(),
             Kind::File(Contents::Added(_) | Contents::Kept) => true,
@@ -186,6 +203,12 @@ impl<'a, 'b> Comparison<'a, 'b> {
         if found.may_be_copied() && !change.was_secret && !item.path.is_volatile() && !self.rules.is_lenient {
             let mut copy = Change::at(self.root, &paths::original(&change.path), Author::Internal)?;
             copy.replace_with_copy(found)?;
+            // What the agent has appended is no part of the original.
+            if let Some(earlier) = earlier.filter(|earlier| found.metadata.is_file() && !earlier.additions.is_empty())
+                && let Some((start, end)) = earlier.around_addition(&found.blob().bytes()?)
+            {
+                copy.put = Some(Kind::File(Contents::Whole(Blob::Memory(Opaque::new([start, end].concat())))));
+            }
             self.implied.push(copy);
             record.before = Before::Kept;
         }

@@ -1,5 +1,6 @@
 //! Where each wanted path really is, and what will be there when its turn comes.
 
+use std::cell::OnceCell;
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -8,14 +9,19 @@ use std::sync::Arc;
 use super::change::{Action, Change, Found, anchor_of};
 use super::rules::{Empties, Rules};
 use crate::base::error::{Error, Result};
-use crate::desired::model::{Author, Desired, Item, Kind};
-use crate::host::{Accounts, Root};
+use crate::desired::model::{Author, Contents, Desired, Item, Kind};
+use crate::host::{Accounts, Coming, Root};
 
 pub struct Layout<'a> {
     root: &'a Root,
+    desired: &'a Desired,
+    /// The paths that are to be whole files. Few nodes have a link that makes this matter.
+    files: OnceCell<HashSet<&'a str>>,
     /// What is removed or emptied first.
     cleared: HashSet<PathBuf>,
     removed: HashSet<PathBuf>,
+    /// The image's own that come back: a link's target, or `None` for a file.
+    restored: HashMap<PathBuf, Option<PathBuf>>,
     /// Each home that is yet to be made or moved, and the folder whose contents it will have.
     homes: Vec<(PathBuf, PathBuf)>,
     parents: HashMap<&'a str, Parent>,
@@ -40,8 +46,11 @@ impl<'a> Layout<'a> {
         let removed = || removals.iter().filter(|change| change.action == Action::Remove);
         let mut layout = Self {
             root,
+            desired,
+            files: OnceCell::new(),
             cleared: removed().map(|change| change.target.clone()).collect(),
             removed: removed().map(|change| change.target.clone()).collect(),
+            restored: removals.iter().filter_map(restored).collect(),
             homes: Vec::new(),
             parents: HashMap::new(),
             planned: HashMap::with_capacity(desired.items.len()),
@@ -51,7 +60,7 @@ impl<'a> Layout<'a> {
             desired.items.iter().filter(|item| matches!(item.kind, Kind::Directory) && item.overwrite == Some(true))
         {
             let (parent, name) = split(item);
-            let target = resolve(root, &layout.cleared, parent)?.join(name);
+            let target = layout.resolve(parent)?.join(name);
             if root.inspect(&target)?.is_some_and(|found| !found.is_dir() || rules.empties == Empties::All) {
                 layout.cleared.insert(target);
             }
@@ -106,6 +115,12 @@ impl<'a> Layout<'a> {
         unlisted.filter(|above| self.implied.insert(above.into())).map(PathBuf::from).collect()
     }
 
+    /// Where a path will be, with a link in the last place as itself.
+    pub fn place_of(&self, path: &str) -> Result<PathBuf> {
+        let (parent, name) = path.rsplit_once('/').unwrap_or_default();
+        Ok(self.resolve(parent)?.join(name))
+    }
+
     pub fn is_cleared(&self, resolved: &Path) -> bool {
         is_within(resolved, &self.cleared)
     }
@@ -115,14 +130,25 @@ impl<'a> Layout<'a> {
     }
 
     fn parent(&mut self, path: &'a str) -> Result<&mut Parent> {
-        Ok(match self.parents.entry(path) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(free) => {
-                let resolved = resolve(self.root, &self.cleared, path)?;
-                let outermost = resolved.ancestors().filter(|above| self.cleared.contains(*above)).last();
-                let anchor = anchor_of(self.root, outermost.unwrap_or(&resolved.join("any")));
-                free.insert(Parent { resolved, anchor, is_checked: false })
-            }
+        let resolved = if self.parents.contains_key(path) { PathBuf::new() } else { self.resolve(path)? };
+        Ok(self.parents.entry(path).or_insert_with(|| {
+            let outermost = resolved.ancestors().filter(|above| self.cleared.contains(*above)).last();
+            let anchor = anchor_of(self.root, outermost.unwrap_or(&resolved.join("any")));
+            Parent { resolved, anchor, is_checked: false }
+        }))
+    }
+
+    /// With the links as they will be.
+    fn resolve(&self, path: &str) -> Result<PathBuf> {
+        let is_file = |item: &&Item| matches!(item.kind, Kind::File(Contents::Whole(_)) | Kind::HardLink(_));
+        let files = || self.desired.items.iter().filter(is_file).map(|item| item.path.as_str()).collect();
+        let becomes_a_file =
+            |place: &Path| place.is_symlink() && self.files.get_or_init(files).contains(&*self.root.shown(place));
+        self.root.resolve_as(Path::new(path), |place| match self.restored.get(place) {
+            Some(Some(target)) => Coming::Link(target.clone()),
+            Some(None) => Coming::Gone,
+            None if is_within(place, &self.cleared) || becomes_a_file(place) => Coming::Gone,
+            None => Coming::AsItIs,
         })
     }
 
@@ -137,6 +163,9 @@ impl<'a> Layout<'a> {
         {
             return blocked(above, "to be a file or a link");
         }
+        if let Some(above) = parents().find(|above| self.restored.contains_key(*above)) {
+            return blocked(above, "not a directory");
+        }
         match parents().take_while(|above| *above != &*change.anchor).last() {
             Some(above) if !self.is_cleared(above) && self.root.inspect(above)?.is_some() => {
                 blocked(above, "not a directory")
@@ -150,8 +179,12 @@ fn is_within(resolved: &Path, cleared: &HashSet<PathBuf>) -> bool {
     !cleared.is_empty() && resolved.ancestors().any(|above| cleared.contains(above))
 }
 
-fn resolve(root: &Root, cleared: &HashSet<PathBuf>, path: &str) -> Result<PathBuf> {
-    root.resolve_without(Path::new(path), |resolved| is_within(resolved, cleared))
+fn restored(removal: &Change) -> Option<(PathBuf, Option<PathBuf>)> {
+    match &removal.put {
+        Some(Kind::Symlink(target)) => Some((removal.target.clone(), Some(target.into()))),
+        Some(Kind::File(_)) => Some((removal.target.clone(), None)),
+        _ => None,
+    }
 }
 
 fn split(item: &Item) -> (&str, &str) {

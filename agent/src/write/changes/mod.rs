@@ -9,10 +9,11 @@ mod layout;
 #[cfg(target_os = "linux")]
 mod obstacles;
 mod removal;
-mod restarts;
+mod renames;
+pub mod restarts;
 mod rules;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
 pub use accounts::{Account, AccountChange};
@@ -24,7 +25,7 @@ use self::layout::Layout;
 use crate::base::error::{Error, Result};
 use crate::desired::activation::{Activation, Activations};
 use crate::desired::disks;
-use crate::desired::model::{Desired, Kind};
+use crate::desired::model::{Author, Desired, Kind};
 use crate::host::{Accounts, Root};
 use crate::write::manifest::Manifest;
 
@@ -34,7 +35,7 @@ pub struct Changes<'a> {
     /// As it will be afterwards.
     pub manifest: Manifest,
     pub root: &'a Root,
-    pub earlier: &'a Manifest,
+    earlier: &'a Manifest,
     desired: &'a Desired,
     rules: Rules,
 }
@@ -46,13 +47,9 @@ impl<'a> Changes<'a> {
         let accounts = accounts::diff(root, &known, desired);
         rules.excuse(accounts::check_groups(&known, &accounts).and(accounts::check_ids(&known, &accounts)))?;
         let mut manifest = earlier.clone();
-        let mut removals = removal::of_unwanted(root, desired, &mut manifest, rules)?;
+        renames::follow(root, desired, &mut manifest, rules);
+        let removals = removal::of_unwanted(root, desired, &mut manifest, rules)?;
         let mut layout = Layout::new(root, desired, &known, &removals, rules)?;
-        // The image's file does not come back to a place that is now wanted under another name.
-        removals.retain(|change| {
-            change.action == Action::Remove
-                || layout.planned(&change.target).is_none_or(|item| item.path.as_str() == change.path)
-        });
         let mut comparison = Comparison::new(root, &known, &accounts, &mut manifest, rules)?;
         let mut paths: Vec<Change> = Vec::with_capacity(desired.items.len());
         // A hard link follows what becomes of its target.
@@ -62,9 +59,7 @@ impl<'a> Changes<'a> {
         for item in others.into_iter().chain(links) {
             let mut change = Change::of(item);
             let linked = match &item.kind {
-                Kind::HardLink(other) => {
-                    root.resolve_entry(other).ok().and_then(|other| positions.get(&other).copied())
-                }
+                Kind::HardLink(other) => layout.place_of(other).ok().and_then(|other| positions.get(&other).copied()),
                 _ => None,
             };
             let linked = linked.and_then(|position| paths.get(position));
@@ -107,8 +102,20 @@ impl<'a> Changes<'a> {
 
     /// What puts those in force. `afresh` counts the unchanged ones too: the image may have them from a folder.
     pub fn activations(&self, afresh: bool) -> Activations {
-        let is_due = |change: &&Change| afresh || self.earlier.is_unfinished || change.put.is_some();
+        let is_due = |change: &&Change| afresh || change.put.is_some();
         Activation::all_of(self.paths.iter().filter(is_due).map(|change| change.path.as_str()))
+    }
+
+    /// Whether a listed file is now a secret, and was written as none.
+    pub fn reveal_a_secret(&self) -> bool {
+        let was_public = |path: &str| self.earlier.paths.get(path).is_some_and(|record| !record.is_secret);
+        self.manifest.secrets().any(|(path, record)| record.author == Author::User && was_public(path))
+    }
+
+    /// Whether the manifest then has no path that a document once listed, and none lists now.
+    pub fn leave_nothing_over(&self) -> bool {
+        let wanted: HashSet<_> = self.desired.items.iter().map(|item| item.path.as_str()).collect();
+        self.manifest.paths.iter().all(|(path, record)| record.author != Author::User || wanted.contains(path.as_str()))
     }
 
     /// The units that read any of those.

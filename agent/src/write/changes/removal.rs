@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use super::change::{Action, Change, Found};
+use super::renames::OLD_PLACE;
 use super::rules::{OnEdit, Removes, Rules};
 use crate::base::error::Result;
-use crate::base::paths;
-use crate::config::spec::Opaque;
+use crate::config::spec::{Mode, Opaque};
 use crate::desired::model::{Author, Contents, Desired, Kind};
 use crate::host::Root;
 use crate::remote::fetch::Blob;
-use crate::write::manifest::{Addition, Before, Look, Manifest, Record};
+use crate::write::manifest::{Addition, Before, Had, Look, Manifest, Record};
 
 /// From the inside out. What is dealt with leaves the manifest.
 pub fn of_unwanted<'a>(
@@ -29,7 +29,8 @@ pub fn of_unwanted<'a>(
         is_directory.keys().flat_map(|path| path.match_indices('/').map(|(end, _)| path.split_at(end).0)).collect();
     let is_wanted = |path: &str, record: &Record| match is_directory.get(path) {
         Some(is_directory) => *is_directory == record.is_directory(),
-        None => record.is_directory() && parents.contains(path),
+        // One that stands in the place of the image's file or link does so only while it is listed.
+        None => record.is_directory() && parents.contains(path) && record.before != Before::Kept,
     };
     let unwanted =
         manifest.paths.iter().filter(|(path, record)| rules.removes(record.author) && !is_wanted(path, record));
@@ -44,14 +45,32 @@ pub fn of_unwanted<'a>(
                 tracing::warn!("{path} is no longer wanted, but stays: {why}");
             }
             Err(_) => {}
+            // Something of another kind takes its place, and the image's file waits until that goes too.
+            Ok(()) if record.before == Before::Kept && is_directory.contains_key(path.as_str()) => {
+                change.put = None;
+                if change.found.is_some() {
+                    change.replace(Kind::Absent);
+                }
+            }
             // The file is not the agent's to remove, but `clean` must still know of it.
             Ok(()) if record.is_secret && record.before == Before::Same && change.found.is_some() => {}
             Ok(()) => forgotten.push(path.clone()),
         }
         gone.extend((change.action == Action::Remove).then(|| change.target.clone()));
-        changes.extend(change.put.is_some().then_some(change));
+        if change.action != Action::Keep {
+            if change.path.starts_with(&format!("{OLD_PLACE}/")) {
+                change.path = root.shown(&change.target);
+            }
+            changes.push(change);
+        }
     }
     forgotten.iter().for_each(|path| drop(manifest.paths.remove(path)));
+    for (path, record) in &mut manifest.paths {
+        let is_unlisted = record.author == Author::User && !is_directory.contains_key(path.as_str());
+        if is_unlisted && rules.removes(Author::User) && record.is_directory() && parents.contains(path.as_str()) {
+            changes.extend(make_plain_parent(root, path, record)?);
+        }
+    }
     Ok(changes)
 }
 
@@ -64,14 +83,20 @@ fn withdraw(
     gone: &HashSet<PathBuf>,
 ) -> Result<Result<(), &'static str>> {
     let found = change.found.as_deref();
-    if let Some(file) = found.filter(|found| found.metadata.is_file() && !record.additions.is_empty()) {
+    if let Some(file) =
+        found.filter(|found| found.metadata.is_file() && !record.additions.is_empty() && !record.has_own_base)
+    {
         if file.metadata.len() > 0 && record.additions.iter().all(Addition::is_empty) {
+            give_back_attributes(change, record);
             return Ok(Ok(()));
         }
         let Some(rest) = record.around_addition(&file.blob().bytes()?).map(|(start, end)| [start, end].concat()) else {
             return Ok(Ok(()));
         };
         (change.mode, change.ids) = (Some(file.attributes().mode), file.ids());
+        if let Some(had) = record.had {
+            (change.mode, change.ids) = (Some(had.mode), had.ids());
+        }
         let is_void = rest.is_empty() && record.before == Before::Nothing;
         change.replace(if is_void {
             Kind::Absent
@@ -84,9 +109,10 @@ fn withdraw(
         return Ok(Err("it cannot be read; remove it by hand"));
     };
     let is_forced = rules.on_edit == OnEdit::Overwrite && rules.removes == Removes::All;
-    let original = Found::at(root, &root.resolve_entry(paths::original(&change.path))?)?;
+    let original = Found::at(root, &root.resolve_entry(record.original(&change.path))?)?;
     match (record.before, found, original) {
-        (Before::Same, ..) | (Before::Nothing | Before::Lost, None, _) => {}
+        (Before::Same, ..) => give_back_attributes(change, record),
+        (Before::Nothing | Before::Lost, None, _) => {}
         (_, Some(found), _) if found.metadata.is_dir() && !record.is_directory() => {
             return Ok(Err("it is now a directory"));
         }
@@ -100,10 +126,40 @@ fn withdraw(
             return Ok(Err("it holds other things"));
         }
         (Before::Nothing, ..) => change.replace(Kind::Absent),
-        (Before::Kept, _, Some(original)) => change.replace_with_copy(&original)?,
+        (Before::Kept, _, Some(original)) => {
+            change.replace_with_copy(&original)?;
+            if let Some(had) = record.had {
+                (change.mode, change.ids) = (Some(had.mode), had.ids());
+            }
+        }
         _ => return Ok(Err("the image had something there, which was too large or too private to keep")),
     }
     Ok(Ok(()))
+}
+
+/// A folder that is no longer listed, but holds what is, becomes as it would be if it had never been listed.
+fn make_plain_parent<'a>(root: &Root, path: &str, record: &mut Record) -> Result<Option<Change<'a>>> {
+    let mut change = Change { action: Action::Keep, ..Change::at(root, path, record.author)? };
+    let had = match (record.before, record.had) {
+        (Before::Same, Some(had)) => had,
+        (Before::Same, None) => return Ok(None),
+        _ => Had { mode: Mode(0o755), user: 0, group: 0 },
+    };
+    give_back_attributes(&mut change, &Record { had: Some(had), ..record.clone() });
+    *record = Record { author: Author::Internal, mode: None, owner: None, ..record.clone() };
+    Ok((change.action == Action::Update).then_some(change))
+}
+
+/// To one of the image's own files or folders, if it still has those that a document gave it. A secret stays closed.
+fn give_back_attributes(change: &mut Change, record: &Record) {
+    let (Some(had), Some(found)) = (record.had, change.found.as_deref()) else { return };
+    let is_as_given = record.mode.is_none_or(|mode| mode == found.attributes().mode) && record.edits.owner.is_none();
+    let was_given_any = record.mode.is_some() || record.owner.is_some();
+    let is_same_kind = found.metadata.is_dir() == record.is_directory() && !found.metadata.is_symlink();
+    let differs = had.mode != found.attributes().mode || !had.ids().are_those_of(found.attributes());
+    if was_given_any && is_as_given && is_same_kind && !record.is_secret && differs {
+        (change.action, change.mode, change.ids) = (Action::Update, Some(had.mode), had.ids());
+    }
 }
 
 fn is_emptied(directory: &Found, gone: &HashSet<PathBuf>) -> bool {

@@ -1,13 +1,18 @@
 //! Which unit has to be restarted for a path.
 
-use crate::config::spec::{TRUST_DIRECTORY, UNIT_DIRECTORY};
+use std::sync::LazyLock;
+
+use glob::{MatchOptions, Pattern};
+
+use crate::config::spec::UNIT_DIRECTORY;
 use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT};
 
-/// How the paths begin that they read only as they start. They find new credentials and mirrors by themselves.
-const READ_AT_START: [(&str, &str); 14] = [
-    ("/etc/kubernetes/kubelet/", KUBELET_UNIT),
-    ("/etc/kubernetes/kubelet.conf", KUBELET_UNIT),
-    ("/etc/eks/kubelet/", KUBELET_UNIT),
+/// What the two read only as they start, besides their units. They find new credentials and mirrors by themselves.
+/// In a pattern, `*` stays within one name.
+pub const READ_AT_START: [(&str, &str); 22] = [
+    ("/etc/kubernetes/kubelet/**/*", KUBELET_UNIT),
+    ("/etc/kubernetes/kubelet.conf*", KUBELET_UNIT),
+    ("/etc/eks/kubelet/*", KUBELET_UNIT),
     ("/etc/eks/image-credential-provider/config.json", KUBELET_UNIT),
     ("/etc/default/kubelet", KUBELET_UNIT),
     ("/etc/sysconfig/kubelet", KUBELET_UNIT),
@@ -15,23 +20,37 @@ const READ_AT_START: [(&str, &str); 14] = [
     ("/var/lib/kubelet/bootstrap-kubeconfig", KUBELET_UNIT),
     ("/var/lib/kubelet/config.yaml", KUBELET_UNIT),
     ("/var/lib/kubelet/kubeadm-flags.env", KUBELET_UNIT),
-    ("/etc/containerd/config.", RUNTIME_UNIT),
-    ("/etc/containerd/conf.d/", RUNTIME_UNIT),
-    ("/etc/containerd/base-runtime-spec.json", RUNTIME_UNIT),
-    (TRUST_DIRECTORY, RUNTIME_UNIT),
+    ("/etc/containerd/*.toml", RUNTIME_UNIT),
+    ("/etc/containerd/*.json", RUNTIME_UNIT),
+    ("/etc/containerd/*/*.toml", RUNTIME_UNIT),
+    ("/etc/default/containerd", RUNTIME_UNIT),
+    ("/etc/sysconfig/containerd", RUNTIME_UNIT),
+    ("/etc/nodeboot/trust/*", RUNTIME_UNIT),
+    ("/etc/ssl/certs/ca-certificates.crt", RUNTIME_UNIT),
+    ("/etc/pki/tls/certs/ca-bundle.crt", RUNTIME_UNIT),
+    ("/usr/lib/systemd/system/containerd.service", RUNTIME_UNIT),
+    ("/usr/lib/systemd/system/containerd.service.d/*", RUNTIME_UNIT),
+    ("/usr/bin/containerd", RUNTIME_UNIT),
+    ("/usr/local/bin/containerd", RUNTIME_UNIT),
 ];
+pub const UNIT_FOLDERS: [&str; 2] = [UNIT_DIRECTORY, "/run/systemd/system"];
+
+static PATTERNS: LazyLock<Vec<(Pattern, &str)>> = LazyLock::new(|| {
+    READ_AT_START.iter().filter_map(|(pattern, unit)| Some((Pattern::new(pattern).ok()?, *unit))).collect()
+});
+const WITHIN_NAMES: MatchOptions =
+    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: false };
 
 /// `authority` is the file of the cluster's CA.
 pub fn reader_of<'a>(path: &'a str, authority: Option<&str>) -> Option<&'a str> {
-    let in_units =
-        [UNIT_DIRECTORY, "/run/systemd/system"].iter().find_map(|folder| path.strip_prefix(folder)?.strip_prefix('/'));
+    let in_units = UNIT_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder)?.strip_prefix('/'));
     match in_units.map(|rest| rest.split_once('/').ok_or(rest)) {
         Some(Ok((folder, _))) => folder.strip_suffix(".d").filter(|unit| unit.contains('.')),
         Some(Err(name)) => {
             Some(name).filter(|name| ![".d", ".wants", ".requires"].iter().any(|end| name.ends_with(end)))
         }
         None if Some(path) == authority => Some(KUBELET_UNIT),
-        None => READ_AT_START.iter().find(|(start, _)| path.starts_with(start)).map(|(_, unit)| *unit),
+        None => PATTERNS.iter().find(|(pattern, _)| pattern.matches_with(path, WITHIN_NAMES)).map(|(_, unit)| *unit),
     }
 }
 
@@ -50,6 +69,9 @@ mod tests {
             ("/etc/kubernetes/pki/ca.crt", Some(KUBELET_UNIT)),
             ("/etc/kubernetes/pki/other.key", None),
             ("/etc/containerd/config.toml", Some(RUNTIME_UNIT)),
+            ("/etc/kubernetes/kubelet/config.json.d/40-nodeadm.conf", Some(KUBELET_UNIT)),
+            ("/etc/nodeboot/trust/corp.pem", Some(RUNTIME_UNIT)),
+            ("/etc/default/containerd", Some(RUNTIME_UNIT)),
             ("/etc/containerd/certs.d/docker.io/hosts.toml", None),
         ] {
             assert_eq!(reader_of(path, Some("/etc/kubernetes/pki/ca.crt")), unit, "{path}");

@@ -3,13 +3,14 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
 use std::process::Command;
 
-use super::undo::{Reversal, Undo, restore_attributes};
 use crate::base::error::{Context, Error, Result};
 use crate::config::spec::{Group, Opaque, Timeout, User};
 use crate::host::{Accounts, Attributes, BARE_TABLES, Root, Staging, is_privileged, process, sync};
 use crate::write::changes::{Account, AccountChange, Action};
+use crate::write::undo::{Entry, Undo, move_tree, restore_attributes};
 
 const TABLES: [&str; 6] = ["passwd", "group", "shadow", "gshadow", "subuid", "subgid"];
 
@@ -52,20 +53,25 @@ impl Tools<'_> {
             self.refuse_links()?;
         }
         if !etc.exists() {
+            self.undo.note([Entry::Absent(root.shown(&etc))])?;
             fs::create_dir_all(&etc).context(|| "cannot create /etc".into())?;
-            self.undo.push(Reversal::Remove(etc.clone()));
         }
+        let (mut entries, mut copies) = (Vec::new(), Vec::new());
         for name in TABLES.iter().flat_map(|name| [name.to_string(), format!("{name}-")]).chain([".pwd.lock".into()]) {
             let table = root.resolve(format!("/etc/{name}"))?;
             let Some(found) = root.inspect(&table)? else {
-                self.undo.push(Reversal::Remove(table));
+                entries.push(Entry::Absent(root.shown(&table)));
                 continue;
             };
             let copy = self.staging.new_name(&self.staging.area_for(table.parent().unwrap_or(&etc))?);
             let saved = fs::copy(&table, &copy).and_then(|_| restore_attributes(&copy, Attributes::of(&found)));
             saved.context(|| format!("cannot keep a copy of /etc/{name}"))?;
-            self.undo.push(Reversal::Move { from: copy, to: table });
+            entries.push(Entry::Copied { copy: root.shown(&copy), target: root.shown(&table) });
+            copies.push(copy);
         }
+        let copies = Vec::from_iter(copies.iter().map(PathBuf::as_path));
+        sync::all(&copies, &copies)?;
+        self.undo.note_durably(entries)?;
         if !root.is_live() && !root.exists("/etc/passwd") {
             for (path, text, mode) in BARE_TABLES.into_iter().filter(|(path, ..)| !root.exists(path)) {
                 let file = File::options().write(true).create_new(true).mode(mode).open(root.resolve(path)?);
@@ -121,20 +127,22 @@ impl Tools<'_> {
                 // usermod would stop at a folder that is already there.
                 let is_free = user.home_dir.as_ref().is_some_and(|home| !self.root.exists(home));
                 let moving = switches([("--move-home", is_privileged && is_free)]);
-                self.run("usermod", [fields, moving.clone()].concat(), name)?;
                 // These three reach into the home, which the tables' copies do not cover.
                 let old = options([
                     ("--uid", Some(now.uid.to_string())),
                     ("--gid", Some(now.gid.to_string())),
                     ("--home", Some(now.home.clone())),
                 ]);
-                self.undo.push(Reversal::Run(self.command_for("usermod", [old, moving].concat(), name).into()));
+                let back = self.command_for("usermod", [old, moving.clone()].concat(), name);
+                let words = [back.get_program()].into_iter().chain(back.get_args());
+                self.undo.note_durably([Entry::Run(words.map(|word| word.to_string_lossy().into()).collect())])?;
+                self.run("usermod", [fields, moving].concat(), name)?;
             }
             None => {
                 let has_home = is_privileged && !user.no_create_home;
                 let home = self.root.resolve(known.home(user)?.0)?;
                 let new = home.ancestors().take_while(|above| has_home && above.symlink_metadata().is_err()).last();
-                new.into_iter().for_each(|new| self.undo.push(Reversal::RemoveTree(new.into())));
+                self.undo.note_durably(new.map(|new| Entry::AbsentTree(self.root.shown(new))))?;
                 let creation = switches([
                     (if has_home { "--create-home" } else { "--no-create-home" }, true),
                     ("--system", user.system),
@@ -164,7 +172,8 @@ impl Tools<'_> {
                 && self.root.inspect(&target)?.is_some_and(|found| Attributes::of(&found).user == user.uid)
             {
                 let aside = self.staging.new_name(&self.staging.area_for(parent)?);
-                self.undo.move_aside(&target, aside).context(|| format!("cannot remove {path}"))?;
+                self.undo.note_durably([Entry::MoveAside(self.root.shown(&target), self.root.shown(&aside))])?;
+                move_tree(&target, &aside).context(|| format!("cannot remove {path}"))?;
             }
         }
         Ok(())
@@ -195,8 +204,7 @@ impl Tools<'_> {
     }
 
     fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
-        command.env("PATH", format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or("/usr/bin:/bin".into())));
+        let mut command = process::system_tool(program);
         if !self.root.is_live() {
             command.arg(if self.is_privileged { "--root" } else { "--prefix" }).arg(self.root.path());
         }

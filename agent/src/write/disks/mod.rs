@@ -18,7 +18,7 @@ use crate::config::spec::{Disk, InstanceStore, last_name};
 use crate::desired::disks::Filesystems;
 use crate::desired::disks::units::{self, LINKS, LIST};
 use crate::host::mounts::Mounts;
-use crate::host::store::Lock;
+use crate::host::store::{Lock, replace_file};
 use crate::host::{Root, if_present, selinux};
 
 /// The disks that the node was configured with.
@@ -125,9 +125,8 @@ impl Mounter<'_> {
         if self.root.read(path)?.is_some_and(|found| found == text.as_bytes()) {
             return Ok(());
         }
-        let draft = format!("{path}.new");
-        let written = fs::write(&draft, text).and_then(|()| File::open(&draft)?.sync_all());
-        written.and_then(|()| fs::rename(&draft, path)).context(|| format!("cannot write {path}"))?;
+        replace_file(Path::new(path), text.as_bytes(), 0o644, File::sync_all)
+            .context(|| format!("cannot write {path}"))?;
         selinux::relabel(self.root, [Path::new(path)].into_iter())
     }
 

@@ -7,7 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::base::warn::OrWarn;
 use crate::config::spec::{Timeout, overlap};
 use crate::host::mounts::Mounts;
-use crate::host::systemd;
+use crate::host::systemd::{Systemctl, Systemd};
 
 /// An image may start these before the agent, and they do not always hold a file open.
 const SERVICES: [(&str, &[&str]); 4] = [
@@ -47,14 +47,14 @@ impl Paused {
         }
         let concerned = SERVICES.iter().filter(|(_, own)| own.iter().any(|own| overlap(own, folder)));
         let units: Vec<&str> = concerned.map(|(unit, _)| *unit).filter(|unit| !self.units.contains(unit)).collect();
-        let states = if units.is_empty() { Vec::new() } else { systemd::show(&units)? };
+        let states = Systemctl.show(&units)?;
         for (unit, state) in units.into_iter().zip(states) {
             match self.in_use {
                 // One that is only queued is waiting for the disks' service.
                 InUse::Refuse if state.is_active() => return refuse(unit),
                 InUse::Pause if state.is_active() || state.is_pending() => {
                     self.units.push(unit);
-                    systemd::act("stop", unit, Timeout::minutes(3))?;
+                    Systemctl.act("stop", unit, Timeout::minutes(3))?;
                 }
                 _ => {}
             }
@@ -65,7 +65,7 @@ impl Paused {
 
 impl Drop for Paused {
     fn drop(&mut self) {
-        systemd::queue("start", &self.units).or_warn();
+        Systemctl.queue("start", &self.units).or_warn();
     }
 }
 

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::boot::report::status::{Outcome, Status, Step};
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Event {
     Begun,
@@ -18,6 +20,18 @@ pub struct Notice {
 }
 
 impl Notice {
+    /// Of a boot as it stands.
+    pub fn of(status: &Status) -> Self {
+        let is_warm = status.steps.iter().any(|step| step.name == Step::Pool && step.state == Outcome::Running);
+        let event = match status.state {
+            Outcome::Succeeded => Event::Succeeded,
+            Outcome::Failed => Event::Failed,
+            _ if is_warm => Event::Warm,
+            _ => Event::Begun,
+        };
+        Self { event, document: serde_json::json!(status) }
+    }
+
     /// One line: the state, and for a failure the step and the reason.
     pub(super) fn summary(&self) -> String {
         let text = |pointer: &str| self.document.pointer(pointer).and_then(Value::as_str).unwrap_or_default();

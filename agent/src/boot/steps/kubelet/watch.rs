@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use crate::base::error::{Error, Result};
-use crate::boot::steps::poll::{self, Check, Every};
 use crate::boot::steps::registration::Registration;
 use crate::boot::steps::required;
 use crate::config::spec::{Network, Timeout};
 use crate::desired::kube::KUBELET_UNIT as UNIT;
 use crate::desired::model::KubeletOrders;
-use crate::host::systemd::{self, with_log};
+use crate::host::poll::{self, Check, Every};
+use crate::host::systemd::Systemd;
 use crate::remote::net::Probe;
 
 /// A kubelet that the agent is answerable for.
@@ -26,13 +26,14 @@ impl Started {
         required: &[String],
         mut registration: Option<Registration>,
         settling: Duration,
+        systemd: &dyn Systemd,
     ) -> Result<()> {
         let health = Probe::new(None, None, &Network::default())?;
         let (mut ask_systemd, mut healthy_since) = (Every::new(Duration::from_millis(250)), None);
         let reached = poll::until(Timeout(orders.timeout.0.saturating_sub(self.since.elapsed())), || {
             if ask_systemd.is_due() {
-                required::check_alive(required)?;
-                self.check_alive()?;
+                required::check_alive(required, systemd)?;
+                self.check_alive(systemd)?;
             }
             if let Err(why) = orders.health_url.as_ref().map_or(Ok(()), |url| is_healthy(&health, url)) {
                 healthy_since = None;
@@ -44,16 +45,17 @@ impl Started {
         if let (Ok(()), Some(since)) = (&reached, healthy_since) {
             std::thread::sleep(settling.saturating_sub(since.elapsed()));
         }
-        self.check_alive()?;
+        self.check_alive(systemd)?;
         reached.map_err(|why| {
-            let error = with_log(&format!("kubelet was not {} within {}: {why}", orders.ready, orders.timeout), UNIT);
+            let error =
+                systemd.with_log(&format!("kubelet was not {} within {}: {why}", orders.ready, orders.timeout), UNIT);
             // With a healthy kubelet, what is missing is the cluster's part.
             if healthy_since.is_some() { Error::outside(error.to_string()) } else { error }
         })
     }
 
-    pub fn check_alive(&self) -> Result<()> {
-        let unit = systemd::show_one(UNIT)?;
+    pub fn check_alive(&self, systemd: &dyn Systemd) -> Result<()> {
+        let unit = systemd.show_one(UNIT)?;
         let has_died = unit.restarts() > self.restarts || unit.is_restarting();
         match unit.get("ActiveState") {
             // `kubelet.run` has started one that is part of another program, as in k3s.
@@ -62,7 +64,7 @@ impl Started {
                 "systemd did not start kubelet, because a condition of its unit is not met; see `systemctl status kubelet`",
             )),
             "active" | "activating" | "reloading" | "deactivating" if !has_died => Ok(()),
-            _ => Err(with_log("kubelet died after it was started", UNIT)),
+            _ => Err(systemd.with_log("kubelet died after it was started", UNIT)),
         }
     }
 }
@@ -76,8 +78,8 @@ fn is_healthy(probe: &Probe, url: &str) -> Check {
 }
 
 /// systemctl says only that a dependency failed, and not which.
-pub fn explain_start_failure(error: Error) -> Error {
-    let kubelet = systemd::show_one(UNIT).unwrap_or_default();
+pub fn explain_start_failure(error: &Error, systemd: &dyn Systemd) -> Error {
+    let kubelet = systemd.show_one(UNIT).unwrap_or_default();
     if !kubelet.exists() {
         return Error::failed(
             "there is no kubelet.service to start; bake one into the image, or deliver it in `units`",
@@ -85,12 +87,12 @@ pub fn explain_start_failure(error: Error) -> Error {
     }
     let needed: Vec<&str> =
         ["Requires", "BindsTo"].iter().flat_map(|key| kubelet.get(key).split_whitespace()).collect();
-    let states = if needed.is_empty() { Vec::new() } else { systemd::show(&needed).unwrap_or_default() };
+    let states = systemd.show(&needed).unwrap_or_default();
     match states.iter().find(|unit| unit.has_failed() || unit.is_pending()) {
         Some(unit) => {
             let (name, state) = (unit.get("Id"), unit.get("ActiveState"));
-            with_log(&format!("kubelet could not start, because it requires {name}, which is {state}"), name)
+            systemd.with_log(&format!("kubelet could not start, because it requires {name}, which is {state}"), name)
         }
-        None => with_log(&format!("kubelet could not start: {error}"), UNIT),
+        None => systemd.with_log(&format!("kubelet could not start: {error}"), UNIT),
     }
 }

@@ -11,9 +11,9 @@ pub use queue::Queue;
 use self::fingerprint::Fingerprint;
 use self::logins::Keyring;
 use super::daemons::Daemons;
-use super::machine::Machine;
-use super::progress::Progress;
 use crate::base::error::Result;
+use crate::boot::machine::Machine;
+use crate::boot::report::progress::Progress;
 use crate::boot::state::Session;
 use crate::desired::kube::RUNTIME_UNIT;
 use crate::desired::model::Startup;
@@ -23,6 +23,8 @@ pub struct Pulls {
     pub queue: Option<Queue>,
     /// Those that come before containerd.
     pub has_run_tasks: bool,
+    /// `apply` has restarted containerd beside a kubelet that systemd had restarted so many times.
+    pub beside_kubelet: Option<u32>,
     /// Of the files that containerd is known to be running with.
     files: Option<Fingerprint>,
 }
@@ -46,11 +48,11 @@ impl Pulls {
         session: &Session,
         progress: &mut Progress,
     ) -> Result<()> {
-        let daemons = progress.waiting(Daemons::now)?;
+        let daemons = progress.waiting(|| Daemons::now(machine.systemd))?;
         let is_stale = self.files.take().map_or(session.is_stale(RUNTIME_UNIT), |files| files != Fingerprint::take());
         if is_stale || !daemons.runtime.is_active() {
             progress.say("starting containerd");
-            progress.waiting(|| daemons.restart_runtime(startup.kubelet.timeout))?;
+            progress.waiting(|| daemons.restart_runtime(startup.kubelet.timeout, machine.systemd))?;
         }
         self.accept_runtime();
         let keyring = || Keyring {

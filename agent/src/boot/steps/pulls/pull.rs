@@ -6,9 +6,9 @@ use super::cri::{ImageService, Refusal};
 use super::logins::Keyring;
 use crate::base::error::{Error, Result};
 use crate::base::parallel::Cancel;
-use crate::boot::steps::poll;
 use crate::config::spec::Timeout;
 use crate::desired::model::ImageOrder;
+use crate::host::poll;
 
 /// Between attempts. The first is short, for a containerd that has only been restarted.
 const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_secs(1), Duration::from_secs(3)];

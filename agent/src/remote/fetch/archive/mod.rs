@@ -26,6 +26,7 @@ pub struct Unpacking<'a> {
 impl Fetcher {
     /// The members are given only once the whole archive has passed its hashes.
     pub fn archive(&self, resource: &Resource, unpacking: &Unpacking) -> Result<Members> {
+        let resource = &*self.or_its_copy(resource);
         if let Ok(Location::File(path)) = resource.source.locate()
             && path.is_dir()
         {

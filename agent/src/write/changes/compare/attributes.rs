@@ -9,7 +9,7 @@ use crate::host::{Accounts, Ids, Root, is_privileged};
 use crate::write::changes::accounts::{Account, AccountChange};
 use crate::write::changes::change::{Action, Change};
 use crate::write::changes::rules::{OnEdit, Removes, Rules};
-use crate::write::manifest::{Before, Record};
+use crate::write::manifest::{Before, Had, Record};
 
 const ROOT: Ids = Ids { user: Some(0), group: Some(0) };
 
@@ -82,7 +82,15 @@ pub fn compare(
         return Ok(());
     }
     let is_pruned = earlier.filter(|earlier| rules.removes == Removes::All && earlier.before == Before::Nothing);
+    // What an earlier document gave one of the image's own files or folders goes with that document.
+    let gave_any =
+        earlier.is_some_and(|earlier| earlier.mode.is_some() || earlier.owner.is_some()) && !record.is_secret;
+    let had = if gave_any && rules.removes == Removes::All { record.had } else { None };
     let (usual_mode, usual_ids) = match (&item.kind, found) {
+        (Kind::File(Contents::Added(_) | Contents::Kept) | Kind::Directory, Some(_)) if had.is_some() => {
+            (had.map(|had| had.mode), had.map(Had::ids).unwrap_or_default())
+        }
+        (Kind::File(Contents::Added(_)), Some(_)) if gave_any && is_pruned.is_some() => (Some(item.mode_if_new), ROOT),
         (Kind::File(Contents::Added(_) | Contents::Kept), Some(found)) => (Some(found.attributes().mode), found.ids()),
         (Kind::File(_), _) => (Some(item.mode_if_new), ROOT),
         (Kind::Directory, _) => (

@@ -1,7 +1,6 @@
 //! Whether what is at a path is what is wanted there, leaving aside its mode and owner.
 
 use crate::base::error::{Error, Result};
-use crate::base::paths;
 use crate::config::spec::Opaque;
 use crate::desired::kube::path;
 use crate::desired::model::{Author, Contents, Item, Kind};
@@ -10,7 +9,7 @@ use crate::remote::fetch::{Blob, SMALL};
 use crate::write::changes::change::{Change, Found};
 use crate::write::changes::layout::Layout;
 use crate::write::changes::rules::{Empties, Removes, Rules};
-use crate::write::manifest::{Addition, Before, Look, Record};
+use crate::write::manifest::{Addition, Before, Had, Look, Record};
 
 pub struct Difference {
     /// `None` if it is as it should be.
@@ -37,6 +36,10 @@ pub fn compare(
     let mut record = Record { author, is_secret, is_hard_link, wanted: wanted(item)?, ..Record::default() };
     let is_same = match &item.kind {
         Kind::File(Contents::Whole(blob)) => match file {
+            // It was one more name of another file, and is now to be its own.
+            Some(file) if file.attributes().links > 1 && earlier.is_some_and(|earlier| earlier.is_hard_link) => {
+                Some(false)
+            }
             Some(file) if file.metadata.len() == blob.size()? => file.blob().equals(blob).ok(),
             _ => Some(false),
         },
@@ -60,6 +63,11 @@ pub fn compare(
         None if found.is_none() || (is_same == Some(true) && is_output()) => Before::Nothing,
         None => Before::Same,
     };
+    (record.had, record.kept_as) = match earlier {
+        Some(earlier) => (earlier.had, earlier.kept_as.clone()),
+        None if record.before == Before::Nothing => (None, None),
+        None => (found.filter(|found| !found.metadata.is_symlink()).map(|found| Had::of(found.attributes())), None),
+    };
     if let Some(file) =
         file.filter(|file| is_same == Some(true) && file.metadata.len() > SMALL as u64 && record.wanted.is_some())
     {
@@ -71,13 +79,21 @@ pub fn compare(
     });
     let mut difference = Difference { put, is_certain: is_same.is_some(), fits_edits: false, record };
     if matches!(item.kind, Kind::File(Contents::Added(_) | Contents::Kept)) {
-        difference.record.is_secret |= change.was_secret;
+        let starts_over =
+            matches!(item.kind, Kind::File(Contents::Added(_))) && earlier.is_some_and(|own| is_pruned(own, rules));
+        difference.record.is_secret |= change.was_secret && !starts_over;
+        difference.record.has_own_base = !starts_over && earlier.is_some_and(Record::is_wholly_own);
         difference.record.additions = vec![Addition::new(0, &[])];
     }
     if let Kind::File(Contents::Added(more)) = &item.kind {
         append(root, &change.path, &more.bytes()?, file, earlier, rules, &mut difference)?;
     }
     Ok(difference)
+}
+
+/// Whether the whole file was the agent's, and goes before anything is appended.
+fn is_pruned(earlier: &Record, rules: Rules) -> bool {
+    earlier.is_wholly_own() && rules.removes == Removes::All
 }
 
 /// At the end, or else in the place of the agent's earlier addition.
@@ -91,11 +107,10 @@ fn append(
     difference: &mut Difference,
 ) -> Result<()> {
     let present = file.map(|file| file.blob().bytes()).transpose()?;
-    let is_pruned = |earlier: &&Record| {
-        let was_whole = earlier.additions.is_empty() && matches!(earlier.before, Before::Nothing | Before::Kept);
-        was_whole && rules.removes == Removes::All
-    };
-    let original = earlier.filter(is_pruned).map(|_| root.read(&paths::original(path))).transpose()?;
+    let original = earlier
+        .filter(|earlier| is_pruned(earlier, rules))
+        .map(|earlier| root.read(&earlier.original(path)))
+        .transpose()?;
     let base = original.as_ref().unwrap_or(&present).as_deref().unwrap_or_default();
     let around = earlier.and_then(|earlier| earlier.around_addition(base));
     let (start, end) = around.unwrap_or((base, &[]));
@@ -133,7 +148,7 @@ fn staying_inode(
     linked: Option<&Change>,
     layout: &Layout,
 ) -> Result<Option<(u64, u64)>> {
-    let resolved = root.resolve_entry(other)?;
+    let resolved = layout.place_of(other)?;
     let found = Found::at(root, &resolved)?.filter(|found| !found.metadata.is_dir());
     match (linked, found) {
         (Some(Change { put: Some(Kind::File(_) | Kind::Symlink(_) | Kind::HardLink(_)), .. }), _) => Ok(None),

@@ -1,0 +1,56 @@
+//! Leaves a disk fit to become an image.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use super::state::read_manifest;
+use crate::base::error::{Context, Error, Result};
+use crate::base::paths;
+use crate::config::userdata::delivery::FOLDER as DELIVERED;
+use crate::desired::disks;
+use crate::host::{Attributes, Root, Staging, Store, sync};
+use crate::write::undo::{Undo, put_back};
+
+/// Removes the secrets that the agent wrote, then all its records. Gives the secrets' paths.
+pub fn clean(root: &Root) -> Result<Vec<String>> {
+    let store = Store::open(root)?;
+    let _lock = store.lock(paths::WORK_LOCK)?;
+    // The manifest does not know the files of a change that was cut short.
+    put_back(root, &Undo::new(root).read()?.unwrap_or_default())?;
+    let manifest = read_manifest(root)?;
+    // First, so that a `clean` that is cut short does not leave a node that is taken for prepared.
+    store.remove(paths::STATE)?;
+    let mut removed = Vec::new();
+    for (path, record) in manifest.secrets() {
+        let resolved = root.resolve_entry(path)?;
+        let Some(found) = root.inspect(&resolved)?.filter(|found| found.is_file()) else {
+            if record.edits.look.is_some() {
+                tracing::warn!("a script or hook has moved or removed the secret {path}; remove any copy by hand");
+            }
+            continue;
+        };
+        // A name that the agent does not know would keep the plaintext.
+        if Attributes::of(&found).links > 1 {
+            let opened = fs::set_permissions(&resolved, PermissionsExt::from_mode(0o600));
+            opened.and_then(|()| fs::File::create(resolved)).context(|| format!("cannot empty {path}"))?;
+        }
+        removed.extend(store.remove(path)?.then(|| path.to_owned()));
+    }
+    removed.extend(root.list(DELIVERED)?.iter().map(|name| format!("{DELIVERED}/{name}")));
+    // Another instance must not format or await its disks before it has read its own configuration.
+    store.remove(disks::units::LIST)?;
+    Staging::sweep(root)?;
+    store.remove(paths::STATE_DIRECTORY)?;
+    store.remove(paths::RUN_DIRECTORY)?;
+    // An image may be taken at any moment from now.
+    sync::flush_everything(root);
+    match manifest.is_incomplete {
+        false => Ok(removed),
+        true => Err(Error::failed(format!(
+            "the record of what the agent wrote was damaged or removed, so secrets may be left on this disk: \
+             any file that a configuration marked `encrypted` or `secret`, took from a secret store, or matched with `decrypt`. \
+             Remove those by hand before making an image. Removed so far: {}",
+            if removed.is_empty() { "none".into() } else { removed.join(", ") }
+        ))),
+    }
+}

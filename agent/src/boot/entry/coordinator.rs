@@ -1,0 +1,119 @@
+//! Keeps a run in step with the agent's other processes, with kubelet and with systemd: the locks and the hold.
+
+use crate::base::error::Result;
+use crate::base::paths;
+use crate::boot::machine::Machine;
+use crate::boot::state::Session;
+use crate::host::store::Lock;
+use crate::host::systemd::Systemd;
+use crate::host::{Root, Store, process_tree, systemd};
+
+const UNIT: &str = "nodeboot.service";
+
+pub struct Coordinator {
+    root: Root,
+    store: Store,
+    systemd: &'static dyn Systemd,
+    is_unit: bool,
+    /// For the user data, which is all that the unit can take over.
+    pub is_from_a_script: bool,
+    work: Option<Lock>,
+    unit: Option<Lock>,
+}
+
+impl Coordinator {
+    pub fn new(machine: &Machine, is_unit: bool) -> Self {
+        Self {
+            root: machine.root.clone(),
+            store: machine.store.clone(),
+            systemd: machine.systemd,
+            is_unit,
+            is_from_a_script: false,
+            work: None,
+            unit: None,
+        }
+    }
+
+    /// The first thing that a boot does. From its second try on, the unit keeps nobody waiting for it.
+    pub fn begin(&mut self, is_for_user_data: bool, is_retry: bool) -> Result<()> {
+        if is_for_user_data && !self.root.exists(paths::SESSION) {
+            self.hold_kubelet()?;
+        }
+        self.unit = (self.is_unit && !is_retry).then(|| self.store.lock(paths::UNIT_LOCK)).transpose()?;
+        Ok(())
+    }
+
+    /// Reads afresh what other processes have done, and says whether one had the lock.
+    pub fn lock(&mut self, session: &mut Session) -> Result<bool> {
+        let was_contended = self.work.insert(self.store.lock(paths::WORK_LOCK)?).was_contended;
+        if let Some(mark) = self.root.read(paths::HOOK)? {
+            tracing::info!("stopping any hook that an earlier run left behind");
+            process_tree::stop_marked(&String::from_utf8_lossy(&mark));
+            self.store.remove(paths::HOOK)?;
+        }
+        *session = Session::read(&self.root);
+        Ok(was_contended)
+    }
+
+    pub fn has_lock(&self) -> bool {
+        self.work.is_some()
+    }
+
+    pub fn unlock(&mut self) {
+        self.work = None;
+    }
+
+    /// Also lets cloud-init's call of the stub end, and the machine's boot with it.
+    pub fn stand_aside(&mut self) {
+        (self.work, self.unit) = (None, None);
+    }
+
+    /// The unit does the work if it is there, so that hooks run in its environment and log to its journal.
+    pub fn await_unit(&self) -> Result<()> {
+        self.store.put(paths::STUB_REACHED, b"")?;
+        self.store.lock(paths::UNIT_LOCK).map(drop)
+    }
+
+    /// Whether the unit's process is in the middle of a boot, and only waits for this one or for cloud-init.
+    pub fn is_unit_at_work(&self) -> bool {
+        self.root.is_locked(paths::UNIT_LOCK)
+    }
+
+    /// Whether there is a unit to go on trying after this run.
+    pub fn has_unit(&self) -> bool {
+        let is_loaded = || self.systemd.show_one(UNIT).is_ok_and(|unit| unit.is_loaded());
+        self.is_unit || (self.is_from_a_script && self.root.is_live() && is_loaded())
+    }
+
+    /// For a wait that a script must not sit through. Says whether there is a unit to take it.
+    pub fn hand_over_to_unit(&self) -> Result<bool> {
+        if !self.root.is_live() || self.is_unit {
+            return Ok(false);
+        }
+        let unit = self.systemd.show_one(UNIT)?;
+        let is_usable = unit.is_loaded();
+        if is_usable && !matches!(unit.get("SubState"), "start" | "running") {
+            self.systemd.queue("restart", &[UNIT])?;
+        }
+        Ok(is_usable)
+    }
+
+    /// Lets cloud-init's scripts begin.
+    pub fn announce_written(&self) {
+        if self.is_unit {
+            systemd::notify_ready();
+        }
+    }
+
+    pub fn hold_kubelet(&self) -> Result<()> {
+        self.store.put(paths::HOLD, b"").map(drop)
+    }
+
+    pub fn release_kubelet(&self) -> Result<()> {
+        self.store.remove(paths::HOLD).map(drop)
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.root.exists(paths::HOLD)
+    }
+}

@@ -1,0 +1,144 @@
+//! Gathers the secrets that are to be masked: those that this run fetches, and those that earlier ones delivered.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::time::Duration;
+
+use crate::base::error::Result;
+use crate::boot::report::Redactor;
+use crate::boot::state::{Proposal, State, read_manifest};
+use crate::config::spec::{Extent, File, NodePath, Timeout, is_secret_name};
+use crate::desired::model::{Audience, Author, Contents, Desired, Kind};
+use crate::desired::resolve::{self, Means, Opening};
+use crate::host::Root;
+use crate::host::store::folder_in_memory;
+use crate::remote::aws::Aws;
+use crate::remote::fetch::{Blob, Spool};
+use crate::write::manifest::Manifest;
+
+/// The boot can do without the answer.
+const REFETCH: Timeout = Timeout(Duration::from_secs(10));
+
+#[derive(Default)]
+pub struct Secrets {
+    pub redactor: Redactor,
+    /// Why commands' output cannot be shown.
+    pub withheld: Option<String>,
+    /// For each secret's path, whether its contents have been seen.
+    is_known: BTreeMap<String, bool>,
+}
+
+impl Secrets {
+    /// From the disk, so that a run that has decrypted nothing masks them too.
+    pub fn learn(&mut self, root: &Root, manifest: &Manifest, settings: impl IntoIterator<Item = String>) {
+        settings.into_iter().for_each(|secret| self.redactor.add(secret.into()));
+        for (path, record) in manifest.secrets().filter(|(_, record)| !record.is_directory()) {
+            let file = root.resolve(path).ok().filter(|resolved| resolved.is_file());
+            self.note(path, record.author, file.map(Blob::Spooled).as_ref());
+        }
+    }
+
+    pub fn learn_fetched(&mut self, desired: &Desired) {
+        desired.startup.opened.iter().for_each(|value| self.redactor.add(value.expose().into()));
+        for item in desired.items.iter().filter(|item| item.is_secret) {
+            if let Kind::File(Contents::Whole(blob)) = &item.kind {
+                self.note(item.path.as_str(), item.author, Some(blob));
+            }
+        }
+    }
+
+    /// After a failure, which may have come before any of the state was read.
+    pub fn learn_earlier(&mut self, root: &Root, settings: Vec<String>) {
+        let stored = State::read(root).ok().flatten().and_then(|state| state.applied.startup).unwrap_or_default();
+        self.learn(root, &read_manifest(root).unwrap_or_default(), settings.into_iter().chain(stored.secrets()));
+    }
+
+    /// Before commands run. A secret that an earlier run's hook has moved can be known only by fetching it again.
+    /// Those under /run count only once this boot `has_files`.
+    pub fn recall_moved(&mut self, root: &Root, aws: &Aws, has_files: bool) {
+        let counts = |path: &str| has_files || !NodePath::trusted(path).is_volatile();
+        let moved = self.is_known.iter().find(|(path, is_known)| !**is_known && counts(path));
+        let Some(path) = moved.map(|(path, _)| path.clone()).filter(|_| self.withheld.is_none()) else { return };
+        match self.refetch(root, aws) {
+            Ok(()) => self.is_known.values_mut().for_each(|is_known| *is_known = true),
+            Err(error) => {
+                let why = format!("the secret {path} has been moved or removed, and so cannot be masked");
+                tracing::warn!("commands' output is withheld: {why}. Fetching it again failed: {error}");
+                self.withheld = Some(why);
+            }
+        }
+    }
+
+    fn refetch(&mut self, root: &Root, aws: &Aws) -> Result<()> {
+        let aws = Aws::on_node(aws.given_facts().cloned(), Some(REFETCH));
+        let state = State::read(root)?.unwrap_or_default();
+        let proposal = Proposal::of_revision(&state, &state.current, &aws, root)?;
+        let (merged, _) = proposal.load(&aws, &aws, &mut Audience::default())?;
+        let spec = merged.check(Extent::Whole, root, &aws)?.spec;
+        let (aws, folder) = (aws.with(&spec.network)?, folder_in_memory(root)?);
+        // `decrypt` makes a plaintext from the file of that name with `.enc`.
+        let is_moved = |path: &str| {
+            [path, path.trim_end_matches(".enc")].iter().any(|own| self.is_known.get(*own) == Some(&false))
+        };
+        let holds_moved = |folder: &NodePath| {
+            self.is_known.iter().any(|(path, is_known)| !is_known && path.starts_with(&format!("{folder}/")))
+        };
+        let opening = |file: &File| {
+            if is_moved(file.path.as_str()) || (file.is_archive() && holds_moved(&file.path)) {
+                Opening::Whole
+            } else {
+                Opening::Not
+            }
+        };
+        let spool = |_: &NodePath, _| -> Box<dyn Spool> { Box::new(&folder) };
+        let means = Means {
+            aws: &aws,
+            facts: &aws,
+            spool: &spool,
+            opening: &opening,
+            copies: &proposal.copies,
+            is_workstation: false,
+        };
+        let desired = resolve::desired(&spec, &means, root)?;
+        self.learn_fetched(&desired);
+        Ok(())
+    }
+
+    fn note(&mut self, path: &str, author: Author, contents: Option<&Blob>) {
+        *self.is_known.entry(path.into()).or_default() |= contents.is_some();
+        // What the agent cannot read, its hooks cannot print.
+        let Some(bytes) = contents.and_then(|blob| ends(blob).ok()) else { return };
+        match author {
+            // The rest of a generated file is what explains a failure.
+            Author::Agent => String::from_utf8_lossy(&bytes).lines().filter_map(secret_in).for_each(|secret| {
+                self.redactor.add(secret.into());
+            }),
+            _ => self.redactor.add(bytes),
+        }
+    }
+}
+
+/// All of it, or as much of its start and its end as can be searched for.
+fn ends(blob: &Blob) -> io::Result<Vec<u8>> {
+    let (half, mut bytes) = (Redactor::SEARCHED_BYTES / 2, Vec::new());
+    match blob {
+        Blob::Memory(whole) => bytes.extend(whole.expose()),
+        Blob::Spooled(path) => {
+            let mut file = std::fs::File::open(path)?;
+            file.by_ref().take(half).read_to_end(&mut bytes)?;
+            let end = file.metadata()?.len().saturating_sub(half).max(half);
+            io::Seek::seek(&mut file, io::SeekFrom::Start(end))?;
+            file.take(half).read_to_end(&mut bytes)?;
+        }
+    }
+    Ok(bytes)
+}
+
+/// In a line of a unit or of TOML: the value of a setting with a secret's name, or else a URL's password.
+fn secret_in(line: &str) -> Option<String> {
+    let variable = line.split_once("Environment=\"").map(|(_, variable)| variable.replace("%%", "%"));
+    let (name, value) = variable.as_deref().unwrap_or(line).split_once('=')?;
+    let password = || Some(value.split_once("://")?.1.rsplit_once('@')?.0.split_once(':')?.1);
+    let secret = if is_secret_name(name.trim()) { Some(value.trim().trim_matches(['"', '\''])) } else { password() };
+    secret.map(Into::into)
+}

@@ -1,0 +1,40 @@
+//! What follows the files, in order. A boot and `apply` do what this lists, and `plan` prints it.
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Action {
+    /// The tasks that come before any unit, script or hook.
+    EarlyTasks,
+    Units,
+    /// The wait for cloud-init's scripts.
+    Scripts,
+    /// With the early pulls beside them.
+    PreHooks,
+    /// The wait in a warm pool.
+    Pool,
+    /// Follows a cluster whose certificate authority has been rotated.
+    Authority,
+    /// The wait for the required units and the API server.
+    Cluster,
+    /// Restarts containerd on a running node. A boot starts it with the pulls, or with kubelet.
+    Runtime,
+    Images,
+    Kubelet,
+    PostHooks,
+    /// kubelet and the required units are still up.
+    Verify,
+}
+
+pub const ORDER: [Action; 12] = [
+    Action::EarlyTasks,
+    Action::Units,
+    Action::Scripts,
+    Action::PreHooks,
+    Action::Pool,
+    Action::Authority,
+    Action::Cluster,
+    Action::Runtime,
+    Action::Images,
+    Action::Kubelet,
+    Action::PostHooks,
+    Action::Verify,
+];

@@ -1,0 +1,276 @@
+//! The one way by which a node takes a configuration: resolve, write, and then `ORDER`.
+//!
+//! A boot has its revision for good once the files are written. `apply` has its own only once all the rest has worked.
+
+use std::collections::BTreeSet;
+
+use super::candidate::Candidate;
+use super::entry::coordinator::Coordinator;
+use super::machine::{Machine, Target};
+use super::order::Action;
+use super::report::interruption::Listeners;
+use super::report::progress::{Progress, count};
+use super::report::{LastApply, Step};
+use super::state::{self, Applied, Attempts, Proposal, Records, State, read_manifest, this_boot};
+use super::steps::going_back::{self, WentBack};
+use super::steps::kubelet::Started;
+use super::steps::pulls::Pulls;
+use super::steps::write::{self, Effects};
+use super::steps::{cluster, discovery, disks, fetch, hooks, images, kubelet, load, tasks, units};
+use super::terms::Terms;
+use crate::base::error::Result;
+use crate::base::paths;
+use crate::base::warn::OrWarn;
+use crate::config::spec::File;
+use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT};
+use crate::desired::model::{Audience, Author, Kind, Startup};
+use crate::desired::resolve::{self, Opening};
+use crate::desired::task::{Stage, Task};
+use crate::host::Staging;
+use crate::write::changes::Changes;
+use crate::write::commit;
+use crate::write::disks::InUse;
+use crate::write::undo::{Entry, Undo};
+
+/// All that one run of the agent has in hand. A step is given the parts that it needs.
+pub struct Run {
+    pub machine: Machine,
+    pub coordinator: Coordinator,
+    pub progress: Progress,
+    pub records: Records,
+    pub undo: Undo,
+    pub audience: Audience,
+    pub pulls: Pulls,
+    /// The kubelet that this run has started, and is answerable for.
+    pub kubelet: Option<Started>,
+    /// It is `apply` or `rollback`, and no boot.
+    pub is_change: bool,
+    /// The user data has scripts or other parts for cloud-init.
+    pub has_scripts: bool,
+}
+
+/// Why the actions of `ORDER` are being done.
+pub enum Occasion<'a> {
+    Boot,
+    Change {
+        /// The keys of `Startup::digests` that are new.
+        news: &'a BTreeSet<String>,
+        /// The tasks that those, or new files, call for.
+        tasks: &'a [Task],
+        /// kubelet has yet to be started, as a boot would start it.
+        starts_kubelet: bool,
+    },
+}
+
+impl Run {
+    pub fn new(target: &Target, is_unit: bool) -> Result<Self> {
+        let machine = Machine::new(target)?;
+        let mut progress = Progress::new(&machine.store, is_unit);
+        progress.status.rehearsal = !machine.root.is_live();
+        Ok(Self {
+            coordinator: Coordinator::new(&machine, is_unit),
+            progress,
+            records: Records::new(&machine.root, &machine.store),
+            undo: Undo::new(&machine.root),
+            audience: Audience::default(),
+            pulls: Pulls::default(),
+            kubelet: None,
+            is_change: false,
+            has_scripts: false,
+            machine,
+        })
+    }
+
+    /// Who is to hear of it if the run is told to stop.
+    pub fn listeners(&self) -> Listeners {
+        let Machine { root, store, aws, with_reports, .. } = &self.machine;
+        Listeners::new(root, store, aws, &self.audience, *with_reports, self.is_change)
+    }
+
+    /// The load, disks and fetch steps.
+    pub fn resolve(&mut self, proposal: Proposal, terms: Terms) -> Result<Candidate> {
+        let loaded = load::load(&proposal, &mut self.machine, &mut self.audience, &mut self.progress)?;
+        self.listeners().register();
+        let Self { machine, progress, records, undo, audience, is_change, .. } = self;
+        let (root, configuration) = (machine.root.clone(), &loaded.configuration);
+        let changed_documents = proposal.changed_documents(&loaded.included, &configuration.digest);
+        terms.judge(&changed_documents)?;
+
+        let spec = &configuration.spec;
+        if *is_change {
+            let (name, revision) = (progress.status.config_name.clone(), progress.status.config_revision.clone());
+            let attempt = Entry::Attempt { name, revision: revision.unwrap_or_default() };
+            undo.note([attempt].into_iter().chain(disks::lasting_changes(&spec.disks(), machine)))?;
+        }
+        let in_use = if *is_change { InUse::Refuse } else { InUse::Pause };
+        let filesystems = disks::mount(&spec.disks(), in_use, machine, progress)?;
+
+        let mut manifest = read_manifest(&root)?;
+        records.record_edits(&mut manifest)?;
+        machine.secrets.learn(&root, &manifest, audience.secrets.clone());
+        let staging = Staging::new(&root)?;
+        let mut kept =
+            state::keep(&proposal.documents.parts, &loaded.included, configuration, &proposal.copies, &root, &staging)?;
+        let opening = |file: &File| {
+            let is_spared =
+                proposal.does_without(file, &root) || terms.fetches.spares(file, &proposal, &manifest, &root);
+            if is_spared { Opening::Not } else { Opening::Whole }
+        };
+        let image = terms.rules.image(&root, &manifest);
+        let resolve = |means: &resolve::Means| resolve::desired(spec, means, &image);
+        let mut desired = fetch::fetch(resolve, &opening, &proposal.copies, &staging, machine, progress)?;
+        terms.judge(&proposal.changed_sources(&desired)).inspect_err(|_| progress.blame(Step::Fetch))?;
+        kept.note_sources(&desired, proposal.repeats.as_ref());
+        desired.items.append(&mut kept.items);
+        *audience = Audience::from(&desired.startup);
+
+        let from_stores = configuration.documents.iter().filter(|document| document.is_secret);
+        let applied = Applied {
+            startup: Some(desired.startup.withholding(&from_stores.map(|document| document.origin.as_str()).collect())),
+            digests: Some(desired.startup.digests()),
+            instance_type: if loaded.depends_on_facts { machine.instance.r#type.clone() } else { None },
+            ..Applied::default()
+        };
+        let repeats_current = proposal.repeats.is_some_and(|repeated| repeated.number == records.state.current.number);
+        progress.begin(Step::Write);
+        Ok(Candidate {
+            desired,
+            manifest,
+            staging,
+            rules: terms.rules,
+            revision: kept.revision,
+            is_repetition: repeats_current && changed_documents.is_empty(),
+            applied,
+            filesystems,
+            awaits_call: configuration.awaits_call,
+            units: spec.units.len(),
+        })
+    }
+
+    /// A boot's load, fetch and write steps. `state` is what the new one is made from. After a failure nothing has changed.
+    pub fn take_for_good(&mut self, proposal: Proposal, terms: Terms, state: State) -> Result<Startup> {
+        let taken = self.resolve(proposal, terms).and_then(|candidate| self.write_for_good(candidate, state));
+        taken.map_err(|error| match self.go_back() {
+            Ok(_) => error,
+            Err(stuck) => error.followed_by(&format!("\n{stuck}")),
+        })
+    }
+
+    fn write_for_good(&mut self, candidate: Candidate, mut state: State) -> Result<Startup> {
+        let Self { machine, coordinator, progress, records, undo, has_scripts, .. } = self;
+        let (root, startup) = (machine.root.clone(), &candidate.desired.startup);
+        let mut changes = Changes::new(&root, &candidate.desired, &candidate.manifest, candidate.rules)?;
+        candidate.enter_into(&mut state, &changes);
+        let has_hooks = machine.skips(Step::Pre).is_none() && startup.pre.len() + startup.post.len() > 0;
+        if has_hooks || *has_scripts {
+            records.expect_edits_to(&mut changes.manifest);
+        }
+        let effects = Effects::of(&changes, true);
+        let (mut staged, manifest) = commit::stage(changes, &candidate.staging, undo)?;
+        write::add_records(&mut staged, &state, &manifest)?;
+        let flushed = staged.flush(undo)?;
+        coordinator.hold_kubelet()?;
+        flushed.place()?;
+        // A setting that the kernel refuses must not stay, to fail each later boot.
+        effects.bring_about(machine, Some(undo), progress)?;
+        undo.close()?;
+
+        records.state = state;
+        records.collect_garbage(&manifest).or_warn();
+        records.session.stale_units.extend([KUBELET_UNIT, RUNTIME_UNIT].map(String::from));
+        records.record_for_this_boot(this_boot::FILES)?;
+        machine.secrets.learn(&root, &manifest, startup.secrets());
+        let items = candidate.desired.items.iter();
+        let files = items.filter(|item| matches!(item.kind, Kind::File(_)) && item.author != Author::Internal);
+        progress.end(format!("{}, {}", count(files.count(), "file"), count(candidate.units, "unit")));
+        Ok(candidate.desired.startup)
+    }
+
+    /// Does one action, unless it is a wait that only a boot has.
+    pub fn perform(&mut self, action: Action, startup: &Startup, occasion: &Occasion) -> Result<()> {
+        let Self { machine, coordinator, progress, records, undo, pulls, .. } = self;
+        let (tasks, starts_kubelet) = match occasion {
+            Occasion::Change { tasks, starts_kubelet: false, .. } => (*tasks, false),
+            _ => (&startup.tasks[..], true),
+        };
+        let undo = matches!(occasion, Occasion::Change { .. }).then_some(undo);
+        match action {
+            Action::EarlyTasks => tasks::run(Stage::Written, tasks, startup, machine, progress),
+            Action::Units => {
+                coordinator.announce_written();
+                progress.begin(Step::Pre);
+                if let Occasion::Change { news, .. } = occasion {
+                    units::update(&startup.units, news, machine, &mut records.session, progress)?;
+                }
+                if starts_kubelet { units::start_early(&startup.units, machine, records, progress) } else { Ok(()) }
+            }
+            Action::Scripts | Action::Pool | Action::Authority => Ok(()),
+            Action::PreHooks => {
+                hooks::prepare(startup, machine, records);
+                hooks::note_due(Step::Pre, startup, machine, records, undo)?;
+                match starts_kubelet {
+                    true => images::pull_beside_hooks(startup, pulls, machine, records, progress),
+                    false => hooks::run(Step::Pre, startup, machine, records, progress),
+                }
+            }
+            Action::Cluster if starts_kubelet => {
+                units::await_early(startup, machine, progress)?;
+                cluster::wait(startup, machine, records, progress)
+            }
+            Action::Cluster => {
+                progress.skip(Step::Cluster, "the node has booted");
+                discovery::discover(startup, machine)
+            }
+            Action::Runtime if starts_kubelet => Ok(()),
+            Action::Runtime => kubelet::restart_runtime(tasks, startup, pulls, machine, &mut records.session, progress),
+            // A pull lasts only as long as its caller, and `apply` ends with its verdict.
+            Action::Images => images::step(undo.is_some(), startup, pulls, machine, &records.session, progress),
+            Action::Kubelet => {
+                self.kubelet = match starts_kubelet {
+                    true => kubelet::start(pulls, startup, machine, coordinator, records, progress)?,
+                    false => kubelet::restart(pulls, startup, machine, &mut records.session, progress)?,
+                };
+                Ok(())
+            }
+            Action::PostHooks => {
+                progress.begin(Step::Post);
+                hooks::note_due(Step::Post, startup, machine, records, undo)?;
+                hooks::run(Step::Post, startup, machine, records, progress)
+            }
+            Action::Verify => {
+                kubelet::confirm(self.kubelet.as_ref(), startup, machine, progress)?;
+                units::confirm(startup, machine, progress)?;
+                images::warn_of_failures(pulls, machine);
+                Ok(())
+            }
+        }
+    }
+
+    /// Takes back the change that is under way, if one is.
+    pub fn go_back(&mut self) -> Result<Option<WentBack>> {
+        let failed = self.progress.current();
+        let went = going_back::go_back(&mut self.undo, &self.machine, &self.coordinator, &mut self.progress);
+        self.records.revert(self.machine.instance.id.as_deref());
+        self.progress.blame(failed);
+        went
+    }
+
+    /// The first thing that is done with the lock: an earlier run may have been killed in the middle of a change.
+    pub fn recover(&mut self) -> Result<()> {
+        if !self.machine.root.exists(paths::UNDO) {
+            return Ok(());
+        }
+        let went = self.go_back()?.unwrap_or_default();
+        let cause = format!("an earlier run was cut short in a change{}", went.describe().replace('\n', ". "));
+        if went.had_begun || !went.stays.is_empty() {
+            tracing::warn!("{cause}");
+        }
+        let (Some((name, revision)), Some(state)) = (went.attempt, State::read(&self.machine.root)?) else {
+            return Ok(());
+        };
+        let mut attempts = Attempts::read(&self.machine.root, state.instance_id.as_deref());
+        attempts.add(LastApply::ended(Some(revision), Some(format!("interrupted: {cause}"))), name, &state);
+        attempts.save(&self.machine.store).or_warn();
+        Ok(())
+    }
+}

@@ -1,0 +1,58 @@
+//! Which parts of a layer are secret, and so what may become of its document.
+
+use super::file::File;
+use super::hook::Hooks;
+use super::layer::Layer;
+use super::report::ReporterType;
+use super::secret_signs::is_secret_name;
+use super::source::{Headers, Scheme, Source};
+use crate::base::problem::Place;
+
+impl Layer {
+    /// Where a secret stands in the document itself.
+    pub fn inline_secrets(&self) -> Vec<Place> {
+        self.secret_contents().into_iter().chain(self.secret_settings()).collect()
+    }
+
+    /// Those that may be nowhere on a node but where the document puts them.
+    pub fn secret_contents(&self) -> Vec<Place> {
+        let files = self.sources().filter(|file| file.is_inline_secret()).map(|file| file.place.clone());
+        let hooks = self.hooks.get().into_iter().flat_map(Hooks::secret_places);
+        let logins = self.inline_passwords(self.vars.get()).map(|password| &password.place);
+        files.chain(hooks.chain(logins).cloned()).collect()
+    }
+
+    /// Those that a node has in its drop-ins anyway.
+    fn secret_settings(&self) -> Vec<Place> {
+        let proxy = self.proxy.located().filter(|proxy| !proxy.passwords().is_empty()).map(|proxy| &proxy.place);
+        let variables = self.environment.get().into_iter().flat_map(|environment| environment.secret_places());
+        proxy.into_iter().chain(variables).cloned().collect()
+    }
+
+    /// Ignition cannot mark a secret, so there each inline file that only its owner may read counts as one.
+    pub fn may_have_unmarked_secret(&self) -> bool {
+        let is_inline = |file: &File| file.source.get().is_none_or(|source| source.scheme() == Scheme::Data);
+        self.pending.is_ignition && self.files.entries().iter().any(|file| file.is_private() && is_inline(file))
+    }
+
+    /// Where there is something that lets its holder in, and that a node keeps for root while it is in use.
+    pub fn credentials(&self) -> Vec<Place> {
+        // A source is shown without its login and its query.
+        let has_login = |source: &Source| source.scheme() != Scheme::Data && source.to_string() != source.expose();
+        let opens = |source: Option<&Source>, headers: &Headers| !headers.is_empty() || source.is_some_and(has_login);
+        let mut places = self.secret_settings();
+        let sources = self.sources().filter(|file| opens(file.source.get(), &file.headers));
+        places.extend(sources.map(|file| file.place.clone()));
+        let includes = self.include.entries().iter().filter(|include| opens(Some(&include.source), &include.headers));
+        let webhooks = self.report.entries().iter().filter(|reporter| reporter.r#type == ReporterType::Webhook);
+        let users = self.users.entries().iter().filter(|user| user.password_hash.is_some());
+        let groups = self.groups.entries().iter().filter(|group| group.password_hash.is_some());
+        places.extend(includes.map(|include| include.place.clone()));
+        places.extend(webhooks.map(|webhook| webhook.place.clone()));
+        places.extend(users.map(|user| user.place.clone()));
+        places.extend(groups.map(|group| group.place.clone()));
+        places
+            .extend(self.vars.located().filter(|vars| vars.names().any(is_secret_name)).map(|vars| vars.place.clone()));
+        places
+    }
+}

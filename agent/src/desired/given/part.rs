@@ -1,0 +1,33 @@
+//! One of the documents that a node has been given.
+
+use serde::{Deserialize, Serialize};
+
+use super::location::Location;
+use crate::remote::load::Input;
+
+/// A document that no other includes.
+#[derive(Clone)]
+pub struct Part {
+    pub input: Input,
+    pub role: Role,
+    /// Where it was read.
+    pub location: Location,
+}
+
+/// How a node came by a document. A stored format.
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Role {
+    /// The user data, or what a node's first `run --config` named. Each `apply` reads it afresh.
+    Base,
+    /// `apply` has put it in the place of the base's own stub.
+    Stub,
+    /// `apply --config` has put it on top.
+    Layer,
+}
+
+impl Part {
+    pub fn all(inputs: Vec<Input>, role: Role, location: &Location) -> Vec<Self> {
+        inputs.into_iter().map(|input| Self { input, role, location: location.clone() }).collect()
+    }
+}

@@ -1,0 +1,164 @@
+//! What takes a change back. It is written down before the change is made, so the next run can follow it after a kill.
+//!
+//! The log is `paths::UNDO`, with one entry a line. A change has happened for good once its log is gone.
+
+mod files;
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+
+pub use files::{move_tree, put_back, restore_attributes, set_attributes};
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{Context, Error, Result};
+use crate::base::paths;
+use crate::config::spec::Mode;
+use crate::host::store::open_regular;
+use crate::host::{self, Root, if_present, sync};
+use crate::write::encoding::VERSION;
+
+/// A stored format. Paths are the node's.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Entry {
+    /// The first line.
+    Begin {
+        version: u32,
+        boot_id: Option<String>,
+    },
+    /// For the history: which revision this change would have been.
+    Attempt {
+        name: Option<String>,
+        revision: String,
+    },
+
+    /// `(staged, target)`: a rename to where nothing is. It has happened if `staged` is gone.
+    Create(String, String),
+    /// `(staged, target, kept)`: a rename over a file, of which `kept` is one more name.
+    Replace(String, String, String),
+    /// `(target, aside)`: a rename into staging.
+    MoveAside(String, String),
+    /// Those that it had.
+    Attributes {
+        target: String,
+        mode: Mode,
+        user: u32,
+        group: u32,
+    },
+    /// Another program is about to change `target`.
+    Copied {
+        copy: String,
+        target: String,
+    },
+    /// Another program may be about to make this file, or this empty folder.
+    Absent(String),
+    /// The same, of a folder with all in it.
+    AbsentTree(String),
+    /// A program and its arguments, which undo what another did.
+    Run(Vec<String>),
+
+    /// `path` is below /proc/sys.
+    Sysctl {
+        path: String,
+        value: String,
+    },
+    /// It was not loaded.
+    Module(String),
+    Unit(UnitBefore),
+    /// kubelet was held.
+    Held,
+    /// What has no way back, as a sentence for the user.
+    Stays(String),
+}
+
+/// A unit that the change may start, stop or restart.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UnitBefore {
+    pub name: String,
+    pub was_running: bool,
+    /// `UnitState::start_mark`.
+    pub start_mark: String,
+}
+
+/// The log of the change that is under way. It exists from its first entry on.
+pub struct Undo {
+    root: Root,
+    file: Option<File>,
+}
+
+impl Undo {
+    pub fn new(root: &Root) -> Self {
+        Self { root: root.clone(), file: None }
+    }
+
+    pub fn path(&self) -> Result<PathBuf> {
+        self.root.resolve(paths::UNDO)
+    }
+
+    /// A power cut may lose them, until the log has been flushed.
+    pub fn note(&mut self, entries: impl IntoIterator<Item = Entry>) -> Result<()> {
+        let failure = || format!("cannot write {}; check that the disk has room", paths::UNDO);
+        let mut entries = entries.into_iter().peekable();
+        if entries.peek().is_none() {
+            return Ok(());
+        }
+        let begin = self.file.is_none().then(|| Entry::Begin { version: VERSION, boot_id: host::boot_id() });
+        let path = self.path()?;
+        let file = match &mut self.file {
+            Some(file) => file,
+            None => self.file.insert(open_regular(&path, 0o600).context(failure)?),
+        };
+        let mut writer = BufWriter::new(file);
+        for entry in begin.into_iter().chain(entries) {
+            serde_json::to_writer(&mut writer, &entry).context(failure)?;
+            writer.write_all(b"\n").context(failure)?;
+        }
+        writer.flush().context(failure)
+    }
+
+    pub fn note_durably(&mut self, entries: impl IntoIterator<Item = Entry>) -> Result<()> {
+        self.note(entries)?;
+        if self.file.is_none() {
+            return Ok(());
+        }
+        let (log, folder) = (self.path()?, self.root.resolve(paths::STATE_DIRECTORY)?);
+        sync::one(&log).and_then(|()| sync::one(&folder))
+    }
+
+    /// Ends the change, whether it has been made or taken back.
+    pub fn close(&mut self) -> Result<()> {
+        self.file = None;
+        let removed = if_present(std::fs::remove_file(self.path()?));
+        match removed.context(|| format!("cannot remove {}", paths::UNDO))? {
+            Some(()) => sync::one(&self.root.resolve(paths::STATE_DIRECTORY)?),
+            None => Ok(()),
+        }
+    }
+
+    /// `None` if no change is under way.
+    pub fn read(&self) -> Result<Option<Vec<Entry>>> {
+        let Some(log) = self.root.read(paths::UNDO)? else { return Ok(None) };
+        // A line that was cut short was never acted on, and neither was any after it.
+        let lines = log.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
+        let entries = Vec::from_iter(lines.map_while(|line| serde_json::from_slice(line).ok()));
+        match entries.first() {
+            Some(Entry::Begin { version, .. }) if *version > VERSION => Err(Error::failed(format!(
+                "a later nodeboot was cut short in a change, which {} describes; run that one again",
+                paths::UNDO
+            ))),
+            _ => Ok(Some(entries)),
+        }
+    }
+}
+
+impl Entry {
+    /// The path whose contents it is about.
+    pub fn written_path(&self) -> Option<&str> {
+        match self {
+            Self::Create(_, target) | Self::Replace(_, target, _) | Self::MoveAside(target, _) => Some(target),
+            _ => None,
+        }
+    }
+}
