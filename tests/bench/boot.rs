@@ -165,7 +165,7 @@ fn seconds_to_an_answer(rig: &Rig, image: &str, user_data: String) -> f64 {
     seconds
 }
 
-fn baked(binary: &Path) -> Rig {
+pub fn baked(binary: &Path) -> Rig {
     let rig = Rig::new();
     rig.bake_file("/usr/bin/nodeboot", std::fs::read(binary).unwrap());
     rig.bake("chmod 755 /usr/bin/nodeboot");

@@ -7,6 +7,7 @@ mod archive;
 mod aws_cli;
 mod baseline;
 mod boot;
+mod change;
 mod downloads;
 mod files;
 mod fleet;
@@ -24,7 +25,7 @@ use nodeboot_testkit::{Outcome, repository, tool};
 
 type Row = fn(&Path);
 
-const ROWS: [(&str, Row); 17] = [
+const ROWS: [(&str, Row); 18] = [
     ("small", files::small),
     ("busy", files::small_on_a_busy_disk),
     ("remote", downloads::remote_files),
@@ -41,6 +42,7 @@ const ROWS: [(&str, Row); 17] = [
     ("boot", boot::to_ready),
     ("pod", boot::to_a_pod),
     ("loader", boot::with_loader),
+    ("change", change::beside_ansible),
     ("size", size),
 ];
 

@@ -2,7 +2,7 @@
 
 use nodeboot_testkit::{Agent, base64, tool};
 
-use crate::rig::{BOOTSTRAP_TOKEN, ENDPOINT, NODE, Rig, pki};
+use crate::rig::{BOOTSTRAP_TOKEN, ENDPOINT, HEADER, NODE, Rig, pki};
 use crate::stock_image::without_s3;
 
 const KUBELET: &str = "[Unit]\nWants=containerd.service\nAfter=containerd.service
@@ -72,9 +72,9 @@ runcmd:
     )
 }
 
-fn pack(rig: &Rig) -> String {
+fn pack(rig: &Rig, user_data: String) -> String {
     let here = Agent::new(env!("CARGO_BIN_EXE_nodeboot"), &rig.aws).with_credentials();
-    here.run_with_input(&["pack", "-", "--to", "s3://nodes", "--key", "alias/nodes"], user_data()).succeeds().stdout
+    here.run_with_input(&["pack", "-", "--to", "s3://nodes", "--key", "alias/nodes"], user_data).succeeds().stdout
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn the_result_is_that_of_the_document_itself_and_a_reboot_needs_no_s3() {
     drop(rig);
 
     let rig = kubeadm_image();
-    rig.boot(pack(&rig));
+    rig.boot(pack(&rig, user_data()));
 
     assert_eq!(rig.joined()["metadata"]["name"], NODE);
     assert_eq!(rig.notes(), ["script before kubelet", "runcmd before kubelet", "joined after kubelet"]);
@@ -103,7 +103,7 @@ fn the_result_is_that_of_the_document_itself_and_a_reboot_needs_no_s3() {
 fn a_failed_fetch_is_a_failed_boot_with_a_default_user_until_cloud_init_is_cleaned() {
     let rig = kubeadm_image();
     rig.bake_file("/etc/nodeboot/environment", "# A comment\r\nNODEBOOT_FETCH_TIMEOUT=\"2s\"\r\n");
-    let stub = pack(&rig);
+    let stub = pack(&rig, user_data());
     without_s3(&rig);
     let has_failed = || {
         let status = rig.status();
@@ -126,4 +126,25 @@ fn a_failed_fetch_is_a_failed_boot_with_a_default_user_until_cloud_init_is_clean
     rig.reboot();
 
     assert_eq!(rig.joined()["metadata"]["name"], NODE);
+}
+
+#[test]
+fn a_check_runs_after_cloud_inits_commands_and_fails_the_boot_if_kubeadm_has() {
+    let check = "{name: joined, run: 'note check; test -e /etc/kubernetes/kubelet.conf', timeout: 1s}";
+    let with_check = user_data().replace(
+        "--B--",
+        &format!("--B\nContent-Type: text/x-shellscript\n\n{HEADER}hooks: {{check: [{check}]}}\n--B--"),
+    );
+    let rig = kubeadm_image();
+    rig.boot(pack(&rig, with_check.replace("--discovery-file /run/", "--discovery-file /missing/")));
+
+    let status = rig.status();
+    assert_eq!([&status["state"], &status["error"]["step"]], ["failed", "check"], "{status:#}");
+    drop(rig);
+
+    let rig = kubeadm_image();
+    rig.boot(pack(&rig, with_check));
+
+    rig.joined();
+    assert_eq!(rig.notes()[2..], ["joined after kubelet", "check after kubelet"]);
 }

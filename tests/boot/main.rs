@@ -4,6 +4,7 @@
 mod activation;
 mod apply;
 mod deliver;
+mod effects;
 mod eks;
 mod failure;
 mod ignition;

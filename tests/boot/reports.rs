@@ -23,6 +23,7 @@ fn stored(rig: &Rig) -> Value {
 fn warmed(target: &str, more: &str) -> Rig {
     let rig = Rig::new();
     rig.bake("systemctl enable kubelet");
+    rig.aws.put_parameter("/password", "first");
     rig.aws.set_lifecycle("Warmed:Pending:Wait", Some(target));
     let stub = format!("{HEADER}{}{REPORT}{more}", rig.bake_cluster());
     rig.aws.set_user_data(scripts(&[&stub, "#!/bin/sh\nsleep 2; note script"]));
@@ -48,16 +49,20 @@ fn is_in_service(rig: &Rig) {
 }
 
 #[test]
-fn a_stopped_warm_instance_joins_only_once_it_is_started_for_service() {
-    let rig = warmed("Warmed:Stopped", "");
+fn a_stopped_warm_instance_joins_only_once_it_is_started_for_service_and_with_the_newest_secret() {
+    let rig = warmed("Warmed:Stopped", "files: [{path: /etc/password, source: 'ssm:///password'}]");
+    assert_eq!(rig.read("/etc/password"), "first");
     rig.power_off();
     assert_eq!(rig.aws.sent("CompleteLifecycleAction", "LifecycleActionResult"), ["CONTINUE"]);
     assert_eq!(rig.kubectl(&["get", "nodes", "-o", "name"]).succeeds().stdout, "");
 
+    rig.aws.put_parameter("/password", "second");
     rig.aws.set_lifecycle("Pending:Wait", Some("InService"));
     rig.power_on();
 
     is_in_service(&rig);
+    assert_eq!(rig.read("/etc/password"), "second");
+    rig.sh("nodeboot status").succeeds();
 }
 
 #[test]

@@ -4,8 +4,9 @@ use std::fs;
 use std::process::Command;
 
 use nodeboot_testkit::{Agent, DEADLINE, KEY_ARN, Outcome, Running, tool};
+use serde_json::{Value, json};
 
-use crate::rig::{BOOTSTRAP_TOKEN, ENDPOINT, HEADER, NODE, Rig, pki};
+use crate::rig::{BOOTSTRAP_TOKEN, ENDPOINT, HEADER, NODE, REGISTRY, Registry, Rig, pki, static_pod};
 
 const PAGE: &str = include_str!("../../docs/self-managed.md");
 const PAGES_PIN: &str = "5d41402abc4b2a76b9719d911017c5925d41402abc4b2a76b9719d911017c592";
@@ -45,29 +46,122 @@ fn failed(rig: &Rig, causes: &[&str]) {
     assert!(status["state"] == "failed" && causes.iter().all(|cause| status.to_string().contains(cause)), "{status:#}");
 }
 
-#[test]
-fn a_folder_of_pki_becomes_a_control_plane_and_a_dead_etcd_fails_its_boot() {
-    let rig = Rig::new();
-    ["etcd", "kube-apiserver"].iter().for_each(|name| bake_program(&rig, name));
-    // The rig's own control plane has the usual ports.
-    let local =
-        |text: &str| text.replace("api.prod.example", "127.0.0.1").replace("6443", "7443").replace(":23", ":33");
+/// The rig's own control plane has the usual ports.
+fn local(text: &str) -> String {
+    text.replace("api.prod.example", "127.0.0.1").replace("6443", "7443").replace(":23", ":33")
+}
+
+/// Gives the machine its programs, and a workstation the page's PKI and document.
+fn control_plane(rig: &Rig) -> Agent {
+    ["etcd", "kube-apiserver"].iter().for_each(|name| bake_program(rig, name));
     let here = Agent::new(env!("CARGO_BIN_EXE_nodeboot"), &rig.aws).with_credentials();
+    make_missing_certificates(&here);
+    here.work.write("control-plane.yaml", local(block("yaml", 0)));
+    here
+}
+
+fn make_missing_certificates(here: &Agent) {
     let mut certificates = Command::new("/bin/sh");
     certificates.args(["-c", &local(block("sh", 0))]).current_dir(here.work.path(""));
     certificates.env_clear().env("PATH", tool("kubernetes").join("bin"));
     Outcome::of(certificates).succeeds();
-    here.work.write("control-plane.yaml", local(block("yaml", 0)));
-    let pack = block("sh", 1).replace("alias/nodes", KEY_ARN);
-    here.run(&Vec::from_iter(pack.split_whitespace().skip(1))).succeeds();
+}
 
-    rig.boot(here.work.bytes("user-data"));
+/// With the page's command, for this document.
+fn pack(here: &Agent, document: &str) -> Vec<u8> {
+    let pack = block("sh", 1).replace("alias/nodes", KEY_ARN).replace("control-plane.yaml", document);
+    here.run(&Vec::from_iter(pack.split_whitespace().skip(1))).succeeds();
+    here.work.bytes("user-data")
+}
+
+/// As the node's own API server has it.
+#[track_caller]
+fn own_node(rig: &Rig) -> Value {
+    let credentials = "--cacert pki/ca.crt --cert node.crt --key node.key";
+    let ask = format!("cd /etc/kubernetes; curl -fsS {credentials} https://127.0.0.1:7443/api/v1/nodes/{NODE}");
+    rig.sh(&ask).succeeds().json()
+}
+
+#[test]
+fn a_control_plane_takes_a_certificate_and_programs_and_undoes_broken_ones_while_a_pod_answers() {
+    let rig = Rig::new();
+    let registry = Registry::start();
+    registry.push("app", 0);
+    rig.bake_pods();
+    let here = control_plane(&rig);
+    let packed = |programs: &[(&str, &str)]| {
+        let mut files = vec![
+            json!({"path": "/etc/kubernetes/manifests/web.yaml", "content": static_pod(&format!("{REGISTRY}/app:1"))}),
+            json!({"path": "/etc/web/word", "content": "up\n"}),
+        ];
+        for (name, object) in programs {
+            files.push(
+                json!({"path": format!("/usr/bin/{name}"), "source": format!("s3://bin/{object}"), "mode": "0755"}),
+            );
+        }
+        let kubelet = "{config: {staticPodPath: /etc/kubernetes/manifests}}";
+        let fields = format!("include: [{{source: control-plane.yaml}}]\nkubelet: {kubelet}\nfiles: {}", json!(files));
+        here.work.write("node.yaml", format!("{HEADER}{fields}"));
+        pack(&here, "node.yaml")
+    };
+    let apply = |programs: &[(&str, &str)]| {
+        rig.aws.put_object("s3://nodes/user-data", packed(programs));
+        rig.sh("nodeboot apply s3://nodes/user-data")
+    };
+    rig.boot(packed(&[]));
+    rig.sh("nodeboot status").succeeds();
+    rig.wait_for("curl -fsS http://127.0.0.1:8080/index.html");
+    let watch = "while sleep 0.2; do curl -fsS http://127.0.0.1:8080/index.html || echo down; done >/var/log/answers";
+    rig.sh(&format!("systemd-run sh -c '{watch}'")).succeeds();
+    let identity = own_node(&rig)["metadata"]["uid"].clone();
+
+    ["crt", "key"].iter().for_each(|end| fs::remove_file(here.work.path(&format!("pki/apiserver.{end}"))).unwrap());
+    make_missing_certificates(&here);
+    let certificate = here.work.read("pki/apiserver.crt");
+    let etcd = [fs::read(tool("kubernetes").join("bin/etcd")).unwrap(), b"RELEASE=2".to_vec()].concat();
+    rig.aws.put_object("s3://bin/etcd", etcd);
+    rig.aws.put_object("s3://bin/kubelet", rig.read("/usr/bin/kubelet").replace("exec ", "RELEASE=2 exec "));
+    rig.aws.put_object("s3://bin/broken", "#!/bin/sh\necho wrong architecture >&2; exit 1");
+    let in_force = || {
+        let served = rig.sh("openssl s_client -connect 127.0.0.1:7443 </dev/null 2>/dev/null || true").stdout;
+        let has_mark = |script: &str| rig.sh(&format!("{script} | grep -qa RELEASE=2")).code == 0;
+        [
+            served.contains(certificate.trim()),
+            has_mark("tail -c 9 /proc/$(systemctl show -P MainPID etcd)/exe"),
+            has_mark("cat /proc/$(systemctl show -P MainPID kubelet)/environ"),
+        ]
+    };
+    let good = [("etcd", "etcd"), ("kubelet", "kubelet")];
+    assert_eq!(in_force(), [false; 3]);
+
+    apply(&[]).succeeds();
+    assert_eq!(in_force(), [true, false, false]);
+    apply(&good).succeeds();
+    assert_eq!(in_force(), [true; 3]);
+
+    let is_undone = |outcome: Outcome, cause: &str| {
+        outcome.exits(1).says(cause).says("The earlier files are back").never_shows("But ");
+        assert_eq!(in_force(), [true; 3]);
+    };
+    is_undone(apply(&[("etcd", "broken"), good[1]]), "etcd.service died");
+    is_undone(apply(&[good[0], ("kubelet", "broken")]), "wrong architecture");
+    // A certificate that is not the key's.
+    here.work.write("pki/apiserver.crt", here.work.read("pki/front-proxy-client.crt"));
+    is_undone(apply(&good), "kube-apiserver.service died");
+
+    assert_eq!(own_node(&rig)["metadata"]["uid"], identity, "etcd has lost the Node");
+    rig.sh("sort -u /var/log/answers").prints("up").never_shows("down");
+}
+
+#[test]
+fn a_folder_of_pki_becomes_a_control_plane_and_a_dead_etcd_fails_its_boot() {
+    let rig = Rig::new();
+
+    rig.boot(pack(&control_plane(&rig), "control-plane.yaml"));
 
     let is_registered = || {
         rig.sh("nodeboot status").succeeds();
-        let credentials = "--cacert pki/ca.crt --cert node.crt --key node.key";
-        let ask = format!("cd /etc/kubernetes; curl -fsS {credentials} https://127.0.0.1:7443/api/v1/nodes/{NODE}");
-        assert_eq!(rig.sh(&ask).succeeds().json()["metadata"]["name"], NODE);
+        assert_eq!(own_node(&rig)["metadata"]["name"], NODE);
     };
     is_registered();
 

@@ -8,6 +8,7 @@ mod crowd;
 mod deliver;
 mod disks;
 mod downloads;
+mod effects;
 mod eks;
 mod examples;
 mod faults;

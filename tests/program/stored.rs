@@ -60,7 +60,8 @@ fn calls(aws: &Aws) -> BTreeSet<String> {
     aws.log().into_iter().map(|exchange| call(exchange.request)).collect()
 }
 
-/// `calls` are those that version 1 made on the same reboot. Only the metadata service may be asked more.
+/// `calls` are those that version 1 made on the same reboot. Only the metadata service may be asked more,
+/// and S3 by a node that leaves a warm pool, which looks for changes.
 #[test]
 fn after_an_upgrade_a_reboot_repeats_nothing_and_asks_nothing_new() {
     let situations = [
@@ -82,7 +83,8 @@ fn after_an_upgrade_a_reboot_repeats_nothing_and_asks_nothing_new() {
             "{version} {name}"
         );
         let theirs = sample("v1").read(&format!("{name}/calls"));
-        let is_new = |call: &&String| !call.starts_with("imds ") && !theirs.lines().any(|line| line == *call);
+        let is_allowed = |call: &str| call.starts_with("imds ") || (name == "warm" && call.starts_with("s3 GET "));
+        let is_new = |call: &&String| !is_allowed(call) && !theirs.lines().any(|line| line == *call);
         assert_eq!(calls(&aws).iter().find(is_new), None, "{version} {name}");
 
         agent.run(&["apply", "--with-hooks"]).succeeds();

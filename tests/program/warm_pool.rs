@@ -1,6 +1,6 @@
 //! Warm pools, as far as a folder can show them. tests/boot has kubelet's part.
 
-use nodeboot_testkit::{Agent, Aws, Running, wait_until};
+use nodeboot_testkit::{Agent, Aws, Reply, Running, wait_until};
 
 use crate::agent;
 
@@ -39,7 +39,7 @@ fn enters_service(aws: &Aws, agent: &Agent, running: Running) {
     assert_eq!(aws.lifecycle_state().unwrap(), "Pending:Proceed");
     assert_eq!(agent.root.read("/notes"), "pre\npost\n");
     assert_eq!(aws.sent("SignalResource", "Status"), ["SUCCESS"]);
-    assert_eq!(aws.requests("s3").len(), 1);
+    assert_eq!(aws.requests("s3").len(), 2, "once to prepare, and once on leaving");
 }
 
 fn polls(aws: &Aws) -> usize {
@@ -82,7 +82,7 @@ fn a_target_that_is_missing_at_first_is_asked_for_again() {
     aws.intercept(move |request, next| {
         let is_it = request.target.ends_with("target-lifecycle-state");
         let is_early = is_it && asked.fetch_add(1, std::sync::atomic::Ordering::SeqCst) < 2;
-        if is_early { nodeboot_testkit::Reply::new(404, "") } else { next() }
+        if is_early { Reply::new(404, "") } else { next() }
     });
     let agent = agent(&aws);
     let running = agent.spawn(&["run", "--with-hooks"]);
@@ -98,4 +98,17 @@ fn a_node_that_cannot_be_prepared_is_abandoned_at_once() {
     aws.set_lifecycle("Warmed:Pending:Wait", Some("Warmed:Stopped"));
     agent(&aws).impatient().run(&["run"]).exits(1);
     assert_eq!(aws.lifecycle_state().unwrap(), "Terminating");
+}
+
+#[test]
+fn a_node_that_cannot_look_for_changes_joins_as_it_is_and_is_degraded() {
+    let (aws, agent, running) = warmed(Some("Warmed:Running"));
+    aws.intercept(|request, next| if request.service() == "s3" { Reply::new(503, "") } else { next() });
+
+    aws.set_lifecycle("Pending:Wait", Some("InService"));
+
+    running.wait().succeeds();
+    assert_eq!([agent.root.read("/prepared"), agent.root.read("/notes")], ["content", "pre\npost\n"]);
+    assert_eq!(aws.lifecycle_state().unwrap(), "Pending:Proceed");
+    agent.run(&["status"]).exits(1).prints("degraded: the warm pool").prints("run `nodeboot apply`");
 }

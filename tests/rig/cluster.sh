@@ -60,6 +60,7 @@ start_cluster() {
         --{bind,advertise}-address=127.0.0.1 --endpoint-reconciler-type=none \
         --tls-cert-file="$pki/server.crt" --tls-private-key-file="$pki/server.key" \
         --client-ca-file="$pki/ca.crt" --authorization-mode=Node,RBAC --enable-bootstrap-token-auth \
+        --enable-admission-plugins=NodeRestriction \
         --authentication-token-webhook-{config-file="$pki/webhook.conf",version=v1,cache-ttl=1s} \
         --service-account-{issuer="$API",key-file="$pki/server.crt",signing-key-file="$pki/server.key"} \
         --service-cluster-ip-range=10.96.0.0/24

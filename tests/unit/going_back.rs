@@ -51,7 +51,7 @@ fn a_unit_goes_back_to_how_it_was_and_is_otherwise_left_alone() {
     ] {
         let systemd = OneUnit { state, start_mark, file, commands: Mutex::default() };
         let before = UnitBefore { name: "app.service".into(), was_running, start_mark: "1".into() };
-        put_unit_back(&before, is_same_boot, &systemd).unwrap();
+        put_units_back(&[&before], is_same_boot, &systemd).unwrap();
         assert_eq!(systemd.commands.into_inner().unwrap().join(", "), expected, "{situation}");
     }
 }

@@ -6,20 +6,24 @@ use super::candidate::Candidate;
 use super::entry::request::identify_if_possible;
 use super::machine::Target;
 use super::order::{Action, ORDER};
+use super::perform::Change;
+use super::reach::Reach;
+use super::report::LastBoot;
 use super::report::Step;
 use super::report::progress::count;
-use super::run::{Occasion, Run};
+use super::run::Run;
 use super::state::{Asked, Phase, Proposal, Revision, State, Verdict, once, read_manifest, this_boot};
 use super::steps::write::{self, Effects};
-use super::steps::{going_back, hooks, kubelet, reboot, warm_pool};
+use super::steps::{going_back, hooks, kubelet, pods, reboot, warm_pool};
 use super::terms::{Fetches, Terms};
 use super::{resume, verdict};
 use crate::base::digest::measure;
 use crate::base::error::{Error, Result};
 use crate::base::paths;
 use crate::base::warn::OrWarn;
-use crate::config::spec::Merge;
+use crate::config::spec::{Merge, effect};
 use crate::desired::given::{Location, agents};
+use crate::desired::kube::KUBELET_UNIT;
 use crate::desired::model::{Audience, Startup};
 use crate::host::store::Lock;
 use crate::remote::load::Config;
@@ -33,6 +37,8 @@ pub struct Update {
     pub config: Option<String>,
     pub prune: bool,
     pub force: bool,
+    /// It is a boot's own, and that boot does the reporting.
+    pub is_leaving_pool: bool,
 }
 
 /// Where the node's boot stands as a change comes to it.
@@ -50,6 +56,7 @@ enum Standing {
 /// The exit status. What went wrong in a step has been reported; an `Err` is from before the first.
 pub fn apply(update: &Update, target: &Target) -> Result<u8> {
     let (mut run, _alive) = begin(target)?;
+    run.machine.with_reports &= !update.is_leaving_pool;
     Ok(change(&mut run, |run| {
         let Some(uri) = update.user_data.as_ref().or(update.config.as_ref()) else {
             return propose(run, &Asked::Again, Rules::of_apply(update.prune, update.force));
@@ -157,15 +164,8 @@ fn try_out(run: &mut Run, proposal: Proposal, terms: Terms) -> Result<bool> {
         state.user_data = Some(state.input.clone());
     }
     let candidate = run.resolve(proposal, terms)?;
-    let Written { manifest, news, paths } = write_tentatively(run, &candidate, state, standing)?;
-
+    let (manifest, change) = write_tentatively(run, &candidate, state, standing)?;
     let startup = &candidate.desired.startup;
-    let tasks = Vec::from_iter(startup.tasks.iter().filter(|task| task.is_due(&news, &paths)).cloned());
-    let has_to_join = standing == Standing::Booted
-        && run.machine.has_services()
-        && kubelet::due_command(startup, &run.records).is_some();
-    let occasion =
-        Occasion::Change { news: &news, tasks: &tasks, starts_kubelet: standing == Standing::Down || has_to_join };
     let mut has_ended = true;
     for action in ORDER {
         if action == Action::Pool
@@ -181,14 +181,16 @@ fn try_out(run: &mut Run, proposal: Proposal, terms: Terms) -> Result<bool> {
             _ => true,
         };
         if !has_ended {
+            run.touched.confirm(startup.kubelet.timeout, run.machine.systemd)?;
             break;
         }
-        run.perform(action, startup, &occasion)?;
+        run.perform(action, startup, Some(&change))?;
     }
     let finishes_boot = has_ended && standing == Standing::Down;
     if finishes_boot {
         run.records.session.phase = Phase::Ended(Verdict::success("`nodeboot apply` has finished the boot"));
     }
+    keep_degraded_files(run, &change.paths);
     confirm(run, &candidate, &manifest)?;
     if matches!(standing, Standing::UnderWay | Standing::Warm) {
         tracing::warn!(
@@ -204,6 +206,7 @@ fn try_out(run: &mut Run, proposal: Proposal, terms: Terms) -> Result<bool> {
 fn standing(Run { coordinator, records, .. }: &Run) -> Standing {
     match &records.session.phase {
         Phase::Warm => Standing::Warm,
+        Phase::AwaitingChecks => Standing::Booted,
         Phase::Rebooting => Standing::UnderWay,
         Phase::NotBegun | Phase::Working if coordinator.is_unit_at_work() => Standing::UnderWay,
         Phase::Ended(verdict) if verdict.exit_status == 0 && !coordinator.is_holding() => Standing::Booted,
@@ -211,26 +214,46 @@ fn standing(Run { coordinator, records, .. }: &Run) -> Standing {
     }
 }
 
-struct Written {
-    manifest: Manifest,
-    /// The keys of `Startup::digests` that are new.
-    news: BTreeSet<String>,
-    paths: BTreeSet<String>,
-}
-
 /// The write step. From here on `run.records` are the candidate's, and the disk's are still the current revision's.
-fn write_tentatively(run: &mut Run, candidate: &Candidate, mut state: State, standing: Standing) -> Result<Written> {
+fn write_tentatively(
+    run: &mut Run,
+    candidate: &Candidate,
+    mut state: State,
+    standing: Standing,
+) -> Result<(Manifest, Change)> {
     let Run { machine, coordinator, progress, records, undo, .. } = run;
     let (root, startup) = (machine.root.clone(), &candidate.desired.startup);
     let mut changes = Changes::new(&root, &candidate.desired, &candidate.manifest, candidate.rules)?;
     changes.refuse_conflicts()?;
-    let news = candidate.enter_into(&mut state, &changes);
-    let (changed, stale) = (log(&changes), changes.stale_units());
-    let paths = changes.written().map(String::from).collect();
+    let reach = Reach::of(&changes, &records.state, &machine.aws)?;
+    reach.refuse()?;
+    for (field, effect) in effect::changed(&records.state.applied.deferred, &candidate.applied.deferred) {
+        tracing::warn!("{field} has changed, which takes effect {effect}");
+    }
+    let mut news = candidate.enter_into(&mut state, &changes);
+    news.extend(reach.hooks.keys().cloned());
+    state.done.retain(|key| !reach.hooks.contains_key(key));
+    let (changed, stale) = (log(&changes), BTreeSet::from_iter(reach.restarts.keys().cloned()));
+    reach.restarts.iter().for_each(|(unit, cause)| tracing::info!("{unit} reads {cause}"));
+    let (paths, is_empty) = (changes.written().map(String::from).collect(), changed == 0 && news.is_empty());
 
-    if machine.has_services() && (changed > 0 || !news.is_empty() || standing != Standing::Booted) {
-        let touched = units_to_touch(startup, &news, &stale, standing);
+    let (mut was_at_level, mut pods) = (false, Vec::new());
+    if machine.has_services() && (!is_empty || standing != Standing::Booted) {
+        let touched = units_to_touch(startup, &news, &stale, standing).chain(reach.reloads.keys().map(String::as_str));
         undo.note(going_back::units_before(touched, machine.systemd)?)?;
+        if standing == Standing::Booted {
+            let restarts_any = stale.len() + reach.reloads.len() + reach.pods.len() > 0
+                || news.iter().any(|key| key.starts_with("unit/"));
+            if restarts_any
+                && !stale.contains(KUBELET_UNIT)
+                && let Some(earlier) = &records.state.applied.startup
+            {
+                was_at_level = kubelet::is_at_level(earlier, machine);
+            }
+            if !reach.pods.is_empty() && machine.systemd.show_one(KUBELET_UNIT)?.is_active() {
+                pods = pods::prepare(&reach.pods, undo)?;
+            }
+        }
     }
     undo.note(coordinator.is_holding().then_some(Entry::Held))?;
     records.is_tentative = true;
@@ -251,7 +274,21 @@ fn write_tentatively(run: &mut Run, candidate: &Candidate, mut state: State, sta
     effects.bring_about(machine, Some(undo), progress)?;
     machine.secrets.learn(&root, &manifest, startup.secrets());
     progress.end(count(changed, "change"));
-    Ok(Written { manifest, news, paths })
+
+    let tasks = startup.tasks.iter().filter(|task| task.is_due(&news, &paths)).cloned().collect();
+    let has_to_join = machine.has_services() && kubelet::due_command(startup, records).is_some();
+    let starts_kubelet = standing == Standing::Down || (standing == Standing::Booted && has_to_join);
+    Ok((manifest, Change { news, paths, tasks, reach, pods, is_empty, starts_kubelet, was_at_level }))
+}
+
+/// A file that the boot could not put in force is tried again only once it is written again.
+fn keep_degraded_files(Run { machine, progress, .. }: &mut Run, written: &BTreeSet<String>) {
+    let earlier = LastBoot::as_written(&machine.root).ok().flatten().map(|boot| boot.status.degraded);
+    for own in earlier.into_iter().flatten().filter(|own| own.name.starts_with('/')) {
+        if own.name.split(", ").all(|path| !written.contains(path) && machine.root.exists(path)) {
+            progress.degrade(own.name, own.reason);
+        }
+    }
 }
 
 fn units_to_touch<'a>(

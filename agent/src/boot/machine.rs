@@ -47,7 +47,7 @@ impl Machine {
     pub fn skips(&self, step: Step) -> Option<&'static str> {
         match step {
             _ if self.root.is_live() => None,
-            Step::Pre | Step::Post | Step::Report if !self.with_hooks => {
+            Step::Pre | Step::Post | Step::Check | Step::Report if !self.with_hooks => {
                 Some("hooks run in a folder only with --with-hooks")
             }
             Step::Disks => Some("no device is touched in a folder"),

@@ -1,6 +1,7 @@
 //! A boot, `apply` and `rollback`, and what they leave for the next run. All three take the one way in `run`.
 
 pub mod order;
+pub mod reach;
 pub mod report;
 pub mod state;
 
@@ -18,6 +19,8 @@ pub mod entry;
 pub mod machine;
 #[cfg(target_os = "linux")]
 mod masking;
+#[cfg(target_os = "linux")]
+mod perform;
 #[cfg(target_os = "linux")]
 mod prepare;
 #[cfg(target_os = "linux")]

@@ -18,13 +18,21 @@ pub enum Action {
     /// Restarts containerd on a running node. A boot starts it with the pulls, or with kubelet.
     Runtime,
     Images,
+    /// Stops the static pods that a change reaches, so that kubelet starts them afresh.
+    StopPods,
     Kubelet,
+    /// The wait for those pods.
+    Pods,
+    Labels,
     PostHooks,
-    /// kubelet and the required units are still up.
+    /// kubelet, the required units, and those that a change has touched, are still up.
     Verify,
+    /// The wait for the commands of a packed cloud-config, if there are checks.
+    CloudInit,
+    Checks,
 }
 
-pub const ORDER: [Action; 12] = [
+pub const ORDER: [Action; 17] = [
     Action::EarlyTasks,
     Action::Units,
     Action::Scripts,
@@ -34,7 +42,12 @@ pub const ORDER: [Action; 12] = [
     Action::Cluster,
     Action::Runtime,
     Action::Images,
+    Action::StopPods,
     Action::Kubelet,
+    Action::Pods,
+    Action::Labels,
     Action::PostHooks,
     Action::Verify,
+    Action::CloudInit,
+    Action::Checks,
 ];

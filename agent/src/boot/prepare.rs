@@ -81,6 +81,7 @@ fn carry_out(run: &mut Run, request: &Request, given: &Given, force: bool, is_re
         force,
         joins: given.joins,
         waits_in_pool: matches!(request, Request::Unit | Request::UserData),
+        waits_for_checks: *request == Request::Unit,
         is_retry,
         awaits_call: documents.awaits_call,
     };
@@ -101,6 +102,7 @@ fn carry_out(run: &mut Run, request: &Request, given: &Given, force: bool, is_re
             run.coordinator.release_kubelet()?;
         }
         deliver::confirm(&run.machine.root, &documents.deliveries)?;
+        run.has_deliveries = true;
         run.progress.status.note = Some("the packed user data was delivered, and is cloud-init's to run".into());
     }
     if decision != Decision::Resume {

@@ -2,12 +2,11 @@
 //!
 //! A boot has its revision for good once the files are written. `apply` has its own only once all the rest has worked.
 
-use std::collections::BTreeSet;
+use std::time::Instant;
 
 use super::candidate::Candidate;
 use super::entry::coordinator::Coordinator;
 use super::machine::{Machine, Target};
-use super::order::Action;
 use super::report::interruption::Listeners;
 use super::report::progress::{Progress, count};
 use super::report::{LastApply, Step};
@@ -15,8 +14,9 @@ use super::state::{self, Applied, Attempts, Proposal, Records, State, read_manif
 use super::steps::going_back::{self, WentBack};
 use super::steps::kubelet::Started;
 use super::steps::pulls::Pulls;
+use super::steps::touched::Touched;
 use super::steps::write::{self, Effects};
-use super::steps::{cluster, discovery, disks, fetch, hooks, images, kubelet, load, tasks, units};
+use super::steps::{disks, fetch, load};
 use super::terms::Terms;
 use crate::base::error::Result;
 use crate::base::paths;
@@ -25,7 +25,6 @@ use crate::config::spec::File;
 use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT};
 use crate::desired::model::{Audience, Author, Kind, Startup};
 use crate::desired::resolve::{self, Opening};
-use crate::desired::task::{Stage, Task};
 use crate::host::Staging;
 use crate::write::changes::Changes;
 use crate::write::commit;
@@ -43,23 +42,15 @@ pub struct Run {
     pub pulls: Pulls,
     /// The kubelet that this run has started, and is answerable for.
     pub kubelet: Option<Started>,
+    /// When a boot has started the units.
+    pub units_started: Option<Instant>,
+    pub touched: Touched,
     /// It is `apply` or `rollback`, and no boot.
     pub is_change: bool,
     /// The user data has scripts or other parts for cloud-init.
     pub has_scripts: bool,
-}
-
-/// Why the actions of `ORDER` are being done.
-pub enum Occasion<'a> {
-    Boot,
-    Change {
-        /// The keys of `Startup::digests` that are new.
-        news: &'a BTreeSet<String>,
-        /// The tasks that those, or new files, call for.
-        tasks: &'a [Task],
-        /// kubelet has yet to be started, as a boot would start it.
-        starts_kubelet: bool,
-    },
+    /// It has a packed cloud-config.
+    pub has_deliveries: bool,
 }
 
 impl Run {
@@ -75,8 +66,11 @@ impl Run {
             audience: Audience::default(),
             pulls: Pulls::default(),
             kubelet: None,
+            units_started: None,
+            touched: Touched::default(),
             is_change: false,
             has_scripts: false,
+            has_deliveries: false,
             machine,
         })
     }
@@ -119,6 +113,7 @@ impl Run {
         let image = terms.rules.image(&root, &manifest);
         let resolve = |means: &resolve::Means| resolve::desired(spec, means, &image);
         let mut desired = fetch::fetch(resolve, &opening, &proposal.copies, &staging, machine, progress)?;
+        resolve::withdraw_ssh_keys(&root, terms.rules.shared(&manifest), &mut desired)?;
         terms.judge(&proposal.changed_sources(&desired)).inspect_err(|_| progress.blame(Step::Fetch))?;
         kept.note_sources(&desired, proposal.repeats.as_ref());
         desired.items.append(&mut kept.items);
@@ -128,6 +123,7 @@ impl Run {
         let applied = Applied {
             startup: Some(desired.startup.withholding(&from_stores.map(|document| document.origin.as_str()).collect())),
             digests: Some(desired.startup.digests()),
+            deferred: spec.deferred.clone(),
             instance_type: if loaded.depends_on_facts { machine.instance.r#type.clone() } else { None },
             ..Applied::default()
         };
@@ -184,66 +180,6 @@ impl Run {
         let files = items.filter(|item| matches!(item.kind, Kind::File(_)) && item.author != Author::Internal);
         progress.end(format!("{}, {}", count(files.count(), "file"), count(candidate.units, "unit")));
         Ok(candidate.desired.startup)
-    }
-
-    /// Does one action, unless it is a wait that only a boot has.
-    pub fn perform(&mut self, action: Action, startup: &Startup, occasion: &Occasion) -> Result<()> {
-        let Self { machine, coordinator, progress, records, undo, pulls, .. } = self;
-        let (tasks, starts_kubelet) = match occasion {
-            Occasion::Change { tasks, starts_kubelet: false, .. } => (*tasks, false),
-            _ => (&startup.tasks[..], true),
-        };
-        let undo = matches!(occasion, Occasion::Change { .. }).then_some(undo);
-        match action {
-            Action::EarlyTasks => tasks::run(Stage::Written, tasks, startup, machine, progress),
-            Action::Units => {
-                coordinator.announce_written();
-                progress.begin(Step::Pre);
-                if let Occasion::Change { news, .. } = occasion {
-                    units::update(&startup.units, news, machine, &mut records.session, progress)?;
-                }
-                if starts_kubelet { units::start_early(&startup.units, machine, records, progress) } else { Ok(()) }
-            }
-            Action::Scripts | Action::Pool | Action::Authority => Ok(()),
-            Action::PreHooks => {
-                hooks::prepare(startup, machine, records);
-                hooks::note_due(Step::Pre, startup, machine, records, undo)?;
-                match starts_kubelet {
-                    true => images::pull_beside_hooks(startup, pulls, machine, records, progress),
-                    false => hooks::run(Step::Pre, startup, machine, records, progress),
-                }
-            }
-            Action::Cluster if starts_kubelet => {
-                units::await_early(startup, machine, progress)?;
-                cluster::wait(startup, machine, records, progress)
-            }
-            Action::Cluster => {
-                progress.skip(Step::Cluster, "the node has booted");
-                discovery::discover(startup, machine)
-            }
-            Action::Runtime if starts_kubelet => Ok(()),
-            Action::Runtime => kubelet::restart_runtime(tasks, startup, pulls, machine, &mut records.session, progress),
-            // A pull lasts only as long as its caller, and `apply` ends with its verdict.
-            Action::Images => images::step(undo.is_some(), startup, pulls, machine, &records.session, progress),
-            Action::Kubelet => {
-                self.kubelet = match starts_kubelet {
-                    true => kubelet::start(pulls, startup, machine, coordinator, records, progress)?,
-                    false => kubelet::restart(pulls, startup, machine, &mut records.session, progress)?,
-                };
-                Ok(())
-            }
-            Action::PostHooks => {
-                progress.begin(Step::Post);
-                hooks::note_due(Step::Post, startup, machine, records, undo)?;
-                hooks::run(Step::Post, startup, machine, records, progress)
-            }
-            Action::Verify => {
-                kubelet::confirm(self.kubelet.as_ref(), startup, machine, progress)?;
-                units::confirm(startup, machine, progress)?;
-                images::warn_of_failures(pulls, machine);
-                Ok(())
-            }
-        }
     }
 
     /// Takes back the change that is under way, if one is.

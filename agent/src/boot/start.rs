@@ -5,14 +5,15 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::entry::cloud_init;
+use super::entry::coordinator::Waited;
 use super::entry::request::{self, Given, Request};
 use super::machine::Target;
 use super::order::{Action, ORDER};
 use super::prepare::{self, Prepared};
 use super::report::Step;
-use super::run::{Occasion, Run};
-use super::state::{Attempts, Session, State, Verdict, once, read_manifest};
-use super::steps::warm_pool::{self, Waited};
+use super::run::Run;
+use super::state::{Attempts, Phase, Session, State, Verdict, once, read_manifest};
+use super::steps::warm_pool;
 use super::steps::{authority, images, reboot};
 use super::verdict::{self, Ending};
 use super::{apply, resume};
@@ -133,7 +134,7 @@ impl Boot<'_> {
     fn pass(&mut self, mut startup: Startup, given: &mut Given) -> Result<Pass> {
         let joined = |verdict| Ok(Pass::Ended(Ending::Joined(verdict)));
         for action in ORDER {
-            self.run.perform(action, &startup, &Occasion::Boot)?;
+            self.run.perform(action, &startup, None)?;
             if action == Action::Scripts && self.await_scripts(given)? {
                 return Ok(Pass::Outdated);
             }
@@ -143,8 +144,13 @@ impl Boot<'_> {
                     return joined(reboot::begin(machine, records, progress)?);
                 }
                 Action::Pool => match warm_pool::wait(&startup, pulls, machine, coordinator, records, progress)? {
-                    Waited::NotInAPool => None,
-                    Waited::LeftThePool => Some(self.take_up_again()?),
+                    Waited::Not => None,
+                    Waited::Here => Some(self.take_up_again()?),
+                    Waited::Elsewhere(verdict) => return joined(verdict),
+                },
+                Action::CloudInit if !startup.check.is_empty() => match self.await_cloud_init()? {
+                    Waited::Not => None,
+                    Waited::Here => Some(self.take_up_again()?),
                     Waited::Elsewhere(verdict) => return joined(verdict),
                 },
                 Action::Authority if authority::is_outdated(&startup, machine) => {
@@ -157,6 +163,30 @@ impl Boot<'_> {
         Ok(Pass::Ended(Ending::Done))
     }
 
+    /// The commands of a packed cloud-config come after the stub, so that has to end before they can.
+    fn await_cloud_init(&mut self) -> Result<Waited> {
+        let Run { machine, coordinator, progress, records, has_deliveries, .. } = &mut self.run;
+        if !*has_deliveries || cloud_init::has_finished(machine) {
+            return Ok(Waited::Not);
+        }
+        if !coordinator.has_unit() {
+            tracing::warn!("without nodeboot.service, the checks cannot wait for cloud-init's commands");
+            return Ok(Waited::Not);
+        }
+        progress.add(Step::Check);
+        progress.begin(Step::Check);
+        progress.say("waiting for cloud-init's commands");
+        records.session.phase = Phase::AwaitingChecks;
+        records.save_session()?;
+        coordinator.stand_aside();
+        if coordinator.hand_over_to_unit()? {
+            return Ok(Waited::Elsewhere(Verdict::success(Verdict::AWAITING_CHECKS)));
+        }
+        let waited = progress.waiting(|| cloud_init::await_end(machine));
+        let taken = coordinator.take_over(Phase::AwaitingChecks, records)?;
+        waited.map(|()| taken)
+    }
+
     /// After a wait without the lock, in which an `apply` may have succeeded, failed or been killed.
     fn take_up_again(&mut self) -> Result<Startup> {
         let run = &mut self.run;
@@ -164,6 +194,7 @@ impl Boot<'_> {
         let (root, instance) = (&run.machine.root, run.machine.instance.id.as_deref());
         run.records.state = State::of_instance(root, instance)?.unwrap_or_default();
         run.progress.status.last_apply = Attempts::read(root, instance).last;
+        warm_pool::leave(&mut run.records)?;
         let startup = resume::current_startup(run)?;
         run.machine.secrets.learn(&run.machine.root, &read_manifest(&run.machine.root)?, startup.secrets());
         Ok(startup)

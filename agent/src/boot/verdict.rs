@@ -4,7 +4,7 @@ use super::machine::Machine;
 use super::report::journal::id;
 use super::report::progress::{Progress, save_status};
 use super::report::reporters::{self, Event, Notice};
-use super::report::{Failure, LastApply, LastBoot, Outcome, Status, Step};
+use super::report::{Degraded, Failure, LastApply, LastBoot, Outcome, Status, Step};
 use super::run::Run;
 use super::state::{Attempts, Phase, Verdict, this_boot};
 use super::steps::hooks;
@@ -121,6 +121,9 @@ pub fn of_apply(run: &mut Run, outcome: Result<bool>) -> u8 {
     let mut status = boot.map_or_else(|| own.clone(), |boot| boot.status);
     records.state.current.name_in(&mut status);
     status.last_apply = attempts.last;
+    if own.error.is_none() {
+        status.degraded.clone_from(&own.degraded);
+    }
     audience.reporters.retain(|reporter| !reporter.r#type.can_end_the_instance());
     reporters::report(machine.reporters(&audience.reporters), &Notice::of(&status), &machine.aws);
     save_status(&status, &machine.store, Store::put_durably).unwrap_or_else(warn_of_lost_verdict);
@@ -138,6 +141,10 @@ fn announce(Run { machine, progress, audience, .. }: &mut Run, error: Option<Err
         let (step, message) = (progress.current(), machine.secrets.redactor.clean(&error.to_string()));
         progress.fail();
         progress.status.error = Some(Failure { step, message, exit_status: error.exit_status(), retrying: false });
+    }
+    for Degraded { name, reason } in &mut progress.status.degraded {
+        *reason = machine.secrets.redactor.clean(reason);
+        tracing::error!("degraded: {name}: {reason}");
     }
     // A hook may have changed the host name.
     progress.status.node = node_name(audience, machine);

@@ -17,6 +17,9 @@ pub struct Apply {
     /// Overwrite files that scripts or hooks have edited
     #[arg(long)]
     force: bool,
+    /// For a boot that leaves a warm pool
+    #[arg(long, hide = true)]
+    leaving_pool: bool,
     #[command(flatten)]
     pub node: Node,
 }
@@ -24,7 +27,13 @@ pub struct Apply {
 impl Apply {
     pub fn execute(self) -> Result<u8> {
         apply(
-            &Update { user_data: self.user_data, config: self.config, prune: self.prune, force: self.force },
+            &Update {
+                user_data: self.user_data,
+                config: self.config,
+                prune: self.prune,
+                force: self.force,
+                is_leaving_pool: self.leaving_pool,
+            },
             &self.node.target()?,
         )
     }

@@ -24,7 +24,7 @@ mod profile;
 mod rollback;
 #[cfg(target_os = "linux")]
 mod run;
-mod schema;
+pub(crate) mod schema;
 mod seal;
 mod set;
 mod show;

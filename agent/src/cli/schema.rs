@@ -10,20 +10,24 @@ pub struct Schema;
 
 impl Schema {
     pub fn execute(self) -> Result<()> {
-        // Draft 7 is the newest that editors' YAML support knows throughout.
-        let schema = SchemaSettings::draft07().into_generator().into_root_schema_for::<Layer>();
-        let mut schema = schema.to_value();
-        let condition = json!({
-            "description": "CEL over `instance` and `vars`. Where it is false, the entry is dropped before layers merge.",
-            "type": ["string", "boolean"],
-        });
-        for entry in entries(&schema) {
-            if let Some(Value::Object(fields)) = schema.pointer_mut(&format!("{entry}/properties")) {
-                fields.insert(IF.into(), condition.clone());
-            }
-        }
-        super::print(format!("{schema:#}\n"))
+        super::print(format!("{:#}\n", of_documents()))
     }
+}
+
+pub fn of_documents() -> Value {
+    // Draft 7 is the newest that editors' YAML support knows throughout.
+    let schema = SchemaSettings::draft07().into_generator().into_root_schema_for::<Layer>();
+    let mut schema = schema.to_value();
+    let condition = json!({
+        "description": "CEL over `instance` and `vars`. Where it is false, the entry is dropped before layers merge.",
+        "type": ["string", "boolean"],
+    });
+    for entry in entries(&schema) {
+        if let Some(Value::Object(fields)) = schema.pointer_mut(&format!("{entry}/properties")) {
+            fields.insert(IF.into(), condition.clone());
+        }
+    }
+    schema
 }
 
 /// A pointer to the definition of each list's items. They all take `if`, which no type has as a field.

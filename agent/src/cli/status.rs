@@ -6,7 +6,7 @@ use crate::config::spec::Timeout;
 use crate::host::Root;
 use crate::tools::fleet;
 
-/// Show the last boot, step by step, with times; exit with 1 if it failed
+/// Show the last boot, step by step, with times; exit with 1 if it failed or the node is degraded
 #[derive(clap::Args)]
 pub struct Status {
     /// Sum up the fleet whose s3 reporters write here
@@ -36,7 +36,7 @@ impl Status {
         if let Some(url) = &self.fleet {
             let fleet = fleet::read(url, self.since, &self.profile.aws())?;
             super::print(if self.json { fleet.to_json() } else { fleet.to_text() })?;
-            return Ok(u8::from(fleet.failed > 0));
+            return Ok(u8::from(fleet.failed > 0 || !fleet.degraded.is_empty()));
         }
         let root = Root::new(self.root.as_deref())?;
         let last = if self.wait { LastBoot::wait(&root, self.timeout)? } else { LastBoot::read(&root)? };
@@ -45,6 +45,6 @@ impl Status {
         } else {
             super::print(timeline(&last.status))?;
         }
-        Ok(u8::from(last.status.error.is_some()))
+        Ok(u8::from(last.status.error.is_some() || !last.status.degraded.is_empty()))
     }
 }

@@ -7,5 +7,6 @@ pub mod kube;
 pub mod model;
 pub mod node;
 pub mod resolve;
+pub mod static_pod;
 pub mod task;
 pub mod unit_links;

@@ -3,6 +3,7 @@
 mod accounts;
 mod attributes;
 mod root;
+pub mod services;
 
 pub use accounts::{Accounts, BARE_TABLES, Ids};
 pub use attributes::{Attributes, is_privileged, is_small_and_public};

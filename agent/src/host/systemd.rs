@@ -10,10 +10,10 @@ use crate::base::error::{Error, Result};
 use crate::config::spec::Timeout;
 
 /// For calls that wait for no unit.
-const PROMPT: Timeout = Timeout::minutes(2);
+pub(super) const PROMPT: Timeout = Timeout::minutes(2);
 const PROPERTIES: &str = "Id,LoadState,ActiveState,SubState,Result,UnitFileState,Job,NRestarts,NeedDaemonReload,\
                           ConditionResult,ConditionTimestampMonotonic,ExecMainStatus,InactiveExitTimestampMonotonic,\
-                          After,Requires,Wants,BindsTo";
+                          Type,After,Requires,Wants,BindsTo,RequiredBy,BoundBy,ConsistsOf";
 
 /// What systemd says of one unit.
 #[derive(Default)]
@@ -60,6 +60,19 @@ impl UnitState {
 
     pub fn is_active(&self) -> bool {
         self.get("ActiveState") == "active"
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.is_active() || self.is_pending() || self.get("ActiveState") == "reloading"
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.get("ActiveState") == "deactivating"
+    }
+
+    /// Even if systemd is about to start it again.
+    pub fn is_dead(&self) -> bool {
+        self.has_failed() || self.is_restarting()
     }
 
     /// It is starting, or is queued to.
@@ -167,7 +180,7 @@ impl Systemd for Systemctl {
     }
 }
 
-fn systemctl(arguments: &[&str], units: &[&str], timeout: Timeout) -> Result<String> {
+pub(super) fn systemctl(arguments: &[&str], units: &[&str], timeout: Timeout) -> Result<String> {
     let mut command = Command::new("systemctl");
     command.args(arguments).arg("--").args(units);
     process::output(command, &[], timeout)

@@ -1,7 +1,7 @@
 # What is certain to fail on a node. Each check is `found`, and the `message` for it.
 
 locals {
-  commands = ["cluster.wait.run", "kubelet.run", "hooks.pre[].run", "hooks.post[].run", "hooks.failure[].run"]
+  commands = ["cluster.wait.run", "kubelet.run", "hooks.pre[].run", "hooks.post[].run", "hooks.check[].run", "hooks.failure[].run"]
   contents = ["ignition", "cluster.certificateAuthority", "containerd.config", "files[].content", "trust[].content", "units[].content", "units[].dropins[].content"]
 
   texts = [

@@ -1,4 +1,4 @@
-//! A slow way to the registry, which counts what it carries and can hold it up.
+//! A slow way to the registry or another server, which counts what it carries and can hold it up.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -13,7 +13,7 @@ use super::registry::REGISTRY;
 const BURST: Duration = Duration::from_millis(20);
 
 pub struct Link {
-    address: SocketAddr,
+    pub address: SocketAddr,
     meter: Arc<Meter>,
 }
 
@@ -27,6 +27,10 @@ struct Meter {
 
 impl Link {
     pub fn new(megabytes_per_second: u32) -> Self {
+        Self::to(REGISTRY, megabytes_per_second)
+    }
+
+    pub fn to(server: &'static str, megabytes_per_second: u32) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (bytes_per_second, due) = (f64::from(megabytes_per_second) * 1e6, Instant::now().into());
         let meter = Arc::new(Meter { bytes_per_second, due, sent: 0.into(), limit: u64::MAX.into() });
@@ -34,7 +38,7 @@ impl Link {
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let meter = meter.clone();
-                thread::spawn(move || meter.carry(client));
+                thread::spawn(move || meter.carry(client, server));
             }
         });
         link
@@ -60,8 +64,8 @@ impl Link {
 }
 
 impl Meter {
-    fn carry(&self, mut client: TcpStream) -> io::Result<()> {
-        let mut server = TcpStream::connect(REGISTRY)?;
+    fn carry(&self, mut client: TcpStream, server: &str) -> io::Result<()> {
+        let mut server = TcpStream::connect(server)?;
         client.set_nodelay(true)?;
         let (mut requests, mut to_server) = (client.try_clone()?, server.try_clone()?);
         thread::spawn(move || io::copy(&mut requests, &mut to_server).and(to_server.shutdown(Shutdown::Both)));

@@ -18,6 +18,7 @@ use serde_json::Value;
 pub use cluster::{old_certificate, pki};
 pub use link::Link;
 pub use nodeboot_testkit::scripts;
+pub use pods::static_pod;
 pub use registry::{MIRROR, REGISTRY, Registry};
 use seal::Seal;
 

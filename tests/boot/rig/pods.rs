@@ -52,3 +52,23 @@ impl Rig {
         eventually(&format!("the pod {name}"), || (phase() == "Running").then_some(()));
     }
 }
+
+/// The manifest of a pod that serves, as /index.html on port 8080, the word that /etc/web/word had as it started.
+pub fn static_pod(image: &str) -> String {
+    let script = "read word </word; case $word in die) echo told to die; exit 1; esac
+        echo $word >/index.html; exec httpd -f -p 8080 -h /";
+    let container = json!({
+        "name": "web",
+        "image": image,
+        "command": ["sh", "-c", script],
+        "volumeMounts": [{"name": "word", "mountPath": "/word"}],
+    });
+    let manifest = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": {
+        "hostNetwork": true,
+        "dnsPolicy": "Default",
+        "terminationGracePeriodSeconds": 1,
+        "containers": [container],
+        "volumes": [{"name": "word", "hostPath": {"path": "/etc/web/word"}}],
+    }});
+    manifest.to_string()
+}

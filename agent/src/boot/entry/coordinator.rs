@@ -3,7 +3,7 @@
 use crate::base::error::Result;
 use crate::base::paths;
 use crate::boot::machine::Machine;
-use crate::boot::state::Session;
+use crate::boot::state::{Phase, Records, Session, Verdict};
 use crate::host::store::Lock;
 use crate::host::systemd::Systemd;
 use crate::host::{Root, Store, process_tree, systemd};
@@ -19,6 +19,16 @@ pub struct Coordinator {
     pub is_from_a_script: bool,
     work: Option<Lock>,
     unit: Option<Lock>,
+}
+
+/// How a wait without the lock has ended.
+pub enum Waited {
+    /// There was nothing to wait for.
+    Not,
+    /// This run goes on, but `apply` may have changed the node meanwhile.
+    Here,
+    /// Another process is to go on with the boot, or has done so.
+    Elsewhere(Verdict),
 }
 
 impl Coordinator {
@@ -53,6 +63,17 @@ impl Coordinator {
         }
         *session = Session::read(&self.root);
         Ok(was_contended)
+    }
+
+    /// Takes the work up again, if the boot is still in the `phase` that it was left in.
+    pub fn take_over(&mut self, phase: Phase, records: &mut Records) -> Result<Waited> {
+        self.lock(&mut records.session)?;
+        if records.session.phase != phase || !self.root.exists(paths::STATE) {
+            let ended = || Verdict::success("another run, or `nodeboot clean`, has ended the wait");
+            return Ok(Waited::Elsewhere(records.session.verdict().unwrap_or_else(ended)));
+        }
+        records.session.phase = Phase::Working;
+        records.save_session().map(|()| Waited::Here)
     }
 
     pub fn has_lock(&self) -> bool {

@@ -12,6 +12,8 @@ pub struct Asked<'a> {
     pub joins: bool,
     /// In a warm pool the work is not over, and this run is one to see it through.
     pub waits_in_pool: bool,
+    /// The same, of a boot whose checks wait for cloud-init.
+    pub waits_for_checks: bool,
     pub is_retry: bool,
     pub awaits_call: bool,
 }
@@ -31,7 +33,9 @@ pub enum Decision {
 pub fn decide(asked: Asked, session: &Session, state: Option<&State>) -> Decision {
     let is_warm = session.phase == Phase::Warm;
     let is_same_work = session.is_about(asked.input) && !asked.force;
-    let is_over = is_same_work && !(is_warm && asked.waits_in_pool);
+    let is_over = is_same_work
+        && !(is_warm && asked.waits_in_pool)
+        && !(session.phase == Phase::AwaitingChecks && asked.waits_for_checks);
     // Whoever has run the agent on other documents since has taken the node in hand.
     let is_superseded = asked.is_retry && !session.is_new() && !is_same_work;
     match &session.verdict() {

@@ -3,7 +3,7 @@
 use std::time::{Instant, SystemTime};
 
 use super::journal::{self, QUIET, id};
-use super::status::{HookStatus, Outcome, Status, Step, StepStatus, duration};
+use super::status::{Degraded, HookStatus, Outcome, Status, Step, StepStatus, duration};
 use crate::base::error::Result;
 use crate::base::paths;
 use crate::host::store::to_json;
@@ -118,6 +118,12 @@ impl Progress {
         let waited = self.now_ms() - before;
         self.edit(|entry| entry.waited_ms += waited);
         outcome
+    }
+
+    pub fn degrade(&mut self, name: impl ToString, reason: impl ToString) {
+        let entry = Degraded::new(name, reason);
+        self.status.degraded.retain(|other| other.name != entry.name);
+        self.status.degraded.push(entry);
     }
 
     pub fn add_hook(&mut self, hook: HookStatus) {

@@ -42,6 +42,9 @@ pub struct Status {
     pub steps: Vec<StepStatus>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// What is wrong with the node, without having failed its boot. An `apply` that succeeds brings it up to date.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub degraded: Vec<Degraded>,
     /// What part of the user data is another program's work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
@@ -78,6 +81,8 @@ pub enum Step {
     Images,
     Kubelet,
     Post,
+    /// Only with `hooks.check`.
+    Check,
     Report,
 }
 
@@ -122,6 +127,20 @@ pub struct Failure {
     /// nodeboot.service goes on trying.
     #[serde(default, skip_serializing_if = "crate::config::spec::is_default")]
     pub retrying: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Degraded {
+    /// Of a unit, a file or a setting.
+    pub name: String,
+    /// For a unit, with its last lines.
+    pub reason: String,
+}
+
+impl Degraded {
+    pub fn new(name: impl ToString, reason: impl ToString) -> Self {
+        Self { name: name.to_string(), reason: reason.to_string() }
+    }
 }
 
 /// How the last `apply` or `rollback` went.
@@ -190,6 +209,7 @@ impl Status {
             duration_ms: 0,
             steps: Step::ALL.map(StepStatus::pending).into(),
             warnings: Vec::new(),
+            degraded: Vec::new(),
             note: None,
             error: None,
             rebooting: false,
@@ -233,7 +253,12 @@ impl Status {
                 format!("succeeded: {}", self.note.as_deref().unwrap_or("there was nothing to do"))
             }
             (None, Outcome::Succeeded) => {
-                format!("succeeded in {took}{}", self.note.as_ref().map(|note| format!("; {note}")).unwrap_or_default())
+                let names = Vec::from_iter(self.degraded.iter().map(|own| own.name.as_str())).join(", ");
+                let degraded = if names.is_empty() { names } else { format!(", but is degraded by {names}") };
+                format!(
+                    "succeeded in {took}{degraded}{}",
+                    self.note.as_ref().map(|note| format!("; {note}")).unwrap_or_default()
+                )
             }
             (None, state) => state.to_string(),
         }

@@ -34,7 +34,9 @@ pub fn timeline(status: &Status) -> String {
     let retrying = status.error.as_ref().is_some_and(|failure| failure.retrying);
     let outlook = if retrying { "nodeboot.service goes on trying\n" } else { "" };
     let warnings: String = status.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
-    printable(&format!("{text}\n{warnings}{}\n{outlook}{}", status.verdict(), last_apply(status)))
+    let degraded: String =
+        status.degraded.iter().map(|own| format!("degraded: {}: {}\n", own.name, own.reason)).collect();
+    printable(&format!("{text}\n{warnings}{degraded}{}\n{outlook}{}", status.verdict(), last_apply(status)))
 }
 
 fn last_apply(status: &Status) -> String {

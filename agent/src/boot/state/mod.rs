@@ -23,6 +23,7 @@ pub use revision::Revision;
 use serde::{Deserialize, Serialize};
 pub use session::{Phase, Session, Verdict, this_boot};
 
+use crate::config::spec::effect::Deferred;
 use crate::desired::disks::Filesystems;
 use crate::desired::given::Location;
 use crate::desired::model::Startup;
@@ -67,6 +68,9 @@ pub struct Applied {
     pub sealed: Option<SealedStartup>,
     /// `Startup::digests`. `None` if they are not known, and then nothing counts as new.
     pub digests: Option<BTreeMap<String, String>>,
+    /// `Spec::deferred`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub deferred: Deferred,
     /// Set if anything depends on the instance's facts.
     pub instance_type: Option<String>,
     /// `Changes::leave_nothing_over`. Pruning then removes only what this revision listed.

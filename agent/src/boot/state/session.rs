@@ -24,6 +24,8 @@ pub enum Phase {
     Working,
     /// The node is prepared, and waits in a warm pool.
     Warm,
+    /// All is done but the checks, which wait for cloud-init to end.
+    AwaitingChecks,
     /// The machine is going down for a hook.
     Rebooting,
     /// It stays here while a failure is tried again.
@@ -96,6 +98,7 @@ impl Session {
         match &self.phase {
             Phase::NotBegun | Phase::Working => None,
             Phase::Warm => Some(Verdict::success(Verdict::WARM)),
+            Phase::AwaitingChecks => Some(Verdict::success(Verdict::AWAITING_CHECKS)),
             Phase::Rebooting => Some(Verdict::success(Verdict::REBOOTING)),
             Phase::Ended(verdict) => Some(verdict.clone()),
         }
@@ -109,6 +112,7 @@ impl Session {
 
 impl Verdict {
     pub const WARM: &str = "prepared; kubelet is held until the instance leaves the warm pool";
+    pub const AWAITING_CHECKS: &str = "nodeboot.service runs the checks once cloud-init has ended";
     pub const REBOOTING: &str = "rebooting, as a hook asks; the boot then goes on";
 
     pub fn success(text: &str) -> Self {

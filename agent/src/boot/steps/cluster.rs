@@ -8,9 +8,8 @@ use crate::boot::machine::Machine;
 use crate::boot::report::Step;
 use crate::boot::report::progress::Progress;
 use crate::boot::state::{Records, once};
-use crate::desired::kube::Membership;
 use crate::desired::model::Startup;
-use crate::host::Root;
+use crate::desired::node;
 use crate::host::poll::{self, Every};
 use crate::remote::net::Probe;
 
@@ -45,7 +44,7 @@ pub fn wait(startup: &Startup, machine: &Machine, records: &Records, progress: &
     let probe = match startup.kubelet.run {
         // The CA is the command's to find, and this sends nothing.
         Some(_) => Probe::unverified(&startup.network),
-        None => Probe::new(Some(&authority(cluster, &machine.root)?), None, &startup.network)?,
+        None => Probe::new(Some(&node::authority(cluster, &machine.root)?), None, &startup.network)?,
     };
     let mut ask_systemd = Every::new(Duration::from_millis(250));
     let url = format!("{}/readyz", endpoint.trim_end_matches('/'));
@@ -68,13 +67,4 @@ pub fn wait(startup: &Startup, machine: &Machine, records: &Records, progress: &
     })?;
     progress.end(format!("{endpoint} answers"));
     Ok(())
-}
-
-pub fn authority(cluster: &Membership, root: &Root) -> Result<Vec<u8>> {
-    root.read(cluster.ca_file.as_str())?.ok_or_else(|| {
-        Error::failed(format!(
-            "the cluster's CA file {} does not exist; deliver it in `files`, or correct cluster.caFile",
-            cluster.ca_file
-        ))
-    })
 }

@@ -5,6 +5,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::Value;
 
 use crate::base::error::{Error, Result};
+use crate::base::paths;
 use crate::boot::machine::Machine;
 use crate::config::spec::{Certificate, Opaque, Timeout};
 use crate::config::yaml::key::Key;
@@ -12,6 +13,7 @@ use crate::desired::kube::Discovery;
 use crate::desired::model::Startup;
 use crate::host::poll::{self, Check};
 use crate::remote::net::{Probe, pinned_certificates};
+use crate::write::undo::{Entry, Undo};
 
 const CLUSTER_INFO: &str = "api/v1/namespaces/kube-public/configmaps/cluster-info";
 const AUTHORITY: &str = "clusters.0.cluster.certificate-authority-data";
@@ -47,6 +49,18 @@ pub fn discover(startup: &Startup, machine: &Machine) -> Result<()> {
         machine.store.put_durably(cluster.ca_file.as_str(), authority.as_bytes()).map(Ok)
     })?;
     found.map_err(|why| Error::outside(format!("the cluster's CA could not be had from {url} within {timeout}: {why}")))
+}
+
+/// On a running node. Says whether the CA has changed, which kubelet reads only as it starts.
+pub fn rediscover(startup: &Startup, machine: &Machine, undo: &mut Undo) -> Result<bool> {
+    let pins = startup.membership.as_ref().and_then(|cluster| Some(&cluster.discovery.as_ref()?.pins));
+    let Some(pins) = pins.filter(|_| machine.has_services()) else { return Ok(false) };
+    let stored = machine.root.text(paths::CLUSTER_CA)?;
+    if pinned_certificates(stored.as_bytes(), pins).is_ok() {
+        return Ok(false);
+    }
+    undo.note_durably([Entry::Authority(stored)])?;
+    discover(startup, machine).map(|()| true)
 }
 
 fn pinned_authority(kubeconfig: &str, discovery: &Discovery) -> Result<String, String> {

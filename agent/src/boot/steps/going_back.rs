@@ -2,9 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use super::pods::Replacement;
+use super::required::SETTLING;
+use super::touched::RELOAD;
 use super::write::Effects;
-use super::{daemons, kubelet, tasks};
-use crate::base::error::{Error, Result};
+use super::{daemons, kubelet, labels, tasks};
+use crate::base::error::{Context, Error, Result};
+use crate::base::paths;
 use crate::boot::entry::coordinator::Coordinator;
 use crate::boot::machine::Machine;
 use crate::boot::report::progress::Progress;
@@ -34,20 +38,21 @@ pub struct WentBack {
     pub failures: Vec<Error>,
 }
 
-/// For the log: how these units are now. A template stands for its instances.
+/// For the log: how these units are now, and those that stop with them. A template stands for its instances.
 pub fn units_before<'a>(names: impl Iterator<Item = &'a str>, systemd: &dyn Systemd) -> Result<Vec<Entry>> {
-    let patterns = BTreeSet::from_iter(names.chain(daemons::UNITS).map(|name| name.replace("@.", "@*.")));
-    let units = systemd.show(&Vec::from_iter(patterns.iter().map(String::as_str)))?;
+    let mut next = BTreeSet::from_iter(names.chain(daemons::UNITS).map(|name| name.replace("@.", "@*.")));
     // The agent's own unit would wait for this very run.
-    let others = units.iter().filter(|unit| !["", "nodeboot.service"].contains(&unit.get("Id")));
-    let before = |unit: &UnitState| {
-        Entry::Unit(UnitBefore {
-            name: unit.get("Id").into(),
-            was_running: is_running(unit),
-            start_mark: unit.start_mark().into(),
-        })
-    };
-    Ok(others.map(before).collect())
+    let (mut known, mut entries) = (BTreeSet::from(["", "nodeboot.service"].map(String::from)), Vec::new());
+    while !next.is_empty() {
+        let units = systemd.show(&Vec::from_iter(std::mem::take(&mut next).iter().map(String::as_str)))?;
+        for unit in units.iter().filter(|unit| known.insert(unit.get("Id").into())) {
+            let (name, start_mark) = (unit.get("Id").into(), unit.start_mark().into());
+            entries.push(Entry::Unit(UnitBefore { name, was_running: unit.is_running(), start_mark }));
+            let followers = ["RequiredBy", "BoundBy", "ConsistsOf"].map(|list| unit.get(list).split_whitespace());
+            next.extend(followers.into_iter().flatten().filter(|name| name.ends_with(".service")).map(String::from));
+        }
+    }
+    Ok(entries)
 }
 
 /// `None` if no change is under way. After an error the log stays, and the next run tries again.
@@ -60,12 +65,18 @@ pub fn go_back(
     let Some(entries) = undo.read()? else { return Ok(None) };
     let paths = Vec::from_iter(entries.iter().filter_map(Entry::written_path));
     let (mut went, mut units, mut is_same_boot) = (WentBack::default(), Vec::new(), false);
+    let (mut pods, mut reloaded, mut labels) = (Vec::new(), Vec::new(), None);
     for entry in &entries {
         match entry {
             Entry::Begin { boot_id, .. } => is_same_boot = *boot_id == host::boot_id(),
             Entry::Attempt { name, revision } => went.attempt = Some((name.clone(), revision.clone())),
             Entry::Stays(what) => went.stays.push(what.clone()),
             Entry::Unit(unit) => units.push(unit),
+            Entry::Reloaded(name) => reloaded.push(name),
+            // Before its files are back, since kubelet acts on a manifest at once.
+            Entry::Pod(pod) if is_same_boot => pods.push(Replacement::of(pod)),
+            Entry::Labels(present) => labels = Some(present),
+            Entry::Authority(text) => machine.store.put_durably(paths::CLUSTER_CA, text.as_bytes())?,
             Entry::Held if is_same_boot => coordinator.hold_kubelet()?,
             _ => went.had_begun = true,
         }
@@ -74,19 +85,34 @@ pub fn go_back(
     if machine.has_services() {
         let startup =
             State::read(&machine.root).ok().flatten().and_then(|state| state.applied.startup).unwrap_or_default();
+        let systemd = machine.systemd;
         went.stays.extend(kernel::put_back(&machine.root, &entries));
         went.failures.extend(put_in_force(&paths, &startup, machine, progress).err());
         // containerd comes before the kubelet that needs it.
-        units.sort_by_key(|unit| (unit.name == KUBELET_UNIT, unit.name == RUNTIME_UNIT));
-        for before in units {
-            let restarted = put_unit_back(before, is_same_boot, machine.systemd);
-            if before.name == KUBELET_UNIT && matches!(restarted, Ok(true)) {
-                let awaited = kubelet::await_health(&startup.kubelet, machine.systemd);
-                went.has_restarted_kubelet = awaited.is_ok();
-                went.failures.extend(awaited.err());
+        for turn in [None, Some(RUNTIME_UNIT), Some(KUBELET_UNIT)] {
+            let is_due = |unit: &&UnitBefore| daemons::UNITS.into_iter().find(|name| *name == unit.name) == turn;
+            let restarted =
+                put_units_back(&Vec::from_iter(units.iter().copied().filter(is_due)), is_same_boot, systemd);
+            match restarted {
+                Ok(names) if names == [KUBELET_UNIT] => {
+                    let awaited = kubelet::await_health(&startup.kubelet, systemd);
+                    went.has_restarted_kubelet = awaited.is_ok();
+                    went.failures.extend(awaited.err());
+                }
+                Ok(names) => went.failures.extend(dead_among(&names, systemd)),
+                Err(error) => went.failures.push(error),
             }
-            went.failures.extend(restarted.err());
         }
+        for name in reloaded {
+            let outcome =
+                if is_same_boot { systemd.act(RELOAD, name, UNIT_TIMEOUT) } else { systemd.queue(RELOAD, &[name]) };
+            went.failures.extend(outcome.context(|| format!("{name} has not read its earlier files again")).err());
+        }
+        let stopped = Vec::from_iter(pods.into_iter().map(|pod| pod.and_then(|pod| pod.stop().map(|()| pod))));
+        went.failures
+            .extend(stopped.into_iter().filter_map(|pod| pod.and_then(|pod| pod.await_running(UNIT_TIMEOUT)).err()));
+        let relabelled = labels.map_or(Ok(()), |labels| labels::set(labels, &startup, machine));
+        went.failures.extend(relabelled.context(|| "the Node may still have the change's labels".into()).err());
     }
     undo.close()?;
     Staging::sweep(&machine.root)?;
@@ -99,35 +125,53 @@ fn put_in_force(paths: &[&str], startup: &Startup, machine: &Machine, progress: 
     tasks::run(Stage::Written, &Vec::from_iter(readers.cloned()), startup, machine, progress)
 }
 
-fn is_running(unit: &UnitState) -> bool {
-    unit.is_active() || unit.is_pending()
+/// Gives those that it has restarted. One that the change did not reach is left alone.
+fn put_units_back<'a>(all: &[&'a UnitBefore], is_same_boot: bool, systemd: &dyn Systemd) -> Result<Vec<&'a str>> {
+    let (states, mut restarted) =
+        (systemd.show(&Vec::from_iter(all.iter().map(|unit| unit.name.as_str())))?, Vec::new());
+    let mut stopped = Ok(());
+    for (before, unit) in all.iter().zip(states) {
+        let name = before.name.as_str();
+        if !is_same_boot {
+            // This boot has started it with the files of the change. It may be waiting for the agent, so nothing waits for it.
+            let is_wanted = unit.exists() && (before.was_running || unit.is_enabled());
+            if unit.is_running() && name != KUBELET_UNIT {
+                systemd.queue(if is_wanted { "try-restart" } else { "stop" }, &[name])?;
+            }
+        } else if unit.start_mark() == before.start_mark
+            && unit.is_running() == before.was_running
+            && !unit.is_stopping()
+        {
+            continue;
+        } else if before.was_running {
+            restarted.push(name);
+        } else {
+            stopped = stopped.and(if unit.is_running() { systemd.act("stop", name, UNIT_TIMEOUT) } else { Ok(()) });
+            systemd.forget_failures(&[name]);
+        }
+    }
+    if !restarted.is_empty() {
+        systemd.forget_failures(&restarted);
+        // In one call, so that systemd orders them. What goes wrong shows in each one's state.
+        let _ = match restarted[..] {
+            [RUNTIME_UNIT] => systemd.act_alone("restart", RUNTIME_UNIT, UNIT_TIMEOUT),
+            _ => systemd.command(&["restart"], &restarted, UNIT_TIMEOUT),
+        };
+    }
+    stopped.map(|()| restarted)
 }
 
-/// Says whether it has been restarted. One that the change did not reach is left alone.
-fn put_unit_back(before: &UnitBefore, is_same_boot: bool, systemd: &dyn Systemd) -> Result<bool> {
-    let (name, unit) = (before.name.as_str(), systemd.show_one(&before.name)?);
-    if !is_same_boot {
-        // This boot has started it with the files of the change. It may be waiting for the agent, so nothing waits for it.
-        let is_wanted = unit.exists() && (before.was_running || unit.is_enabled());
-        if is_running(&unit) && name != KUBELET_UNIT {
-            systemd.queue(if is_wanted { "try-restart" } else { "stop" }, &[name])?;
-        }
-        return Ok(false);
+/// An error for each of these, just restarted, that does not stay up.
+fn dead_among(names: &[&str], systemd: &dyn Systemd) -> Vec<Error> {
+    if !names.is_empty() {
+        std::thread::sleep(SETTLING);
     }
-    if unit.start_mark() == before.start_mark && is_running(&unit) == before.was_running {
-        return Ok(false);
-    }
-    if !before.was_running {
-        let stopped = if is_running(&unit) { systemd.act("stop", name, UNIT_TIMEOUT) } else { Ok(()) };
-        systemd.forget_failures(&[name]);
-        return stopped.map(|()| false);
-    }
-    systemd.forget_failures(&[name]);
-    let restarted = match name {
-        RUNTIME_UNIT => systemd.act_alone("restart", name, UNIT_TIMEOUT),
-        _ => systemd.act("restart", name, UNIT_TIMEOUT),
-    };
-    restarted.map(|()| true).map_err(|error| systemd.with_log(&format!("{name} did not start again: {error}"), name))
+    let is_down = |(_, unit): &(_, UnitState)| unit.is_dead() || unit.is_pending();
+    let error =
+        |(name, _): (&&str, _)| systemd.with_log(&format!("{name} is down: it did not start again with them"), name);
+    systemd
+        .show(names)
+        .map_or_else(|error| vec![error], |units| names.iter().zip(units).filter(is_down).map(error).collect())
 }
 
 impl WentBack {

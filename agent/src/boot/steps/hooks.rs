@@ -29,8 +29,12 @@ pub fn prepare(startup: &Startup, machine: &mut Machine, records: &Records) {
     let joins = startup.wait.iter().chain(&startup.kubelet.run).any(|command| !command.script.is_empty());
     let waits = joins && !records.is_done(once::JOINED) && machine.skips(Step::Pre).is_none();
     if waits || are_any_due(startup, machine, records) {
-        machine.secrets.recall_moved(&machine.root, &machine.aws, records.session.has(this_boot::FILES));
+        learn_secrets(machine, records);
     }
+}
+
+pub fn learn_secrets(machine: &mut Machine, records: &Records) {
+    machine.secrets.recall_moved(&machine.root, &machine.aws, records.session.has(this_boot::FILES));
 }
 
 pub fn are_any_due(startup: &Startup, machine: &Machine, records: &Records) -> bool {
@@ -54,7 +58,7 @@ pub fn note_due(
 }
 
 /// Their names.
-fn due<'a>(step: Step, startup: &'a Startup, machine: &Machine, records: &Records) -> Vec<&'a str> {
+pub fn due<'a>(step: Step, startup: &'a Startup, machine: &Machine, records: &Records) -> Vec<&'a str> {
     if machine.skips(step).is_some() {
         return Vec::new();
     }
@@ -144,7 +148,7 @@ pub fn run_after_failure(
     if audience.failure_hooks.is_empty() || machine.skips(Step::Report).is_some() {
         return;
     }
-    machine.secrets.recall_moved(&machine.root, &machine.aws, records.session.has(this_boot::FILES));
+    learn_secrets(machine, records);
     let message: String = message.chars().filter(|c| *c != '\0').take(16 * 1024).collect();
     let own = [("NODEBOOT_FAILED_STEP".into(), failed.to_string()), ("NODEBOOT_ERROR".into(), message)];
     let variables = [&audience.variables[..], &own].concat();
@@ -170,14 +174,18 @@ fn run_hook(
         std::thread::sleep(Duration::from_secs(attempt.min(10).into()));
         outcome = run_command(hook, &what, variables, machine);
     }
-    match &outcome {
-        Ok(()) => note(hook, Outcome::Succeeded, started, String::new(), progress),
-        Err(error) => note(hook, Outcome::Failed, started, first_line(error), progress),
-    }
+    note_outcome(hook, &outcome, started, progress);
     outcome
 }
 
-fn note(hook: &Command, state: Outcome, start_ms: u64, detail: String, progress: &mut Progress) {
+pub fn note_outcome(hook: &Command, outcome: &Result<()>, start_ms: u64, progress: &mut Progress) {
+    match outcome {
+        Ok(()) => note(hook, Outcome::Succeeded, start_ms, String::new(), progress),
+        Err(error) => note(hook, Outcome::Failed, start_ms, first_line(error), progress),
+    }
+}
+
+pub fn note(hook: &Command, state: Outcome, start_ms: u64, detail: String, progress: &mut Progress) {
     let (name, duration_ms) = (hook.name.clone(), progress.now_ms() - start_ms);
     tracing::info!(message_id = id::HOOK_ENDED, hook = name, state = %state, duration_ms, "hook {name}: {state}");
     progress.add_hook(HookStatus { name, state, start_ms, duration_ms, detail });

@@ -8,7 +8,7 @@ use crate::host::poll;
 use crate::host::systemd::{Systemd, UnitState};
 
 /// A program that dies of its settings counts as started until it does.
-const SETTLING: Duration = Duration::from_secs(1);
+pub const SETTLING: Duration = Duration::from_secs(1);
 
 /// Fails if one has died, even if systemd is about to start it again.
 pub fn check_alive(names: &[String], systemd: &dyn Systemd) -> Result<()> {
@@ -50,8 +50,7 @@ pub fn confirm(startup: &Startup, systemd: &dyn Systemd) -> Result<()> {
 
 fn living(names: &[String], systemd: &dyn Systemd) -> Result<Vec<UnitState>> {
     let units = systemd.show(&Vec::from_iter(names.iter().map(String::as_str)))?;
-    let is_dead = |unit: &UnitState| unit.has_failed() || unit.is_restarting();
-    match names.iter().zip(&units).find(|(_, unit)| is_dead(unit)) {
+    match names.iter().zip(&units).find(|(_, unit)| unit.is_dead()) {
         Some((name, _)) => Err(systemd.with_log(&format!("the required unit {name} died"), name)),
         None => Ok(units),
     }

@@ -1,22 +1,17 @@
 //! Starts the units that the configuration enabled: systemd does not, in the middle of a boot.
 
-use std::collections::BTreeSet;
-
-use super::{daemons, required};
+use super::required;
 use crate::base::error::Result;
 use crate::base::warn::OrWarn;
 use crate::boot::machine::Machine;
 use crate::boot::report::Step;
 use crate::boot::report::progress::Progress;
-use crate::boot::state::{Records, Session, once};
-use crate::config::spec::Timeout;
+use crate::boot::state::{Records, once};
 use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT};
 use crate::desired::model::{Startup, UnitOrders};
 use crate::host::systemd::UnitState;
 
 const PULLS_IN: [&str; 3] = ["Requires", "Wants", "BindsTo"];
-/// Under `apply`, for each unit. One that takes longer goes on starting by itself.
-const TIMEOUT: Timeout = Timeout::minutes(2);
 
 /// Those that have nothing to do with kubelet. What kubelet pulls in starts with it, and only then.
 pub fn start_early(
@@ -114,40 +109,6 @@ fn start_once(
         Result::<_>::Ok(())
     })?;
     records.record(key)
-}
-
-/// For `apply`: those with new orders, by their keys in `news`, and those with new files, but for kubelet and containerd.
-pub fn update(
-    orders: &UnitOrders,
-    news: &BTreeSet<String>,
-    machine: &Machine,
-    session: &mut Session,
-    progress: &mut Progress,
-) -> Result<()> {
-    let has_own_step = |name: &str| daemons::UNITS.contains(&name);
-    let stale: BTreeSet<_> =
-        session.stale_units.extract_if(.., |name| !has_own_step(name) || !machine.has_services()).collect();
-    if !machine.has_services() {
-        return Ok(());
-    }
-    let ordered = news.iter().filter_map(|key| key.strip_prefix("unit/"));
-    for name in ordered.chain(stale.iter().map(String::as_str)).collect::<BTreeSet<_>>() {
-        let is_listed = |list: &[String]| list.iter().any(|listed| listed == name);
-        let (is_started, pattern) = (is_listed(&orders.start) || is_listed(&orders.restart), name.replace("@.", "@*."));
-        let unit = if pattern == name { machine.systemd.show_one(name)? } else { UnitState::default() };
-        let verb = match (is_started, stale.contains(name)) {
-            // Restarted, it would wait for this very run.
-            _ if name == "nodeboot.service" => continue,
-            (true, true) => "restart",
-            (true, false) => "start",
-            _ if pattern == name && !unit.is_active() && !unit.is_pending() => continue,
-            _ if is_listed(&orders.stop) || !unit.exists() => "stop",
-            _ => "try-restart",
-        };
-        progress.say(&format!("running systemctl {verb} {pattern}"));
-        progress.waiting(|| machine.systemd.act(verb, &pattern, TIMEOUT)).or_warn();
-    }
-    Ok(())
 }
 
 fn is_early(name: &str, unit: &UnitState, kubelet: &UnitState) -> bool {

@@ -1,33 +1,30 @@
 //! The pool step: a prepared node keeps kubelet down until Auto Scaling takes it into service.
 
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::time::Duration;
 
 use super::images;
 use super::pulls::Pulls;
 use crate::base::error::Result;
 use crate::boot::entry::cloud_init;
-use crate::boot::entry::coordinator::Coordinator;
+use crate::boot::entry::coordinator::{Coordinator, Waited};
 use crate::boot::machine::Machine;
-use crate::boot::report::Step;
 use crate::boot::report::journal::id;
 use crate::boot::report::progress::Progress;
 use crate::boot::report::reporters::{self, Event, Notice};
-use crate::boot::state::{Phase, Records, State, Verdict, once};
+use crate::boot::report::{LastBoot, Step};
+use crate::boot::state::{Phase, Records, Session, Verdict, once};
 use crate::config::spec::{Located, Reporter, ReporterType, Timeout};
 use crate::desired::model::Startup;
+use crate::host::process::{self, Exit};
 use crate::host::{console, poll};
 
 const PAUSE: Duration = Duration::from_millis(500);
+/// For the `apply` on leaving the pool.
+const FRESH_LOOK: Timeout = Timeout(Duration::from_secs(10));
 /// How long an instance that is known to be in a group may go without a target.
 const TARGET_WAIT: Timeout = Timeout(Duration::from_secs(3));
-
-pub enum Waited {
-    NotInAPool,
-    /// `records` are as they are now: `apply` may have changed the node meanwhile.
-    LeftThePool,
-    /// Another process is to go on with the boot, or has done so.
-    Elsewhere(Verdict),
-}
 
 pub fn wait(
     startup: &Startup,
@@ -38,7 +35,6 @@ pub fn wait(
     progress: &mut Progress,
 ) -> Result<Waited> {
     progress.blame(Step::Cluster);
-    let mut waited = Waited::NotInAPool;
     if is_warm(startup, machine, records)? {
         progress.publish();
         progress.add(Step::Pool);
@@ -53,16 +49,28 @@ pub fn wait(
             return Ok(Waited::Elsewhere(Verdict::success(Verdict::WARM)));
         }
         await_service(startup, machine, progress);
-        if let Some(verdict) = take_over(machine, coordinator, records)? {
-            return Ok(Waited::Elsewhere(verdict));
-        }
-        progress.end("left the warm pool");
-        waited = Waited::LeftThePool;
+    } else if records.is_done(once::WARM) {
+        // It was stopped in the pool, and this boot is the one in which it leaves.
+        progress.add(Step::Pool);
+        progress.begin(Step::Pool);
+        enter(coordinator, records)?;
+        coordinator.unlock();
+    } else {
+        return Ok(Waited::Not);
     }
-    if records.state.done.remove(once::WARM) {
-        records.save_state()?;
+    if Session::read(&machine.root).phase == Phase::Warm {
+        take_a_fresh_look(machine, progress);
+    }
+    let waited = coordinator.take_over(Phase::Warm, records)?;
+    if matches!(waited, Waited::Here) {
+        progress.end("left the warm pool");
     }
     Ok(waited)
+}
+
+/// Once any change that was cut short has been taken back.
+pub fn leave(records: &mut Records) -> Result<()> {
+    if records.state.done.remove(once::WARM) { records.save_state() } else { Ok(()) }
 }
 
 pub fn enter(coordinator: &Coordinator, records: &mut Records) -> Result<()> {
@@ -123,14 +131,26 @@ fn await_service(startup: &Startup, machine: &Machine, progress: &mut Progress) 
     }
 }
 
-/// Takes the work up again as it now stands, or gives the verdict of a run that has finished it meanwhile.
-fn take_over(machine: &Machine, coordinator: &mut Coordinator, records: &mut Records) -> Result<Option<Verdict>> {
-    coordinator.lock(&mut records.session)?;
-    let (Some(now), Phase::Warm) = (State::read(&machine.root)?, &records.session.phase) else {
-        let ended = || Verdict::success("another run, or `nodeboot clean`, has ended the wait in the warm pool");
-        return Ok(Some(records.session.verdict().unwrap_or_else(ended)));
+/// A node may have waited for months. `apply` is a process of its own, so that it can be stopped at any point.
+fn take_a_fresh_look(machine: &Machine, progress: &mut Progress) {
+    progress.say("looking for changes");
+    let mut apply = Command::new("/proc/self/exe");
+    apply.arg0("nodeboot").args(["apply", "--leaving-pool"]).env_remove("NOTIFY_SOCKET");
+    if !machine.root.is_live() {
+        apply.arg("--root").arg(machine.root.path());
+        apply.args(machine.skips(Step::Pre).is_none().then_some("--with-hooks"));
+    }
+    let why = match process::ask(apply, &[], FRESH_LOOK) {
+        Ok(reply) if reply.exit.is_success() => return,
+        Ok(reply) => {
+            let own = LastBoot::as_written(&machine.root).ok().flatten().and_then(|boot| boot.status.last_apply?.error);
+            match own {
+                Some(error) if !matches!(reply.exit, Exit::TimedOut(_)) => error,
+                _ => format!("it {}", reply.failure()),
+            }
+        }
+        Err(error) => error.to_string(),
     };
-    records.state = now;
-    records.session.phase = Phase::Working;
-    records.save_session().map(|()| None)
+    let advice = "the node has joined as it was prepared, so run `nodeboot apply`";
+    progress.degrade("the warm pool", format!("the `apply` on leaving it failed, and {advice}. Its error: {why}"));
 }

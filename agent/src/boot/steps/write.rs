@@ -1,6 +1,6 @@
 //! The write step: the files go in place, and what a boot would have read early is put in force.
 
-use crate::base::error::Result;
+use crate::base::error::{Context, Result};
 use crate::base::paths;
 use crate::boot::machine::Machine;
 use crate::boot::report::progress::Progress;
@@ -53,7 +53,13 @@ impl Effects {
         }
         self.activations.iter().try_for_each(|(activation, paths)| {
             progress.say(&activation.to_string());
-            progress.waiting(|| activate(&machine.root, *activation, paths, moment))
+            match progress.waiting(|| activate(&machine.root, *activation, paths, moment))? {
+                Err(error) if self.is_boot => {
+                    progress.degrade(paths.join(", "), error);
+                    Ok(())
+                }
+                outcome => outcome.context(|| format!("{} cannot be put in force", paths.join(", "))),
+            }
         })
     }
 }

@@ -165,13 +165,27 @@ pub fn pairs(map: TextMap) -> impl Iterator<Item = (String, Located<String>)> {
 }
 
 /// An item of a list that merges by key.
-pub trait Entry {
+pub trait Entry: Sized {
     fn key(&self) -> String;
 
     /// Whether it is only there to drop the inherited entry.
     fn is_skipped(&self) -> bool {
         false
     }
+
+    /// What comes of an entry that has an inherited one's key.
+    fn over(later: Located<Self>, _inherited: Located<Self>) -> Located<Self> {
+        later
+    }
+}
+
+/// Puts an entry in the place of the inherited one, if there is one.
+pub(super) fn lay_over<T: Entry>(slot: &mut Option<Located<T>>, later: Located<T>) {
+    *slot = match slot.take() {
+        _ if later.is_skipped() => None,
+        Some(inherited) => Some(T::over(later, inherited)),
+        None => Some(later),
+    };
 }
 
 /// `Entry`, for types that have a `skip` and are known by one field.
@@ -194,8 +208,9 @@ pub type Entries<T> = Vec<Located<T>>;
 
 impl<T: Entry> Merge for Entries<T> {
     fn merge(&mut self, later: Self) {
-        let all: IndexMap<_, _> = self.drain(..).chain(later).map(|entry| (entry.key(), entry)).collect();
-        self.extend(all.into_values().filter(|entry| !entry.is_skipped()));
+        let mut all = IndexMap::new();
+        self.drain(..).chain(later).for_each(|entry| lay_over(all.entry(entry.key()).or_default(), entry));
+        self.extend(all.into_values().flatten());
     }
 }
 

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::field::{Entries, Field, is_default, keyed_by, merge_by_field};
+use super::path_pattern::PathPattern;
 use super::secret_signs::is_secret_name;
 use super::template::references;
 use super::value::{Opaque, Timeout};
@@ -23,6 +24,9 @@ pub struct Hooks {
     /// Run in order once kubelet is up.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub post: Field<Entries<Hook>>,
+    /// Run in order at the end of each boot, and of each `apply` that changed something. Each is repeated until it passes.
+    #[serde(skip_serializing_if = "Field::is_unset")]
+    pub check: Field<Entries<Hook>>,
     /// Run in order when the boot has failed.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub failure: Field<Entries<Hook>>,
@@ -42,14 +46,21 @@ impl Hooks {
         }
     }
 
-    pub fn lists(&self) -> [&[super::Located<Hook>]; 3] {
-        [self.pre.entries(), self.post.entries(), self.failure.entries()]
+    pub fn lists(&self) -> [&[super::Located<Hook>]; 4] {
+        [self.pre.entries(), self.post.entries(), self.check.entries(), self.failure.entries()]
     }
 
     pub fn check_order(&self, problems: &mut Problems) {
-        for hook in self.post.entries().iter().chain(self.failure.entries()).filter(|hook| hook.before.is_some()) {
+        for hook in self.lists().into_iter().skip(1).flatten().filter(|hook| hook.before.is_some()) {
             let name = hook.name.escape_debug();
             problems.error(&hook.place, format!("only a pre hook takes `before`; move `{name}` to hooks.pre"));
+        }
+        for hook in self.check.entries().iter().chain(self.failure.entries()).filter(|hook| !hook.on_change.is_empty())
+        {
+            problems.error(&hook.place, "only a pre or a post hook takes `onChange`; remove it");
+        }
+        for hook in self.check.entries().iter().filter(|hook| hook.reboot) {
+            problems.error(&hook.place, "a check runs in every boot, so it cannot have `reboot`; remove it");
         }
     }
 
@@ -60,7 +71,7 @@ impl Hooks {
     }
 }
 
-merge_by_field!(Hooks { pre: merge, post: merge, failure: merge });
+merge_by_field!(Hooks { pre: merge, post: merge, check: merge, failure: merge });
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -76,7 +87,7 @@ pub struct Hook {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("additionalProperties" = {"type": ["string", "number", "boolean"]}))]
     pub env: BTreeMap<String, Opaque>,
-    /// For each attempt. The default is 10m.
+    /// For each attempt, 10m by default. Of a check it is for all attempts, and 1m by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Timeout>,
     /// Further attempts after a failure.
@@ -86,6 +97,9 @@ pub struct Hook {
     pub when: When,
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_failure: OnFailure,
+    /// `apply` runs the hook again when it changes one of these paths.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub on_change: Vec<PathPattern>,
     /// Once it has succeeded the machine reboots, and the boot goes on from the next hook.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reboot: bool,
@@ -122,6 +136,8 @@ pub enum Before {
 }
 
 impl Hook {
+    pub const CHECK_TIMEOUT: Timeout = Timeout::minutes(1);
+
     pub fn timeout(&self) -> Timeout {
         self.timeout.unwrap_or(Timeout::minutes(10))
     }
@@ -136,6 +152,7 @@ impl Hook {
         if name.trim().is_empty() || name.len() > 100 || name.contains(char::is_control) {
             return Err("a hook's `name` must be one line of 1 to 100 bytes".into());
         }
+        PathPattern::check_all(&self.on_change, "onChange")?;
         for (variable, value) in self.variables() {
             let shown = variable.escape_debug();
             if variable.is_empty() || variable.contains(['=', '\0', '{']) {

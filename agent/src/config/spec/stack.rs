@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::field::{Entries, Entry, Field, Located, Merge};
+use super::field::{Entries, Entry, Field, Located, Merge, lay_over};
 use super::layer::{Layer, make_way};
 
 pub fn merge_all(layers: impl IntoIterator<Item = Layer>) -> Layer {
@@ -43,10 +43,9 @@ fn gather<'a, T: Entry + 'a>(lists: impl Iterator<Item = &'a mut Field<Entries<T
                 true => indexes.remove(&entry.key()),
                 false => Some(*indexes.entry(entry.key()).or_insert(slots.len())),
             };
-            let kept = Some(entry).filter(|entry| !entry.is_skipped());
             match index.and_then(|index| slots.get_mut(index)) {
-                Some(slot) => *slot = kept,
-                None => slots.push(kept),
+                Some(slot) => lay_over(slot, entry),
+                None => slots.push(Some(entry).filter(|entry| !entry.is_skipped())),
             }
         }
         last_place = Some(place);

@@ -3,8 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::field::{Entries, Entry, is_default, keyed_by};
+use super::field::{Entries, Entry, Located, Merge, is_default};
 use super::file::{File, Purpose};
+use super::path_pattern::PathPattern;
+use crate::base::problem::Place;
 
 pub const UNIT_DIRECTORY: &str = "/etc/systemd/system";
 const SUFFIXES: [&str; 12] = [
@@ -23,11 +25,11 @@ const SUFFIXES: [&str; 12] = [
 ];
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Unit {
     /// With its suffix, such as `audit.service`.
     pub name: String,
-    /// The unit file. Leave it out for a unit that the image has.
+    /// The unit file. Leave it out for a unit that the image has, or to add to an inherited entry.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -41,9 +43,15 @@ pub struct Unit {
     /// Whether to start it on this boot. By default an enabled or required unit is started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<bool>,
-    /// The boot fails unless the unit starts, and is still up at the end.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub required: bool,
+    /// With `true` the boot fails unless the unit stays up. With `false` its failure does not even make the node degraded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub required: Option<bool>,
+    /// `apply` restarts the unit when it changes one of these paths.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub restart_on: Vec<PathPattern>,
+    /// `apply` reloads the unit when it changes one of these paths.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reload_on: Vec<PathPattern>,
     /// `true` masks the unit and `false` unmasks it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mask: Option<bool>,
@@ -61,6 +69,9 @@ pub struct Dropin {
     /// Ends in `.conf`.
     pub name: String,
     pub content: String,
+    /// Set once it has joined another layer's entry, whose `template` is not about it.
+    #[serde(skip)]
+    pub is_template: Option<bool>,
 }
 
 impl Unit {
@@ -72,9 +83,13 @@ impl Unit {
         self.mask == Some(true)
     }
 
+    pub fn is_required(&self) -> bool {
+        self.required == Some(true)
+    }
+
     /// A template without an instance cannot be started.
     pub fn is_started(&self) -> bool {
-        self.start.or(self.enabled).unwrap_or(self.required) && !self.is_masked() && !self.name.contains("@.")
+        self.start.or(self.enabled).unwrap_or(self.is_required()) && !self.is_masked() && !self.name.contains("@.")
     }
 
     /// Had the image been built this way, the unit would not be running.
@@ -86,16 +101,19 @@ impl Unit {
         self.content.is_some() || !self.dropins.is_empty()
     }
 
-    /// The unit file, unless a mask takes its place, and the drop-ins.
-    pub fn files(&self) -> impl Iterator<Item = File> {
-        let own = self.content.iter().filter(|_| !self.is_masked()).map(|text| File::generated(self.path(), text));
-        let dropin = |dropin: &Dropin| File::generated(format!("{}.d/{}", self.path(), dropin.name), &dropin.content);
-        own.chain(self.dropins.iter().map(move |located| dropin(located))).map(|file| File {
-            secret: self.is_secret,
-            template: self.template,
-            purpose: Purpose::Unit,
-            ..file
-        })
+    /// The unit file, unless a mask takes its place, and the drop-ins. `place` is the entry's.
+    pub fn files(&self, place: &Place) -> impl Iterator<Item = Located<File>> {
+        let file = |path: String, text: &str, template: bool, place: &Place| {
+            let file = File { secret: self.is_secret, template, purpose: Purpose::Unit, ..File::generated(path, text) };
+            Located::new(file, place)
+        };
+        let own = self.content.as_ref().filter(|_| !self.is_masked());
+        let own = own.map(|text| file(self.path(), text, self.template, place));
+        own.into_iter().chain(self.dropins.iter().map(move |dropin| {
+            let path = format!("{}.d/{}", self.path(), dropin.name);
+            let place = if dropin.place.origin == place.origin { place } else { &dropin.place };
+            file(path, &dropin.content, dropin.is_template.unwrap_or(self.template), place)
+        }))
     }
 
     /// These names become paths and `systemctl` arguments, whichever format they came from.
@@ -122,7 +140,9 @@ impl Unit {
 
     /// The rules of a native document.
     pub fn check(&self) -> Result<(), String> {
-        if self.required && (self.is_masked() || self.is_stopped() || self.name.contains("@.")) {
+        PathPattern::check_all(&self.restart_on, "restartOn")?;
+        PathPattern::check_all(&self.reload_on, "reloadOn")?;
+        if self.is_required() && (self.is_masked() || self.is_stopped() || self.name.contains("@.")) {
             return Err(format!("{} is required, but masked, disabled or a template, so it would not run", self.name));
         }
         match self.is_masked() && (self.enabled == Some(true) || self.start == Some(true)) {
@@ -132,7 +152,64 @@ impl Unit {
     }
 }
 
-keyed_by!(name: Unit);
+impl Entry for Unit {
+    fn key(&self) -> String {
+        self.name.clone()
+    }
+
+    fn is_skipped(&self) -> bool {
+        self.skip
+    }
+
+    /// One without `content` adds to the inherited entry. Its fields win, also over others that contradict them.
+    fn over(later: Located<Self>, Located { value: mut earlier, place }: Located<Self>) -> Located<Self> {
+        if later.content.is_some() || later.skip || earlier.skip {
+            return later;
+        }
+        let place = if earlier.content.is_some() { place } else { later.place };
+        let Self {
+            name,
+            content: _,
+            mut dropins,
+            template,
+            enabled,
+            start,
+            required,
+            restart_on,
+            reload_on,
+            mask,
+            skip,
+            is_secret,
+        } = later.value;
+        if mask == Some(true) {
+            (earlier.enabled, earlier.start, earlier.required) = (None, None, None);
+        } else if enabled == Some(false) {
+            (earlier.start, earlier.required) = (None, earlier.required.filter(|is_required| !is_required));
+        } else if [enabled, start, required].contains(&Some(true)) {
+            earlier.mask = earlier.mask.map(|_| false);
+            earlier.enabled = earlier.enabled.filter(|is_enabled| *is_enabled || required != Some(true));
+        }
+        dropins.iter_mut().for_each(|dropin| dropin.is_template = dropin.is_template.or(Some(template)));
+        if !earlier.has_files() {
+            earlier.template = template;
+        }
+        earlier.dropins.merge(dropins);
+        let either = |later: Vec<PathPattern>, earlier| if later.is_empty() { earlier } else { later };
+        let value = Self {
+            name,
+            enabled: enabled.or(earlier.enabled),
+            start: start.or(earlier.start),
+            required: required.or(earlier.required),
+            restart_on: either(restart_on, earlier.restart_on),
+            reload_on: either(reload_on, earlier.reload_on),
+            mask: mask.or(earlier.mask),
+            skip,
+            is_secret: is_secret || earlier.is_secret,
+            ..earlier
+        };
+        Located { value, place }
+    }
+}
 
 impl Entry for Dropin {
     fn key(&self) -> String {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::cluster::{Auth, Cluster};
 use super::disk::{Disk, check_disks};
+use super::effect::{Deferred, deferred};
 use super::facts::FactSource;
 use super::field::{Entries, Field, Located};
 use super::file::{Directory, File, Link};
@@ -57,6 +58,7 @@ pub struct Spec {
     pub hooks: Hooks,
     pub network: Network,
     pub report: Entries<Reporter>,
+    pub deferred: Deferred,
 }
 
 /// Whether other layers may still come, and supply what is missing.
@@ -73,7 +75,7 @@ impl Spec {
         // A value that was refused would be reported again as missing.
         let extent = if problems.has_errors() { Extent::Partial } else { extent };
         let mut missing = Problems::default();
-        let (network, disks) = (merged.network(), merged.all_disks());
+        let (network, disks, deferred) = (merged.network(), merged.all_disks(), deferred(&merged));
         merged.try_edit_sources(|file| fill_own_source(file, facts, problems))?;
         let authorities = merged.authorities();
         let kms = merged.kms.clone().or_default();
@@ -116,12 +118,13 @@ impl Spec {
             hooks: merged.hooks.or_default(),
             network,
             report: merged.report.or_default(),
+            deferred,
         };
         spec.files.extend(authorities);
         spec.try_templates(facts, problems)?;
         for unit in &spec.units {
             if problems.check(&unit.place, unit.check_names()).is_some() {
-                spec.files.extend(unit.files().map(|file| Located::new(file, &unit.place)));
+                spec.files.extend(unit.files(&unit.place));
             }
         }
         for user in &spec.users {

@@ -15,3 +15,8 @@ pub use placeholder::{first_placeholder, unfilled};
 pub use tree::{Node, Tree, find_placeholders, parse, parse_within};
 pub use typed::{Dialect, LOCATED, MAP_OR_BOOLEAN, TEXT_OR_MAP, read};
 pub use write::{escape, needs_escape, write};
+
+/// Another program's file, which may be a secret. `None` unless it is one document of YAML or JSON.
+pub fn value_of(bytes: &[u8]) -> Option<serde_json::Value> {
+    read(&key::parse_secret(bytes).ok()?, Dialect::Nodeadm, &mut Default::default())
+}

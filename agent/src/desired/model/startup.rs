@@ -11,11 +11,13 @@ use serde::{Deserialize, Serialize};
 use super::stored;
 use super::volatile::{StoredVars, Volatile};
 use crate::base::digest::digest;
+use crate::config::spec::PathPattern;
 use crate::config::spec::template::vars_in;
 use crate::config::spec::{
     Entries, Entry, Hook, Hooks, Kubelet, Located, Network, OnFailure, Readiness, Reporter, Spec,
 };
 use crate::config::spec::{Opaque, Opened, Timeout, Unit, Vars, Wait, When, is_default, is_secret_name};
+use crate::desired::activation::Activation;
 use crate::desired::kube::{Configured, KUBELET_UNIT, Membership, PullSettings};
 use crate::desired::task::Task;
 
@@ -24,6 +26,8 @@ use crate::desired::task::Task;
 pub struct Startup {
     pub pre: Vec<Command>,
     pub post: Vec<Command>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub check: Vec<Command>,
     pub failure: Vec<Command>,
     /// Added to each command's environment.
     pub environment: Vec<(String, String)>,
@@ -41,6 +45,9 @@ pub struct Startup {
     pub images: Vec<ImageOrder>,
     #[serde(skip_serializing_if = "is_default")]
     pub pull_settings: PullSettings,
+    /// The documents' files in sysctl.d, whose wrong names systemd passes over in silence.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sysctl_files: Vec<String>,
     pub volatile: Vec<Volatile>,
     /// There are more reporters than `report` has, in a document that is secret.
     #[serde(skip_serializing_if = "is_default")]
@@ -70,6 +77,9 @@ pub struct Command {
     pub env: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "StoredVars::is_empty")]
     pub secrets: StoredVars,
+    /// Only a change has use for it, and so it is not stored.
+    #[serde(skip)]
+    pub on_change: Vec<PathPattern>,
     /// Their values, in the run that has fetched them.
     #[serde(skip)]
     pub opened: Option<Opened>,
@@ -98,11 +108,23 @@ pub struct UnitOrders {
     /// The boot fails unless these are up.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub required: Vec<String>,
+    /// Those with `required: false`, whose failure counts for nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub optional: Vec<String>,
+    /// Each unit's `restartOn`. Only a change has use for it, and so it is not stored.
+    #[serde(skip)]
+    pub restart_on: Vec<(String, PathPattern)>,
+    #[serde(skip)]
+    pub reload_on: Vec<(String, PathPattern)>,
 }
 
 impl UnitOrders {
+    pub fn started(&self) -> impl Iterator<Item = &String> {
+        self.start.iter().chain(&self.restart)
+    }
+
     pub fn required_starts(&self) -> Vec<String> {
-        self.start.iter().chain(&self.restart).filter(|name| self.required.contains(name)).cloned().collect()
+        self.started().filter(|name| self.required.contains(name)).cloned().collect()
     }
 }
 
@@ -125,6 +147,11 @@ impl Startup {
         let names = |wanted: fn(&Unit) -> bool| {
             units.iter().filter(|unit| wanted(unit)).map(|unit| unit.name.clone()).collect()
         };
+        let watched = |patterns: fn(&Unit) -> &Vec<PathPattern>| {
+            let own = |unit: &Unit| Vec::from_iter(patterns(unit).iter().map(|own| (unit.name.clone(), own.clone())));
+            spec.units.iter().flat_map(|unit| own(unit)).collect()
+        };
+        let mut activations = Activation::all_of(spec.files.iter().map(|file| file.path.as_str()));
         let asked = kubelet_unit
             .first()
             .and_then(|unit| if unit.is_masked() { Some(false) } else { unit.start.or(unit.enabled.filter(|on| *on)) });
@@ -144,7 +171,10 @@ impl Startup {
                 start: names(|unit| unit.is_started() && !needs_restart(unit)),
                 restart: names(|unit| unit.is_started() && needs_restart(unit)),
                 stop: names(Unit::is_stopped),
-                required: names(|unit| unit.required),
+                required: names(Unit::is_required),
+                optional: names(|unit| unit.required == Some(false)),
+                restart_on: watched(|unit| &unit.restart_on),
+                reload_on: watched(|unit| &unit.reload_on),
             },
             tasks,
             membership,
@@ -154,14 +184,26 @@ impl Startup {
                 .map(|image| ImageOrder { name: image.name.clone(), wait: image.wait, timeout: image.timeout() })
                 .collect(),
             pull_settings,
+            sysctl_files: activations.remove(&Activation::Sysctls).unwrap_or_default(),
             ..Self::with_hooks(&spec.hooks, &spec.vars)
         }
     }
 
     pub fn with_hooks(hooks: &Hooks, vars: &Vars) -> Self {
-        let [pre, post, failure] =
-            hooks.lists().map(|list| list.iter().map(|hook| Command::hook(hook, vars)).collect());
-        Self { pre, post, failure, ..Self::default() }
+        let [pre, post, mut check, failure] =
+            hooks.lists().map(|list| Vec::from_iter(list.iter().map(|hook| Command::hook(hook, vars))));
+        for (command, hook) in check.iter_mut().zip(hooks.check.entries()) {
+            command.timeout = hook.timeout.unwrap_or(Hook::CHECK_TIMEOUT);
+        }
+        Self { pre, post, check, failure, ..Self::default() }
+    }
+
+    pub fn hooks(&self) -> impl Iterator<Item = &Command> {
+        [&self.pre, &self.post, &self.check, &self.failure].into_iter().flatten()
+    }
+
+    pub fn hooks_mut(&mut self) -> impl Iterator<Item = &mut Command> {
+        [&mut self.pre, &mut self.post, &mut self.check, &mut self.failure].into_iter().flatten()
     }
 
     /// The pre hooks that go ahead of the others, and of containerd. Without images there are none.
@@ -175,7 +217,12 @@ impl Startup {
 
     /// Every command of the user's, with its key in `digests`.
     pub fn commands_mut(&mut self) -> impl Iterator<Item = (String, &mut Command)> {
-        let lists = [("pre", &mut self.pre), ("post", &mut self.post), ("failure", &mut self.failure)];
+        let lists = [
+            ("pre", &mut self.pre),
+            ("post", &mut self.post),
+            ("check", &mut self.check),
+            ("failure", &mut self.failure),
+        ];
         let hooks = lists.into_iter().flat_map(|(list, all)| all.iter_mut().map(move |hook| (hook.key(list), hook)));
         hooks.chain(self.wait.iter_mut().chain(&mut self.kubelet.run).map(|command| (command.key("own"), command)))
     }
@@ -191,9 +238,9 @@ impl Startup {
         fn entry(kind: &str, name: &str, value: &impl Serialize) -> (String, String) {
             (format!("{kind}/{name}"), digest([serde_json::to_vec(value).unwrap_or_default()]))
         }
-        let hooks = [("pre", &self.pre), ("post", &self.post), ("failure", &self.failure)];
+        let hooks = [("pre", &self.pre), ("post", &self.post), ("check", &self.check), ("failure", &self.failure)];
         let hooks = hooks.into_iter().flat_map(|(kind, list)| list.iter().map(|hook| entry(kind, &hook.name, hook)));
-        let UnitOrders { start, restart, stop, required: _ } = &self.units;
+        let UnitOrders { start, restart, stop, .. } = &self.units;
         let units = start.iter().chain(restart).map(|name| entry("unit", name, &true));
         let units = units.chain(stop.iter().map(|name| entry("unit", name, &false)));
         let tasks = self.tasks.iter().map(|task| (task.key(), String::new()));
@@ -205,7 +252,7 @@ impl Startup {
     /// The secrets among the settings, for masking.
     pub fn secrets(&self) -> impl Iterator<Item = String> {
         let passwords = self.network.proxy.get().map(|proxy| proxy.passwords()).unwrap_or_default();
-        let own = self.pre.iter().chain(&self.post).chain(&self.failure).flat_map(|hook| &hook.env);
+        let own = self.hooks().flat_map(|hook| &hook.env);
         let variables = self.environment.iter().map(|(name, value)| (name, value)).chain(own);
         let variables = variables.filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value.clone());
         let opened = self.opened.iter().map(|value| value.expose_text().into());
@@ -221,8 +268,20 @@ fn needs_restart(unit: &Unit) -> bool {
 impl Command {
     fn hook(Located { value: hook, place }: &Located<Hook>, vars: &Vars) -> Self {
         // Every field is named, so that a new one cannot be left out of the state unnoticed.
-        let Hook { name, run, interpreter, env: _, timeout: _, retries, when, on_failure, reboot, before, skip: _ } =
-            hook.clone();
+        let Hook {
+            name,
+            run,
+            interpreter,
+            env: _,
+            timeout: _,
+            retries,
+            when,
+            on_failure,
+            on_change,
+            reboot,
+            before,
+            skip: _,
+        } = hook.clone();
         let (every_boot, may_fail) = (when == When::Boot, on_failure == OnFailure::Continue);
         let env = BTreeMap::from_iter(hook.variables());
         let secrets = StoredVars::from(&vars.only(env.values().flat_map(|value| vars_in(value))));
@@ -238,13 +297,14 @@ impl Command {
             before_containerd: before.is_some(),
             env,
             secrets,
+            on_change,
             opened: None,
             is_withheld: false,
             origin: Some(place.origin.clone()),
         }
     }
 
-    /// In `Startup::digests`, and among what is done. `list` is `pre`, `post` or `failure`.
+    /// In `Startup::digests`, and among what is done. `list` is that of `hooks`.
     pub fn key(&self, list: impl Display) -> String {
         format!("{list}/{}", self.name)
     }

@@ -43,7 +43,7 @@ impl Startup {
     }
 
     pub fn has_withheld(&self) -> bool {
-        let mut hooks = self.pre.iter().chain(&self.post).chain(&self.failure);
+        let mut hooks = self.hooks();
         self.has_withheld_reporters || self.withheld_paths().next().is_some() || hooks.any(|hook| hook.is_withheld)
     }
 

@@ -47,7 +47,20 @@ pub fn name(membership: &Membership) -> Result<String> {
     if let Some(name) = &membership.node_name {
         return Ok(name.clone());
     }
+    host_name()
+}
+
+pub fn host_name() -> Result<String> {
     Ok(Root::new(None)?.text("/proc/sys/kernel/hostname")?.trim().to_lowercase())
+}
+
+pub fn authority(cluster: &Membership, root: &Root) -> Result<Vec<u8>> {
+    root.read(cluster.ca_file.as_str())?.ok_or_else(|| {
+        Error::failed(format!(
+            "the cluster's CA file {} does not exist; deliver it in `files`, or correct cluster.caFile",
+            cluster.ca_file
+        ))
+    })
 }
 
 fn warn_of_missing_credentials(spec: &Spec, overlay: &Overlay, problems: &mut Problems) {

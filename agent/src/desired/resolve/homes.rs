@@ -5,9 +5,10 @@ use std::fs::File;
 use std::io::Read;
 
 use crate::base::error::{Context, Error, Result};
+use crate::base::problem::Place;
 use crate::config::spec::{Located, User};
 use crate::desired::model::ssh_keys::{self, ALL, FOLDERS, Home, OWN};
-use crate::desired::model::{Author, Item};
+use crate::desired::model::{Author, Desired, Item};
 use crate::host::{Accounts, Attributes, Root, if_present};
 
 /// Below these are the system's accounts, whose homes are often folders such as /var or /bin.
@@ -61,6 +62,27 @@ pub fn add_ssh_keys(root: &Root, users: &[Located<User>], items: &mut Vec<Item>)
         ssh_keys::add(user, &Home { path, exists: from.is_some(), all, own }, items)?;
     }
     Ok(())
+}
+
+/// Of the users who are no longer listed. `shared` are the paths that the agent has written with others.
+pub fn withdraw_ssh_keys<'a>(root: &Root, shared: impl Iterator<Item = &'a str>, desired: &mut Desired) -> Result<()> {
+    let homes: HashSet<&str> = shared.filter_map(|path| path.strip_suffix(OWN)?.strip_suffix('/')).collect();
+    if homes.is_empty() {
+        return Ok(());
+    }
+    let known = Accounts::read(root)?;
+    let listed: HashSet<&str> = desired.users.iter().map(|user| user.name.as_str()).collect();
+    let (kept, dropped): (Vec<_>, Vec<_>) = known.users.iter().partition(|(name, _)| listed.contains(name.as_str()));
+    let mut settled: HashSet<&str> = kept.into_iter().map(|(_, user)| user.home.as_str()).collect();
+    let mut users = Vec::new();
+    for (name, user) in dropped.into_iter().filter(|(_, user)| homes.contains(user.home.trim_end_matches('/'))) {
+        let failure = || format!("cannot withdraw the SSH keys of {name}");
+        let [_, own] = read_keys(root, &user.home).context(failure)?;
+        if !own.is_empty() && settled.insert(&user.home) {
+            users.push(Located::new(User { name: name.clone(), ..User::default() }, &Place::whole("no longer wanted")));
+        }
+    }
+    add_ssh_keys(root, &users, &mut desired.items)
 }
 
 fn read_keys(root: &Root, home: &str) -> Result<[String; 2]> {

@@ -3,11 +3,13 @@
 pub mod authorities;
 mod contents;
 mod homes;
+mod issued_kubeconfig;
 mod means;
 mod merged;
 mod restored;
 mod vars;
 
+pub use homes::withdraw_ssh_keys;
 pub use means::{Means, Opening};
 pub use merged::{Configuration, Merged, Secrecy};
 pub use restored::restored;
@@ -71,6 +73,7 @@ pub fn desired(spec: &Spec, means: &Means, image: &Root) -> Result<Desired> {
         .items
         .extend((!spec.disks.is_empty()).then(units::link).map(|(path, target)| Item::generated_link(path, target)));
     desired.items.extend(authorities::anchors(image, &desired.items)?);
+    desired.items.extend(issued_kubeconfig::mended(image, &desired.items)?);
     desired.items.extend(unit_links(image, &spec.units, &desired.items)?);
     homes::add_ssh_keys(image, &spec.users, &mut desired.items)?;
     homes::warn_of_new_folders(image, &spec.users, &desired.items)?;

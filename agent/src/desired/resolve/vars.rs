@@ -73,7 +73,7 @@ impl Opener {
             }
         }
         let startup = &mut desired.startup;
-        for hook in startup.pre.iter_mut().chain(&mut startup.post).chain(&mut startup.failure) {
+        for hook in startup.hooks_mut() {
             let used = vars.only(hook.secrets.vars().names());
             if let Some(first) = used.names().next().and_then(|name| used.file(name)) {
                 hook.opened = self.open_for(&first, &used, means)?;

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use ureq::AsSendBody;
 use ureq::http::Request;
+use ureq::http::request::Builder;
 
 use super::trust::{self, Trust};
 use super::{Deadline, Fault, Http, Timeouts, read_whole};
@@ -51,11 +53,17 @@ impl Probe {
 
     /// The status and body of one attempt, or why there was none.
     pub fn get(&self, url: &str, bearer: Option<&str>) -> Result<(u16, Vec<u8>), String> {
+        self.attempt(Request::get(url), bearer, ())
+    }
+
+    pub fn merge_patch(&self, url: &str, bearer: Option<&str>, json: &[u8]) -> Result<(u16, Vec<u8>), String> {
+        self.attempt(Request::patch(url).header("content-type", "application/merge-patch+json"), bearer, json)
+    }
+
+    fn attempt(&self, request: Builder, bearer: Option<&str>, body: impl AsSendBody) -> Result<(u16, Vec<u8>), String> {
         let attempt = || -> Result<_, Fault> {
-            let authorize = |request: ureq::http::request::Builder, token| {
-                request.header("authorization", format!("Bearer {token}"))
-            };
-            let request = bearer.into_iter().fold(Request::get(url), authorize).body(())?;
+            let authorize = |request: Builder, token| request.header("authorization", format!("Bearer {token}"));
+            let request = bearer.into_iter().fold(request, authorize).body(body)?;
             let reply = read_whole(self.0.send(request, self.0.deadline())?)?;
             Ok((reply.status().as_u16(), reply.into_body()))
         };

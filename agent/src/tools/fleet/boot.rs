@@ -22,8 +22,15 @@ pub struct Boot {
     pub steps: Vec<Step>,
     #[serde(default)]
     pub warnings: Vec<String>,
+    #[serde(default)]
+    pub degraded: Vec<Degraded>,
     pub error: Option<Failure>,
     pub last_apply: Option<Apply>,
+}
+
+#[derive(Deserialize)]
+pub struct Degraded {
+    pub name: String,
 }
 
 #[derive(Deserialize)]

@@ -21,6 +21,8 @@ pub struct Fleet {
     /// Those that wait in a warm pool, and those that are `unfinished`.
     pub running: usize,
     pub failures: Vec<FailureGroup>,
+    /// By what is wrong with them. Such a node has come up.
+    pub degraded: Vec<Group>,
     /// By their causes. Such a node is still what it was, and counts as its boot does.
     pub failed_applies: Vec<Group>,
     /// The oldest first.
@@ -104,6 +106,9 @@ impl Fleet {
             failed,
             running: nodes.len() - succeeded - failed,
             failures: causes(that("failed")),
+            degraded: groups(
+                nodes.iter().flat_map(|node| node.1.degraded.iter().map(move |own| (own.name.clone(), node))),
+            ),
             failed_applies: groups(nodes.iter().filter_map(|node| Some((failed_apply(&node.1)?, node)))),
             unfinished: unfinished(&nodes),
             warnings: groups(warnings),

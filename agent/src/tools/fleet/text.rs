@@ -1,5 +1,6 @@
 //! A fleet's summary for a terminal.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
 use super::summary::{FailureGroup, Fleet, Group};
@@ -26,7 +27,10 @@ impl Fleet {
     fn write(&self, out: &mut String) -> fmt::Result {
         write!(out, "{} of {} nodes came up, {} failed", self.succeeded, self.nodes, self.failed)?;
         let unfinished = self.unfinished.len();
-        for (count, what) in [(unfinished, "unfinished"), (self.running - unfinished, "waiting in a warm pool")] {
+        let degraded = BTreeSet::from_iter(self.degraded.iter().flat_map(|group| &group.instances)).len();
+        for (count, what) in
+            [(degraded, "degraded"), (unfinished, "unfinished"), (self.running - unfinished, "waiting in a warm pool")]
+        {
             (count > 0).then(|| write!(out, ", {count} {what}")).transpose()?;
         }
         match self.failed_applies.iter().map(|group| group.instances.len()).sum() {
@@ -35,6 +39,9 @@ impl Fleet {
             count => writeln!(out, "; {count} failed applies")?,
         }
         self.failures.iter().try_for_each(|failure| write_failure(out, failure))?;
+        section(out, "Degraded", &self.degraded, |group| {
+            format!("{:>5}  {}: {}", group.instances.len(), group.text, some(&group.instances))
+        })?;
         section(out, "Failed applies", &self.failed_applies, |group| {
             format!("{:>5}  {}", group.instances.len(), group.text)
         })?;

@@ -5,6 +5,7 @@ mod entry;
 mod iam;
 mod paths;
 mod policy;
+mod reach;
 mod scratch;
 mod steps;
 mod subject;
@@ -15,6 +16,7 @@ use self::entry::Plan;
 use self::scratch::Scratch;
 use self::steps::Due;
 use crate::base::error::Result;
+use crate::boot::reach::Reach;
 use crate::boot::state::{State, read_manifest};
 use crate::config::spec::{File, NodePath};
 use crate::desired::model::Author;
@@ -67,10 +69,12 @@ pub fn make(subject: &Subject, root: &Root, options: Options) -> Result<Plan> {
         is_workstation: *has_typical_facts,
     };
     let mut desired = resolve::desired(spec, &means, &rules.image(root, &manifest))?;
+    resolve::withdraw_ssh_keys(root, rules.shared(&manifest), &mut desired)?;
     desired.items.retain(|item| item.author != Author::Internal);
     let changes = Changes::new(root, &desired, &manifest, rules)?;
 
-    let due = Due::new(state.as_ref(), &desired.startup, &changes);
+    let reach = state.as_ref().map(|state| Reach::of(&changes, state, &subject.aws)).transpose()?.unwrap_or_default();
+    let due = Due::new(state.as_ref(), &changes, &reach);
     let mut entries = steps::disks(&spec.disks, &due);
     entries.extend(steps::accounts(&changes.accounts));
     entries.extend(
@@ -78,5 +82,7 @@ pub fn make(subject: &Subject, root: &Root, options: Options) -> Result<Plan> {
     );
     entries.extend(steps::activations(&changes.activations(state.is_none())));
     entries.extend(steps::after_writing(spec, &desired.startup, &due, subject.is_secret));
-    Ok(Plan { entries, refusal: changes.refuse_conflicts().err() })
+    entries.extend(state.iter().flat_map(|state| reach::deferred(&state.applied.deferred, &spec.deferred)));
+    entries.extend(reach::refusals(&reach));
+    Ok(Plan { entries, refusal: changes.refuse_conflicts().and(reach.refuse()).err() })
 }

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::diff;
 use super::entry::Entry;
+use super::{diff, reach};
 use crate::base::problem::Place;
 use crate::boot::order::{self, ORDER};
+use crate::boot::reach::Reach;
 use crate::boot::state::{State, once};
 use crate::config::spec::{
     Auth, Cluster, Disk, Entry as _, Hook, Kubelet, Located, OnFailure, Spec, Unit, When, without_passwords,
@@ -18,19 +19,21 @@ use crate::desired::task::{Stage, Task};
 use crate::write::changes::{Account, AccountChange, Action, Changes};
 
 /// What has yet to be carried out.
-pub struct Due {
+pub struct Due<'a> {
     is_fresh: bool,
     runs_kubelet: bool,
     /// Keys of `Startup::digests`.
     keys: BTreeSet<String>,
     /// Those that the node has, and the configuration no longer does.
     dropped: BTreeSet<String>,
-    stale_units: BTreeSet<String>,
+    reach: &'a Reach,
+    changes_a_path: bool,
     written: BTreeSet<String>,
 }
 
-impl Due {
-    pub fn new(state: Option<&State>, startup: &Startup, changes: &Changes) -> Self {
+impl<'a> Due<'a> {
+    pub fn new(state: Option<&State>, changes: &Changes, reach: &'a Reach) -> Self {
+        let startup = &changes.desired.startup;
         let digests = startup.digests();
         let mut keys = state.unwrap_or(&State::default()).news(&digests);
         let known = state.and_then(|state| state.applied.digests.as_ref()).into_iter().flat_map(BTreeMap::keys);
@@ -42,14 +45,17 @@ impl Due {
             let once = hooks.iter().filter(|hook| !hook.every_boot).map(|hook| hook.key(list));
             keys.extend(once.filter(|key| state.is_some_and(|state| !state.done.contains(key))));
         }
-        let stale_units = state.map(|_| changes.stale_units()).unwrap_or_default();
+        keys.extend(reach.hooks.keys().cloned());
+        let actions = changes.paths.iter().filter(|change| change.is_shown()).map(|change| change.action);
+        let mut actions = actions.chain(changes.accounts.iter().map(|change| change.action));
         let runs_kubelet = state.is_none_or(|state| changes.root.is_live() && !state.done.contains(once::KUBELET_RUN));
         Self {
             is_fresh: state.is_none(),
             runs_kubelet,
             keys,
             dropped,
-            stale_units,
+            reach,
+            changes_a_path: actions.any(|action| !matches!(action, Action::Keep | Action::Unknown)),
             written: changes.written().map(String::from).collect(),
         }
     }
@@ -97,23 +103,26 @@ pub fn activations(all: &Activations) -> impl Iterator<Item = Entry> {
 
 /// With `is_secret`, a document came from a secret store, so no command or value is shown.
 pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool) -> Vec<Entry> {
-    let ([pre, post, failure], generated) = (spec.hooks.lists(), Place::whole("generated"));
+    let ([pre, post, check, failure], generated) = (spec.hooks.lists(), Place::whole("generated"));
     let hooks = |kind, list, all: &[Located<Hook>]| {
-        all.iter().map(|own| hook(kind, own).due_if(due.has(list, &own.name))).collect::<Vec<_>>()
+        let cause = |name: &str| due.reach.hooks.get(&format!("{list}/{name}")).map(|path| format!("for {path}"));
+        all.iter()
+            .map(|own| hook(kind, own).with([cause(&own.name)]).due_if(due.has(list, &own.name)))
+            .collect::<Vec<_>>()
     };
     let tasks = |stage: Stage| {
         let task =
             |task: &Task| Entry::new("task", &task.work, &generated).due_if(task.is_due(&due.keys, &due.written));
         startup.tasks.iter().filter(|task| task.stage == stage).map(task).collect::<Vec<_>>()
     };
-    let reaches_kubelet = |entry: Entry| entry.due_if(due.is_fresh || due.stale_units.contains(KUBELET_UNIT));
+    let reaches_kubelet = |entry: Entry| entry.due_if(due.is_fresh || due.reach.restarts.contains_key(KUBELET_UNIT));
     let mut entries = Vec::new();
     for action in ORDER {
         match action {
             order::Action::EarlyTasks => entries.extend(tasks(Stage::Written)),
             order::Action::Units => {
                 entries.extend(spec.units.iter().filter_map(|own| Some(unit(own)?.due_if(due.has("unit", &own.name)))));
-                entries.extend(due.stale_units.iter().map(|name| Entry::new("restart", name, &generated)));
+                entries.extend(reach::units(due.reach));
             }
             order::Action::PreHooks => {
                 let (first, later): (Vec<_>, Vec<_>) =
@@ -130,10 +139,16 @@ pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool)
                 entries.extend([Stage::BeforeContainerd, Stage::AfterContainerd].into_iter().flat_map(tasks))
             }
             order::Action::Kubelet => {
-                entries
-                    .extend(spec.kubelet.iter().flat_map(|settings| kubelet(settings, is_secret)).map(reaches_kubelet));
+                entries.extend(spec.kubelet.iter().flat_map(|settings| kubelet(settings, due, is_secret)));
                 let command = spec.kubelet.as_ref().and_then(|kubelet| kubelet.run.as_ref());
                 entries.extend(command.map(|command| hook("command", command).due_if(due.runs_kubelet)));
+            }
+            order::Action::StopPods => entries.extend(reach::pods(due.reach)),
+            order::Action::Labels => entries.extend(reach::removed_labels(due.reach, is_secret)),
+            order::Action::Checks => {
+                let is_due = due.is_fresh || due.changes_a_path || !due.keys.is_empty();
+                let timeout = |own: &Hook| when(own.timeout.is_none(), &format!("timeout {}", Hook::CHECK_TIMEOUT));
+                entries.extend(check.iter().map(|own| hook("check", own).with([timeout(own)]).due_if(is_due)));
             }
             order::Action::PostHooks => entries.extend(hooks("post hook", "post", post)),
             // These only wait or look.
@@ -141,6 +156,8 @@ pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool)
             | order::Action::Pool
             | order::Action::Authority
             | order::Action::Images
+            | order::Action::Pods
+            | order::Action::CloudInit
             | order::Action::Verify => {}
         }
     }
@@ -161,6 +178,7 @@ fn dropped(key: &str) -> Option<Entry> {
     let kind = match list {
         "pre" => "pre hook",
         "post" => "post hook",
+        "check" => "check",
         "failure" => "failure hook",
         "report" => "report",
         "images" => "image",
@@ -177,7 +195,7 @@ fn unit(unit: &Located<Unit>) -> Option<Entry> {
         either(unit.enabled, "enabled", "disabled"),
         either(unit.mask, "masked", "unmasked"),
         when(unit.is_started(), "started"),
-        when(unit.required, "required"),
+        when(unit.is_required(), "required"),
     ]);
     (!entry.details.is_empty()).then_some(entry)
 }
@@ -217,13 +235,19 @@ fn cluster(cluster: &Located<Cluster>) -> Vec<Entry> {
     [Entry::new("cluster", name, &cluster.place).with(details)].into_iter().chain(wait).collect()
 }
 
-fn kubelet(kubelet: &Kubelet, is_secret: bool) -> Vec<Entry> {
-    let labels = kubelet.labels.iter().map(|(name, value)| ("label", format!("{name}={}", value.value), &value.place));
-    let taints = kubelet.taints.iter().map(|taint| ("taint", taint.value.to_string(), &taint.place));
+fn kubelet(kubelet: &Kubelet, due: &Due, is_secret: bool) -> Vec<Entry> {
+    let entry = |kind, text: String, place, is_due: bool| {
+        Entry::new(kind, if is_secret { "[secret]".into() } else { text }, place).due_if(due.is_fresh || is_due)
+    };
+    let labels = kubelet.labels.iter().map(|(name, value)| {
+        entry("label", format!("{name}={}", value.value), &value.place, due.reach.labels.wanted.contains_key(name))
+    });
+    let taints = kubelet.taints.iter().map(|taint| entry("taint", taint.value.to_string(), &taint.place, false));
+    let restarts = due.reach.restarts.contains_key(KUBELET_UNIT);
+    let flags = kubelet.flags.iter();
     let flags =
-        kubelet.flags.iter().map(|flag| ("kubelet flag", without_passwords(&flag.value.to_string()), &flag.place));
-    let entry = |(kind, text, place)| Entry::new(kind, if is_secret { "[secret]".into() } else { text }, place);
-    labels.chain(taints).chain(flags).map(entry).collect()
+        flags.map(|flag| entry("kubelet flag", without_passwords(&flag.value.to_string()), &flag.place, restarts));
+    labels.chain(taints).chain(flags).collect()
 }
 
 fn script(text: &str) -> String {

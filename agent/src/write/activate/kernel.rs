@@ -34,6 +34,19 @@ pub fn set_sysctls(root: &Root) -> Result<()> {
     Ok(())
 }
 
+/// Each name in a file of sysctl.d that the kernel lacks, and what to say of it. A `-` before a name allows for that.
+pub fn unknown_sysctls(root: &Root, file: &str) -> Result<Vec<(String, String)>> {
+    let is_unknown = |name: &String| {
+        !name.starts_with('-')
+            && !name.contains(['*', '?', '['])
+            && !root.exists(&format!("/proc/sys/{}", sysctl_path(name)))
+    };
+    let why =
+        |name: &str| format!("this kernel has no sysctl {name}, which {file} sets; check its name, or load its module");
+    let names = sysctls_in(root, file)?.into_iter().map(|(name, _)| name).filter(is_unknown);
+    Ok(names.map(|name| (name.clone(), why(&name))).collect())
+}
+
 /// What takes the kernel back to how it is now, once these files of modules or sysctls have been put in force.
 pub fn before(root: &Root, activations: &Activations) -> Result<Vec<Entry>> {
     let files = |activation| activations.get(&activation).into_iter().flatten();

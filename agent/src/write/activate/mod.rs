@@ -20,28 +20,26 @@ pub enum Moment {
     Running,
 }
 
-/// As on any boot, a failure is only a warning, except in `kernel` and `trust`.
-pub fn activate(root: &Root, activation: Activation, paths: &[String], moment: Moment) -> Result<()> {
+/// The error is of `kernel` or `trust`. What goes wrong with the user's own files is the inner one, which a boot outlives.
+pub fn activate(root: &Root, activation: Activation, paths: &[String], moment: Moment) -> Result<Result<()>> {
     let is_the_users = |path: &&str| ![MODULES_FILE, SYSCTLS_FILE].contains(path) && root.exists(path);
     let files: Vec<_> = paths.iter().map(String::as_str).filter(is_the_users).collect();
-    let read_with = |program: &str, options: &[&str]| {
-        if !files.is_empty() {
-            attempt(root, program, &[options, &files].concat());
-        }
+    let read_with = |program: &str, options: &[&str]| match files.is_empty() {
+        true => Ok(()),
+        false => run(root, program, &[options, &files].concat()),
     };
-    match (activation, moment) {
+    Ok(match (activation, moment) {
         (Activation::Modules, _) => {
-            read_with("systemd-modules-load", &[]);
-            return kernel::load_modules(root);
+            let outcome = read_with("systemd-modules-load", &[]);
+            kernel::load_modules(root).map(|()| outcome)?
         }
-        // All of them: a later file wins, and the image's may have waited for a module.
-        (Activation::Sysctls, Moment::Boot) => {
-            attempt(root, "systemd-sysctl", &[]);
-            return kernel::set_sysctls(root);
-        }
-        (Activation::Sysctls, Moment::Running) => {
-            read_with("systemd-sysctl", &[]);
-            return kernel::set_sysctls(root);
+        (Activation::Sysctls, _) => {
+            let outcome = read_with("systemd-sysctl", &[]);
+            // All of them: a later file wins, and the image's may have waited for a module.
+            if let Some(Err(error)) = (moment == Moment::Boot).then(|| run(root, "systemd-sysctl", &[])) {
+                tracing::warn!("{error}");
+            }
+            kernel::set_sysctls(root).map(|()| outcome)?
         }
         (Activation::Users, _) => read_with("systemd-sysusers", &[]),
         (Activation::TemporaryFiles, Moment::Boot) => read_with("systemd-tmpfiles", &["--create", "--boot"]),
@@ -50,24 +48,26 @@ pub fn activate(root: &Root, activation: Activation, paths: &[String], moment: M
         (Activation::DeviceRules, _) => {
             // A second `add` would have a running node's network interfaces set up anew.
             let action = if moment == Moment::Boot { "--action=add" } else { "--action=change" };
-            let _ = attempt(root, "udevadm", &["control", "--reload"])
-                && attempt(root, "udevadm", &["trigger", action])
-                && attempt(root, "udevadm", &["settle", "--timeout=60"]);
+            let commands = [&["control", "--reload"], &["trigger", action], &["settle", "--timeout=60"]];
+            commands.into_iter().try_for_each(|arguments| run(root, "udevadm", arguments))
         }
-        (Activation::HostName, Moment::Boot) => set_host_name(root)?,
+        (Activation::HostName, Moment::Boot) => set_host_name(root),
         (Activation::Services, _) => {
-            for unit in BTreeSet::from_iter(paths.iter().filter_map(|path| service_of(path))) {
-                attempt(root, "systemctl", &["try-restart", &unit]);
-            }
+            let units = BTreeSet::from_iter(paths.iter().filter_map(|path| service_of(path)));
+            // The image need not have it.
+            let is_running = |unit: &&String| run(root, "systemctl", &["is-active", "--quiet", unit]).is_ok();
+            units.iter().filter(is_running).try_for_each(|unit| run(root, "systemctl", &["restart", unit]))
         }
         // A running kubelet's Node has the old name.
-        (Activation::HostName, Moment::Running) | (Activation::NextBoot, _) => tracing::warn!(
-            "the system has already read {}, so the change waits for a reboot, unless a hook puts it in force",
-            paths.join(", ")
-        ),
-        (Activation::Trust, _) => return update_trust(root),
-    }
-    Ok(())
+        (Activation::HostName, Moment::Running) | (Activation::NextBoot, _) => {
+            tracing::warn!(
+                "the system has already read {}, so the change waits for a reboot, unless a hook puts it in force",
+                paths.join(", ")
+            );
+            Ok(())
+        }
+        (Activation::Trust, _) => update_trust(root).map(Ok)?,
+    })
 }
 
 /// The store's own tool joins its files into the bundles that programs read.
@@ -83,21 +83,16 @@ fn update_trust(root: &Root) -> Result<()> {
 fn set_host_name(root: &Root) -> Result<()> {
     let text = root.text(HOST_NAME_FILE)?;
     let name = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
-    if let Some(Err(error)) = name.map(nix::unistd::sethostname) {
-        tracing::warn!("the kernel refuses the name in {HOST_NAME_FILE}: {error}; use at most 64 characters");
-    }
-    Ok(())
+    name.map_or(Ok(()), nix::unistd::sethostname)
+        .context(|| format!("the kernel refuses the name in {HOST_NAME_FILE}; use at most 64 characters"))
 }
 
-/// Whether it succeeded. What it prints, such as a name that it passed over, is a warning either way.
-fn attempt(root: &Root, program: &str, arguments: &[&str]) -> bool {
+/// What it prints in succeeding, such as a name that it passed over, is a warning.
+fn run(root: &Root, program: &str, arguments: &[&str]) -> Result<()> {
     let private = ["/usr/lib/systemd", "/lib/systemd"].map(|folder| format!("{folder}/{program}"));
     let mut command = Command::new(private.iter().find(|path| root.exists(path)).map_or(program, String::as_str));
     command.args(arguments).env("SYSTEMD_LOG_TARGET", "console").env("SYSTEMD_LOG_LEVEL", "notice");
-    let outcome = process::output(command, &[], Timeout::minutes(2));
-    match &outcome {
-        Ok(printed) => printed.lines().for_each(|line| tracing::warn!("{program}: {line}")),
-        Err(error) => tracing::warn!("some of the files written are not in force: {error}"),
-    }
-    outcome.is_ok()
+    let printed = process::output(command, &[], Timeout::minutes(2))?;
+    printed.lines().for_each(|line| tracing::warn!("{program}: {line}"));
+    Ok(())
 }

@@ -13,7 +13,7 @@ mod renames;
 pub mod restarts;
 mod rules;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 pub use accounts::{Account, AccountChange};
@@ -24,7 +24,6 @@ use self::compare::Comparison;
 use self::layout::Layout;
 use crate::base::error::{Error, Result};
 use crate::desired::activation::{Activation, Activations};
-use crate::desired::disks;
 use crate::desired::model::{Author, Desired, Kind};
 use crate::host::{Accounts, Root};
 use crate::write::manifest::Manifest;
@@ -36,7 +35,7 @@ pub struct Changes<'a> {
     pub manifest: Manifest,
     pub root: &'a Root,
     earlier: &'a Manifest,
-    desired: &'a Desired,
+    pub desired: &'a Desired,
     rules: Rules,
 }
 
@@ -116,12 +115,5 @@ impl<'a> Changes<'a> {
     pub fn leave_nothing_over(&self) -> bool {
         let wanted: HashSet<_> = self.desired.items.iter().map(|item| item.path.as_str()).collect();
         self.manifest.paths.iter().all(|(path, record)| record.author != Author::User || wanted.contains(path.as_str()))
-    }
-
-    /// The units that read any of those.
-    pub fn stale_units(&self) -> BTreeSet<String> {
-        let authority = self.desired.startup.membership.as_ref().map(|cluster| cluster.ca_file.as_str());
-        let written = self.written().filter(|path| !disks::units::holds_mounts(path));
-        written.filter_map(|path| restarts::reader_of(path, authority)).map(String::from).collect()
     }
 }

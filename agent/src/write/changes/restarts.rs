@@ -2,14 +2,14 @@
 
 use std::sync::LazyLock;
 
-use glob::{MatchOptions, Pattern};
+use glob::Pattern;
 
-use crate::config::spec::UNIT_DIRECTORY;
+use crate::config::spec::{UNIT_DIRECTORY, WITHIN_NAMES};
 use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT};
 
 /// What the two read only as they start, besides their units. They find new credentials and mirrors by themselves.
 /// In a pattern, `*` stays within one name.
-pub const READ_AT_START: [(&str, &str); 22] = [
+pub const READ_AT_START: [(&str, &str); 24] = [
     ("/etc/kubernetes/kubelet/**/*", KUBELET_UNIT),
     ("/etc/kubernetes/kubelet.conf*", KUBELET_UNIT),
     ("/etc/eks/kubelet/*", KUBELET_UNIT),
@@ -20,6 +20,8 @@ pub const READ_AT_START: [(&str, &str); 22] = [
     ("/var/lib/kubelet/bootstrap-kubeconfig", KUBELET_UNIT),
     ("/var/lib/kubelet/config.yaml", KUBELET_UNIT),
     ("/var/lib/kubelet/kubeadm-flags.env", KUBELET_UNIT),
+    ("/usr/bin/kubelet", KUBELET_UNIT),
+    ("/usr/local/bin/kubelet", KUBELET_UNIT),
     ("/etc/containerd/*.toml", RUNTIME_UNIT),
     ("/etc/containerd/*.json", RUNTIME_UNIT),
     ("/etc/containerd/*/*.toml", RUNTIME_UNIT),
@@ -38,8 +40,6 @@ pub const UNIT_FOLDERS: [&str; 2] = [UNIT_DIRECTORY, "/run/systemd/system"];
 static PATTERNS: LazyLock<Vec<(Pattern, &str)>> = LazyLock::new(|| {
     READ_AT_START.iter().filter_map(|(pattern, unit)| Some((Pattern::new(pattern).ok()?, *unit))).collect()
 });
-const WITHIN_NAMES: MatchOptions =
-    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: false };
 
 /// `authority` is the file of the cluster's CA.
 pub fn reader_of<'a>(path: &'a str, authority: Option<&str>) -> Option<&'a str> {
@@ -52,6 +52,14 @@ pub fn reader_of<'a>(path: &'a str, authority: Option<&str>) -> Option<&'a str> 
         None if Some(path) == authority => Some(KUBELET_UNIT),
         None => PATTERNS.iter().find(|(pattern, _)| pattern.matches_with(path, WITHIN_NAMES)).map(|(_, unit)| *unit),
     }
+}
+
+/// Whether it has settings for every service, such as the variables of `environment.default`.
+pub fn is_for_every_service(path: &str) -> bool {
+    path == "/etc/systemd/system.conf.d/environment.conf"
+        || UNIT_FOLDERS
+            .iter()
+            .any(|folder| path.strip_prefix(folder).is_some_and(|rest| rest.starts_with("/service.d/")))
 }
 
 #[cfg(test)]

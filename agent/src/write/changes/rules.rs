@@ -83,6 +83,12 @@ impl Rules {
         root.before_writing(unwritten)
     }
 
+    /// The paths that others write to as well, if the agent may take its part out of them.
+    pub fn shared(self, manifest: &Manifest) -> impl Iterator<Item = &str> {
+        let paths = manifest.paths.iter().filter(move |_| self.removes != Removes::Nothing);
+        paths.filter(|(_, record)| record.author == Author::Shared).map(|(path, _)| path.as_str())
+    }
+
     pub(super) fn excuse(self, outcome: Result<()>) -> Result<()> {
         outcome.or_else(|error| self.is_lenient.then(|| tracing::warn!("on this machine, {error}")).ok_or(error))
     }

@@ -4,6 +4,7 @@
 
 mod files;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::{Context, Error, Result};
 use crate::base::paths;
 use crate::config::spec::Mode;
+use crate::desired::static_pod::StaticPod;
 use crate::host::store::open_regular;
 use crate::host::{self, Root, if_present, sync};
 use crate::write::encoding::VERSION;
@@ -66,6 +68,14 @@ pub enum Entry {
     /// It was not loaded.
     Module(String),
     Unit(UnitBefore),
+    /// It is about to read its files again.
+    Reloaded(String),
+    /// A static pod as it was, which is about to be started afresh.
+    Pod(StaticPod),
+    /// The Node's values of the labels that are about to change.
+    Labels(BTreeMap<String, Option<String>>),
+    /// The cluster's CA as discovery had stored it.
+    Authority(String),
     /// kubelet was held.
     Held,
     /// What has no way back, as a sentence for the user.

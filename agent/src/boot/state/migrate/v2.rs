@@ -96,6 +96,7 @@ impl State {
             current,
             earlier: Vec::new(),
             applied: crate::boot::state::Applied {
+                deferred: Default::default(),
                 startup,
                 sealed,
                 digests,

@@ -9,11 +9,11 @@ pub use watch::Started;
 use self::watch::explain_start_failure;
 use super::daemons::{self, Daemons, with_runtime_log};
 use super::pulls::Pulls;
-use super::registration::Registration;
 use super::{hooks, tasks, units};
 use crate::base::error::Result;
 use crate::boot::entry::coordinator::Coordinator;
 use crate::boot::machine::Machine;
+use crate::boot::reach::NodeApi;
 use crate::boot::report::Step;
 use crate::boot::report::progress::Progress;
 use crate::boot::state::{Records, Session, once};
@@ -207,6 +207,23 @@ pub fn await_health(orders: &KubeletOrders, systemd: &dyn Systemd) -> Result<()>
     Started { restarts: 0, since: Instant::now() }.await_level(&orders, &[], None, SETTLING, systemd)
 }
 
+/// A kubelet that is at its level as a change begins must be there at its end too, even if only others were restarted.
+pub fn is_at_level(startup: &Startup, machine: &Machine) -> bool {
+    let Some(unit) = machine.systemd.show_one(UNIT).ok().filter(UnitState::is_active) else { return false };
+    let started = Started { restarts: unit.restarts(), since: Instant::now() };
+    let at_once = KubeletOrders { timeout: Timeout(Duration::ZERO), ..startup.kubelet.clone() };
+    api(startup, machine)
+        .and_then(|api| started.await_level(&at_once, &[], api, Duration::ZERO, machine.systemd))
+        .is_ok()
+}
+
+/// It may have been restarted meanwhile, along with a unit that it requires.
+pub fn confirm_level(startup: &Startup, machine: &Machine, progress: &mut Progress) -> Result<()> {
+    let started = Started { restarts: machine.systemd.show_one(UNIT)?.restarts(), since: Instant::now() };
+    let reached = started.await_level(&startup.kubelet, &[], api(startup, machine)?, Duration::ZERO, machine.systemd);
+    reached.inspect_err(|_| progress.blame(Step::Kubelet))
+}
+
 /// A boot has not succeeded if kubelet died while the post hooks ran.
 pub fn confirm(started: Option<&Started>, startup: &Startup, machine: &Machine, progress: &mut Progress) -> Result<()> {
     match started {
@@ -234,9 +251,13 @@ fn await_level(
 ) -> Result<()> {
     let orders = &startup.kubelet;
     progress.say(&format!("waiting until kubelet is {}", orders.ready));
-    let cluster = startup.membership.as_ref().filter(|_| orders.ready > Readiness::Healthy);
-    let registration = cluster.map(|cluster| Registration::new(cluster, &startup.network, machine)).transpose()?;
-    started.await_level(orders, &startup.units.required, registration, settling, machine.systemd)?;
+    started.await_level(orders, &startup.units.required, api(startup, machine)?, settling, machine.systemd)?;
     progress.end(orders.ready.to_string());
     Ok(())
+}
+
+/// `None` if the level takes no API server.
+fn api<'a>(startup: &'a Startup, machine: &'a Machine) -> Result<Option<NodeApi<'a>>> {
+    let cluster = startup.membership.as_ref().filter(|_| startup.kubelet.ready > Readiness::Healthy);
+    cluster.map(|cluster| NodeApi::new(cluster, &startup.network, &machine.root, &machine.aws)).transpose()
 }

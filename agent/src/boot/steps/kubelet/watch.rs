@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use crate::base::error::{Error, Result};
-use crate::boot::steps::registration::Registration;
-use crate::boot::steps::required;
+use crate::boot::reach::NodeApi;
+use crate::boot::steps::{registration, required};
 use crate::config::spec::{Network, Timeout};
 use crate::desired::kube::KUBELET_UNIT as UNIT;
 use crate::desired::model::KubeletOrders;
@@ -19,12 +19,12 @@ pub struct Started {
 }
 
 impl Started {
-    /// Until it is healthy, `registration` is content, and it has stayed up for `settling`.
+    /// Until it is healthy, the Node is at its level in `api`, and it has stayed up for `settling`.
     pub fn await_level(
         &self,
         orders: &KubeletOrders,
         required: &[String],
-        mut registration: Option<Registration>,
+        mut api: Option<NodeApi>,
         settling: Duration,
         systemd: &dyn Systemd,
     ) -> Result<()> {
@@ -40,7 +40,7 @@ impl Started {
                 return Ok(Err(why));
             }
             healthy_since.get_or_insert_with(Instant::now);
-            registration.as_mut().map_or(Ok(Ok(())), |registration| registration.check(orders.ready))
+            api.as_mut().map_or(Ok(Ok(())), |api| registration::check(api, orders.ready))
         })?;
         if let (Ok(()), Some(since)) = (&reached, healthy_since) {
             std::thread::sleep(settling.saturating_sub(since.elapsed()));

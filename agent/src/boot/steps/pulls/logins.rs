@@ -6,6 +6,7 @@ use crate::base::document::Document;
 use crate::base::error::{Context, Error, Result};
 use crate::config::spec::Timeout;
 use crate::desired::kube::{ProviderCall, PullSettings, RegistryLogin, logins_in, provider_calls};
+use crate::desired::model::Startup;
 use crate::host::{Root, process};
 
 /// As kubelet's.
@@ -19,6 +20,10 @@ pub struct Keyring {
 }
 
 impl Keyring {
+    pub fn new(startup: &Startup, root: &Root) -> Self {
+        Self { root: root.clone(), settings: startup.pull_settings.clone(), environment: startup.environment.clone() }
+    }
+
     /// And why there may be fewer than there should. As with kubelet, a pull is tried all the same.
     pub fn logins(&self, image: &str) -> (Vec<RegistryLogin>, Vec<Error>) {
         let mut errors = Vec::new();

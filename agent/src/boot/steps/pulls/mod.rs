@@ -1,15 +1,15 @@
 //! What a run has done towards its `images`: the containerd that it has started, and the pulls.
 
-mod cri;
 mod fingerprint;
 mod logins;
 mod pull;
 mod queue;
 
+pub use logins::Keyring;
+pub use pull::check_exists;
 pub use queue::Queue;
 
 use self::fingerprint::Fingerprint;
-use self::logins::Keyring;
 use super::daemons::Daemons;
 use crate::base::error::Result;
 use crate::boot::machine::Machine;
@@ -55,11 +55,6 @@ impl Pulls {
             progress.waiting(|| daemons.restart_runtime(startup.kubelet.timeout, machine.systemd))?;
         }
         self.accept_runtime();
-        let keyring = || Keyring {
-            root: machine.root.clone(),
-            settings: startup.pull_settings.clone(),
-            environment: startup.environment.clone(),
-        };
-        self.queue.get_or_insert_with(|| Queue::new(&startup.images, keyring())).go()
+        self.queue.get_or_insert_with(|| Queue::new(&startup.images, Keyring::new(startup, &machine.root))).go()
     }
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::cri::{ImageService, Refusal};
 use super::logins::Keyring;
 use crate::base::error::{Error, Result};
 use crate::base::parallel::Cancel;
+use crate::boot::steps::cri::{Cri, Refusal};
 use crate::config::spec::Timeout;
 use crate::desired::model::ImageOrder;
 use crate::host::poll;
@@ -40,7 +40,7 @@ pub fn pull(image: &ImageOrder, keyring: &Keyring) -> Pulled {
 
 /// The last refusal comes with what went wrong in the search for logins.
 fn attempts(image: &ImageOrder, keyring: &Keyring) -> Result<Result<(), (Refusal, Vec<Error>)>> {
-    let (service, mut pauses) = (ImageService { socket: &keyring.settings.socket }, PAUSES.into_iter());
+    let (service, mut pauses) = (Cri { socket: &keyring.settings.socket }, PAUSES.into_iter());
     while !is_there(&service, &image.name)? {
         let (logins, errors) = keyring.logins(&image.name);
         let mut outcome = service.pull(&image.name, logins.first(), image.timeout)?;
@@ -58,11 +58,27 @@ fn attempts(image: &ImageOrder, keyring: &Keyring) -> Result<Result<(), (Refusal
 }
 
 /// Also the wait for containerd, whose CRI is ready a moment after its unit.
-fn is_there(service: &ImageService, name: &str) -> Result<bool> {
+fn is_there(service: &Cri, name: &str) -> Result<bool> {
     let mut is_there = false;
     let ask = || Ok(service.has(name)?.map(|has| is_there = has).map_err(|refusal| refusal.to_string()));
     poll::until(RUNTIME_TIMEOUT, ask)?.map_err(|why| {
         Error::failed(format!("CRI was not ready within {RUNTIME_TIMEOUT}: {why}; see `journalctl -u containerd`"))
     })?;
     Ok(is_there)
+}
+
+/// One try. Only an image that its registry does not know is a failure: anything else kubelet may yet overcome.
+pub fn check_exists(image: &str, timeout: Timeout, keyring: &Keyring) -> Result<()> {
+    let service = Cri { socket: &keyring.settings.socket };
+    if is_there(&service, image)? {
+        return Ok(());
+    }
+    let (logins, _) = keyring.logins(image);
+    match service.pull(image, logins.first(), timeout)? {
+        // Some registries hide an image from a login that may not have it.
+        Err(Refusal::NotFound(why)) if logins.len() < 2 => {
+            Err(Error::failed(format!("the image {image} does not exist; check its name and tag: {why}")))
+        }
+        _ => Ok(()),
+    }
 }

@@ -151,8 +151,9 @@ fn link(entry: v3::Link, is_2: bool) -> Link {
 }
 
 fn unit(entry: v3::Unit, place: &Place) -> Unit {
-    let dropin =
-        |dropin: v3::Dropin| Some(Located::new(Dropin { name: dropin.name, content: dropin.contents? }, place));
+    let dropin = |dropin: v3::Dropin| {
+        Some(Located::new(Dropin { name: dropin.name, content: dropin.contents?, is_template: None }, place))
+    };
     Unit {
         name: entry.name,
         content: filled(entry.contents),

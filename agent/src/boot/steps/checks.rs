@@ -1,0 +1,70 @@
+//! The check step: the user's own word on whether the node works.
+
+use std::time::{Duration, Instant};
+
+use super::hooks;
+use crate::base::error::Result;
+use crate::boot::machine::Machine;
+use crate::boot::report::progress::{Progress, count};
+use crate::boot::report::{Outcome, Step};
+use crate::boot::state::Records;
+use crate::config::spec::Timeout;
+use crate::desired::model::{Command, Startup};
+
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// `is_due` unless it is an `apply` that has changed nothing.
+pub fn run(
+    is_due: bool,
+    startup: &Startup,
+    machine: &mut Machine,
+    records: &mut Records,
+    progress: &mut Progress,
+) -> Result<()> {
+    if startup.check.is_empty() {
+        return Ok(());
+    }
+    progress.add(Step::Check);
+    if let Some(why) = machine.skips(Step::Check).or((!is_due).then_some("nothing has changed")) {
+        progress.skip(Step::Check, why);
+        return Ok(());
+    }
+    progress.begin(Step::Check);
+    hooks::learn_secrets(machine, records);
+    records.expect_edits()?;
+    for check in &startup.check {
+        let started = progress.now_ms();
+        if check.is_withheld {
+            let reason = "it holds a secret, and its document could not be read again; run `nodeboot apply`";
+            progress.degrade(format!("the check `{}`", check.name), reason);
+            hooks::note(check, Outcome::Skipped, started, reason.into(), progress);
+            continue;
+        }
+        progress.say(&format!("running the check {}", check.name));
+        let outcome = repeat(check, startup, machine);
+        hooks::note_outcome(check, &outcome, started, progress);
+        match outcome {
+            Err(error) if check.may_fail => tracing::warn!("going on, although {error}"),
+            outcome => outcome?,
+        }
+    }
+    progress.end(count(startup.check.len(), "check"));
+    Ok(())
+}
+
+fn repeat(check: &Command, startup: &Startup, machine: &Machine) -> Result<()> {
+    let (started, variables) = (Instant::now(), startup.variables());
+    let left = || check.timeout.0.saturating_sub(started.elapsed());
+    let what = format!("the check `{}` did not pass within {}: it", check.name, check.timeout);
+    let mut outcome = hooks::run_command(check, &what, &variables, machine);
+    while outcome.is_err() && left() > PAUSE {
+        std::thread::sleep(PAUSE);
+        let again =
+            hooks::run_command(&Command { timeout: Timeout(left()), ..check.clone() }, &what, &variables, machine);
+        // An attempt that the deadline has cut short says less than the one before.
+        if again.is_ok() || !left().is_zero() {
+            outcome = again;
+        }
+    }
+    outcome
+}

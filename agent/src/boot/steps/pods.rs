@@ -1,0 +1,155 @@
+//! Has kubelet start static pods afresh, and sees that they run. It asks CRI, since such a pod may be the API server.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::time::{Duration, Instant};
+
+use super::cri::{Container, Cri};
+use super::pulls::{self, Keyring};
+use crate::base::error::{Context, Error, Result};
+use crate::boot::machine::Machine;
+use crate::boot::reach::ReachedPod;
+use crate::boot::report::progress::Progress;
+use crate::config::spec::Timeout;
+use crate::desired::model::Startup;
+use crate::desired::static_pod::StaticPod;
+use crate::host::poll::{self, Check};
+use crate::write::undo::{Entry, Undo};
+
+const SETTLING: Duration = Duration::from_secs(3);
+const PAUSE: Duration = Duration::from_millis(200);
+/// One death may only mean that another pod, which it needs, was not up yet.
+const DEATHS: usize = 2;
+const QUOTED_BYTES: u64 = 2000;
+
+/// A pod that is to be replaced.
+pub struct Replacement {
+    pod: StaticPod,
+    /// The sandboxes that it has had so far, and whether each is ready.
+    earlier: Vec<(String, bool)>,
+}
+
+/// Before the files are written, since kubelet acts on a manifest at once.
+pub fn prepare(reached: &[ReachedPod], undo: &mut Undo) -> Result<Vec<Replacement>> {
+    let prepare = |own: &ReachedPod| {
+        if own.has_new_manifest
+            && let Some(before) = &own.before
+            && Replacement::of(before)?.is_ready()
+        {
+            undo.note([Entry::Pod(before.clone())])?;
+        }
+        Replacement::of(&own.pod)
+    };
+    reached.iter().map(prepare).collect()
+}
+
+/// `replacements` are what `prepare` gave for `reached`.
+pub fn stop(
+    reached: &[ReachedPod],
+    replacements: &[Replacement],
+    startup: &Startup,
+    machine: &Machine,
+    undo: &mut Undo,
+    progress: &mut Progress,
+) -> Result<()> {
+    let keyring = Keyring::new(startup, &machine.root);
+    for (ReachedPod { pod, cause, has_new_manifest, .. }, replacement) in reached.iter().zip(replacements) {
+        let doing = format!("starting the static pod {} afresh, for {cause}", pod.name);
+        tracing::info!("{doing}");
+        progress.say(&doing);
+        let pulled =
+            pod.images.iter().try_for_each(|image| pulls::check_exists(image, startup.kubelet.timeout, &keyring));
+        pulled.context(|| format!("the static pod {} cannot run", pod.name))?;
+        if !has_new_manifest && replacement.is_ready() {
+            undo.note([Entry::Pod(pod.clone())])?;
+        }
+        replacement.stop()?;
+    }
+    Ok(())
+}
+
+impl Replacement {
+    pub fn of(pod: &StaticPod) -> Result<Self> {
+        let own =
+            Cri { socket: &pod.socket }.sandboxes()?.into_iter().filter(|own| own.is_of(&pod.namespace, &pod.name));
+        Ok(Self { pod: pod.clone(), earlier: own.map(|sandbox| (sandbox.id.clone(), sandbox.is_ready())).collect() })
+    }
+
+    fn is_ready(&self) -> bool {
+        self.earlier.iter().any(|(_, is_ready)| *is_ready)
+    }
+
+    fn is_earlier(&self, sandbox: &str) -> bool {
+        self.earlier.iter().any(|(id, _)| id == sandbox)
+    }
+
+    /// kubelet then finds the pod dead, and starts it with a new sandbox and new mounts.
+    pub fn stop(&self) -> Result<()> {
+        let cri = Cri { socket: &self.pod.socket };
+        for container in cri.containers()?.iter().filter(|own| own.is_running() && self.is_earlier(&own.sandbox)) {
+            cri.stop_container(container, self.pod.grace_seconds)?;
+        }
+        self.earlier.iter().filter(|(_, is_ready)| *is_ready).try_for_each(|(id, _)| cri.stop_sandbox(id))
+    }
+
+    /// Until all its containers run in a new sandbox, and have done so for a moment.
+    pub fn await_running(&self, timeout: Timeout) -> Result<()> {
+        let (cri, StaticPod { name, namespace, containers: names, .. }) = (Cri { socket: &self.pod.socket }, &self.pod);
+        let (mut dead, mut running, mut since) = (BTreeSet::new(), BTreeSet::new(), Instant::now());
+        let waited = poll::until(timeout, || -> Result<Check> {
+            std::thread::sleep(PAUSE);
+            let mut sandboxes = cri.sandboxes()?;
+            sandboxes.retain(|own| own.is_of(namespace, name) && !self.is_earlier(&own.id));
+            let mut containers = cri.containers()?;
+            containers.retain(|own| sandboxes.iter().any(|sandbox| sandbox.id == own.sandbox));
+            for container in containers.iter().filter(|own| own.has_exited()) {
+                let is_a_death =
+                    names.iter().any(|name| name == container.name()) || cri.ending_of(container)?.exit_code != 0;
+                if is_a_death {
+                    dead.insert((container.name().to_owned(), container.id.clone()));
+                }
+                if dead.iter().filter(|(own, _)| own == container.name()).count() >= DEATHS {
+                    return Err(death_of(container, name, &cri)?);
+                }
+            }
+            containers.retain(Container::is_running);
+            let now = BTreeSet::from_iter(containers.iter().map(|own| own.id.clone()));
+            if now != running {
+                (running, since) = (now, Instant::now());
+            }
+            Ok(match names.iter().find(|name| containers.iter().all(|own| own.name() != *name)) {
+                _ if sandboxes.is_empty() => Err("kubelet has not started it".into()),
+                Some(missing) => Err(format!("its container {missing} has not started")),
+                None if since.elapsed() < SETTLING => Err("it has only just started".into()),
+                None => Ok(()),
+            })
+        })?;
+        waited.map_err(|why| {
+            Error::failed(format!(
+                "the static pod {name} was not running within {timeout}: {why}; see `journalctl -u kubelet`"
+            ))
+        })
+    }
+}
+
+fn death_of(container: &Container, pod: &str, cri: &Cri) -> Result<Error> {
+    let ending = cri.ending_of(container)?;
+    let log = end_of(&ending.log_path).unwrap_or_default();
+    // Each line begins with a time, a stream and a mark.
+    let lines = ending.message.lines().chain(log.lines().filter_map(|line| line.splitn(4, ' ').nth(3)));
+    Ok(Error::failed(format!(
+        "the container {} of the static pod {pod} keeps dying, with status {}. Its last lines:{}",
+        container.name(),
+        ending.exit_code,
+        String::from_iter(lines.flat_map(|line| ["\n  ", line]))
+    )))
+}
+
+/// Whole lines only, since half of a secret would not be masked.
+fn end_of(path: &str) -> std::io::Result<String> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(QUOTED_BYTES)))?;
+    file.take(QUOTED_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).split_inclusive('\n').skip(usize::from(start > 0)).collect())
+}
