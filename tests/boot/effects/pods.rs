@@ -11,8 +11,8 @@ const ASK: &str = "curl -fsS http://127.0.0.1:8080/index.html";
 fn a_static_pod_gets_its_new_file_and_one_that_cannot_run_is_undone() {
     let rig = Rig::new();
     let registry = Registry::start();
-    registry.push("app", 0);
-    registry.push("next", 0);
+    registry.push("app", 1);
+    registry.push("next", 1);
     rig.bake_pods();
     let cluster = rig.bake_cluster();
     let document = |image: &str, word: &str| {

@@ -84,13 +84,14 @@ impl Replacement {
         self.earlier.iter().any(|(id, _)| id == sandbox)
     }
 
-    /// kubelet then finds the pod dead, and starts it with a new sandbox and new mounts.
+    /// kubelet then starts the pod with a new sandbox and new mounts. Nothing of the old one is left, since kubelet
+    /// takes any stopped container for a crash, and waits up to five minutes before it starts another.
     pub fn stop(&self) -> Result<()> {
         let cri = Cri { socket: &self.pod.socket };
         for container in cri.containers()?.iter().filter(|own| own.is_running() && self.is_earlier(&own.sandbox)) {
             cri.stop_container(container, self.pod.grace_seconds)?;
         }
-        self.earlier.iter().filter(|(_, is_ready)| *is_ready).try_for_each(|(id, _)| cri.stop_sandbox(id))
+        self.earlier.iter().try_for_each(|(id, _)| cri.remove_sandbox(id))
     }
 
     /// Until all its containers run in a new sandbox, and have done so for a moment.

@@ -66,8 +66,10 @@ impl Cri<'_> {
         self.ask("StopContainer", &m::Stop { id: container.id.clone(), grace_seconds }, timeout)
     }
 
-    pub fn stop_sandbox(&self, id: &str) -> Result<()> {
-        self.ask("StopPodSandbox", &m::Name::of(id), STATUS_TIMEOUT)
+    /// With its containers.
+    pub fn remove_sandbox(&self, id: &str) -> Result<()> {
+        self.ask::<()>("StopPodSandbox", &m::Name::of(id), STATUS_TIMEOUT)?;
+        self.ask("RemovePodSandbox", &m::Name::of(id), STATUS_TIMEOUT)
     }
 
     /// Of the runtime service. What is not found has been removed meanwhile, and so gets an empty answer.
