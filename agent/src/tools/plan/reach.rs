@@ -21,7 +21,7 @@ pub fn removed_labels(reach: &Reach, is_secret: bool) -> impl Iterator<Item = En
     })
 }
 
-pub fn deferred<'a>(before: &Deferred, after: &'a Deferred) -> impl Iterator<Item = Entry> {
+pub fn deferred(before: &Deferred, after: &Deferred) -> impl Iterator<Item = Entry> {
     effect::changed(before, after).map(|(field, effect)| generated("setting", field).with([Some(effect.to_string())]))
 }
 
