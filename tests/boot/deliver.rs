@@ -131,19 +131,21 @@ fn a_failed_fetch_is_a_failed_boot_with_a_default_user_until_cloud_init_is_clean
 #[test]
 fn a_check_runs_after_cloud_inits_commands_and_fails_the_boot_if_kubeadm_has() {
     let check = "{name: joined, run: 'note check; test -e /etc/kubernetes/kubelet.conf', timeout: 1s}";
-    let with_check = user_data().replace(
-        "--B--",
-        &format!("--B\nContent-Type: text/x-shellscript\n\n{HEADER}hooks: {{check: [{check}]}}\n--B--"),
-    );
+    let with_check = |stub: String| {
+        let end = stub.lines().last().unwrap();
+        let boundary = end.strip_suffix("--").unwrap();
+        let part = format!("Content-Type: text/x-shellscript\n\n{HEADER}hooks: {{check: [{check}]}}");
+        stub.replace(end, &format!("{boundary}\n{part}\n{end}"))
+    };
     let rig = kubeadm_image();
-    rig.boot(pack(&rig, with_check.replace("--discovery-file /run/", "--discovery-file /missing/")));
+    rig.boot(with_check(pack(&rig, user_data().replace("--discovery-file /run/", "--discovery-file /missing/"))));
 
     let status = rig.status();
     assert_eq!([&status["state"], &status["error"]["step"]], ["failed", "check"], "{status:#}");
     drop(rig);
 
     let rig = kubeadm_image();
-    rig.boot(pack(&rig, with_check));
+    rig.boot(with_check(pack(&rig, user_data())));
 
     rig.joined();
     assert_eq!(rig.notes()[2..], ["joined after kubelet", "check after kubelet"]);
