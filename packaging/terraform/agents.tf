@@ -35,11 +35,12 @@ module "loader" {
   source   = "./loader"
   for_each = toset(length(var.agents) == 0 ? [] : keys(var.groups))
 
-  reader = var.loader
-  folder = "s3://${var.bucket}/${local.agents_folder}"
-  pins   = { for architecture, name in local.agent_names : architecture => "${local.agent_hashes[architecture]} ${name}" }
-  layers = { defaults = module.defaults.stub_fields, group = module.group[each.key].stub_fields }
-  stub   = local.stubs[each.key]
+  reader   = var.loader
+  folder   = "s3://${var.bucket}/${local.agents_folder}"
+  pins     = { for architecture, name in local.agent_names : architecture => "${local.agent_hashes[architecture]} ${name}" }
+  layers   = { defaults = module.defaults.stub_fields, group = module.group[each.key].stub_fields }
+  metadata = local.metadata[each.key]
+  stub     = local.stubs[each.key]
 }
 
 locals {

@@ -7,8 +7,12 @@ mod archive;
 mod aws_cli;
 mod baseline;
 mod boot;
+mod causes;
 mod change;
 mod downloads;
+#[allow(dead_code)]
+#[path = "../boot/drill/faults.rs"]
+mod faults;
 mod files;
 mod fleet;
 mod measure;
@@ -25,7 +29,7 @@ use nodeboot_testkit::{Outcome, repository, tool};
 
 type Row = fn(&Path);
 
-const ROWS: [(&str, Row); 18] = [
+const ROWS: [(&str, Row); 19] = [
     ("small", files::small),
     ("busy", files::small_on_a_busy_disk),
     ("remote", downloads::remote_files),
@@ -43,6 +47,7 @@ const ROWS: [(&str, Row); 18] = [
     ("pod", boot::to_a_pod),
     ("loader", boot::with_loader),
     ("change", change::beside_ansible),
+    ("causes", causes::until_stored),
     ("size", size),
 ];
 

@@ -4,6 +4,7 @@
 mod activation;
 mod apply;
 mod deliver;
+mod drill;
 mod effects;
 mod eks;
 mod failure;

@@ -86,6 +86,7 @@ fn after_a_managed_groups_node_config_it_joins_once_and_a_reboot_needs_no_s3() {
     has_both_layers(&joined(&rig), "19");
     assert_eq!(rig.notes(), ["pre before kubelet", "post after kubelet"]);
     assert_eq!(rig.status()["warnings"], Value::Null);
+    assert_eq!(rig.status()["launch"][3]["name"], "loader");
     assert_eq!(rig.sh("journalctl _PID=1 -o cat | grep -c ^Reloading").stdout, "1\n");
     assert_eq!(rig.sh("journalctl -u kubelet -o cat | grep -c ^Started").stdout, "1\n");
 

@@ -290,3 +290,50 @@ fn the_addresses_follow_the_partition_the_instance_and_the_switches() {
         }
     });
 }
+
+#[test]
+fn a_loader_that_is_denied_stores_a_report_that_the_fleets_summary_shows() {
+    isolated(|| {
+        let (moto, imds) = (Moto::start(), Aws::start());
+        let policy = r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "s3:PutObject", "Resource": "*"}]}"#;
+        moto.give_role(&imds, policy);
+        for (url, prefix) in [
+            ("s3://nodes/status/", "s3://nodes/status/i-0123456789abcdef0.json"),
+            ("s3://nodes/zone={{ instance.zone }}/{{instance.id}}", "s3://nodes/zone=eu-west-1a/i-0123456789abcdef0"),
+        ] {
+            let fields = format!("metadata: {{name: workers, revision: r1}}\nreport: [{{type: s3, url: '{url}'}}]");
+            let machine =
+                Machine::new(moto.workstation(BINARY), &imds, "s3://nodes", &fields).with(&endpoint(moto.url()));
+
+            machine.load().exits(1);
+
+            machine.is_held();
+            let summary = machine.here.run(&["status", prefix, "--name", "workers"]).exits(1);
+            summary
+                .prints("1 failed in loader: cannot install s3://nodes/")
+                .prints("HTTP 403 AccessDenied")
+                .prints("workers r1");
+        }
+    });
+}
+
+#[test]
+fn a_report_is_json_whatever_the_cause_holds_and_one_that_is_refused_changes_nothing() {
+    isolated(|| {
+        let aws = Aws::start();
+        let machine =
+            Machine::of(&aws, "s3://nodes", "report: [{type: s3, url: s3://b/status.json}]").with(&endpoint(aws.url()));
+        machine.disk().write("install", r#"printf '%s\n' 'a "quote", a \ and 100%d' "$(printf '\033')é"; exit 1"#);
+
+        machine.load().exits(1);
+
+        let report: serde_json::Value = serde_json::from_slice(&aws.object("s3://b/status.json").unwrap()).unwrap();
+        assert!(report["error"]["message"].as_str().unwrap().contains("a 'quote', a / and 100%d"), "{report}");
+
+        aws.intercept(|request, next| match (&*request.method, request.service()) {
+            ("PUT", "s3") => Reply::s3_error(403, "AccessDenied", ""),
+            _ => next(),
+        });
+        machine.load().exits(1).says("kubelet is held: cannot install");
+    });
+}

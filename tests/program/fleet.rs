@@ -19,7 +19,7 @@ fn real_reports_are_counted_and_their_failures_grouped() {
     aws.put_object("s3://b/s/notes.txt", "not a report");
     let workstation = agent(&aws).with_credentials();
     workstation.run(&["status", "s3://b/s/"]).succeeds().prints("0 of 0 nodes").prints("--root, left out: 6");
-    for (url, report) in aws.objects() {
+    for (url, report) in aws.objects().into_iter().filter(|(url, _)| url.ends_with(".json")) {
         aws.put_object(&url, String::from_utf8(report).unwrap().replace("\"rehearsal\": true", "\"rehearsal\": false"));
     }
     let text = workstation.run(&["status", "s3://b/s/"]).exits(1).prints("3 of 6 nodes came up, 3 failed");
@@ -62,7 +62,7 @@ fn a_summary_gives_causes_warnings_versions_and_those_that_never_finished() {
         json!({"state": "failed", "error": failure("09:07:30 no space on /dev/xvdb"), "configDigest": "new"}),
         json!({"warnings": ["cannot tag i-3", "slow"], "agentVersion": "0.2.0"}),
         json!({"warnings": ["cannot tag i-4"], "startedAt": "2020-01-01T07:59:59.999Z"}),
-        json!({"state": "running"}),
+        json!({"state": "running", "underWay": {"step": "pre", "hook": "b", "deadline": "2100-01-01T00:00:00Z"}}),
         json!({"state": "running", "steps": [{"name": "pool", "state": "running"}]}),
         json!({"state": "failed", "rehearsal": true}),
     ];
@@ -85,13 +85,13 @@ fn a_summary_gives_causes_warnings_versions_and_those_that_never_finished() {
     | no such package
 
 Began, and have not finished:
-  i-5, since 2020-01-01T08:00:00.000Z
+  i-5, since 2020-01-01T08:00:00.000Z: pre: running the hook `b`
 
 Warnings:
       2  cannot tag INSTANCE
       1  slow
 
-Configurations:
+Revisions:
       4  old
       3  new, 3 failed
 
@@ -124,4 +124,46 @@ fn a_status_says_which_node_and_agent_it_is_about() {
         json!(values),
         json!(["ip-10-0-1-23.ec2.internal", instance.instance_type, instance.zone, instance.image, version, true])
     );
+}
+
+fn report(aws: &Aws, key: &str, own: serde_json::Value) {
+    let mut report =
+        json!({"state": "succeeded", "steps": [], "instanceId": key, "configName": "workers", "configRevision": "r2"});
+    report.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+    aws.put_object(&format!("s3://b/s/{key}.json"), report.to_string());
+}
+
+#[test]
+fn a_group_is_picked_by_its_name_and_held_to_a_revision_whatever_its_digests() {
+    let aws = Aws::start();
+    report(&aws, "i-1", json!({"configDigest": "beside spot"}));
+    report(&aws, "i-2", json!({"configDigest": "beside on-demand"}));
+    report(&aws, "i-3", json!({"configName": "gpu", "configRevision": "r1"}));
+    aws.put_object("s3://b/s/i-3.log.gz", "a log");
+    let workstation = agent(&aws).with_credentials();
+    let status = |more: &[&str]| workstation.run(&[&["status", "s3://b/s/"], more].concat());
+
+    status(&[]).succeeds().prints("Revisions:\n      2  workers r2\n      1  gpu r1\n").never_shows("Not status");
+    status(&["--expect", "r2"]).exits(1).prints("2 of 3 run revision r2; not i-3");
+    status(&["--name", "workers", "--expect", "r2"]).succeeds().prints("2 of 2 nodes came up");
+    status(&["--name", "workers", "--expect", "r2", "--since", "1h"]).exits(1);
+    status(&["--name", "nobody"]).exits(1).says("has the name nobody");
+    assert!(aws.requests("s3").iter().all(|request| !request.path().ends_with(".gz")));
+
+    report(&aws, "i-4", json!({"state": "running"}));
+    status(&["--name", "workers", "--expect", "r2"]).exits(1).prints("not i-4");
+}
+
+#[test]
+fn a_node_past_its_deadline_has_failed_and_a_report_under_anothers_key_is_ignored() {
+    let aws = Aws::start();
+    let under_way = json!({"step": "pre", "hook": "driver", "deadline": "2020-01-01T00:00:00Z"});
+    report(&aws, "i-1", json!({"state": "running", "underWay": under_way}));
+    report(&aws, "i-2", json!({"state": "running", "startedAt": "2020-01-01T00:00:00Z"}));
+    report(&aws, "i-3", json!({"instanceId": "i-1"}));
+
+    let summary = agent(&aws).with_credentials().run(&["status", "s3://b/s/"]).exits(1);
+
+    let summary = summary.prints("0 of 2 nodes came up, 2 failed\n").says("another instance's key, such as s/i-3.json");
+    summary.prints("1 failed in pre: it is past its deadline; its last word was: running the hook `driver`");
 }

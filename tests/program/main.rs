@@ -3,6 +3,7 @@
 mod apply;
 mod architecture;
 mod archives;
+mod causes;
 mod changes;
 mod crowd;
 mod deliver;
@@ -25,7 +26,6 @@ mod kubelet;
 mod layers;
 mod leaks;
 mod limits;
-mod loader;
 mod manual;
 mod markers;
 mod mistakes;

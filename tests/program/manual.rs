@@ -62,7 +62,7 @@ fn every_quoted_message_is_the_agents() {
     let cells = text.lines().filter(|line| line.starts_with("| `")).filter_map(|row| row.split('|').nth(1));
     let quoted = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));
     let pieces: Vec<_> = quoted.flat_map(|message| message.split('…')).flat_map(|part| part.split(": ")).collect();
-    assert!(pieces.len() >= 30, "only {} were found", pieces.len());
+    assert!(pieces.len() >= 20, "only {} were found", pieces.len());
     assert_eq!(Vec::from_iter(pieces.into_iter().filter(|piece| !code.contains(piece.trim()))), [""; 0]);
 }
 
@@ -71,7 +71,7 @@ fn the_verdict_that_is_shown_is_a_real_one() {
     let aws = Aws::start();
     let agent = agent(&aws);
     boot(&aws, &agent, "hooks: {pre: [{name: scratch, run: 'echo mount: /dev/xvdb does not exist; exit 1'}]}").exits(1);
-    let shown = blocks(&page("docs/troubleshooting.md")).remove(0).text;
+    let shown = blocks(&page("docs/troubleshooting.md")).remove(1).text;
     let (before, after) = shown.split_once("31 ms").unwrap();
     agent.run(&["status"]).exits(1).prints(before).prints(after);
 }

@@ -13,6 +13,18 @@ cmd_old_cert() { # NAME SUBJECT
     openssl x509 -in "$RIG_DIR/pki/$1.crt" -noout -text
 }
 
+# The same, valid only between two moments, each written as YYYYMMDDHHMMSSZ. It serves for 127.0.0.1 too.
+cmd_dated_cert() { # NAME SUBJECT START END
+    cd "$RIG_DIR/pki" || return
+    printf '%s\n' '[ca]' default_ca=own '[own]' database=issued serial=serial new_certs_dir=. policy=any \
+        copy_extensions=copy '[any]' O=optional CN=supplied >dated.conf
+    : >issued
+    openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj "$2" -addext subjectAltName=IP:127.0.0.1 \
+        -keyout "$1.key" -out "$1.csr"
+    openssl ca -batch -notext -config dated.conf -md sha256 -rand_serial -cert ca.crt -keyfile ca.key \
+        -startdate "$3" -enddate "$4" -in "$1.csr" -out "$1.crt"
+}
+
 new_cert() {
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30 -subj "$2" \
         -keyout "$RIG_DIR/pki/$1.key" -out "$RIG_DIR/pki/$1.crt" "${@:3}" 2>>"$RIG_DIR/openssl.log"

@@ -7,4 +7,6 @@ pub mod limits;
 pub mod parallel;
 pub mod paths;
 pub mod problem;
+pub mod quote;
+pub mod waiting;
 pub mod warn;

@@ -28,6 +28,10 @@ pub const RUN_DIRECTORY: &str = "/run/nodeboot";
 pub const SESSION: &str = "/run/nodeboot/session.json";
 /// kubelet does not start while this exists.
 pub const HOLD: &str = "/run/nodeboot/hold";
+/// The loader has not installed the agent yet. It holds the cause of its last failure.
+pub const LOADING: &str = "/run/nodeboot/loading";
+/// The loader's copy of /proc/uptime, from when it began.
+pub const LOADER_BEGAN: &str = "/run/nodeboot/loader-began";
 /// Held by whichever process is doing the work.
 pub const WORK_LOCK: &str = "/run/nodeboot/lock";
 /// Held for as long as the unit's process lives.

@@ -135,7 +135,7 @@ fn change(run: &mut Run, propose: impl FnOnce(&mut Run) -> Result<(Proposal, Ter
     run.is_change = true;
     let earlier = run.records.state.applied.startup.as_ref().map(Audience::from).unwrap_or_default();
     run.audience = earlier.clone();
-    run.listeners().register();
+    Run::speak_to(run.listeners());
     verdict::begin_apply(run);
     run.progress.begin(Step::Load);
     let reached = run.machine.aws.with(&earlier.network).map(|aws| run.machine.aws = aws);

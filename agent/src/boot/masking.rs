@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use crate::base::error::Result;
 use crate::boot::report::Redactor;
+use crate::boot::report::listeners::Mask;
 use crate::boot::state::{Proposal, State, read_manifest};
-use crate::config::spec::{Extent, File, NodePath, Timeout, is_secret_name};
+use crate::config::spec::{Extent, File, NodePath, Opaque, Timeout, is_secret_name};
+use crate::config::userdata::delivery;
 use crate::desired::model::{Audience, Author, Contents, Desired, Kind};
 use crate::desired::resolve::{self, Means, Opening};
 use crate::host::Root;
@@ -29,6 +31,24 @@ pub struct Secrets {
 }
 
 impl Secrets {
+    /// All that can be learnt from the disk, and `settings`.
+    pub fn of_node(root: &Root, settings: Vec<String>) -> Self {
+        let mut secrets = Self::default();
+        secrets.learn_earlier(root, settings);
+        secrets
+    }
+
+    /// For what leaves the node. cloud-init may have logged any part of a packed cloud-config, so that is masked too.
+    pub fn mask(&self, root: &Root) -> Mask {
+        let names = root.list(delivery::FOLDER).unwrap_or_default().into_iter();
+        let packed = names.filter_map(|name| root.read(&format!("{}/{name}", delivery::FOLDER)).ok()?);
+        let packed = Vec::from_iter(packed.map(Opaque::new));
+        // One under /run that is not there has not been written in this boot.
+        let is_lost = |(path, is_known): (&String, &bool)| !is_known && !NodePath::trusted(path).is_volatile();
+        let is_complete = self.withheld.is_none() && !self.is_known.iter().any(is_lost);
+        Mask { redactor: self.redactor.and(packed.iter()), is_complete }
+    }
+
     /// From the disk, so that a run that has decrypted nothing masks them too.
     pub fn learn(&mut self, root: &Root, manifest: &Manifest, settings: impl IntoIterator<Item = String>) {
         settings.into_iter().for_each(|secret| self.redactor.add(secret.into()));

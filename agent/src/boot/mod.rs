@@ -14,6 +14,8 @@ pub mod clean;
 #[cfg(target_os = "linux")]
 pub mod deliver;
 #[cfg(target_os = "linux")]
+pub mod doctor;
+#[cfg(target_os = "linux")]
 pub mod entry;
 #[cfg(target_os = "linux")]
 pub mod machine;

@@ -94,7 +94,8 @@ fn carry_out(run: &mut Run, request: &Request, given: &Given, force: bool, is_re
     records.save_session()?;
     if !is_retry {
         run.progress.publish();
-        run.listeners().with_unread(&given.config).register();
+        Run::speak_to(run.listeners().with_unread(&given.config));
+        run.progress.post();
     }
     if given.location == Location::UserData && !documents.deliveries.is_empty() {
         // By itself such a stub has no say over kubelet, however it ends.

@@ -52,7 +52,7 @@ pub fn current_startup(run: &mut Run) -> Result<Startup> {
     let startup = reopen::startup(&run.records, &run.machine)?;
     run.audience = Audience::from(&startup);
     run.machine.aws = run.machine.aws.with(&startup.network)?;
-    run.listeners().register();
+    Run::speak_to(run.listeners());
     Ok(startup)
 }
 

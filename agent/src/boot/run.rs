@@ -2,14 +2,16 @@
 //!
 //! A boot has its revision for good once the files are written. `apply` has its own only once all the rest has worked.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::candidate::Candidate;
 use super::entry::coordinator::Coordinator;
 use super::machine::{Machine, Target};
-use super::report::interruption::Listeners;
+use super::masking::Secrets;
+use super::report::listeners::Listeners;
 use super::report::progress::{Progress, count};
-use super::report::{LastApply, Step};
+use super::report::{LastApply, Step, bulletin, interruption};
 use super::state::{self, Applied, Attempts, Proposal, Records, State, read_manifest, this_boot};
 use super::steps::going_back::{self, WentBack};
 use super::steps::kubelet::Started;
@@ -75,16 +77,33 @@ impl Run {
         })
     }
 
-    /// Who is to hear of it if the run is told to stop.
+    /// Who is to hear of it if the run is slow, or is told to stop.
     pub fn listeners(&self) -> Listeners {
         let Machine { root, store, aws, with_reports, .. } = &self.machine;
-        Listeners::new(root, store, aws, &self.audience, *with_reports, self.is_change)
+        let (node, settings) = (root.clone(), self.audience.secrets.clone());
+        Listeners {
+            root: root.clone(),
+            store: store.clone(),
+            aws: aws.clone(),
+            network: self.audience.network.clone(),
+            reporters: self.audience.reporters.clone(),
+            unread: Vec::new(),
+            mask: Arc::new(move || Secrets::of_node(&node, settings.clone()).mask(&node)),
+            with_reports: *with_reports,
+            is_change: self.is_change,
+        }
+    }
+
+    /// From now on, and in the place of any earlier ones.
+    pub fn speak_to(listeners: Listeners) {
+        bulletin::tell_these(listeners.clone());
+        interruption::tell_these(listeners);
     }
 
     /// The load, disks and fetch steps.
     pub fn resolve(&mut self, proposal: Proposal, terms: Terms) -> Result<Candidate> {
         let loaded = load::load(&proposal, &mut self.machine, &mut self.audience, &mut self.progress)?;
-        self.listeners().register();
+        Self::speak_to(self.listeners());
         let Self { machine, progress, records, undo, audience, is_change, .. } = self;
         let (root, configuration) = (machine.root.clone(), &loaded.configuration);
         let changed_documents = proposal.changed_documents(&loaded.included, &configuration.digest);

@@ -10,7 +10,7 @@ use super::entry::request::{self, Given, Request};
 use super::machine::Target;
 use super::order::{Action, ORDER};
 use super::prepare::{self, Prepared};
-use super::report::Step;
+use super::report::{LastBoot, Step, launch};
 use super::run::Run;
 use super::state::{Attempts, Phase, Session, State, Verdict, once, read_manifest};
 use super::steps::warm_pool;
@@ -104,12 +104,19 @@ impl Boot<'_> {
         if !run.machine.has_services() && !joins && !self.is_retry {
             run.records.session = Session::default();
         }
+        let earlier =
+            if run.machine.has_services() { LastBoot::as_written(&run.machine.root).ok().flatten() } else { None };
         if run.records.session.is_new() && !self.is_retry {
             run.progress.publish();
         }
         run.progress.begin(Step::Load);
         let read = || request::read(request, target, &mut run.machine, &mut run.progress);
-        let mut given = named.unwrap_or_else(read)?;
+        let given = named.unwrap_or_else(read);
+        if run.machine.has_services() {
+            let (status, earlier) = (&mut run.progress.status, earlier.map(|boot| boot.status));
+            status.launch = launch::stretches(&run.machine.root, status, earlier, run.machine.aws.pending_since());
+        }
+        let mut given = given?;
         given.joins |= joins && !matches!(request, Request::Script(_));
         run.coordinator.is_from_a_script = request.is_from_a_script() && given.location == Location::UserData;
         run.has_scripts = given.config.scripts().next().is_some();

@@ -1,10 +1,11 @@
 //! The report step: how a run ended, told to everyone who listens.
 
+use super::doctor;
 use super::machine::Machine;
 use super::report::journal::id;
 use super::report::progress::{Progress, save_status};
 use super::report::reporters::{self, Event, Notice};
-use super::report::{Degraded, Failure, LastApply, LastBoot, Outcome, Status, Step};
+use super::report::{Degraded, Failure, Finding, LastApply, LastBoot, Outcome, Status, Step, bulletin, log};
 use super::run::Run;
 use super::state::{Attempts, Phase, Verdict, this_boot};
 use super::steps::hooks;
@@ -30,8 +31,8 @@ pub enum Ending {
 pub fn tell_of_start(Run { machine, progress, audience, .. }: &mut Run) {
     progress.status.node = node_name(audience, machine);
     if machine.has_services() {
-        progress.refresh();
-        reporters::announce(&audience.reporters, &progress.status, &machine.aws);
+        progress.post();
+        bulletin::announce();
     }
 }
 
@@ -46,6 +47,7 @@ pub fn of_boot(run: &mut Run, ending: Result<Ending>, is_retry: bool) -> Verdict
     let error = match ending {
         Ok(Ending::Changed(exit_status)) => return Verdict { exit_status, ..Verdict::default() },
         Ok(Ending::Joined(verdict)) => {
+            bulletin::stop();
             run.coordinator.announce_written();
             run.progress.tell_systemd(&verdict.text);
             match verdict.exit_status {
@@ -65,6 +67,9 @@ pub fn of_boot(run: &mut Run, ending: Result<Ending>, is_retry: bool) -> Verdict
     if is_news {
         console::print(&machine.root, &verdict.text.lines().take(CONSOLE_LINES).collect::<Vec<_>>().join("\n"));
     }
+    if progress.status.error.is_some() && machine.has_services() {
+        progress.status.diagnosis = if is_news { diagnose(machine, progress) } else { earlier_diagnosis(machine) };
+    }
     if !is_retry && let Some(Failure { step, message, .. }) = progress.status.error.clone() {
         hooks::run_after_failure(step, &message, audience, machine, records, progress);
     }
@@ -73,7 +78,12 @@ pub fn of_boot(run: &mut Run, ending: Result<Ending>, is_retry: bool) -> Verdict
     let reporters = if is_news { machine.reporters(&audience.reporters) } else { &[] };
     let can_end = reporters.iter().any(|reporter| reporter.r#type.can_end_the_instance());
     progress.status.error.iter_mut().for_each(|failure| failure.retrying = will_retry && !can_end);
-    let reached = tell(reporters, machine, progress);
+    let mut log = None;
+    if progress.status.error.is_some() && log::is_wanted(reporters) {
+        hooks::learn_secrets(machine, records);
+        log = log::gather(&machine.root, &machine.secrets.mask(&machine.root));
+    }
+    let reached = tell(reporters, log, machine, progress);
     verdict.is_retried = will_retry && !reached.into_iter().any(ReporterType::can_end_the_instance);
     progress.status.error.iter_mut().for_each(|failure| failure.retrying = verdict.is_retried);
     progress.tell_systemd(&verdict.text);
@@ -90,6 +100,18 @@ pub fn of_boot(run: &mut Run, ending: Result<Ending>, is_retry: bool) -> Verdict
         saved.and(progress.save_final()).unwrap_or_else(warn_of_lost_verdict);
     }
     verdict
+}
+
+fn diagnose(machine: &Machine, progress: &mut Progress) -> Vec<Finding> {
+    progress.say("looking for the cause");
+    let found = doctor::diagnose(&machine.root, &machine.aws, &machine.secrets.redactor);
+    found.iter().for_each(|own| tracing::info!("diagnosis: {}: {}", own.name, own.detail));
+    found
+}
+
+/// Each further try fails as the first did, and is not worth another.
+fn earlier_diagnosis(machine: &Machine) -> Vec<Finding> {
+    LastBoot::as_written(&machine.root).ok().flatten().map(|boot| boot.status.diagnosis).unwrap_or_default()
 }
 
 /// So that `status` can tell of an `apply` that is under way, or was killed.
@@ -161,9 +183,15 @@ fn announce(Run { machine, progress, audience, .. }: &mut Run, error: Option<Err
 }
 
 /// Ends the report step, and gives the types of the reporters that were reached.
-fn tell(all: &[Located<Reporter>], machine: &Machine, progress: &mut Progress) -> Vec<ReporterType> {
+fn tell(
+    all: &[Located<Reporter>],
+    log: Option<Vec<u8>>,
+    machine: &Machine,
+    progress: &mut Progress,
+) -> Vec<ReporterType> {
     let has_failed = progress.status.error.is_some();
     progress.status.state = if has_failed { Outcome::Failed } else { Outcome::Succeeded };
+    bulletin::stop();
     if all.is_empty() {
         progress.end("");
         return Vec::new();
@@ -177,7 +205,7 @@ fn tell(all: &[Located<Reporter>], machine: &Machine, progress: &mut Progress) -
         own.detail.clear();
     }
     let event = if has_failed { Event::Failed } else { Event::Succeeded };
-    let reached = reporters::report(all, &Notice { event, document: serde_json::json!(status) }, &machine.aws);
+    let reached = reporters::report(all, &Notice { event, document: serde_json::json!(status), log }, &machine.aws);
     progress.end(format!("{} of {} sent", reached.len(), all.len()));
     reached
 }

@@ -2,7 +2,7 @@
 
 use clap::Command;
 
-const EXAMPLES: [&str; 20] = [
+const EXAMPLES: [&str; 21] = [
     "run --config node.yaml --root /tmp/node --facts facts.json",
     "apply s3://acme-nodes/prod/user-data",
     "rollback 3",
@@ -14,6 +14,7 @@ const EXAMPLES: [&str; 20] = [
     "seal --key alias/nodes pki/node-key.pem",
     "unseal pki/node-key.pem.enc",
     "status s3://acme-nodes/status/ --since 1h",
+    "doctor --json",
     "clean --root /mnt/image",
     "install --prefix /opt",
     "deliver --root /tmp/node",

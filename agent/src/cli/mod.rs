@@ -10,6 +10,8 @@ mod clean;
 mod completions;
 #[cfg(target_os = "linux")]
 mod deliver;
+#[cfg(target_os = "linux")]
+mod doctor;
 mod examples;
 mod history;
 #[cfg(target_os = "linux")]
@@ -73,6 +75,8 @@ enum Command {
     Unseal(seal::Unseal),
     Status(status::Status),
     #[cfg(target_os = "linux")]
+    Doctor(doctor::Doctor),
+    #[cfg(target_os = "linux")]
     Clean(clean::Clean),
     #[cfg(target_os = "linux")]
     Install(install::Install),
@@ -113,6 +117,8 @@ pub fn main() -> ExitCode {
         Command::Seal(seal) => seal.execute().map(|()| 0),
         Command::Unseal(unseal) => unseal.execute().map(|()| 0),
         Command::Status(status) => status.execute(),
+        #[cfg(target_os = "linux")]
+        Command::Doctor(doctor) => doctor.execute(),
         #[cfg(target_os = "linux")]
         Command::Clean(clean) => clean.execute().map(|()| 0),
         #[cfg(target_os = "linux")]

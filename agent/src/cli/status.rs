@@ -15,6 +15,12 @@ pub struct Status {
     /// Count only the boots that began since then: an age such as 1h, or RFC 3339
     #[arg(long, value_name = "TIME", requires = "fleet")]
     since: Option<fleet::Since>,
+    /// Count only the nodes whose configuration has this metadata.name
+    #[arg(long, value_name = "NAME", requires = "fleet")]
+    name: Option<String>,
+    /// Exit with 1 unless every node has this metadata.revision
+    #[arg(long, value_name = "REVISION", requires = "fleet")]
+    expect: Option<String>,
     /// Print status.json, or the fleet's summary as JSON
     #[arg(long)]
     json: bool,
@@ -34,9 +40,10 @@ pub struct Status {
 impl Status {
     pub fn execute(self) -> Result<u8> {
         if let Some(url) = &self.fleet {
-            let fleet = fleet::read(url, self.since, &self.profile.aws())?;
+            let question = fleet::Question { since: self.since, name: self.name, expect: self.expect };
+            let fleet = fleet::read(url, &question, &self.profile.aws())?;
             super::print(if self.json { fleet.to_json() } else { fleet.to_text() })?;
-            return Ok(u8::from(fleet.failed > 0 || !fleet.degraded.is_empty()));
+            return Ok(u8::from(!fleet.is_well()));
         }
         let root = Root::new(self.root.as_deref())?;
         let last = if self.wait { LastBoot::wait(&root, self.timeout)? } else { LastBoot::read(&root)? };

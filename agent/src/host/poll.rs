@@ -1,5 +1,6 @@
 //! Waits for a condition.
 
+use crate::base::waiting::Waiting;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -14,8 +15,12 @@ pub type Check = Result<(), String>;
 /// The pause grows with the wait, so that it adds little to a boot and a fleet does not hammer a server that is down.
 pub fn until(timeout: Timeout, mut check: impl FnMut() -> Result<Check>) -> Result<Check> {
     let started = Instant::now();
+    let waiting = Waiting::for_at_most(timeout.0);
     loop {
         let outcome = check()?;
+        if let Err(why) = &outcome {
+            waiting.note(why);
+        }
         let waited = started.elapsed();
         if outcome.is_ok() || waited >= timeout.0 {
             return Ok(outcome);

@@ -1,9 +1,10 @@
 //! A program and all that it started, so that they can be stopped together.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, Once, OnceLock};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
@@ -22,6 +23,15 @@ static RUNNING: Mutex<Vec<Members>> = Mutex::new(Vec::new());
 
 static LAST_WORDS: OnceLock<fn()> = OnceLock::new();
 
+thread_local! {
+    /// This thread has `RUNNING` for good, so that no other starts a program. It may still run some for the last words.
+    static IS_ENDING: Cell<bool> = const { Cell::new(false) };
+}
+
+fn running() -> Option<MutexGuard<'static, Vec<Members>>> {
+    if IS_ENDING.get() { None } else { Some(lock(&RUNNING)) }
+}
+
 #[derive(Clone, PartialEq)]
 struct Members {
     group: Option<i32>,
@@ -37,10 +47,12 @@ impl ProcessTree {
         let given =
             command.get_envs().find(|(name, _)| *name == MARK).and_then(|(_, mark)| Some(mark?.to_str()?.to_owned()));
         let mark = given.unwrap_or_else(new_mark);
-        let mut running = lock(&RUNNING);
+        let running = running();
         let child = command.env(MARK, &mark).spawn()?;
         let members = Members { group: Some(child.id().cast_signed()), mark: format!("{MARK}={mark}") };
-        running.push(members.clone());
+        if let Some(mut running) = running {
+            running.push(members.clone());
+        }
         Ok((child, Self(members)))
     }
 
@@ -73,7 +85,9 @@ fn watch_signals() {
 
 impl Drop for ProcessTree {
     fn drop(&mut self) {
-        lock(&RUNNING).retain(|members| *members != self.0);
+        if let Some(mut running) = running() {
+            running.retain(|members| *members != self.0);
+        }
     }
 }
 
@@ -142,6 +156,7 @@ fn stop_with_the_agent() {
         if let Some(signal) = signals.ok().and_then(|mut signals| signals.forever().next()) {
             // Held to the end, so that the boot does not take the stopped program for one that failed.
             let running = lock(&RUNNING);
+            IS_ENDING.set(true);
             running.iter().for_each(Members::stop);
             LAST_WORDS.get().inspect(|last_words| last_words());
             let _ = signal_hook::low_level::emulate_default_handler(signal);

@@ -7,6 +7,7 @@ use sd_notify::NotifyState;
 
 use super::process;
 use crate::base::error::{Error, Result};
+use crate::base::quote::Quote;
 use crate::config::spec::Timeout;
 
 /// For calls that wait for no unit.
@@ -136,14 +137,22 @@ pub trait Systemd: Sync {
 
     /// `what` went wrong, with what the unit last said.
     fn with_log(&self, what: &str, unit: &str) -> Error {
-        const QUOTED_LINES: usize = 15;
-        // Given a flag that it does not know, kubelet may bury that under its whole usage text.
-        let log = self.last_lines(unit, 400);
-        let lines: Vec<&str> =
-            log.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("--")).collect();
-        let last = lines.iter().skip(lines.len().saturating_sub(QUOTED_LINES));
-        let quoted: String = last.map(|line| format!("\n  {}", line.chars().take(600).collect::<String>())).collect();
-        Error::failed(format!("{}. The last lines of `journalctl -u {unit}`:{quoted}", what.trim_end_matches('.')))
+        /// A Go program that crashes may print the stack of each of its goroutines.
+        const SEARCHED_LINES: usize = 10_000;
+        let log = self.last_lines(unit, SEARCHED_LINES);
+        let lines = Vec::from_iter(log.lines());
+        // A crash before the last one may have had another cause.
+        let mut deaths =
+            lines.iter().enumerate().filter(|(_, line)| line.to_lowercase().contains("main process exited"));
+        let earlier = deaths.nth_back(1).map_or(0, |(index, _)| index + 1);
+        let mut quote = Quote::default();
+        for line in lines.iter().skip(earlier) {
+            // Given a flag that it does not know, kubelet may bury that under its whole usage text.
+            if !line.trim().is_empty() && !line.trim_start().starts_with("--") {
+                quote.push(line);
+            }
+        }
+        Error::failed(format!("{}. The last lines of `journalctl -u {unit}`:{quote}", what.trim_end_matches('.')))
     }
 }
 

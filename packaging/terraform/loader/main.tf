@@ -20,6 +20,11 @@ variable "layers" {
   type        = object({ defaults = any, group = any })
 }
 
+variable "metadata" {
+  description = "What the group's configuration is called."
+  type        = object({ name = string, revision = string })
+}
+
 variable "stub" {
   type = string
 }
@@ -41,8 +46,18 @@ locals {
   proxies = { for scheme in ["http", "https"] : "${scheme}_proxy" => local.sections.proxy[scheme] if can(local.sections.proxy[scheme]) }
   direct  = regexall("[^,\\s]+", join(",", flatten(["localhost,127.0.0.1,::1", try(local.sections.proxy.noProxy, [])])))
 
+  # The loader stores its own failure with the first s3 reporter that the group has not dropped.
+  reporters = [
+    for reporter in flatten([for layer in ["defaults", "group"] : try(var.layers[layer].report, [])]) :
+    { url = try(tostring(reporter.url), ""), is_dropped = try(tostring(reporter.skip), "") == "true" }
+    if try(reporter.type, "") == "s3" && try(var.layers.group.report != null, true)
+  ]
+  dropped = [for reporter in local.reporters : reporter.url if reporter.is_dropped]
+  reports = [for reporter in local.reporters : reporter.url if !contains(local.dropped, reporter.url)]
+
   settings = merge(
     var.pins,
+    length(local.reports) == 0 ? {} : merge(var.metadata, { report = local.reports[0] }),
     local.switches,
     local.proxies,
     { from = var.folder, prefix = var.reader == "ignition" ? "/opt" : "/usr" },
@@ -51,9 +66,11 @@ locals {
   )
 
   # A checkout on Windows may have changed the line ends.
-  templates = { for name in ["loader.min", "cloud-init.mime", "ignition.json"] : name => replace(file("${path.module}/${name}"), "\r", "") }
+  templates = { for name in ["loader.sh", "cloud-init.mime", "ignition.json"] : name => replace(file("${path.module}/${name}"), "\r", "") }
 
-  script = replace(local.templates["loader.min"], "@SETTINGS@", join(" ", concat(
+  without_comments = replace(local.templates["loader.sh"], "/(?m)^ *#( .*)?\\n/", "")
+
+  script = replace(local.without_comments, "@SETTINGS@", join(" ", concat(
     ["export"],
     [for name, value in local.settings : "${name}='${replace(value, "'", "'\\''")}'"],
   )))

@@ -55,16 +55,19 @@ locals {
   reporters = [
     for index, reporter in local.entries.report : merge(
       { for name in ["type", "key", "stack", "resource", "group"] : name => try(trimspace(replace(reporter[name], local.fact, local.any)), "") },
+      { logs = try(tostring(reporter.logs), "") != "false" },
       { url = trimspace(replace(module.report_urls.filled[index], local.fact, local.any)) },
     )
   ]
 
   reports = flatten([
     for reporter in local.reporters : try({
-      s3 = [{
-        action   = "s3:PutObject"
-        resource = "${local.arn}:s3:::${trimprefix(reporter.url, "s3://")}${endswith(reporter.url, "/") ? "${local.any}.json" : ""}"
-      }]
+      s3 = [
+        for url in compact([
+          endswith(reporter.url, "/") ? "${reporter.url}${local.any}.json" : reporter.url,
+          reporter.logs ? "${replace(reporter.url, "/[^/]*$/", "")}${local.any}.log.gz" : "",
+        ]) : { action = "s3:PutObject", resource = "${local.arn}:s3:::${trimprefix(url, "s3://")}" }
+      ]
       tag = [{
         action   = "ec2:CreateTags"
         resource = "${local.arn}:ec2:${local.anywhere}:instance/${local.any}"

@@ -48,6 +48,13 @@ pub fn old_certificate() -> [String; 2] {
     ["old.crt", "old.key"].map(pki)
 }
 
+/// A certificate of the node's that is valid only from the start of one year to that of another, and its key.
+pub fn dated_certificate(years: [u32; 2]) -> [String; 2] {
+    let [start, end] = years.map(|year| format!("{year}0101000000Z"));
+    run(&["dated_cert", "dated", &format!("/O=system:nodes/CN=system:node:{NODE}"), &start, &end], b"").succeeds();
+    ["dated.crt", "dated.key"].map(pki)
+}
+
 /// One of tests/rig/rig's commands.
 pub fn run(args: &[&str], input: &[u8]) -> Outcome {
     Running::start(command(args), input, DEADLINE * 2).wait()

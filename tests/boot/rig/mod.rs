@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use nodeboot_testkit::{Aws, DEADLINE, Outcome, base64, repository, tool};
 use serde_json::Value;
 
-pub use cluster::{old_certificate, pki};
+pub use cluster::{dated_certificate, old_certificate, pki};
 pub use link::Link;
 pub use nodeboot_testkit::scripts;
 pub use pods::static_pod;

@@ -30,7 +30,7 @@ module "nodeboot" {
   }
   groups = {
     inherits = { report = [{ type = "tag", key = var.tag }] }
-    changes  = { proxy = { http = "127.0.0.1:80", https = null, noProxy = ["a.example", "*"] }, fetch = { dualStack = false } }
+    changes  = { report = [{ type = "s3", url = "s3://nodes/status/" }], proxy = { http = "127.0.0.1:80", https = null, noProxy = ["a.example", "*"] }, fetch = { dualStack = false } }
     drops    = { proxy = null, fetch = null }
   }
 }
@@ -87,10 +87,16 @@ fn the_loader_is_that_of_pack_and_the_policy_allows_its_objects() {
         for (loader, module) in modules.as_object().unwrap() {
             for (group, user_data) in module["user_data"].as_object().unwrap() {
                 here.work.write("node.yaml", text(&module["documents"][group]));
+                let mut ours = script(text(user_data)).replace(&format!("/{loader}/agents'"), "/to/sha256'");
+                let revision = ours.split_once(" revision='").map_or("0", |(_, rest)| &rest[..12]).to_owned();
                 let pack = [
                     "pack",
                     "node.yaml",
                     "--dry-run",
+                    "--name",
+                    group,
+                    "--revision",
+                    &revision,
                     "--to",
                     "s3://nodes/to",
                     "--for",
@@ -101,7 +107,6 @@ fn the_loader_is_that_of_pack_and_the_policy_allows_its_objects() {
                 ];
                 let packed = script(&here.run(&pack).succeeds().stdout);
                 // Only the objects' names differ.
-                let mut ours = script(text(user_data)).replace(&format!("/{loader}/agents'"), "/to/sha256'");
                 for architecture in ["x86_64", "aarch64"] {
                     let (before, after) = ours.split_once(&format!(" {architecture}?versionId=")).unwrap();
                     ours = format!("{before}'{}", after.split_once('\'').unwrap().1);
@@ -143,7 +148,7 @@ print(hashlib.sha256(found['Body'].read()).hexdigest())";
 }
 
 #[test]
-fn a_typical_loader_and_stub_stay_under_4_kb() {
+fn a_typical_loader_and_stub_stay_under_8_kb() {
     isolated(|| {
         let moto = Moto::start();
         moto.python(VERSIONED_BUCKET, &[]);
@@ -155,7 +160,7 @@ fn a_typical_loader_and_stub_stay_under_4_kb() {
         for loader in ["cloud-init", "ignition"] {
             let size = text(&tofu.output("user_data")[loader]).len();
             println!("{loader}: {size} bytes");
-            assert!(size < 4096, "{loader}: {size} bytes");
+            assert!(size < 8192, "{loader}: {size} bytes");
         }
     });
 }

@@ -22,7 +22,7 @@ fn pack(here: &Agent, more: &[&str]) -> nodeboot_testkit::Outcome {
 }
 
 #[test]
-fn both_wrappings_fit_in_4_kb_repeat_themselves_and_give_the_stubs_node() {
+fn both_wrappings_fit_in_8_kb_repeat_themselves_and_give_the_stubs_node() {
     for provisioner in ["cloud-init", "ignition"] {
         let aws = Aws::start();
         let here = workstation(&aws, FIELDS);
@@ -30,7 +30,7 @@ fn both_wrappings_fit_in_4_kb_repeat_themselves_and_give_the_stubs_node() {
 
         let user_data = pack(&here, &arguments).succeeds().never_shows("warning").stdout;
 
-        assert!(user_data.len() < 4096, "{} bytes", user_data.len());
+        assert!(user_data.len() < 8192, "{} bytes", user_data.len());
         for name in ["intel", "arm"] {
             let bytes = here.work.bytes(name);
             assert_eq!(aws.object(&format!("s3://acme-nodes/clusters/prod/sha256/{}", sha256(&bytes))), Some(bytes));

@@ -1,6 +1,6 @@
 //! This node's object in the API server, reached with kubelet's own credentials.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use backon::{BlockingRetryable, ConstantBuilder};
 use serde_json::Value;
@@ -11,7 +11,7 @@ use crate::desired::kube::{Identity, Membership};
 use crate::desired::node;
 use crate::host::Root;
 use crate::remote::aws::Aws;
-use crate::remote::net::Probe;
+use crate::remote::net::{Probe, validity};
 
 /// A status and a body, or why there was no answer.
 pub type Answer = Result<(u16, Value), String>;
@@ -65,6 +65,14 @@ impl<'a> NodeApi<'a> {
                          is valid, and that its certificate request is approved (kubectl get csr)"
                     )));
                 };
+                if let Some(expiry) =
+                    validity(&certificate).map(|valid| *valid.end()).filter(|end| *end < SystemTime::now())
+                {
+                    return Ok(Err(format!(
+                        "its client certificate {cert_file} expired at {}; renew it, or check this machine's clock",
+                        humantime::format_rfc3339_seconds(expiry)
+                    )));
+                }
                 (certificate, Some(key), None)
             }
             Identity::Eks { cluster, region } => {

@@ -1,8 +1,10 @@
 //! Where log entries go: to the journal with their fields, and to standard error for a person.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::io::Write;
 use std::sync::Mutex;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber};
@@ -31,6 +33,43 @@ pub const QUIET: &str = "nodeboot::quiet";
 const WARNINGS_KEPT: usize = 50;
 
 static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+/// This run's own entries, with its hooks' output. journald may drop some, and a run into a folder has no journal.
+static OWN: Mutex<Tail> = Mutex::new(Tail { lines: VecDeque::new(), bytes: 0 });
+
+/// The end of a log.
+#[derive(Default)]
+pub struct Tail {
+    lines: VecDeque<(SystemTime, String)>,
+    /// As they are shown.
+    bytes: usize,
+}
+
+impl Tail {
+    const BYTES: usize = 250 << 10;
+    /// For a line's time, a space and a line break.
+    const EXTRA_BYTES: usize = 26;
+
+    pub fn push(&mut self, time: SystemTime, line: String) {
+        self.bytes += line.len() + Self::EXTRA_BYTES;
+        self.lines.push_back((time, line));
+        while self.bytes > Self::BYTES
+            && let Some((_, oldest)) = self.lines.pop_front()
+        {
+            self.bytes -= oldest.len() + Self::EXTRA_BYTES;
+        }
+    }
+}
+
+impl fmt::Display for Tail {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (time, line) in &self.lines {
+            // The library fails for a time that RFC 3339 cannot hold.
+            let time = (*time).clamp(UNIX_EPOCH, UNIX_EPOCH + Duration::from_secs(1 << 37));
+            writeln!(f, "{} {line}", humantime::format_rfc3339_millis(time))?;
+        }
+        Ok(())
+    }
+}
 
 /// `to_journal` is for a run on the node itself, whoever started it.
 pub fn start(to_journal: bool) {
@@ -43,6 +82,11 @@ pub fn start(to_journal: bool) {
 /// The distinct warnings logged so far.
 pub fn warnings() -> Vec<String> {
     lock(&WARNINGS).clone()
+}
+
+#[cfg(target_os = "linux")]
+pub fn own_lines() -> impl Iterator<Item = (SystemTime, String)> {
+    lock(&OWN).lines.clone().into_iter()
 }
 
 #[cfg(target_os = "linux")]
@@ -88,6 +132,8 @@ impl<S: Subscriber> Layer<S> for Plain {
             // A closed standard error must not end a boot.
             let _ = std::io::stderr().write_all(format!("{prefix}{message}\n").as_bytes());
         }
+        let now = SystemTime::now();
+        format!("{prefix}{message}").lines().for_each(|line| lock(&OWN).push(now, line.into()));
         let mut warnings = lock(&WARNINGS);
         // Retries would crowd out the rest, and one that fails in the end is told of anyway.
         if *event.metadata().level() == Level::WARN

@@ -46,7 +46,7 @@ impl LastBoot {
         }
         let killed = "interrupted: the agent was killed, or the machine lost power";
         let has_given_up = last.status.error.as_mut().is_some_and(|failure| std::mem::take(&mut failure.retrying));
-        let boot_is_broken_off = last.status.break_off(killed);
+        let boot_is_broken_off = last.status.break_off(killed, None);
         if last.status.break_off_apply(killed) || boot_is_broken_off || has_given_up {
             last.json = format!("{:#}\n", serde_json::json!(last.status)).into();
         }

@@ -2,8 +2,9 @@
 
 use std::time::{Instant, SystemTime};
 
+use super::bulletin;
 use super::journal::{self, QUIET, id};
-use super::status::{Degraded, HookStatus, Outcome, Status, Step, StepStatus, duration};
+use super::status::{Degraded, HookStatus, Outcome, Status, Step, StepStatus, duration, milliseconds};
 use crate::base::error::Result;
 use crate::base::paths;
 use crate::host::store::to_json;
@@ -48,7 +49,7 @@ impl Progress {
     }
 
     pub fn now_ms(&self) -> u64 {
-        u64::try_from(self.started.elapsed().as_millis()).unwrap_or(u64::MAX)
+        milliseconds(self.started.elapsed())
     }
 
     /// For a step that most boots do not have.
@@ -66,7 +67,9 @@ impl Progress {
         tracing::info!(target: QUIET, message_id = id::STEP_STARTED, step = %step, "{step}: started");
         self.tell_systemd(&format!("{step}: running"));
         // These are often empty. When they are not, they `say` so.
-        if !matches!(step, Step::Pre | Step::Post | Step::Report) {
+        if matches!(step, Step::Pre | Step::Post | Step::Report) {
+            self.post();
+        } else {
             self.save_draft();
         }
     }
@@ -138,12 +141,8 @@ impl Progress {
 
     /// Brings the times and the warnings up to now.
     pub fn refresh(&mut self) {
-        let now = self.now_ms();
-        self.status.duration_ms = now;
+        self.status.advance_to(self.now_ms());
         self.status.warnings = journal::warnings();
-        for entry in self.status.steps.iter_mut().filter(|entry| entry.state == Outcome::Running) {
-            entry.duration_ms = now - entry.start_ms;
-        }
     }
 
     pub fn save_final(&mut self) -> Result<()> {
@@ -154,6 +153,14 @@ impl Progress {
     fn save_draft(&mut self) {
         if self.is_published {
             let _ = self.save(|store, path, json| store.put(path, json).map(drop));
+        }
+        self.post();
+    }
+
+    /// For the reports of a boot that is under way.
+    pub fn post(&self) {
+        if self.is_published && self.status.state == Outcome::Running {
+            bulletin::post(&self.status, self.current, self.started);
         }
     }
 

@@ -1,7 +1,7 @@
 //! status.json. Its keys are public: add to them, and never rename or remove one.
 
 use std::fmt;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +39,13 @@ pub struct Status {
     pub started_at: String,
     #[serde(default)]
     pub duration_ms: u64,
+    /// What came before the agent, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub launch: Vec<Stretch>,
     pub steps: Vec<StepStatus>,
+    /// Only in the reports of a boot that has not ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub under_way: Option<UnderWay>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     /// What is wrong with the node, without having failed its boot. An `apply` that succeeds brings it up to date.
@@ -50,6 +56,9 @@ pub struct Status {
     pub note: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
+    /// Those of `doctor`'s checks that failed, right after the boot had.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diagnosis: Vec<Finding>,
     /// The agent has ended for a hook's reboot, and goes on after it.
     #[serde(default, skip_serializing_if = "crate::config::spec::is_default")]
     pub rebooting: bool,
@@ -143,6 +152,42 @@ impl Degraded {
     }
 }
 
+/// A part of the time between the launch and the agent's start.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stretch {
+    /// `ec2`, `kernel`, `systemd` or `loader`.
+    pub name: String,
+    pub duration_ms: u64,
+}
+
+/// Where a boot stands.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct UnderWay {
+    pub step: Step,
+    pub hook: Option<String>,
+    /// Why the last attempt failed.
+    pub error: Option<String>,
+    /// RFC 3339. A node that is alive has stored another report by then.
+    pub deadline: String,
+}
+
+/// What one of `doctor`'s checks has found.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Finding {
+    pub name: String,
+    pub state: Grade,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Grade {
+    Passed,
+    Failed,
+    Skipped,
+}
+
 /// How the last `apply` or `rollback` went.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -208,11 +253,22 @@ impl Status {
             started_at,
             duration_ms: 0,
             steps: Step::ALL.map(StepStatus::pending).into(),
+            launch: Vec::new(),
+            under_way: None,
+            diagnosis: Vec::new(),
             warnings: Vec::new(),
             degraded: Vec::new(),
             note: None,
             error: None,
             rebooting: false,
+        }
+    }
+
+    /// Brings the times up to `now_ms` after the agent's start.
+    pub fn advance_to(&mut self, now_ms: u64) {
+        self.duration_ms = now_ms;
+        for step in self.steps.iter_mut().filter(|step| step.state == Outcome::Running) {
+            step.duration_ms = now_ms.saturating_sub(step.start_ms);
         }
     }
 
@@ -231,15 +287,18 @@ impl Status {
     }
 
     /// For a run that has stopped without a verdict. A stop in a warm pool is no failure.
-    pub fn break_off(&mut self, message: &str) -> bool {
-        let current = self.steps.iter_mut().find(|step| matches!(step.state, Outcome::Running | Outcome::Pending));
+    pub fn break_off(&mut self, message: &str, last_error: Option<&str>) -> bool {
+        let running = self.steps.iter().rposition(|step| step.state == Outcome::Running);
+        let index = running.or_else(|| self.steps.iter().position(|step| step.state == Outcome::Pending));
+        let current = index.and_then(|index| self.steps.get_mut(index));
         let is_at_work = self.state == Outcome::Running && !self.rebooting;
         let Some(step) = current.filter(|step| is_at_work && step.name != Step::Pool) else {
             return false;
         };
         (step.state, self.state) = (Outcome::Failed, Outcome::Failed);
         let doing = if step.detail.is_empty() { String::new() } else { format!(" ({})", step.detail) };
-        let message = format!("{message}{doing}; `nodeboot run` or a reboot takes it up again");
+        let cause = last_error.map(|error| format!(". The last error was: {error}")).unwrap_or_default();
+        let message = format!("{message}{doing}; `nodeboot run` or a reboot takes it up again{cause}");
         self.error.get_or_insert(Failure { step: step.name, message, exit_status: 1, retrying: false });
         true
     }
@@ -273,6 +332,16 @@ pub fn duration(ms: u64) -> String {
 }
 
 impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+pub fn milliseconds(time: Duration) -> u64 {
+    u64::try_from(time.as_millis()).unwrap_or(u64::MAX)
+}
+
+impl fmt::Display for Grade {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{self:?}").to_lowercase())
     }

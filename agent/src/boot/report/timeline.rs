@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::printable::printable;
-use super::status::{LastApply, Outcome, Status, duration};
+use super::status::{LastApply, Outcome, Status, Stretch, duration};
 
 const BAR_WIDTH: u64 = 32;
 
@@ -16,19 +16,32 @@ pub fn timeline(status: &Status) -> String {
     text += "\n";
     let hook_names = status.steps.iter().flat_map(|step| &step.hooks).map(|hook| hook.name.chars().count() + 2);
     let width = hook_names.max().unwrap_or(0).max(7);
+    let before: u64 = status.launch.iter().fold(0, |sum, stretch| stretch.duration_ms.saturating_add(sum));
+    let total_ms = before.saturating_add(status.duration_ms);
     let mut row = |name: &str, state: Outcome, start_ms: u64, duration_ms: u64, detail: &str| {
         let (took, bar) = match state {
             Outcome::Pending | Outcome::Skipped => (String::new(), " ".repeat(BAR_WIDTH as usize)),
-            _ => (duration(duration_ms), bar(start_ms, duration_ms, status.duration_ms)),
+            _ => (duration(duration_ms), bar(start_ms, duration_ms, total_ms)),
         };
         let line =
             format!("{name:<width$}  {state:<9} {took:>8}  |{bar}|  {}", detail.lines().next().unwrap_or_default());
         let _ = writeln!(text, "{}", line.trim_end());
     };
+    let mut start_ms = 0;
+    for Stretch { name, duration_ms } in &status.launch {
+        row(name, Outcome::Succeeded, start_ms, *duration_ms, "");
+        start_ms = start_ms.saturating_add(*duration_ms);
+    }
     for step in &status.steps {
-        row(&step.name.to_string(), step.state, step.start_ms, step.duration_ms, &step.detail);
+        row(&step.name.to_string(), step.state, before.saturating_add(step.start_ms), step.duration_ms, &step.detail);
         for hook in &step.hooks {
-            row(&format!("  {}", hook.name), hook.state, hook.start_ms, hook.duration_ms, &hook.detail);
+            row(
+                &format!("  {}", hook.name),
+                hook.state,
+                before.saturating_add(hook.start_ms),
+                hook.duration_ms,
+                &hook.detail,
+            );
         }
     }
     let retrying = status.error.as_ref().is_some_and(|failure| failure.retrying);
@@ -36,7 +49,9 @@ pub fn timeline(status: &Status) -> String {
     let warnings: String = status.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
     let degraded: String =
         status.degraded.iter().map(|own| format!("degraded: {}: {}\n", own.name, own.reason)).collect();
-    printable(&format!("{text}\n{warnings}{degraded}{}\n{outlook}{}", status.verdict(), last_apply(status)))
+    let diagnosis: String =
+        status.diagnosis.iter().map(|own| format!("diagnosis: {}: {}\n", own.name, own.detail)).collect();
+    printable(&format!("{text}\n{warnings}{degraded}{diagnosis}{}\n{outlook}{}", status.verdict(), last_apply(status)))
 }
 
 fn last_apply(status: &Status) -> String {

@@ -1,5 +1,6 @@
 //! The check step: the user's own word on whether the node works.
 
+use crate::base::waiting::Waiting;
 use std::time::{Duration, Instant};
 
 use super::hooks;
@@ -56,8 +57,12 @@ fn repeat(check: &Command, startup: &Startup, machine: &Machine) -> Result<()> {
     let (started, variables) = (Instant::now(), startup.variables());
     let left = || check.timeout.0.saturating_sub(started.elapsed());
     let what = format!("the check `{}` did not pass within {}: it", check.name, check.timeout);
+    let waiting = Waiting::for_hook(&check.name, check.timeout.0);
     let mut outcome = hooks::run_command(check, &what, &variables, machine);
-    while outcome.is_err() && left() > PAUSE {
+    while let Err(error) = &outcome
+        && left() > PAUSE
+    {
+        waiting.note(error.to_string().replacen(&what, "it", 1));
         std::thread::sleep(PAUSE);
         let again =
             hooks::run_command(&Command { timeout: Timeout(left()), ..check.clone() }, &what, &variables, machine);

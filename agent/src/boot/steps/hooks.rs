@@ -1,11 +1,12 @@
 //! The pre, post and failure hooks, and any other command of the user's.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::reboot;
 use crate::base::error::{Context, Error, Result};
 use crate::base::paths;
+use crate::base::quote::Quote;
+use crate::base::waiting::Waiting;
 use crate::base::warn::OrWarn;
 use crate::boot::machine::Machine;
 use crate::boot::report::journal::id;
@@ -18,9 +19,8 @@ use crate::desired::resolve::environment_of;
 use crate::host::{process, process_tree};
 use crate::write::undo::{Entry, Undo};
 
-/// How much of a failed command's output goes into the error.
-const QUOTED_LINES: usize = 15;
-const QUOTED_LINE_CHARACTERS: usize = 400;
+/// Between two attempts.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const WITHHELD: &str = "it holds a secret, and its document could not be read again";
 const BEFORE_OUTPUT: &str = ". Its last lines:";
 
@@ -167,11 +167,14 @@ fn run_hook(
     let (name, started) = (&hook.name, progress.now_ms());
     progress.say(&format!("running the hook {name}"));
     let what = format!("the {kind} hook `{name}`");
+    let longest = (hook.timeout.0 + LONGEST_PAUSE).saturating_mul(hook.retries.saturating_add(1));
+    let waiting = Waiting::for_hook(name, longest.saturating_sub(LONGEST_PAUSE));
     let mut outcome = run_command(hook, &what, variables, machine);
     for attempt in 1..=hook.retries {
         let Err(error) = &outcome else { break };
         tracing::info!("trying again ({attempt} of {}): {}", hook.retries, first_line(error));
-        std::thread::sleep(Duration::from_secs(attempt.min(10).into()));
+        waiting.note(error);
+        std::thread::sleep(Duration::from_secs(attempt.into()).min(LONGEST_PAUSE));
         outcome = run_command(hook, &what, variables, machine);
     }
     note_outcome(hook, &outcome, started, progress);
@@ -201,11 +204,12 @@ pub fn run_command(hook: &Command, what: &str, variables: &[(String, String)], m
         environment_of(hook, &machine.aws).context(|| format!("{what} could not be given its `env`"))?;
     // On a later boot they have only just been fetched.
     let wider = (hook.opened.is_none() && !secrets.is_empty()).then(|| machine.secrets.redactor.and(secrets.values()));
+    let _waiting = Waiting::for_hook(&hook.name, hook.timeout.0);
     let mark = process_tree::new_mark();
     machine.store.put(paths::HOOK, mark.as_bytes())?;
     command.envs(own).env(process_tree::MARK, mark);
     let program = command.get_program().to_string_lossy().into_owned();
-    let (name, mut last_lines) = (hook.name.as_str(), VecDeque::new());
+    let (name, mut last_lines) = (hook.name.as_str(), Quote::default());
     let mut masker = wider.as_ref().unwrap_or(&machine.secrets.redactor).stream();
     let exit = process::stream_pieces(command, &[], hook.timeout, &mut |piece, goes_on| {
         let line = match &machine.secrets.withheld {
@@ -214,14 +218,13 @@ pub fn run_command(hook: &Command, what: &str, variables: &[(String, String)], m
             Some(_) => return,
         };
         tracing::info!(message_id = id::HOOK_OUTPUT, hook = name, syslog_identifier = name, "[{name}] {line}");
-        last_lines.push_back(format!("\n  {}", line.chars().take(QUOTED_LINE_CHARACTERS).collect::<String>()));
-        last_lines.drain(..last_lines.len().saturating_sub(QUOTED_LINES));
+        last_lines.push(&line);
     });
     machine.store.remove(paths::SCRIPT).and(machine.store.remove(paths::HOOK))?;
     match exit.context(|| format!("{what} could not be started; check that the image has {program}"))? {
         exit if exit.is_success() => Ok(()),
         exit if last_lines.is_empty() => Err(Error::failed(format!("{what} {exit}, and printed nothing"))),
-        exit => Err(Error::failed(format!("{what} {exit}{BEFORE_OUTPUT}{}", String::from_iter(last_lines)))),
+        exit => Err(Error::failed(format!("{what} {exit}{BEFORE_OUTPUT}{last_lines}"))),
     }
 }
 

@@ -3,7 +3,7 @@
 pub mod authority;
 pub mod checks;
 pub mod cluster;
-mod cri;
+pub mod cri;
 mod daemons;
 pub mod degraded;
 pub mod discovery;
@@ -18,7 +18,7 @@ pub mod load;
 pub mod pods;
 pub mod pulls;
 pub mod reboot;
-mod registration;
+pub mod registration;
 pub mod reopen;
 mod required;
 pub mod tasks;

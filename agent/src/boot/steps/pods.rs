@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::cri::{Container, Cri};
 use super::pulls::{self, Keyring};
 use crate::base::error::{Context, Error, Result};
+use crate::base::quote::Quote;
 use crate::boot::machine::Machine;
 use crate::boot::reach::ReachedPod;
 use crate::boot::report::progress::Progress;
@@ -21,7 +22,7 @@ const SETTLING: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(200);
 /// One death may only mean that another pod, which it needs, was not up yet.
 const DEATHS: usize = 2;
-const QUOTED_BYTES: u64 = 2000;
+const SEARCHED_BYTES: u64 = 256 << 10;
 
 /// A pod that is to be replaced.
 pub struct Replacement {
@@ -139,18 +140,19 @@ fn death_of(container: &Container, pod: &str, cri: &Cri) -> Result<Error> {
     let log = end_of(&ending.log_path).unwrap_or_default();
     // Each line begins with a time, a stream and a mark.
     let lines = ending.message.lines().chain(log.lines().filter_map(|line| line.splitn(4, ' ').nth(3)));
+    let mut quote = Quote::default();
+    lines.for_each(|line| quote.push(line));
     Ok(Error::failed(format!(
-        "the container {} of the static pod {pod} keeps dying, with status {}. Its last lines:{}",
+        "the container {} of the static pod {pod} keeps dying, with status {}. Its last lines:{quote}",
         container.name(),
         ending.exit_code,
-        String::from_iter(lines.flat_map(|line| ["\n  ", line]))
     )))
 }
 
 /// Whole lines only, since half of a secret would not be masked.
 fn end_of(path: &str) -> std::io::Result<String> {
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(QUOTED_BYTES)))?;
-    file.take(QUOTED_BYTES).read_to_end(&mut bytes)?;
+    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(SEARCHED_BYTES)))?;
+    file.take(SEARCHED_BYTES).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).split_inclusive('\n').skip(usize::from(start > 0)).collect())
 }

@@ -12,14 +12,23 @@ pub fn check(api: &mut NodeApi, level: Readiness) -> Result<Check> {
     Ok(api.ask(None)?.and_then(|(status, reply)| judge(&api.name, status, &reply, level, host::boot_id().as_deref())))
 }
 
+/// Why the API server has not shown the Node.
+pub fn refusal(name: &str, status: u16, reply: &Value) -> String {
+    let message = reply.get("message").and_then(Value::as_str).unwrap_or_default();
+    match status {
+        401 => "the API server does not accept the node's credentials (401); check the certificate, or on EKS the role's access entry".into(),
+        403 => format!("the API server answers 403 for the Node {name}: {message}; its name must be the one that its credentials are for"),
+        _ => format!("the API server answers {status} for the Node {name}: {message}"),
+    }
+}
+
 fn judge(name: &str, status: u16, reply: &Value, level: Readiness, boot_id: Option<&str>) -> Check {
     let text =
         |value: &Value, pointer: &str| value.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
     match status {
         200 => {}
         404 => return Err(format!("the API server has no Node named {name}")),
-        401 => return Err("the API server does not accept the node's credentials; check the certificate, or on EKS the role's access entry".into()),
-        _ => return Err(format!("the API server answers {status} for the Node {name}: {}", text(reply, "/message"))),
+        _ => return Err(refusal(name, status, reply)),
     }
     // A Node outlives a reboot, and is still Ready from the boot before.
     if boot_id.is_some_and(|id| id != text(reply, "/status/nodeInfo/bootID")) {

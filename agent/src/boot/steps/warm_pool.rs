@@ -13,7 +13,7 @@ use crate::boot::machine::Machine;
 use crate::boot::report::journal::id;
 use crate::boot::report::progress::Progress;
 use crate::boot::report::reporters::{self, Event, Notice};
-use crate::boot::report::{LastBoot, Step};
+use crate::boot::report::{LastBoot, Step, bulletin};
 use crate::boot::state::{Phase, Records, Session, Verdict, once};
 use crate::config::spec::{Located, Reporter, ReporterType, Timeout};
 use crate::desired::model::Startup;
@@ -123,7 +123,8 @@ fn await_service(startup: &Startup, machine: &Machine, progress: &mut Progress) 
         // Completing the hook gets the instance stopped, and cloud-init does not run a script twice.
         if !has_reported && cloud_init::has_finished(machine) {
             progress.refresh();
-            let notice = Notice { event: Event::Warm, document: serde_json::json!(progress.status) };
+            let notice = Notice { event: Event::Warm, document: serde_json::json!(progress.status), log: None };
+            bulletin::stop();
             reporters::report(machine.reporters(&startup.report), &notice, &machine.aws);
             has_reported = true;
         }

@@ -86,7 +86,7 @@ pub const EFFECTS: &[(&str, &str, Effect)] = &[
     ("hooks.failure", HOOK, AtOnce),
     ("hooks.failure", "reboot", AtOnce),
     ("proxy", "http https noProxy", Restart("containerd and kubelet")),
-    ("report", "type url headers key stack resource hook group skip if", AtOnce),
+    ("report", "type url logs headers key stack resource hook group skip if", AtOnce),
     ("fetch", "timeout stallTimeout fips dualStack variables", AtOnce),
     ("resolver", "nameservers domains", Restart("systemd-resolved")),
 ];

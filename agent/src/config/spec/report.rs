@@ -12,6 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::base::problem::Place;
 
 const DEFAULT_TAG: &str = "nodeboot:status";
+const LOG_NAME: &str = "{{ instance.id }}.log.gz";
 
 /// A reporter as written. Its texts may hold facts.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -21,6 +22,9 @@ pub struct Reporter {
     /// For `s3`, the object, or a prefix that ends in `/`. For `webhook`, where to POST.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<Source>,
+    /// For `s3`: `false` stores no log beside the report of a failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logs: Option<bool>,
     /// For `webhook`.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub headers: Headers,
@@ -65,7 +69,7 @@ impl ReporterType {
     /// Its name, and the fields that it takes.
     fn form(self) -> (&'static str, &'static [&'static str]) {
         match self {
-            Self::S3 => ("s3", &["url"]),
+            Self::S3 => ("s3", &["url", "logs"]),
             Self::Tag => ("tag", &["key"]),
             Self::CloudFormation => ("cloudFormation", &["stack", "resource"]),
             Self::LifecycleHook => ("lifecycleHook", &["hook", "group"]),
@@ -85,7 +89,7 @@ impl ReporterType {
 
 /// A reporter that is checked and filled in.
 pub enum Target {
-    S3 { bucket: String, key: String },
+    S3 { bucket: String, key: String, log_key: Option<String> },
     Tag { key: String },
     CloudFormation { stack: Option<String>, resource: Option<String> },
     LifecycleHook { hook: String, group: Option<String> },
@@ -111,7 +115,13 @@ impl Reporter {
             ReporterType::S3 => {
                 let object = if url.expose().ends_with('/') { "{{ instance.id }}.json" } else { "" };
                 match fill_source(&Source::new(format!("{}{object}", url.expose())), place, facts)?.locate() {
-                    Ok(Location::S3 { bucket, key, version: None }) => Target::S3 { bucket, key },
+                    Ok(Location::S3 { bucket, key, version: None }) => {
+                        let folder = key.rfind('/').and_then(|end| key.get(..=end)).unwrap_or_default();
+                        // Where the instance's ID is not known, the report can do without its log.
+                        let name = if self.stores_logs() { fill(LOG_NAME, place, facts).ok() } else { None };
+                        let log_key = name.map(|name| format!("{folder}{name}"));
+                        Target::S3 { bucket, key, log_key }
+                    }
                     _ => return Err(wrong("needs a `url` such as s3://BUCKET/PREFIX/{{ instance.id }}.json")),
                 }
             }
@@ -138,6 +148,10 @@ impl Reporter {
         })
     }
 
+    pub fn stores_logs(&self) -> bool {
+        self.r#type == ReporterType::S3 && self.logs != Some(false)
+    }
+
     pub fn check(&self) -> Result<(), String> {
         let (name, takes) = self.r#type.form();
         let texts = [
@@ -148,7 +162,11 @@ impl Reporter {
             ("group", &self.group),
         ];
         let given = texts.map(|(field, text)| (field, text.is_some()));
-        let mut given = given.into_iter().chain([("url", self.url.is_some()), ("headers", !self.headers.is_empty())]);
+        let mut given = given.into_iter().chain([
+            ("url", self.url.is_some()),
+            ("logs", self.logs.is_some()),
+            ("headers", !self.headers.is_empty()),
+        ]);
         if let Some((field, _)) = given.find(|(field, is_given)| *is_given && !takes.contains(field)) {
             return Err(format!("the `{name}` reporter takes no `{field}`; remove it"));
         }

@@ -73,6 +73,8 @@ pub mod reporters {
     struct Stored {
         r#type: ReporterType,
         url: Option<Source>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        logs: Option<bool>,
         headers: Headers,
         key: Option<String>,
         stack: Option<String>,
@@ -83,14 +85,15 @@ pub mod reporters {
 
     pub fn serialize<S: Serializer>(all: &Entries<Reporter>, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(all.iter().map(|reporter| {
-            let Reporter { r#type, url, headers, key, stack, resource, hook, group, skip: _ } = reporter.value.clone();
-            Stored { r#type, url, headers, key, stack, resource, hook, group }
+            let Reporter { r#type, url, logs, headers, key, stack, resource, hook, group, skip: _ } =
+                reporter.value.clone();
+            Stored { r#type, url, logs, headers, key, stack, resource, hook, group }
         }))
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Entries<Reporter>, D::Error> {
-        let reporter = |Stored { r#type, url, headers, key, stack, resource, hook, group }| {
-            let reporter = Reporter { r#type, url, headers, key, stack, resource, hook, group, skip: false };
+        let reporter = |Stored { r#type, url, logs, headers, key, stack, resource, hook, group }| {
+            let reporter = Reporter { r#type, url, logs, headers, key, stack, resource, hook, group, skip: false };
             Located::new(reporter, &Place::whole(crate::base::paths::STATE))
         };
         Ok(Vec::deserialize(deserializer)?.into_iter().map(reporter).collect())

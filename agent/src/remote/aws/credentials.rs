@@ -32,6 +32,11 @@ impl Aws {
         }
     }
 
+    /// Says only whether there are any.
+    pub fn check_credentials(&self) -> crate::base::error::Result<()> {
+        self.http.persist("cannot get AWS credentials", |deadline| self.try_credentials(deadline)).map(drop)
+    }
+
     pub(super) fn try_credentials(&self, deadline: Deadline) -> Result<Credentials, Fault> {
         let is_good = |held: &Held| {
             held.credentials.expiry().is_none_or(|expiry| self.now() + RENEW_BEFORE < expiry)

@@ -25,6 +25,13 @@ impl Aws {
         })
     }
 
+    /// How many hops the metadata service's token may travel.
+    pub fn hop_limit(&self, instance_id: &str) -> Result<Option<u8>> {
+        self.describe_instance(&format!("cannot learn the hop limit of {instance_id}"), instance_id, |reply| {
+            Ok(xml::text(reply, "metadataOptions/httpPutResponseHopLimit").and_then(|limit| limit.parse().ok()))
+        })
+    }
+
     /// EC2 learns of a new instance only after a while.
     fn describe_instance<T>(&self, what: &str, id: &str, read: impl Fn(&[u8]) -> Result<T, Fault>) -> Result<T> {
         let call = Call::query(Service::Ec2, "DescribeInstances", &[("InstanceId.1", id)]);

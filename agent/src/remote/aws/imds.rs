@@ -1,14 +1,14 @@
 //! The instance metadata service, version 2 only.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use ureq::http::Request;
+use ureq::http::{Request, Response};
 
 use super::Aws;
 use super::settings::variable;
 use crate::base::error::Result;
 use crate::config::spec::Opaque;
-use crate::remote::net::{Deadline, Fault, read_whole};
+use crate::remote::net::{Deadline, Fault, date_of, read_whole};
 
 const IPV4: &str = "http://169.254.169.254";
 const IPV6: &str = "http://[fd00:ec2::254]";
@@ -39,15 +39,27 @@ impl Aws {
         self.http.persist(&format!("cannot read {path}"), |deadline| self.try_metadata(path, deadline))
     }
 
+    /// The time by the service's clock, which is the host's.
+    pub fn metadata_time(&self) -> Result<Option<SystemTime>> {
+        let reply = self
+            .http
+            .persist("cannot ask for the time", |deadline| self.ask_metadata("meta-data/instance-id", deadline));
+        Ok(reply?.as_ref().and_then(date_of))
+    }
+
     /// One attempt at a path below `latest/`.
     pub(super) fn try_metadata(&self, path: &str, deadline: Deadline) -> Result<Option<Vec<u8>>, Fault> {
+        Ok(self.ask_metadata(path, deadline)?.map(Response::into_body))
+    }
+
+    fn ask_metadata(&self, path: &str, deadline: Deadline) -> Result<Option<Response<Vec<u8>>>, Fault> {
         let attempt = || {
             let access = self.known.access.get(|_| true, || self.get_access(deadline))?;
             let request = Request::get(format!("{}/latest/{path}", access.endpoint));
             let request = request.header("x-aws-ec2-metadata-token", access.token.expose()).body(())?;
             let reply = read_whole(self.http.direct().send(request, deadline)?)?;
             match reply.status().as_u16() {
-                200 => Ok(Some(reply.into_body())),
+                200 => Ok(Some(reply)),
                 404 => Ok(None),
                 401 => {
                     self.known.access.forget_if(|held| *held == access);

@@ -1,5 +1,9 @@
 //! What the instance knows of itself.
 
+use std::time::SystemTime;
+
+use serde_json::Value;
+
 use super::{Aws, hardware};
 use crate::base::error::Result;
 use crate::base::parallel::lock;
@@ -24,6 +28,11 @@ impl Aws {
         self.try_identity(self.http.deadline()).is_ok()
     }
 
+    /// When EC2 was asked to launch the instance, or last to start it. It makes no request.
+    pub fn pending_since(&self) -> Option<SystemTime> {
+        self.known.pending_since.get().copied()
+    }
+
     pub fn region(&self) -> Result<String> {
         self.http.persist("cannot learn the AWS region", |deadline| self.try_region(deadline))
     }
@@ -34,7 +43,12 @@ impl Aws {
         }
         let attempt = || {
             let document = self.try_metadata("dynamic/instance-identity/document", deadline)?;
-            let facts = document.as_deref().and_then(parse_identity);
+            let document: Value = serde_json::from_slice(&document.unwrap_or_default()).unwrap_or_default();
+            let pending_since = document.get("pendingTime").and_then(Value::as_str).map(humantime::parse_rfc3339);
+            if let Some(Ok(time)) = pending_since {
+                self.known.pending_since.get_or_init(|| time);
+            }
+            let facts = parse_identity(&document);
             facts.ok_or_else(|| Fault::transient("the instance metadata service gave no identity document"))
         };
         self.known.identity.get(|_| true, attempt)
@@ -112,8 +126,7 @@ impl FactSource for Aws {
     }
 }
 
-fn parse_identity(document: &[u8]) -> Option<InstanceFacts> {
-    let document: serde_json::Value = serde_json::from_slice(document).ok()?;
+fn parse_identity(document: &Value) -> Option<InstanceFacts> {
     let text = |name: &str| document.get(name)?.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
     Some(InstanceFacts {
         id: Some(text("instanceId")?),

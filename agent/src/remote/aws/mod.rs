@@ -25,7 +25,7 @@ pub mod xml;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub use call::Call;
 pub use eks::ClusterDescription;
@@ -66,6 +66,8 @@ struct Known {
     profile_name: Option<String>,
     access: Shared<imds::Access>,
     identity: Shared<InstanceFacts>,
+    /// When EC2 was asked to launch or start the instance, once the identity document has been read.
+    pending_since: OnceLock<SystemTime>,
     credentials: Shared<credentials::Held>,
     /// Tags and the like, by their path in the metadata service.
     items: Mutex<HashMap<String, Option<String>>>,
@@ -106,6 +108,13 @@ impl Aws {
     pub fn within(&self, time: Duration) -> Self {
         let mut aws = self.clone();
         aws.http.timeouts.total = time.min(self.http.timeouts.total);
+        aws
+    }
+
+    /// As `within`, and with no retries.
+    pub fn once_within(&self, time: Duration) -> Self {
+        let mut aws = self.within(time);
+        aws.http.tries_once = true;
         aws
     }
 

@@ -7,7 +7,7 @@ use ureq::http::Response;
 
 use super::sign::Signer;
 use super::{Aws, xml};
-use crate::remote::net::{Fault, header};
+use crate::remote::net::{Fault, date_of, header};
 
 /// These pass, under whatever status they come.
 const TRANSIENT: &[&str] = &[
@@ -101,7 +101,7 @@ fn read(reply: &Response<Vec<u8>>) -> Fault {
 
 fn skew(reply: &Response<Vec<u8>>) -> Option<i64> {
     let seconds = |time: SystemTime| i64::try_from(time.duration_since(UNIX_EPOCH).ok()?.as_secs()).ok();
-    Some(seconds(httpdate::parse_http_date(header(reply, "date")?).ok()?)? - seconds(SystemTime::now())?)
+    Some(seconds(date_of(reply)?)? - seconds(SystemTime::now())?)
 }
 
 #[cfg(test)]

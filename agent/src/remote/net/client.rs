@@ -1,9 +1,10 @@
 //! Sends one request, through the right proxy and within its time.
 
-use std::net::{IpAddr, ToSocketAddrs};
+use std::io;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::sync::{Arc, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use ureq::config::Config;
 use ureq::http::{Request, Response, Uri};
@@ -41,6 +42,8 @@ pub struct Http {
     authorities: Vec<Opaque>,
     proxies: Arc<Proxies>,
     pub timeouts: Timeouts,
+    /// Nothing is retried.
+    pub tries_once: bool,
 }
 
 impl Http {
@@ -50,7 +53,13 @@ impl Http {
     }
 
     pub(super) fn trusting(trust: Trust, network: &Network, timeouts: Timeouts) -> Self {
-        Self { agent: agent(trust), authorities: Vec::new(), proxies: Proxies::new(network).into(), timeouts }
+        Self {
+            agent: agent(trust),
+            authorities: Vec::new(),
+            proxies: Proxies::new(network).into(),
+            timeouts,
+            tries_once: false,
+        }
     }
 
     /// With a document's proxy and authorities. Connections are kept unless the authorities differ.
@@ -63,7 +72,7 @@ impl Http {
             let parsed = parsed.context(|| "cannot use one of the config's certificate authorities".into())?;
             agent(Trust { authorities: parsed.concat(), ..Trust::default() })
         };
-        Ok(Self { agent, authorities, proxies: Proxies::new(network).into(), timeouts })
+        Ok(Self { agent, authorities, proxies: Proxies::new(network).into(), timeouts, tries_once: self.tries_once })
     }
 
     /// The same connections, with no proxy.
@@ -78,7 +87,22 @@ impl Http {
 
     /// Starts the clock for one source or call.
     pub fn deadline(&self) -> Deadline {
-        Deadline::after(self.timeouts.total)
+        if self.tries_once {
+            Deadline::for_one_attempt(self.timeouts.total)
+        } else {
+            Deadline::after(self.timeouts.total)
+        }
+    }
+
+    /// The host and port of each proxy.
+    pub fn proxies(&self) -> impl Iterator<Item = (String, u16)> {
+        self.proxies.servers().map(|proxy| (bare_host(proxy.uri()).to_owned(), proxy.port()))
+    }
+
+    /// The host of `url`, unless it is reached through a proxy.
+    pub fn direct_host(&self, url: &str) -> Option<String> {
+        let uri: Uri = url.parse().ok()?;
+        matches!(self.proxies.choose(&uri), Ok(None)).then(|| bare_host(&uri).to_owned())
     }
 
     /// Repeats `attempt` under a new deadline. `what` starts the log lines and the error.
@@ -135,17 +159,27 @@ struct Names;
 
 impl Resolver for Names {
     fn resolve(&self, uri: &Uri, _: &Config, timeout: NextTimeout) -> Result<ResolvedSocketAddrs, ureq::Error> {
-        let (host, port) = (bare_host(uri).to_owned(), super::proxy::port(uri));
-        let is_name = host.parse::<IpAddr>().is_err();
-        let look_up = move || (host.as_str(), port).to_socket_addrs();
-        let ((sender, answer), aside) = (mpsc::channel(), look_up.clone());
-        // A lookup cannot be interrupted. Without a thread, the system's own time limit has to do.
-        let found = match is_name && thread::Builder::new().spawn(move || sender.send(aside())).is_ok() {
-            true => answer.recv_timeout(*timeout.after).map_err(|_| ureq::Error::Timeout(timeout.reason))?,
-            false => look_up(),
-        };
+        let found = look_up(bare_host(uri), super::proxy::port(uri), *timeout.after);
+        let found = found.ok_or(ureq::Error::Timeout(timeout.reason))?;
         let mut addresses = self.empty();
-        found?.take(ADDRESSES).for_each(|address| addresses.push(address));
+        found?.into_iter().take(ADDRESSES).for_each(|address| addresses.push(address));
         if addresses.is_empty() { Err(ureq::Error::HostNotFound) } else { Ok(addresses) }
     }
+}
+
+/// `None` if there is no answer in time.
+pub fn look_up(host: &str, port: u16, time: Duration) -> Option<io::Result<Vec<SocketAddr>>> {
+    let (is_name, host) = (host.parse::<IpAddr>().is_err(), host.to_owned());
+    let ask = move || (host.as_str(), port).to_socket_addrs().map(Vec::from_iter);
+    let ((sender, answer), aside) = (mpsc::channel(), ask.clone());
+    // A lookup cannot be interrupted. Without a thread, the system's own time limit has to do.
+    match is_name && thread::Builder::new().spawn(move || sender.send(aside())).is_ok() {
+        true => answer.recv_timeout(time).ok(),
+        false => Some(ask()),
+    }
+}
+
+/// The time by the server's clock.
+pub fn date_of<T>(response: &Response<T>) -> Option<SystemTime> {
+    httpdate::parse_http_date(header(response, "date")?).ok()
 }

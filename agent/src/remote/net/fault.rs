@@ -39,6 +39,9 @@ impl Fault {
     /// The code of a server's certificate that no trusted authority has signed.
     pub const UNTRUSTED: &str = "UntrustedCertificate";
 
+    /// The code of a server's certificate that has expired, or is not valid yet, by this machine's clock.
+    pub const OUT_OF_DATE: &str = "CertificateOutOfDate";
+
     /// Trying again would not help.
     pub fn permanent(message: impl Into<String>) -> Self {
         let (message, code) = (message.into(), String::new());
@@ -170,7 +173,7 @@ fn from_tls(error: &rustls::Error) -> Fault {
         // Early in a boot, the clock may not have been set yet.
         rustls::Error::InvalidCertificate(
             Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. },
-        ) => Fault::transient(message).advise("check this machine's clock"),
+        ) => Fault::transient(message).coded(Fault::OUT_OF_DATE).advise("check this machine's clock"),
         // A new authority with the old one's name gives a bad signature.
         rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature) => Fault::permanent(message)
             .coded(Fault::UNTRUSTED)

@@ -8,8 +8,8 @@ mod retry;
 mod tls;
 mod trust;
 
-pub use client::{Http, Timeouts, header, read_whole};
+pub use client::{Http, Timeouts, date_of, header, look_up, read_whole};
 pub use fault::Fault;
 pub use probe::Probe;
 pub use retry::Deadline;
-pub use trust::{pinned_certificates, to_pem};
+pub use trust::{pinned_certificates, to_pem, validity};

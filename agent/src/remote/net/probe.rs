@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use ureq::AsSendBody;
-use ureq::http::Request;
 use ureq::http::request::Builder;
+use ureq::http::{Request, Response};
 
 use super::trust::{self, Trust};
 use super::{Deadline, Fault, Http, Timeouts, read_whole};
@@ -54,6 +54,15 @@ impl Probe {
     /// The status and body of one attempt, or why there was none.
     pub fn get(&self, url: &str, bearer: Option<&str>) -> Result<(u16, Vec<u8>), String> {
         self.attempt(Request::get(url), bearer, ())
+    }
+
+    /// As `get`, with the whole reply or fault.
+    pub fn look(&self, url: &str) -> Result<Response<Vec<u8>>, Fault> {
+        read_whole(self.0.send(Request::get(url).body(())?, self.0.deadline())?)
+    }
+
+    pub fn http(&self) -> &Http {
+        &self.0
     }
 
     pub fn merge_patch(&self, url: &str, bearer: Option<&str>, json: &[u8]) -> Result<(u16, Vec<u8>), String> {

@@ -43,6 +43,10 @@ impl Proxies {
         Self { http: http.map(check_proxy_url), https: https.map(check_proxy_url), exempt }
     }
 
+    pub fn servers(&self) -> impl Iterator<Item = &ureq::Proxy> {
+        [&self.http, &self.https].into_iter().flatten().flatten()
+    }
+
     pub fn choose(&self, uri: &Uri) -> Result<Option<&ureq::Proxy>, Fault> {
         let scheme = uri.scheme_str().unwrap_or_default();
         let Some(server) = (if scheme == "https" { &self.https } else { &self.http }) else { return Ok(None) };

@@ -7,6 +7,7 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
 use super::fault::{Fault, Remedy};
 use crate::base::parallel::Cancel;
+use crate::base::waiting::Waiting;
 
 /// Jitter makes each pause up to twice as long.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -19,11 +20,17 @@ const CORRECTIONS: u32 = 4;
 pub struct Deadline {
     started: Instant,
     allowed: Duration,
+    /// Only a fault that has been corrected gets another attempt.
+    is_single: bool,
 }
 
 impl Deadline {
     pub fn after(allowed: Duration) -> Self {
-        Self { started: Instant::now(), allowed }
+        Self { started: Instant::now(), allowed, is_single: false }
+    }
+
+    pub fn for_one_attempt(allowed: Duration) -> Self {
+        Self { is_single: true, ..Self::after(allowed) }
     }
 
     pub fn left(self) -> Duration {
@@ -43,6 +50,7 @@ impl Deadline {
     pub fn retry<T>(self, what: &str, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
         let (mut attempts, mut streak) = (0, Streak::new());
         let mut previous: Option<Fault> = None;
+        let mut waiting = None;
         loop {
             attempts += 1;
             let fault = match attempt() {
@@ -50,8 +58,8 @@ impl Deadline {
                 Err(fault) if fault.code == Fault::OUT_OF_TIME => previous.take().unwrap_or(fault),
                 Err(fault) => fault,
             };
-            if fault.remedy == Remedy::None {
-                return Err(fault);
+            if fault.remedy == Remedy::None || (self.is_single && fault.remedy != Remedy::Corrected) {
+                return Err(Fault { remedy: Remedy::None, ..fault });
             }
             let spent = self.started.elapsed();
             let pause = streak.pause_after(&fault, spent).filter(|pause| *pause < self.left());
@@ -62,6 +70,7 @@ impl Deadline {
             if pause.is_zero() {
                 continue;
             }
+            waiting.get_or_insert_with(|| Waiting::for_at_most(self.left())).note(format!("{what}: {fault}"));
             let waited = Cancel::check().and_then(|()| {
                 tracing::warn!("{what}: {fault}; trying again in {}ms", pause.as_millis());
                 Cancel::sleep(pause)

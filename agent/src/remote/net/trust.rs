@@ -1,12 +1,14 @@
 //! Whom a TLS client believes, and who it says it is.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WebPkiServerVerifier, verify_server_cert_signed_by_trust_anchor};
 use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
@@ -93,6 +95,24 @@ pub fn pinned_certificates(pem: &[u8], pins: &[Sha256]) -> Result<String, String
     } else {
         Ok(kept)
     }
+}
+
+/// When the first certificate is valid. `None` if it cannot be read, as one of X.509 version 1 cannot.
+pub fn validity(pem: &[u8]) -> Option<RangeInclusive<SystemTime>> {
+    let certificate = certificates(pem).ok()?.into_iter().next()?;
+    let (parsed, roots) = (ParsedCertificate::try_from(&certificate).ok()?, RootCertStore::empty());
+    // The library gives the dates only in its errors, so it is asked about the first and the last moment.
+    let limit_from = |seconds: u64| {
+        let moment = UnixTime::since_unix_epoch(Duration::from_secs(seconds));
+        match verify_server_cert_signed_by_trust_anchor(&parsed, &roots, &[], moment, &[]) {
+            Err(Error::InvalidCertificate(
+                CertificateError::NotValidYetContext { not_before: limit, .. }
+                | CertificateError::ExpiredContext { not_after: limit, .. },
+            )) => UNIX_EPOCH.checked_add(Duration::from_secs(limit.as_secs())),
+            _ => None,
+        }
+    };
+    Some(limit_from(0).unwrap_or(UNIX_EPOCH)..=limit_from(u64::MAX)?)
 }
 
 pub fn client_identity(chain: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>, String> {

@@ -2,11 +2,19 @@
 
 use std::net::IpAddr;
 use std::str::FromStr;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use aws_smithy_types::DateTime;
 use aws_smithy_types::date_time::Format;
 use serde::Deserialize;
+
+use crate::boot::report::Stretch;
+
+/// Time in a warm pool is not time spent booting.
+pub const WARM_POOL: &str = "pool";
+/// How long a boot may take whose report names no deadline.
+const WITHOUT_DEADLINE: Duration = Duration::from_secs(3600);
+const DIGEST_DIGITS: usize = 12;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -15,17 +23,38 @@ pub struct Boot {
     pub instance_id: Option<String>,
     pub node: Option<String>,
     pub config_digest: Option<String>,
+    pub config_name: Option<String>,
+    pub config_revision: Option<String>,
     pub agent_version: Option<String>,
     pub started_at: Option<String>,
     #[serde(default)]
     pub rehearsal: bool,
+    #[serde(default)]
+    pub launch: Vec<Stretch>,
     pub steps: Vec<Step>,
+    pub under_way: Option<UnderWay>,
+    #[serde(default)]
+    pub diagnosis: Vec<Finding>,
     #[serde(default)]
     pub warnings: Vec<String>,
     #[serde(default)]
     pub degraded: Vec<Degraded>,
     pub error: Option<Failure>,
     pub last_apply: Option<Apply>,
+}
+
+#[derive(Deserialize)]
+pub struct UnderWay {
+    pub step: String,
+    pub hook: Option<String>,
+    pub error: Option<String>,
+    pub deadline: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Finding {
+    pub name: String,
+    pub detail: String,
 }
 
 #[derive(Deserialize)]
@@ -45,6 +74,8 @@ pub struct Step {
     pub name: String,
     pub state: String,
     pub duration_ms: Option<u64>,
+    #[serde(default)]
+    pub detail: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -75,6 +106,48 @@ fn moment(text: &str) -> Option<SystemTime> {
 impl Boot {
     pub fn began_since(&self, since: Since) -> bool {
         self.started_at.as_deref().and_then(moment).is_some_and(|began| began >= since.0)
+    }
+
+    pub fn is_unfinished(&self) -> bool {
+        let is_warm = self.steps.iter().any(|step| step.name == WARM_POOL && step.state == "running");
+        !matches!(&*self.state, "succeeded" | "failed") && !is_warm
+    }
+
+    /// The step that an unfinished boot was last known to be in, and what it was doing there.
+    pub fn standing(&self) -> Option<(&str, String)> {
+        let UnderWay { step, hook, error, .. } = self.under_way.as_ref()?;
+        let detail = self.steps.iter().find(|own| own.name == *step).map(|own| own.detail.clone());
+        let doing = hook.as_ref().map(|hook| format!("running the hook `{hook}`")).or(detail);
+        let parts = [doing.as_deref(), error.as_deref()].into_iter().flatten().filter(|part| !part.is_empty());
+        Some((step, Vec::from_iter(parts).join(": ")))
+    }
+
+    /// A node that is alive stores another report by its deadline. So one that has not is taken to have failed.
+    pub fn fail_if_overdue(&mut self, now: SystemTime) {
+        let promised = self.under_way.as_ref().and_then(|own| moment(own.deadline.as_deref()?));
+        let deadline = promised.or_else(|| moment(self.started_at.as_deref()?)?.checked_add(WITHOUT_DEADLINE));
+        if self.is_unfinished() && deadline.is_some_and(|deadline| deadline < now) {
+            let (step, doing) = self.standing().unwrap_or(("an unknown step", String::new()));
+            let last = if doing.is_empty() { doing } else { format!("; its last word was: {doing}") };
+            self.error = Some(Failure { step: step.into(), message: format!("it is past its deadline{last}") });
+            self.state = "failed".into();
+        }
+    }
+
+    /// An agent that knew no revisions gave only the digest.
+    pub fn revision(&self) -> Option<String> {
+        self.config_revision.clone().or_else(|| Some(format!("{:.DIGEST_DIGITS$}", self.config_digest.as_ref()?)))
+    }
+
+    /// Whether the object's key names an instance, and not the one that the report is about.
+    pub fn is_misplaced_at(&self, key: &str) -> bool {
+        let words = Vec::from_iter(key.split(|c: char| !c.is_ascii_alphanumeric()));
+        let is_number = |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let named = Vec::from_iter(words.windows(2).filter_map(|pair| match pair {
+            ["i", number] if is_number(number) => Some(format!("i-{number}")),
+            _ => None,
+        }));
+        !named.is_empty() && self.instance_id.as_ref().is_some_and(|own| !named.contains(own))
     }
 
     /// A line, without what differs from one node to the next.

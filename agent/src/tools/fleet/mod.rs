@@ -8,7 +8,7 @@ use std::io::{IsTerminal, Write, stderr};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use boot::Since;
-pub use summary::Fleet;
+pub use summary::{Fleet, Question};
 
 use crate::base::error::{Error, Result};
 use crate::base::parallel::at_once;
@@ -21,7 +21,7 @@ const STATUS_BYTES: u64 = 1 << 20;
 const PROGRESS_STEP: usize = 50;
 
 /// `url` is `s3://BUCKET/PREFIX`.
-pub fn read(url: &str, since: Option<Since>, aws: &Aws) -> Result<Fleet> {
+pub fn read(url: &str, question: &Question, aws: &Aws) -> Result<Fleet> {
     let shown = Place::whole(Source::new(url).to_string());
     let wrong = || Error::config(&shown, "this is not a place for reports; write s3://BUCKET/PREFIX/");
     let is_bucket = |name: &str| Source::new(format!("s3://{name}/key")).locate().is_ok();
@@ -31,7 +31,7 @@ pub fn read(url: &str, since: Option<Since>, aws: &Aws) -> Result<Fleet> {
     let prefix = percent_encoding::percent_decode_str(prefix).decode_utf8().map_err(|_| wrong())?;
 
     let mut keys = aws.s3_list(bucket, &prefix)?;
-    keys.retain(|(key, _)| !key.ends_with('/'));
+    keys.retain(|(key, _)| !key.ends_with('/') && !key.ends_with(".log.gz"));
     let (started, is_watched) = (AtomicUsize::new(0), stderr().is_terminal());
     let show = |text: &str| drop(is_watched.then(|| stderr().write_all(format!("{text:40}\r").as_bytes())));
     let boots = at_once(&keys, |(key, size)| {
@@ -43,7 +43,19 @@ pub fn read(url: &str, since: Option<Since>, aws: &Aws) -> Result<Fleet> {
         Ok(document.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
     });
     show("");
-    let fleet = Fleet::of(keys.into_iter().map(|(key, _)| key).zip(boots?), since);
+    let fleet = Fleet::of(keys.into_iter().map(|(key, _)| key).zip(boots?), question);
+    if let Some(first) = fleet.misplaced.first() {
+        tracing::warn!(
+            "ignoring {} under another instance's key, such as {}; a node may have written another's",
+            if fleet.misplaced.len() == 1 { "a report".into() } else { format!("{} reports", fleet.misplaced.len()) },
+            first.escape_debug()
+        );
+    }
+    if let (Some(name), 0, 0) = (&question.name, fleet.nodes, fleet.earlier) {
+        return Err(Error::failed(format!(
+            "no node under {url} has the name {name}; leave out --name to see them all"
+        )));
+    }
     if fleet.nodes + fleet.rehearsals + fleet.earlier == 0 {
         return Err(Error::failed(format!(
             "no status document lies under {url}; compare it with the s3 reporter's url"

@@ -2,14 +2,20 @@
 
 use std::cmp::Reverse;
 use std::hash::Hash;
+use std::time::SystemTime;
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::boot::{Boot, Since};
+use super::boot::{Boot, Finding, Since, WARM_POOL};
+use crate::base::quote::is_fatal;
 
-/// Time in a warm pool is not time spent booting.
-const WARM_POOL: &str = "pool";
+/// Which nodes to count, and what to expect of them.
+pub struct Question {
+    pub since: Option<Since>,
+    pub name: Option<String>,
+    pub expect: Option<String>,
+}
 
 /// In each list of groups, the commonest comes first.
 #[derive(Default, Serialize)]
@@ -28,15 +34,26 @@ pub struct Fleet {
     /// The oldest first.
     pub unfinished: Vec<Unfinished>,
     pub warnings: Vec<Group>,
+    /// By their configurations' names and revisions.
+    pub revisions: Vec<Group>,
+    /// With `--expect`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected: Option<Expected>,
+    /// By the digest of all documents, in which the nodes of one revision may differ.
     pub configurations: Vec<Group>,
     pub agent_versions: Vec<Group>,
     /// Of the boots that succeeded.
+    pub launch: Vec<Times>,
     pub steps: Vec<Times>,
     pub total: Option<Times>,
     /// Left out: runs with `--root`.
     pub rehearsals: usize,
     /// Left out: boots from before `--since`.
     pub earlier: usize,
+    /// Left out: nodes with another name than `--name`.
+    pub others: usize,
+    /// The keys of reports that are about another instance than they name.
+    pub misplaced: Vec<String>,
     /// The keys of objects that are not status documents.
     pub ignored: Vec<String>,
 }
@@ -48,6 +65,15 @@ pub struct FailureGroup {
     pub instances: Vec<String>,
     /// The rest of the message, which is a hook's or kubelet's last lines: one example for each way that they end.
     pub outputs: Vec<Group>,
+    /// What `doctor` found on them.
+    pub diagnoses: Vec<Group>,
+}
+
+#[derive(Serialize)]
+pub struct Expected {
+    pub revision: String,
+    /// The nodes that have another.
+    pub lacking: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -63,6 +89,9 @@ pub struct Group {
 pub struct Unfinished {
     pub instance: String,
     pub started_at: Option<String>,
+    pub step: Option<String>,
+    /// Its hook or its wait, and the last error.
+    pub doing: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -80,16 +109,20 @@ type Node = (String, Boot);
 
 impl Fleet {
     /// Each object's key, and its boot if it is a status document.
-    pub fn of(objects: impl Iterator<Item = (String, Option<Boot>)>, since: Option<Since>) -> Self {
+    pub fn of(objects: impl Iterator<Item = (String, Option<Boot>)>, question: &Question) -> Self {
+        let (Question { since, name, expect }, now) = (question, SystemTime::now());
         let (mut fleet, mut nodes) = (Self::default(), Vec::<Node>::new());
         for (key, boot) in objects {
             match boot {
                 None => fleet.ignored.push(key),
                 Some(boot) if boot.rehearsal => fleet.rehearsals += 1,
+                Some(boot) if boot.is_misplaced_at(&key) => fleet.misplaced.push(key),
+                Some(boot) if name.is_some() && boot.config_name != *name => fleet.others += 1,
                 Some(boot) if since.is_some_and(|since| !boot.began_since(since)) => fleet.earlier += 1,
                 Some(boot) => nodes.push((boot.instance_id.clone().filter(|id| !id.is_empty()).unwrap_or(key), boot)),
             }
         }
+        nodes.iter_mut().for_each(|(_, boot)| boot.fail_if_overdue(now));
         let that = |state: &'static str| nodes.iter().filter(move |(_, boot)| boot.state == state);
         let by = |text: fn(&Boot) -> &Option<String>| {
             groups(nodes.iter().map(|node| (text(&node.1).clone().unwrap_or_else(|| "unknown".into()), node)))
@@ -99,7 +132,7 @@ impl Fleet {
             texts.into_iter().map(move |text| (text, node))
         });
         let (succeeded, failed) = (that("succeeded").count(), that("failed").count());
-        let (steps, total) = times(that("succeeded").map(|(_, boot)| boot));
+        let (launch, steps, total) = times(that("succeeded").map(|(_, boot)| boot));
         Self {
             nodes: nodes.len(),
             succeeded,
@@ -112,13 +145,35 @@ impl Fleet {
             failed_applies: groups(nodes.iter().filter_map(|node| Some((failed_apply(&node.1)?, node)))),
             unfinished: unfinished(&nodes),
             warnings: groups(warnings),
+            revisions: groups(nodes.iter().map(|node| (name_and_revision(&node.1), node))),
+            expected: expect.clone().map(|revision| Expected::of(revision, &nodes)),
             configurations: by(|boot| &boot.config_digest),
             agent_versions: by(|boot| &boot.agent_version),
+            launch,
             steps,
             total,
             ..fleet
         }
     }
+
+    pub fn is_well(&self) -> bool {
+        let is_as_expected = self.expected.as_ref().is_none_or(|own| own.lacking.is_empty() && self.nodes > 0);
+        self.failed == 0 && self.degraded.is_empty() && is_as_expected
+    }
+}
+
+impl Expected {
+    /// A node that is still booting has the revision only once it is up.
+    fn of(revision: String, nodes: &[Node]) -> Self {
+        let lacks_it = |boot: &Boot| boot.is_unfinished() || boot.revision().as_ref() != Some(&revision);
+        let lacking = nodes.iter().filter(|(_, boot)| lacks_it(boot)).map(|(instance, _)| instance.clone()).collect();
+        Self { revision, lacking }
+    }
+}
+
+fn name_and_revision(boot: &Boot) -> String {
+    let revision = boot.revision().unwrap_or_else(|| "unknown".into());
+    boot.config_name.as_ref().map_or(revision.clone(), |name| format!("{name} {revision}"))
 }
 
 /// The commonest first.
@@ -150,14 +205,27 @@ fn causes<'a>(failed: impl Iterator<Item = &'a Node>) -> Vec<FailureGroup> {
     let cause = |((step, cause), nodes): ((&str, String), Vec<&Node>)| {
         // Times, process IDs and ports differ where the cause does not.
         let ending = |node: &Node| {
-            Some(node.1.common_part(parts(node).2.lines().last()?).replace(|c: char| c.is_ascii_digit(), ""))
+            let mut lines = parts(node).2.lines();
+            let telling = lines.clone().find(|line| is_fatal(line)).or_else(|| lines.next_back())?;
+            Some(node.1.common_part(telling).replace(|c: char| c.is_ascii_digit(), ""))
         };
         let endings = gather(nodes.iter().filter_map(|node| Some((ending(node)?, *node))));
         let outputs = endings.filter_map(|(_, nodes)| Some(Group::of(parts(nodes.first()?).2.into(), &nodes)));
         let instances = nodes.iter().map(|(instance, _)| instance.clone()).collect();
-        FailureGroup { step: step.into(), cause, instances, outputs: outputs.collect() }
+        FailureGroup { step: step.into(), cause, instances, outputs: outputs.collect(), diagnoses: diagnoses(&nodes) }
     };
     gather(failed.map(|node| ((parts(node).0, node.1.common_part(parts(node).1)), node))).map(cause).collect()
+}
+
+/// One example for each check.
+fn diagnoses(nodes: &[&Node]) -> Vec<Group> {
+    let findings = nodes.iter().flat_map(|node| node.1.diagnosis.iter().map(move |own| (&own.name, (own, *node))));
+    let group = |(name, all): (&String, Vec<(&Finding, &Node)>)| {
+        let (example, (_, boot)) = all.first()?;
+        let text = format!("{name}: {}", boot.common_part(example.detail.lines().next()?));
+        Some(Group::of(text, &Vec::from_iter(all.iter().map(|(_, node)| *node))))
+    };
+    gather(findings).filter_map(group).collect()
 }
 
 fn failed_apply(boot: &Boot) -> Option<String> {
@@ -166,27 +234,37 @@ fn failed_apply(boot: &Boot) -> Option<String> {
 }
 
 fn unfinished(nodes: &[Node]) -> Vec<Unfinished> {
-    let is_warm = |boot: &Boot| boot.steps.iter().any(|step| step.name == WARM_POOL && step.state == "running");
-    let open = nodes.iter().filter(|(_, boot)| !matches!(&*boot.state, "succeeded" | "failed") && !is_warm(boot));
-    let named =
-        |(instance, boot): &Node| Unfinished { instance: instance.clone(), started_at: boot.started_at.clone() };
-    let mut all = Vec::from_iter(open.map(named));
+    let named = |(instance, boot): &Node| {
+        let (step, doing) = boot.standing().unzip();
+        Unfinished {
+            instance: instance.clone(),
+            started_at: boot.started_at.clone(),
+            step: step.map(String::from),
+            doing,
+        }
+    };
+    let mut all = Vec::from_iter(nodes.iter().filter(|(_, boot)| boot.is_unfinished()).map(named));
     all.sort_by(|a, b| a.started_at.cmp(&b.started_at));
     all
 }
 
-/// Of each step, and of whole boots.
-fn times<'a>(boots: impl Iterator<Item = &'a Boot>) -> (Vec<Times>, Option<Times>) {
+/// Of each part of the launch, of each step, and of all steps together.
+fn times<'a>(boots: impl Iterator<Item = &'a Boot>) -> (Vec<Times>, Vec<Times>, Option<Times>) {
     let (mut steps, mut totals) = (IndexMap::<&str, Vec<u64>>::new(), Vec::new());
+    let mut launch = IndexMap::<&str, Vec<u64>>::new();
     for boot in boots {
         let mut total = 0_u64;
+        for stretch in &boot.launch {
+            launch.entry(&stretch.name).or_default().push(stretch.duration_ms);
+        }
         for step in boot.steps.iter().filter(|step| step.state == "succeeded" && step.name != WARM_POOL) {
             total = total.saturating_add(step.duration_ms.unwrap_or_default());
             steps.entry(&step.name).or_default().extend(step.duration_ms);
         }
         totals.push(total);
     }
-    (steps.into_iter().filter_map(|(name, times)| Times::of(name, times)).collect(), Times::of("total", totals))
+    let ranked = |all: IndexMap<&str, _>| all.into_iter().filter_map(|(name, times)| Times::of(name, times)).collect();
+    (ranked(launch), ranked(steps), Times::of("total", totals))
 }
 
 impl Times {

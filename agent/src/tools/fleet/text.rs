@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
-use super::summary::{FailureGroup, Fleet, Group};
+use super::summary::{Expected, FailureGroup, Fleet, Group};
+use crate::base::quote::is_fatal;
 use crate::boot::report::{duration, printable};
 
 /// How much of each kind is shown. `--json` has it all.
@@ -11,7 +12,6 @@ const INSTANCES: usize = 3;
 const OUTPUTS: usize = 3;
 const OUTPUT_LINES: usize = 5;
 const ROWS: usize = 10;
-const DIGEST_DIGITS: usize = 12;
 
 impl Fleet {
     pub fn to_json(&self) -> String {
@@ -38,6 +38,10 @@ impl Fleet {
             1 => writeln!(out, "; 1 failed apply")?,
             count => writeln!(out, "; {count} failed applies")?,
         }
+        if let Some(Expected { revision, lacking }) = &self.expected {
+            write!(out, "{} of {} run revision {revision}", self.nodes - lacking.len(), self.nodes)?;
+            if lacking.is_empty() { writeln!(out)? } else { writeln!(out, "; not {}", some(lacking))? }
+        }
         self.failures.iter().try_for_each(|failure| write_failure(out, failure))?;
         section(out, "Degraded", &self.degraded, |group| {
             format!("{:>5}  {}: {}", group.instances.len(), group.text, some(&group.instances))
@@ -46,25 +50,29 @@ impl Fleet {
             format!("{:>5}  {}", group.instances.len(), group.text)
         })?;
         section(out, "Began, and have not finished", &self.unfinished, |node| {
-            format!("{}, since {}", node.instance, node.started_at.as_deref().unwrap_or("an unknown time"))
+            let since = node.started_at.as_deref().unwrap_or("an unknown time");
+            let standing = node.step.iter().chain(&node.doing).filter(|part| !part.is_empty());
+            format!("{}, since {since}{}", node.instance, String::from_iter(standing.map(|part| format!(": {part}"))))
         })?;
         section(out, "Warnings", &self.warnings, |group| format!("{:>5}  {}", group.instances.len(), group.text))?;
         let share = |group: &Group, name: &str| {
             let failed = if group.failed > 0 { format!(", {} failed", group.failed) } else { String::new() };
             format!("{:>5}  {name}{failed}", group.instances.len())
         };
-        section(out, "Configurations", &self.configurations, |group| {
-            share(group, &format!("{:.DIGEST_DIGITS$}", group.text))
-        })?;
+        section(out, "Revisions", &self.revisions, |group| share(group, &group.text))?;
         section(out, "Agent versions", &self.agent_versions, |group| share(group, &group.text))?;
         if let Some(total) = &self.total {
             writeln!(out, "\n{:<12}{:>7}{:>10}{:>10}{:>10}", "step", "nodes", "median", "90%", "slowest")?;
-            for times in self.steps.iter().chain([total]) {
+            for times in self.launch.iter().chain(&self.steps).chain([total]) {
                 let [median, p90, max] = [times.median_ms, times.p90_ms, times.max_ms].map(duration);
                 writeln!(out, "{:<12}{:>7}{median:>10}{p90:>10}{max:>10}", one_line(&times.name), times.nodes)?;
             }
         }
-        for (count, what) in [(self.rehearsals, "Rehearsals with --root"), (self.earlier, "Boots before --since")] {
+        for (count, what) in [
+            (self.rehearsals, "Rehearsals with --root"),
+            (self.earlier, "Boots before --since"),
+            (self.others, "Nodes of other names"),
+        ] {
             (count > 0).then(|| writeln!(out, "\n{what}, left out: {count}")).transpose()?;
         }
         match self.ignored.as_slice() {
@@ -75,17 +83,27 @@ impl Fleet {
 }
 
 fn write_failure(out: &mut String, failure: &FailureGroup) -> fmt::Result {
-    let FailureGroup { step, cause, instances, outputs } = failure;
+    let FailureGroup { step, cause, instances, outputs, diagnoses } = failure;
     writeln!(out, "\n{} failed in {}: {cause}", instances.len(), one_line(step))?;
     if outputs.iter().map(|output| output.instances.len()).sum::<usize>() < instances.len() {
         writeln!(out, "  {}", some(instances))?;
     }
     for output in outputs.iter().take(OUTPUTS) {
         writeln!(out, "  {}", some(&output.instances))?;
-        let skipped = output.text.lines().count().saturating_sub(OUTPUT_LINES);
-        output.text.lines().skip(skipped).try_for_each(|line| writeln!(out, "    | {}", line.trim_start()))?;
+        let before_the_end = output.text.lines().count().saturating_sub(OUTPUT_LINES);
+        let skipped = output.text.lines().position(is_fatal).unwrap_or(before_the_end);
+        output
+            .text
+            .lines()
+            .skip(skipped)
+            .take(OUTPUT_LINES)
+            .try_for_each(|line| writeln!(out, "    | {}", line.trim_start()))?;
     }
-    write_rest(out, outputs.len(), OUTPUTS)
+    write_rest(out, outputs.len(), OUTPUTS)?;
+    for found in diagnoses.iter().take(ROWS) {
+        writeln!(out, "  diagnosis of {}: {}", found.instances.len(), one_line(&found.text))?;
+    }
+    write_rest(out, diagnoses.len(), ROWS)
 }
 
 fn section<T>(out: &mut String, title: &str, all: &[T], row: impl Fn(&T) -> String) -> fmt::Result {

@@ -10,10 +10,9 @@ use flate2::write::GzEncoder;
 use super::Destination;
 use super::agents::Agents;
 use crate::base::error::{Context, Result};
-use crate::config::spec::{Layer, Reach};
+use crate::config::spec::{Designation, Layer, Reach, ReporterType};
 
-/// The short form of `loader.sh`, which lies beside it.
-const SCRIPT: &str = include_str!("../../../../packaging/terraform/loader/loader.min");
+const SCRIPT: &str = include_str!("../../../../packaging/terraform/loader/loader.sh");
 const MIME: &str = include_str!("../../../../packaging/terraform/loader/cloud-init.mime");
 const IGNITION: &str = include_str!("../../../../packaging/terraform/loader/ignition.json");
 
@@ -26,11 +25,22 @@ pub enum Provisioner {
     Ignition,
 }
 
-pub fn user_data(stub: &str, agents: &Agents, to: &Destination, merged: &Layer, reader: Provisioner) -> Result<String> {
+pub fn user_data(
+    stub: &str,
+    agents: &Agents,
+    to: &Destination,
+    merged: &Layer,
+    (name, revision): (Option<&Designation>, &Designation),
+    reader: Provisioner,
+) -> Result<String> {
     let prefix = if reader == Provisioner::Ignition { "/opt" } else { "/usr" };
     let mut settings = network(merged);
     settings.extend([("from", to.content_folder()), ("prefix", prefix.into())]);
     settings.extend(agents.iter().map(|(architecture, agent)| (*architecture, agent.sha256.to_string())));
+    if let Some(url) = report_url(merged) {
+        let name = name.map(ToString::to_string).unwrap_or_default();
+        settings.extend([("report", url.into()), ("name", name), ("revision", revision.to_string())]);
+    }
     let script = script(&settings);
     Ok(match reader {
         Provisioner::CloudInit => MIME.replace("@LOADER@", &script).replace("@STUB@", &ascii(stub)),
@@ -38,6 +48,13 @@ pub fn user_data(stub: &str, agents: &Agents, to: &Destination, merged: &Layer, 
             IGNITION.replace("@LOADER@", &compressed(&script)?).replace("@STUB@", &compressed(stub)?)
         }
     })
+}
+
+/// Where the loader stores its own failure. cloud-init would damage a URL that is not ASCII.
+fn report_url(merged: &Layer) -> Option<&str> {
+    let first =
+        merged.report.entries().iter().find(|reporter| reporter.r#type == ReporterType::S3 && !reporter.skip)?;
+    Some(first.url.as_ref()?.expose()).filter(|url| url.is_ascii())
 }
 
 /// As gzip, in base64.
@@ -72,6 +89,7 @@ fn network(merged: &Layer) -> BTreeMap<&'static str, String> {
 
 fn script(settings: &BTreeMap<&str, String>) -> String {
     let quoted = settings.iter().map(|(name, value)| format!(" {name}='{}'", value.replace('\'', r"'\''")));
-    // A checkout on Windows may have changed the line ends.
-    SCRIPT.replace('\r', "").replace("@SETTINGS@", &format!("export{}", quoted.collect::<String>()))
+    let is_comment = |line: &str| line.trim() == "#" || line.trim_start().starts_with("# ");
+    let code: String = SCRIPT.lines().filter(|line| !is_comment(line)).flat_map(|line| [line, "\n"]).collect();
+    code.replace("@SETTINGS@", &format!("export{}", quoted.collect::<String>()))
 }

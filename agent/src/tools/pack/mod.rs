@@ -87,7 +87,8 @@ pub fn pack(file: &str, options: &Options) -> Result<String> {
     let revision = revision.unwrap_or_else(|| Designation::of_hash(&document.sha256.to_string()));
     let mut user_data = stub::text(to, &document, name.as_ref(), &revision, &settings);
     if !agents.is_empty() {
-        user_data = loader::user_data(&user_data, &agents, to, &merged, options.provisioner)?;
+        user_data =
+            loader::user_data(&user_data, &agents, to, &merged, (name.as_ref(), &revision), options.provisioner)?;
     }
     if user_data.len() > USER_DATA_BYTES {
         return Err(Error::config(&Place::whole("the stub"), stub::TOO_LARGE));

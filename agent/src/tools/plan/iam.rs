@@ -265,7 +265,12 @@ impl Needs<'_> {
             let group =
                 |name| self.arn("autoscaling", &format!("autoScalingGroup:*:autoScalingGroupName/{}", any(name)));
             let (action, resource) = match reporter.target(&reporter.place, &AnyInstance)? {
-                Target::S3 { bucket, key } => ("s3:PutObject", self.object(&bucket, &key)),
+                Target::S3 { bucket, key, log_key } => {
+                    if let Some(log) = log_key.map(|key| self.object(&bucket, &key)) {
+                        self.policy.allow("s3:PutObject", log);
+                    }
+                    ("s3:PutObject", self.object(&bucket, &key))
+                }
                 Target::InstanceHealth => ("autoscaling:SetInstanceHealth", group(None)),
                 Target::CloudFormation { stack, resource } => {
                     let arn = match &stack {

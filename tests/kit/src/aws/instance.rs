@@ -116,7 +116,9 @@ impl Instance {
             format!("<item><key>{}</key><value>{}</value></item>", text(key), text(value))
         };
         let tags: String = self.tags.iter().map(tag).collect();
-        let item = format!("<item><privateDnsName>{}</privateDnsName><tagSet>{tags}</tagSet></item>", self.hostname);
+        let options = "<metadataOptions><httpPutResponseHopLimit>1</httpPutResponseHopLimit></metadataOptions>";
+        let item =
+            format!("<item><privateDnsName>{}</privateDnsName>{options}<tagSet>{tags}</tagSet></item>", self.hostname);
         format!("<DescribeInstancesResponse><instancesSet>{item}</instancesSet></DescribeInstancesResponse>")
     }
 

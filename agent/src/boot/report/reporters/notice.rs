@@ -17,6 +17,8 @@ pub struct Notice {
     pub event: Event,
     /// The status document, which holds no secret.
     pub document: Value,
+    /// Of a failure, as gzip.
+    pub log: Option<Vec<u8>>,
 }
 
 impl Notice {
@@ -29,7 +31,7 @@ impl Notice {
             _ if is_warm => Event::Warm,
             _ => Event::Begun,
         };
-        Self { event, document: serde_json::json!(status) }
+        Self { event, document: serde_json::json!(status), log: None }
     }
 
     /// One line: the state, and for a failure the step and the reason.

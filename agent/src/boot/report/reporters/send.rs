@@ -10,6 +10,7 @@ use crate::config::spec::{Fact, FactSource, Headers, Source, Target};
 use crate::remote::aws::{Aws, Call, Object, Service, arn_region};
 use crate::remote::net::Fault;
 
+const TO_STORE_LOG: Duration = Duration::from_secs(3);
 /// EC2's limit for a tag's value.
 const TAG_LENGTH: usize = 256;
 /// EC2 may not know of a new instance at once.
@@ -19,9 +20,20 @@ pub fn send(target: &Target, notice: &Notice, aws: &Aws) -> Result<()> {
     let is_well = notice.event != Event::Failed;
     let instance = || known(aws, &Fact::Id, "the instance's ID is not known; give instance.id in --facts");
     match target {
-        Target::S3 { bucket, key } => {
+        Target::S3 { bucket, key, log_key } => {
             let document = format!("{:#}\n", notice.document);
-            aws.s3_put_bytes(&Object::new(bucket, key), document.as_bytes(), "application/json", false).map(drop)
+            aws.s3_put_bytes(&Object::new(bucket, key), document.as_bytes(), "application/json", false)?;
+            if let (Some(log), Some(key)) = (&notice.log, log_key) {
+                // S3 has just answered, so a refusal will not pass, and the other reporters are not to wait for that.
+                let stored = aws.once_within(TO_STORE_LOG).s3_put_bytes(
+                    &Object::new(bucket, key),
+                    log,
+                    "application/gzip",
+                    false,
+                );
+                stored.map(drop).unwrap_or_else(|error| tracing::warn!("the log was not stored: {error}"));
+            }
+            Ok(())
         }
         Target::Tag { key } => tag(aws, &instance()?, key, &shorten(&notice.summary())),
         Target::Webhook { url, headers } => post(aws, url, headers, notice),

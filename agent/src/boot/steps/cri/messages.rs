@@ -87,6 +87,28 @@ pub struct Ending {
     pub log_path: String,
 }
 
+#[derive(Message)]
+pub struct RuntimeStatus {
+    #[prost(message, optional, tag = "1")]
+    pub status: Option<Conditions>,
+}
+
+#[derive(Message)]
+pub struct Conditions {
+    #[prost(message, repeated, tag = "1")]
+    pub items: Vec<Condition>,
+}
+
+#[derive(Message)]
+pub struct Condition {
+    #[prost(string, tag = "1")]
+    pub kind: String,
+    #[prost(bool, tag = "2")]
+    pub is_met: bool,
+    #[prost(string, tag = "4")]
+    pub message: String,
+}
+
 impl Name {
     pub fn of(name: &str) -> Self {
         Self { name: name.into() }

@@ -48,6 +48,12 @@ impl Cri<'_> {
         Ok(self.call("ImageService/PullImage", &request, timeout)?.map(drop))
     }
 
+    /// `RuntimeReady` or `NetworkReady`.
+    pub fn condition(&self, kind: &str) -> Result<Option<m::Condition>> {
+        let status = self.ask::<m::RuntimeStatus>("Status", &(), STATUS_TIMEOUT)?.status.unwrap_or_default();
+        Ok(status.items.into_iter().find(|condition| condition.kind == kind))
+    }
+
     pub fn sandboxes(&self) -> Result<Vec<Sandbox>> {
         self.ask::<m::Sandboxes>("ListPodSandbox", &(), STATUS_TIMEOUT).map(|all| all.items)
     }

@@ -1,0 +1,57 @@
+//! Who is to hear of a run, for the threads that speak while the run itself is busy or stuck.
+
+use std::sync::Arc;
+
+use super::Redactor;
+use crate::base::document::Document;
+use crate::base::problem::Problems;
+use crate::config::format;
+use crate::config::spec::{Entries, Field, Merge, Network, Reporter};
+use crate::host::{Root, Store};
+use crate::remote::aws::Aws;
+use crate::remote::load::Config;
+
+/// What takes the node's secrets out of a text.
+pub struct Mask {
+    pub redactor: Redactor,
+    /// It knows all of them, and so other programs' journals may be shown.
+    pub is_complete: bool,
+}
+
+/// As far as they are known yet.
+#[derive(Clone)]
+pub struct Listeners {
+    pub root: Root,
+    pub store: Store,
+    pub aws: Aws,
+    pub network: Network,
+    pub reporters: Entries<Reporter>,
+    /// Documents that have not been loaded, and may name more.
+    pub unread: Vec<Arc<Document>>,
+    /// Reads the secrets from the disk, which few runs ever need.
+    pub mask: Arc<dyn Fn() -> Mask + Send + Sync>,
+    /// As `Machine::with_reports`.
+    pub with_reports: bool,
+    /// The run is an `apply`, whose end is not the boot's.
+    pub is_change: bool,
+}
+
+impl Listeners {
+    pub fn with_unread(self, config: &Config) -> Self {
+        Self { unread: config.inputs.iter().map(|input| input.document.clone()).collect(), ..self }
+    }
+
+    /// With the reporters that the unread documents name, however wrong they are otherwise, and their way out.
+    pub fn salvage(mut self) -> Self {
+        let fallback = format::fallback(self.unread.iter().map(Arc::as_ref));
+        self.reporters.merge(fallback.report.clone().or_default());
+        self.network.merge(fallback.network());
+        // Where the proxy is what is wrong, the direct way may still work.
+        let mut problems = Problems::default();
+        self.network.proxy.get().inspect(|proxy| proxy.check(&mut problems));
+        if problems.has_errors() {
+            self.network.proxy = Field::Unset;
+        }
+        Self { aws: self.aws.with(&self.network).unwrap_or(self.aws), ..self }
+    }
+}
