@@ -14,6 +14,7 @@ mod eks;
 mod examples;
 mod faults;
 mod files;
+mod filled_values;
 mod fleet;
 mod hooks;
 mod ignition;

@@ -27,7 +27,6 @@ files:
   - {path: /inline, content: "<{{ vars.pw }}>", template: true}
   - {path: /run/fetched, source: "s3://nodes/template", template: true}
   - {path: /plain, content: "{{ vars.env }}", template: true}
-units: [{name: a.service, template: true, content: "[Service]\nEnvironment=A={{ vars.pw }}\n"}]
 kubelet: {config: {providerID: "{{ vars.pw }}"}}
 containerd:
   config: "root = '/{{ vars.pw }}'"
@@ -49,9 +48,9 @@ hooks:
     assert_eq!(config["root"].as_str().unwrap(), format!("/{PASSWORD}"));
     let login = &config["plugins"]["io.containerd.grpc.v1.cri"]["registry"]["configs"]["a.example"]["auth"];
     assert_eq!(login["password"].as_str(), Some(PASSWORD));
-    let holders = [CONTAINERD, KUBELET, "/etc/systemd/system/a.service", "/inline", "/run/fetched"];
+    let holders = [CONTAINERD, KUBELET, "/inline", "/run/fetched"];
     assert_eq!(agent.root.files_containing("hunter2"), holders);
-    assert_eq!((holders.map(|path| agent.root.mode(path)), agent.root.mode("/plain")), ([0o600; 5], 0o644));
+    assert_eq!((holders.map(|path| agent.root.mode(path)), agent.root.mode("/plain")), ([0o600; 4], 0o644));
     agent.run(&["plan", "--check"]).succeeds().never_shows("hunter2");
 
     store(&aws, "rotated-once");

@@ -80,7 +80,7 @@ module "every" {
       containerd  = { registries = { "docker.io" = { username = "svc", password = "{{ vars.login }}" } } }
       directories = [{ path = "/d", source = "s3://other/{{ vars.env }}/{{ instance.goarch }}.tgz", stripComponents = 1 }]
       files       = [{ path = "/a", source = "s3://other/gpu", "if" = "instance.type == 'g5.xlarge'" }]
-      units       = [{ name = "a.service", content = "{{ vars.token }}\n", template = true }]
+      units       = [{ name = "a.service", content = "Description={{ vars.tier }}\n", template = true }]
       hooks       = { pre = [{ name = "a", run = "true", env = { A = "{{ vars.token }}", B = 1 } }] }
       report      = [{ type = "s3", url = "s3://other/{{ vars.env }}/" }]
     }

@@ -1,10 +1,11 @@
 //! Which values of a native document take facts and vars, and how each keeps a filled value text.
 
-use super::facts::FactSource;
+use super::marks;
 use super::source::Source;
 use super::template::{self, Reference, bind, substitute};
+use super::unit_template::fill_unit;
 use super::vars::{Scope, Secrets};
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::problem::Place;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,6 +20,8 @@ pub enum Filling {
     Unit,
     /// In a setting, any other braces stay text, and a secret leaves its mark.
     Setting,
+    /// A setting that has one line, though the file that it comes from ends with a line break.
+    Login,
     /// A setting that is read as a path, a range or the like, and so cannot be read until it is filled.
     Typed,
     Url,
@@ -40,7 +43,7 @@ impl Filling {
             ["units", .., "content"] if is_template => Self::Unit,
             ["cluster", "wait", "run" | "interpreter"] => return None,
             ["cluster", "endpoint"] | ["containerd", "registries", _, "mirrors"] => Self::Url,
-            ["containerd", "registries", _, "username" | "password"] => Self::Setting,
+            ["containerd", "registries", _, "username" | "password"] => Self::Login,
             ["cluster", ..] | ["containerd", "registries", ..] => Self::Typed,
             ["containerd", "config"] => Self::Toml,
             ["kubelet", "config", ..] | ["containerd", ..] => Self::Setting,
@@ -54,7 +57,7 @@ impl Filling {
 
     /// Whether braces that name no fact or var stay text.
     pub fn spares_other_braces(self) -> bool {
-        matches!(self, Self::Setting | Self::Typed | Self::Url | Self::Toml)
+        matches!(self, Self::Setting | Self::Login | Self::Typed | Self::Url | Self::Toml)
     }
 
     /// Whether `fill` would have anything to do.
@@ -74,7 +77,7 @@ impl Filling {
         }
         let scope_of = |is_key: bool| match self {
             Self::Contents | Self::Unit if !is_key => scope.with(Secrets::Example),
-            Self::Setting | Self::Toml if !is_key => scope.with(Secrets::Marked),
+            Self::Setting | Self::Login | Self::Toml if !is_key => scope.with(Secrets::Marked),
             _ => scope.with(Secrets::Refused),
         };
         let setting = |text: &str, is_key: bool| {
@@ -84,6 +87,7 @@ impl Filling {
                 _ if self == Self::Url && !is_whole => {
                     Ok(Some(Source::escape(&found.value(place, &scope_of(is_key))?).replace("%3A", ":")))
                 }
+                _ if self == Self::Login => Ok(Some(marks::without_line_end(&found.value(place, &scope_of(is_key))?))),
                 _ => found.value(place, &scope_of(is_key)).map(Some),
             })
         };
@@ -92,7 +96,7 @@ impl Filling {
             Self::Name | Self::Contents => bind(text, place, scope, |value| value.replace('{', template::BRACE))?,
             Self::Source => template::bind_source(&Source::new(text), place, scope)?.expose().into(),
             Self::Unit => fill_unit(text, place, scope).map(|_| text.into())?,
-            Self::Setting | Self::Typed | Self::Url => setting(text, is_key)?,
+            Self::Setting | Self::Login | Self::Typed | Self::Url => setting(text, is_key)?,
             // What is not TOML is reported when it is read.
             Self::Toml => match text.parse::<toml::Table>() {
                 Ok(table) => fill_table(table, &setting)?.to_string(),
@@ -117,36 +121,4 @@ fn fill_table(table: toml::Table, fill: &Fill<'_>) -> Result<toml::Table> {
         })
     }
     table.into_iter().map(|(key, old)| Ok((fill(&key, true)?, value(old, fill)?))).collect()
-}
-
-/// systemd reads each kind of setting in its own way, so the escapes depend on the line.
-pub fn fill_unit(text: &str, place: &Place, facts: &dyn FactSource) -> Result<String> {
-    let (mut filled, mut setting, mut continues) = (String::new(), "", false);
-    for line in text.split_inclusive('\n') {
-        if !line.trim_start().starts_with(['#', ';']) {
-            if !continues {
-                setting = line.split_once('=').map_or("", |(name, _)| name.trim());
-            }
-            continues = line.trim_end().ends_with('\\');
-        }
-        filled += &template::fill_escaped(line, place, facts, &|value| escape_for_unit(value, setting))?;
-        template::check_size(filled.len()).map_err(|why| Error::config(place, why))?;
-    }
-    Ok(filled)
-}
-
-fn escape_for_unit(value: &str, setting: &str) -> Result<String, String> {
-    let is_command =
-        ["ExecStart", "ExecStop", "ExecReload", "ExecCondition"].iter().any(|own| setting.starts_with(own));
-    let has_words = is_command || setting == "Environment";
-    if value.contains('\0') || !has_words && (value.contains(char::is_control) || value.trim_end().ends_with('\\')) {
-        return Err("has a line break, a control character or a final \\, which this line of a unit cannot hold".into());
-    }
-    let escape = |c: char| match c {
-        '%' => "%%".into(),
-        '$' if is_command => "$$".into(),
-        _ if has_words && (c.is_ascii_control() || " \"'\\;".contains(c)) => format!("\\x{:02x}", u32::from(c)),
-        _ => String::from(c),
-    };
-    Ok(value.chars().map(escape).collect())
 }

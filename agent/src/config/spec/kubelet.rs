@@ -10,7 +10,7 @@ use super::facts::FactSource;
 use super::field::{Entries, Entry, Field, Located, Merge, TextMap, is_default, pairs};
 use super::hook::{Hook, check_command};
 use super::settings::JsonSettings;
-use super::template::{fill, gather};
+use super::template::{fill, fill_flag, gather};
 use super::value::Timeout;
 use super::{labels, pods_expression};
 use crate::base::error::Result;
@@ -292,7 +292,7 @@ impl Kubelet {
         for (name, Located { value, place }) in pairs(section.flags.or_default()) {
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
                 wrong_names.push((place, name));
-            } else if let Some(value) = filled(&value, &place)? {
+            } else if let Some(value) = gather(fill_flag(&value, &place, facts), problems)? {
                 flags.push(Located { value: Flag { name, value: Some(value) }, place });
             }
         }

@@ -14,9 +14,20 @@ pub type Opened = BTreeMap<String, Opaque>;
 
 const START: &str = r"\u0000'''";
 const END: &str = r"\u0000";
+/// Follows the name of a var whose final line break is left out. No var's name has it.
+const ONE_LINE: char = '.';
+const LINE_END: [char; 2] = ['\r', '\n'];
 
 pub(super) fn mark(name: &str) -> String {
     format!("\0'''{name}\0")
+}
+
+/// Of a var's value, or of the mark that stands for it.
+pub(super) fn without_line_end(value: &str) -> String {
+    match value.strip_suffix('\0') {
+        Some(marked) => format!("{marked}{ONE_LINE}\0"),
+        None => value.trim_end_matches(LINE_END).into(),
+    }
 }
 
 /// In a setting.
@@ -26,7 +37,7 @@ pub fn has_mark(value: &str) -> bool {
 
 /// The names of the vars whose marks are in a generated file.
 pub fn names(file: &str) -> impl Iterator<Item = &str> {
-    file.split(START).skip(1).filter_map(|piece| piece.split_once(END)).map(|(name, _)| name)
+    file.split(START).skip(1).filter_map(|piece| piece.split_once(END)).map(|(name, _)| name.trim_end_matches(ONE_LINE))
 }
 
 /// The generated file, with values in the place of its marks.
@@ -34,12 +45,19 @@ pub fn reveal(file: &str, values: &Opened) -> String {
     let mut pieces = file.split(START);
     let mut text = String::from(pieces.next().unwrap_or_default());
     for piece in pieces {
-        match piece.split_once(END).and_then(|(name, rest)| Some((values.get(name)?, rest))) {
-            Some((value, rest)) => text.extend([&escape(&value.expose_text()), rest]),
+        match piece.split_once(END).and_then(|(name, rest)| Some((value_of(name, values)?, rest))) {
+            Some((value, rest)) => text.extend([&escape(&value), rest]),
             None => text.extend([START, piece]),
         }
     }
     text
+}
+
+fn value_of(name: &str, values: &Opened) -> Option<String> {
+    Some(match name.strip_suffix(ONE_LINE) {
+        Some(name) => values.get(name)?.expose_text().trim_end_matches(LINE_END).into(),
+        None => values.get(name)?.expose_text().into(),
+    })
 }
 
 /// kubelet reads its JSON as YAML, which takes a few more characters for line breaks.

@@ -59,7 +59,27 @@ impl fmt::Display for Reference {
 }
 
 pub fn fill(text: &str, place: &Place, facts: &dyn FactSource) -> Result<String> {
-    fill_escaped(text, place, facts, &|value| Ok(value.into()))
+    fill_escaped(text, place, facts, &|value, _| Ok(value.into()))
+}
+
+/// As `fill`, for a file's contents. Whoever may tag an instance must not be able to add a line to them.
+pub fn fill_file(text: &str, place: &Place, facts: &dyn FactSource) -> Result<String> {
+    fill_escaped(text, place, facts, &|value, slot| {
+        if slot.is_fact && value.contains(['\n', '\r']) {
+            return Err("has a line break, which would add a line to this file; correct the tag".into());
+        }
+        Ok(value.into())
+    })
+}
+
+/// As `fill`, for a flag, whose value may be a list. A fact may be the whole list, but no more than one item of it.
+pub(super) fn fill_flag(text: &str, place: &Place, facts: &dyn FactSource) -> Result<String> {
+    fill_escaped(text, place, facts, &|value, slot| {
+        if value.contains(',') && !(slot.before.is_empty() && slot.after.is_empty()) {
+            return Err("has a comma, which would add an item to this flag; correct the tag".into());
+        }
+        Ok(value.into())
+    })
 }
 
 /// As `fill`, with each value percent-encoded.
@@ -67,7 +87,7 @@ pub fn fill_source(source: &Source, place: &Place, facts: &dyn FactSource) -> Re
     if source.has_scheme(&[Scheme::Data]) {
         return Ok(source.clone());
     }
-    let filled = fill_escaped(source.expose(), place, facts, &|value| Ok(Source::escape(value)))?;
+    let filled = fill_escaped(source.expose(), place, facts, &|value, _| Ok(Source::escape(value)))?;
     source.filled(filled).map_err(|why| Error::config(place, why))
 }
 
@@ -90,13 +110,18 @@ pub fn gather<T>(filled: Result<T>, problems: &mut Problems) -> Result<Option<T>
     }
 }
 
-/// `escape` gives the end of a sentence about a value that it refuses.
-pub(super) fn fill_escaped(
-    text: &str,
-    place: &Place,
-    facts: &dyn FactSource,
-    escape: &dyn Fn(&str) -> Result<String, String>,
-) -> Result<String> {
+/// Where a value goes.
+pub(super) struct Slot<'a> {
+    pub is_fact: bool,
+    /// Filled in already.
+    pub before: &'a str,
+    pub after: &'a str,
+}
+
+/// Gives the value as it is to be written, or else the end of a sentence about it.
+type Escape<'a> = dyn Fn(&str, &Slot<'_>) -> Result<String, String> + 'a;
+
+pub(super) fn fill_escaped(text: &str, place: &Place, facts: &dyn FactSource, escape: &Escape<'_>) -> Result<String> {
     let wrong = |message: String| Error::config(place, message);
     let mut filled = String::with_capacity(text.len());
     let mut rest = text;
@@ -109,7 +134,9 @@ pub(super) fn fill_escaped(
             name => {
                 let advise = |why| wrong(format!("{why} (for plain braces, write {{{{ \"{{{{\" }}}})"));
                 let found: Reference = name.parse().map_err(advise)?;
-                filled += &escape(&found.value(place, facts)?).map_err(|why| wrong(format!("`{found}` {why}")))?;
+                let slot = Slot { is_fact: found.var().is_none(), before: &filled, after };
+                let escaped = escape(&found.value(place, facts)?, &slot);
+                filled += &escaped.map_err(|why| wrong(format!("`{found}` {why}")))?;
             }
         }
         check_size(filled.len()).map_err(wrong)?;

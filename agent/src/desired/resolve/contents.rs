@@ -123,7 +123,7 @@ fn fill(
     let filled = match if file.purpose == Purpose::Unit {
         fill_unit(&text, place, &scope)
     } else {
-        template::fill(&text, place, &scope)
+        template::fill_file(&text, place, &scope)
     } {
         // The usual message quotes what stands between the braces.
         Err(Error::Config(_)) if file.is_secret() => {
