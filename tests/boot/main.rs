@@ -23,6 +23,7 @@ mod reports;
 mod rerun;
 mod revisions;
 mod rig;
+mod secrets;
 mod self_managed;
 mod stock_image;
 mod terraform;

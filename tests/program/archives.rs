@@ -205,7 +205,7 @@ fn pack_archives_a_folder_reproducibly_and_seals_a_secret_one() {
     assert_eq!(pack(workstation(["b/c", "a"], 0o660, "true")).succeeds().stdout, stub);
 
     aws.set_user_data(stub);
-    let (node, rehearsal) = (agent(&aws), workstation(["a", "b/c"], 0o600, "true"));
+    let (node, rehearsal) = (agent(&aws), workstation(["a", "b/c"], 0o640, "true"));
     node.run(&["plan"]).succeeds().never_shows("plaintext-of");
     node.run(&["run"]).succeeds();
     rehearsal.run(&["run", "--config", "node.yaml"]).succeeds();

@@ -51,6 +51,7 @@ mod stored;
 mod terraform_fields;
 mod trust;
 mod units;
+mod unmarked_secrets;
 mod user_data;
 mod users;
 mod vars;

@@ -195,7 +195,7 @@ fn no_secret_reaches_the_bucket_the_log_the_console_the_status_a_report_or_the_s
     workstation.work.write("node.yaml", good);
     scene.on_workstation(&["validate", "node.yaml"], 0);
     let shown = scene.on_workstation(&["show", "node.yaml"], 0).stdout;
-    workstation.run_with_input(&["validate", "-"], shown).succeeds();
+    workstation.run_with_input(&["validate", "-"], shown).exits(2).says("put it back");
     scene.on_workstation(&pack[..4], 2);
     for flags in [&[][..], &["--json"], &["--iam"], &["--check"]] {
         scene.on_workstation(&[&["plan", "node.yaml"], flags].concat(), if flags == ["--check"] { 3 } else { 0 });
@@ -224,7 +224,7 @@ fn no_secret_reaches_the_bucket_the_log_the_console_the_status_a_report_or_the_s
         scene
             .on_node(&run, 1)
             .says("in the pre step")
-            .says("VAULT_TOKEN=[secret]")
+            .says("VAULT_TOKEN=\"[secret]\"")
             .says("AWS_SECRET_ACCESS_KEY=[secret]");
     }
     scene.on_node(&["status"], 1);

@@ -77,7 +77,7 @@ kubelet:
     .exits(2);
     let expected = [
         "node.yaml:3:1: unknown field `filez`; did you mean `files`?",
-        "node.yaml:5:11: path: `relative` is not an absolute path",
+        "node.yaml:5:11: path: this is not an absolute path",
         "node.yaml:6:11: mode: `999` is not a mode",
         "node.yaml:8:26: content: expected text, found a list",
         "node.yaml:11:31: when: unknown value `always`; expected one of: once, boot",

@@ -8,10 +8,14 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::paths;
 use crate::config::userdata::delivery::FOLDER as DELIVERED;
 use crate::desired::disks;
+use crate::desired::kube::kubeconfig;
 use crate::host::{Attributes, Root, Staging, Store, sync};
 use crate::write::undo::{Undo, put_back};
 
-/// Removes the secrets that the agent wrote, then all its records. Gives the secrets' paths.
+/// Where kubelet keeps the keys that it makes, with their certificates.
+const KUBELET_PKI: &str = "/var/lib/kubelet/pki";
+
+/// Removes the secrets that the agent wrote and kubelet's credentials, then all the agent's records. Gives the secrets' paths.
 pub fn clean(root: &Root) -> Result<Vec<String>> {
     let store = Store::open(root)?;
     let _lock = store.lock(paths::WORK_LOCK)?;
@@ -36,6 +40,9 @@ pub fn clean(root: &Root) -> Result<Vec<String>> {
         }
         removed.extend(store.remove(path)?.then(|| path.to_owned()));
     }
+    for path in kubelet_credentials(root)? {
+        removed.extend(store.remove(&path)?.then_some(path));
+    }
     removed.extend(root.list(DELIVERED)?.iter().map(|name| format!("{DELIVERED}/{name}")));
     // Another instance must not format or await its disks before it has read its own configuration.
     store.remove(disks::units::LIST)?;
@@ -53,4 +60,13 @@ pub fn clean(root: &Root) -> Result<Vec<String>> {
             if removed.is_empty() { "none".into() } else { removed.join(", ") }
         ))),
     }
+}
+
+/// With these, an instance made from the disk would join as this node, whatever its own token.
+fn kubelet_credentials(root: &Root) -> Result<Vec<String>> {
+    let names = root.list(KUBELET_PKI)?.into_iter().filter(|name| name.starts_with("kubelet"));
+    let mut paths = Vec::from_iter(names.map(|name| format!("{KUBELET_PKI}/{name}")));
+    // Only after a bootstrap is it kubelet's own.
+    paths.extend(root.exists(kubeconfig::BOOTSTRAP_PATH).then(|| kubeconfig::PATH.to_owned()));
+    Ok(paths)
 }

@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::boot::report::Redactor;
 use crate::boot::report::listeners::Mask;
 use crate::boot::state::{Proposal, State, read_manifest};
-use crate::config::spec::{Extent, File, NodePath, Opaque, Timeout, is_secret_name};
+use crate::config::spec::{Extent, File, NodePath, Opaque, Timeout, is_secret_name, password_in};
 use crate::config::userdata::delivery;
 use crate::desired::model::{Audience, Author, Contents, Desired, Kind};
 use crate::desired::resolve::{self, Means, Opening};
@@ -154,11 +154,11 @@ fn ends(blob: &Blob) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// In a line of a unit or of TOML: the value of a setting with a secret's name, or else a URL's password.
+/// In a line of a unit, of its variables or of TOML: the value of a setting with a secret's name, or else a URL's password.
 fn secret_in(line: &str) -> Option<String> {
     let variable = line.split_once("Environment=\"").map(|(_, variable)| variable.replace("%%", "%"));
     let (name, value) = variable.as_deref().unwrap_or(line).split_once('=')?;
-    let password = || Some(value.split_once("://")?.1.rsplit_once('@')?.0.split_once(':')?.1);
-    let secret = if is_secret_name(name.trim()) { Some(value.trim().trim_matches(['"', '\''])) } else { password() };
-    secret.map(Into::into)
+    let value = value.trim().trim_matches(['"', '\'']);
+    let secret = if is_secret_name(name.trim()) { Some(value) } else { password_in(value) };
+    secret.map(|escaped| escaped.split(r"\\").map(|piece| piece.replace('\\', "")).collect::<Vec<_>>().join("\\"))
 }

@@ -15,8 +15,10 @@ use crate::boot::report::printable;
 const MOST: usize = 10;
 const FILE_BYTES: u64 = 1 << 20;
 /// Each way in which a document can hold a secret comes with one of these.
-const SIGNS: [&str; 13] =
-    ["secret", "pass", "token", "key-", "key_", "private", "auth", "header", "webhook", "env", "data:", "@", "?"];
+const SIGNS: [&str; 14] = [
+    "secret", "pass", "token", "key-", "key_", "private", "auth", "header", "webhook", "report", "env", "data:", "@",
+    "?",
+];
 
 /// `prefix` starts the first line. Colour is for a terminal only, and honours `NO_COLOR`.
 pub fn print(prefix: &str, problems: &Problems) {
@@ -47,7 +49,7 @@ fn excerpt(Problem { severity, place, message }: &Problem) -> Option<String> {
         let word = token.trim_matches(['"', '\'']);
         let is_key =
             rest.strip_prefix(':').is_some_and(|after| after.is_empty() || after.starts_with(' ') || word != token);
-        let is_known = (is_key && word.len() <= 32) || message.contains(&format!("`{word}`"));
+        let is_known = (is_key && word.len() <= 32 && !word.contains("://")) || message.contains(&format!("`{word}`"));
         let is_shown = is_harmless || is_known || token.chars().all(is_separator);
         let start = shown.len();
         shown += if is_shown { token } else { "…" };

@@ -10,7 +10,7 @@ use crate::base::digest::digest;
 use crate::base::error::{Error, Result};
 use crate::base::problem::Place;
 use crate::base::warn::warn_of;
-use crate::config::spec::{FactSource, File, TypicalFacts, has_private_key};
+use crate::config::spec::{FactSource, File, TypicalFacts, has_private_key, mark_secret_files};
 use crate::desired::given::{Documents, Location, Part, Role, stub};
 use crate::desired::model::{Audience, Desired};
 use crate::desired::resolve::Merged;
@@ -200,7 +200,8 @@ fn check_layer(config: &Config, is_run: bool, aws: &Aws) -> Result<()> {
         return Err(Error::config(&Place::whole(part.origin.clone()), message));
     }
     let loader = Loader::new(aws, &TypicalFacts).offline();
-    let read = loader.read(config.inputs.clone())?;
+    let mut read = loader.read(config.inputs.clone())?;
+    mark_secret_files(&mut read.layers);
     let mut places: Vec<_> =
         read.documents.iter().filter(|seen| seen.is_secret).map(|seen| Place::whole(seen.origin.as_str())).collect();
     let keys = config.inputs.iter().filter(|input| has_private_key(input.document.text.as_bytes()));

@@ -1,7 +1,9 @@
 //! nodeboot's own document.
 
 use crate::base::problem::Problems;
-use crate::config::spec::{Field, Layer, Located, Scheme, Source, Written, check_unique};
+use crate::config::spec::{
+    Field, Layer, Located, Scheme, Source, Written, check_unique, is_secret_field, refuse_hidden,
+};
 use crate::config::yaml::{self, Dialect, Node, Tree};
 
 /// Scripts and file contents, where `${…}` is the user's own.
@@ -10,12 +12,13 @@ const VERBATIM_KEYS: [&str; 3] = ["run", "interpreter", "content"];
 /// The layer's sources come out absolute. `base` is the document's own URL.
 pub fn read(tree: &Tree, base: Option<&Source>, problems: &mut Problems) -> Option<Layer> {
     let mut found = Problems::default();
-    yaml::find_placeholders(&tree.root, &VERBATIM_KEYS, &mut found);
+    yaml::find_placeholders(&tree.root, &VERBATIM_KEYS, is_secret_field, &mut found);
     if found.has_errors() {
         // Whatever else is wrong with a template that was never rendered would only hide that.
         problems.extend(found);
         return None;
     }
+    refuse_hidden(&tree.root, problems);
     let Some((root, written)) = Written::survey(&tree.root, base, problems) else {
         return read_typed(tree, base, problems).inspect(|layer| check_entries(layer, problems));
     };

@@ -4,11 +4,31 @@ use super::file::File;
 use super::hook::Hooks;
 use super::layer::Layer;
 use super::report::ReporterType;
-use super::secret_signs::is_secret_name;
+use super::secret_signs::{has_registry_login, is_private_key, is_secret_name};
 use super::source::{Headers, Scheme, Source};
+use super::value::NodePath;
 use crate::base::problem::Place;
 
+/// Marks the files that are secret by their role in any of the layers, or by their inline contents.
+pub fn mark_secret_files(layers: &mut [Layer]) {
+    let credentials = Vec::from_iter(layers.iter().flat_map(Layer::credential_files).cloned());
+    layers.iter_mut().for_each(|layer| layer.mark_secret_files(&credentials));
+}
+
 impl Layer {
+    /// The paths of the token and the key with which kubelet joins.
+    pub fn credential_files(&self) -> impl Iterator<Item = &NodePath> {
+        let auth = self.cluster.get().and_then(|cluster| cluster.auth.get());
+        auth.into_iter().flat_map(|auth| [auth.token_file.get(), auth.key_file.get()]).flatten()
+    }
+
+    pub fn mark_secret_files(&mut self, credentials: &[NodePath]) {
+        for file in self.files.entries_mut().iter_mut().filter(|file| !file.keeps_contents() && !file.encrypted) {
+            let is_key = file.content.as_ref().is_some_and(|content| is_private_key(content.expose()));
+            file.secret |= is_key || credentials.contains(&file.path);
+        }
+    }
+
     /// Where a secret stands in the document itself.
     pub fn inline_secrets(&self) -> Vec<Place> {
         self.secret_contents().into_iter().chain(self.secret_settings()).collect()
@@ -19,7 +39,9 @@ impl Layer {
         let files = self.sources().filter(|file| file.is_inline_secret()).map(|file| file.place.clone());
         let hooks = self.hooks.get().into_iter().flat_map(Hooks::secret_places);
         let logins = self.inline_passwords(self.vars.get()).map(|password| &password.place);
-        files.chain(hooks.chain(logins).cloned()).collect()
+        let settings = self.containerd.get().and_then(|containerd| containerd.config.located());
+        let settings = settings.filter(|config| has_registry_login(&config.0.to_string())).map(|config| &config.place);
+        files.chain(hooks.chain(logins).chain(settings).cloned()).collect()
     }
 
     /// Those that a node has in its drop-ins anyway.

@@ -10,6 +10,51 @@ pub fn is_secret_name(name: &str) -> bool {
     is_named_so && !["_FILE", "_PATH", "_ARN", "_NAME", "_ID"].iter().any(|end| name.ends_with(end))
 }
 
+/// By its name, or by the password of a URL in it.
+pub fn is_secret_variable(name: &str, value: &str) -> bool {
+    is_secret_name(name) || password_in(value).is_some()
+}
+
+/// Of a URL. A proxy's may lack its scheme.
+pub fn password_in(url: &str) -> Option<&str> {
+    let (login, _) = url.rsplit_once('@')?;
+    let (user, password) = login.rsplit("://").next()?.split_once(':')?;
+    // An image's name has a tag before its `@`, and a digest after it.
+    (!user.contains('/') && !url.contains("@sha256:")).then_some(password)
+}
+
+/// Whether a document may hold one, under the escapes of whatever format it has.
 pub fn has_private_key(bytes: &[u8]) -> bool {
     memchr::memmem::find(bytes, PRIVATE_KEY).is_some()
+}
+
+/// Whether a file holds one in PEM. A script or a manual that only names the label does not.
+pub fn is_private_key(bytes: &[u8]) -> bool {
+    let is_followed_by_a_key = |at: usize| {
+        let rest = bytes.get(at + PRIVATE_KEY.len()..).unwrap_or_default();
+        // In JSON, the line break is an escape.
+        let body = rest.strip_prefix(b"\\n").unwrap_or(rest.trim_ascii_start());
+        let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
+        let has_body = body.get(..16).is_some_and(|start| start.iter().all(is_base64));
+        body.len() < rest.len() && (has_body || body.starts_with(b"Proc-Type:"))
+    };
+    !bytes.contains(&0) && memchr::memmem::find_iter(bytes, PRIVATE_KEY).any(is_followed_by_a_key)
+}
+
+/// Whether containerd's settings, as the TOML library writes them, have a registry's login that no secret var gives.
+pub fn has_registry_login(toml: &str) -> bool {
+    let is_login = |(name, value): (&str, &str)| {
+        let value = value.trim_start_matches('[');
+        let is_text = value.starts_with(['"', '\'']) && value.len() > 2;
+        let is_filled_later = value.contains("{{") || value.contains(r"\u0000");
+        ["password", "auth", "identitytoken", "authorization"].contains(&&*name.trim().to_lowercase())
+            && is_text
+            && !is_filled_later
+    };
+    toml.contains("registry") && toml.lines().filter_map(|line| line.split_once(" = ")).any(is_login)
+}
+
+/// Whether the value of a document's field, or all that stands below it, may be a secret.
+pub fn is_secret_field(name: &str) -> bool {
+    name == "headers" || is_secret_name(name)
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::field::{Field, Merge, merge_by_field};
-use super::secret_signs::is_secret_name;
+use super::secret_signs::is_secret_variable;
 use super::unit::Unit;
 use super::value::Opaque;
 use crate::base::problem::{Place, Problems};
@@ -40,7 +40,8 @@ impl Environment {
     /// Where a secret is set.
     pub fn secret_places(&self) -> impl Iterator<Item = &Place> {
         let variables = self.0.values().filter_map(Field::get).flatten();
-        variables.filter(|(name, _)| is_secret_name(name)).filter_map(|(_, value)| Some(&value.located()?.place))
+        let set = variables.filter_map(|(name, value)| Some((name, value.located()?)));
+        set.filter(|(name, value)| is_secret_variable(name, &value.expose_text())).map(|(_, value)| &value.place)
     }
 
     pub fn check(&self, problems: &mut Problems) {

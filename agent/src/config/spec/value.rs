@@ -69,7 +69,8 @@ impl FromStr for NodePath {
     fn from_str(text: &str) -> Result<Self, String> {
         let shown = text.escape_debug();
         let Some(relative) = text.strip_prefix('/') else {
-            return Err(format!("`{shown}` is not an absolute path; start it with /"));
+            // It is not quoted: it may be the secret that the file was meant to hold.
+            return Err("this is not an absolute path; start it with /".into());
         };
         if text.contains(char::is_control) {
             Err(format!("`{shown}` holds a control character; remove it"))

@@ -32,8 +32,17 @@ pub fn first_placeholder(text: &str) -> Option<&str> {
 }
 
 pub fn unfilled(place: &Place, found: &str) -> Problem {
+    unfilled_as(place, &format!("`{found}` is"))
+}
+
+/// In a value that may be a secret, of which no part is quoted.
+pub(super) fn unfilled_in_secret(place: &Place) -> Problem {
+    unfilled_as(place, "this value has")
+}
+
+fn unfilled_as(place: &Place, subject: &str) -> Problem {
     let message = format!(
-        "`{found}` is an unfilled placeholder: the template was passed on as it is. \
+        "{subject} an unfilled placeholder: the template was passed on as it is. \
          In Terraform, render it with templatefile(PATH, VARIABLES) instead of file(PATH)"
     );
     Problem::error(place, message)

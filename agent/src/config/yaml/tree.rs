@@ -6,7 +6,7 @@ use std::sync::Arc;
 use granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Tag};
 use indexmap::IndexMap;
 
-use super::placeholder::{self, first_placeholder, unfilled};
+use super::placeholder::{self, first_placeholder, unfilled, unfilled_in_secret};
 use super::scalar;
 use crate::base::document::Document;
 use crate::base::limits::{self, Budget};
@@ -235,18 +235,23 @@ fn is_known(tag: &Tag) -> bool {
 }
 
 /// Reports each `${name}`, except below the keys that hold scripts or file contents.
-pub fn find_placeholders(node: &Node, exempt_keys: &[&str], problems: &mut Problems) {
-    match &*node.value {
-        Value::Scalar { text, .. } if text.starts_with("data:") => {}
-        Value::Scalar { text, .. } => {
-            problems.extend(first_placeholder(text).map(|found| unfilled(&node.place, found)))
-        }
-        Value::List(items) => items.iter().for_each(|item| find_placeholders(item, exempt_keys, problems)),
-        Value::Map(entries) => {
-            for (key, value) in entries {
-                find_placeholders(key, exempt_keys, problems);
-                if !key.text().is_some_and(|key| exempt_keys.contains(&key)) {
-                    find_placeholders(value, exempt_keys, problems);
+pub fn find_placeholders(node: &Node, exempt_keys: &[&str], is_secret_key: fn(&str) -> bool, problems: &mut Problems) {
+    let mut waiting = vec![(node, false)];
+    while let Some((node, is_secret)) = waiting.pop() {
+        match &*node.value {
+            Value::Scalar { text, .. } if text.starts_with("data:") => {}
+            Value::Scalar { text, .. } => problems.extend(first_placeholder(text).map(|found| match is_secret {
+                true => unfilled_in_secret(&node.place),
+                false => unfilled(&node.place, found),
+            })),
+            Value::List(items) => waiting.extend(items.iter().rev().map(|item| (item, is_secret))),
+            Value::Map(entries) => {
+                for (key, value) in entries.iter().rev() {
+                    let name = key.text().unwrap_or_default();
+                    if !exempt_keys.contains(&name) {
+                        waiting.push((value, is_secret || is_secret_key(name)));
+                    }
+                    waiting.push((key, false));
                 }
             }
         }

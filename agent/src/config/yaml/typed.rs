@@ -120,7 +120,7 @@ impl<'a> Reader<'a> {
         let Value::Map(entries) = &*self.node.value else { return Err(self.expected("a map of `key: value`")) };
         let wanted = entries.iter().filter(|(key, value)| match fields {
             Some(fields) if !fields.contains(&key.text().unwrap_or_default()) => {
-                self.pass.remark(key, |name| format!("unknown field `{name}`; {}", suggest(name, fields)));
+                self.pass.remark(key, |name| format!("unknown field{}; {}", quoted(name), suggest(name, fields)));
                 false
             }
             _ => self.pass.keeps(key) && self.pass.keeps(value),
@@ -128,6 +128,11 @@ impl<'a> Reader<'a> {
         let reader = |(key, node): &'a (Node, Node)| Reader { node, name: key.text().unwrap_or_default(), ..self };
         Ok(Entries { readers: Vec::from_iter(wanted.map(reader)).into_iter(), value: None })
     }
+}
+
+/// A mistyped word is quoted, after a space. A URL is not: that of a webhook is a secret.
+fn quoted(text: &str) -> String {
+    if text.contains("://") { String::new() } else { format!(" `{text}`") }
 }
 
 struct Entries<'a> {
@@ -255,7 +260,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, variants: &[&str], visitor: V) -> Result<V::Value, Fault> {
         match self.node.text() {
             Some(text) if variants.contains(&text) => visitor.visit_enum(text.into_deserializer()),
-            Some(text) => Err(de::Error::custom(format!("unknown value `{text}`; {}", suggest(text, variants)))),
+            Some(text) => Err(de::Error::custom(format!("unknown value{}; {}", quoted(text), suggest(text, variants)))),
             None => Err(self.expected(&format!("one of {}", variants.join(", ")))),
         }
     }

@@ -6,7 +6,7 @@ use crate::config::spec::{Auth, Authority, CA_PATH, File, NodePath};
 pub const PATH: &str = "/var/lib/kubelet/kubeconfig";
 pub const BOOTSTRAP_PATH: &str = "/var/lib/kubelet/bootstrap-kubeconfig";
 
-pub fn ca_file(node: &Node) -> NodePath {
+pub(super) fn ca_file(node: &Node) -> NodePath {
     match &node.found.authority {
         Authority::Inline(_) => NodePath::trusted(CA_PATH),
         Authority::File(path) => path.clone(),
@@ -15,12 +15,12 @@ pub fn ca_file(node: &Node) -> NodePath {
 }
 
 /// Whether kubelet uses these credentials only to obtain a certificate, and then writes its own kubeconfig.
-pub fn is_for_bootstrap(node: &Node) -> bool {
+pub(super) fn is_for_bootstrap(node: &Node) -> bool {
     matches!(node.cluster.auth, Auth::BootstrapToken { .. })
         || node.found.eks.as_ref().is_some_and(|eks| eks.outpost.is_some())
 }
 
-pub fn files(node: &Node) -> Vec<File> {
+pub(super) fn files(node: &Node) -> Vec<File> {
     let text = format!(
         "\
 apiVersion: v1

@@ -5,7 +5,7 @@ mod containerd;
 mod eks;
 mod fit;
 mod flags;
-mod kubeconfig;
+pub mod kubeconfig;
 mod kubelet;
 mod logins;
 mod machine;
@@ -25,7 +25,7 @@ pub use machine::*;
 pub use membership::*;
 pub use proxy::proxy_dropins;
 pub use pulls::PullSettings;
-pub use systemd::{environment_dropin, systemd_files};
+pub use systemd::systemd_files;
 
 use crate::base::problem::Problems;
 use crate::config::spec::{Auth, Cluster, File, Kubelet, Located, Spec};

@@ -2,20 +2,20 @@
 
 use std::collections::HashMap;
 
-use super::{ClusterDetails, KUBELET_UNIT, Node, RUNTIME_UNIT, environment_dropin};
+use super::systemd::environment_dropin;
+use super::{ClusterDetails, KUBELET_UNIT, Node, RUNTIME_UNIT};
 use crate::base::problem::Problems;
-use crate::config::spec::{Environment, Exemption, File, Mode, Spec};
+use crate::config::spec::{Environment, Exemption, File, Spec};
 
-const PROXY_DROPIN: &str = "20-nodeboot-proxy.conf";
+const PROXY_DROPIN: &str = "20-nodeboot-proxy";
 
 pub fn proxy_dropins(spec: &Spec, found: Option<&ClusterDetails>) -> Vec<File> {
     let variables = variables(spec, found);
-    let has_password = spec.network.proxy.get().is_some_and(|proxy| !proxy.passwords().is_empty());
-    let dropin = |unit| {
-        let file = environment_dropin(unit, PROXY_DROPIN, variables.iter().cloned());
-        if has_password { File { mode: Some(Mode(0o600)), secret: true, ..file } } else { file }
-    };
-    if variables.is_empty() { Vec::new() } else { [RUNTIME_UNIT, KUBELET_UNIT].map(dropin).into() }
+    if variables.is_empty() {
+        return Vec::new();
+    }
+    let dropin = |unit| environment_dropin(spec, unit, PROXY_DROPIN, variables.clone());
+    [RUNTIME_UNIT, KUBELET_UNIT].into_iter().flat_map(dropin).collect()
 }
 
 /// A CNI plugin inherits containerd's variables, and calls the API server at the first address of the service range.

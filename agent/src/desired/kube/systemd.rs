@@ -2,22 +2,44 @@
 
 use std::fmt::Write;
 
-use crate::config::spec::{Environment, File, Resolver, Spec, UNIT_DIRECTORY, is_secret_name};
+use super::{KUBELET_UNIT, RUNTIME_UNIT};
+use crate::config::spec::{Environment, File, Resolver, Spec, UNIT_DIRECTORY, is_secret_variable};
 use crate::desired::task::Task;
 
+type Variable = (String, String);
+
+/// It sorts before the other drop-ins, so that a service's own variables win.
+const SHARED_DROPIN: &str = "00-nodeboot-environment.conf";
+const SHARED_SECRETS: &str = "/etc/systemd/system/service.d/00-nodeboot-environment.env";
+
 pub fn systemd_files(spec: &Spec) -> Vec<File> {
-    let environment = spec.environment.services().map(|(service, variables)| {
-        let secret = variables.iter().any(|(name, _)| is_secret_name(name));
-        let file = match service {
-            Environment::EVERY_SERVICE => File::generated(
-                "/etc/systemd/system.conf.d/environment.conf",
-                section("Manager", "DefaultEnvironment", variables),
-            ),
-            _ => environment_dropin(&format!("{service}.service"), "environment.conf", variables),
+    let mut files = Vec::new();
+    for (service, variables) in spec.environment.services() {
+        files.extend(match service {
+            Environment::EVERY_SERVICE => for_every_service(variables),
+            _ => environment_dropin(spec, &format!("{service}.service"), "environment", variables),
+        });
+    }
+    files.extend(resolver(&spec.resolver));
+    files
+}
+
+/// `systemctl show-environment` gives the manager's variables to every user, so secrets go by a drop-in for all services.
+fn for_every_service(variables: Vec<Variable>) -> Vec<File> {
+    let (secret, public): (Vec<_>, Vec<_>) =
+        variables.into_iter().partition(|(name, value)| is_secret_variable(name, value));
+    let manager = section("Manager", "DefaultEnvironment", public);
+    let mut files = vec![File::generated("/etc/systemd/system.conf.d/environment.conf", manager)];
+    if !secret.is_empty() {
+        // systemd before 244 has no such drop-ins. There, the two services that a node needs still get theirs.
+        let dropin = |unit| {
+            let text = format!("[Service]\n{}", reading(SHARED_SECRETS));
+            File::generated(format!("{UNIT_DIRECTORY}/{unit}.d/{SHARED_DROPIN}"), text)
         };
-        File { secret, ..file }
-    });
-    environment.chain(resolver(&spec.resolver)).collect()
+        files.extend(["service", RUNTIME_UNIT, KUBELET_UNIT].map(dropin));
+        files.push(environment_file(SHARED_SECRETS, &secret));
+    }
+    files
 }
 
 fn resolver(resolver: &Resolver) -> Option<File> {
@@ -29,12 +51,30 @@ fn resolver(resolver: &Resolver) -> Option<File> {
 }
 
 /// A drop-in that gives `unit` these variables, whatever characters they hold.
-pub fn environment_dropin(
-    unit: &str,
-    file_name: &str,
-    variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
-) -> File {
-    File::generated(format!("{UNIT_DIRECTORY}/{unit}.d/{file_name}"), section("Service", "Environment", variables))
+/// `systemctl show` gives a drop-in's settings to every user, so secrets go in a file that it only names.
+pub(super) fn environment_dropin(spec: &Spec, unit: &str, stem: &str, variables: Vec<Variable>) -> Vec<File> {
+    // A file's variable wins over `Environment=`, so only a later file can override one.
+    let inherited = spec.environment.shared().chain(spec.network.environment());
+    let in_files = Vec::from_iter(inherited.filter(|(name, value)| is_secret_variable(name, value)).map(|own| own.0));
+    let (secret, public): (Vec<_>, Vec<_>) =
+        variables.into_iter().partition(|(name, value)| is_secret_variable(name, value) || in_files.contains(name));
+    let path = |suffix| format!("{UNIT_DIRECTORY}/{unit}.d/{stem}.{suffix}");
+    let text = section("Service", "Environment", public);
+    if secret.is_empty() {
+        return vec![File::generated(path("conf"), text)];
+    }
+    vec![File::generated(path("conf"), text + &reading(&path("env"))), environment_file(&path("env"), &secret)]
+}
+
+/// The service still starts once `clean` has removed the file.
+fn reading(path: &str) -> String {
+    format!("EnvironmentFile=-{path}\n")
+}
+
+fn environment_file(path: &str, variables: &[Variable]) -> File {
+    let escape = |c: char| if "\\\"$`".contains(c) { format!("\\{c}") } else { c.into() };
+    let line = |(name, value): &Variable| format!("{name}=\"{}\"\n", value.chars().map(escape).collect::<String>());
+    File { secret: true, ..File::generated(path, variables.iter().map(line).collect::<String>()) }
 }
 
 fn section(name: &str, key: &str, variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> String {

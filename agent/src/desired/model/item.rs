@@ -5,7 +5,10 @@ use std::io::Read;
 use crate::base::error::{Context, Error, Result};
 use crate::base::limits::TRUST_BYTES;
 use crate::base::problem::Place;
-use crate::config::spec::{Directory, File, Link, Located, Mode, NodePath, Owner, Scheme, Source, certificates};
+use crate::config::spec::{
+    Directory, File, Link, Located, Mode, NodePath, Owner, Scheme, Source, certificates, has_registry_login,
+    is_private_key,
+};
 use crate::desired::kube::path;
 use crate::remote::fetch::Blob;
 
@@ -50,6 +53,13 @@ pub enum Contents {
     Kept,
     /// Not fetched, since this command has no need of them, or no right to.
     Unopened,
+}
+
+impl Contents {
+    /// What is too large to stay in memory is no key.
+    pub fn is_private_key(&self) -> bool {
+        matches!(self, Self::Whole(Blob::Memory(bytes)) if is_private_key(bytes.expose()))
+    }
 }
 
 /// Who wants a path, which decides when it goes again.
@@ -111,7 +121,10 @@ impl Item {
         let contents = Contents::Whole(Blob::Memory(file.content.clone().unwrap_or_default()));
         let is_shared = [path::HOSTS, path::IMAGE_CONTAINERD_CONFIG].contains(&file.path.as_str());
         let author = if is_shared { Author::Shared } else { Author::Agent };
-        Self { author, ..Self::file(file, &Place::whole("generated"), contents) }
+        let item = Self { author, ..Self::file(file, &Place::whole("generated"), contents) };
+        let has_login = file.path.as_str() == path::CONTAINERD_CONFIG
+            && file.content.as_ref().is_some_and(|text| has_registry_login(&text.expose_text()));
+        if has_login { item.made_secret() } else { item }
     }
 
     pub fn generated_link(path: String, target: String) -> Self {
@@ -136,7 +149,7 @@ impl Item {
         Self { author: Author::Internal, mode: Some(Mode(0o600)), ..file }
     }
 
-    /// Of a file whose template names a secret var.
+    /// Of a file that has turned out to hold a secret.
     pub fn made_secret(self) -> Self {
         Self { is_secret: true, mode: self.mode.or(Some(Mode(0o600))), ..self }
     }

@@ -62,6 +62,9 @@ impl Desired {
         }
         let (archives, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|(file, ..)| file.is_archive());
         for (file, place, Fetched { contents, stored, vars, hash, .. }) in files {
+            let as_secret =
+                (!file.is_secret() && contents.is_private_key()).then(|| File { secret: true, ..file.clone() });
+            let (file, hash) = as_secret.as_ref().map_or((file, hash), |secret| (secret, None));
             desired.count(file);
             let mut item = Item::file(file, place, contents);
             if !file.template {

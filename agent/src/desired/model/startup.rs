@@ -16,7 +16,7 @@ use crate::config::spec::template::vars_in;
 use crate::config::spec::{
     Entries, Entry, Hook, Hooks, Kubelet, Located, Network, OnFailure, Readiness, Reporter, Spec,
 };
-use crate::config::spec::{Opaque, Opened, Timeout, Unit, Vars, Wait, When, is_default, is_secret_name};
+use crate::config::spec::{Opaque, Opened, Timeout, Unit, Vars, Wait, When, is_default, is_secret_name, password_in};
 use crate::desired::activation::Activation;
 use crate::desired::kube::{Configured, KUBELET_UNIT, Membership, PullSettings};
 use crate::desired::task::Task;
@@ -254,7 +254,9 @@ impl Startup {
         let passwords = self.network.proxy.get().map(|proxy| proxy.passwords()).unwrap_or_default();
         let own = self.hooks().flat_map(|hook| &hook.env);
         let variables = self.environment.iter().map(|(name, value)| (name, value)).chain(own);
-        let variables = variables.filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value.clone());
+        let variables = variables
+            .filter_map(|(name, value)| if is_secret_name(name) { Some(value.as_str()) } else { password_in(value) });
+        let variables = variables.map(String::from);
         let opened = self.opened.iter().map(|value| value.expose_text().into());
         passwords.into_iter().chain(variables).chain(opened)
     }

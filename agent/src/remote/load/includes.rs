@@ -16,6 +16,7 @@ use crate::config::format::{self, Children};
 use crate::config::spec::template::{bind_source, fill_source, gather, vars_in};
 use crate::config::spec::{
     Branch, Condition, Extent, FactSource, Layer, Located, Merge, Network, Resource, Scheme, Scope, Source, Vars,
+    mark_secret_files,
 };
 use crate::remote::aws::Aws;
 use crate::remote::fetch::Fetcher;
@@ -356,6 +357,8 @@ impl Loaded {
             self.as_written = std::mem::take(&mut self.layers);
             self.layers = chooser.choose(&self.as_written, &mut self.problems)?;
         }
+        mark_secret_files(&mut self.layers);
+        mark_secret_files(&mut self.as_written);
         Ok(())
     }
 

@@ -1,11 +1,9 @@
-//! Takes the secrets out of a document, and leaves it valid.
+//! Takes the secrets out of a document, and leaves its form.
 
 use serde_json::Value;
 
-use crate::config::spec::{Scheme, Source, is_secret_name, without_passwords, without_secrets};
+use crate::config::spec::{HIDDEN, Scheme, Source, is_secret_name, without_passwords, without_secrets};
 use crate::tools::search::Search;
-
-const HIDDEN: &str = "[secret]";
 
 /// Gives the number of values that it has changed.
 pub fn hide(document: &mut Value, search: &Search) -> usize {

@@ -14,7 +14,7 @@ use crate::base::problem::{Place, Problems};
 use crate::config::format;
 use crate::config::spec::merge_all;
 use crate::config::spec::{
-    Assignment, Extent, Fact, FactSource, Field, Layer, Opaque, Source, Spec, TypicalFacts, marks,
+    Assignment, Extent, Fact, FactSource, Field, HIDDEN_REFUSAL, Layer, Opaque, Source, Spec, TypicalFacts, marks,
 };
 use crate::config::yaml;
 use crate::remote::aws::Aws;
@@ -40,7 +40,11 @@ pub fn show(uri: &str, set: &[Assignment], aws: &Aws) -> Result<(String, Problem
     }
     let (text, mut refused) = (yaml::write(&document), Problems::default());
     format::read_native(&Document::new("the result", &*text), base.as_ref(), &mut refused);
-    refused.iter().for_each(|problem| problems.warn(&problem.place, &problem.message));
+    // One warning has told of all that is hidden.
+    refused
+        .iter()
+        .filter(|problem| problem.message != HIDDEN_REFUSAL)
+        .for_each(|problem| problems.warn(&problem.place, &problem.message));
     Ok((text, problems))
 }
 

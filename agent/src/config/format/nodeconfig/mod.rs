@@ -28,7 +28,7 @@ pub fn is_all_of(document: &Document) -> bool {
 
 pub fn read(tree: &Tree, problems: &mut Problems) -> Option<Layer> {
     let mut found = Problems::default();
-    yaml::find_placeholders(&tree.root, &VERBATIM_KEYS, &mut found);
+    yaml::find_placeholders(&tree.root, &VERBATIM_KEYS, crate::config::spec::is_secret_field, &mut found);
     if let Some(kind) = tree.root.get("kind").filter(|kind| kind.text() != Some("NodeConfig")) {
         found.error(&kind.place, "kind: the API node.eks.aws has only one kind; write `NodeConfig`");
     }

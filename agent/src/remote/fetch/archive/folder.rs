@@ -1,4 +1,4 @@
-//! A folder → a tar archive whose bytes depend only on its names, contents, links and who may execute what.
+//! A folder → a tar archive whose bytes depend only on its names, contents, links and who may read and execute what.
 
 use std::fs::{self, Metadata};
 use std::io::{self, BufWriter, Read, Write};
@@ -55,7 +55,8 @@ pub fn write(folder: &Path, output: impl Write) -> io::Result<()> {
     let (all, mut archive) = (list(folder)?, Builder::new(BufWriter::with_capacity(BUFFER, output)));
     for Found { name, path, metadata } in all {
         let mut header = Header::new_gnu();
-        header.set_mode(if metadata.is_dir() || is_executable(&metadata) { 0o755 } else { 0o644 });
+        let mode = if metadata.is_dir() || is_executable(&metadata) { 0o755 } else { 0o644 };
+        header.set_mode(if metadata.is_file() && is_private(&metadata) { mode & 0o700 } else { mode });
         header.set_uid(0);
         header.set_gid(0);
         header.set_mtime(0);
@@ -89,5 +90,16 @@ fn is_executable(metadata: &Metadata) -> bool {
 
 #[cfg(not(unix))]
 fn is_executable(_: &Metadata) -> bool {
+    false
+}
+
+/// Only its owner may read it.
+#[cfg(unix)]
+fn is_private(metadata: &Metadata) -> bool {
+    std::os::unix::fs::MetadataExt::mode(metadata) & 0o044 == 0
+}
+
+#[cfg(not(unix))]
+fn is_private(_: &Metadata) -> bool {
     false
 }
