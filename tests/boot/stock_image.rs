@@ -105,7 +105,7 @@ fn before_karpenters_node_config_a_changed_binary_never_runs_and_the_node_waits_
     rig.bake("systemctl enable kubelet");
     let user_data = pack(&rig, &format!("{LAYER}{HOOKS}"), &["--partial"]);
     let binary = std::fs::read(BINARY).unwrap();
-    let object = format!("s3://nodes/sha256/{}", sha256(&binary));
+    let object = format!("s3://nodes/node/sha256/{}", sha256(&binary));
     rig.aws.put_object(&object, "#!/bin/sh\nnote changed\n");
 
     rig.boot(beside_node_config(&user_data, false));

@@ -115,7 +115,7 @@ fn moto_accepts_the_signature_from_any_curl_and_any_shell_and_no_credential_show
         let outcome = traced.load_under(&[strace.to_str().unwrap(), "-fv", "-s9999", "-etrace=execve", "-otrace"]);
         traced.has_installed();
         let (seen, role) = (traced.disk().read("trace") + &outcome.stdout + &outcome.stderr, imds.instance());
-        assert!(seen.contains("/nodes/a%20b/sha256/"), "{seen}");
+        assert!(seen.contains("/nodes/a%20b/node/sha256/"), "{seen}");
         for credential in [&role.secret_key, &role.session_token, &role.access_key, "stand-in-token", "Signature="] {
             assert!(!seen.contains(credential), "{credential}");
         }
@@ -128,8 +128,8 @@ fn moto_accepts_the_signature_from_any_curl_and_any_shell_and_no_credential_show
         // As the Terraform module names it: one version of a key that has been written again since.
         let put = "s3 = boto3.client('s3')
 s3.put_bucket_versioning(Bucket='nodes', VersioningConfiguration={'Status': 'Enabled'})
-print(s3.put_object(Bucket='nodes', Key='a b/sha256/agent', Body=open(sys.argv[1], 'rb').read())['VersionId'])
-s3.put_object(Bucket='nodes', Key='a b/sha256/agent', Body=b'later')";
+print(s3.put_object(Bucket='nodes', Key='a b/node/sha256/agent', Body=open(sys.argv[1], 'rb').read())['VersionId'])
+s3.put_object(Bucket='nodes', Key='a b/node/sha256/agent', Body=b'later')";
         let (versioned, pin) = (machine(), sha256(std::fs::read(SHELL).unwrap()));
         versioned.edit_loader(&pin, &format!("{pin} agent?versionId={}", moto.python(put, &[SHELL]).stdout.trim()));
         versioned.load().succeeds();
@@ -214,7 +214,11 @@ fn a_failure_names_its_cause_and_leaves_the_hold() {
             let machine = Machine::of(&aws, "s3://nodes", "").with(&endpoint(aws.url()));
             mishap(&aws, &machine);
 
-            machine.load().exits(1).says("nodeboot: kubelet is held: cannot install s3://nodes/sha256/").says(cause);
+            machine
+                .load()
+                .exits(1)
+                .says("nodeboot: kubelet is held: cannot install s3://nodes/node/sha256/")
+                .says(cause);
 
             machine.is_held();
         }
@@ -280,7 +284,7 @@ fn the_addresses_follow_the_partition_the_instance_and_the_switches() {
                 instance.private_ip.take_if(|_| !has_ipv4);
             });
             let url = asked(machine);
-            assert!(url.starts_with(&format!("https://{expected}/prod/sha256/")), "{url}");
+            assert!(url.starts_with(&format!("https://{expected}/prod/node/sha256/")), "{url}");
         }
 
         let (v4, v6) = ("169.254.169.254/latest/api/token\n", "[fd00:ec2::254]/latest/api/token\n");

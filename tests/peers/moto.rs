@@ -61,8 +61,8 @@ fn a_packed_folder_boots_with_the_policy_that_plan_prints() {
         let policy = here.run_with_input(&["plan", "--iam", "--config", "-"], &stub).succeeds().json();
         let allow = |action, resource| json!({"Effect": "Allow", "Action": action, "Resource": [resource]});
         let mut least =
-            [allow("kms:Decrypt", &*moto.key_arn), allow("s3:GetObject", "arn:aws:s3:::nodes/prod/sha256/*")];
-        least[0]["Condition"] = json!({"StringEquals": {"kms:EncryptionContext:a": ["b"]}});
+            [allow("kms:Decrypt", &*moto.key_arn), allow("s3:GetObject", "arn:aws:s3:::nodes/prod/node/sha256/*")];
+        least[0]["Condition"] = json!({"StringEquals": {"kms:EncryptionContext:a": ["b"], "kms:EncryptionContext:nodeboot:name": ["node"]}});
         assert_eq!(policy["Statement"], json!(least));
 
         let imds = Aws::start();
@@ -70,6 +70,34 @@ fn a_packed_folder_boots_with_the_policy_that_plan_prints() {
         let node = moto.node(BINARY, &imds, &policy.to_string());
         node.run(&["run"]).succeeds();
         assert_eq!([node.root.read("/key"), node.root.read("/motd")], ["the key", "hello"]);
+    });
+}
+
+#[test]
+fn a_group_is_denied_the_objects_and_the_data_key_of_another() {
+    isolated(|| {
+        let (moto, imds) = (Moto::start(), Aws::start());
+        let here = moto.workstation(BINARY);
+        let groups = ["workers", "control-plane"].map(|name| {
+            here.work.write("node.yaml", format!("{HEAD}files: [{{path: /key, source: key}}]"));
+            here.work.write("key", name);
+            let pack = ["pack", "node.yaml", "--to", "s3://nodes/prod", "--key", "alias/nodes", "--name", name];
+            let stub = here.run(&pack).succeeds().stdout;
+            let policy = here.run_with_input(&["plan", "--iam", "--config", "-"], &stub).succeeds().stdout;
+            (name, stub, policy)
+        });
+        for [(name, stub, policy), (other, others_stub, _)] in [[&groups[0], &groups[1]], [&groups[1], &groups[0]]] {
+            imds.set_user_data(stub.as_str());
+            let node = moto.node(BINARY, &imds, policy);
+            node.run(&["run"]).succeeds();
+            assert_eq!(node.root.read("/key"), *name);
+
+            imds.set_user_data(others_stub.as_str());
+            let run = |policy: &str| moto.node(BINARY, &imds, policy).run(&["run", "--fetch-timeout", "2s"]).exits(1);
+            run(policy).says("s3:GetObject");
+            // Even with the other's objects, the data key stays shut.
+            run(&policy.replace(&format!("/{name}/"), &format!("/{other}/"))).says("kms:Decrypt");
+        }
     });
 }
 

@@ -200,7 +200,8 @@ fn pack_archives_a_folder_reproducibly_and_seals_a_secret_one() {
         here
     };
     let pack = |here: Agent| here.run(&["pack", "node.yaml", "--to", "s3://nodes/p", "--key", "alias/nodes"]);
-    pack(workstation(["a", "b/c"], 0o644, "false")).exits(2).says("its sub/key.pem holds a private key");
+    let without_key = ["pack", "node.yaml", "--to", "s3://nodes/p"];
+    workstation(["a", "b/c"], 0o644, "false").run(&without_key).exits(2).says("its sub/key.pem holds a private key");
     let stub = pack(workstation(["a", "b/c"], 0o644, "true")).succeeds().stdout;
     assert_eq!(pack(workstation(["b/c", "a"], 0o660, "true")).succeeds().stdout, stub);
 

@@ -30,7 +30,7 @@ const SECRETS: &[&str] = &[
     "role-key",
     "role-token",
 ];
-/// These stand in a document as they are, and so in the bucket.
+/// These stand in a document as they are.
 const IN_DOCUMENTS: &[&str] = &["header", "url-password", "url-query", "password-hash"];
 /// The state has these too, as docs/security.md says.
 const IN_STATE: &[&str] = &["proxy", "webhook-path", "webhook-header"];
@@ -134,11 +134,12 @@ hooks:
     fn search(&self, outcome: Outcome) -> Outcome {
         let (all, unwritten) = ([SECRETS, IN_DOCUMENTS, IN_STATE].concat(), [SECRETS, IN_DOCUMENTS].concat());
         assert_absent(&all, "the log", outcome.stderr.as_bytes());
-        // A stub repeats `proxy` and `report`.
+        // A stub repeats `proxy`.
         let is_stub = outcome.stdout.starts_with("#!");
-        assert_absent(if is_stub { &unwritten } else { &all }, "the output", outcome.stdout.as_bytes());
+        let unprinted = Vec::from_iter(all.iter().copied().filter(|name| !is_stub || *name != "proxy"));
+        assert_absent(&unprinted, "the output", outcome.stdout.as_bytes());
         for (url, bytes) in self.aws.objects() {
-            assert_absent(if url.contains("/status/") { &all } else { SECRETS }, &url, &bytes);
+            assert_absent(&all, &url, &bytes);
         }
         for report in self.aws.requests("http").into_iter().chain(self.aws.requests("ec2")) {
             assert_absent(&all, "a report", &report.body);

@@ -139,19 +139,20 @@ fn pack_seals_a_local_var_and_refuses_a_password_in_the_clear() {
     let aws = Aws::start();
     let workstation = agent(&aws).with_credentials();
     workstation.work.write("secrets.yaml", "\u{FEFF}password: hunter2\r\n");
-    let pack = |var: &str, password: &str| {
+    let pack = |var: &str, password: &str, key: &[&str]| {
         let registries = format!("containerd: {{registries: {{a.example: {{username: u, password: '{password}'}}}}}}");
         workstation.work.write("node.yaml", format!("{HEADER}{CLUSTER}vars: {{pw: {var}}}\n{registries}"));
-        workstation.run(&["pack", "node.yaml", "--to", "s3://nodes/p", "--key", "alias/nodes"]).never_shows("hunter2")
+        workstation.run(&[&["pack", "node.yaml", "--to", "s3://nodes/p"], key].concat()).never_shows("hunter2")
     };
-    pack("hunter2", "{{ vars.pw }}").exits(2).says("password would be uploaded");
-    pack("a", "hunter2").exits(2).says("password would be uploaded");
-    pack("{source: secrets.yaml, key: other}", "{{ vars.pw }}").exits(2).says("has no `other`");
+    let key = ["--key", "alias/nodes"];
+    pack("hunter2", "{{ vars.pw }}", &[]).exits(2).says("password would be uploaded");
+    pack("a", "hunter2", &[]).exits(2).says("password would be uploaded");
+    pack("{source: secrets.yaml, key: other}", "{{ vars.pw }}", &key).exits(2).says("has no `other`");
     assert!(aws.objects().is_empty());
 
     let ciphertext = format!("{{source: 'data:;base64,{}', encrypted: true}}", base64(aws.encrypt("hunter2")));
     for var in ["{source: secrets.yaml, key: password}", "{source: 'data:,hunter2'}", &ciphertext] {
-        aws.set_user_data(pack(var, "{{ vars.pw }}").succeeds().stdout);
+        aws.set_user_data(pack(var, "{{ vars.pw }}", &key).succeeds().stdout);
         assert!(aws.objects().values().all(|object| !String::from_utf8_lossy(object).contains("hunter2")));
         let node = agent(&aws);
         node.run(&["run"]).succeeds();

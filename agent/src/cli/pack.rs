@@ -4,7 +4,7 @@ use crate::base::error::{Context, Result};
 use crate::config::spec::{Designation, Extent};
 use crate::tools::pack::{self, Destination, Options, Provisioner};
 
-/// Validate a configuration, seal its secrets, upload it, and print the stub for user data
+/// Validate a configuration, seal it, upload it, and print the stub for user data
 #[derive(clap::Args)]
 pub struct Pack {
     /// A document, with its local includes and sources; or a cloud-config or script, which goes whole. - is standard input
@@ -12,13 +12,13 @@ pub struct Pack {
     /// Where to upload
     #[arg(long, value_name = "s3://BUCKET/PREFIX")]
     to: Destination,
-    /// What nodes call the configuration; by default its metadata.name, or else the file's name without its extension
+    /// What nodes call the configuration, and its folder and data key; by default its metadata.name, or else the file's name without its extension
     #[arg(long)]
     name: Option<Designation>,
     /// What nodes call this version of it; by default twelve digits of its hash
     #[arg(long)]
     revision: Option<Designation>,
-    /// The KMS key for secrets, where the document has no kms.key
+    /// The KMS key that everything is sealed with, where the document has no kms.key
     #[arg(long)]
     key: Option<String>,
     /// Also upload the agent, one Linux binary for each architecture, and add a loader that installs it on a stock image

@@ -1,4 +1,4 @@
-//! `pack` judges the bytes that it would upload, however they are wrapped.
+//! With no key, `pack` judges the bytes that it would upload, however they are wrapped.
 
 use nodeboot_testkit::{Aws, Outcome, base64, gzip};
 use serde_json::{Value, json};
@@ -25,7 +25,7 @@ fn pack(aws: &Aws, fields: &str, other: impl AsRef<[u8]>) -> Outcome {
     let here = agent(aws).with_credentials();
     here.work.write("node.yaml", format!("{HEADER}{fields}\n"));
     here.work.write("other", other);
-    here.run(&["pack", "node.yaml", "--to", "s3://nodes", "--key", "alias/nodes", "--partial"]).never_shows("MadeUp")
+    here.run(&["pack", "node.yaml", "--to", "s3://nodes", "--partial"]).never_shows("MadeUp")
 }
 
 #[test]
@@ -54,14 +54,14 @@ fn a_file_with_a_credential_in_any_wrapping_goes_only_sealed() {
     for (index, (bytes, what)) in files.iter().enumerate() {
         println!("file {index}");
         let outcome = pack(&aws, "files: [{path: /a, source: other}]", bytes);
-        outcome.exits(2).says(&format!("node.yaml:3:9: /a: it holds {what}; add `secret: true`"));
+        outcome.exits(2).says(&format!("node.yaml:3:9: /a: it holds {what}; pass --key"));
     }
     assert!(aws.log().is_empty());
-    pack(&aws, "files: [{path: /a, source: other, secret: true}]", kubeconfig).succeeds();
+    pack(&aws, "files: [{path: /a, source: other, secret: true, kms: {key: alias/nodes}}]", kubeconfig).succeeds();
 }
 
 #[test]
-fn a_credential_anywhere_in_any_document_is_refused_by_name() {
+fn a_credential_anywhere_in_any_document_is_refused() {
     let (key, encoded) = (json!(pem()), |text: &str| text.bytes().map(|b| format!("%{b:02X}")).collect::<String>());
     let butane = json!({"compression": "gzip", "source": format!("data:;base64,{}", base64(gzip(pem())))});
     let butane = ignition(json!({"path": "/k", "contents": butane}));
@@ -72,11 +72,11 @@ fn a_credential_anywhere_in_any_document_is_refused_by_name() {
     let overridden = format!("{include}\nfiles: [{{path: /k, content: harmless}}]");
     let aws = Aws::start();
     for (fields, other, said) in [
-        (include.into(), butane.clone(), "/k holds a private key"),
-        (include.into(), appended, "/k holds a private key"),
-        (include.into(), parent.to_string(), "`ignition` holds a private key"),
-        (overridden.clone(), butane, "/k holds a private key"),
-        (overridden, format!("{HEADER}files: [{{path: /k, content: {key}}}]"), "/k: it holds a private key"),
+        (include.into(), butane.clone(), "this document holds a private key"),
+        (include.into(), appended, "this document holds a private key"),
+        (include.into(), parent.to_string(), "this document holds a private key"),
+        (overridden.clone(), butane, "this document holds a private key"),
+        (overridden, format!("{HEADER}files: [{{path: /k, content: {key}}}]"), "/k: it is secret"),
         (
             include.into(),
             format!("{node_config}  containerd: {{config: {}}}", json!(LOGIN)),
@@ -90,12 +90,12 @@ fn a_credential_anywhere_in_any_document_is_refused_by_name() {
         (
             format!("containerd: {{config: {}}}", json!(LOGIN)),
             String::new(),
-            "node.yaml:3:13: `containerd` holds a registry's password",
+            "node.yaml:3:13: `containerd` holds a secret",
         ),
         (
             format!("hooks: {{pre: [{{name: a, run: 'true'}}, {{name: b, run: {key}}}]}}"),
             String::new(),
-            " b holds a private key",
+            "`hooks` holds a secret",
         ),
         (
             format!(
@@ -103,10 +103,10 @@ fn a_credential_anywhere_in_any_document_is_refused_by_name() {
                 json!(format!("[Service]\nEnvironment=KEY={}", base64(pem())))
             ),
             String::new(),
-            "a.service holds a private key",
+            "`units` holds a secret",
         ),
     ] {
-        pack(&aws, &fields, other).exits(2).says(said).says("`secret: true`");
+        pack(&aws, &fields, other).exits(2).says(said).says("pass --key");
     }
     assert!(aws.log().is_empty());
 }
@@ -127,4 +127,23 @@ fn what_only_speaks_of_a_credential_is_uploaded() {
     for text in harmless {
         pack(&aws, "files: [{path: /a, source: other}]", text).succeeds();
     }
+}
+
+#[test]
+fn all_that_show_would_hide_is_refused() {
+    let aws = Aws::start();
+    let user =
+        json!({"ignition": {"version": "3.3.0"}, "passwd": {"users": [{"name": "a", "passwordHash": "MadeUp"}]}});
+    for (fields, section) in [
+        ("environment: {app: {DB_PASSWORD: MadeUp}}", "environment"),
+        ("report: [{type: webhook, url: 'https://hooks.example/MadeUp'}]", "report"),
+        ("files: [{path: /a, source: 'https://a.example/a', headers: {X-Key: MadeUp}}]", "files"),
+        ("proxy: {https: 'http://me:MadeUp@127.0.0.1:1'}", "proxy"),
+        ("include: [{source: other}]", "users"),
+    ] {
+        pack(&aws, fields, user.to_string()).exits(2).says(&format!("`{section}` holds a secret"));
+    }
+    let token = "cluster: {auth: {type: bootstrapToken, tokenFile: /t}}\nfiles: [{path: /t, source: other}]";
+    pack(&aws, token, "MadeUp").exits(2).says("/t: it is secret");
+    assert!(aws.log().is_empty());
 }

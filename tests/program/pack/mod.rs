@@ -1,7 +1,9 @@
 //! `pack`: from a folder to a stub that a node boots from.
 
 mod exposure;
+mod sealing;
 mod stock_image;
+mod sweep;
 
 use std::time::Duration;
 
@@ -104,7 +106,7 @@ fn no_secret_and_no_hash_of_one_leaves_the_workstation() {
         .into_iter()
         .map(|call| format!("{:?}{}", call.request.headers, String::from_utf8_lossy(&call.request.body)));
     let seen: String = sent.chain(aws.objects().into_keys()).chain([outcome.stdout, outcome.stderr]).collect();
-    assert!(seen.contains("/etc/key.pem"));
+    assert!(seen.contains("nodeboot-sealed") && !seen.contains("/etc/key.pem"));
     for secret in SECRETS {
         for form in [secret.into(), sha256(secret), base64(secret), "plaintext-of-the-key".into()] {
             assert!(!seen.contains(&form), "{form}");
@@ -140,8 +142,7 @@ fn packs_that_race_agree() {
 #[test]
 fn the_stub_keeps_report_and_proxy() {
     let aws = Aws::start();
-    let body =
-        "proxy: {https: 'http://me:pw@127.0.0.1:1', noProxy: ['*']}\nreport: [{type: s3, url: 's3://nodes/status/'}]";
+    let body = "kms: {key: alias/nodes}\nproxy: {https: 'http://me:pw@127.0.0.1:1', noProxy: ['*']}\nreport: [{type: s3, url: 's3://nodes/status/'}]";
     let stub = pack_one(&aws, body).1.succeeds().says("the proxy's password goes into the stub").stdout;
     assert!(stub.contains(r#"proxy: {"https":"http://me:pw@127.0.0.1:1","noProxy":["*"]}"#), "{stub}");
 

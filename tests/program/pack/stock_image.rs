@@ -33,7 +33,10 @@ fn both_wrappings_fit_in_8_kb_repeat_themselves_and_give_the_stubs_node() {
         assert!(user_data.len() < 8192, "{} bytes", user_data.len());
         for name in ["intel", "arm"] {
             let bytes = here.work.bytes(name);
-            assert_eq!(aws.object(&format!("s3://acme-nodes/clusters/prod/sha256/{}", sha256(&bytes))), Some(bytes));
+            assert_eq!(
+                aws.object(&format!("s3://acme-nodes/clusters/prod/node/sha256/{}", sha256(&bytes))),
+                Some(bytes)
+            );
         }
         assert_eq!(
             pack(&here, &["--for", provisioner, "--agent", "arm", "intel"]).says(" 0 uploaded").stdout,
@@ -98,7 +101,7 @@ fn a_layer_for_beside_a_node_config_needs_partial() {
 
     here.run(&["plan", "stub"]).exits(2);
     here.run(&["plan", "stub", "--partial"]).succeeds();
-    here.run(&["plan", "stub", "--partial", "--iam"]).succeeds().prints(":::acme-nodes/clusters/prod/sha256/*");
+    here.run(&["plan", "stub", "--partial", "--iam"]).succeeds().prints(":::acme-nodes/clusters/prod/node/sha256/*");
 }
 
 #[test]

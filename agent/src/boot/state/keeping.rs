@@ -56,10 +56,16 @@ pub fn keep(
         revision.documents.push(stored);
     }
     // A data URL is a part of the document that has it.
-    for Included { key, source, bytes, .. } in included.iter().filter(|own| own.source.scheme() != Scheme::Data) {
+    for Included { key, source, bytes, is_sealed, .. } in
+        included.iter().filter(|own| own.source.scheme() != Scheme::Data)
+    {
         let (origin, name) = (source.origin(), digest([&**bytes]));
         let came_with = roles.get(origin.as_str()).copied();
-        let keeping = judge.keeping(&origin, bytes, source.is_secret_store(), came_with.is_some());
+        let keeping = match is_sealed {
+            // It is kept as it was fetched, so the disk gives away nothing of what it holds.
+            true => Keeping::InHistory,
+            false => judge.keeping(&origin, bytes, source.is_secret_store(), came_with.is_some()),
+        };
         if keeping != Keeping::Never {
             shelf.put(&name, bytes)?;
         }

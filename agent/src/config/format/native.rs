@@ -48,6 +48,9 @@ fn resolve_sources(layer: &mut Layer, base: Option<&Source>, problems: &mut Prob
             let checked = include.source.resolve(base).and_then(|()| include.check()).and_then(|()| {
                 match is_remote && include.source.has_scheme(&[Scheme::File]) {
                     true => Err("a remote document cannot include a file:// URL; name it in the stub instead".into()),
+                    false if include.sealed && include.compression.is_some() => {
+                        Err("a sealed include needs no `compression`, even if gzip was sealed; remove it".into())
+                    }
                     false => Ok(()),
                 }
             });

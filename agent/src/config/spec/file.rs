@@ -36,6 +36,9 @@ pub struct File {
     /// Sent with an http or https request.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub headers: Headers,
+    /// The source is a sealed file. It is opened as it arrives, and that alone makes nothing a secret. `pack` sets this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sealed: bool,
     /// The bytes are a KMS ciphertext, binary or base64, a sealed file, or a SOPS file.
     #[serde(default, skip_serializing_if = "is_default")]
     pub encrypted: bool,
@@ -111,6 +114,7 @@ impl File {
             sha512: self.sha512.clone(),
             compression: self.compression,
             headers: self.headers.clone(),
+            sealed: self.sealed,
             hash_covers_unpacked: self.hash_covers_unpacked,
         })
     }
@@ -153,6 +157,9 @@ impl File {
             _ if self.skip => Ok(()),
             (Some(_), Some(_)) => Err(format!("{path} has both `content` and `source`; keep one")),
             (None, None) => Err(format!("{path} needs `content` or `source`; for an empty file, write content: \"\"")),
+            (Some(_), None) if self.sealed => {
+                Err(format!("{path}: `sealed` goes only with `source`; write `encrypted: true`"))
+            }
             (Some(_), None) if describes_source => {
                 Err(format!("{path} has `content`, and a hash or headers that go only with `source`; remove them"))
             }
@@ -189,6 +196,9 @@ pub struct Directory {
     /// Sent with an http or https request.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub headers: Headers,
+    /// The source is a sealed file. It is opened as it arrives, and that alone makes nothing a secret. `pack` sets this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sealed: bool,
     /// The archive is sealed, or a KMS ciphertext.
     #[serde(default, skip_serializing_if = "is_default")]
     pub encrypted: bool,
@@ -221,7 +231,7 @@ pub struct Directory {
 impl Directory {
     pub fn check(&self) -> Result<(), String> {
         let is_pinned = self.sha256.is_some() || self.sha512.is_some();
-        let is_private = self.encrypted || self.secret || self.kms.is_some();
+        let is_private = self.sealed || self.encrypted || self.secret || self.kms.is_some();
         match self.archive() {
             Some(archive) => archive.check(),
             None if !self.skip

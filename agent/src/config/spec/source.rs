@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::field::is_default;
 use super::value::{Opaque, Sha256, Sha512, written_as_text};
 
 /// A source as written: it may be relative, and may hold facts.
@@ -328,6 +329,9 @@ pub struct Resource {
     /// Sent with an http or https request.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub headers: Headers,
+    /// The source is a sealed file. It is opened as it arrives, and that alone makes nothing a secret. `pack` sets this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sealed: bool,
     /// Ignition's hashes cover the bytes after decompression.
     #[serde(skip)]
     pub hash_covers_unpacked: bool,

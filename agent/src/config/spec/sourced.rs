@@ -35,6 +35,7 @@ impl Layer {
                 let Some(file) = edited(own.file(), place) else { return false };
                 (own.source, own.sha256, own.sha512, own.is_beside_document) =
                     (file.source, file.sha256, file.sha512, file.is_beside_document);
+                own.sealed = file.sealed;
                 true
             });
         }
@@ -83,6 +84,7 @@ impl Directory {
         let archive = File {
             purpose: Purpose::Archive { strip_components: self.strip_components },
             owner: self.owner.clone(),
+            sealed: self.sealed,
             ..File::default()
         };
         Some(File {
@@ -101,7 +103,7 @@ impl Directory {
     }
 
     pub fn set_archive(&mut self, archive: File) {
-        let File { source, sha256, sha512, headers, encrypted, secret, kms, is_beside_document, .. } = archive;
+        let File { source, sha256, sha512, headers, sealed, encrypted, secret, kms, is_beside_document, .. } = archive;
         *self = Self {
             source,
             sha256,
@@ -111,6 +113,7 @@ impl Directory {
             secret,
             kms,
             is_beside_document,
+            sealed,
             ..std::mem::take(self)
         };
     }

@@ -30,6 +30,9 @@ pub struct TrustAnchor {
     /// The hash of the source.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sha512: Option<Sha512>,
+    /// The source is a sealed file. It is opened as it arrives, and that alone makes nothing a secret. `pack` sets this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sealed: bool,
     /// Drops the inherited authority with this name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip: bool,
@@ -46,6 +49,7 @@ impl TrustAnchor {
             source: self.source.clone(),
             sha256: self.sha256.clone(),
             sha512: self.sha512.clone(),
+            sealed: self.sealed,
             skip: self.skip,
             is_beside_document: self.is_beside_document,
             ..File::default()
@@ -63,8 +67,8 @@ impl TrustAnchor {
             _ if self.skip => Ok(()),
             (None, None) => Err("needs `content` or `source`".into()),
             (Some(_), Some(_)) => Err("has both `content` and `source`; keep one".into()),
-            (Some(_), None) if self.sha256.is_some() || self.sha512.is_some() => {
-                Err("has `content`, and a hash that goes only with `source`; remove it".into())
+            (Some(_), None) if self.sha256.is_some() || self.sha512.is_some() || self.sealed => {
+                Err("has `content`, and a hash or `sealed`, which goes only with `source`; remove it".into())
             }
             (Some(content), None) => certificates(content.as_bytes()).map(drop),
             (None, Some(_)) => Ok(()),

@@ -55,6 +55,8 @@ pub struct Reference {
     sha512: Option<Sha512>,
     headers: Headers,
     key: Option<Key>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_sealed: bool,
     is_encrypted: bool,
     kms_key: Option<String>,
     kms_region: Option<String>,
@@ -214,6 +216,7 @@ impl Reference {
             compression,
             key,
             headers,
+            sealed,
             encrypted,
             kms,
             template,
@@ -231,11 +234,14 @@ impl Reference {
             mode_if_new: _,
         } = file.clone();
         let kms = kms.unwrap_or_default();
+        let is_as_fetched = !sealed || copy.is_none();
         Self {
             source: source.into_value().filter(|_| copy.is_none()),
+            // A copy has been opened.
+            is_sealed: sealed && copy.is_none(),
             copy,
-            sha256,
-            sha512,
+            sha256: sha256.filter(|_| is_as_fetched),
+            sha512: sha512.filter(|_| is_as_fetched),
             headers,
             key,
             is_encrypted: encrypted,
@@ -270,6 +276,7 @@ impl Reference {
             sha512: own.sha512,
             headers: own.headers,
             key: own.key,
+            sealed: own.is_sealed,
             encrypted: own.is_encrypted,
             secret: true,
             kms: Some(Kms { region, ..Kms::new(own.kms_key, own.kms_context) }.into()),

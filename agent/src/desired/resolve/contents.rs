@@ -46,7 +46,7 @@ fn open(recipe: &Recipe, ciphertext: Option<&Contents>, opener: &Opener, means: 
     let get = || match (ciphertext, file.resource()) {
         (Some(Contents::Whole(blob)), _) => Ok(Some(blob.clone())),
         // It is unpacked as it arrives.
-        _ if file.is_archive() && !file.encrypted => Ok(None),
+        _ if file.is_archive() && !file.encrypted && !file.sealed => Ok(None),
         (_, Some(resource)) => {
             fetcher.get(&resource, &*(means.spool)(&file.path, file.is_secret() && !file.encrypted)).map(Some)
         }

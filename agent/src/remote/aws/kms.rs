@@ -13,10 +13,14 @@ use aws_smithy_async::time::StaticTimeSource;
 use super::refusal::DENIED;
 use super::{Aws, Service, arn_region, sdk};
 use crate::base::error::Result;
+use crate::base::parallel::lock;
 use crate::config::spec::Opaque;
 use crate::remote::net::{Deadline, Fault};
 
 type Context = BTreeMap<String, String>;
+
+/// By the wrapped key, and the KMS key and context that it was opened with.
+pub(super) type DataKeys = HashMap<(Vec<u8>, String, Context), Opaque>;
 
 pub struct DataKey {
     /// The ARN of the KMS key.
@@ -42,6 +46,24 @@ impl Aws {
             let output = sdk::block_on(request.set_encryption_context(pairs(context)).send())?;
             output.map_err(|error| sdk::cause(&error))?.plaintext.map(Opaque::new).ok_or_else(incomplete)
         })
+    }
+
+    /// As `kms_decrypt`, but once in a run: a sealed document and its sources have one data key, and cost one call.
+    pub fn kms_data_key(
+        &self,
+        wrapped: &[u8],
+        key: &str,
+        context: &Context,
+        region: Option<&str>,
+        what: &str,
+    ) -> Result<Opaque> {
+        let request = (wrapped.to_vec(), key.to_owned(), context.clone());
+        if let Some(known) = lock(&self.known.data_keys).get(&request) {
+            return Ok(known.clone());
+        }
+        let data_key = self.kms_decrypt(wrapped, Some(key), context, region, what)?;
+        lock(&self.known.data_keys).insert(request, data_key.clone());
+        Ok(data_key)
     }
 
     /// A new AES-256 key, under `key`: an ARN, an ID or an alias.

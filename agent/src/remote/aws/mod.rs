@@ -74,6 +74,7 @@ struct Known {
     /// As EC2 gave them, where the metadata service has none.
     tags: Mutex<Option<BTreeMap<String, String>>>,
     bucket_regions: Mutex<HashMap<String, String>>,
+    data_keys: Mutex<kms::DataKeys>,
     /// How many seconds AWS's clock is ahead of this machine's.
     skew: AtomicI64,
 }

@@ -61,14 +61,14 @@ impl Fetcher {
     }
 
     /// Files that were sealed together share one call.
-    fn data_key(&self, header: &Header, kms: &Kms, what: &str) -> Result<Opaque> {
+    pub(super) fn data_key(&self, header: &Header, kms: &Kms, what: &str) -> Result<Opaque> {
         if let Some(cause) = disagreement(header, kms) {
             return Err(Error::failed(format!("cannot decrypt {what}: {cause}; make the two agree")));
         }
         let key = kms.key.get().unwrap_or(&header.key);
         let cell = lock(&self.data_keys).entry((header.clone(), key.clone())).or_default().clone();
         let region = arn_region(&header.key);
-        cell.get_or_init(|| self.aws.kms_decrypt(&header.wrapped_key, Some(key), &header.context, region, what)).clone()
+        cell.get_or_init(|| self.aws.kms_data_key(&header.wrapped_key, key, &header.context, region, what)).clone()
     }
 }
 

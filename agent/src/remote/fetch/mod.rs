@@ -7,6 +7,7 @@ mod download;
 mod encrypted;
 mod origin;
 mod pins;
+mod sealed;
 mod sink;
 mod unpack;
 
@@ -63,7 +64,7 @@ impl Fetcher {
         }
     }
 
-    /// A document's bytes: checked, and with any `compression` undone.
+    /// A document's bytes: checked, and with any `compression` undone. A sealed one is still sealed.
     pub fn document(&self, resource: &Resource) -> Result<Vec<u8>> {
         self.document_within(resource, &Allowance::of(DOCUMENT_BYTES))
     }
@@ -84,8 +85,13 @@ impl Fetcher {
         })
     }
 
-    /// The bytes as stored, checked against any hash that covers them.
+    /// The bytes as stored, checked against any hash that covers them, and opened if the source is `sealed`.
     pub fn get(&self, resource: &Resource, spool: &dyn Spool) -> Result<Blob> {
+        let stored = self.stored(resource, spool)?;
+        if resource.sealed { self.open_source(&stored, &resource.source, spool) } else { Ok(stored) }
+    }
+
+    fn stored(&self, resource: &Resource, spool: &dyn Spool) -> Result<Blob> {
         let resource = &*self.or_its_copy(resource);
         let mut staged = None;
         self.attempt(resource, |origin, mut opened| {

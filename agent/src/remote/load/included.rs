@@ -15,6 +15,8 @@ pub struct Included {
     /// The origin of the document that includes it.
     pub parent: Arc<str>,
     pub bytes: Arc<Vec<u8>>,
+    /// Its `bytes` are a sealed file.
+    pub is_sealed: bool,
 }
 
 impl Included {
@@ -24,6 +26,7 @@ impl Included {
             source: resource.source.clone(),
             parent: resource.place.origin.clone(),
             bytes,
+            is_sealed: resource.sealed,
         }
     }
 }

@@ -273,7 +273,7 @@ impl<'a> Loader<'a> {
         };
         loaded.included.push(source.clone());
         let is_spared = self.spares_secret_stores && source.is_secret_store();
-        if is_spared || (is_offline && (!is_local(&source) || source != bound)) {
+        if is_spared || (is_offline && (!is_local(&source) || source != bound || include.sealed)) {
             // For want of a var, it is that var that is to be reported.
             let lacks_var = vars_in(include.source.expose()).any(|name| scope.awaits(&name));
             return Ok(Loaded { is_partial: !lacks_var, ..loaded });
@@ -282,7 +282,10 @@ impl<'a> Loader<'a> {
             fetcher,
             &Located::new(Resource { source: source.clone(), ..include.value.clone() }, &include.place),
         );
-        let unpacked = bytes.and_then(|bytes| self.unpack(&bytes, &source));
+        let unpacked = bytes.and_then(|bytes| match include.sealed {
+            true => self.unpack(&fetcher.open_document(&bytes, &source)?, &source),
+            false => self.unpack(&bytes, &source),
+        });
         let Some(config) = gather(unpacked, &mut loaded.problems)? else { return Ok(loaded) };
         loaded.problems.extend(config.warnings);
         if !config.for_cloud_init.is_empty() {

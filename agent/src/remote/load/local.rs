@@ -10,6 +10,7 @@ use crate::base::problem::Problems;
 use crate::config::spec::template::{fill, gather};
 use crate::config::spec::{File, Layer, Located, Location, Scheme, Scope, Secrets, authority_at, certificates};
 use crate::remote::fetch::{self, Encrypted, archive};
+use crate::remote::seal::Sealed;
 
 /// KMS makes no smaller one, while many a password is valid base64.
 const SHORTEST_CIPHERTEXT: usize = 60;
@@ -59,6 +60,9 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, scope: &Scope<'_>, pro
         let checked = open(&path).and_then(|opened| {
             check_pins(file, &path)?;
             let mut text = Vec::new();
+            if file.sealed {
+                return Sealed::read(opened).map(|_| text).map_err(|error| error.to_string());
+            }
             if is_ciphertext {
                 return check_ciphertext(opened, file).map(|()| text);
             }
@@ -73,7 +77,7 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, scope: &Scope<'_>, pro
             gather(fill(&String::from_utf8_lossy(&text), &file.place, &scope.with(Secrets::Example)), problems)?;
         }
     }
-    for directory in layer.directories.entries().iter().filter(|directory| !directory.encrypted) {
+    for directory in layer.directories.entries().iter().filter(|directory| !directory.encrypted && !directory.sealed) {
         let path = directory.archive().as_ref().and_then(local_path).filter(|path| path.is_file());
         if let Some((archive, path)) = path.and_then(|path| Some((fs::File::open(&path).ok()?, path))) {
             let about = |why| format!("{}, the source of {}: {why}", path.display(), directory.path);
@@ -84,7 +88,7 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, scope: &Scope<'_>, pro
 }
 
 fn check_folder(file: &File, path: &Path) -> Result<(), String> {
-    if file.encrypted {
+    if file.encrypted || file.sealed {
         return Err("a folder is not a ciphertext; write `secret: true`, and let `nodeboot pack` seal it".into());
     }
     file.resource().as_ref().map_or(Ok(()), archive::folder::check_pins)?;

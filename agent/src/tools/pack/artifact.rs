@@ -40,9 +40,9 @@ impl Artifact {
         Self::new(Body::Local(path.into()))
     }
 
-    /// Of a file whose contents are inline.
-    pub fn sealed(file: &File, key: &Key) -> Result<Self> {
-        seal(file, None, key).and_then(|body| Ok(Self::new(body)?)).context(|| "cannot seal".into())
+    /// `name` goes into the salt.
+    pub fn sealed(name: &str, bytes: &[u8], key: &Key) -> Result<Self> {
+        seal_bytes(name, bytes, key).and_then(|body| Ok(Self::new(body)?)).context(|| "cannot seal".into())
     }
 
     fn new(body: Body) -> io::Result<Self> {
@@ -56,6 +56,14 @@ impl Artifact {
 }
 
 impl Body {
+    fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Memory(_) => None,
+            Self::Local(path) => Some(path),
+            Self::Temporary(path) => Some(path),
+        }
+    }
+
     fn open(&self) -> io::Result<Box<dyn Read + '_>> {
         Ok(match self {
             Self::Memory(bytes) => Box::new(bytes.expose()),
@@ -65,8 +73,12 @@ impl Body {
     }
 }
 
-pub fn needs_sealing(file: &File, merged: &Layer) -> bool {
-    file.secret && !is_ciphertext(file, merged) && (local_path(file).is_some() || inline(file).is_some())
+/// Whether it is a secret whose plaintext is at hand.
+pub fn is_open_secret(file: &File, merged: &Layer) -> bool {
+    file.secret
+        && !file.sealed
+        && !is_ciphertext(file, merged)
+        && (local_path(file).is_some() || inline(file).is_some())
 }
 
 /// Takes what is local or secret out of an entry, which then names the artifact's place in S3.
@@ -82,19 +94,22 @@ pub fn detach(
     }
     let (local, path, place) = (local_path(file), file.path.clone(), file.place.clone());
     let doing = || format!("cannot pack {path}");
-    let body = if needs_sealing(file, merged) {
-        let key = keyring.key_for(file)?;
-        let body = seal(file, local.as_deref(), key).context(doing)?;
+    let body = if is_open_secret(file, merged) {
+        let key = keyring.key_for(file.kms.as_deref())?;
+        let body = seal_secret(file, local.as_deref(), key).context(doing)?;
         let kms = Kms::new(Some(key.header.key.clone()), key.header.context.clone());
         // With its own key and context, the file opens whatever later layers say of `kms`.
         (file.kms, file.encrypted, file.secret) = (Some(kms.into()), true, false);
         body
-    } else if let Some(folder) = local.as_ref().filter(|local| local.is_dir()) {
-        let archive = NamedTempFile::new().context(doing)?;
-        archive_folder(folder, archive.as_file()).context(doing)?;
-        Body::Temporary(archive.into_temp_path())
     } else if let Some(local) = local {
-        Body::Local(local)
+        let plain = if local.is_dir() { archived(&local).context(doing)? } else { Body::Local(local) };
+        match (keyring.common_key()?, plain.path()) {
+            (Some(key), Some(plain)) if !file.sealed => {
+                file.sealed = true;
+                seal_file(path.as_str(), plain, key).context(doing)?
+            }
+            _ => plain,
+        }
     } else {
         return Ok(None);
     };
@@ -111,17 +126,36 @@ pub fn detach(
     Ok(Some(artifact))
 }
 
-fn seal(file: &File, local: Option<&Path>, key: &Key) -> Result<Body, SealError> {
-    let (header, data_key, name) = (&key.header, key.data_key.expose(), file.path.as_str());
-    let Some(local) = local.filter(|local| !local.is_dir()) else {
-        let (mut plaintext, mut sealed) = (inline(file).unwrap_or_default().expose().to_vec(), Vec::new());
-        local.map(|folder| archive_folder(folder, &mut plaintext)).transpose()?;
-        seal_repeatably(header, data_key, name, Cursor::new(plaintext), &mut sealed)?;
-        return Ok(Body::Memory(Opaque::new(sealed)));
-    };
+/// Its plaintext goes into no temporary file.
+fn seal_secret(file: &File, local: Option<&Path>, key: &Key) -> Result<Body, SealError> {
+    let name = file.path.as_str();
+    match local {
+        Some(folder) if folder.is_dir() => {
+            let mut archive = Vec::new();
+            archive_folder(folder, &mut archive)?;
+            seal_bytes(name, &archive, key)
+        }
+        Some(path) => seal_file(name, path, key),
+        None => seal_bytes(name, inline(file).unwrap_or_default().expose(), key),
+    }
+}
+
+fn seal_bytes(name: &str, bytes: &[u8], key: &Key) -> Result<Body, SealError> {
+    let mut sealed = Vec::new();
+    seal_repeatably(&key.header, key.data_key.expose(), name, Cursor::new(bytes), &mut sealed)?;
+    Ok(Body::Memory(Opaque::new(sealed)))
+}
+
+fn seal_file(name: &str, path: &Path, key: &Key) -> Result<Body, SealError> {
     let sealed = NamedTempFile::new()?;
-    seal_repeatably(header, data_key, name, fs::File::open(local)?, BufWriter::new(sealed.as_file()))?;
+    seal_repeatably(&key.header, key.data_key.expose(), name, fs::File::open(path)?, BufWriter::new(sealed.as_file()))?;
     Ok(Body::Temporary(sealed.into_temp_path()))
+}
+
+fn archived(folder: &Path) -> io::Result<Body> {
+    let archive = NamedTempFile::new()?;
+    archive_folder(folder, archive.as_file())?;
+    Ok(Body::Temporary(archive.into_temp_path()))
 }
 
 /// The library's gzip header holds no time.

@@ -57,6 +57,12 @@ impl Bundle {
         self.0.iter_mut().filter_map(|part| part.layer.as_deref_mut())
     }
 
+    /// As a node will mark them, so that they are sealed as secrets.
+    pub fn mark_secret_files(&mut self, merged: &Layer) {
+        let credentials = Vec::from_iter(self.layers().chain([merged]).flat_map(Layer::credential_files).cloned());
+        self.layers_mut().for_each(|layer| layer.mark_secret_files(&credentials));
+    }
+
     /// Native layers are written afresh, so comments and layout make no difference to the hash.
     pub fn text(&self) -> Result<String> {
         stream(&self.0, 0)
@@ -128,6 +134,10 @@ impl Gathering<'_> {
         if matches!(source.locate(), Ok(Location::File(_))) && source.expose().contains("{{") {
             let advice = "list each with an `if`, or upload them and name them by URL";
             return Err(Error::config(&include.place, format!("a local include cannot be chosen by a fact; {advice}")));
+        }
+        if include.sealed {
+            let advice = "upload it and name it by URL, or include what `nodeboot unseal` makes of it";
+            return Err(Error::config(&include.place, format!("a local include cannot be sealed already; {advice}")));
         }
         let config = Config::unpack(&self.fetcher.document(&include)?, &source.origin(), Some(source))?;
         self.add(config.inputs, branch)

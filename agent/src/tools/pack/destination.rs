@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::config::spec::{Location, Sha256, Source};
+use crate::config::spec::{Designation, Location, Sha256, Source};
 use crate::remote::aws::Object;
 
 /// Holds the objects that are named after their hash: all that a node reads.
@@ -17,6 +17,12 @@ pub struct Destination {
 }
 
 impl Destination {
+    /// Each name has a folder of its own, so that a policy can reach one group's objects and no other's.
+    pub(super) fn of_group(&self, name: Option<&Designation>) -> Self {
+        let folder = name.map(|name| format!("{name}/")).unwrap_or_default();
+        Self { bucket: self.bucket.clone(), prefix: format!("{}{folder}", self.prefix) }
+    }
+
     pub(super) fn content(&self, hash: &Sha256) -> Object {
         Object::new(&self.bucket, format!("{}{CONTENT_FOLDER}/{hash}", self.prefix))
     }

@@ -1,128 +1,109 @@
-//! Makes sure, before anything is uploaded, that every secret can be sealed and none would go in the clear.
+//! For a `pack` with no key: makes sure that nothing which is known for a secret would be uploaded.
 
 use serde_json::Value;
 
-use super::artifact::{inline, needs_sealing};
+use super::artifact::{inline, is_open_secret};
 use super::bundle::{Bundle, Part, to_json};
 use crate::base::document::Document;
 use crate::base::error::{Context, Result};
-use crate::base::problem::{Problem, Problems};
-use crate::config::spec::{Field, File, Layer, Purpose, Source};
+use crate::base::problem::{Place, Problem, Problems};
+use crate::config::spec::{Field, File, Layer, Source};
 use crate::config::yaml;
 use crate::remote::fetch::archive::folder;
-use crate::remote::load::{check_ciphertext, is_ciphertext, local_path};
-use crate::tools::search::{Credential, Search};
+use crate::remote::load::local_path;
+use crate::tools::search::Search;
+use crate::tools::show;
+
+const ADVICE: &str = "pass --key, or add kms.key, so that it is sealed";
 
 /// Every layer is judged, since one that another overrides is uploaded all the same.
-pub fn check(bundle: &Bundle, merged: &Layer, default_key: Option<&str>, problems: &mut Problems) -> Result<()> {
+pub fn check(bundle: &Bundle, merged: &Layer, problems: &mut Problems) -> Result<()> {
     let search = Search::new()?;
     for file in bundle.layers().flat_map(Layer::sources).filter(|file| !file.skip) {
-        let why = objection(&file, merged, default_key, &search)?;
-        problems.extend(why.map(|why| Problem::error(&file.place, format!("{}: {why}", file.path))));
+        let why = objection(&file, merged, &search)?;
+        problems.extend(why.map(|why| Problem::error(&file.place, format!("{}: {why}; {ADVICE}", file.path))));
     }
     for password in bundle.layers().chain([merged]).flat_map(|layer| layer.inline_passwords(merged.vars.get())) {
-        let advice =
-            "write \"{{ vars.NAME }}\", and give that var a `source`: a secret store, or a local file, which is sealed";
-        problems.error(&password.place, format!("a registry's password would be uploaded as it is; {advice}"));
+        problems.error(&password.place, format!("a registry's password would be uploaded as it is; {ADVICE}"));
     }
     for Part { layer, written, .. } in bundle.parts() {
-        let Some(layer) = layer else {
-            refuse_foreign(written, &search, problems);
-            continue;
-        };
-        // What has been judged above, or will be sealed, is left out.
-        let mut rest = layer.clone();
-        rest.edit_sources(|file| {
-            if file.purpose != Purpose::File && needs_sealing(file, merged) {
-                file.source = Field::new(Source::default(), &file.place);
+        match layer {
+            Some(layer) => {
+                let sections = to_json(&without_secret_files(layer, merged))?;
+                for section in secret_sections(&sections, &search) {
+                    problems.error(&place_of(section, written), refusal(section));
+                }
             }
-            true
-        });
-        let mut sections = to_json(&rest)?;
-        sections.as_object_mut().map(|sections| sections.shift_remove("files"));
-        refuse_sections(&sections, written, &search, problems);
+            // It goes as it was written, comments and all.
+            None => {
+                if let Some(found) = search.in_bytes(written.text.as_bytes()) {
+                    problems.error(&written.place(1, 1), format!("this document holds {found}; {ADVICE}"));
+                }
+            }
+        }
+    }
+    // What Ignition configs and NodeConfigs say is known only from the merged whole.
+    if !problems.has_errors() && bundle.parts().iter().any(|part| part.layer.is_none()) {
+        let sections = show::with_vars_named(&without_secret_files(merged, merged))?;
+        for section in secret_sections(&sections, &search) {
+            problems.error(&Place::whole("the configuration"), refusal(section));
+        }
     }
     Ok(())
 }
 
-fn objection(file: &File, merged: &Layer, default_key: Option<&str>, search: &Search) -> Result<Option<String>> {
-    let local = local_path(file);
-    if local.as_ref().is_some_and(|path| path.to_string_lossy().contains("{{")) {
-        return Ok(Some(
-            "a local source cannot be chosen by a fact; list each with an `if`, or upload them and name them by URL"
-                .into(),
-        ));
+fn objection(file: &File, merged: &Layer, search: &Search) -> Result<Option<String>> {
+    if is_open_secret(file, merged) {
+        let has_own_key = file.kms.as_ref().is_some_and(|kms| kms.key.get().is_some());
+        return Ok((!has_own_key).then(|| "it is secret, and there is no key to seal it with".into()));
     }
-    if needs_sealing(file, merged) {
-        let kms = merged.kms.clone().or_default();
-        let has_key = default_key.is_some() || kms.overridden_by(file.kms.as_deref()).key.get().is_some();
-        return Ok(
-            (!has_key).then(|| "it is secret, and there is no key to seal it with; add kms.key, or pass --key".into())
-        );
-    }
-    let (is_ciphertext, inline) = (is_ciphertext(file, merged), inline(file));
-    if let Some(Err(why)) =
-        inline.as_ref().filter(|_| is_ciphertext).map(|bytes| check_ciphertext(bytes.expose(), file))
-    {
-        return Ok(Some(why));
-    }
-    let found = match (local, inline) {
-        (Some(path), _) if path.is_dir() => {
+    let found = match local_path(file) {
+        // That is an error of its own.
+        Some(path) if path.to_string_lossy().contains("{{") => None,
+        Some(path) if path.is_dir() => {
             return in_folder(&path, search).context(|| format!("cannot read {}", path.display()));
         }
-        (Some(path), _) => search.in_file(&path).context(|| format!("cannot read {}", path.display()))?,
-        (None, bytes) => search.in_bytes(bytes.unwrap_or_default().expose()),
+        Some(path) => search.in_file(&path).context(|| format!("cannot read {}", path.display()))?,
+        None => search.in_bytes(inline(file).unwrap_or_default().expose()),
     };
-    let advice = if is_ciphertext { "encrypt all of it" } else { "add `secret: true`, so that it is sealed" };
-    Ok(found.map(|found| format!("it holds {found}; {advice}")))
+    Ok(found.map(|found| format!("it holds {found}")))
 }
 
 fn in_folder(path: &std::path::Path, search: &Search) -> std::io::Result<Option<String>> {
     for file in folder::list(path)?.into_iter().filter(|found| found.metadata.is_file()) {
         if let Some(found) = search.in_file(&file.path)? {
-            return Ok(Some(format!("its {} holds {found}; add `secret: true`, so that it is sealed", file.name)));
+            return Ok(Some(format!("its {} holds {found}", file.name)));
         }
     }
     Ok(None)
 }
 
-/// It goes as it was written, comments and all.
-fn refuse_foreign(written: &Document, search: &Search, problems: &mut Problems) {
-    let Some(found) = search.in_bytes(written.text.as_bytes()) else { return };
-    let json = crate::config::userdata::first_content(&written.text).and_then(|json| serde_json::from_str(json).ok());
-    if !json.is_some_and(|sections| refuse_sections(&sections, written, search, problems)) {
-        problems.error(&written.place(1, 1), refusal("this document", found));
-    }
-}
-
-/// Says whether it found anything.
-fn refuse_sections(sections: &Value, written: &Document, search: &Search, problems: &mut Problems) -> bool {
-    let mut has_found = false;
-    for (name, section) in sections.as_object().into_iter().flatten() {
-        let Some(found) = search.in_bytes(section.to_string().as_bytes()) else { continue };
-        let tree = yaml::parse(written).ok().and_then(|mut trees| trees.pop());
-        let place = tree.and_then(|tree| Some(tree.root.get(name)?.place.clone()));
-        let holder = holder(section, search).map_or_else(|| format!("`{name}`"), String::from);
-        problems.error(&place.unwrap_or_else(|| written.place(1, 1)), refusal(&holder, found));
-        has_found = true;
-    }
-    has_found
-}
-
-/// The path or name of the first entry that holds a credential.
-fn holder<'a>(value: &'a Value, search: &Search) -> Option<&'a str> {
-    let holds = |entry: &&Value| search.in_bytes(entry.to_string().as_bytes()).is_some();
-    match value {
-        Value::Array(entries) => {
-            let entry = entries.iter().find(holds)?;
-            entry.get("path").or_else(|| entry.get("name"))?.as_str()
+/// Less the contents that `objection` judges. No entry is dropped, since conditions go by their positions.
+fn without_secret_files(layer: &Layer, merged: &Layer) -> Layer {
+    let mut rest = layer.clone();
+    rest.edit_sources(|file| {
+        if is_open_secret(file, merged) {
+            file.content = None;
+            file.source = Field::new(Source::default(), &file.place);
         }
-        Value::Object(fields) => fields.values().find_map(|field| holder(field, search)),
-        _ => None,
-    }
+        true
+    });
+    rest
 }
 
-fn refusal(holder: &str, found: Credential) -> String {
-    let advice = "move it to a file of a nodeboot document, with `secret: true`";
-    format!("{} holds {found}, which would be uploaded as it is; {advice}", holder.escape_debug())
+/// The names of those of which `show` would hide something.
+fn secret_sections<'a>(document: &'a Value, search: &Search) -> Vec<&'a str> {
+    let has_a_secret =
+        |name: &str, section: &Value| show::hide(&mut Value::from_iter([(name, section.clone())]), search) > 0;
+    let sections = document.as_object().into_iter().flatten();
+    sections.filter(|(name, section)| has_a_secret(name, section)).map(|(name, _)| name.as_str()).collect()
+}
+
+fn place_of(section: &str, written: &Document) -> Place {
+    let tree = yaml::parse(written).ok().and_then(|mut trees| trees.pop());
+    tree.and_then(|tree| Some(tree.root.get(section)?.place.clone())).unwrap_or_else(|| written.place(1, 1))
+}
+
+fn refusal(section: &str) -> String {
+    format!("`{section}` holds a secret, which `nodeboot show` hides, and would be uploaded as it is; {ADVICE}")
 }

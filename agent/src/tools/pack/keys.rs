@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::io;
 
-use super::Destination;
+use super::{Destination, Options};
 use crate::base::digest::digest;
 use crate::base::error::{Context, Error, Result};
-use crate::config::spec::{File, Kms, Opaque};
+use crate::config::spec::{Designation, Kms, Opaque};
 use crate::remote::aws::{Aws, DataKey, Object};
 use crate::remote::seal::{self, Header, Sealed};
 
@@ -25,29 +25,50 @@ impl Key {
     }
 }
 
+/// In the encryption context, it tells the groups that share a KMS key apart.
+const NAME_IN_CONTEXT: &str = "nodeboot:name";
+
 pub struct Keyring<'a> {
     aws: &'a Aws,
     to: &'a Destination,
+    name: Option<&'a Designation>,
     kms: Kms,
-    default_key: &'a str,
-    is_dry_run: bool,
+    options: &'a Options,
     known: BTreeMap<(String, Pairs, Option<String>), Key>,
 }
 
 impl<'a> Keyring<'a> {
-    pub fn new(aws: &'a Aws, to: &'a Destination, kms: Kms, default_key: Option<&'a str>, is_dry_run: bool) -> Self {
-        Self { aws, to, kms, default_key: default_key.unwrap_or_default(), is_dry_run, known: BTreeMap::new() }
+    /// `to` is the folder of the group `name`, and `kms` the document's.
+    pub fn new(
+        aws: &'a Aws,
+        to: &'a Destination,
+        name: Option<&'a Designation>,
+        kms: Kms,
+        options: &'a Options,
+    ) -> Self {
+        Self { aws, to, name, kms, options, known: BTreeMap::new() }
     }
 
-    pub fn key_for(&mut self, file: &File) -> Result<&Key> {
-        let kms = self.kms.overridden_by(file.kms.as_deref());
-        let (key, region) = (kms.key.get().map_or(self.default_key, String::as_str), kms.region.get());
-        Ok(match self.known.entry((key.into(), kms.context(), region.cloned())) {
+    /// The key for all that names none of its own. Without one, that is not sealed.
+    pub fn common_key(&mut self) -> Result<Option<&Key>> {
+        if self.kms.key.get().is_none() && self.options.default_key.is_none() {
+            return Ok(None);
+        }
+        self.key_for(None).map(Some)
+    }
+
+    /// For an entry with this `kms` of its own.
+    pub fn key_for(&mut self, own: Option<&Kms>) -> Result<&Key> {
+        let kms = self.kms.overridden_by(own);
+        let key = kms.key.get().or(self.options.default_key.as_ref()).map_or("", String::as_str);
+        let (mut context, region) = (kms.context(), kms.region.get());
+        context.extend(self.name.map(|name| (NAME_IN_CONTEXT.into(), name.to_string())));
+        Ok(match self.known.entry((key.into(), context.clone(), region.cloned())) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => {
                 // Even if it goes unused, this tells which key an alias names today.
-                let fresh = Key::generate(self.aws, key, kms.context(), region.map(String::as_str))?;
-                slot.insert(keep_or_recall(self.aws, self.to, fresh, self.is_dry_run)?)
+                let fresh = Key::generate(self.aws, key, context, region.map(String::as_str))?;
+                slot.insert(keep_or_recall(self.aws, self.to, fresh, self.options.is_dry_run)?)
             }
         })
     }

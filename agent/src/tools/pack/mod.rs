@@ -20,10 +20,10 @@ pub use loader::Provisioner;
 
 use crate::base::error::{Error, Result};
 use crate::base::limits::USER_DATA_BYTES;
-use crate::base::problem::Place;
-use crate::config::spec::{Assignment, Designation, Extent};
+use crate::base::problem::{Place, Problems};
+use crate::config::spec::{Assignment, Designation, Extent, Layer};
 use crate::remote::aws::Aws;
-use crate::remote::load::{self, Checked, Config};
+use crate::remote::load::{self, Checked, Config, check_ciphertext, is_ciphertext, local_path};
 use artifact::Artifact;
 use bundle::Bundle;
 use keys::Keyring;
@@ -44,7 +44,6 @@ pub struct Options {
 
 /// Gives the user data. Nothing is uploaded until the whole configuration has passed its checks.
 pub fn pack(file: &str, options: &Options) -> Result<String> {
-    let (to, default_key) = (&options.to, options.default_key.as_deref());
     let aws = Aws::on_workstation(options.profile.clone(), None);
     let (mut config, bytes) = Config::open_local_with_bytes(file)?;
     if !config.for_cloud_init.is_empty() {
@@ -61,7 +60,12 @@ pub fn pack(file: &str, options: &Options) -> Result<String> {
     }
     load::keep_settled_reporters(&mut merged, &as_written);
     let mut bundle = Bundle::gather(inputs, &load::settled_vars(&as_written), &aws, &mut problems)?;
-    exposure::check(&bundle, &merged, default_key, &mut problems)?;
+    bundle.mark_secret_files(&merged);
+    let kms = merged.kms.clone().or_default();
+    check_sources(&bundle, &merged, &mut problems);
+    if kms.key.get().is_none() && options.default_key.is_none() {
+        exposure::check(&bundle, &merged, &mut problems)?;
+    }
     let agents = agents::read(&options.agents, &mut problems);
     let settings = stub::settings(&merged, &mut problems)?;
     if problems.has_errors() {
@@ -69,23 +73,24 @@ pub fn pack(file: &str, options: &Options) -> Result<String> {
     }
     problems.iter().for_each(|warning| tracing::info!("{warning}"));
 
-    let mut keyring = Keyring::new(&aws, to, merged.kms.clone().or_default(), default_key, options.is_dry_run);
+    let written = merged.metadata.clone().or_default();
+    let name = options.name.clone().or(written.name.into_value()).or_else(|| name_of_file(file));
+    let to = &options.to.of_group(name.as_ref());
+    let mut keyring = Keyring::new(&aws, to, name.as_ref(), kms, options);
     let mut artifacts = Vec::new();
     for layer in bundle.layers_mut() {
         layer.try_edit_sources(|file| {
             artifact::detach(file, &merged, to, &mut keyring).map(|own| artifacts.extend(own))
         })?;
     }
-    let document = Artifact::of_bytes(bundle.text()?.as_bytes())?;
-    let written = merged.metadata.clone().or_default();
-    let name = options
-        .name
-        .clone()
-        .or(written.name.into_value())
-        .or_else(|| Designation::like(Path::new(file).file_stem()?.to_str()?));
+    let (text, key) = (bundle.text()?, keyring.common_key()?);
+    let document = match key {
+        Some(key) => Artifact::sealed("the document", text.as_bytes(), key)?,
+        None => Artifact::of_bytes(text.as_bytes())?,
+    };
     let revision = options.revision.clone().or(written.revision.into_value());
     let revision = revision.unwrap_or_else(|| Designation::of_hash(&document.sha256.to_string()));
-    let mut user_data = stub::text(to, &document, name.as_ref(), &revision, &settings);
+    let mut user_data = stub::text(to, &document, key.is_some(), name.as_ref(), &revision, &settings);
     if !agents.is_empty() {
         user_data =
             loader::user_data(&user_data, &agents, to, &merged, (name.as_ref(), &revision), options.provisioner)?;
@@ -96,4 +101,23 @@ pub fn pack(file: &str, options: &Options) -> Result<String> {
     artifacts.extend(agents.into_values());
     upload::upload(&aws, to, &artifacts, &document, options.is_dry_run)?;
     Ok(user_data)
+}
+
+fn name_of_file(file: &str) -> Option<Designation> {
+    Designation::like(Path::new(file).file_stem()?.to_str()?)
+}
+
+/// What `validate` lets pass, since it may serve a node that has the folder.
+fn check_sources(bundle: &Bundle, merged: &Layer, problems: &mut Problems) {
+    for file in bundle.layers().flat_map(Layer::sources).filter(|file| !file.skip) {
+        let path = &file.path;
+        if local_path(&file).is_some_and(|local| local.to_string_lossy().contains("{{")) {
+            let advice = "list each with an `if`, or upload them and name them by URL";
+            problems.error(&file.place, format!("{path}: a local source cannot be chosen by a fact; {advice}"));
+        }
+        if let Some(bytes) = artifact::inline(&file).filter(|_| is_ciphertext(&file, merged)) {
+            problems
+                .check(&file.place, check_ciphertext(bytes.expose(), &file).map_err(|why| format!("{path}: {why}")));
+        }
+    }
 }

@@ -15,21 +15,26 @@ const HEAD_BYTES: usize = 2048;
 pub fn text(
     to: &Destination,
     document: &Artifact,
+    is_sealed: bool,
     name: Option<&Designation>,
     revision: &Designation,
     settings: &str,
 ) -> String {
     let (source, sha256) = (to.source(&document.sha256), &document.sha256);
     let name = name.map(|name| format!("name: \"{name}\", ")).unwrap_or_default();
+    let sealed = if is_sealed { "    sealed: true\n" } else { "" };
     format!(
         "#!/usr/bin/nodeboot\napiVersion: nodeboot/v1\nkind: Node\nmetadata: {{{name}revision: \"{revision}\"}}\n\
-         include:\n  - source: {source}\n    sha256: {sha256}\n{settings}"
+         include:\n  - source: {source}\n    sha256: {sha256}\n{sealed}{settings}"
     )
 }
 
-/// The stub's lines for `report`, `proxy` and `fetch`.
+/// The stub's lines for `report`, `proxy` and `fetch`. A webhook's URL is a secret, so it stays in the sealed document.
 pub fn settings(merged: &Layer, problems: &mut Problems) -> Result<String> {
     let mut kept = Layer { report: merged.report.clone(), fetch: merged.fetch.clone(), ..Layer::default() };
+    if let Some(reporters) = kept.report.get_mut() {
+        reporters.retain(|reporter| reporter.r#type != ReporterType::Webhook);
+    }
     match merged.proxy.located() {
         Some(proxy) if proxy.reach < Reach::Node => problems.warn(
             &proxy.place,
@@ -56,9 +61,6 @@ pub fn settings(merged: &Layer, problems: &mut Problems) -> Result<String> {
 
 fn warn_of_credentials(kept: &Layer, problems: &mut Problems) {
     const READERS: &str = "goes into the stub, which anyone who may describe the instance can read";
-    for webhook in kept.report.entries().iter().filter(|reporter| reporter.r#type == ReporterType::Webhook) {
-        problems.warn(&webhook.place, format!("the webhook's URL, with any headers, {READERS}"));
-    }
     let urls = kept.proxy.get().into_iter().flat_map(|proxy| [&proxy.http, &proxy.https]).filter_map(Field::located);
     for url in urls.filter(|url| url.expose().contains('@')) {
         problems.warn(&url.place, format!("the proxy's password {READERS}"));

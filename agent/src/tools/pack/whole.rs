@@ -2,11 +2,11 @@
 
 use super::artifact::Artifact;
 use super::keys::Keyring;
-use super::{Options, upload};
+use super::{Options, name_of_file, upload};
 use crate::base::error::{Error, Result};
 use crate::base::problem::Place;
 use crate::config::format::delivery::Delivery;
-use crate::config::spec::{File, Kms};
+use crate::config::spec::Kms;
 use crate::config::userdata::delivery::{FOLDER, is_call};
 use crate::remote::aws::Aws;
 use crate::remote::load::Config;
@@ -18,20 +18,17 @@ pub fn pack(file: &str, bytes: &[u8], config: &Config, aws: &Aws, options: &Opti
         return Err(Error::config(&Place::whole(file), why));
     }
     config.warnings.iter().for_each(|warning| tracing::info!("{warning}"));
-    let (artifact, key) = match options.default_key.as_deref() {
+    let name = options.name.clone().or_else(|| name_of_file(file));
+    let to = options.to.of_group(name.as_ref());
+    let (artifact, key) = match Keyring::new(aws, &to, name.as_ref(), Kms::default(), options).common_key()? {
         None => {
             tracing::warn!("it goes to S3 as it is; if it holds a token or a password, seal it with --key");
             (Artifact::of_bytes(bytes)?, None)
         }
-        named => {
-            let mut keyring = Keyring::new(aws, &options.to, Kms::default(), named, options.is_dry_run);
-            let whole = File::generated(FOLDER, bytes);
-            let key = keyring.key_for(&whole)?;
-            (Artifact::sealed(&whole, key)?, Some(key.header.key.clone()))
-        }
+        Some(key) => (Artifact::sealed(FOLDER, bytes, key)?, Some(key.header.key.clone())),
     };
-    upload::upload(aws, &options.to, &[], &artifact, options.is_dry_run)?;
-    Ok(Delivery { source: options.to.source(&artifact.sha256), sha256: artifact.sha256, key }.stub())
+    upload::upload(aws, &to, &[], &artifact, options.is_dry_run)?;
+    Ok(Delivery { source: to.source(&artifact.sha256), sha256: artifact.sha256, key }.stub())
 }
 
 fn objection(bytes: &[u8], config: &Config, options: &Options) -> Result<Option<String>> {
@@ -43,8 +40,8 @@ fn objection(bytes: &[u8], config: &Config, options: &Options) -> Result<Option<
     } else if !options.agents.is_empty() {
         "--agent cannot carry a cloud-config or a script, because cloud-init reads its includes before it runs the \
          loader; bake the agent into the image, or make this a pre hook of a nodeboot document"
-    } else if options.name.is_some() || options.revision.is_some() {
-        "it goes to cloud-init unchanged, and is no revision of a node, so leave out --name and --revision"
+    } else if options.revision.is_some() {
+        "it goes to cloud-init unchanged, and is no revision of a node, so leave out --revision"
     } else if !options.set.is_empty() {
         "it goes to cloud-init unchanged, so --set has nothing to fill; leave that out"
     } else if options.default_key.is_none() {

@@ -13,7 +13,7 @@ use crate::config::spec::template::{fill, fill_source};
 use crate::config::spec::{
     Auth, DecryptPattern, Fact, FactSource, File, Kms, Located, Location, NodeName, Source, Target,
 };
-use crate::config::spec::{EniLimits, Filling, Purpose, Scope};
+use crate::config::spec::{EniLimits, Filling, Scope};
 use crate::remote::aws::{Object, arn_region, partition_of};
 use crate::remote::fetch::{Blob, Encrypted, Fetcher};
 use crate::remote::load::{is_ciphertext, local_path};
@@ -137,17 +137,21 @@ impl Needs<'_> {
     }
 
     fn keys(&mut self) -> Result<()> {
-        let Subject { spec, merged, .. } = self.subject;
+        let Subject { spec, merged, sealed_documents, .. } = self.subject;
         let (fetcher, scratch) = (Fetcher::new(&self.subject.aws), Scratch::new(false)?);
-        // A secret that is not packed yet will be sealed.
-        let will_be_sealed = |file: &File| match file.purpose {
-            Purpose::Var => local_path(file).is_some() || file.is_inline_secret(),
-            _ => file.secret,
+        // A secret that is not packed yet will be sealed, if there is a key.
+        let will_be_sealed = |file: &File| {
+            let is_at_hand = file.secret && (local_path(file).is_some() || file.is_inline_secret());
+            is_at_hand && !self.subject.is_secret && spec.kms.overridden_by(file.kms.as_deref()).key.get().is_some()
         };
-        let encrypted = |file: &File| is_ciphertext(file, merged) || (will_be_sealed(file) && !self.subject.is_secret);
-        let files: Vec<_> = spec.sources().filter(|file| encrypted(file)).collect();
+        let files: Vec<_> = spec.sources().filter(|file| is_ciphertext(file, merged) || will_be_sealed(file)).collect();
         let mut keys: BTreeSet<_> =
             at_once(&files, |file| Ok(keys_of(file, &spec.kms, &fetcher, &scratch)))?.into_iter().flatten().collect();
+        let sealed = Vec::from_iter(spec.sources().filter(|file| file.sealed).filter_map(|file| file.resource()));
+        let headers = at_once(&sealed, |resource| fetcher.header_of(resource))?;
+        keys.extend(
+            headers.into_iter().chain(sealed_documents.clone()).map(|header| (Some(header.key), header.context)),
+        );
         // A pattern may also match files on the image, and must if it matches none of the document's.
         let is_for_image = |pattern: &Located<DecryptPattern>| {
             spec.kms.key.get().is_some() || !spec.files.iter().any(|file| pattern.matches(file.path.as_str()))

@@ -17,6 +17,7 @@ use crate::desired::resolve::Merged;
 use crate::host::{Root, is_privileged};
 use crate::remote::aws::Aws;
 use crate::remote::load::{Chooser, Config, Follows, Input, Loader, check_local_sources};
+use crate::remote::seal::{Header, Sealed};
 
 /// On an instance the metadata service answers at once; anywhere else it never does.
 const METADATA_WAIT: Timeout = Timeout(Duration::from_secs(1));
@@ -30,6 +31,8 @@ pub struct Subject {
     pub(super) as_written: Vec<Layer>,
     /// Every document that is fetched, both as written and as filled in, and the agent itself where a loader fetches it.
     pub(super) documents: Vec<Source>,
+    /// Of each included document that is sealed.
+    pub(super) sealed_documents: Vec<Header>,
     /// A document came from a secret store.
     pub(super) is_secret: bool,
     pub(super) has_typical_facts: bool,
@@ -116,6 +119,8 @@ impl Subject {
             Follows::Chosen
         });
         let mut loaded = Merged::load(&loader, documents, &facts, &mut Audience::default())?;
+        let sealed = loader.into_included().into_iter().filter(|included| included.is_sealed);
+        let sealed_documents = sealed.filter_map(|own| Some(Sealed::read(own.bytes.as_slice()).ok()?.header)).collect();
         loaded.included.extend(deliveries.into_iter().map(|delivery| delivery.source));
         let (merged, as_written) = (loaded.layer.clone(), std::mem::take(&mut loaded.as_written));
         let documents =
@@ -133,6 +138,7 @@ impl Subject {
             merged,
             as_written,
             documents,
+            sealed_documents,
             is_secret,
             has_typical_facts,
             state,
@@ -156,6 +162,7 @@ impl Subject {
                 merged,
                 as_written,
                 documents,
+                sealed_documents: Vec::new(),
                 state: None,
                 proposal: Proposal::default(),
                 was_asked,

@@ -5,6 +5,7 @@ mod native;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+pub use hide::hide;
 use serde_json::Value;
 
 use super::search::Search;
@@ -32,8 +33,8 @@ pub fn show(uri: &str, set: &[Assignment], aws: &Aws) -> Result<(String, Problem
     let (mut layer, mut problems) = merged(config, aws, &whole)?;
     native::convert(&mut layer, base.as_ref(), &whole, &mut problems);
 
-    let mut document = with_vars_named(&layer).context(|| "cannot write the document".into())?;
-    let hidden = hide::hide(&mut document, &Search::new()?);
+    let mut document = with_vars_named(&layer)?;
+    let hidden = hide(&mut document, &Search::new()?);
     if hidden > 0 {
         problems
             .warn(&whole, format!("secrets are left out of {hidden} of its values; put them back before you use it"));
@@ -75,10 +76,13 @@ fn merged(config: Config, aws: &Aws, whole: &Place) -> Result<(Layer, Problems)>
 }
 
 /// With `{{ vars.NAME }}` again where a secret var's mark stands.
-fn with_vars_named(layer: &Layer) -> serde_json::Result<Value> {
+pub fn with_vars_named(layer: &Layer) -> Result<Value> {
+    let failure = || "cannot write the document".into();
     let names = layer.vars.get().into_iter().flat_map(|vars| vars.names());
     let named = names.map(|name| (name.to_owned(), Opaque::new(format!("{{{{ vars.{name} }}}}")))).collect();
-    let mut document: Value = serde_json::from_str(&marks::reveal(&serde_json::to_string(layer)?, &named))?;
+    let mut document: Value =
+        serde_json::from_str(&marks::reveal(&serde_json::to_string(layer).context(failure)?, &named))
+            .context(failure)?;
     if let Some(Value::String(toml)) = document.pointer_mut("/containerd/config") {
         *toml = marks::reveal(toml, &named);
     }
