@@ -137,3 +137,22 @@ fn clean_removes_what_kubelet_joined_with() {
 
     assert!(agent.root.files_containing("hush").is_empty());
 }
+
+#[test]
+fn a_secret_var_fills_one_services_variable() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    aws.put_parameter("db", "hush \"$x\"\n");
+    let fields = "vars: {db: {source: 'ssm://db'}}
+environment: {app: {DSN: 'pw={{ vars.db }}', ZONE: '{{ instance.zone }}'}}";
+    let path = format!("{UNITS}/app.service.d/environment.env");
+
+    boot(&aws, &agent, fields).succeeds();
+
+    assert_eq!((agent.root.read(&path), agent.root.mode(&path)), ("DSN=\"pw=hush \\\"\\$x\\\"\"\n".into(), 0o600));
+    assert!(agent.root.read(&path.replace(".env", ".conf")).contains("\"ZONE=eu-west-1a\""));
+    assert_eq!(agent.root.files_containing("hush"), [path]);
+    agent.run(&["plan", "--check"]).succeeds().never_shows("hush");
+    agent.run_with_input(&["show", "-"], format!("{HEADER}{fields}")).succeeds().prints("pw={{ vars.db }}");
+    boot(&aws, &agent, &fields.replace("app:", "default:")).exits(2).says("would reach every service");
+}

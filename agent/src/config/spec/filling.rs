@@ -20,8 +20,8 @@ pub enum Filling {
     Unit,
     /// In a setting, any other braces stay text, and a secret leaves its mark.
     Setting,
-    /// A setting that has one line, though the file that it comes from ends with a line break.
-    Login,
+    /// A setting without the final line break of the file that a var comes from.
+    Line,
     /// A setting that is read as a path, a range or the like, and so cannot be read until it is filled.
     Typed,
     Url,
@@ -43,7 +43,7 @@ impl Filling {
             ["units", .., "content"] if is_template => Self::Unit,
             ["cluster", "wait", "run" | "interpreter"] => return None,
             ["cluster", "endpoint"] | ["containerd", "registries", _, "mirrors"] => Self::Url,
-            ["containerd", "registries", _, "username" | "password"] => Self::Login,
+            ["containerd", "registries", _, "username" | "password"] | ["environment", _, _] => Self::Line,
             ["cluster", ..] | ["containerd", "registries", ..] => Self::Typed,
             ["containerd", "config"] => Self::Toml,
             ["kubelet", "config", ..] | ["containerd", ..] => Self::Setting,
@@ -57,7 +57,7 @@ impl Filling {
 
     /// Whether braces that name no fact or var stay text.
     pub fn spares_other_braces(self) -> bool {
-        matches!(self, Self::Setting | Self::Login | Self::Typed | Self::Url | Self::Toml)
+        matches!(self, Self::Setting | Self::Line | Self::Typed | Self::Url | Self::Toml)
     }
 
     /// Whether `fill` would have anything to do.
@@ -77,7 +77,7 @@ impl Filling {
         }
         let scope_of = |is_key: bool| match self {
             Self::Contents | Self::Unit if !is_key => scope.with(Secrets::Example),
-            Self::Setting | Self::Login | Self::Toml if !is_key => scope.with(Secrets::Marked),
+            Self::Setting | Self::Line | Self::Toml if !is_key => scope.with(Secrets::Marked),
             _ => scope.with(Secrets::Refused),
         };
         let setting = |text: &str, is_key: bool| {
@@ -87,7 +87,7 @@ impl Filling {
                 _ if self == Self::Url && !is_whole => {
                     Ok(Some(Source::escape(&found.value(place, &scope_of(is_key))?).replace("%3A", ":")))
                 }
-                _ if self == Self::Login => Ok(Some(marks::without_line_end(&found.value(place, &scope_of(is_key))?))),
+                _ if self == Self::Line => Ok(Some(marks::without_line_end(&found.value(place, &scope_of(is_key))?))),
                 _ => found.value(place, &scope_of(is_key)).map(Some),
             })
         };
@@ -96,7 +96,7 @@ impl Filling {
             Self::Name | Self::Contents => bind(text, place, scope, |value| value.replace('{', template::BRACE))?,
             Self::Source => template::bind_source(&Source::new(text), place, scope)?.expose().into(),
             Self::Unit => fill_unit(text, place, scope).map(|_| text.into())?,
-            Self::Setting | Self::Login | Self::Typed | Self::Url => setting(text, is_key)?,
+            Self::Setting | Self::Line | Self::Typed | Self::Url => setting(text, is_key)?,
             // What is not TOML is reported when it is read.
             Self::Toml => match text.parse::<toml::Table>() {
                 Ok(table) => fill_table(table, &setting)?.to_string(),

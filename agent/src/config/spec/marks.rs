@@ -1,8 +1,9 @@
-//! Secrets in kubelet's and containerd's settings.
+//! Secrets in kubelet's and containerd's settings, and in services' variables.
 //!
 //! A mark stands for each until their files have been generated, so no check or message on the way can show one.
 //! Those files are JSON or TOML, and both put a string with a NUL in double quotes, and escape it alike.
 //! No value can pass for a mark: it holds no NUL, and only TOML's literal strings leave a `\` bare, and they hold no `'''`.
+//! A file of variables has its marks bare.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +15,8 @@ pub type Opened = BTreeMap<String, Opaque>;
 
 const START: &str = r"\u0000'''";
 const END: &str = r"\u0000";
+const BARE_START: &str = "\0'''";
+const BARE_END: &str = "\0";
 /// Follows the name of a var whose final line break is left out. No var's name has it.
 const ONE_LINE: char = '.';
 const LINE_END: [char; 2] = ['\r', '\n'];
@@ -32,25 +35,40 @@ pub(super) fn without_line_end(value: &str) -> String {
 
 /// In a setting.
 pub fn has_mark(value: &str) -> bool {
-    value.contains("\0'''")
+    value.contains(BARE_START)
 }
 
 /// The names of the vars whose marks are in a generated file.
 pub fn names(file: &str) -> impl Iterator<Item = &str> {
-    file.split(START).skip(1).filter_map(|piece| piece.split_once(END)).map(|(name, _)| name.trim_end_matches(ONE_LINE))
+    let (start, end, _) = form_of(file);
+    file.split(start)
+        .skip(1)
+        .filter_map(move |piece| piece.split_once(end))
+        .map(|(name, _)| name.trim_end_matches(ONE_LINE))
 }
 
 /// The generated file, with values in the place of its marks.
 pub fn reveal(file: &str, values: &Opened) -> String {
-    let mut pieces = file.split(START);
+    let (start, end, escape) = form_of(file);
+    let mut pieces = file.split(start);
     let mut text = String::from(pieces.next().unwrap_or_default());
     for piece in pieces {
-        match piece.split_once(END).and_then(|(name, rest)| Some((value_of(name, values)?, rest))) {
+        match piece.split_once(end).and_then(|(name, rest)| Some((value_of(name, values)?, rest))) {
             Some((value, rest)) => text.extend([&escape(&value), rest]),
-            None => text.extend([START, piece]),
+            None => text.extend([start, piece]),
         }
     }
     text
+}
+
+/// How a mark starts and ends in this file, and how a value is escaped there.
+fn form_of(file: &str) -> (&'static str, &'static str, fn(&str) -> String) {
+    if has_mark(file) { (BARE_START, BARE_END, escape_variable) } else { (START, END, escape) }
+}
+
+/// For a value in double quotes, in a file that systemd reads as `EnvironmentFile=`.
+pub fn escape_variable(value: &str) -> String {
+    value.chars().map(|c| if "\\\"$`".contains(c) { format!("\\{c}") } else { c.into() }).collect()
 }
 
 fn value_of(name: &str, values: &Opened) -> Option<String> {

@@ -1,5 +1,7 @@
 //! How a secret is told where nobody has marked it: by its name, or by its contents.
 
+use super::marks::has_mark;
+
 const PRIVATE_KEY: &[u8] = b"PRIVATE KEY-----";
 
 /// The one rule for the name of a variable or a setting. One that ends in `_FILE` or `_ARN` only says where the secret is.
@@ -10,9 +12,9 @@ pub fn is_secret_name(name: &str) -> bool {
     is_named_so && !["_FILE", "_PATH", "_ARN", "_NAME", "_ID"].iter().any(|end| name.ends_with(end))
 }
 
-/// By its name, or by the password of a URL in it.
+/// By its name, or by a secret var or the password of a URL in it.
 pub fn is_secret_variable(name: &str, value: &str) -> bool {
-    is_secret_name(name) || password_in(value).is_some()
+    is_secret_name(name) || has_mark(value) || password_in(value).is_some()
 }
 
 /// Of a URL. A proxy's may lack its scheme.

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::field::{Field, Merge, merge_by_field};
+use super::marks::has_mark;
 use super::secret_signs::is_secret_variable;
+use super::template::vars_in;
 use super::unit::Unit;
 use super::value::Opaque;
 use crate::base::problem::{Place, Problems};
@@ -37,17 +39,26 @@ impl Environment {
         self.services().filter(|(service, _)| *service == Self::EVERY_SERVICE).flat_map(|(_, variables)| variables)
     }
 
-    /// Where a secret is set.
+    /// Where a secret is set, and does not come from a secret var.
     pub fn secret_places(&self) -> impl Iterator<Item = &Place> {
         let variables = self.0.values().filter_map(Field::get).flatten();
         let set = variables.filter_map(|(name, value)| Some((name, value.located()?)));
-        set.filter(|(name, value)| is_secret_variable(name, &value.expose_text())).map(|(_, value)| &value.place)
+        let is_inline = |value: &str| !has_mark(value) && vars_in(value).next().is_none();
+        set.filter(move |(name, value)| {
+            is_secret_variable(name, &value.expose_text()) && is_inline(&value.expose_text())
+        })
+        .map(|(_, value)| &value.place)
     }
 
     pub fn check(&self, problems: &mut Problems) {
         for (service, variables) in self.0.iter().filter_map(|(service, all)| Some((service, all.located()?))) {
             let place = &variables.place;
             problems.check(place, Unit { name: format!("{service}.service"), ..Unit::default() }.check_names());
+            let has_secret_var = variables.values().filter_map(Field::get).any(|value| has_mark(&value.expose_text()));
+            if service == Self::EVERY_SERVICE && has_secret_var {
+                let advice = "put it under each service that needs it, or in a hook's `env`";
+                problems.error(place, format!("under `default`, a secret var would reach every service; {advice}"));
+            }
             for name in variables.keys().filter(|name| name.is_empty() || name.contains(['=', '\0'])) {
                 problems.error(place, format!("`{}` is not a variable's name; write NAME: VALUE", name.escape_debug()));
             }

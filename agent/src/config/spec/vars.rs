@@ -215,7 +215,7 @@ impl FactSource for Scope<'_> {
         let refusal = || {
             format!(
                 "the var `{name}` has a `source`, and so is a secret, which cannot stand here; it may fill \
-                 a file, a hook's `env`, a registry's login, and the values of kubelet.config and containerd.config"
+                 a file, a hook's `env`, a service's `environment`, a registry's login, and the values of kubelet.config and containerd.config"
             )
         };
         match (self.vars.find(name).map(|var| &var.value), self.secrets) {

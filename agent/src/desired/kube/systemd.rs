@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::{KUBELET_UNIT, RUNTIME_UNIT};
+use crate::config::spec::marks::escape_variable;
 use crate::config::spec::{Environment, File, Resolver, Spec, UNIT_DIRECTORY, is_secret_variable};
 use crate::desired::task::Task;
 
@@ -72,8 +73,7 @@ fn reading(path: &str) -> String {
 }
 
 fn environment_file(path: &str, variables: &[Variable]) -> File {
-    let escape = |c: char| if "\\\"$`".contains(c) { format!("\\{c}") } else { c.into() };
-    let line = |(name, value): &Variable| format!("{name}=\"{}\"\n", value.chars().map(escape).collect::<String>());
+    let line = |(name, value): &Variable| format!("{name}=\"{}\"\n", escape_variable(value));
     File { secret: true, ..File::generated(path, variables.iter().map(line).collect::<String>()) }
 }
 
