@@ -27,6 +27,11 @@ output "node_policy" {
     condition     = length(local.without_key) == 0
     error_message = "These groups decrypt files, so their policy needs the key's ARN as kms.key: ${join(", ", local.without_key)}."
   }
+
+  precondition {
+    condition     = var.allow_wildcards || local.too_wide == ""
+    error_message = "${try(nonsensitive(local.too_wide), local.too_wide)} allow_wildcards = true accepts it as it is."
+  }
 }
 
 output "group_policies" {

@@ -8,6 +8,7 @@ module "needs" {
   stored    = concat([module.defaults.stored, module.group[each.key].stored], local.stored_agents)
   bucket    = var.bucket
   partition = data.aws_partition.this.partition
+  patterns  = { group = var.group_pattern, stack = var.stack_pattern }
 }
 
 locals {
@@ -18,6 +19,20 @@ locals {
 
   # "*" is no group's name; it stands for all of them.
   grants = merge({ for name, needs in module.needs : name => needs.grants }, { "*" = flatten(values(module.needs)[*].grants) })
+
+  # The resources that are all of their kind, as `nodeboot plan --iam` tells them.
+  whole_kinds = {
+    ":s3:::[^/]*\\*"                         = "every bucket with such a name, whoever owns it; write the bucket's name"
+    ":secret:[*/?]*\\*[*/?]*-\\?{6}$"        = "every secret; start its name with fixed text"
+    ":parameter/[*/?]*\\*[*/?]*$"            = "every parameter; start its name with fixed text"
+    ":autoScalingGroupName/[*/?]*\\*[*/?]*$" = "every Auto Scaling group; set group_pattern"
+    ":stack/[*/?]*\\*[*/?]*$"                = "every stack; give the reporter a stack, or set stack_pattern"
+  }
+
+  too_wide = join(" ", distinct([
+    for pair in setproduct(local.grants["*"], keys(local.whole_kinds)) :
+    "The policy would allow ${pair[0].action} on ${local.whole_kinds[pair[1]]}." if can(regex(pair[1], pair[0].resource))
+  ]))
 
   # One statement for each action and condition.
   statements = {

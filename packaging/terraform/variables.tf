@@ -80,6 +80,27 @@ variable "loader" {
   }
 }
 
+variable "group_pattern" {
+  description = "For the policy: the name of the nodes' Auto Scaling groups, in which * stands for any text."
+  type        = string
+  default     = "*"
+  nullable    = false
+}
+
+variable "stack_pattern" {
+  description = "For the policy: the name of the nodes' CloudFormation stack, in which * stands for any text."
+  type        = string
+  default     = "*"
+  nullable    = false
+}
+
+variable "allow_wildcards" {
+  description = "Accept a policy that reaches every secret, parameter, group or stack, or a bucket's name with a wildcard."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
 variable "tags" {
   description = "Tags for the S3 objects."
   type        = map(string)

@@ -204,7 +204,7 @@ report:
     let expected = json!({
         "autoscaling:CompleteLifecycleAction": arn("autoscaling", "autoScalingGroup:*:autoScalingGroupName/workers"),
         "autoscaling:DescribeAutoScalingInstances": ["*"],
-        "autoscaling:SetInstanceHealth": arn("autoscaling", "autoScalingGroup:*:autoScalingGroupName/*"),
+        "autoscaling:SetInstanceHealth": arn("autoscaling", "autoScalingGroup:*:autoScalingGroupName/web-*"),
         "cloudformation:SignalResource": arn("cloudformation", "stack/nodes/*"),
         "ec2:CreateTags": arn("ec2", "instance/*"),
         "ec2:DescribeInstances": ["*"],
@@ -220,8 +220,8 @@ report:
         "facts",
         r#"{"instance": {"region": "eu-west-1", "zone": "eu-west-1a", "account": "111122223333", "type": "m5.large"}}"#,
     );
-    assert_eq!(permissions_with(&here, &["--facts", "facts"]), expected);
-    let on_another_instance = permissions(&here);
+    assert_eq!(permissions_with(&here, &["--facts", "facts", "--group", "web-*"]), expected);
+    let on_another_instance = permissions_with(&here, &["--group", "web-*"]);
     assert_eq!(on_another_instance["eks:DescribeCluster"], json!(["arn:aws:eks:*:*:cluster/prod"]));
     assert_eq!(on_another_instance["ec2:DescribeInstanceTypes"], json!(["*"]));
     assert_eq!(permissions(&with(here, "files: [{path: /a, content: a}]")), json!({}));
@@ -234,7 +234,7 @@ fn the_policy_finds_the_key_and_the_partition() {
     let file = "files: [{path: /a, source: s3://nodes/a.enc, encrypted: true}]";
     let here = with(away(), file);
     aws.put_object("s3://nodes/a.enc", aws.encrypt("a"));
-    here.run(&["plan", "--config", "node.yaml", "--iam"]).says("allows every key").prints("arn:aws:kms:*:*:key/*");
+    here.run(&["plan", "--config", "node.yaml", "--iam", "--allow-wildcards"]).prints("arn:aws:kms:*:*:key/*");
 
     here.run(&["seal", "--key", "alias/nodes", "node.yaml"]).succeeds();
     aws.put_object("s3://nodes/a.enc", here.work.bytes("node.yaml.enc"));
@@ -273,4 +273,56 @@ report: [{{type: tag}}]"
         ]},
     ]);
     assert_eq!(here.run(&["plan", "--config", "node.yaml", "--iam"]).succeeds().json()["Statement"], expected);
+}
+
+#[test]
+fn the_policy_reaches_all_of_a_kind_only_if_that_is_asked_for() {
+    let facts = ["--facts", "facts"];
+    for (body, reach, narrowing, narrowed) in [
+        (
+            "files: [{path: /a, source: 'secretsmanager://{{ instance.tags.Team }}'}]",
+            "every secret",
+            facts,
+            ":secret:web-??????",
+        ),
+        (
+            "files: [{path: /a, source: 'ssm:///{{ instance.tags.Team }}'}]",
+            "every parameter",
+            facts,
+            ":parameter/web\"",
+        ),
+        (
+            "files: [{path: /a, source: 's3://acme-{{ instance.account }}/k'}]",
+            "every bucket",
+            facts,
+            ":::acme-111122223333/k",
+        ),
+        (
+            "report: [{type: s3, url: 's3://acme-{{ instance.account }}/'}]",
+            "every bucket",
+            facts,
+            ":::acme-111122223333/*.json",
+        ),
+        ("report: [{type: instanceHealth}]", "every Auto Scaling group", ["--group", "web-*"], "GroupName/web-*"),
+        ("report: [{type: lifecycleHook, hook: a}]", "every Auto Scaling group", ["--group", "web"], "GroupName/web\""),
+        ("report: [{type: cloudFormation}]", "every stack", ["--stack", "web-*"], ":stack/web-*/*"),
+    ] {
+        let here = with(Agent::offline(BINARY), body);
+        here.work.write("facts", r#"{"instance": {"id": "i-1", "account": "111122223333", "tags": {"Team": "web"}}}"#);
+        let policy = |options: &[&str]| here.run(&[&PLAN[..], &["--iam"], options].concat());
+        assert_eq!(policy(&[]).exits(2).says(reach).says(narrowing[0]).stdout, "");
+        policy(&["--group", "*", "--stack", "*"]).exits(2);
+        policy(&narrowing).succeeds().prints(narrowed);
+        policy(&["--allow-wildcards"]).succeeds();
+    }
+    let here = with(Agent::offline(BINARY), "decrypt: [/etc/*.enc]");
+    here.run(&[&PLAN[..], &["--iam"]].concat()).exits(2).says("every key").says("kms.key");
+}
+
+#[test]
+fn the_policy_does_not_ask_the_instance_that_prints_it() {
+    let aws = Aws::start();
+    let runner = with(agent(&aws), "kubelet: {labels: {team: '{{ instance.tags.Team }}'}}");
+    assert_eq!(permissions(&runner), json!({"ec2:DescribeInstances": ["*"]}));
+    assert!(aws.log().is_empty());
 }

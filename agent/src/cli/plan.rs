@@ -4,7 +4,7 @@ use crate::base::error::Result;
 use crate::config::spec::Extent;
 use crate::host::Root;
 use crate::remote::load::read_facts;
-use crate::tools::plan::{Named, Options, Subject};
+use crate::tools::plan::{Named, Narrowing, Options, Subject};
 
 const WOULD_CHANGE: u8 = 3;
 
@@ -41,6 +41,15 @@ pub struct Plan {
     /// Print, in place of the plan, the least IAM policy that a node needs for this configuration
     #[arg(long)]
     iam: bool,
+    /// For --iam: the name of the nodes' Auto Scaling group, in which * stands for any text
+    #[arg(long, value_name = "PATTERN", requires = "iam")]
+    group: Option<String>,
+    /// For --iam: the name of the nodes' CloudFormation stack, in which * stands for any text
+    #[arg(long, value_name = "PATTERN", requires = "iam")]
+    stack: Option<String>,
+    /// For --iam: accept a policy that reaches every secret, key, group or stack, or a bucket's name with a wildcard
+    #[arg(long, requires = "iam")]
+    allow_wildcards: bool,
     #[command(flatten)]
     set: super::set::Set,
     #[command(flatten)]
@@ -62,7 +71,8 @@ impl Plan {
             self.iam,
         )?;
         if self.iam {
-            return super::print(format!("{:#}\n", subject.policy()?)).map(|()| 0);
+            let narrowing = Narrowing { group: self.group, stack: self.stack, allows_wildcards: self.allow_wildcards };
+            return super::print(format!("{:#}\n", subject.policy(&narrowing)?)).map(|()| 0);
         }
         let plan = crate::tools::plan::make(
             &subject,

@@ -117,6 +117,7 @@ locals {
     local.reserved_labels,
     local.var_sources,
     local.exposed_passwords,
+    local.exposed_variables,
   )
 
   mistakes = join("\n", [for check in local.checks : check.message if check.found])

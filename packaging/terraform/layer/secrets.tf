@@ -56,6 +56,19 @@ locals {
     }
   ]
 
+  # By the agent's rule for a secret's name.
+  exposed_variables = flatten([
+    for service in try(keys(var.layer.fields.environment), []) : [
+      for name in try(keys(var.layer.fields.environment[service]), []) : {
+        found = try(alltrue([
+          for used in flatten(regexall("\\{\\{\\s*vars\\.([\\w-]+)", var.layer.fields.environment[service][name])) :
+          can(format("%s", var.layer.fields.vars[used]))
+        ]), false)
+        message = "${var.layer.name}.environment.${service}.${name} is a secret in the clear. Write \"{{ vars.NAME }}\", and give that var a source in a secret store."
+      } if can(regex("SECRET|TOKEN|PASSW|CREDENTIAL|_KEY|(^|[_.-])(AUTH|AUTHORIZATION|APIKEY)($|[_.-])", upper(name))) && !can(regex("_(FILE|PATH|ARN|NAME|ID)$", upper(name)))
+    ]
+  ])
+
   # How gzip begins, in base64 and percent-encoded.
   compressed = join(", ", [for field in local.unwrapped : field.at if can(regex("(^|[^[:alnum:]+/])H4sI[[:alnum:]+/]{16}|\\x1F%8[Bb]", field.text))])
 }

@@ -52,6 +52,8 @@ locals {
 
   scaling_groups = "${local.arn}:autoscaling:${local.anywhere}:autoScalingGroup:${local.any}:autoScalingGroupName"
 
+  patterns = { for name, pattern in var.patterns : name => replace(pattern, "*", local.any) }
+
   reporters = [
     for index, reporter in local.entries.report : merge(
       { for name in ["type", "key", "stack", "resource", "group"] : name => try(trimspace(replace(reporter[name], local.fact, local.any)), "") },
@@ -79,13 +81,13 @@ locals {
       }]
       cloudFormation = [{
         action   = "cloudformation:SignalResource"
-        resource = startswith(reporter.stack, "arn:") ? reporter.stack : "${local.arn}:cloudformation:${local.anywhere}:stack/${coalesce(reporter.stack, local.any)}/${local.any}"
+        resource = startswith(reporter.stack, "arn:") ? reporter.stack : "${local.arn}:cloudformation:${local.anywhere}:stack/${contains(["", local.any], reporter.stack) ? local.patterns.stack : reporter.stack}/${local.any}"
       }]
       lifecycleHook = [
-        { action = "autoscaling:CompleteLifecycleAction", resource = "${local.scaling_groups}/${coalesce(reporter.group, local.any)}" },
+        { action = "autoscaling:CompleteLifecycleAction", resource = "${local.scaling_groups}/${contains(["", local.any], reporter.group) ? local.patterns.group : reporter.group}" },
         { action = "autoscaling:DescribeAutoScalingInstances", resource = local.any },
       ]
-      instanceHealth = [{ action = "autoscaling:SetInstanceHealth", resource = "${local.scaling_groups}/${local.any}" }]
+      instanceHealth = [{ action = "autoscaling:SetInstanceHealth", resource = "${local.scaling_groups}/${local.patterns.group}" }]
     }[reporter.type], [])
   ])
 

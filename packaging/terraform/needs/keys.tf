@@ -8,6 +8,8 @@ locals {
       if try(entry.encrypted == true, false) || try(entry.kms != null, false)
     ],
     [for patterns in local.given.decrypt : local.kms if length(flatten([patterns])) > 0],
+    # A sealed source names its own context, which cannot be seen from here.
+    [for entry in local.sourced : { key = local.kms.key, context = {} } if try(entry.sealed == true, false)],
     # What an include holds cannot be seen from here.
     [for entry in local.includes : { key = local.kms.key, context = {} }],
   )

@@ -18,3 +18,8 @@ variable "bucket" {
 variable "partition" {
   type = string
 }
+
+variable "patterns" {
+  description = "For the Auto Scaling group and the stack, where a reporter names none."
+  type        = object({ group = string, stack = string })
+}

@@ -69,6 +69,8 @@ fn an_auto_scaling_group_boots_and_so_does_its_earlier_launch_template() {
         tofu.folder.write("main.tf", tofu.folder.read("main.tf").replace("262144", "524288"));
         tofu.apply(&options);
 
+        assert_eq!(tofu.folder.files_containing("the-registry-token"), ["/terraform.tfvars.json"]);
+
         moto.set_checks(true);
         let general = moto.python(READ_BACK, &["general-"]).json()["versions"].take();
         assert_eq!(general.as_array().unwrap().last(), Some(&general[0]), "another group's change must not reach it");

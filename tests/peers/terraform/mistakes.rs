@@ -46,6 +46,7 @@ module "nodeboot" {
     }
     vars = {
       vars        = { local = { source = "password.txt" }, plain = "hunter2" }
+      environment = { app = { API_TOKEN = "hunter2" } }
       directories = [{ path = "/a", source = "pki/", secret = true }]
       containerd  = { registries = { a = { password = "hunter2" }, b = { password = "{{ vars.plain }}" } } }
     }
@@ -55,6 +56,7 @@ module "nodeboot" {
     }
     fine = {
       kms   = null
+      environment = { app = { API_TOKEN = "{{ vars.pw }}", TOKEN_FILE = "/token", DB_PASSWORD = null } }
       vars  = { pw = { source = "ssm://pw" }, n = 1 }
       containerd = { registries = { a = { password = "{{ vars.pw }}" }, b = { mirrors = [] }, c = null } }
       units = [{ name = "a.service", content = "ExecStart=grep -e '-----BEGIN PRIVATE KEY-----' 100%s \\n \\u00 \\\" %C3\n" }]
@@ -120,6 +122,7 @@ fn mistakes_fail_the_plan_by_name() {
         ];
         let vars = [
             "vars.local must be text, or have",
+            "environment.app.API_TOKEN is a secret in the clear",
             "directories[0].source must be the URL",
             "directories[0].secret would put plaintext",
             "containerd.registries has the password of a",
@@ -140,6 +143,19 @@ fn mistakes_fail_the_plan_by_name() {
         }"#;
         tofu.folder.write("main.tf", without_key);
         tofu.run(&["plan"]).exits(1).says("kms.key");
+
+        let wide = r#"report = [{ type = "instanceHealth" }, { type = "cloudFormation" }], files = [
+          { path = "/a", source = "secretsmanager://{{ instance.tags.Team }}" },
+          { path = "/b", source = "ssm:///{{ instance.tags.Team }}" },
+          { path = "/c", source = "s3://acme-{{ instance.account }}/k" }]"#;
+        let wide = without_key.replace(r#"decrypt = ["/etc/*.enc"]"#, wide);
+        tofu.folder.write("main.tf", &wide);
+        let errors = tofu.run(&["plan"]).exits(1).stderr.split_whitespace().collect::<Vec<_>>().join(" ");
+        for kind in ["bucket", "secret", "parameter", "Auto Scaling group", "stack"] {
+            assert!(errors.contains(&format!("on every {kind}")), "{kind}: {errors}");
+        }
+        tofu.folder.write("main.tf", wide.replace("groups =", "allow_wildcards = true\ngroups ="));
+        tofu.run(&["plan"]).succeeds();
 
         tofu.folder.write("main.tf", without_key.replace(r#"decrypt = ["/etc/*.enc"]"#, COMPRESSED));
         let warnings = tofu.run(&["plan"]).succeeds().stdout.split_whitespace().collect::<Vec<_>>().join(" ");

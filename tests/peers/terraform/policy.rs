@@ -19,6 +19,9 @@ module "every" {
   source = "../.."
   bucket = "nodes"
   prefix = "/every/"
+
+  group_pattern = "web-*"
+  stack_pattern = "web"
   defaults = {
     cluster = { name = "prod" }
     kms     = { key = var.key, context = { cluster = "prod", star = "*" } }
@@ -133,8 +136,9 @@ fn the_manuals_configuration_boots_and_the_policy_is_that_of_plan() {
 
         let (every, workstation) = (tofu.output("every"), moto.workstation(BINARY));
         workstation.run_with_input(&["validate", "-"], text(&every["documents"]["sources"])).succeeds();
+        let plan = ["plan", "--iam", "--config", "-", "--group", "web-*", "--stack", "web"];
         for (group, stub) in every["user_data"].as_object().unwrap() {
-            let planned = workstation.run_with_input(&["plan", "--iam", "--config", "-"], text(stub)).succeeds();
+            let planned = workstation.run_with_input(&plan, text(stub)).succeeds();
             assert_equal(&every["group_policies"][group], &planned.json(), group);
         }
     });
@@ -166,6 +170,9 @@ variable "blob" {}
 module "nodeboot" {
   source = "../.."
   bucket = "nodes"
+
+  group_pattern = "w"
+
   defaults = {
     cluster = { name = "prod" }
     kms     = { key = var.key, context = { cluster = "prod" } }
@@ -196,7 +203,10 @@ fn a_node_boots_on_exactly_the_policy_and_on_nothing_less() {
         tofu.apply(&[]);
         let module = tofu.output("module");
         let stub = text(&module["user_data"]["workers"]);
-        let planned = moto.workstation(BINARY).run_with_input(&["plan", "--iam", "--config", "-"], stub).succeeds();
+        let planned = moto
+            .workstation(BINARY)
+            .run_with_input(&["plan", "--iam", "--config", "-", "--group", "w"], stub)
+            .succeeds();
         assert_equal(&module["node_policy"], &planned.json(), "workers");
 
         let imds = Aws::start();

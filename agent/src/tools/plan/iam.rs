@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Subject;
 use super::policy::{Condition, Policy};
 use super::scratch::Scratch;
-use crate::base::error::Result;
+use super::wildcards::{Narrowing, all_of_a_kind};
+use crate::base::error::{Error, Result};
 use crate::base::parallel::at_once;
-use crate::base::problem::Place;
+use crate::base::problem::{Place, Problems};
 use crate::config::spec::repository_of;
 use crate::config::spec::template::{fill, fill_source};
 use crate::config::spec::{
-    Auth, DecryptPattern, Fact, FactSource, File, Kms, Located, Location, NodeName, Source, Target,
+    Auth, DecryptPattern, Fact, FactSource, File, InstanceFacts, Kms, Located, Location, NodeName, Source, Target,
 };
 use crate::config::spec::{EniLimits, Filling, Scope};
 use crate::remote::aws::{Object, arn_region, partition_of};
@@ -32,8 +33,26 @@ impl FactSource for AnyInstance {
     }
 }
 
+/// Those of `--facts`, and any value for the rest.
+struct Given<'a>(&'a InstanceFacts);
+
+impl FactSource for Given<'_> {
+    fn fact(&self, fact: &Fact) -> Result<Option<String>> {
+        // The policy is for all the instances of a group, and these tell them apart.
+        let is_shared = !matches!(fact, Fact::Id | Fact::PrivateIp | Fact::Ipv6 | Fact::Hostname);
+        Ok(Some(self.0.fact(fact)?.filter(|_| is_shared).unwrap_or_else(|| ANY.into())))
+    }
+}
+
+/// An action, and a resource.
+type Grant = (&'static str, String);
+
 struct Needs<'a> {
     subject: &'a Subject,
+    given: Given<'a>,
+    narrowing: &'a Narrowing,
+    /// A ciphertext's key is not named.
+    needs_every_key: bool,
     policy: Policy,
     partition: String,
     /// `REGION:ACCOUNT`, with a wildcard for what is not known.
@@ -41,7 +60,7 @@ struct Needs<'a> {
 }
 
 impl Subject {
-    pub fn policy(&self) -> Result<serde_json::Value> {
+    pub fn policy(&self, narrowing: &Narrowing) -> Result<serde_json::Value> {
         // Never from the metadata service: the machine that asks is seldom the node.
         let given = self.aws.given_facts().filter(|_| !self.has_typical_facts);
         let instance = given.map(|given| given.instance.clone()).unwrap_or_default();
@@ -51,9 +70,12 @@ impl Subject {
         let alternatives = self.alternatives()?;
         let mut needs = Needs {
             subject: self,
+            given: Given(&instance),
+            narrowing,
+            needs_every_key: false,
             policy: Policy::default(),
             partition: region.as_deref().map_or("aws", partition_of).into(),
-            home: [instance.region, instance.account].map(|part| part.unwrap_or_else(|| "*".into())).join(":"),
+            home: [&instance.region, &instance.account].map(|part| part.as_deref().unwrap_or("*")).join(":"),
         };
         for subject in [self].into_iter().chain(&alternatives) {
             needs.subject = subject;
@@ -65,6 +87,9 @@ impl Subject {
             needs.reports()?;
             needs.bucket_keys()?;
         }
+        if !narrowing.allows_wildcards {
+            needs.refuse_wildcards()?;
+        }
         if needs.policy.is_empty() {
             tracing::info!("this configuration needs no permissions, and IAM takes no empty policy: attach none");
         }
@@ -73,6 +98,27 @@ impl Subject {
 }
 
 impl Needs<'_> {
+    fn refuse_wildcards(&self) -> Result<()> {
+        let wide = self.policy.grants().filter_map(|(action, resource)| Some((action, all_of_a_kind(resource)?)));
+        let every_key = ("kms:Decrypt", "every key, since a ciphertext's is not named; add kms.key");
+        let mut problems = Problems::default();
+        for (action, reach) in wide.chain(self.needs_every_key.then_some(every_key)).collect::<BTreeSet<_>>() {
+            let message = format!("it would allow {action} on {reach} (--allow-wildcards accepts it as it is)");
+            problems.error(&Place::whole("the policy"), message);
+        }
+        if problems.has_errors() { Err(Error::Config(problems)) } else { Ok(()) }
+    }
+
+    /// For any instance. Only if that reaches all of a kind, for those that have the given facts.
+    fn narrowed(&self, grants: impl Fn(&dyn FactSource) -> Vec<Grant>) -> Vec<Grant> {
+        let for_any = grants(&AnyInstance);
+        if for_any.iter().any(|(_, resource)| all_of_a_kind(resource).is_some()) {
+            grants(&self.given)
+        } else {
+            for_any
+        }
+    }
+
     fn arn(&self, service: &str, resource: &str) -> String {
         format!("arn:{}:{service}:{}:{resource}", self.partition, self.home)
     }
@@ -94,13 +140,16 @@ impl Needs<'_> {
         }
         let appended = files.iter().flat_map(|file| &file.append).map(|more| &more.source);
         for source in documents.iter().chain(files.iter().filter_map(|file| file.source.get())).chain(appended) {
-            self.source(source);
+            for (action, resource) in self.narrowed(|facts| self.reading(source, facts)) {
+                self.policy.allow(action, resource);
+            }
         }
     }
 
-    fn source(&mut self, source: &Source) {
+    fn reading(&self, source: &Source, facts: &dyn FactSource) -> Vec<Grant> {
+        let mut grants = Vec::new();
         let get = |is_versioned: bool| if is_versioned { "s3:GetObjectVersion" } else { "s3:GetObject" };
-        let filled = fill_source(source, &Place::default(), &AnyInstance).unwrap_or_else(|_| source.clone());
+        let filled = fill_source(source, &Place::default(), facts).unwrap_or_else(|_| source.clone());
         let (action, resource) = match filled.locate().ok() {
             Some(Location::S3 { bucket, key, version }) => (get(version.is_some()), self.object(&bucket, &key)),
             Some(Location::S3Arn(arn)) => {
@@ -125,15 +174,16 @@ impl Needs<'_> {
                 let (action, is_arn) = ("secretsmanager:GetSecretValue", id.starts_with("arn:"));
                 let is_suffix = |end: &str| end.len() == 6 && end.bytes().all(|byte| byte.is_ascii_alphanumeric());
                 if is_arn && id.rsplit('-').next().is_some_and(is_suffix) {
-                    self.policy.allow(action, literal(&id));
+                    grants.push((action, literal(&id)));
                 }
                 let arn =
                     if is_arn { literal(&id) } else { self.arn("secretsmanager", &format!("secret:{}", literal(&id))) };
                 (action, format!("{arn}-??????"))
             }
-            _ => return,
+            _ => return grants,
         };
-        self.policy.allow(action, resource);
+        grants.push((action, resource));
+        grants
     }
 
     fn keys(&mut self) -> Result<()> {
@@ -171,7 +221,7 @@ impl Needs<'_> {
         });
         let resource = match key.as_deref().map(|key| (key, key.split_once("alias/"))) {
             None => {
-                tracing::warn!("a ciphertext's key is not named, so the policy allows every key; kms.key narrows it");
+                self.needs_every_key = true;
                 self.arn("kms", "key/*")
             }
             // IAM knows a key only by its ARN.
@@ -264,22 +314,35 @@ impl Needs<'_> {
     }
 
     fn reports(&mut self) -> Result<()> {
-        let any = |name: Option<String>| name.as_deref().map_or_else(|| "*".into(), literal);
+        let Narrowing { group: group_pattern, stack: stack_pattern, .. } = self.narrowing;
+        let named = |name: Option<String>, pattern: &Option<String>| {
+            let own = name.filter(|name| name != ANY).map(|name| literal(&name));
+            own.or(pattern.clone()).unwrap_or_else(|| "*".into())
+        };
         for reporter in &self.subject.spec.report {
-            let group =
-                |name| self.arn("autoscaling", &format!("autoScalingGroup:*:autoScalingGroupName/{}", any(name)));
+            let group = |name| {
+                self.arn(
+                    "autoscaling",
+                    &format!("autoScalingGroup:*:autoScalingGroupName/{}", named(name, group_pattern)),
+                )
+            };
             let (action, resource) = match reporter.target(&reporter.place, &AnyInstance)? {
-                Target::S3 { bucket, key, log_key } => {
-                    if let Some(log) = log_key.map(|key| self.object(&bucket, &key)) {
-                        self.policy.allow("s3:PutObject", log);
-                    }
-                    ("s3:PutObject", self.object(&bucket, &key))
+                Target::S3 { .. } => {
+                    let writing = |facts: &dyn FactSource| match reporter.target(&reporter.place, facts) {
+                        Ok(Target::S3 { bucket, key, log_key }) => {
+                            let keys = log_key.into_iter().chain([key]);
+                            keys.map(|key| ("s3:PutObject", self.object(&bucket, &key))).collect()
+                        }
+                        _ => Vec::new(),
+                    };
+                    self.narrowed(writing).into_iter().for_each(|(action, object)| self.policy.allow(action, object));
+                    continue;
                 }
                 Target::InstanceHealth => ("autoscaling:SetInstanceHealth", group(None)),
                 Target::CloudFormation { stack, resource } => {
                     let arn = match &stack {
                         Some(arn) if arn.starts_with("arn:") => literal(arn),
-                        _ => self.arn("cloudformation", &format!("stack/{}/*", any(stack.clone()))),
+                        _ => self.arn("cloudformation", &format!("stack/{}/*", named(stack.clone(), stack_pattern))),
                     };
                     // The instance's tags supply what is left out.
                     if stack.and(resource).is_none() {

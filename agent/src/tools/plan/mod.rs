@@ -9,8 +9,10 @@ mod reach;
 mod scratch;
 mod steps;
 mod subject;
+mod wildcards;
 
 pub use subject::{Named, Subject};
+pub use wildcards::Narrowing;
 
 use self::entry::Plan;
 use self::scratch::Scratch;

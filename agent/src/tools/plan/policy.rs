@@ -28,6 +28,11 @@ impl Policy {
         self.0.entry((action, condition)).or_default().insert(resource);
     }
 
+    /// Each action, with each of its resources.
+    pub fn grants(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        self.0.iter().flat_map(|((action, _), resources)| resources.iter().map(|resource| (*action, resource.as_str())))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

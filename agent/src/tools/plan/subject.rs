@@ -72,9 +72,11 @@ impl Subject {
     ) -> Result<Self> {
         let uri = named.map(|(Named::Argument(uri) | Named::Config(uri))| uri);
         let probe = Aws::on_node(None, Some(METADATA_WAIT));
-        let has_typical_facts = given.is_none() && !probe.is_instance();
+        // A policy for a named configuration is not for the machine that asks, which may be a CI runner on EC2.
+        let is_for_others = stands_alone && uri.is_some();
+        let has_typical_facts = given.is_none() && (is_for_others || !probe.is_instance());
         let aws = Aws::on_workstation(profile, if has_typical_facts { Some(typical()?) } else { given });
-        let state = if stands_alone && uri.is_some() { None } else { state_of(root, &aws, has_typical_facts)? };
+        let state = if is_for_others { None } else { state_of(root, &aws, has_typical_facts)? };
         let warn = |config: &Config| warn_of(&config.warnings);
         let config = uri.map(|uri| Config::open(uri, &aws)).transpose()?;
         let asked = match (named, &config) {

@@ -1,8 +1,11 @@
 # Two self-managed node groups for an EKS cluster, from a bucket and key of their own.
 
 terraform {
+  # For `ephemeral` and `plaintext_wo`, which keep the token out of the state.
+  required_version = ">= 1.11"
+
   required_providers {
-    aws = { source = "hashicorp/aws" }
+    aws = { source = "hashicorp/aws", version = ">= 6.46" }
   }
 }
 
@@ -23,6 +26,7 @@ variable "registry_token" {
   description = "A secret for the nodes. It reaches them encrypted."
   type        = string
   sensitive   = true
+  ephemeral   = true
 }
 
 data "aws_eks_cluster" "this" {
@@ -48,8 +52,11 @@ resource "aws_kms_key" "nodes" {
 }
 
 resource "aws_kms_ciphertext" "registry_token" {
-  key_id    = aws_kms_key.nodes.arn
-  plaintext = var.registry_token
+  key_id       = aws_kms_key.nodes.arn
+  plaintext_wo = var.registry_token
+
+  # Terraform cannot see that the token has changed: raise this when it has.
+  plaintext_wo_version = 1
 }
 
 module "nodeboot" {

@@ -58,6 +58,9 @@ output "node_class" {
       subnetSelectorTerms        = [{ tags = { "karpenter.sh/discovery" = var.cluster_name } }]
       securityGroupSelectorTerms = [{ tags = { "karpenter.sh/discovery" = var.cluster_name } }]
       userData                   = module.nodeboot.user_data["default"]
+
+      # One hop keeps pods from the node's role, and so from its secrets.
+      metadataOptions = { httpTokens = "required", httpPutResponseHopLimit = 1 }
     }
   })
 }

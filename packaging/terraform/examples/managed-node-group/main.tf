@@ -57,6 +57,12 @@ resource "aws_iam_role_policy" "nodeboot" {
 resource "aws_launch_template" "payments" {
   name_prefix = "payments-"
   user_data   = module.nodeboot.user_data_base64["payments"]
+
+  # One hop keeps pods from the node's role, and so from its secrets.
+  metadata_options {
+    http_tokens                 = "required"
+    http_put_response_hop_limit = 1
+  }
 }
 
 resource "aws_eks_node_group" "payments" {
