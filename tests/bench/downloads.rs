@@ -19,7 +19,7 @@ fn config(sources: &[(String, String)]) -> String {
     ignition_config(sources.iter().enumerate().map(file).collect(), Vec::new())
 }
 
-fn two_hundred_megabytes() -> Vec<u8> {
+pub fn two_hundred_megabytes() -> Vec<u8> {
     (0..3_125).flat_map(|n| sha256(n.to_string()).repeat(1_000).into_bytes()).collect()
 }
 
@@ -80,7 +80,7 @@ pub fn round_trips(binary: &Path) {
 }
 
 /// The most requests of which each began after the one before had been answered.
-fn longest_sequence(mut log: Vec<Exchange>) -> u32 {
+pub fn longest_sequence(mut log: Vec<Exchange>) -> u32 {
     log.sort_by_key(|exchange| exchange.arrived);
     let (mut count, mut free_from) = (0, None);
     for Exchange { arrived, .. } in log {

@@ -20,6 +20,7 @@ mod peers;
 #[allow(dead_code, unused_imports)]
 #[path = "../boot/rig/mod.rs"]
 mod rig;
+mod sealed;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -29,7 +30,7 @@ use nodeboot_testkit::{Outcome, repository, tool};
 
 type Row = fn(&Path);
 
-const ROWS: [(&str, Row); 19] = [
+const ROWS: [(&str, Row); 22] = [
     ("small", files::small),
     ("busy", files::small_on_a_busy_disk),
     ("remote", downloads::remote_files),
@@ -41,6 +42,9 @@ const ROWS: [(&str, Row); 19] = [
     ("archive", archive::gigabyte),
     ("kms", aws_cli::decrypt),
     ("trips", downloads::round_trips),
+    ("sealed-remote", sealed::remote_files),
+    ("sealed-large", sealed::large),
+    ("sealed-trips", sealed::round_trips),
     ("token", aws_cli::token),
     ("fleet", fleet::summary),
     ("boot", boot::to_ready),

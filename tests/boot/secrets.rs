@@ -1,34 +1,150 @@
-//! What systemd gives to a service, and what it tells any user of the node.
+//! A marker in each field that is a secret by the one rule, and a search for it wherever another user or a report can look.
 
-use crate::rig::{HEADER, Rig};
+use nodeboot_testkit::{Agent, KEY_ARN, Outcome};
+use serde_json::json;
 
+use crate::rig::{HEADER, Rig, cluster_section, pki};
+
+const AS_NOBODY: &str = "setpriv --reuid=nobody --regid=nogroup --clear-groups";
+
+/// Every marker starts with `psst`, but the proxy's, which the stub has too.
 const FIELDS: &str = r#"
-proxy: {https: "http://me:hush-proxy@127.0.0.1:1", noProxy: ["*"]}
+proxy: {https: "http://me:murmur-proxy@127.0.0.1:1", noProxy: ["*"]}
+vars: {stored: {source: "ssm://stored"}, local: {source: var}}
 environment:
-  default: {API_KEY: hush-shared, OWN_TOKEN: hush-overridden, PLAIN: shown}
-  app: {DB_PASSWORD: "hush \"$a\" `b` \\ %c\n'd'", OWN_TOKEN: hush-own}
+  default: {API_KEY: psst-shared-ROUND, OWN_TOKEN: psst-overridden, PLAIN: shown}
+  app: {DB_PASSWORD: "psst \"$a\" `b` \\ %c\npsst'd'", OWN_TOKEN: psst-own, DSN: "{{ vars.stored }}"}
+  broken: {DB_PASSWD: psst-broken, DATABASE: "postgres://me:psst-url@db"}
+containerd: {registries: {a.example: {username: me, password: psst-registry}}}
+groups: [{name: admins, passwordHash: psst-hash}]
+files:
+  - {path: /etc/kubernetes/ssl/node.pem, source: node.pem}
+  - {path: /etc/kubernetes/ssl/node-key.pem, source: node-key.pem}
+  - {path: /etc/app/marked, content: psst-marked, secret: true}
+  - {path: /etc/app/filled, content: "{{ vars.local }}", template: true}
+  - {path: /etc/app/key, content: "-----BEGIN EC PRIVATE KEY-----\npsstMadeUpMadeUpMadeUp\n-----END EC PRIVATE KEY-----\n"}
 units:
   - name: app.service
     start: true
     content: |
       [Service]
-      Type=oneshot
-      RemainAfterExit=yes
       UMask=0077
-      ExecStart=/bin/sh -c 'printf "%%s|" "$$API_KEY" "$$OWN_TOKEN" "$$DB_PASSWORD" >/run/app'
+      ExecStartPre=/bin/sh -c 'printf "%%s|" "$$API_KEY" "$$OWN_TOKEN" "$$DSN" "$$DB_PASSWORD" >/run/app'
+      ExecStart=/bin/sleep 999
+report:
+  - {type: s3, url: "s3://nodes/status/"}
+  - {type: tag}
+  - {type: webhook, url: "WEBHOOK", headers: {Authorization: psst-header, X-Var: "{{ vars.stored }}"}}
+hooks:
+  check:
+    - name: tell
+      run: env; cat /etc/app/* /etc/kubernetes/ssl/node-key.pem /etc/containerd/config.toml /run/app; test ! -e /fail
+      env: {CHECK_TOKEN: psst-check}
+      timeout: 2s
 "#;
 
-#[test]
-fn services_get_their_secrets_and_nobody_else_does() {
-    let rig = Rig::new();
-    rig.boot(format!("{HEADER}{}{FIELDS}", rig.bake_cluster()));
-    rig.joined();
+/// Of the image. It is no part of the document, and so is restarted for none of this.
+const BYSTANDER: &str = "[Service]\nExecStart=/bin/sleep 999\n[Install]\nWantedBy=multi-user.target\n";
+/// Its own line in the journal is not the agent's to mask, but the agent's quotation of it is.
+const BROKEN: &str = "[Service]\nExecStart=/bin/sh -c 'echo cannot log in with $$DB_PASSWD to $$DATABASE; exit 1'\n";
 
-    assert_eq!(rig.read("/run/app"), "hush-shared|hush-own|hush \"$a\" `b` \\ %c\n'd'|");
-    rig.sh("grep -q hush-proxy /proc/$(systemctl show --value -p MainPID containerd)/environ").succeeds();
-    // As root, which is told no less than any other user.
-    let asked = rig.sh("systemctl show app containerd kubelet; systemctl show-environment; journalctl --no-pager");
-    asked.succeeds().prints("PLAIN=shown").prints("EnvironmentFiles=").never_shows("hush");
-    let readable = "setpriv --reuid=nobody --regid=nogroup --clear-groups grep -rls hush /etc /run /var/lib/nodeboot";
-    assert_eq!(rig.sh(readable).stdout, "");
+struct Scene {
+    rig: Rig,
+    workstation: Agent,
+    /// What each marker starts with, and a line of the node's key.
+    markers: [String; 3],
+}
+
+impl Scene {
+    fn new() -> Self {
+        let rig = Rig::new();
+        let workstation = Agent::new(env!("CARGO_BIN_EXE_nodeboot"), &rig.aws).with_credentials();
+        let key = String::from_utf8(pki("node.key").into()).unwrap();
+        workstation.work.write("node.pem", pki("node.crt"));
+        workstation.work.write("node-key.pem", &key);
+        workstation.work.write("var", "psst-local");
+        rig.aws.put_parameter("stored", "psst-stored-1");
+        rig.bake_file("/etc/systemd/system/bystander.service", BYSTANDER);
+        rig.bake("systemctl enable bystander");
+        Self { rig, workstation, markers: ["psst", "murmur", key.lines().nth(1).unwrap()].map(String::from) }
+    }
+
+    fn pack(&self, round: &str, broken: &str) -> String {
+        let cluster = cluster_section(
+            "{type: clientCertificate, certFile: /etc/kubernetes/ssl/node.pem, keyFile: /etc/kubernetes/ssl/node-key.pem}",
+        );
+        let broken = json!({"name": "broken.service", "start": true, "content": broken});
+        let fields = FIELDS.replace("ROUND", round).replace("WEBHOOK", &self.rig.aws.put_file("/psst-webhook", ""));
+        let fields = fields.replace("units:\n", &format!("units:\n  - {broken}\n"));
+        self.workstation.work.write("node.yaml", format!("{HEADER}{cluster}{fields}"));
+        let packed = self.workstation.run(&["pack", "node.yaml", "--to", "s3://nodes/prod", "--key", KEY_ARN]);
+        packed.succeeds().never_shows("psst").never_shows(&self.markers[2]).stdout
+    }
+
+    #[track_caller]
+    fn has_none(&self, place: &str, bytes: impl AsRef<[u8]>) {
+        let text = String::from_utf8_lossy(bytes.as_ref());
+        let found = text.lines().find(|line| self.markers.iter().any(|marker| line.contains(marker)));
+        assert_eq!(found, None, "in {place}");
+    }
+
+    #[track_caller]
+    fn sh(&self, script: &str) -> Outcome {
+        let outcome = self.rig.sh(script);
+        self.has_none(script, format!("{}{}", outcome.stdout, outcome.stderr));
+        outcome
+    }
+
+    #[track_caller]
+    fn search(&self) {
+        let shown = self.sh(&format!("{AS_NOBODY} sh -ec 'systemctl show \"*\"; systemctl show-environment'"));
+        shown.succeeds().prints("PLAIN=shown").prints("app.service.d/environment.env");
+        self.sh("journalctl --no-pager | grep -v ' sh.[0-9]*.: cannot log in'").succeeds().prints("[secret]");
+        self.sh("nodeboot status; nodeboot status --json; nodeboot plan; nodeboot history");
+        let patterns = String::from_iter(self.markers.iter().map(|marker| format!(" -e '{marker}'")));
+        let readable =
+            self.rig.sh(&format!("{AS_NOBODY} grep -rlsF {patterns} /etc /run /var/lib/nodeboot /var/lib/kubelet"));
+        assert_eq!(readable.stdout, "");
+        self.has_none("the console", self.rig.console());
+        self.rig.aws.objects().iter().for_each(|(url, bytes)| self.has_none(url, bytes));
+        for report in [self.rig.aws.requests("http"), self.rig.aws.requests("ec2")].concat() {
+            self.has_none("a report", &*report.body);
+        }
+    }
+}
+
+#[test]
+fn services_get_their_secrets_and_nobody_else_does_through_a_boot_a_change_and_a_failure() {
+    let scene = Scene::new();
+    let rig = &scene.rig;
+    let given = |shared: &str, stored: &str| {
+        format!("psst-shared-{shared}|psst-own|psst-stored-{stored}|psst \"$a\" `b` \\ %c\npsst'd'|")
+    };
+    let processes = || ["app", "bystander"].map(|unit| rig.unit(unit, "MainPID"));
+
+    rig.boot(scene.pack("1", BROKEN));
+    rig.ready_node();
+    assert_eq!(rig.read("/run/app"), given("1", "1"));
+    rig.sh("grep -q murmur-proxy /proc/$(systemctl show --value -p MainPID containerd)/environ").succeeds();
+    scene.sh("nodeboot status").exits(1).prints("cannot log in with [secret] to postgres://me:[secret]@db");
+    let heard = rig.aws.requests("http").pop().unwrap();
+    assert_eq!((&*heard.headers["authorization"], &*heard.headers["x-var"]), ("psst-header", "psst-stored-1"));
+    scene.search();
+
+    // A shared secret restarts the document's own services.
+    let before = processes();
+    rig.sh(&format!("cat >/root/stub <<'END'\n{}END", scene.pack("2", BYSTANDER))).succeeds();
+    scene.sh("nodeboot apply /root/stub").succeeds();
+    assert_eq!((rig.read("/run/app"), &processes()[1]), (given("2", "1"), &before[1]));
+
+    // A secret that is rotated in its store restarts the one service that has it.
+    let kubelet = rig.unit("kubelet", "MainPID");
+    rig.aws.put_parameter("stored", "psst-stored-2");
+    scene.sh("nodeboot apply").succeeds();
+    assert_eq!((rig.read("/run/app"), rig.unit("kubelet", "MainPID")), (given("2", "2"), kubelet));
+
+    rig.aws.put_parameter("stored", "psst-stored-3");
+    scene.sh("touch /fail; nodeboot apply").exits(1).says("the check `tell`").says("[secret]");
+    assert_eq!(rig.read("/run/app"), given("2", "2"));
+    scene.search();
 }

@@ -230,7 +230,10 @@ fn the_stubs_proxy_serves_s3_but_not_the_metadata_service() {
     isolated(|| {
         let aws = Aws::start();
         let proxy = Tunnel::to(aws.address());
-        let fields = format!("proxy: {{http: \"http://me:it's$(x)@{}\", noProxy: ['*.corp.test']}}", proxy.address());
+        let fields = format!(
+            "kms: {{key: alias/nodes}}\nproxy: {{http: \"http://me:it's$(x)@{}\", noProxy: ['*.corp.test']}}",
+            proxy.address()
+        );
         let machine = Machine::of(&aws, "s3://nodes", &fields).with("AWS_ENDPOINT_URL=http://s3.test");
 
         machine.load().succeeds();

@@ -41,6 +41,7 @@ mod registries;
 mod reports;
 mod revisions;
 mod seal;
+mod secret_requests;
 mod secret_vars;
 mod secrets;
 mod self_managed;

@@ -198,7 +198,7 @@ fn no_secret_reaches_the_bucket_the_log_the_console_the_status_a_report_or_the_s
     let shown = scene.on_workstation(&["show", "node.yaml"], 0).stdout;
     workstation.run_with_input(&["validate", "-"], shown).exits(2).says("put it back");
     scene.on_workstation(&pack[..4], 2);
-    for flags in [&[][..], &["--json"], &["--iam"], &["--check"]] {
+    for flags in [&[][..], &["--json"], &["--iam", "--allow-wildcards"], &["--check"]] {
         scene.on_workstation(&[&["plan", "node.yaml"], flags].concat(), if flags == ["--check"] { 3 } else { 0 });
     }
     scene.on_workstation(&["seal", "--key", KEY_ARN, "local"], 0);

@@ -149,3 +149,25 @@ fn half_of_an_apply_that_was_killed_before_an_upgrade_can_be_removed() {
         assert!(!agent.root.exists("/etc/a") && !agent.root.exists("/var/lib/nodeboot/manifest.next.json"));
     }
 }
+
+/// `objects` is the bucket as that release's `pack` left it.
+#[test]
+fn the_stubs_of_earlier_releases_boot_and_need_only_the_folder_that_they_had() {
+    for version in ["v1", "v3"] {
+        let (aws, packed) = (Aws::start(), sample(&format!("{version}/packed")));
+        for path in packed.files() {
+            if let Some(key) = path.strip_prefix("/objects/") {
+                aws.put_object(&format!("s3://nodes/{key}"), packed.bytes(&path));
+            }
+        }
+        aws.set_user_data(packed.bytes("stub"));
+        let (node, here) = (agent(&aws), agent(&aws).with_credentials());
+
+        node.run(&["run"]).succeeds();
+
+        let written = ["/etc/motd", "/etc/key"].map(|path| (node.root.read(path), node.root.mode(path)));
+        assert_eq!(written, [("hello\n".into(), 0o644), ("a made-up key\n".into(), 0o600)], "{version}");
+        let policy = here.run_with_input(&["plan", "--iam", "--config", "-"], packed.bytes("stub"));
+        policy.succeeds().prints(":::nodes/prod/sha256/*").never_shows("nodeboot:name");
+    }
+}

@@ -76,6 +76,29 @@ hooks: {pre: [{name: a, run: 'env; set -a; . etc/systemd/system/app.service.d/en
 }
 
 #[test]
+fn a_variable_is_a_secret_by_its_name_and_stays_masked_after_a_reboot() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    aws.put_parameter("db", "hush-var\nhush-second-line");
+    let secret = ["API_KEY", "LICENSEKEY", "DB_PASSWD", "DB_PASS", "MYSQL_PWD", "vault_token", "BASIC_AUTH"];
+    let public = ["TOKEN_FILE", "KMS_KEY_ID", "KEYMAP", "BYPASS", "AUTHOR"];
+    let mut variables = json!({"DSN": "{{ vars.db }}"});
+    secret.iter().for_each(|name| variables[name] = format!("hush-{name}").into());
+    public.iter().for_each(|name| variables[name] = format!("shown-{name}").into());
+    let fields = format!(
+        "vars: {{db: {{source: 'ssm://db'}}}}\nenvironment: {{app: {variables}}}
+hooks: {{pre: [{{name: a, run: 'cat .{UNITS}/app.service.d/*', when: boot}}]}}"
+    );
+
+    for _ in 0..2 {
+        let outcome = boot(&aws, &agent, &fields).succeeds().never_shows("hush");
+        assert!(public.iter().all(|name| outcome.stderr.contains(&format!("shown-{name}"))), "{}", outcome.stderr);
+        assert_eq!(agent.root.files_containing("hush"), [format!("{UNITS}/app.service.d/environment.env")]);
+        power_cycle(&agent);
+    }
+}
+
+#[test]
 fn a_private_file_of_a_folder_stays_private() {
     let aws = Aws::start();
     let (here, node) = (agent(&aws).with_credentials(), agent(&aws));

@@ -67,6 +67,8 @@ fn kubelet_credentials(root: &Root) -> Result<Vec<String>> {
     let names = root.list(KUBELET_PKI)?.into_iter().filter(|name| name.starts_with("kubelet"));
     let mut paths = Vec::from_iter(names.map(|name| format!("{KUBELET_PKI}/{name}")));
     // Only after a bootstrap is it kubelet's own.
-    paths.extend(root.exists(kubeconfig::BOOTSTRAP_PATH).then(|| kubeconfig::PATH.to_owned()));
+    if root.exists(kubeconfig::BOOTSTRAP_PATH) {
+        paths.push(kubeconfig::PATH.into());
+    }
     Ok(paths)
 }

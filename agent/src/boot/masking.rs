@@ -8,8 +8,9 @@ use crate::base::error::Result;
 use crate::boot::report::Redactor;
 use crate::boot::report::listeners::Mask;
 use crate::boot::state::{Proposal, State, read_manifest};
-use crate::config::spec::{Extent, File, NodePath, Opaque, Timeout, is_secret_name, password_in};
+use crate::config::spec::{Extent, File, NodePath, Opaque, Timeout, is_secret_name, marks, password_in};
 use crate::config::userdata::delivery;
+use crate::desired::kube::ENVIRONMENT_FILE;
 use crate::desired::model::{Audience, Author, Contents, Desired, Kind};
 use crate::desired::resolve::{self, Means, Opening};
 use crate::host::Root;
@@ -128,13 +129,16 @@ impl Secrets {
         *self.is_known.entry(path.into()).or_default() |= contents.is_some();
         // What the agent cannot read, its hooks cannot print.
         let Some(bytes) = contents.and_then(|blob| ends(blob).ok()) else { return };
-        match author {
-            // The rest of a generated file is what explains a failure.
-            Author::Agent => String::from_utf8_lossy(&bytes).lines().filter_map(secret_in).for_each(|secret| {
-                self.redactor.add(secret.into());
-            }),
-            _ => self.redactor.add(bytes),
+        if author != Author::Agent {
+            return self.redactor.add(bytes);
         }
+        // The rest of a generated file is what explains a failure.
+        let text = String::from_utf8_lossy(&bytes);
+        let secrets: Vec<String> = match path.ends_with(ENVIRONMENT_FILE) {
+            true => marks::variables_in(&text).iter().map(|value| password_in(value).unwrap_or(value).into()).collect(),
+            false => text.lines().filter_map(secret_in).collect(),
+        };
+        secrets.into_iter().for_each(|secret| self.redactor.add(secret.into()));
     }
 }
 
@@ -154,7 +158,7 @@ fn ends(blob: &Blob) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// In a line of a unit, of its variables or of TOML: the value of a setting with a secret's name, or else a URL's password.
+/// In a line of a unit or of TOML: the value of a setting with a secret's name, or else a URL's password.
 fn secret_in(line: &str) -> Option<String> {
     let variable = line.split_once("Environment=\"").map(|(_, variable)| variable.replace("%%", "%"));
     let (name, value) = variable.as_deref().unwrap_or(line).split_once('=')?;

@@ -132,7 +132,8 @@ impl Run {
         }
         images::warn_of_failures(pulls, machine);
         for Degraded { name, reason } in degraded::survey(startup, self.units_started, machine)? {
-            progress.degrade(name, reason);
+            // The status is published, and may be sent, before the verdict.
+            progress.degrade(name, machine.secrets.redactor.clean(&reason));
         }
         Ok(())
     }

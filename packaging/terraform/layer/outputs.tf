@@ -10,7 +10,11 @@ output "stored" {
 
 output "stub_fields" {
   description = "What the stub repeats, so that it works even when S3 does not."
-  value       = { for name, value in var.layer.fields : name => value if contains(["fetch", "proxy", "report"], name) }
+  value = merge(
+    { for name, value in var.layer.fields : name => value if contains(["fetch", "proxy", "report"], name) },
+    # A webhook that names a var, such as its credential, cannot be told before the documents have loaded.
+    try({ report = [for own in var.layer.fields.report : own if own.type != "webhook" || !can(regex("\\{\\{\\s*vars\\.", jsonencode(own)))] }, {}),
+  )
 }
 
 output "document" {

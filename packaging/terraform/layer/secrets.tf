@@ -65,7 +65,7 @@ locals {
           can(format("%s", var.layer.fields.vars[used]))
         ]), false)
         message = "${var.layer.name}.environment.${service}.${name} is a secret in the clear. Write \"{{ vars.NAME }}\", and give that var a source in a secret store."
-      } if can(regex("SECRET|TOKEN|PASSW|CREDENTIAL|_KEY|(^|[_.-])(AUTH|AUTHORIZATION|APIKEY)($|[_.-])", upper(name))) && !can(regex("_(FILE|PATH|ARN|NAME|ID)$", upper(name)))
+      } if can(regex("SECRET|TOKEN|PASSW|CREDENTIAL|_KEY|KEY$|_PWD$|(^|[_.-])(AUTH|AUTHORIZATION|APIKEY|PASS|PASSPHRASE)($|[_.-])", upper(name))) && !can(regex("_(FILE|PATH|ARN|NAME|ID)$", upper(name)))
     ]
   ])
 

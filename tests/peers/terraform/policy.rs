@@ -85,7 +85,10 @@ module "every" {
       files       = [{ path = "/a", source = "s3://other/gpu", "if" = "instance.type == 'g5.xlarge'" }]
       units       = [{ name = "a.service", content = "Description={{ vars.tier }}\n", template = true }]
       hooks       = { pre = [{ name = "a", run = "true", env = { A = "{{ vars.token }}", B = 1 } }] }
-      report      = [{ type = "s3", url = "s3://other/{{ vars.env }}/" }]
+      report = [
+        { type = "s3", url = "s3://other/{{ vars.env }}/" },
+        { type = "webhook", url = "https://hooks.example/a", headers = { Authorization = "Bearer {{ vars.token }}" } },
+      ]
     }
     named    = { kubelet = { flags = { hostname-override = "mine" } }, decrypt = null, files = null }
     own      = { cluster = merge(local.details, { auth = { type = "bootstrapToken", tokenFile = "/token" } }), report = null }
@@ -136,6 +139,8 @@ fn the_manuals_configuration_boots_and_the_policy_is_that_of_plan() {
 
         let (every, workstation) = (tofu.output("every"), moto.workstation(BINARY));
         workstation.run_with_input(&["validate", "-"], text(&every["documents"]["sources"])).succeeds();
+        let with_vars = text(&every["user_data"]["vars"]);
+        assert!(with_vars.contains("s3://other/") && !with_vars.contains("webhook"), "{with_vars}");
         let plan = ["plan", "--iam", "--config", "-", "--group", "web-*", "--stack", "web"];
         for (group, stub) in every["user_data"].as_object().unwrap() {
             let planned = workstation.run_with_input(&plan, text(stub)).succeeds();

@@ -1,9 +1,12 @@
 //! With a key, `pack` seals everything, and each name has its own folder and data key.
 
-use nodeboot_testkit::{Agent, Aws, KEY_ARN, gzip};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nodeboot_testkit::{Agent, Aws, KEY_ARN, gzip, sha256, wait_until};
 use serde_json::{Value, json};
 
-use crate::{HEADER, agent, power_cycle};
+use crate::{HEADER, agent, boot, power_cycle};
 
 const FIELDS: &str = r#"
 cluster: {endpoint: 'https://a', certificateAuthority: Y2E=, serviceCidr: 10.100.0.0/16, auth: {type: bootstrapToken, tokenFile: /token}}
@@ -113,4 +116,55 @@ fn an_include_takes_what_seal_made_and_says_so_of_anything_else() {
     aws.put_object("s3://nodes/base", here.work.bytes("base.yaml.enc"));
     here.run(&["run"]).succeeds();
     assert_eq!(here.root.read("/a"), "a");
+}
+
+#[test]
+fn kms_is_asked_while_the_document_is_on_its_way() {
+    let aws = Aws::start();
+    let stub = pack(&folder(&aws, ""), &[]);
+    aws.set_user_data(stub.as_str());
+    let was_asked = Arc::new(AtomicBool::new(false));
+    aws.intercept(move |request, next| {
+        match request.service() {
+            "kms" => was_asked.store(true, Ordering::SeqCst),
+            "s3" => wait_until("KMS is asked", || was_asked.load(Ordering::SeqCst)),
+            _ => {}
+        }
+        next()
+    });
+    agent(&aws).run(&["run"]).succeeds();
+
+    // It only saves time.
+    aws.clear_interceptors();
+    aws.set_user_data(stub.replace("dataKey: ", "# "));
+    agent(&aws).run(&["run"]).succeeds();
+}
+
+#[test]
+fn a_large_source_is_opened_in_any_parts_and_never_if_it_is_wrong() {
+    let aws = Aws::start();
+    let here = agent(&aws).with_credentials();
+    let plaintext = String::from_iter((0..1_200_000).map(|line| format!("{line:07}\n")));
+    here.work.write("large", &plaintext);
+    here.run(&["seal", "--key", KEY_ARN, "large"]).succeeds();
+    let sealed = here.work.bytes("large.enc");
+    let run = |stored: &[u8], pin: &str| {
+        aws.put_object("s3://nodes/large", stored);
+        let node = agent(&aws);
+        let outcome =
+            boot(&aws, &node, &format!("files: [{{path: /large, source: 's3://nodes/large', sealed: true{pin}}}]"));
+        assert_eq!(node.root.files_containing("0000007\n").len(), usize::from(outcome.code == 0));
+        (node, outcome)
+    };
+    let pin = format!(", sha256: {}", sha256(&sealed));
+    let mut altered = sealed.clone();
+    altered[9_000_000] ^= 1;
+
+    let (node, outcome) = run(&sealed, &pin);
+    outcome.succeeds();
+    assert!(node.root.read("/large") == plaintext);
+    run(&altered, &pin).1.exits(1).says("does not match its sha256");
+    run(&altered, "").1.exits(1).says("was altered");
+    run(&sealed[..9_000_000], "").1.exits(1).says("cut short");
+    run(&sealed, &format!(", sha256: {}", sha256("other"))).1.exits(1).says("does not match its sha256");
 }

@@ -1,12 +1,33 @@
 //! A marker in each text field of the schema in turn, and a search for it in all that `pack` uploads with a key.
+//! tests/boot/secrets.rs follows the fields that are secrets onto a node.
 
 use nodeboot_testkit::{Aws, KEY_ARN};
 use serde_json::{Value, json};
 
 use crate::agent;
 
-/// The folder's name and a sealed file's header have these, since S3 and KMS need them.
+/// How their pointers end. The folder's name and a sealed file's header have these, since S3 and KMS need them.
 const IN_THE_CLEAR: [&str; 3] = ["/metadata/name", "/kms/key", "/kms/context/a"];
+/// These take no marker: hashes, numbers, addresses and certificates, and a field that two lists of hooks refuse.
+const FORMED: [&str; 14] = [
+    "/sha256",
+    "/sha512",
+    "/caCertHashes/0",
+    "/mode",
+    "/timeout",
+    "/stallTimeout",
+    "/dns/0",
+    "/serviceCidr",
+    "/certificateAuthority",
+    "/ca",
+    "/trust/0/content",
+    "/dataKey",
+    "/check/0/onChange/0",
+    "/failure/0/onChange/0",
+];
+/// A field takes one of these, with its marker for the `@`.
+const FORMS: [&str; 8] =
+    ["@", "/@.enc", "/dev/@", "instance.type != '@'", "https://@.example", "@.service", "@.conf", "a = '@'"];
 
 /// An entry of each list, with the fields that it must have.
 fn base() -> Value {
@@ -22,9 +43,11 @@ fn base() -> Value {
         "users": [{"name": "a"}],
         "groups": [{"name": "a"}],
         "trust": [{"name": "a", "source": "https://a.example/c"}],
+        "vars": {"a": {"source": "https://a.example/e"}},
+        "disks": [{"name": "a", "device": "/dev/sdf", "mount": "/d"}],
         "images": [{"name": "a"}],
         "kubelet": {"taints": [{"key": "a", "effect": "NoSchedule"}]},
-        "hooks": {"pre": hook, "post": hook, "failure": hook},
+        "hooks": {"pre": hook, "post": hook, "check": hook, "failure": hook},
         "report": [{"type": "webhook", "url": "https://a.example/d"}],
     })
 }
@@ -60,8 +83,22 @@ fn with_text(pointer: &str, text: &str) -> Value {
         node = if step == "0" { &mut node[0] } else { &mut node[step] };
     }
     *node = text.into();
-    if pointer.ends_with("/content") && pointer.starts_with("/files") {
-        document["files"][0].as_object_mut().unwrap().remove("source");
+    // What the field needs beside it.
+    match Vec::from_iter(pointer.split('/').skip(1))[..] {
+        ["files", _, "content"] => drop(document["files"][0].as_object_mut().unwrap().remove("source")),
+        [list @ ("files" | "directories"), _, "kms", _] => document[list][0]["encrypted"] = true.into(),
+        ["vars", _, "kms", _] => document["vars"]["a"]["encrypted"] = true.into(),
+        ["kubelet", "run"] => document["kubelet"] = json!({"run": text}),
+        ["kernel", "sysctls", _] => document["kernel"]["sysctls"] = json!({"vm.swappiness": text}),
+        ["fetch", "variables", _] => document["fetch"]["variables"] = json!({"AWS_PROFILE": text}),
+        ["report", _, "key"] => document["report"] = json!([{"type": "tag", "key": text}]),
+        ["report", _, name @ ("stack" | "resource")] => {
+            document["report"] = json!([{"type": "cloudFormation", name: text}])
+        }
+        ["report", _, "hook" | "group"] => {
+            document["report"] = json!([{"type": "lifecycleHook", "hook": text, "group": text}])
+        }
+        _ => {}
     }
     document
 }
@@ -75,22 +112,25 @@ fn no_text_field_reaches_the_bucket_in_the_clear() {
     fields.sort();
     fields.dedup();
 
-    let mut packed = Vec::new();
-    for (index, field) in fields.iter().enumerate().filter(|(_, field)| !IN_THE_CLEAR.contains(&field.as_str())) {
-        let marker = format!("hush{index}");
-        // A field with a form of its own, such as a mode or a hash, refuses them all.
-        let is_packed = ["@", "/@", "https://@.example", "@.service", "@.conf", "a = '@'"].iter().any(|form| {
-            let document = with_text(field, &form.replace('@', &marker)).to_string();
-            let pack = ["pack", "-", "--to", "s3://nodes", "--key", KEY_ARN, "--partial"];
-            here.run_with_input(&pack, document).code == 0
+    fields.retain(|field| !IN_THE_CLEAR.iter().chain(&FORMED).any(|end| field.ends_with(end)));
+    assert!(fields.iter().any(|field| field == "/hooks/check/0/env/a"), "{fields:?}");
+
+    let mut refused = Vec::new();
+    for (index, field) in fields.iter().enumerate() {
+        let mut errors = String::new();
+        let is_packed = FORMS.iter().any(|form| {
+            let document = with_text(field, &form.replace('@', &format!("hush{index}"))).to_string();
+            let outcome =
+                here.run_with_input(&["pack", "-", "--to", "s3://nodes", "--key", KEY_ARN, "--partial"], document);
+            errors += &outcome.stderr;
+            outcome.code == 0
         });
-        packed.extend(is_packed.then_some(field.as_str()));
+        if !is_packed {
+            refused.push(format!("{field} takes no marker:\n{errors}"));
+        }
     }
 
-    for field in ["/files/0/content", "/environment/a/a", "/hooks/pre/0/run", "/report/0/headers/a", "/vars/a"] {
-        assert!(packed.contains(&field), "{field} is not among {packed:?}");
-    }
-    assert!(packed.len() * 2 > fields.len(), "only {packed:?} of {fields:?}");
+    assert!(refused.is_empty(), "{}", refused.concat());
     for (url, bytes) in aws.objects() {
         assert!(bytes.starts_with(b"nodeboot-sealed"), "{url}");
         assert!(!format!("{url}{}", String::from_utf8_lossy(&bytes)).contains("hush"), "{url}");

@@ -123,7 +123,8 @@ fn an_argument_that_is_empty_damaged_or_foreign_changes_nothing() {
     for (text, cause) in [
         (String::new(), "nothing in it for nodeboot"),
         ("\n\n".into(), "nothing in it for nodeboot"),
-        (stub[..stub.len() - 20].into(), "sha256"),
+        (stub[..stub.find("    sealed:").unwrap() - 20].into(), "sha256"),
+        (stub[..stub.len() - 20].into(), "`dataKey` is damaged or cut short"),
         (stub.replace("include", "inclode"), "inclode"),
         ("#cloud-config\npackages: [jq]\n".into(), "this is for cloud-init"),
         ("#!/bin/sh\necho hello\n".into(), "this is for cloud-init"),

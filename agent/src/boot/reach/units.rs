@@ -46,7 +46,8 @@ pub fn reached(written: &Written, services: &[Service]) -> (Causes, Causes) {
             continue;
         }
         let mut named = paths_named_by(service).into_iter().filter_map(|path| written.on_the_way_to(&path));
-        match (named.find(|path| !is_reloaded(name, path)), for_all) {
+        // Every service names the file of shared secrets, and yet only the configuration's own are restarted for it.
+        match (named.find(|path| !is_reloaded(name, path) && !restarts::is_for_every_service(path)), for_all) {
             (Some(path), _) => restart(name, path),
             (None, Some(path)) if is_own => restart(name, path),
             _ => {}

@@ -6,7 +6,8 @@ use crate::base::document::Document;
 use crate::base::error::{Error, Result};
 use crate::base::problem::{Place, Problems};
 use crate::config::spec::{
-    Condition, Entries, Fact, FactSource, FetchSettings, Field, Layer, Merge, Proxy, Reporter, Scope, Vars, Written,
+    Condition, Entries, Fact, FactSource, FetchSettings, Field, Layer, Merge, Proxy, Reporter, ReporterType, Scope,
+    Vars, Written,
 };
 use crate::config::yaml::{self, Dialect, Tree};
 
@@ -28,7 +29,8 @@ impl FactSource for NoFacts {
     }
 }
 
-/// A layer with nothing but `report`, `proxy` and `fetch`. A reporter is left out if its `if` needs a fact.
+/// A layer with nothing but `report`, `proxy` and `fetch`. A reporter is left out if its `if` needs a fact,
+/// and a webhook if it needs a secret var or another document's.
 pub fn fallback<'a>(documents: impl Iterator<Item = &'a Document>) -> Layer {
     let trees: Vec<_> = documents.filter_map(|document| yaml::parse(document).ok()).flatten().collect();
     let read =
@@ -45,6 +47,9 @@ pub fn fallback<'a>(documents: impl Iterator<Item = &'a Document>) -> Layer {
         }
         let Fallback { report, proxy, fetch, .. } = read(&tree);
         merged.merge(Layer { report, proxy, fetch, ..Layer::default() });
+    }
+    if let Some(reporters) = merged.report.get_mut() {
+        reporters.retain(|reporter| reporter.r#type != ReporterType::Webhook || !reporter.awaits_a_var());
     }
     merged
 }

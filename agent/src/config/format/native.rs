@@ -2,7 +2,7 @@
 
 use crate::base::problem::Problems;
 use crate::config::spec::{
-    Field, Layer, Located, Scheme, Source, Written, check_unique, is_secret_field, refuse_hidden,
+    Field, Layer, Located, Resource, Scheme, Source, Written, check_unique, is_secret_field, refuse_hidden,
 };
 use crate::config::yaml::{self, Dialect, Node, Tree};
 
@@ -42,18 +42,9 @@ fn read_typed(tree: &Tree, base: Option<&Source>, problems: &mut Problems) -> Op
 }
 
 fn resolve_sources(layer: &mut Layer, base: Option<&Source>, problems: &mut Problems) {
-    let is_remote = base.is_some_and(|base| !base.has_scheme(&[Scheme::File]));
     if let Some(includes) = layer.include.get_mut() {
         includes.retain_mut(|Located { value: include, place }| {
-            let checked = include.source.resolve(base).and_then(|()| include.check()).and_then(|()| {
-                match is_remote && include.source.has_scheme(&[Scheme::File]) {
-                    true => Err("a remote document cannot include a file:// URL; name it in the stub instead".into()),
-                    false if include.sealed && include.compression.is_some() => {
-                        Err("a sealed include needs no `compression`, even if gzip was sealed; remove it".into())
-                    }
-                    false => Ok(()),
-                }
-            });
+            let checked = include.source.resolve(base).and_then(|()| check_include(include, base));
             problems.check(place, checked).is_some()
         });
     }
@@ -64,6 +55,20 @@ fn resolve_sources(layer: &mut Layer, base: Option<&Source>, problems: &mut Prob
         let checked = resolved.and_then(|()| file.resource().map_or(Ok(()), |resource| resource.check()));
         problems.check(&place, checked).is_some()
     });
+}
+
+fn check_include(include: &Resource, base: Option<&Source>) -> Result<(), String> {
+    include.check()?;
+    let is_remote = base.is_some_and(|base| !base.has_scheme(&[Scheme::File]));
+    if is_remote && include.source.has_scheme(&[Scheme::File]) {
+        Err("a remote document cannot include a file:// URL; name it in the stub instead".into())
+    } else if include.sealed && include.compression.is_some() {
+        Err("a sealed include needs no `compression`, even if gzip was sealed; remove it".into())
+    } else if include.data_key.is_some() && !include.sealed {
+        Err("`dataKey` goes only with `sealed: true`; remove it".into())
+    } else {
+        Ok(())
+    }
 }
 
 fn check_entries(layer: &Layer, problems: &mut Problems) {

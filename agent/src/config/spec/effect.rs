@@ -31,7 +31,7 @@ pub const EFFECTS: &[(&str, &str, Effect)] = &[
     ("metadata", "name revision", AtOnce),
     ("vars.*", "source key sha256 sha512 headers encrypted", AtOnce),
     ("vars.*.kms", KMS, AtOnce),
-    ("include", "source sha256 sha512 compression headers if", AtOnce),
+    ("include", "source sha256 sha512 compression headers sealed dataKey if", AtOnce),
     (
         "cluster",
         "name endpoint certificateAuthority caFile caCertHashes serviceCidr dns ipFamily outpost id",
@@ -42,13 +42,13 @@ pub const EFFECTS: &[(&str, &str, Effect)] = &[
     ("kms", KMS, AtOnce),
     (
         "files",
-        "path content source sha256 sha512 compression key headers encrypted secret template mode owner overwrite skip if",
+        "path content source sha256 sha512 compression key headers sealed encrypted secret template mode owner overwrite skip if",
         AtOnce,
     ),
     ("files.kms", KMS, AtOnce),
     (
         "directories",
-        "path source stripComponents sha256 sha512 headers encrypted secret mode owner overwrite skip if",
+        "path source stripComponents sha256 sha512 headers sealed encrypted secret mode owner overwrite skip if",
         AtOnce,
     ),
     ("directories.kms", KMS, AtOnce),
@@ -68,7 +68,7 @@ pub const EFFECTS: &[(&str, &str, Effect)] = &[
     ("disks", "options", NextBoot),
     ("disks", "format", NewNode),
     ("kernel", "modules sysctls", AtOnce),
-    ("trust", "name content source sha256 sha512 skip if", Restart("containerd")),
+    ("trust", "name content source sha256 sha512 sealed skip if", Restart("containerd")),
     ("kubelet", "labels ready timeout", AtOnce),
     ("kubelet", "flags config maxPodsExpression", Restart("kubelet")),
     ("kubelet", "run interpreter", NewNode),

@@ -5,8 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::field::{Field, is_default, keyed_by};
+use super::headers::Headers;
 use super::secrets::Kms;
-use super::source::{Compression, Headers, Resource, Source};
+use super::source::{Compression, Resource, Source};
 use super::value::{Mode, NodePath, Opaque, Owner, Sha256, Sha512};
 use crate::config::yaml::key::Key;
 
@@ -115,6 +116,7 @@ impl File {
             compression: self.compression,
             headers: self.headers.clone(),
             sealed: self.sealed,
+            data_key: None,
             hash_covers_unpacked: self.hash_covers_unpacked,
         })
     }

@@ -1,10 +1,13 @@
 //! Which values of a native document take facts and vars, and how each keeps a filled value text.
 
+use super::field::{Field, Located};
+use super::headers::{self, Headers};
 use super::marks;
 use super::source::Source;
 use super::template::{self, Reference, bind, substitute};
 use super::unit_template::fill_unit;
-use super::vars::{Scope, Secrets};
+use super::value::Opaque;
+use super::vars::{Scope, Secrets, Var, Vars};
 use crate::base::error::Result;
 use crate::base::problem::Place;
 
@@ -14,7 +17,9 @@ pub enum Filling {
     Name,
     /// The same, percent-encoded.
     Source,
-    /// The same, and secrets go in with the facts.
+    /// The same, and a secret leaves its mark.
+    ReporterUrl,
+    /// As `Name`, and secrets go in with the facts.
     Contents,
     /// It is only tried now, and filled when its file is made.
     Unit,
@@ -22,6 +27,8 @@ pub enum Filling {
     Setting,
     /// A setting without the final line break of the file that a var comes from.
     Line,
+    /// The same, but for no secret: one secret var cannot be needed to fetch another.
+    PublicLine,
     /// A setting that is read as a path, a range or the like, and so cannot be read until it is filled.
     Typed,
     Url,
@@ -33,9 +40,10 @@ impl Filling {
     /// `keys` lead to the value, without the indexes of lists. `is_template` is its entry's `template`.
     pub fn of(keys: &[&str], is_template: bool) -> Option<Self> {
         Some(match keys {
-            ["include" | "files" | "directories" | "trust", "source"] | ["vars", _, "source"] | ["report", "url"] => {
-                Self::Source
-            }
+            ["include" | "files" | "directories" | "trust", "source"] | ["vars", _, "source"] => Self::Source,
+            ["report", "url"] => Self::ReporterUrl,
+            ["include" | "files" | "directories" | "report", "headers", _] => Self::Line,
+            ["vars", _, "headers", _] => Self::PublicLine,
             ["files", "content"] if is_template => Self::Contents,
             ["hooks", _, "env", _] => Self::Contents,
             ["kubelet", "labels" | "taints" | "flags", _] => Self::Name,
@@ -57,14 +65,14 @@ impl Filling {
 
     /// Whether braces that name no fact or var stay text.
     pub fn spares_other_braces(self) -> bool {
-        matches!(self, Self::Setting | Self::Line | Self::Typed | Self::Url | Self::Toml)
+        matches!(self, Self::Setting | Self::Line | Self::PublicLine | Self::Typed | Self::Url | Self::Toml)
     }
 
     /// Whether `fill` would have anything to do.
     pub fn applies_to(self, text: &str) -> bool {
         match self {
             Self::Source if Source::new(text).has_scheme(&[super::Scheme::Data]) => false,
-            Self::Name | Self::Source | Self::Contents => template::vars_in(text).next().is_some(),
+            Self::Name | Self::Source | Self::ReporterUrl | Self::Contents => template::vars_in(text).next().is_some(),
             Self::Unit => text.contains("{{"),
             _ => template::references(text).next().is_some(),
         }
@@ -87,7 +95,9 @@ impl Filling {
                 _ if self == Self::Url && !is_whole => {
                     Ok(Some(Source::escape(&found.value(place, &scope_of(is_key))?).replace("%3A", ":")))
                 }
-                _ if self == Self::Line => Ok(Some(marks::without_line_end(&found.value(place, &scope_of(is_key))?))),
+                _ if matches!(self, Self::Line | Self::PublicLine) => {
+                    Ok(Some(marks::without_line_end(&found.value(place, &scope_of(is_key))?)))
+                }
                 _ => found.value(place, &scope_of(is_key)).map(Some),
             })
         };
@@ -95,8 +105,12 @@ impl Filling {
         Ok(Some(match self {
             Self::Name | Self::Contents => bind(text, place, scope, |value| value.replace('{', template::BRACE))?,
             Self::Source => template::bind_source(&Source::new(text), place, scope)?.expose().into(),
+            Self::ReporterUrl => {
+                let marked = Source::new(mark_secrets(text, place, scope)?);
+                template::bind_source(&marked, place, scope)?.expose().into()
+            }
             Self::Unit => fill_unit(text, place, scope).map(|_| text.into())?,
-            Self::Setting | Self::Line | Self::Typed | Self::Url => setting(text, is_key)?,
+            Self::Setting | Self::Line | Self::PublicLine | Self::Typed | Self::Url => setting(text, is_key)?,
             // What is not TOML is reported when it is read.
             Self::Toml => match text.parse::<toml::Table>() {
                 Ok(table) => fill_table(table, &setting)?.to_string(),
@@ -104,6 +118,33 @@ impl Filling {
             },
         }))
     }
+}
+
+/// An include is fetched before any document's second reading, which fills all else.
+/// Gives its headers, and the secret vars whose marks they then have.
+pub fn fill_include_headers(written: &Headers, place: &Place, scope: &Scope<'_>) -> Result<(Headers, Vars)> {
+    let filled = fill_headers(written, Filling::Line, place, scope)?;
+    let mut vars = scope.vars.only(headers::secret_vars(&filled));
+    for var in vars.0.values_mut() {
+        if let Field::Set(Located { value: Var::Secret(secret), place }) = var {
+            secret.source = template::bind_source(&secret.source, place, scope)?;
+            secret.headers = fill_headers(&secret.headers, Filling::PublicLine, place, scope)?;
+        }
+    }
+    Ok((filled, vars))
+}
+
+fn fill_headers(headers: &Headers, filling: Filling, place: &Place, scope: &Scope<'_>) -> Result<Headers> {
+    let filled = |value: &Opaque| filling.fill(&value.expose_text(), false, place, scope);
+    headers.iter().map(|(name, value)| Ok((name.clone(), Opaque::new(filled(value)?.unwrap_or_default())))).collect()
+}
+
+/// Only a secret var may be a whole URL, so one that may yet come is taken for that.
+fn mark_secrets(url: &str, place: &Place, scope: &Scope<'_>) -> Result<String> {
+    substitute(url, place, &|found, is_whole| {
+        let is_secret = |name: &&str| scope.vars.secret(name).is_some() || (is_whole && scope.awaits(name));
+        Ok(found.var().filter(is_secret).map(|name| marks::without_line_end(&marks::mark(name))))
+    })
 }
 
 /// Given a string, and whether it is a key.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::field::{Entries, Field, is_default, keyed_by, merge_by_field};
 use super::path_pattern::PathPattern;
-use super::secret_signs::is_secret_name;
+use super::secret_signs::is_secret_variable;
 use super::template::references;
 use super::value::{Opaque, Timeout};
 use crate::base::problem::{Place, Problems};
@@ -66,7 +66,8 @@ impl Hooks {
 
     /// Of each hook whose `env` has a secret that stands in a document.
     pub fn secret_places(&self) -> impl Iterator<Item = &Place> {
-        let is_secret = |(name, value): (String, String)| is_secret_name(&name) && references(&value).next().is_none();
+        let is_secret =
+            |(name, value): (String, String)| is_secret_variable(&name, &value) && references(&value).next().is_none();
         self.lists().into_iter().flatten().filter(move |hook| hook.variables().any(is_secret)).map(|hook| &hook.place)
     }
 }

@@ -1,9 +1,9 @@
-//! Secrets in kubelet's and containerd's settings, and in services' variables.
+//! Secrets in kubelet's and containerd's settings, in services' variables, and in requests.
 //!
 //! A mark stands for each until their files have been generated, so no check or message on the way can show one.
 //! Those files are JSON or TOML, and both put a string with a NUL in double quotes, and escape it alike.
 //! No value can pass for a mark: it holds no NUL, and only TOML's literal strings leave a `\` bare, and they hold no `'''`.
-//! A file of variables has its marks bare.
+//! A file of variables, a header and a URL have their marks bare.
 
 use std::collections::BTreeMap;
 
@@ -38,7 +38,7 @@ pub fn has_mark(value: &str) -> bool {
     value.contains(BARE_START)
 }
 
-/// The names of the vars whose marks are in a generated file.
+/// The names of the vars whose marks are in a generated file, or in a value.
 pub fn names(file: &str) -> impl Iterator<Item = &str> {
     let (start, end, _) = form_of(file);
     file.split(start)
@@ -49,8 +49,27 @@ pub fn names(file: &str) -> impl Iterator<Item = &str> {
 
 /// The generated file, with values in the place of its marks.
 pub fn reveal(file: &str, values: &Opened) -> String {
-    let (start, end, escape) = form_of(file);
-    let mut pieces = file.split(start);
+    replace(file, values, form_of(file))
+}
+
+/// The same for a value that is in no file.
+pub fn reveal_in_value(text: &str, values: &Opened, escape: fn(&str) -> String) -> String {
+    replace(text, values, (BARE_START, BARE_END, escape))
+}
+
+/// A value as it could be, so that the rest of it can be checked.
+pub fn with_examples(text: &str, example: &str) -> String {
+    let values = names(text).map(|name| (name.to_owned(), Opaque::new(example))).collect();
+    reveal_in_value(text, &values, str::to_owned)
+}
+
+/// Whether a value is one mark and nothing else.
+pub fn is_one_mark(text: &str) -> bool {
+    text.strip_prefix(BARE_START).and_then(|rest| rest.strip_suffix(BARE_END)).is_some_and(|name| !has_mark(name))
+}
+
+fn replace(marked: &str, values: &Opened, (start, end, escape): Form) -> String {
+    let mut pieces = marked.split(start);
     let mut text = String::from(pieces.next().unwrap_or_default());
     for piece in pieces {
         match piece.split_once(end).and_then(|(name, rest)| Some((value_of(name, values)?, rest))) {
@@ -61,14 +80,32 @@ pub fn reveal(file: &str, values: &Opened) -> String {
     text
 }
 
-/// How a mark starts and ends in this file, and how a value is escaped there.
-fn form_of(file: &str) -> (&'static str, &'static str, fn(&str) -> String) {
+/// How a mark starts and ends, and how a value is escaped in its place.
+type Form = (&'static str, &'static str, fn(&str) -> String);
+
+fn form_of(file: &str) -> Form {
     if has_mark(file) { (BARE_START, BARE_END, escape_variable) } else { (START, END, escape) }
 }
 
 /// For a value in double quotes, in a file that systemd reads as `EnvironmentFile=`.
 pub fn escape_variable(value: &str) -> String {
     value.chars().map(|c| if "\\\"$`".contains(c) { format!("\\{c}") } else { c.into() }).collect()
+}
+
+/// The values in a file of `NAME="VALUE"` lines that `escape_variable` has escaped.
+pub fn variables_in(file: &str) -> Vec<String> {
+    let (mut values, mut current) = (Vec::new(), None::<String>);
+    let mut characters = file.chars();
+    while let Some(c) = characters.next() {
+        match (&mut current, c) {
+            (None, '"') => current = Some(String::new()),
+            (None, _) => {}
+            (Some(_), '"') => values.extend(current.take()),
+            (Some(value), '\\') => value.extend(characters.next()),
+            (Some(value), _) => value.push(c),
+        }
+    }
+    values
 }
 
 fn value_of(name: &str, values: &Opened) -> Option<String> {

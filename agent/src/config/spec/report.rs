@@ -6,8 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::facts::{FactSource, TypicalFacts};
 use super::field::{Entry, is_default};
-use super::source::{Headers, Location, Resource, Source};
-use super::template::{fill, fill_source};
+use super::headers::{self, Headers};
+use super::marks::{self, Opened};
+use super::source::{Location, Source};
+use super::template::{fill, fill_source, vars_in, vars_in_headers};
+use super::vars::Vars;
 use crate::base::error::{Error, Result};
 use crate::base::problem::Place;
 
@@ -46,6 +49,9 @@ pub struct Reporter {
     /// Drops the inherited reporter with this type and target.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip: bool,
+    /// The secret vars whose marks are in a webhook. They are fetched when a report is sent.
+    #[serde(skip)]
+    pub secrets: Vars,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -112,6 +118,9 @@ impl Reporter {
         };
         let url = self.url.clone().unwrap_or_default();
         Ok(match self.r#type {
+            ReporterType::S3 if marks::has_mark(url.expose()) => {
+                return Err(wrong("takes no secret var in its `url`; only a webhook does"));
+            }
             ReporterType::S3 => {
                 let object = if url.expose().ends_with('/') { "{{ instance.id }}.json" } else { "" };
                 match fill_source(&Source::new(format!("{}{object}", url.expose())), place, facts)?.locate() {
@@ -138,11 +147,13 @@ impl Reporter {
             },
             ReporterType::InstanceHealth => Target::InstanceHealth,
             ReporterType::Webhook => {
-                let url = fill_source(&url, place, facts)?;
+                // A report is sent only once `revealed` has left no mark. Until then the rest can be checked.
+                let example = if marks::is_one_mark(url.expose()) { "https://example.invalid" } else { "1" };
+                let url = fill_source(&Source::new(marks::with_examples(url.expose(), example)), place, facts)?;
                 let Ok(Location::Http(parsed)) = url.locate() else {
                     return Err(wrong("needs a `url` such as https://HOST/PATH"));
                 };
-                Resource::check_headers(&self.headers).map_err(|message| Error::config(place, message))?;
+                headers::check(&self.headers).map_err(|message| Error::config(place, message))?;
                 Target::Webhook { url: Source::new(parsed), headers: self.headers.clone() }
             }
         })
@@ -150,6 +161,37 @@ impl Reporter {
 
     pub fn stores_logs(&self) -> bool {
         self.r#type == ReporterType::S3 && self.logs != Some(false)
+    }
+
+    /// The names of the vars whose marks it has.
+    pub fn secret_vars(&self) -> Vec<String> {
+        let in_url = self.url.iter().flat_map(|url| marks::names(url.expose())).map(String::from);
+        in_url.chain(headers::secret_vars(&self.headers)).collect()
+    }
+
+    /// Whether it needs a var that has not been filled in.
+    pub fn awaits_a_var(&self) -> bool {
+        let is_in_url = self.url.as_ref().is_some_and(|url| vars_in(url.expose()).next().is_some());
+        is_in_url || !vars_in_headers(&self.headers).is_empty() || !self.secret_vars().is_empty()
+    }
+
+    /// With the values of its `secrets`. One may be the whole URL; as a part of it, a value is percent-encoded.
+    pub fn revealed(&self, values: &Opened, place: &Place) -> Result<Self> {
+        let url = self.url.as_ref().map(|url| {
+            let escape: fn(&str) -> String = if marks::is_one_mark(url.expose()) {
+                |whole| whole.trim().replace('{', "%7B")
+            } else {
+                Source::escape
+            };
+            marks::reveal_in_value(url.expose(), values, escape)
+        });
+        if url.as_deref().is_some_and(marks::has_mark) {
+            return Err(Error::config(
+                place,
+                "the webhook's `url` names a var that no document gives; add it to `vars`",
+            ));
+        }
+        Ok(Self { url: url.map(Source::new), headers: headers::reveal(&self.headers, values, place)?, ..self.clone() })
     }
 
     pub fn check(&self) -> Result<(), String> {

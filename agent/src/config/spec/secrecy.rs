@@ -1,11 +1,12 @@
 //! Which parts of a layer are secret, and so what may become of its document.
 
 use super::file::File;
+use super::headers::Headers;
 use super::hook::Hooks;
 use super::layer::Layer;
 use super::report::ReporterType;
 use super::secret_signs::{has_registry_login, is_private_key, is_secret_name};
-use super::source::{Headers, Scheme, Source};
+use super::source::{Scheme, Source};
 use super::value::NodePath;
 use crate::base::problem::Place;
 

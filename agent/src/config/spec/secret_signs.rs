@@ -8,7 +8,11 @@ const PRIVATE_KEY: &[u8] = b"PRIVATE KEY-----";
 pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_uppercase();
     let is_named_so = ["SECRET", "TOKEN", "PASSW", "CREDENTIAL", "_KEY"].iter().any(|word| name.contains(word))
-        || name.split(['_', '.', '-']).any(|word| ["AUTH", "AUTHORIZATION", "APIKEY"].contains(&word));
+        || name
+            .split(['_', '.', '-'])
+            .any(|word| ["AUTH", "AUTHORIZATION", "APIKEY", "PASS", "PASSPHRASE"].contains(&word))
+        || name.ends_with("KEY")
+        || name.ends_with("_PWD");
     is_named_so && !["_FILE", "_PATH", "_ARN", "_NAME", "_ID"].iter().any(|end| name.ends_with(end))
 }
 
@@ -58,5 +62,6 @@ pub fn has_registry_login(toml: &str) -> bool {
 
 /// Whether the value of a document's field, or all that stands below it, may be a secret.
 pub fn is_secret_field(name: &str) -> bool {
-    name == "headers" || is_secret_name(name)
+    // A document's own `key` only names one.
+    name == "headers" || (name != "key" && is_secret_name(name))
 }

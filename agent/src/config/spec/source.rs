@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::field::is_default;
+use super::headers::{self, Headers};
 use super::value::{Opaque, Sha256, Sha512, written_as_text};
 
 /// A source as written: it may be relative, and may hold facts.
@@ -310,8 +311,6 @@ pub enum Compression {
     Gzip,
 }
 
-pub type Headers = IndexMap<String, Opaque>;
-
 /// A source with what it takes to fetch and check it.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -332,6 +331,9 @@ pub struct Resource {
     /// The source is a sealed file. It is opened as it arrives, and that alone makes nothing a secret. `pack` sets this.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sealed: bool,
+    /// The start of that sealed file, in base64, so that KMS can be asked while it is fetched. `pack` sets this.
+    #[serde(rename = "dataKey", skip_serializing_if = "Option::is_none")]
+    pub data_key: Option<String>,
     /// Ignition's hashes cover the bytes after decompression.
     #[serde(skip)]
     pub hash_covers_unpacked: bool,
@@ -350,19 +352,7 @@ impl Resource {
         } else if !self.headers.is_empty() && !source.has_scheme(&[Scheme::Http, Scheme::Https]) {
             Err("`headers` go only with an http or https source; remove them".into())
         } else {
-            Self::check_headers(&self.headers)
-        }
-    }
-
-    pub fn check_headers(headers: &Headers) -> Result<(), String> {
-        let is_header = |(name, value): (&String, &Opaque)| {
-            ureq::http::HeaderName::try_from(name).is_ok() && ureq::http::HeaderValue::try_from(value.expose()).is_ok()
-        };
-        match headers.iter().find(|header| !is_header(*header)) {
-            Some((name, _)) => {
-                Err(format!("the header `{name}` has a character that HTTP does not allow, such as a line break"))
-            }
-            None => Ok(()),
+            headers::check(&self.headers)
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::field::{Field, Located};
+use super::field::{Entries, Field, Located};
 use super::file::{Directory, File, Purpose};
 use super::layer::Layer;
+use super::report::Reporter;
 use super::value::NodePath;
 use super::vars::{SecretVar, Var, Vars};
 use super::whole::Spec;
@@ -47,6 +48,16 @@ impl Layer {
                 _ => true,
             });
         }
+    }
+
+    /// Of the merged layers: each with the secret vars that it names.
+    pub fn reporters(&self) -> Entries<Reporter> {
+        let (mut reporters, vars) = (self.report.clone().or_default(), self.vars.get());
+        for reporter in reporters.iter_mut() {
+            reporter.secrets = vars.map(|vars| vars.only(reporter.secret_vars())).unwrap_or_default();
+            reporter.secrets.inherit(&self.kms.clone().or_default());
+        }
+        reporters
     }
 
     /// Stops at the first error.

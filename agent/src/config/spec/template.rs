@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use super::facts::{Fact, FactSource};
+use super::headers::Headers;
 use super::source::{Scheme, Source};
 use super::vars::{Scope, check_var_name};
 use crate::base::error::{Error, Result};
@@ -181,6 +182,10 @@ pub fn references(text: &str) -> impl Iterator<Item = Reference> {
 /// The name of each var that stands in a text.
 pub fn vars_in(text: &str) -> impl Iterator<Item = String> {
     references(text).filter_map(|found| found.var().map(Into::into))
+}
+
+pub fn vars_in_headers(headers: &Headers) -> Vec<String> {
+    headers.values().flat_map(|value| Vec::from_iter(vars_in(&value.expose_text()))).collect()
 }
 
 /// What is wrong with the first pair of braces that looks meant for the agent.

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::facts::{Fact, FactSource};
 use super::field::{Field, Located, Merge, is_default};
+use super::headers::Headers;
 use super::marks::{Opened, mark};
 use super::secrets::Kms;
-use super::source::{Headers, Source};
+use super::source::Source;
 use super::value::{Sha256, Sha512};
 use crate::base::error::Result;
 use crate::base::problem::{Place, Problems, suggest};
@@ -215,7 +216,8 @@ impl FactSource for Scope<'_> {
         let refusal = || {
             format!(
                 "the var `{name}` has a `source`, and so is a secret, which cannot stand here; it may fill \
-                 a file, a hook's `env`, a service's `environment`, a registry's login, and the values of kubelet.config and containerd.config"
+                 a file, a hook's `env`, a service's `environment`, a registry's login, a webhook, the `headers` of \
+                 a source that is no var's, and the values of kubelet.config and containerd.config"
             )
         };
         match (self.vars.find(name).map(|var| &var.value), self.secrets) {

@@ -77,7 +77,7 @@ impl Spec {
         let mut missing = Problems::default();
         let (network, disks, deferred) = (merged.network(), merged.all_disks(), deferred(&merged));
         merged.try_edit_sources(|file| fill_own_source(file, facts, problems))?;
-        let authorities = merged.authorities();
+        let (authorities, report) = (merged.authorities(), merged.reporters());
         let kms = merged.kms.clone().or_default();
         merged.vars.get_mut().into_iter().for_each(|vars| vars.inherit(&kms));
         let has_cluster = merged.cluster.get().is_some();
@@ -117,7 +117,7 @@ impl Spec {
             image: merged.image,
             hooks: merged.hooks.or_default(),
             network,
-            report: merged.report.or_default(),
+            report,
             deferred,
         };
         spec.files.extend(authorities);

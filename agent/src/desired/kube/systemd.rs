@@ -9,6 +9,8 @@ use crate::desired::task::Task;
 
 type Variable = (String, String);
 
+/// How the name ends of a file that has a service's secret variables.
+pub const ENVIRONMENT_FILE: &str = ".env";
 /// It sorts before the other drop-ins, so that a service's own variables win.
 const SHARED_DROPIN: &str = "00-nodeboot-environment.conf";
 const SHARED_SECRETS: &str = "/etc/systemd/system/service.d/00-nodeboot-environment.env";
@@ -59,12 +61,15 @@ pub(super) fn environment_dropin(spec: &Spec, unit: &str, stem: &str, variables:
     let in_files = Vec::from_iter(inherited.filter(|(name, value)| is_secret_variable(name, value)).map(|own| own.0));
     let (secret, public): (Vec<_>, Vec<_>) =
         variables.into_iter().partition(|(name, value)| is_secret_variable(name, value) || in_files.contains(name));
-    let path = |suffix| format!("{UNIT_DIRECTORY}/{unit}.d/{stem}.{suffix}");
+    let path = |suffix| format!("{UNIT_DIRECTORY}/{unit}.d/{stem}{suffix}");
     let text = section("Service", "Environment", public);
     if secret.is_empty() {
-        return vec![File::generated(path("conf"), text)];
+        return vec![File::generated(path(".conf"), text)];
     }
-    vec![File::generated(path("conf"), text + &reading(&path("env"))), environment_file(&path("env"), &secret)]
+    vec![
+        File::generated(path(".conf"), text + &reading(&path(ENVIRONMENT_FILE))),
+        environment_file(&path(ENVIRONMENT_FILE), &secret),
+    ]
 }
 
 /// The service still starts once `clean` has removed the file.

@@ -31,7 +31,7 @@ impl Desired {
                 && fetched.members.is_some()
                 && NodePath::trusted(format!("{}/", archive.path)).is_volatile()
             {
-                let (volatile, copy) = Volatile::of_archive(archive, place, fetched.stored)?;
+                let (volatile, copy) = Volatile::of_archive(archive, place, fetched.stored, &fetched.header_vars)?;
                 self.startup.volatile.push(volatile);
                 self.items.extend(copy);
             }

@@ -22,7 +22,7 @@ pub use volatile::{Restore, Volatile};
 
 use crate::base::error::Result;
 use crate::base::problem::Place;
-use crate::config::spec::{Entries, File, Group, Opaque, Source, Spec, User, Vars, authority_at};
+use crate::config::spec::{Entries, File, Group, Merge, Opaque, Source, Spec, User, Vars, authority_at};
 use crate::desired::kube::Configured;
 use crate::remote::fetch::Blob;
 
@@ -61,10 +61,14 @@ impl Desired {
             desired.add(Item::directory(directory), None)?;
         }
         let (archives, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|(file, ..)| file.is_archive());
-        for (file, place, Fetched { contents, stored, vars, hash, .. }) in files {
-            let as_secret =
-                (!file.is_secret() && contents.is_private_key()).then(|| File { secret: true, ..file.clone() });
-            let (file, hash) = as_secret.as_ref().map_or((file, hash), |secret| (secret, None));
+        for (file, place, Fetched { contents, stored, mut vars, header_vars, hash, .. }) in files {
+            let as_secret;
+            let (file, hash) = if !file.is_secret() && contents.is_private_key() {
+                as_secret = File { secret: true, ..file.clone() };
+                (&as_secret, None)
+            } else {
+                (file, hash)
+            };
             desired.count(file);
             let mut item = Item::file(file, place, contents);
             if !file.template {
@@ -81,6 +85,7 @@ impl Desired {
             if let Some(own) = generated.remove(&file.path).filter(|_| file.keeps_contents()) {
                 item = follow(own, item)?;
             }
+            vars.merge(header_vars);
             desired.add(item, Some((file, stored, &vars)))?;
         }
         let is_free =

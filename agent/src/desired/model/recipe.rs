@@ -17,7 +17,7 @@ pub struct Recipe<'a> {
     pub place: Place,
     /// The recipe whose result is this one's ciphertext.
     pub ciphertext: Option<usize>,
-    /// For a template.
+    /// For a template, and for headers.
     pub vars: Cow<'a, Vars>,
 }
 
@@ -28,6 +28,8 @@ pub struct Fetched {
     pub stored: Option<Blob>,
     /// Those that a template names.
     pub vars: Vars,
+    /// The secret ones that its request has needed. They do not make the file a secret.
+    pub header_vars: Vars,
     /// Of an archive that was opened.
     pub members: Option<Members>,
     /// `public_hash`.
@@ -51,7 +53,7 @@ impl Recipe<'_> {
 
 impl Fetched {
     pub fn new(contents: Contents) -> Self {
-        Self { contents, stored: None, vars: Vars::default(), members: None, hash: None }
+        Self { contents, stored: None, vars: Vars::default(), header_vars: Vars::default(), members: None, hash: None }
     }
 
     /// Tells whether the file's source has changed. `None` for a secret, and where the document fixes the contents.
@@ -95,7 +97,7 @@ pub fn recipes<'a>(spec: &'a Spec, on_image: &[Located<(String, Source)>]) -> Ve
     });
     let archives = spec.directories.iter().filter_map(|directory| {
         let file = directory.archive().map(|file| Cow::Owned(File { kms: kms(&file), ..file }))?;
-        Some(Recipe { file, place: directory.place.clone(), ciphertext: None, vars: Cow::default() })
+        Some(Recipe { file, place: directory.place.clone(), ciphertext: None, vars: Cow::Borrowed(&spec.vars) })
     });
     let mut recipes: Vec<_> = listed.chain(archives).collect();
     if spec.decrypt.is_empty() {

@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::volatile::StoredVars;
 use crate::base::problem::Place;
 use crate::config::spec::{Field, Headers, Source};
 
@@ -81,19 +82,34 @@ pub mod reporters {
         resource: Option<String>,
         hook: Option<String>,
         group: Option<String>,
+        #[serde(default, skip_serializing_if = "StoredVars::is_empty")]
+        secrets: StoredVars,
     }
 
     pub fn serialize<S: Serializer>(all: &Entries<Reporter>, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(all.iter().map(|reporter| {
-            let Reporter { r#type, url, logs, headers, key, stack, resource, hook, group, skip: _ } =
+            let Reporter { r#type, url, logs, headers, key, stack, resource, hook, group, skip: _, secrets } =
                 reporter.value.clone();
-            Stored { r#type, url, logs, headers, key, stack, resource, hook, group }
+            Stored {
+                r#type,
+                url,
+                logs,
+                headers,
+                key,
+                stack,
+                resource,
+                hook,
+                group,
+                secrets: StoredVars::from(&secrets),
+            }
         }))
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Entries<Reporter>, D::Error> {
-        let reporter = |Stored { r#type, url, logs, headers, key, stack, resource, hook, group }| {
-            let reporter = Reporter { r#type, url, logs, headers, key, stack, resource, hook, group, skip: false };
+        let reporter = |Stored { r#type, url, logs, headers, key, stack, resource, hook, group, secrets }| {
+            let secrets = secrets.vars();
+            let reporter =
+                Reporter { r#type, url, logs, headers, key, stack, resource, hook, group, skip: false, secrets };
             Located::new(reporter, &Place::whole(crate::base::paths::STATE))
         };
         Ok(Vec::deserialize(deserializer)?.into_iter().map(reporter).collect())

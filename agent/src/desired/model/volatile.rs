@@ -72,7 +72,7 @@ pub struct Reference {
     pub vars: StoredVars,
 }
 
-/// The vars that a template names.
+/// The vars that a template, a header or a webhook names.
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct StoredVars(BTreeMap<String, StoredVar>);
 
@@ -140,11 +140,16 @@ impl Volatile {
     }
 
     /// A secret archive is unpacked again, so that none of its members need be kept.
-    pub(super) fn of_archive(archive: &File, place: &Place, stored: Option<Blob>) -> Result<(Self, Option<Item>)> {
+    pub(super) fn of_archive(
+        archive: &File,
+        place: &Place,
+        stored: Option<Blob>,
+        vars: &Vars,
+    ) -> Result<(Self, Option<Item>)> {
         let stored = stored.filter(|_| archive.is_stored_encrypted());
         let name = stored.as_ref().map(|blob| blob.digest(archive.path.as_str())).transpose()?;
         let copy = name.as_ref().zip(stored).map(|(name, blob)| Item::internal(Self::copy_path(name), blob));
-        let restore = Restore::secret(archive, name);
+        let restore = Restore::Secret(Reference { vars: vars.into(), ..Reference::new(archive, name) }.into());
         Ok((
             Self {
                 path: archive.path.clone(),
@@ -234,14 +239,18 @@ impl Reference {
             mode_if_new: _,
         } = file.clone();
         let kms = kms.unwrap_or_default();
-        let is_as_fetched = !sealed || copy.is_none();
+        // A copy is not requested, and one of a sealed source has been opened.
+        let (sha256, sha512) = if sealed && copy.is_some() { (None, None) } else { (sha256, sha512) };
+        let (source, headers, is_sealed) = match copy {
+            Some(_) => (None, Headers::new(), false),
+            None => (source.into_value(), headers, sealed),
+        };
         Self {
-            source: source.into_value().filter(|_| copy.is_none()),
-            // A copy has been opened.
-            is_sealed: sealed && copy.is_none(),
+            source,
+            is_sealed,
             copy,
-            sha256: sha256.filter(|_| is_as_fetched),
-            sha512: sha512.filter(|_| is_as_fetched),
+            sha256,
+            sha512,
             headers,
             key,
             is_encrypted: encrypted,

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::item::Item;
 use super::startup::{Command, Startup};
-use super::volatile::{Restore, Volatile};
+use super::volatile::{Restore, StoredVars, Volatile};
 use crate::base::error::Result;
 use crate::config::spec::template::references;
-use crate::config::spec::{NodePath, ReporterType, is_secret_name};
+use crate::config::spec::{NodePath, ReporterType, is_secret_variable};
 
 impl Startup {
     /// As the state may hold it. `secret_origins` are those of the documents from a secret store.
@@ -37,7 +37,9 @@ impl Startup {
             }
         }
         // The others hold no credential: they use the instance's role.
-        kept.report.retain(|reporter| !has_secret_vars || reporter.r#type != ReporterType::Webhook);
+        if has_secret_vars || self.report.iter().any(|reporter| StoredVars::from(&reporter.secrets).hold_a_secret()) {
+            kept.report.retain(|reporter| reporter.r#type != ReporterType::Webhook);
+        }
         kept.has_withheld_reporters = kept.report.len() < self.report.len();
         kept
     }
@@ -79,7 +81,8 @@ impl Startup {
 
 impl Command {
     fn holds_a_secret(&self) -> bool {
-        let is_inline = |(name, value): (&String, &String)| is_secret_name(name) && references(value).next().is_none();
+        let is_inline =
+            |(name, value): (&String, &String)| is_secret_variable(name, value) && references(value).next().is_none();
         self.env.iter().any(is_inline) || self.secrets.hold_a_secret()
     }
 

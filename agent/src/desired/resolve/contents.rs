@@ -1,5 +1,6 @@
 //! The one way from a file's entry to its bytes: fetch, check, decrypt, unpack, fill, append.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::means::{Means, Opening};
@@ -7,8 +8,8 @@ use super::vars::{Opener, used_in};
 use crate::base::error::{Context, Error, Result};
 use crate::base::limits::DOCUMENT_BYTES;
 use crate::base::parallel::at_once;
+use crate::config::spec::{File, Opened, Purpose, Scope, Secrets, fill_unit, headers};
 use crate::config::spec::{Located, NodePath, Opaque, Resource, Source, Spec, template};
-use crate::config::spec::{Opened, Purpose, Scope, Secrets, fill_unit};
 use crate::desired::model::{Contents, Fetched, Recipe};
 use crate::host::Root;
 use crate::remote::fetch::archive::Unpacking;
@@ -40,7 +41,20 @@ pub fn fetch(recipes: &[Recipe], opener: &Opener, means: &Means) -> Result<Vec<F
     Ok(fetched.into_iter().map(|(_, fetched)| fetched).collect())
 }
 
+/// The secret vars in its headers come first.
 fn open(recipe: &Recipe, ciphertext: Option<&Contents>, opener: &Opener, means: &Means) -> Result<Fetched> {
+    let Recipe { file, place, vars, .. } = recipe;
+    let header_vars = vars.only(headers::secret_vars(&file.headers));
+    if !header_vars.has_secrets() {
+        return open_source(recipe, ciphertext, opener, means);
+    }
+    let Some(values) = opener.open_for(file, &header_vars, means)? else { return Ok(Fetched::new(Contents::Unopened)) };
+    let file = File { headers: headers::reveal(&file.headers, &values, place)?, ..File::clone(file) };
+    let revealed = Recipe { file: Cow::Owned(file), place: place.clone(), vars: Cow::Borrowed(vars), ..*recipe };
+    Ok(Fetched { header_vars, ..open_source(&revealed, ciphertext, opener, means)? })
+}
+
+fn open_source(recipe: &Recipe, ciphertext: Option<&Contents>, opener: &Opener, means: &Means) -> Result<Fetched> {
     let (file, fetcher) = (&*recipe.file, &opener.fetcher);
     let (opening, unopened) = ((means.opening)(file), Fetched::new(Contents::Unopened));
     let get = || match (ciphertext, file.resource()) {

@@ -80,7 +80,7 @@ impl Merged {
         let layer = merge_all(layers);
         layer.hooks.get().inspect(|hooks| hooks.check_reboots(documents.unfinished_script.as_ref(), &mut problems));
         known.metadata = layer.metadata.clone().or_default();
-        known.reporters = layer.report.clone().or_default();
+        known.reporters = layer.reporters();
         Ok(Self {
             layer,
             as_written,

@@ -4,14 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::means::{Means, Opening};
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::parallel::{at_once, lock};
 use crate::base::problem::Place;
 use crate::config::spec::template::{fill, vars_in};
 use crate::config::spec::{File, Located, Opaque, Opened, Scope, Secrets, Vars, marks};
 use crate::desired::model::{Author, Command, Contents, Desired, Item, Kind};
 use crate::remote::aws::Aws;
-use crate::remote::fetch::{self, Blob, Copies, Fetcher, SMALL, Spool};
+use crate::remote::fetch::{Blob, Copies, Fetcher};
 
 pub struct Opener {
     pub fetcher: Fetcher,
@@ -29,7 +29,7 @@ impl Opener {
         let files = Vec::from_iter(vars.names().filter_map(|name| Some((name, vars.file(name)?))));
         let open = |(name, file): &(&str, Located<File>)| {
             let cell = lock(&self.known).entry(serde_json::to_string(file).unwrap_or_default()).or_default().clone();
-            Ok(((*name).to_owned(), cell.get_or_init(|| self.fetch(file)).clone()?))
+            Ok(((*name).to_owned(), cell.get_or_init(|| self.fetcher.secret_var(file)).clone()?))
         };
         Ok(at_once(&files, open)?.into_iter().collect())
     }
@@ -41,19 +41,6 @@ impl Opener {
             Opening::IfPossible => Ok(self.open(vars).ok()),
             Opening::Ciphertext | Opening::Not => Ok(None),
         }
-    }
-
-    fn fetch(&self, file: &File) -> Result<Opaque> {
-        let resource = file.resource().unwrap_or_default();
-        let (what, key) = (format!("{} (from {})", file.path, resource.source), file.key.as_ref());
-        let stored = self.fetcher.get(&resource, &Nowhere)?;
-        let value = match file.encrypted {
-            true => self.fetcher.decrypt(&stored, &file.kms.clone().unwrap_or_default(), key, &what, &Nowhere)?,
-            false => fetch::pick(stored, key, &what)?,
-        };
-        let text = String::from_utf8(value.bytes()?).ok().filter(|text| !text.contains('\0'));
-        let binary = || Error::failed(format!("{what} is not UTF-8 text, or has a NUL character; make it a file"));
-        Ok(Opaque::new(text.ok_or_else(binary)?.trim_start_matches('\u{FEFF}')))
     }
 
     /// For the generated files and the hooks. A secret that cannot be had then fails before any change.
@@ -100,13 +87,4 @@ pub fn environment_of(hook: &Command, aws: &Aws) -> Result<(Vec<(String, String)
 /// Those that a template names.
 pub fn used_in(text: &str, vars: &Vars) -> Vars {
     vars.only(BTreeSet::from_iter(vars_in(text)))
-}
-
-/// A var is never staged on a disk.
-struct Nowhere;
-
-impl Spool for Nowhere {
-    fn create(&self) -> Result<(std::fs::File, std::path::PathBuf)> {
-        Err(Error::failed(format!("it is past the limit of {} KiB for a var's source; make it a file", SMALL >> 10)))
-    }
 }

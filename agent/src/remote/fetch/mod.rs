@@ -1,6 +1,7 @@
 //! A source → verified, decrypted bytes.
 
 pub mod archive;
+mod arrivals;
 mod blob;
 mod decrypt;
 mod download;
@@ -10,11 +11,12 @@ mod pins;
 mod sealed;
 mod sink;
 mod unpack;
+mod vars;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, Read};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use blob::{Blob, Spool};
@@ -30,6 +32,8 @@ use crate::base::problem::Place;
 use crate::config::spec::{Opaque, Resource, Scheme, Source};
 use crate::remote::aws::Aws;
 use crate::remote::net::Fault;
+use arrivals::Arrivals;
+use download::{disk_fault, download};
 use origin::{CHANGED, Opened, Origin, pour};
 
 /// Up to this size, fetched bytes stay in memory.
@@ -41,15 +45,16 @@ const TOO_LARGE: &str = "TooLarge";
 /// Local files that are read in the place of sources, by the keys of those.
 pub type Copies = HashMap<String, Source>;
 
+#[derive(Clone)]
 pub struct Fetcher {
     aws: Aws,
     copies: Copies,
-    data_keys: Mutex<HashMap<decrypt::KeyName, decrypt::KeyCell>>,
+    data_keys: Arc<Mutex<HashMap<decrypt::KeyName, decrypt::KeyCell>>>,
 }
 
 impl Fetcher {
     pub fn new(aws: &Aws) -> Self {
-        Self { aws: aws.clone(), copies: Copies::new(), data_keys: Mutex::default() }
+        Self { aws: aws.clone(), copies: Copies::new(), data_keys: Arc::default() }
     }
 
     pub fn with_copies(self, copies: Copies) -> Self {
@@ -87,11 +92,6 @@ impl Fetcher {
 
     /// The bytes as stored, checked against any hash that covers them, and opened if the source is `sealed`.
     pub fn get(&self, resource: &Resource, spool: &dyn Spool) -> Result<Blob> {
-        let stored = self.stored(resource, spool)?;
-        if resource.sealed { self.open_source(&stored, &resource.source, spool) } else { Ok(stored) }
-    }
-
-    fn stored(&self, resource: &Resource, spool: &dyn Spool) -> Result<Blob> {
         let resource = &*self.or_its_copy(resource);
         let mut staged = None;
         self.attempt(resource, |origin, mut opened| {
@@ -103,6 +103,10 @@ impl Fetcher {
             }
             let blob = if length.unwrap_or_default().max(start.len() as u64) <= SMALL as u64 {
                 pins.update(&start);
+                if resource.sealed {
+                    let plaintext = pins.verify().and_then(|()| self.open_in_memory(&start, &resource.source));
+                    return Ok(plaintext.map(|bytes| Blob::Memory(Opaque::new(bytes))));
+                }
                 Blob::Memory(Opaque::new(start))
             } else {
                 opened.reader = Box::new(std::io::Cursor::new(start).chain(opened.reader));
@@ -110,7 +114,17 @@ impl Fetcher {
                     Some(staged) => staged,
                     None => staged.insert(spool.create().map_err(|error| Fault::on_node(error.to_string()))?),
                 };
-                download::download(origin, opened, file, path, &mut pins)?;
+                if resource.sealed {
+                    let open = |arrivals: &Arrivals| self.open_staged(arrivals.reader(path)?, &resource.source, spool);
+                    let plaintext = download(origin, opened, file, path, &mut pins, open)?;
+                    let plaintext = pins.verify().and(plaintext);
+                    // Left in staging, the sealed file would take up room, and be flushed to the disk with the rest.
+                    if plaintext.is_ok() {
+                        std::fs::remove_file(&path).map_err(|error| disk_fault(path, &error))?;
+                    }
+                    return Ok(plaintext);
+                }
+                download(origin, opened, file, path, &mut pins, |arrivals| arrivals.write_back(file))?;
                 Blob::Spooled(path.clone())
             };
             // Here nothing but gzip's own end shows that the stored bytes are whole.

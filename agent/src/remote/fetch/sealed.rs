@@ -1,15 +1,23 @@
 //! Sources and documents that are `sealed`: encrypted on their way, whatever they hold.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
+use std::thread;
 
-use super::sink::Sink;
+use super::arrivals::with_write_back;
 use super::{Blob, Fetcher, Spool};
 use crate::base::error::{Context, Result};
 use crate::config::spec::{Kms, Resource, Source};
 use crate::remote::seal::{Header, SealError, Sealed};
 
 impl Fetcher {
-    pub fn open_document(&self, stored: &[u8], source: &Source) -> Result<Vec<u8>> {
+    /// Has KMS open an include's `dataKey` while the document is on its way. The file's own header is what counts,
+    /// so another one only costs that time, and KMS's refusal is told when the document is opened.
+    pub fn ask_for_data_key(&self, header: Header, source: &Source) {
+        let (fetcher, what) = (self.clone(), source.to_string());
+        drop(thread::Builder::new().spawn(move || fetcher.data_key(&header, &Kms::default(), &what)));
+    }
+
+    pub fn open_in_memory(&self, stored: &[u8], source: &Source) -> Result<Vec<u8>> {
         let mut text = Vec::with_capacity(stored.len());
         self.open(stored, source, &mut text).map(|()| text)
     }
@@ -22,14 +30,19 @@ impl Fetcher {
         })
     }
 
-    pub(super) fn open_source(&self, stored: &Blob, source: &Source, spool: &dyn Spool) -> Result<Blob> {
-        let mut sink = Sink::new(spool);
-        self.open(stored.reader().context(|| failure(source))?, source, &mut sink)?;
-        // Left in staging, it would take up room, and be flushed to the disk with the rest.
-        if let Blob::Spooled(path) = stored {
-            std::fs::remove_file(path).context(|| format!("cannot remove {}", path.display()))?;
+    /// The outer error is the disk's.
+    pub(super) fn open_staged(
+        &self,
+        stored: impl Read,
+        source: &Source,
+        spool: &dyn Spool,
+    ) -> io::Result<Result<Blob>> {
+        let (file, path) = spool.create().map_err(io::Error::other)?;
+        let outcome = with_write_back(&file, |plaintext| self.open(stored, source, plaintext))?;
+        if outcome.is_err() {
+            std::fs::remove_file(&path)?;
         }
-        Ok(sink.finish())
+        Ok(outcome.map(|()| Blob::Spooled(path)))
     }
 
     fn open(&self, stored: impl Read, source: &Source, plaintext: impl Write) -> Result<()> {

@@ -13,13 +13,14 @@ use crate::base::limits;
 use crate::base::parallel::{at_once, lock};
 use crate::base::problem::Problems;
 use crate::config::format::{self, Children};
-use crate::config::spec::template::{bind_source, fill_source, gather, vars_in};
+use crate::config::spec::template::{bind_source, fill_source, gather, vars_in, vars_in_headers};
 use crate::config::spec::{
     Branch, Condition, Extent, FactSource, Layer, Located, Merge, Network, Resource, Scheme, Scope, Source, Vars,
-    mark_secret_files,
+    fill_include_headers, mark_secret_files,
 };
 use crate::remote::aws::Aws;
 use crate::remote::fetch::Fetcher;
+use crate::remote::seal::{Header, Sealed};
 
 pub struct Loader<'a> {
     aws: &'a Aws,
@@ -86,7 +87,7 @@ impl Include {
         let source = Some(&self.resource.source).filter(|source| !source.has_scheme(&[Scheme::Data]));
         let named = source.into_iter().flat_map(|source| vars_in(source.expose()));
         let tested = self.condition.iter().flat_map(|condition| condition.vars()).map(Into::into);
-        named.chain(tested).collect()
+        named.chain(tested).chain(vars_in_headers(&self.resource.headers)).collect()
     }
 }
 
@@ -271,6 +272,9 @@ impl<'a> Loader<'a> {
         else {
             return Ok(loaded);
         };
+        let headers = gather(fill_include_headers(&include.headers, &include.place, &scope), &mut loaded.problems)?;
+        let Some((headers, secrets)) = headers else { return Ok(loaded) };
+        let Some(data_key) = loaded.problems.check(&include.place, data_key_of(include)) else { return Ok(loaded) };
         loaded.included.push(source.clone());
         let is_spared = self.spares_secret_stores && source.is_secret_store();
         if is_spared || (is_offline && (!is_local(&source) || source != bound || include.sealed)) {
@@ -278,14 +282,18 @@ impl<'a> Loader<'a> {
             let lacks_var = vars_in(include.source.expose()).any(|name| scope.awaits(&name));
             return Ok(Loaded { is_partial: !lacks_var, ..loaded });
         }
-        let bytes = self.fetch(
-            fetcher,
-            &Located::new(Resource { source: source.clone(), ..include.value.clone() }, &include.place),
-        );
-        let unpacked = bytes.and_then(|bytes| match include.sealed {
-            true => self.unpack(&fetcher.open_document(&bytes, &source)?, &source),
-            false => self.unpack(&bytes, &source),
-        });
+        let mut resource = Resource { source: source.clone(), headers, ..include.value.clone() };
+        if !self.recalled.contains_key(&source.key()) {
+            if let Some(header) = data_key {
+                fetcher.ask_for_data_key(header, &source);
+            }
+            resource = fetcher.with_header_values(resource, &secrets, self.facts)?;
+        }
+        let unpacked =
+            self.fetch(fetcher, &Located::new(resource, &include.place)).and_then(|bytes| match include.sealed {
+                true => self.unpack(&fetcher.open_in_memory(&bytes, &source)?, &source),
+                false => self.unpack(&bytes, &source),
+            });
         let Some(config) = gather(unpacked, &mut loaded.problems)? else { return Ok(loaded) };
         loaded.problems.extend(config.warnings);
         if !config.for_cloud_init.is_empty() {
@@ -333,6 +341,14 @@ impl<'a> Loader<'a> {
             }
             None => Ok(()),
         }
+    }
+}
+
+fn data_key_of(include: &Resource) -> Result<Option<Header>, String> {
+    let Some(text) = &include.data_key else { return Ok(None) };
+    match Sealed::read(text.as_bytes()) {
+        Ok(sealed) => Ok(Some(sealed.header)),
+        Err(_) => Err("`dataKey` is damaged or cut short; copy the stub again".into()),
     }
 }
 

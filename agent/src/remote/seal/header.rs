@@ -33,6 +33,11 @@ struct Stored {
 }
 
 impl Header {
+    /// As the start of a sealed file in base64, which `Sealed::read` takes.
+    pub fn to_base64(&self) -> Result<String, SealError> {
+        Ok(BASE64_STANDARD.encode(self.preamble(&Salt::default())?))
+    }
+
     pub(super) fn preamble(&self, salt: &Salt) -> Result<Vec<u8>, SealError> {
         let stored = Stored {
             key: self.key.clone(),

@@ -42,8 +42,8 @@ pub fn check(bundle: &Bundle, merged: &Layer, problems: &mut Problems) -> Result
             }
         }
     }
-    // What Ignition configs and NodeConfigs say is known only from the merged whole.
-    if !problems.has_errors() && bundle.parts().iter().any(|part| part.layer.is_none()) {
+    // Only the merged whole shows what Ignition configs and NodeConfigs say, and where a plain var is a password.
+    if !problems.has_errors() {
         let sections = show::with_vars_named(&without_secret_files(merged, merged))?;
         for section in secret_sections(&sections, &search) {
             problems.error(&Place::whole("the configuration"), refusal(section));

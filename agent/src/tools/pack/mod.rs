@@ -90,7 +90,7 @@ pub fn pack(file: &str, options: &Options) -> Result<String> {
     };
     let revision = options.revision.clone().or(written.revision.into_value());
     let revision = revision.unwrap_or_else(|| Designation::of_hash(&document.sha256.to_string()));
-    let mut user_data = stub::text(to, &document, key.is_some(), name.as_ref(), &revision, &settings);
+    let mut user_data = stub::text(to, &document, key.map(|key| &key.header), name.as_ref(), &revision, &settings)?;
     if !agents.is_empty() {
         user_data =
             loader::user_data(&user_data, &agents, to, &merged, (name.as_ref(), &revision), options.provisioner)?;
@@ -115,7 +115,9 @@ fn check_sources(bundle: &Bundle, merged: &Layer, problems: &mut Problems) {
             let advice = "list each with an `if`, or upload them and name them by URL";
             problems.error(&file.place, format!("{path}: a local source cannot be chosen by a fact; {advice}"));
         }
-        if let Some(bytes) = artifact::inline(&file).filter(|_| is_ciphertext(&file, merged)) {
+        if is_ciphertext(&file, merged)
+            && let Some(bytes) = artifact::inline(&file)
+        {
             problems
                 .check(&file.place, check_ciphertext(bytes.expose(), &file).map_err(|why| format!("{path}: {why}")));
         }

@@ -3,33 +3,36 @@
 use super::Destination;
 use super::artifact::Artifact;
 use super::bundle::as_yaml;
-use crate::base::error::Result;
+use crate::base::error::{Context, Result};
 use crate::base::limits::USER_DATA_BYTES;
 use crate::base::problem::{Place, Problems};
 use crate::config::spec::{Designation, Field, Layer, Reach, ReporterType};
+use crate::remote::seal::Header;
 
 pub const TOO_LARGE: &str = "`report` and `proxy` would not fit in user data; shorten them";
 /// More than the rest of a stub can take.
 const HEAD_BYTES: usize = 2048;
 
+/// `sealed_with` is the header of a document that is sealed.
 pub fn text(
     to: &Destination,
     document: &Artifact,
-    is_sealed: bool,
+    sealed_with: Option<&Header>,
     name: Option<&Designation>,
     revision: &Designation,
     settings: &str,
-) -> String {
+) -> Result<String> {
     let (source, sha256) = (to.source(&document.sha256), &document.sha256);
     let name = name.map(|name| format!("name: \"{name}\", ")).unwrap_or_default();
-    let sealed = if is_sealed { "    sealed: true\n" } else { "" };
-    format!(
+    let data_key = sealed_with.map(Header::to_base64).transpose().context(|| "cannot write the stub".into())?;
+    let sealed = data_key.map(|data_key| format!("    sealed: true\n    dataKey: {data_key}\n")).unwrap_or_default();
+    Ok(format!(
         "#!/usr/bin/nodeboot\napiVersion: nodeboot/v1\nkind: Node\nmetadata: {{{name}revision: \"{revision}\"}}\n\
          include:\n  - source: {source}\n    sha256: {sha256}\n{sealed}{settings}"
-    )
+    ))
 }
 
-/// The stub's lines for `report`, `proxy` and `fetch`. A webhook's URL is a secret, so it stays in the sealed document.
+/// The stub's lines for `report`, `proxy` and `fetch`. A webhook stays in the document, which seals its credential or names a var for it.
 pub fn settings(merged: &Layer, problems: &mut Problems) -> Result<String> {
     let mut kept = Layer { report: merged.report.clone(), fetch: merged.fetch.clone(), ..Layer::default() };
     if let Some(reporters) = kept.report.get_mut() {

@@ -39,8 +39,10 @@ struct Given<'a>(&'a InstanceFacts);
 impl FactSource for Given<'_> {
     fn fact(&self, fact: &Fact) -> Result<Option<String>> {
         // The policy is for all the instances of a group, and these tell them apart.
-        let is_shared = !matches!(fact, Fact::Id | Fact::PrivateIp | Fact::Ipv6 | Fact::Hostname);
-        Ok(Some(self.0.fact(fact)?.filter(|_| is_shared).unwrap_or_else(|| ANY.into())))
+        if matches!(fact, Fact::Id | Fact::PrivateIp | Fact::Ipv6 | Fact::Hostname) {
+            return Ok(Some(ANY.into()));
+        }
+        Ok(Some(self.0.fact(fact)?.unwrap_or_else(|| ANY.into())))
     }
 }
 
@@ -198,7 +200,9 @@ impl Needs<'_> {
         let mut keys: BTreeSet<_> =
             at_once(&files, |file| Ok(keys_of(file, &spec.kms, &fetcher, &scratch)))?.into_iter().flatten().collect();
         let sealed = Vec::from_iter(spec.sources().filter(|file| file.sealed).filter_map(|file| file.resource()));
-        let headers = at_once(&sealed, |resource| fetcher.header_of(resource))?;
+        let headers = at_once(&sealed, |resource| {
+            fetcher.header_of(&fetcher.with_header_values(resource.clone(), &spec.vars, &AnyInstance)?)
+        })?;
         keys.extend(
             headers.into_iter().chain(sealed_documents.clone()).map(|header| (Some(header.key), header.context)),
         );

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::config::spec::template::vars_in;
 use crate::config::spec::{HIDDEN, Scheme, Source, is_secret_name, without_passwords, without_secrets};
 use crate::tools::search::Search;
 
@@ -26,7 +27,9 @@ impl Hider<'_> {
             Value::Array(items) => items.iter_mut().for_each(|item| self.walk(item, false)),
             Value::Object(fields) => {
                 let is_set = |name: &str| fields.get(name) == Some(&Value::Bool(true));
-                let is_webhook = fields.get("type").is_some_and(|name| name == "webhook");
+                // Where a secret var gives a webhook's credential, the rest of it is none.
+                let is_webhook = fields.get("type").is_some_and(|name| name == "webhook")
+                    && !fields.values().any(|field| names_a_var(&field.to_string()));
                 let is_var = self.path.first().is_some_and(|key| key == "vars");
                 let is_marked = is_webhook || ((is_set("secret") || is_var) && !is_set("encrypted"));
                 for (key, value) in fields {
@@ -60,6 +63,7 @@ impl Hider<'_> {
             ["proxy", "http" | "https"] => without_secrets(text),
             ["containerd", "config"] => text.lines().map(|line| setting(line) + "\n").collect(),
             _ if is_only_a_var(text) => text.into(),
+            [.., "headers", _] if names_a_var(text) => text.into(),
             [.., "headers", _] | [.., "password" | "passwordHash"] => HIDDEN.into(),
             ["environment", _, name] | [.., "env", name] if is_secret_name(name) => HIDDEN.into(),
             ["files", "content"] if is_marked => HIDDEN.into(),
@@ -67,6 +71,10 @@ impl Hider<'_> {
             _ => without_passwords(text),
         }
     }
+}
+
+fn names_a_var(text: &str) -> bool {
+    vars_in(text).next().is_some()
 }
 
 fn is_only_a_var(text: &str) -> bool {

@@ -7,9 +7,11 @@ use std::time::Duration;
 
 pub use notice::{Event, Notice};
 
+use crate::base::error::Result;
 use crate::base::parallel::at_once;
-use crate::config::spec::{Located, Reporter, ReporterType};
+use crate::config::spec::{Located, Reporter, ReporterType, Target};
 use crate::remote::aws::Aws;
+use crate::remote::fetch::Fetcher;
 
 /// How long each call may take, where `fetch.timeout` is not shorter.
 const TO_TELL: Duration = Duration::from_secs(60);
@@ -31,7 +33,7 @@ pub fn report(reporters: &[Located<Reporter>], notice: &Notice, aws: &Aws) -> Ve
     let round = |(reporters, time): (Vec<&Located<Reporter>>, Duration)| {
         let aws = aws.within(time);
         let reached = at_once(&reporters, |reporter| {
-            let sent = reporter.target(&reporter.place, &aws).and_then(|target| send::send(&target, notice, &aws));
+            let sent = target_of(reporter, &aws).and_then(|target| send::send(&target, notice, &aws));
             Ok(sent
                 .map(|()| reporter.r#type)
                 .inspect_err(|error| tracing::warn!("the {} report was not sent: {error}", reporter.r#type.name())))
@@ -39,4 +41,9 @@ pub fn report(reporters: &[Located<Reporter>], notice: &Notice, aws: &Aws) -> Ve
         reached.into_iter().flatten().flatten()
     };
     [(telling, TO_TELL), (deciding, TO_DECIDE)].into_iter().flat_map(round).collect()
+}
+
+fn target_of(Located { value: reporter, place }: &Located<Reporter>, aws: &Aws) -> Result<Target> {
+    let values = Fetcher::new(aws).secret_vars(&reporter.secrets, aws)?;
+    reporter.revealed(&values, place)?.target(place, aws)
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::config::{given, v3};
 use super::data_url;
 use super::version::Version;
-use crate::config::spec::{Compression, Location, Opaque, Resource, Scheme, Source};
+use crate::config::spec::{Compression, Location, Opaque, Resource, Scheme, Source, headers};
 use crate::config::userdata::is_gzip;
 
 /// The field that is wrong, and why.
@@ -130,6 +130,6 @@ pub fn to_fetch(resource: &v3::Resource) -> Result<Resource, Fault> {
         })?;
         fetched.headers.insert(header.name.clone(), Opaque::new(value));
     }
-    Resource::check_headers(&fetched.headers).map_err(|message| ("httpHeaders", message))?;
+    headers::check(&fetched.headers).map_err(|message| ("httpHeaders", message))?;
     Ok(fetched)
 }

@@ -1,0 +1,131 @@
+//! How much of a growing file is there, for the threads that follow its writers.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Condvar, Mutex, PoisonError};
+
+use crate::base::parallel::{both, lock};
+
+/// How much more must have arrived before a reader, and the write-back, take their next step.
+const READ_STEP: u64 = 1 << 20;
+const SYNC_STEP: u64 = 16 << 20;
+
+#[derive(Default)]
+pub struct Arrivals(Mutex<Arrived>, Condvar);
+
+#[derive(Default)]
+struct Arrived {
+    /// The file has no gap before this.
+    whole: u64,
+    /// What lies past the first gap.
+    ahead: Vec<Range<u64>>,
+    is_over: bool,
+}
+
+impl Arrived {
+    fn add(&mut self, range: Range<u64>) {
+        match self.ahead.iter_mut().find(|run| run.end == range.start) {
+            Some(run) => run.end = range.end,
+            None => self.ahead.push(range),
+        }
+        while let Some(index) = self.ahead.iter().position(|run| run.start == self.whole) {
+            self.whole = self.ahead.swap_remove(index).end;
+        }
+    }
+}
+
+impl Arrivals {
+    pub fn add(&self, written: Range<u64>) {
+        let mut arrived = lock(&self.0);
+        let steps = arrived.whole / READ_STEP;
+        arrived.add(written);
+        if arrived.whole / READ_STEP > steps {
+            self.1.notify_all();
+        }
+    }
+
+    /// Nothing more will come, whether or not the file is whole.
+    pub fn end(&self) {
+        lock(&self.0).is_over = true;
+        self.1.notify_all();
+    }
+
+    /// It reads back from the page cache, so that parts can arrive in any order without being held in memory.
+    pub fn reader(&self, path: &Path) -> io::Result<impl Read> {
+        Ok(Follower { arrivals: self, file: File::open(path)?, done: 0, whole: 0 })
+    }
+
+    /// Leaves little for the write step's sync to wait for.
+    pub fn write_back(&self, file: &File) -> io::Result<()> {
+        let mut done = 0;
+        loop {
+            let (whole, is_over) = self.wait_for(done + SYNC_STEP);
+            if is_over && done == 0 {
+                return Ok(());
+            }
+            file.sync_data()?;
+            if is_over {
+                return Ok(());
+            }
+            done = whole;
+        }
+    }
+
+    /// How much of the file is whole, and whether receiving is over, which it is by the source's deadline.
+    fn wait_for(&self, wanted: u64) -> (u64, bool) {
+        let arrived = self.1.wait_while(lock(&self.0), |arrived| arrived.whole < wanted && !arrived.is_over);
+        let arrived = arrived.unwrap_or_else(PoisonError::into_inner);
+        (arrived.whole, arrived.is_over)
+    }
+}
+
+struct Follower<'a> {
+    arrivals: &'a Arrivals,
+    file: File,
+    done: u64,
+    whole: u64,
+}
+
+impl Read for Follower<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.done == self.whole {
+            (self.whole, _) = self.arrivals.wait_for(self.done + READ_STEP);
+        }
+        let count = (&self.file).take(self.whole - self.done).read(buffer)?;
+        self.done += count as u64;
+        Ok(count)
+    }
+}
+
+/// Lets `write` fill an empty file, which is written back to the disk meanwhile.
+pub fn with_write_back<T>(file: &File, write: impl FnOnce(&mut dyn Write) -> T) -> io::Result<T> {
+    let arrivals = Arrivals::default();
+    let fill = || {
+        let outcome = write(&mut Appender { arrivals: &arrivals, file, length: 0 });
+        arrivals.end();
+        outcome
+    };
+    let (outcome, written_back) = both(fill, || arrivals.write_back(file));
+    written_back.map(|()| outcome)
+}
+
+struct Appender<'a> {
+    arrivals: &'a Arrivals,
+    file: &'a File,
+    length: u64,
+}
+
+impl Write for Appender<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (start, count) = (self.length, self.file.write(bytes)?);
+        self.length += count as u64;
+        self.arrivals.add(start..self.length);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
