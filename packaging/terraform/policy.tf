@@ -30,7 +30,7 @@ locals {
   }
 
   too_wide = join(" ", distinct([
-    for pair in setproduct(local.grants["*"], keys(local.whole_kinds)) :
+    for pair in setproduct(flatten(values(module.needs)[*].named_grants), keys(local.whole_kinds)) :
     "The policy would allow ${pair[0].action} on ${local.whole_kinds[pair[1]]}." if can(regex(pair[1], pair[0].resource))
   ]))
 

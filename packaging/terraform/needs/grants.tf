@@ -12,21 +12,22 @@ locals {
 
   sources = [
     for source in compact(concat(
-      var.stored[*].source,
       module.sources.filled,
       flatten([for text in local.ignitions : regexall("\"source\"\\s*:\\s*\"((?:s3|arn):[^\"]+)\"", text)]),
     )) : replace(source, local.fact, local.any)
   ]
 
-  objects_read = flatten([
-    for source in local.sources : [
-      for match in regexall("^(?:(?i:s3)://|(arn:[^?]*:s3:[^?]*:))([^?]+)(\\?versionId=)?", source) : {
-        action = match[2] == null ? "s3:GetObject" : "s3:GetObjectVersion"
-        # What `nodeboot pack` uploads changes its name with its contents.
-        resource = "${coalesce(match[0], "${local.arn}:s3:::")}${replace(match[1], "//sha256/[0-9a-f]{64}$/", "/sha256/${local.any}")}"
-      }
-    ]
-  ])
+  objects_read = {
+    for kind, sources in { stored = var.stored[*].source, named = local.sources } : kind => flatten([
+      for source in sources : [
+        for match in regexall("^(?:(?i:s3)://|(arn:[^?]*:s3:[^?]*:))([^?]+)(\\?versionId=)?", source) : {
+          action = match[2] == null ? "s3:GetObject" : "s3:GetObjectVersion"
+          # What `nodeboot pack` uploads changes its name with its contents.
+          resource = "${coalesce(match[0], "${local.arn}:s3:::")}${replace(match[1], "//sha256/[0-9a-f]{64}$/", "/sha256/${local.any}")}"
+        }
+      ]
+    ])
+  }
 
   parameters = flatten([
     for source in local.sources : [
@@ -94,21 +95,35 @@ locals {
   # In a policy these three are wildcards or begin a variable, unless they stand in ${ }.
   iam_special = "/[*?$]/"
   iam_escaped = format("%s{%s{0}}", "$$", "$")
+
+  unescaped = {
+    named = concat(local.objects_read.named, local.parameters, local.secrets, local.reports)
+    other = concat(local.objects_read.stored, local.decryptions, local.bucket_keys, local.lookups, local.pulls)
+  }
+
+  grants = {
+    for kind, grants in local.unescaped : kind => [
+      for grant in grants : {
+        action    = grant.action
+        condition = jsonencode(try(grant.condition, {}))
+        resource = join("", [
+          replace(replace(
+            # jsondecode undoes the percent-encoding of ASCII. Any other byte may be part of a character.
+            jsondecode(replace(replace(jsonencode(grant.resource), "/(%[89A-Fa-f][[:xdigit:]])+/", local.any), "/%([0-7][[:xdigit:]])/", "\\u00$1")),
+          local.iam_special, local.iam_escaped), local.any, "*"),
+          try(grant.suffix, ""),
+        ])
+      }
+    ]
+  }
 }
 
 output "grants" {
   description = "Each an action, a resource, and a condition as JSON."
-  value = [
-    for grant in concat(local.objects_read, local.parameters, local.secrets, local.reports, local.decryptions, local.bucket_keys, local.lookups, local.pulls) : {
-      action    = grant.action
-      condition = jsonencode(try(grant.condition, {}))
-      resource = join("", [
-        replace(replace(
-          # jsondecode undoes the percent-encoding of ASCII. Any other byte may be part of a character.
-          jsondecode(replace(replace(jsonencode(grant.resource), "/(%[89A-Fa-f][[:xdigit:]])+/", local.any), "/%([0-7][[:xdigit:]])/", "\\u00$1")),
-        local.iam_special, local.iam_escaped), local.any, "*"),
-        try(grant.suffix, ""),
-      ])
-    }
-  ]
+  value       = concat(local.grants.named, local.grants.other)
+}
+
+output "named_grants" {
+  description = "Those for the layers' sources and reporters. Unlike the rest, they are known before anything is uploaded."
+  value       = local.grants.named
 }

@@ -93,6 +93,8 @@ fn the_loader_is_that_of_pack_and_the_policy_allows_its_objects() {
                     "pack",
                     "node.yaml",
                     "--dry-run",
+                    "--key",
+                    "alias/nodes",
                     "--name",
                     group,
                     "--revision",
