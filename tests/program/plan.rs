@@ -212,7 +212,7 @@ report:
         "kms:Decrypt": [KEY_ARN],
         "s3:GetObject": ["arn:aws:s3:::nodes/a${*}b"],
         "s3:GetObjectVersion": ["arn:aws:s3:::nodes/*.yaml"],
-        "s3:PutObject": ["arn:aws:s3:::nodes/status/*.json"],
+        "s3:PutObject": ["arn:aws:s3:::nodes/status/*.json", "arn:aws:s3:::nodes/status/*.log.gz"],
         "secretsmanager:GetSecretValue": arn("secretsmanager", "secret:db-??????"),
         "ssm:GetParameter": arn("ssm", "parameter/prod/token"),
     });

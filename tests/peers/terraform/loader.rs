@@ -87,7 +87,8 @@ fn the_loader_is_that_of_pack_and_the_policy_allows_its_objects() {
         for (loader, module) in modules.as_object().unwrap() {
             for (group, user_data) in module["user_data"].as_object().unwrap() {
                 here.work.write("node.yaml", text(&module["documents"][group]));
-                let mut ours = script(text(user_data)).replace(&format!("/{loader}/agents'"), "/to/node/sha256'");
+                let mut ours =
+                    script(text(user_data)).replace(&format!("/{loader}/agents'"), &format!("/to/{group}/sha256'"));
                 let revision = ours.split_once(" revision='").map_or("0", |(_, rest)| &rest[..12]).to_owned();
                 let pack = [
                     "pack",
