@@ -88,6 +88,7 @@ fn configure(layers: Vec<Layer>, mut problems: Problems) {
 
 fn details() -> kube::ClusterDetails {
     let eks = kube::EksDetails {
+        failed_lookup: None,
         cluster: "prod".into(),
         region: "eu-west-1".into(),
         domain: "amazonaws.com".into(),

@@ -9,6 +9,7 @@ mod baseline;
 mod boot;
 mod causes;
 mod change;
+mod conditions;
 mod downloads;
 #[allow(dead_code)]
 #[path = "../boot/drill/faults.rs"]
@@ -37,6 +38,7 @@ const ROWS: [(&str, Row); 22] = [
     ("many", files::many),
     ("apply", files::apply_unchanged),
     ("reboot", files::reboot),
+    ("conditions", conditions::validate),
     ("large", downloads::large),
     ("ranges", downloads::ranges),
     ("archive", archive::gigabyte),

@@ -72,6 +72,14 @@ pub fn a_node_configs_volumes_keep_their_own_data_and_the_folders(vm: &Vm) {
     assert_eq!(vm.ask(&format!("{restart}; findmnt -no FSTYPE /var/lib/containerd")), "inactive\nxfs");
 }
 
+pub fn a_volume_that_was_mounted_and_now_looks_blank_is_not_formatted(vm: &Vm) {
+    let damage = "systemctl stop srv-theirs.mount; head -c 4k /dev/sdf >/root/superblock
+        dd if=/dev/zero of=$(realpath /dev/sdf) bs=4k count=1 conv=fsync status=none; nodeboot mount-disks";
+    vm.sh(damage).exits(1).prints("has been mounted here before");
+    let repair = "dd if=/root/superblock of=$(realpath /dev/sdf) conv=fsync status=none; nodeboot mount-disks >/dev/null";
+    assert!(vm.ask(&format!("{repair}; cat /srv/theirs/data")).ends_with("precious"));
+}
+
 pub fn apply_moves_nothing_that_is_in_use(vm: &Vm) {
     let disks = "disks: [{name: a, device: sdg, format: ext4, mount: /srv/data, bind: [/srv/busy]}]";
     let script = "mkdir /srv/busy; (cd /srv/busy; exec sleep 600) &

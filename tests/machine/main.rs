@@ -22,10 +22,11 @@ fn disks_lose_no_data_and_kernel_settings_are_in_force_before_the_hooks() {
     vm.power_on(&[]);
     vm.settle();
 
-    let checks: [fn(&Vm); 9] = [
+    let checks: [fn(&Vm); 10] = [
         disks::what_is_not_blank_is_refused_and_nothing_changes,
         disks::ignitions_volume_is_awaited_and_formatted,
         disks::a_node_configs_volumes_keep_their_own_data_and_the_folders,
+        disks::a_volume_that_was_mounted_and_now_looks_blank_is_not_formatted,
         disks::apply_moves_nothing_that_is_in_use,
         disks::local_storage_adopts_the_eks_scripts_array,
         disks::raid10_is_made_of_four_disks,

@@ -6,6 +6,7 @@ mod disks;
 mod durability;
 mod eks;
 mod ignition;
+mod install;
 mod loader;
 mod moto;
 mod schema;

@@ -153,6 +153,8 @@ fn a_whole_file_is_packed_and_opened_and_what_cannot_be_is_refused_by_name() {
         sops.encrypt("empty.bin", "", &kms);
         sops.encrypt("db.yaml", "user_unencrypted: admin\npassword: hunter2\ntoken: other\n", &kms);
         sops.encrypt("docker.json", r#"{"auths": {"registry.example": {"password": "hunter2"}}}"#, &kms);
+        let merged = "a: &a {user: app, password: old}\nb: &b {port: 1}\nprod:\n  <<: [*a, *b]\n  password: new\ntest:\n  <<: *a\n";
+        sops.encrypt("merged.yaml", merged, &kms);
         let db = here.work.read("db.yaml");
         here.work.write("windows.yaml", format!("\u{FEFF}{}", db.replace('\n', "\r\n")));
         let files = "files:
@@ -160,6 +162,8 @@ fn a_whole_file_is_packed_and_opened_and_what_cannot_be_is_refused_by_name() {
   - {path: /empty, source: empty.bin, encrypted: true}
   - {path: /password, source: windows.yaml, encrypted: true, key: password}
   - {path: /auths, source: docker.json, encrypted: true, key: auths}
+  - {path: /prod, source: merged.yaml, encrypted: true, key: prod}
+  - {path: /user, source: merged.yaml, encrypted: true, key: test.user}
   - {path: /ssl/key.pem.enc, source: key.bin}
 decrypt: [/ssl/*.enc]";
         here.work.write("node.yaml", format!("{HEAD}{files}"));
@@ -174,6 +178,8 @@ decrypt: [/ssl/*.enc]";
         assert!(node.root.bytes("/key") == binary && node.root.bytes("/ssl/key.pem") == binary);
         assert_eq!((node.root.read("/password"), node.root.mode("/password")), ("hunter2".into(), 0o600));
         assert_eq!(node.root.read("/empty"), "");
+        assert_eq!(node.root.json("/prod"), json!({"user": "app", "password": "new", "port": 1}));
+        assert_eq!(node.root.read("/user"), "app");
         assert_eq!(node.root.json("/auths"), json!({"registry.example": {"password": "hunter2"}}));
 
         sops.encrypt("age.yaml", "password: hunter2", &["--age", AGE]);
@@ -198,6 +204,7 @@ decrypt: [/ssl/*.enc]";
             (db.replace("\nsops:\n", "\nsops:\n    mac_only_encrypted: true\n"), &password, 0, "fails its MAC"),
             (db.clone(), &json!({"key": "password", "kms": {"key": other}}), 0, "but kms.key is"),
             (db.clone(), &json!({"key": "password", "kms": {"context": {"a": "b"}}}), 0, "but kms.context is"),
+            (db.clone(), &json!({"key": "password", "encrypted": false}), 2, "add `encrypted: true`"),
             (db.clone(), &json!({}), 2, "name one with `key`"),
             (db.clone(), &json!({"key": "absent"}), 2, "has no `absent`"),
             (here.work.read("age.yaml"), &password, 2, "no AWS KMS recipient"),

@@ -96,6 +96,8 @@ fn a_bad_archive_is_refused_before_any_change() {
         (claim(EntryType::Regular, 17 << 30), "limit of 16 GiB"),
         (claim(EntryType::GNULongName, 1 << 30), "too long"),
         (whole[..1000].into(), "cut short"),
+        (whole[..2560].into(), "cut short after one of its members"),
+        ([&whole[..3072], &whole[..]].concat(), "goes on after a block of zeros"),
         (gzip(&whole)[..40].into(), "cut short"),
         (wrong_crc, "damaged"),
         ("<html>hunter2".repeat(100).into(), "not a tar archive"),
@@ -220,4 +222,138 @@ fn pack_archives_a_folder_reproducibly_and_seals_a_secret_one() {
     assert_eq!(node.root.files_containing("plaintext-of"), holders);
     node.run(&["clean"]).succeeds();
     assert!(node.root.files_containing("plaintext-of").is_empty());
+}
+
+fn unpack(aws: &Aws, agent: &Agent, bytes: Vec<u8>, entry: &str, more: &str) -> Outcome {
+    aws.put_object("s3://nodes/a", bytes);
+    boot(aws, agent, &format!("directories: [{{source: 's3://nodes/a', {entry}}}]\n{more}"))
+}
+
+#[test]
+fn an_archive_is_unpacked_behind_the_images_links() {
+    let aws = Aws::start();
+    let image = || {
+        let agent = agent(&aws);
+        agent.root.write("/usr/bin/sh", "shell");
+        agent.root.write("/usr/lib/libc", "");
+        symlink("usr/bin", agent.root.path("/bin")).unwrap();
+        symlink("lib", agent.root.path("/usr/lib64")).unwrap();
+        agent
+    };
+    for (folder, member, lands) in [("/bin", "runc", "/usr/bin/runc"), ("/usr", "lib64/a", "/usr/lib/a")] {
+        let agent = image();
+        unpack(&aws, &agent, archive(&[file(member, "new")]), &format!("path: {folder}"), "").succeeds();
+        assert_eq!([lands, "/bin/sh"].map(|path| agent.root.read(path)), ["new", "shell"]);
+        agent.run(&["plan", "--check", "--prune"]).succeeds();
+
+        aws.set_user_data(HEADER);
+        agent.run(&["apply", "--prune"]).succeeds();
+        assert!(!agent.root.exists(lands) && agent.root.exists("/bin/sh") && agent.root.exists("/usr/lib64/libc"));
+    }
+    boot(&aws, &image(), "directories: [{path: /bin}]").exits(1).says("write /usr/bin").never_shows("overwrite");
+    boot(&aws, &image(), "files: [{path: /usr, content: a}]").exits(1).says("would delete all that it holds");
+}
+
+#[test]
+fn a_hard_link_keeps_the_archives_contents_when_its_target_is_replaced() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    let members = archive(&[file("b", "theirs"), ("a", EntryType::Link, "b"), ("c", EntryType::Link, "b")]);
+
+    unpack(&aws, &agent, members, "path: /t", "files: [{path: /t/b, content: ours}]").succeeds();
+
+    assert_eq!(["/t/a", "/t/b", "/t/c"].map(|path| agent.root.read(path)), ["theirs", "ours", "theirs"]);
+    assert_eq!(agent.root.path("/t/a").metadata().unwrap().nlink(), 2);
+}
+
+#[test]
+fn folders_that_were_there_stay_as_they_were() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    agent.root.write("/var/tmp/kept", "");
+    agent.root.write("/var/lib/kept", "");
+    std::fs::set_permissions(agent.root.path("/var/tmp"), PermissionsExt::from_mode(0o1777)).unwrap();
+    let owner = |path: &str| agent.root.path(path).metadata().unwrap().uid();
+    let before = owner("/var/lib");
+    let members = archive(&[("tmp/", EntryType::Directory, ""), file("tmp/a", ""), file("lib/new/a", "")]);
+
+    unpack(&aws, &agent, members, "path: /var, owner: '1234'", "").succeeds();
+
+    assert_eq!((agent.root.mode("/var/tmp"), owner("/var/lib")), (0o1777, before));
+    assert_eq!(owner("/var/lib/new"), if before == 0 { 1234 } else { before });
+    agent.run(&["plan", "--check"]).succeeds();
+}
+
+#[test]
+fn a_pax_attribute_may_hold_line_breaks() {
+    let aws = Aws::start();
+    let (agent, long) = (agent(&aws), "n".repeat(150));
+    let mut builder = Builder::new(Vec::new());
+    builder.append(&header("first", EntryType::Regular, "", 1), &b"x"[..]).unwrap();
+    for (key, kind) in [("path", EntryType::Regular), ("linkpath", EntryType::Symlink)] {
+        builder.append_pax_extensions([("SCHILY.xattr.user.a", &b"a\n"[..]), (key, long.as_bytes())]).unwrap();
+        builder.append(&header("short", kind, "cut", 0), &[][..]).unwrap();
+    }
+
+    unpack(&aws, &agent, builder.into_inner().unwrap(), "path: /t", "").succeeds();
+
+    assert!(agent.root.path(&format!("/t/{long}")).is_file());
+    assert_eq!(agent.root.path("/t/short").read_link().unwrap().to_str(), Some(&*long));
+}
+
+#[test]
+fn a_member_that_changes_its_kind_is_named() {
+    let aws = Aws::start();
+    for (old, new) in [("a/b", "a"), ("a", "a/b")] {
+        let agent = agent(&aws);
+        unpack(&aws, &agent, archive(&[file(old, "")]), "path: /t", "").succeeds();
+        aws.put_object("s3://nodes/a", archive(&[file(new, "new")]));
+
+        agent.run(&["apply"]).exits(1).says("changed its kind").never_shows("overwrite");
+
+        std::fs::rename(agent.root.path("/t/a"), agent.root.path("/old")).unwrap();
+        agent.run(&["apply"]).succeeds();
+        assert_eq!(agent.root.read(&format!("/t/{new}")), "new");
+    }
+}
+
+#[test]
+fn archives_may_share_a_folder_within_a_layer_and_across_layers_and_one_may_go_into_the_root() {
+    let aws = Aws::start();
+    let agent = agent(&aws);
+    aws.put_object("s3://nodes/a", archive(&[file("a", "a"), file("both", "a")]));
+    aws.put_object("s3://nodes/b", archive(&[file("b", "b"), file("both", "b")]));
+    aws.put_object("s3://nodes/top", archive(&[("./", EntryType::Directory, ""), file("./usr/local/bin/c", "c")]));
+    let [a, b] = ["a", "b"].map(|name| format!("{{path: /usr/local/bin, source: 's3://nodes/{name}'}}"));
+    let contents = || {
+        let read = |name| std::fs::read_to_string(agent.root.path(&format!("/usr/local/bin/{name}")));
+        ["a", "b", "both", "c"].map(|name| read(name).unwrap_or("-".into())).concat()
+    };
+
+    boot(&aws, &agent, &format!("directories: [{a}, {b}, {{path: /, source: 's3://nodes/top'}}]")).succeeds();
+    assert_eq!(contents(), "abbc");
+    agent.run(&["plan", "--check", "--prune"]).succeeds();
+
+    for (later, expected) in [(b.clone(), "abb-"), (format!("{{path: /usr/local/bin, skip: true}}, {b}"), "-bb-")] {
+        aws.set_user_data(format!("{HEADER}directories: [{a}]\n---\n{HEADER}directories: [{later}]"));
+        agent.run(&["apply", "--prune"]).succeeds();
+        assert_eq!(contents(), expected);
+    }
+    let emptied = format!("{HEADER}directories: [{{path: /, source: 's3://nodes/top', overwrite: true}}]");
+    agent.run_with_input(&["validate", "-"], emptied).exits(2).says("no `mode` or `overwrite`");
+}
+
+#[test]
+fn a_link_that_leads_out_of_a_packed_folder_is_named() {
+    let aws = Aws::start();
+    let here = agent(&aws).with_credentials();
+    here.work.write("shared/ca.pem", "");
+    here.work.write("pki/own.pem", "");
+    symlink("own.pem", here.work.path("pki/inside")).unwrap();
+    symlink("../shared/ca.pem", here.work.path("pki/outside")).unwrap();
+    here.work.write("node.yaml", format!("{HEADER}directories: [{{path: /etc/pki, source: pki}}]"));
+
+    let packed = here.run(&["pack", "node.yaml", "--to", "s3://nodes/a"]);
+
+    packed.succeeds().says("the link `outside` is shipped without its target").never_shows("`inside`");
 }

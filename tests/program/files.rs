@@ -19,7 +19,7 @@ fn every_kind_of_source_with_modes_and_templates() {
     let document = format!(
         "files:
 - {{path: /a/inline, content: '{{{{ instance.id }}}}', template: true, mode: 4755}}
-- {{path: /a/plain, content: '{{{{ instance.id }}}}'}}
+- {{path: /a/plain, content: '{{{{ .Instance }}}}'}}
 - {{path: /a/http, source: '{url}', sha256: {pin}}}
 - {{path: /a/file, source: 'file://{local}'}}
 - {{path: /a/data, source: 'data:;base64,{gzip_of_hi}', compression: gzip}}
@@ -33,7 +33,7 @@ links: [{{path: /l, target: a/file}}, {{path: /h, target: /a/data, hard: true}}]
     let expected = [
         ("/a", Entry::Directory { mode: 0o755 }),
         ("/a/inline", file(0o4755, INSTANCE_ID)),
-        ("/a/plain", file(0o644, "{{ instance.id }}")),
+        ("/a/plain", file(0o644, "{{ .Instance }}")),
         ("/a/http", file(0o644, &large)),
         ("/a/file", file(0o644, "on the image")),
         ("/a/data", file(0o644, "hi")),
@@ -63,7 +63,8 @@ fn no_link_in_the_root_leads_out_of_it() {
         symlink(outside.join(own), agent.root.path(own)).unwrap();
     }
     let files = "[{path: /absolute/file, content: a}, {path: /upward/file, content: b}, {path: /last, content: c}]";
-    boot(&aws, &agent, &format!("decrypt: [/absolute/*.enc]\nfiles: {files}")).succeeds();
+    boot(&aws, &agent, "decrypt: [/absolute/*.enc]").exits(2).says("nothing on the image or in `files` matches");
+    boot(&aws, &agent, &format!("files: {files}")).succeeds();
     assert_eq!(agent.work.entries(), before);
     assert_eq!(agent.root.read(&format!("{}/file", outside.display())), "a");
     assert_eq!(agent.root.read("/work/outside/file"), "b");

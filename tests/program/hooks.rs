@@ -51,10 +51,10 @@ fn a_script_has_its_own_interpreter_or_bash_that_stops_at_an_error() {
 #[test]
 fn facts_arrive_as_environment_and_never_in_the_text() {
     let (agent, outcome) = run_hooks(
-        "  post: [{name: a, run: 'echo $NODEBOOT_INSTANCE_ID $NODEBOOT_INSTANCE_LIFECYCLE {{ instance.id }} > $NODEBOOT_ROOT/out'}]",
+        "  post: [{name: a, run: 'echo $NODEBOOT_INSTANCE_ID $NODEBOOT_INSTANCE_LIFECYCLE {{ .Instance }} > $NODEBOOT_ROOT/out'}]",
     );
     outcome.succeeds();
-    assert_eq!(agent.root.read("/out"), format!("{INSTANCE_ID} on-demand {{{{ instance.id }}}}\n"));
+    assert_eq!(agent.root.read("/out"), format!("{INSTANCE_ID} on-demand {{{{ .Instance }}}}\n"));
     assert!(!agent.root.exists("/run/nodeboot/hold"));
 }
 
@@ -176,4 +176,12 @@ fn a_reboot_that_could_loop_or_lose_a_script_is_refused_and_a_folder_has_none() 
     agent.run(&["plan"]).succeeds().prints("pre hook driver (then reboots)");
     agent.run(&["run", "--with-hooks"]).succeeds();
     assert!(agent.root.exists("/one") && agent.root.exists("/two"));
+}
+
+#[test]
+fn a_failure_early_in_a_pipe_fails_the_hook() {
+    let aws = Aws::start();
+    crate::boot(&aws, &crate::agent(&aws), "hooks: {pre: [{name: a, run: '(exit 22) | sh'}]}").exits(1).says("22");
+    crate::boot(&aws, &crate::agent(&aws), "hooks: {pre: [{name: a, run: \"#!/bin/bash -e\\nfalse | sh\"}]}")
+        .succeeds();
 }

@@ -31,7 +31,7 @@ fn size() {
 #[test]
 fn nesting() {
     let nested = |depth| with_config(&format!("a: {}{}", "[".repeat(depth), "]".repeat(depth)));
-    run(&capped_agent(), nested(61)).succeeds();
+    capped_agent().run_with_input(&["validate", "-"], nested(61)).succeeds();
     run(&capped_agent(), nested(62)).exits(2).says("limit of 64 levels");
     run(&capped_agent(), nested(1_000_000)).exits(2).says("limit");
     let through_aliases: String = (1..100).map(|n| format!("\n    a{n}: &a{n} [*a{}]", n - 1)).collect();
@@ -101,4 +101,18 @@ fn a_template_counts_as_it_is_filled_in() {
     let document = format!("{HEADER}vars: {{a: {value}}}\nfiles: [{{path: /a, template: true, content: '{content}'}}]");
     run(&agent, document).exits(2).says("64 MiB");
     assert!(!agent.root.exists("/a"));
+}
+
+#[test]
+fn templates_count_together() {
+    let agent = Agent::offline(BINARY).under(&["bash", "-c", r#"ulimit -d 1048576 && exec "$0" "$@""#]);
+    agent.work.write("facts.json", "{}");
+    agent.work.write("template", "{{ vars.a }}".repeat(50));
+    let vars = format!("{HEADER}vars: {{a: {}}}\n", "x".repeat(1 << 20));
+    let files: String = (0..30).map(|n| format!("{{path: /{n}, source: template, template: true}},")).collect();
+    run(&agent, format!("{vars}files: [{files}]")).exits(2).says("128 MiB");
+
+    let filled = format!("{HEADER}files: [{{path: /a, template: true, content: '{}'}}]", "{{ vars.a }}".repeat(50));
+    agent.work.write("child", filled);
+    run(&agent, format!("{vars}include: [{}]", "{source: child},".repeat(30))).exits(2).says("64 MiB");
 }

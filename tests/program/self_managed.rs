@@ -16,7 +16,7 @@ fn with(command: &[&str], layers: &[&str]) -> Outcome {
 fn what_cannot_work_together_is_refused() {
     for (document, cause) in [
         ("cluster: {TOKEN, caCertHashes: [5d41]}", "expected sha256: and 64 hex digits"),
-        ("cluster: {TOKEN, caCertHashes: []}", "is empty"),
+        ("cluster: {TOKEN, caCertHashes: []}", "no usable hash"),
         ("cluster: {TOKEN, caCertHashes: ['PIN'], caFile: /ca}", "keep one"),
         ("cluster: {TOKEN, caCertHashes: ['PIN'], wait: false}", "remove `wait: false`"),
         ("cluster: {name: prod, caCertHashes: ['PIN']}", "needs a token"),

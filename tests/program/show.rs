@@ -26,14 +26,14 @@ fn three_formats_come_out_as_one_document_that_makes_the_same_node() {
         "systemd": {"units": [{"name": "a.service", "enabled": true, "contents": "[Install]\nWantedBy=multi-user.target\n"}]}});
     aws.put_object("s3://b/base.ign", ignition.to_string());
     let node_config = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n  \
-        cluster: {name: a, apiServerEndpoint: 'https://localhost:1', certificateAuthority: Q0EK, cidr: 10.100.0.0/16}\n  \
+        cluster: {name: a, apiServerEndpoint: 'https://localhost:1', certificateAuthority: LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0tCg==, cidr: 10.100.0.0/16}\n  \
         kubelet: {config: {maxPods: 20}, flags: ['--node-labels=a=1,b=2', --v=2, --node-labels=c=no]}";
     let native = format!(
         r#"{HEADER}include: [{{source: 's3://b/base.ign'}}, {{source: layers/motd.yaml}}]
 vars: {{env: test, password: {{source: 'ssm://password'}}}}
 kubelet: {{labels: {{env: '{{{{ vars.env }}}}', zone: '{{{{ instance.zone }}}}'}}}}
 containerd:
-  config: "[plugins.x]\npassword = '{{{{ vars.password }}}}'"
+  config: "[plugins.'io.containerd.grpc.v1.cri'.registry.configs.a.auth]\npassword = '{{{{ vars.password }}}}'"
 "#
     );
     here.work.write("layers/motd.yaml", format!("{HEADER}files: [{{path: /motd, source: motd}}]"));

@@ -88,3 +88,9 @@ fn a_script_that_will_run_late_is_named_by_validate_and_in_the_status() {
 
     assert!(agent.status()["warnings"][0].as_str().unwrap().contains(warning));
 }
+
+#[test]
+fn a_document_marker_above_cloud_config_is_named() {
+    let agent = nodeboot_testkit::Agent::offline(crate::BINARY);
+    agent.run_with_input(&["validate", "-"], "---\n#cloud-config\nruncmd: [a]\n").exits(2).says("remove the `---`");
+}

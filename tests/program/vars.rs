@@ -129,7 +129,7 @@ fn a_failure_to_load_runs_only_the_true_failure_hooks_and_reporters() {
     let fields = r#"
 vars: {env: prod}
 include: [{source: "data:,kind: Wrong"}]
-report: [{type: s3, url: "s3://nodes/{{ vars.env }}"}, {type: s3, url: "s3://nodes/no", if: vars.env == "dev"}]
+report: [{type: s3, url: "s3://nodes/{{ vars.env }}", logs: false}, {type: s3, url: "s3://nodes/no", if: vars.env == "dev"}]
 hooks: {failure: [{name: a, run: touch yes, if: vars.env == "prod"}, {name: b, run: touch no, if: vars.env == "dev"}]}
 "#;
     boot(&aws, &agent, fields).exits(2);
@@ -185,11 +185,15 @@ fn set_wins_and_a_layer_may_lack_its_vars() {
 }
 
 #[test]
-fn braces_that_nothing_fills_get_a_warning() {
+fn braces_that_nothing_fills_are_refused() {
     let outcome = validate("files: [{path: /a, content: '{{ instance.id }}'}]", &[]);
-    outcome.succeeds().says("node.yaml:3:29: warning: nothing fills `{{ instance.id }}`");
+    outcome.exits(2).says("node.yaml:3:29: nothing fills `{{ instance.id }}`");
+    let hook = "hooks: {pre: [{name: a, run: 'echo {{ vars.x }}'}]}";
+    validate(&format!("vars: {{x: a}}\n{hook}"), &[]).exits(2).says("nothing fills `{{ vars.x }}`");
+    validate(hook, &["--set", "x=a"]).exits(2).says("nothing fills `{{ vars.x }}`");
+    validate("vars: {x: '{{ instance.id }}'}", &[]).succeeds().says("a var's value stays text");
     let fields = format!("{CLUSTER}kubelet: {{config: {{providerID: '{{{{ instance.di }}}}'}}}}");
-    validate(&fields, &[]).succeeds().says("did you mean `instance.id`");
+    validate(&fields, &[]).exits(2).says("did you mean `instance.id`");
     validate("files: [{path: /a, content: '{{ vars.ansible }} {{ .Go }}'}]", &[]).succeeds().never_shows("warning");
 }
 
@@ -245,4 +249,17 @@ report: [{type: s3, url: "s3://nodes/{{ vars.env }}.json"}, {type: s3, url: "s3:
     workstation.work.write("for x86_64.bin", "");
     let packed = workstation.run(&["pack", "node.yaml", "--to", "s3://nodes/p", "--set", "env=prod"]);
     packed.exits(2).says("cannot be chosen by a fact");
+}
+
+#[test]
+fn a_branch_that_is_not_taken_is_still_held_against_the_entries_that_every_instance_has() {
+    let other = "if: instance.arch == 'x86_64'";
+    for (fields, cause) in [
+        (format!("files: [{{path: /a, content: ''}}, {{path: /a, content: '', {other}}}]"), "already listed"),
+        (format!("files: [{{path: /a, content: ''}}, {{path: /a/b/c, content: '', {other}}}]"), "lies below /a"),
+        (format!("files: [{{path: /a/b/c, content: ''}}]\nlinks: [{{path: /a, target: b, {other}}}]"), "lies below /a"),
+        (format!("vars: {{v: a b}}\nkubelet: {{taints: [{{key: '{{{{ vars.v }}}}', effect: NoSchedule, {other}}}]}}"), "`a b`"),
+    ] {
+        validate(&fields, &[]).exits(2).says(cause);
+    }
 }

@@ -21,6 +21,8 @@ pub const KEPT: &str = "/var/lib/nodeboot/kept";
 pub const COPIES: &str = "/var/lib/nodeboot/run";
 /// The cluster's CA, where it was discovered.
 pub const CLUSTER_CA: &str = "/var/lib/nodeboot/cluster-ca.crt";
+/// An empty file for each EBS volume that has been mounted, named after its ID.
+pub const VOLUMES: &str = "/var/lib/nodeboot/volumes";
 pub const STAGING: &str = "/var/lib/nodeboot/staging";
 
 /// Lasts for one boot.

@@ -34,10 +34,20 @@ impl fmt::Display for Place {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Severity {
+    /// It may be right.
     Warning,
+    /// The node will lack something that was asked for. It is shown as a warning, and makes the node degraded.
+    Shortfall,
     Error,
+}
+
+impl Severity {
+    /// For what certainly has no effect. The programs that read the other formats accept it, and so does the agent.
+    pub fn of_ignored(is_native: bool) -> Self {
+        if is_native { Self::Error } else { Self::Shortfall }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,6 +67,18 @@ impl Problem {
         Self { severity: Severity::Warning, ..Self::error(place, message) }
     }
 
+    pub fn shortfall(place: &Place, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Shortfall, ..Self::error(place, message) }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    pub fn is_shortfall(&self) -> bool {
+        self.severity == Severity::Shortfall
+    }
+
     /// Without its severity, for a log that states that itself.
     pub fn text(&self) -> String {
         format!("{}: {}", self.place, self.message)
@@ -66,7 +88,7 @@ impl Problem {
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let severity = match self.severity {
-            Severity::Warning => "warning: ",
+            Severity::Warning | Severity::Shortfall => "warning: ",
             Severity::Error => "",
         };
         write!(f, "{}: {severity}{}", self.place, self.message)
@@ -90,13 +112,26 @@ impl Problems {
         self.push(Problem::warning(place, message));
     }
 
+    pub fn shortfall(&mut self, place: &Place, message: impl Into<String>) {
+        self.push(Problem::shortfall(place, message));
+    }
+
+    /// See `Severity::of_ignored`.
+    pub fn ignored(&mut self, place: &Place, is_native: bool, message: impl Into<String>) {
+        self.push(Problem { severity: Severity::of_ignored(is_native), ..Problem::error(place, message) });
+    }
+
+    pub fn shortfalls(&self) -> Vec<Problem> {
+        self.iter().filter(|problem| problem.is_shortfall()).take(limits::PROBLEMS).cloned().collect()
+    }
+
     /// The value of a check that passed; a failed one becomes an error at `place`.
     pub fn check<T>(&mut self, place: &Place, checked: Result<T, String>) -> Option<T> {
         checked.map_err(|message| self.error(place, message)).ok()
     }
 
     pub fn has_errors(&self) -> bool {
-        self.0.iter().any(|problem| problem.severity == Severity::Error)
+        self.0.iter().any(Problem::is_error)
     }
 
     /// In reading order: documents as they were met, then by position.
@@ -112,7 +147,7 @@ impl Problems {
         // One line is left to say that there are more.
         let room = if self.0.len() > limits::PROBLEMS { limits::PROBLEMS - 1 } else { limits::PROBLEMS };
         let mut all: Vec<_> = self.iter().enumerate().collect();
-        all.sort_by_key(|(_, problem)| problem.severity == Severity::Warning);
+        all.sort_by_key(|(_, problem)| !problem.is_error());
         all.truncate(room);
         all.sort_by_key(|(order, _)| *order);
         (all.into_iter().map(|(_, problem)| problem).collect(), self.0.len().saturating_sub(room))
@@ -158,4 +193,15 @@ pub fn suggest(name: &str, known: &[&str]) -> String {
         Some(nearest) if likeness(nearest) >= 0.8 => format!("did you mean `{nearest}`?"),
         _ => format!("expected one of: {}", known.join(", ")),
     }
+}
+
+/// Whether an unknown name is too like a known one to be a new one: it differs only in case and separators, or by one letter.
+pub fn is_slip_for(name: &str, known: &str) -> bool {
+    let letters = |name: &str| name.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase();
+    let digits = |name: &str| name.chars().filter(char::is_ascii_digit).collect::<String>();
+    if name.len() > 2 * known.len() || digits(name) != digits(known) {
+        return false;
+    }
+    let slips = usize::from(known.len() > 4);
+    strsim::osa_distance(&letters(name), &letters(known)) <= slips
 }

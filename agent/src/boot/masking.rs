@@ -102,7 +102,9 @@ impl Secrets {
             [path, path.trim_end_matches(".enc")].iter().any(|own| self.is_known.get(*own) == Some(&false))
         };
         let holds_moved = |folder: &NodePath| {
-            self.is_known.iter().any(|(path, is_known)| !is_known && path.starts_with(&format!("{folder}/")))
+            self.is_known
+                .iter()
+                .any(|(path, is_known)| !is_known && path.starts_with(&format!("{}/", folder.as_prefix())))
         };
         let opening = |file: &File| {
             if is_moved(file.path.as_str()) || (file.is_archive() && holds_moved(&file.path)) {
@@ -118,7 +120,7 @@ impl Secrets {
             spool: &spool,
             opening: &opening,
             copies: &proposal.copies,
-            is_workstation: false,
+            is_workstation: false, is_plan: false,
         };
         let desired = resolve::desired(&spec, &means, root)?;
         self.learn_fetched(&desired);

@@ -10,6 +10,7 @@ use crate::desired::task::Task;
 /// In the order of a boot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Activation {
+    Extensions,
     HostName,
     Modules,
     Sysctls,
@@ -29,6 +30,7 @@ pub type Activations = BTreeMap<Activation, Vec<String>>;
 pub const HOST_NAME_FILE: &str = "/etc/hostname";
 const PREFIXES: [&str; 5] = ["/etc/", "/run/", "/usr/local/lib/", "/usr/lib/", "/lib/"];
 
+const EXTENSIONS: [&str; 3] = ["/etc/extensions/", "/run/extensions/", "/var/lib/extensions/"];
 const UNTIL_NEXT_BOOT: [&str; 4] =
     ["/etc/fstab", "/etc/systemd/network/", "/etc/NetworkManager/", "/etc/ssh/sshd_config"];
 
@@ -43,6 +45,8 @@ impl Activation {
     fn of(path: &str) -> Option<Self> {
         if path == HOST_NAME_FILE {
             return Some(Self::HostName);
+        } else if EXTENSIONS.iter().any(|folder| path.starts_with(folder)) {
+            return Some(Self::Extensions);
         } else if service_of(path).is_some() {
             return Some(Self::Services);
         } else if UNTIL_NEXT_BOOT.iter().any(|start| path.starts_with(start)) {
@@ -75,6 +79,7 @@ impl Activation {
 impl fmt::Display for Activation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::Extensions => "merge system extensions",
             Self::HostName => "set the host name",
             Self::Services => "restart systemd's own services",
             Self::NextBoot => "warn of what waits for a reboot",

@@ -46,8 +46,8 @@ pub fn install(root: &Root, prefix: &str, manuals: Vec<(&str, Vec<u8>)>) -> Resu
     let service = format!("{units}/{SERVICE}");
     // An upgrade leaves a disabled unit disabled.
     let is_first = !root.exists(&service) || !root.exists(&agent);
-    // Unlike its path, this is the running program even after it has been replaced.
-    let binary = fs::read("/proc/self/exe").context(|| "cannot read this program from /proc".into())?;
+    let binary =
+        own_binary().context(|| "cannot read this program; call it by its whole path, or mount /proc".into())?;
 
     let mut files: Vec<_> = UNITS.iter().map(|(name, text)| (format!("{units}/{name}"), moved(text), 0o644)).collect();
     files.push((front.clone(), FRONT.replace(":/usr/bin", &format!(":{prefix}/bin")).into_bytes(), 0o755));
@@ -64,6 +64,9 @@ pub fn install(root: &Root, prefix: &str, manuals: Vec<(&str, Vec<u8>)>) -> Resu
     // A new bin/ has the label of the folder above it, and systemd may not run what is in it.
     let binary = root.resolve(&agent)?;
     selinux::relabel(root, binary.ancestors().take(2)).or_warn();
+    if prefix != USUAL_PREFIX {
+        selinux::label_as_program(root, &binary).or_warn();
+    }
     // The loader's own drop-ins serve for that boot, and systemd finds a unit that it has never heard of by itself.
     let is_covered = is_first && prefix == USUAL_PREFIX && root.exists(LOADING);
     if root.is_live() && root.exists("/run/systemd/system") && !is_covered {
@@ -111,4 +114,17 @@ impl Installer<'_> {
         self.changed.push(path.into());
         Ok(())
     }
+}
+
+/// /proc has the running program even after it has been replaced. The chroot of an image build may have no /proc.
+fn own_binary() -> std::io::Result<Vec<u8>> {
+    fs::read("/proc/self/exe").or_else(|error| {
+        let called = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
+        if called.components().count() > 1 {
+            return fs::read(called);
+        }
+        let folders = std::env::var_os("PATH").unwrap_or_default();
+        let found = std::env::split_paths(&folders).map(|folder| folder.join(&called)).find(|path| path.is_file());
+        fs::read(found.ok_or(error)?)
+    })
 }

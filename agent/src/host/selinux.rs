@@ -26,3 +26,14 @@ pub fn relabel<'a>(root: &Root, paths: impl Iterator<Item = &'a Path>) -> Result
         .map(drop)
         .context(|| "SELinux is on, and the new files could not be labelled (the image needs policycoreutils)".into())
 }
+
+/// A policy may have no label for programs in this folder, as Fedora CoreOS up to 42 has none in /opt/bin.
+pub fn label_as_program(root: &Root, path: &Path) -> Result<()> {
+    if !is_on(root) {
+        return Ok(());
+    }
+    let mut chcon = Command::new("chcon");
+    chcon.arg("--type=bin_t").arg(path);
+    let labelled = process::output(chcon, &[], Timeout::minutes(1));
+    labelled.map(drop).context(|| format!("systemd may not be allowed to run {}", path.display()))
+}

@@ -21,7 +21,7 @@ locals {
 
   identities = {
     files       = ["path"]
-    directories = ["path"]
+    directories = ["path", "source"]
     links       = ["path"]
     trust       = ["name"]
     images      = ["name"]

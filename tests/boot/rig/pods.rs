@@ -33,10 +33,14 @@ impl Rig {
 
     /// A pod that waits for the node, and needs no scheduler. It answers HTTP on port 8080.
     pub fn create_pod(&self, name: &str, image: &str) {
+        self.create_pod_on(NODE, name, image);
+    }
+
+    pub fn create_pod_on(&self, node: &str, name: &str, image: &str) {
         // No controller of the rig's makes the account.
         let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}});
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": {
-            "nodeName": NODE,
+            "nodeName": node,
             "hostNetwork": true,
             "dnsPolicy": "Default",
             "automountServiceAccountToken": false,

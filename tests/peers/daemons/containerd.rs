@@ -1,6 +1,5 @@
 use super::*;
 
-const CONFIG: &str = "/etc/containerd/config.toml";
 const CRI: &str = "plugins.'io.containerd.grpc.v1.cri'";
 const MIRROR: &str = "mirrors.'docker.io'.endpoint = ['https://mirror.example']";
 
@@ -35,21 +34,25 @@ fn what_the_agent_refuses_stops_containerd() {
     ] {
         for version in ["1.6", "2.1"] {
             let (node, is_refused) = (Node::new(version), versions.contains(&version));
-            write(&node, &settings).exits(if is_refused { 2 } else { 0 }).says(error);
-            node.agent.root.write(CONFIG, format!("version = 2\n{settings}"));
+            let is_ignored = error.contains("whole name");
+            write(&node, &settings).exits(if is_refused || is_ignored { 2 } else { 0 }).says(error);
+            node.agent.root.write(CONTAINERD, format!("version = 2\n{settings}"));
             node.start(false).exits(is_refused.into());
         }
     }
 }
 
 #[test]
-fn what_a_script_may_yet_mend_or_containerd_ignores_is_a_warning() {
+fn what_a_script_may_yet_mend_is_a_warning_and_what_containerd_ignores_is_refused() {
     let node = Node::new("2.1");
-    write(&node, &format!("[{CRI}.containerd]\ndefault_runtime_name = 'nvidia'"))
-        .succeeds()
-        .says("`nvidia`, is not in");
+    let nvidia = format!("[{CRI}.containerd]\ndefault_runtime_name = 'nvidia'");
+    write(&node, &nvidia).exits(2).says("`nvidia`, is not in");
+    let hooks = json!({"pre": [{"name": "a", "run": "nvidia-ctk runtime configure"}]});
+    node.write(json!({"containerd": {"config": nvidia}, "hooks": hooks})).succeeds().says("`nvidia`, is not in");
     node.start(false).exits(1).says("no corresponding runtime");
 
-    write(&node, &format!("version = 3\n[{CRI}]\nsandbox_image = 'a'")).succeeds().says("ignores `sandbox_image`");
+    let misplaced = format!("version = 3\n[{CRI}]\nsandbox_image = 'a'");
+    write(&node, &misplaced).exits(2).says("ignores `sandbox_image`");
+    node.agent.root.write(CONTAINERD, misplaced);
     node.start(false).succeeds().says("key=sandbox_image");
 }

@@ -1,47 +1,22 @@
-use std::collections::BTreeSet;
-
 use super::*;
-
-const CONFIG: &str = "/etc/kubernetes/kubelet/config.json";
-const FLAGS: &str = "/etc/eks/kubelet/environment";
-
-fn table(name: &str) -> String {
-    std::fs::read_to_string(repository("agent/src/config/spec/kubelet_settings").join(name)).unwrap()
-}
-
-/// Each field, its flag and its kind.
-fn rows(table: &str) -> impl Iterator<Item = [&str; 3]> {
-    table.lines().skip(1).map(|line| Vec::from_iter(line.split(' ')).try_into().unwrap())
-}
-
-#[test]
-fn the_known_flags_are_kubelets() {
-    let mut help = Command::new("unshare");
-    help.arg("--net").arg(tool("kubernetes").join("bin/kubelet")).arg("--help");
-    let help = Outcome::of(help).succeeds().stdout;
-    let heads = help.lines().filter_map(|line| line.get(6..)?.strip_prefix("--")?.split(' ').next());
-
-    let (fields, others) = (table("fields.txt"), table("other-flags.txt"));
-    let ours = rows(&fields).map(|row| row[1]).filter(|flag| *flag != "-").chain(others.split_whitespace());
-
-    assert_eq!(BTreeSet::from_iter(ours), BTreeSet::from_iter(heads));
-}
 
 /// A field takes one type, so one value of each shows them all.
 #[test]
 fn kubelet_decodes_every_known_field_in_its_known_type() {
     let mut config = json!({});
-    for [field, _, kind] in rows(&table("fields.txt")) {
+    for row in generate::fields() {
+        let (field, kind) = (&row[0], row[2].as_str());
         *field.split('.').fold(&mut config, |map, key| &mut map[key]) = match kind {
             "bool" => json!(true),
             "int64" => json!(1_i64 << 40),
             "number" => json!(0.5),
-            "duration" | "any" => json!("5s"),
+            "duration" | "period" => json!("5s"),
+            "quantity" => json!("1Mi"),
             "texts" => json!(["a"]),
-            "text-map" => json!({"a": "b"}),
+            "text-map" | "thresholds" => json!({"a": "b"}),
             "bool-map" => json!({"AllBeta": true}),
             "list" => json!([{}]),
-            "map" => json!({}),
+            "headers" => json!({"a": ["b"]}),
             _ if kind.contains("..") => json!(5),
             _ => json!("text"),
         };
@@ -79,6 +54,14 @@ fn what_the_agent_refuses_stops_kubelet() {
         [{"serializeImagePulls": true, "maxParallelImagePulls": 2}, {}, "keep one"],
         [{"kubeReservedCgroup": "/a"}, {"reserved-cpus": "0"}, "beside --reserved-cpus"],
         [{"reservedSystemCPUs": "4095", "kubeReservedCgroup": "", "systemReservedCgroup": ""}, {}, "this machine lacks"],
+        [{}, {"eviction-hard": "memory.available=300Mi"}, "--eviction-hard; give it SIGNAL<AMOUNT"],
+        [{}, {"feature-gates": "KubeletCredentialProviders=true"}, "went in 1.28"],
+        [{"memorySwap": {"swapBehavior": "UnlimitedSwap"}}, {}, "memorySwap.swapBehavior"],
+        [{}, {"cloud-provider": "aws"}, "--cloud-provider; write `external`"],
+        [{"memoryManagerPolicy": "Static", "reservedMemory": [{"limits": {"memory": "1Gi"}}]}, {}, "reserve 674Mi"],
+        [{"imageGCHighThresholdPercent": 70}, {}, "set both"],
+        [{"evictionSoft": {"memory.available": "1Gi"}}, {}, "without a grace period"],
+        [{}, {"max-pod": "20"}, "did you mean `max-pods`?"],
         [{}, {"system-reserved": "memory=100Ti"}, "of this machine's 8192 MiB"],
         [{"kubeReserved": {"cpu": "4096"}}, {}, "of this machine's 2 CPUs"],
     ]);
@@ -88,31 +71,7 @@ fn what_the_agent_refuses_stops_kubelet() {
         node.write(json!({"kubelet": {"config": case[0], "flags": case[1]}})).exits(2).says(case[2].as_str().unwrap());
         assert!(!node.agent.root.exists(CONFIG));
 
-        // The same settings, where the agent would have put them.
-        node.write(json!({"kubelet": {"config": {"enableServer": true}}})).succeeds();
-        let (root, dropin) = (&node.agent.root, format!("{CONFIG}.d/40-nodeadm.conf"));
-        let mut config = root.json(&dropin);
-        config.as_object_mut().unwrap().extend(case[0].as_object().unwrap().clone());
-        root.write(&dropin, config.to_string());
-        let flags =
-            case[1].as_object().unwrap().iter().map(|(name, value)| format!(" --{name}={}", value.as_str().unwrap()));
-        root.write(FLAGS, root.read(FLAGS) + &flags.collect::<String>());
-
-        node.start(true).exits(1).says("containerd successfully booted");
-    }
-}
-
-#[test]
-fn what_the_agent_cannot_be_sure_of_is_a_warning() {
-    for (section, warning) in [
-        (json!({"flags": {"max-pod": "20"}}), "did you mean `max-pods`?"),
-        (json!({"config": {"imageGCHighThresholdPercent": 70}}), "set both"),
-        (json!({"config": {"evictionSoft": {"memory.available": "1Gi"}}}), "without a grace period"),
-        (json!({"config": {"evictionHard": {"memory.free": "1Gi"}}}), "`memory.free`"),
-        (json!({"config": {"cpuManagerPolicy": "Static"}}), "did you mean `static`?"),
-    ] {
-        let node = Node::new("1.6");
-        node.write(json!({"kubelet": section})).succeeds().says(warning);
+        node.write_unchecked(&json!({"config": case[0], "flags": case[1]}));
         node.start(true).exits(1).says("containerd successfully booted");
     }
 }

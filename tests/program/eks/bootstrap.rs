@@ -235,7 +235,7 @@ fn the_call_joins_a_stub_and_outlives_a_reboot_but_not_the_instance() {
     assert_eq!(flag(&agent, "node-labels").unwrap(), "script=1,stub=1");
 
     aws.edit_instance(|instance| instance.id = "i-0fedcba9876543210".into());
-    agent.run(&["run"]).succeeds().says("without a `cluster`");
+    agent.run(&["run"]).exits(2).says("without a `cluster`");
 }
 
 /// As after an upgrade from the first release, which recorded no such file.
@@ -251,4 +251,17 @@ fn the_images_kubelet_settings_outlast_a_manifest_that_does_not_know_their_file(
         agent.run(&["apply"]).succeeds();
     }
     assert_eq!(agent.root.json(AL2_CONFIG)["readOnlyPort"], 1);
+}
+
+#[test]
+fn extra_arguments_may_be_continued_and_may_come_from_a_drop_in() {
+    let (_aws, agent) = node();
+    let folder = "/etc/systemd/system/kubelet.service.d";
+    agent.root.write(&format!("{folder}/20-pool.conf"), "[Service]\nEnvironment=KUBELET_EXTRA_ARGS=--v=4\n");
+
+    bootstrap(&agent, &["--kubelet-extra-args", "--node-labels=pool=batch \\\n    --max-pods=20"]).succeeds();
+
+    assert!(words(&agent).ends_with(&["--max-pods=20".into(), "--node-labels=pool=batch".into()]));
+    let dropin = agent.root.read(&format!("{folder}/90-nodeboot-flags.conf"));
+    assert!(dropin.ends_with("ExecStart=/usr/bin/kubelet $NODEADM_KUBELET_ARGS $KUBELET_EXTRA_ARGS\n"), "{dropin}");
 }

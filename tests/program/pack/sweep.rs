@@ -26,8 +26,17 @@ const FORMED: [&str; 14] = [
     "/failure/0/onChange/0",
 ];
 /// A field takes one of these, with its marker for the `@`.
-const FORMS: [&str; 8] =
-    ["@", "/@.enc", "/dev/@", "instance.type != '@'", "https://@.example", "@.service", "@.conf", "a = '@'"];
+const FORMS: [&str; 9] = [
+    "@",
+    "/@.enc",
+    "/dev/@",
+    "instance.type != '@'",
+    "https://@.example",
+    "@.service",
+    "@.conf",
+    "a = '@'",
+    "size('@')",
+];
 
 /// An entry of each list, with the fields that it must have.
 fn base() -> Value {

@@ -6,6 +6,8 @@ pub use budget::{Allowance, Budget};
 
 /// The user data, once unpacked; and all included documents together.
 pub const DOCUMENT_BYTES: usize = 64 << 20;
+/// All of a node's templates together, once they are filled in.
+pub const TEMPLATE_BYTES: usize = 128 << 20;
 /// User data before base64. EC2 takes one byte more, but a launch configuration does not.
 pub const USER_DATA_BYTES: usize = 16_383;
 /// Maps and lists inside each other.

@@ -16,8 +16,7 @@ impl State {
             VERSION => serde_json::from_slice::<Self>(&bytes),
             earlier => migrate::state(earlier, &bytes, root),
         };
-        let damaged =
-            |error| Error::failed(format!("{} is damaged ({error}); remove it to start afresh", paths::STATE));
+        let damaged = |error| Error::failed(format!("{} is damaged ({error}); replace the node", paths::STATE));
         let mut state = decode(&bytes, paths::STATE, read)?.map_err(damaged)?;
         if let Some(mark) = state.done_log.take() {
             let log = root.text(paths::DONE)?;

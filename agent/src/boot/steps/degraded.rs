@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use indexmap::IndexMap;
+
 use super::required::SETTLING;
 use crate::base::error::Result;
 use crate::boot::machine::Machine;
@@ -16,6 +18,11 @@ pub fn survey(startup: &Startup, started: Option<Instant>, machine: &Machine) ->
     let lost = startup.withheld_paths().filter(|path| !machine.root.exists(path.as_str()));
     let reason = "it is a secret from a document that could not be read again; run `nodeboot apply`";
     let mut all = Vec::from_iter(lost.map(|path| Degraded::new(path, reason)));
+    let mut reasons = IndexMap::<_, Vec<&str>>::new();
+    for (place, reason) in &startup.shortfalls {
+        reasons.entry(place).or_default().push(reason);
+    }
+    all.extend(reasons.iter().map(|(place, own)| Degraded::new(format!("what stands at {place}"), own.join("\n"))));
     if !machine.has_services() {
         return Ok(all);
     }

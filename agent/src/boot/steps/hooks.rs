@@ -259,7 +259,7 @@ fn interpreter_of(script: &str) -> Vec<&str> {
     let line = script.trim_start().strip_prefix("#!").and_then(|rest| rest.lines().next()).map(str::trim);
     match line.filter(|line| !line.is_empty()) {
         Some(line) => line.splitn(2, [' ', '\t']).map(str::trim).collect(),
-        None => vec!["bash", "-e"],
+        None => vec!["bash", "-e", "-o", "pipefail"],
     }
 }
 

@@ -63,7 +63,7 @@ fn from_documents(stored: Option<&Startup>, records: &Records, machine: &Machine
         spool: &spool,
         opening: &opening,
         copies: &proposal.copies,
-        is_workstation: false,
+        is_workstation: false, is_plan: false,
     };
     if let Some(stored) = stored {
         let listed = resolve::listed(&spec, &means, root)?;

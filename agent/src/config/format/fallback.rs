@@ -43,7 +43,7 @@ pub fn fallback<'a>(documents: impl Iterator<Item = &'a Document>) -> Layer {
     for mut tree in trees {
         if let Some((_, written)) = Written::survey(&tree.root, None, &mut ignored) {
             let holds = |condition: &Condition| condition.holds(&scope);
-            tree.root = written.resolve(&scope, &holds, &mut ignored).unwrap_or(tree.root);
+            tree.root = written.resolve(&scope, &holds, &mut 0, &mut ignored).unwrap_or(tree.root);
         }
         let Fallback { report, proxy, fetch, .. } = read(&tree);
         merged.merge(Layer { report, proxy, fetch, ..Layer::default() });

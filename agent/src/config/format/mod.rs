@@ -15,7 +15,7 @@ use crate::base::document::Document;
 use crate::base::error::Result;
 use crate::base::limits::Budget;
 use crate::base::problem::Problems;
-use crate::config::spec::{Layer, Located, Network, Resource, Source};
+use crate::config::spec::{Field, JsonSettings, Layer, Located, Network, Resource, Source, kubelet_settings};
 use crate::config::yaml;
 
 /// How a reader gets the documents that only it knows how to merge.
@@ -90,4 +90,12 @@ fn read_one(
         false => native::read(tree, base, problems),
     };
     Ok(trees.iter().filter_map(read).collect())
+}
+
+/// Before layers merge, so that a later one replaces a field however it is spelt.
+fn mend_case(config: &mut Field<JsonSettings>, problems: &mut Problems) {
+    let Field::Set(Located { value, place }) = config else { return };
+    let mut mended = Vec::new();
+    kubelet_settings::mend_case(&mut value.values, "", &mut mended);
+    mended.iter().for_each(|message| problems.warn(place, format!("kubelet.config.{message}")));
 }

@@ -2,12 +2,13 @@
 
 use crate::base::problem::Problems;
 use crate::config::spec::{
-    Field, Layer, Located, Resource, Scheme, Source, Written, check_unique, is_secret_field, refuse_hidden,
+    Field, Layer, Located, Resource, Scheme, Source, Written, check_unique, is_secret_field, pods_expression, refuse_hidden,
 };
 use crate::config::yaml::{self, Dialect, Node, Tree};
 
 /// Scripts and file contents, where `${…}` is the user's own.
 const VERBATIM_KEYS: [&str; 3] = ["run", "interpreter", "content"];
+const POD_VOLUMES: &str = "/var/lib/kubelet/pods";
 
 /// The layer's sources come out absolute. `base` is the document's own URL.
 pub fn read(tree: &Tree, base: Option<&Source>, problems: &mut Problems) -> Option<Layer> {
@@ -38,6 +39,9 @@ fn read_typed(tree: &Tree, base: Option<&Source>, problems: &mut Problems) -> Op
     let mut layer: Layer = yaml::read(tree, Dialect::Native, problems)?;
     layer.vars.get().inspect(|vars| vars.check(problems));
     resolve_sources(&mut layer, base, problems);
+    if let Some(kubelet) = layer.kubelet.get_mut() {
+        super::mend_case(&mut kubelet.config, problems);
+    }
     Some(layer)
 }
 
@@ -90,6 +94,13 @@ fn check_entries(layer: &Layer, problems: &mut Problems) {
     for disk in layer.disks.entries().iter().filter(|disk| !disk.skip && disk.mount.is_none() && disk.label.is_none()) {
         problems.warn(&disk.place, format!("the disk `{}` is not mounted; add `mount`", disk.name.escape_debug()));
     }
+    for disk in layer.disks.entries().iter().filter(|disk| disk.options.iter().any(|option| option == "noexec")) {
+        if disk.folders().any(|folder| std::path::Path::new(POD_VOLUMES).starts_with(folder.as_str())) {
+            let message = "with `noexec` under kubelet's folder, no pod can run a program from an emptyDir or a \
+                           ConfigMap, as many init containers do; remove it, unless you mean that";
+            problems.warn(&disk.place, message);
+        }
+    }
     let failure_hooks = layer.hooks.get().map(|hooks| hooks.failure.entries()).unwrap_or_default();
     for hook in failure_hooks.iter().filter(|hook| hook.reboot) {
         problems.error(&hook.place, "a failure hook cannot have `reboot`, since the next boot may fail too; remove it");
@@ -111,5 +122,9 @@ fn check_entries(layer: &Layer, problems: &mut Problems) {
     }
     if let Some(kubelet) = layer.kubelet.get() {
         check_unique(kubelet.taints.entries(), problems);
+        if let Some(expression) = kubelet.max_pods_expression.located() {
+            let checked = pods_expression::check(expression).map_err(|why| format!("maxPodsExpression {why}"));
+            problems.check(&expression.place, checked);
+        }
     }
 }

@@ -228,7 +228,9 @@ impl Cluster {
             missing.error(&place, format!("cluster.name is `{}`, but {rule}; mend it", name.escape_debug()));
         }
         match section.outpost.located().filter(|outpost| outpost.value) {
-            Some(outpost) if !is_eks => missing.warn(&outpost.place, "cluster.outpost has no effect outside EKS"),
+            Some(outpost) if !is_eks => {
+                missing.error(&outpost.place, "cluster.outpost has no effect outside EKS; remove it")
+            }
             Some(outpost) if section.id.get().is_none() && !needs_lookup => missing.error(
                 &outpost.place,
                 "cluster.id is missing, and a cluster on an Outpost needs it; add it (--cluster-id, for bootstrap.sh)",
@@ -256,12 +258,12 @@ impl ClusterSection {
         let Some(pins) = self.ca_cert_hashes.located() else { return };
         let has_token = self.auth.get().is_some_and(|auth| auth.r#type.get() == Some(&AuthType::BootstrapToken));
         if pins.is_empty() {
-            problems.error(&pins.place, "cluster.caCertHashes is empty, so no CA could be trusted; add a hash");
+            problems.error(&pins.place, "cluster.caCertHashes has no usable hash, so no CA could be trusted; add one");
         } else if self.certificate_authority.get().is_some() || self.ca_file.get().is_some() {
             problems.error(&pins.place, "the cluster has both its CA and `caCertHashes`; keep one");
         } else if has_command {
             missing
-                .warn(&pins.place, "cluster.caCertHashes has no effect beside kubelet.run; give them to the command");
+                .error(&pins.place, "cluster.caCertHashes has no effect beside kubelet.run; give them to the command");
         } else if !has_token {
             missing.error(&pins.place, "cluster.caCertHashes needs a token; set cluster.auth.type to bootstrapToken");
         } else if !waits {
@@ -323,21 +325,43 @@ impl std::fmt::Display for Endpoint {
 
 written_as_text!(Endpoint, {"type": "string", "pattern": "^https://"});
 
-/// The bytes of a CA file. They are not inspected: many working samples are not X.509.
+/// The bytes of a CA file. Any are taken here, since samples and rehearsals have stand-ins.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Certificate(pub Vec<u8>);
+
+const PEM_START: &str = "-----BEGIN";
+
+impl Certificate {
+    pub const NOT_PEM: &str = "the cluster's CA holds no certificate in PEM, so kubelet cannot trust the API server; \
+                               give certificateAuthority.data as the cluster has it";
+
+    pub fn has_pem(&self) -> bool {
+        String::from_utf8_lossy(&self.0).contains("-----BEGIN CERTIFICATE-----")
+    }
+}
 
 impl FromStr for Certificate {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.contains("-----BEGIN") {
-            return Ok(Self(text.into()));
+        let decode = |text: &str| BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).ok();
+        let bytes = if text.contains(PEM_START) { Some(text.into()) } else { decode(text) };
+        let bytes = bytes
+            .filter(|bytes| !bytes.is_empty())
+            .ok_or("expected a certificate as PEM, or as base64 of PEM; give the file's contents and not its path")?;
+        let pem = String::from_utf8_lossy(&bytes);
+        if decode(&pem).is_some_and(|inner| String::from_utf8_lossy(&inner).contains(PEM_START)) {
+            return Err("this certificate is in base64 twice; encode it once less, as EKS gives it encoded".into());
         }
-        let decoded = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
-        decoded.ok().filter(|bytes| !bytes.is_empty()).map(Self).ok_or_else(|| {
-            "expected a certificate as PEM, or as base64 of PEM; give the file's contents and not its path".into()
-        })
+        let starts_block = |line: &str| {
+            line.trim()
+                .strip_prefix(PEM_START)
+                .is_some_and(|rest| rest.matches('-').count() == 5 && rest.ends_with('-'))
+        };
+        if pem.contains(PEM_START) && !pem.trim_start_matches('\u{FEFF}').lines().any(starts_block) {
+            return Err("this PEM has lost its line breaks; in YAML, write it after `|`, or give it as base64".into());
+        }
+        Ok(Self(bytes))
     }
 }
 
@@ -347,10 +371,17 @@ written_as_text!(Certificate, {"type": "string"}, |certificate: &Certificate| BA
 #[derive(Clone, Debug)]
 pub struct KeyPin(pub Sha256);
 
+const PIN_OF_NOTHING: &str = "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+
 impl FromStr for KeyPin {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().eq_ignore_ascii_case(PIN_OF_NOTHING) {
+            return Err(
+                "this is the hash of no bytes, so the command that was to read the CA failed; compute it again".into(),
+            );
+        }
         let hash = text.trim().strip_prefix("sha256:").and_then(|digits| digits.parse().ok());
         hash.map(Self).ok_or_else(|| {
             "expected sha256: and 64 hex digits, as `kubeadm token create --print-join-command` prints them".into()

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
 use cel::{Context, Value};
 
-use super::expression::parse;
+use super::expression::{check_size, parse};
 use super::facts::{Fact, FactSource};
 use super::template::{Reference, absent};
 use super::vars::Scope;
@@ -76,6 +76,8 @@ impl Condition {
     pub fn holds(&self, scope: &Scope<'_>) -> Result<bool> {
         let wrong = |message: String| Error::config(&self.place, message);
         self.check(scope).map_err(wrong)?;
+        let longest = self.vars().filter_map(|name| scope.vars.get(name)).map(str::len).max().unwrap_or_default();
+        check_size(&self.expression, longest).map_err(|why| wrong(format!("`if` {why}")))?;
         let (mut instance, mut tags, mut vars) = (HashMap::new(), HashMap::new(), HashMap::new());
         // What it cannot be run with: a var that may yet come, or a tag's value that is only typical.
         let (mut lacking, mut is_guess) = (None, false);
@@ -197,6 +199,19 @@ fn kind_of(expression: &Expr) -> Option<&'static str> {
         Expr::Literal(LiteralValue::String(_)) => "text",
         Expr::Literal(LiteralValue::Boolean(_)) => "a boolean",
         Expr::Literal(LiteralValue::Int(_) | LiteralValue::UInt(_) | LiteralValue::Double(_)) => "a number",
+        Expr::Call(call) if call.func_name != operators::INDEX => match call.func_name.as_str() {
+            "int" | "uint" | "double" | "size" => "a number",
+            operators::SUBSTRACT | operators::MULTIPLY | operators::DIVIDE | operators::MODULO | operators::NEGATE => {
+                "a number"
+            }
+            "string" => "text",
+            operators::ADD => call.args.iter().find_map(|part| kind_of(&part.expr))?,
+            operators::CONDITIONAL => {
+                let [_, one, other] = call.args.as_slice() else { return None };
+                kind_of(&one.expr).filter(|kind| Some(*kind) == kind_of(&other.expr))?
+            }
+            _ => "a boolean",
+        },
         _ => match dotted(expression)?.parse().ok()? {
             Reference::Fact(fact) if fact.is_number() => "a number",
             _ => "text",
@@ -250,6 +265,7 @@ mod tests {
             "true",
             r#"instance.arch == "x86_64" && instance.goarch == 'amd64'"#,
             "instance.vcpus >= 4 && int(vars.n) > instance.vcpus && int(instance.tags.n) == 3",
+            "[1, 2, 3, 4, 5, 6, 7, 8, 9].map(a, a * 2).filter(a, a > 4).exists(a, a == int(vars.n))",
             "vars.env in ['prod', 'staging'] && vars['a-b'] == 'c'",
             "['g5.', 'p4d.'].exists(family, instance.type.startsWith(family))",
             "'eks:group' in instance.tags && instance.tags['eks:group'] == 'a'",
@@ -274,7 +290,13 @@ mod tests {
             ("instance.vcpus in ['4']", "compares a number with text"),
             ("instance.arch != 'amd64'", "x86_64 or arm64"),
             ("vars.env", "not true or false"),
-            ("vars.env + 'x'", "neither true nor false"),
+            ("['x'][0]", "neither true nor false"),
+            ("int(vars.n) == '3'", "compares a number with text"),
+            ("size(vars.env) + 1 in ['5']", "compares a number with text"),
+            ("string(instance.vcpus) == 4", "compares text with a number"),
+            ("vars.env.startsWith('p') == 'true'", "compares a boolean with text"),
+            (&format!("[vars.env]{}.size() > 0", format!(".map(x, {})", ["(x+x+x+x+x+x+x+x)"; 8].join("+")).repeat(3)), "could build"),
+            (&format!("{0}.map(a, {0}.map(b, {0}.map(c, c))) == []", format!("[{}1]", "1,".repeat(70))), "could build"),
             ("instance.tags.Team == 'a'", "has(instance.tags.Team)"),
             ("int(vars.env) > 1", "failed"),
             ("{{ vars.env }}", "no braces"),

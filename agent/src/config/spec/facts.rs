@@ -167,13 +167,9 @@ impl FactSource for InstanceFacts {
 /// Typical values, so that templates can be checked away from any instance.
 pub struct TypicalFacts;
 
-impl TypicalFacts {
-    pub const TAG: &str = "tag";
-}
-
 impl FactSource for TypicalFacts {
     fn fact(&self, fact: &Fact) -> Result<Option<String>> {
-        Ok(Some(NAMED_FACTS.iter().find(|known| known.0 == *fact).map_or(Self::TAG, |known| known.3).into()))
+        Ok(Some(NAMED_FACTS.iter().find(|known| known.0 == *fact).map_or("tag", |known| known.3).into()))
     }
 
     fn is_typical(&self) -> bool {

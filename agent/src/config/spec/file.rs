@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::field::{Field, is_default, keyed_by};
+use super::field::{Entry, Field, is_default, keyed_by};
 use super::headers::Headers;
 use super::secrets::Kms;
 use super::source::{Compression, Resource, Source};
@@ -182,6 +182,8 @@ impl File {
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Directory {
+    #[serde(deserialize_with = "path_or_root")]
+    #[schemars(with = "NodePath")]
     pub path: NodePath,
     /// A tar archive, gzipped or not, or a folder beside this document. Its members land below `path`.
     #[serde(default, skip_serializing_if = "Field::is_unset")]
@@ -219,7 +221,7 @@ pub struct Directory {
     /// `true` first removes whatever is there, with all that it holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overwrite: Option<bool>,
-    /// Drops the inherited entry with this path.
+    /// Drops the inherited entries with this path or, with a `source`, only that archive.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip: bool,
     /// Ignition 2's: parents that have to be made get the same mode and owner.
@@ -230,11 +232,37 @@ pub struct Directory {
     pub is_beside_document: bool,
 }
 
+fn path_or_root<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<NodePath, D::Error> {
+    match String::deserialize(deserializer)? {
+        text if text == "/" => Ok(NodePath::trusted(text)),
+        text => text.parse().map_err(serde::de::Error::custom),
+    }
+}
+
+/// Several archives may share a folder, so each is known by its source too.
+impl Entry for Directory {
+    fn key(&self) -> String {
+        match self.source.get() {
+            Some(source) => format!("{} from {source} ({:.8})", self.path, source.key()),
+            None => self.path.to_string(),
+        }
+    }
+
+    fn is_skipped(&self) -> bool {
+        self.skip
+    }
+}
+
 impl Directory {
     pub fn check(&self) -> Result<(), String> {
         let is_pinned = self.sha256.is_some() || self.sha512.is_some();
         let is_private = self.sealed || self.encrypted || self.secret || self.kms.is_some();
+        let changes_folder = self.mode.is_some() || self.overwrite == Some(true);
         match self.archive() {
+            _ if self.path.is_root() && !self.skip && (self.source.get().is_none() || changes_folder) => {
+                Err("/ can only have an archive unpacked into it; give it a `source`, and no `mode` or `overwrite`"
+                    .into())
+            }
             Some(archive) => archive.check(),
             None if !self.skip
                 && (is_pinned || is_private || self.strip_components > 0 || !self.headers.is_empty()) =>
@@ -278,4 +306,4 @@ impl Link {
     }
 }
 
-keyed_by!(path: File, Directory, Link);
+keyed_by!(path: File, Link);

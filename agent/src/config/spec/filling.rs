@@ -1,5 +1,6 @@
 //! Which values of a native document take facts and vars, and how each keeps a filled value text.
 
+use super::facts::Fact;
 use super::field::{Field, Located};
 use super::headers::{self, Headers};
 use super::marks;
@@ -34,6 +35,8 @@ pub enum Filling {
     Url,
     /// Settings that are the strings of a TOML text.
     Toml,
+    /// A var's value, which stays text whatever it holds.
+    Never,
 }
 
 impl Filling {
@@ -44,6 +47,7 @@ impl Filling {
             ["report", "url"] => Self::ReporterUrl,
             ["include" | "files" | "directories" | "report", "headers", _] => Self::Line,
             ["vars", _, "headers", _] => Self::PublicLine,
+            ["vars", _] => Self::Never,
             ["files", "content"] if is_template => Self::Contents,
             ["hooks", _, "env", _] => Self::Contents,
             ["kubelet", "labels" | "taints" | "flags", _] => Self::Name,
@@ -74,6 +78,7 @@ impl Filling {
             Self::Source if Source::new(text).has_scheme(&[super::Scheme::Data]) => false,
             Self::Name | Self::Source | Self::ReporterUrl | Self::Contents => template::vars_in(text).next().is_some(),
             Self::Unit => text.contains("{{"),
+            Self::Never => false,
             _ => template::references(text).next().is_some(),
         }
     }
@@ -91,6 +96,8 @@ impl Filling {
         let setting = |text: &str, is_key: bool| {
             substitute(text, place, &|found, is_whole| match found {
                 Reference::Var(name) if scope.awaits(name) => Ok(None),
+                // It may hold anything, so no rule is to take an example for its value.
+                Reference::Fact(Fact::Tag(_)) if self == Self::Setting && scope.facts.is_typical() => Ok(None),
                 // A colon stays, for a port or an IPv6 address.
                 _ if self == Self::Url && !is_whole => {
                     Ok(Some(Source::escape(&found.value(place, &scope_of(is_key))?).replace("%3A", ":")))
@@ -109,6 +116,7 @@ impl Filling {
                 let marked = Source::new(mark_secrets(text, place, scope)?);
                 template::bind_source(&marked, place, scope)?.expose().into()
             }
+            Self::Never => text.into(),
             Self::Unit => fill_unit(text, place, scope).map(|_| text.into())?,
             Self::Setting | Self::Line | Self::PublicLine | Self::Typed | Self::Url => setting(text, is_key)?,
             // What is not TOML is reported when it is read.

@@ -78,7 +78,7 @@ merge_by_field!(Hooks { pre: merge, post: merge, check: merge, failure: merge })
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Hook {
     pub name: String,
-    /// A script, run by its own `#!` line or else by `bash -e`; with `interpreter`, that program's last argument.
+    /// A script, run by its own `#!` line or else by `bash -e -o pipefail`; with `interpreter`, that program's last argument.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub run: String,
     /// A program and its first arguments, such as `[python3, -c]`.

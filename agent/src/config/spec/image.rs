@@ -17,6 +17,8 @@ pub struct ImageUse {
     pub storage: Field<InstanceStore>,
     pub storage_path: Field<NodePath>,
     pub disabled_mounts: Field<Vec<Mount>>,
+    /// Set where a script in the user data names kubelet's or containerd's files, and so may change them.
+    pub is_edited_by_scripts: Field<()>,
 }
 
 /// A directory that can be left on the root volume.
@@ -29,6 +31,13 @@ pub enum Mount {
 
 impl ImageUse {
     pub const DISK: &str = "kubernetes";
+    pub const NODEADM_DROPINS: &str = "/etc/eks/nodeadm.d";
+
+    /// Whether a script or a path has to do with the files that the agent generates.
+    pub fn bears_on_settings(text: &str) -> bool {
+        let folders = ["/etc/kubernetes/kubelet", "/etc/eks/kubelet/", "/etc/eks/nodeadm.d", "/etc/containerd/config"];
+        folders.iter().chain(&["kubelet.service"]).any(|name| text.contains(name))
+    }
 
     pub fn has_al2_layout(&self) -> bool {
         self.al2_layout.get().is_some()
@@ -68,5 +77,6 @@ merge_by_field!(ImageUse {
     mounts_bpf: replace,
     storage: replace,
     storage_path: replace,
-    disabled_mounts: replace
+    disabled_mounts: replace,
+    is_edited_by_scripts: replace
 });

@@ -1,16 +1,16 @@
 //! kubelet's settings.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::facts::FactSource;
+use super::facts::{Fact, FactSource};
 use super::field::{Entries, Entry, Field, Located, Merge, TextMap, is_default, pairs};
 use super::hook::{Hook, check_command};
 use super::settings::JsonSettings;
-use super::template::{fill, fill_flag, gather};
+use super::template::{Reference, fill, fill_flag, gather, references};
 use super::value::Timeout;
 use super::{labels, pods_expression};
 use crate::base::error::Result;
@@ -57,7 +57,17 @@ pub struct KubeletSection {
     /// The instance type's limit is not set as `maxPods`.
     #[serde(skip)]
     pub leaves_max_pods: bool,
+    /// It is from a NodeConfig or a call of bootstrap.sh.
+    #[serde(skip)]
+    pub is_foreign: bool,
+    /// Filled in as layers merge.
+    #[serde(skip)]
+    pub origins: Origins,
 }
+
+/// Where each outermost field of `config`, each `--flag` and `maxPodsExpression` was last given, and whether that
+/// document is a native one.
+pub type Origins = HashMap<String, (Place, bool)>;
 
 #[derive(Clone, Debug)]
 pub struct Flag {
@@ -96,10 +106,11 @@ pub enum NodeName {
     InstanceId,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Readiness {
     /// kubelet answers its health check.
+    #[default]
     Healthy,
     /// The API server has this boot's Node.
     Registered,
@@ -182,6 +193,8 @@ impl Merge for KubeletSection {
             *flags = flags.drain(..).map(|(name, value)| (Flag::plain_name(&name), value)).collect();
         }
         self.make_way_for(&later);
+        self.note_origins(&later);
+        self.origins.extend(later.origins);
         self.labels.merge(later.labels);
         self.taints.merge(later.taints);
         self.flags.merge(later.flags);
@@ -197,26 +210,44 @@ impl Merge for KubeletSection {
 }
 
 impl KubeletSection {
-    /// `run`, which leaves no room for the settings that the agent would write.
-    fn command(&self, problems: &mut Problems) -> Option<Located<Hook>> {
-        let (run, interpreter) = (self.run.located()?, self.interpreter.get().cloned());
-        let checked = check_command(run, interpreter.as_deref());
-        problems.check(&run.place, checked.map_err(|why| format!("kubelet {why}")));
+    /// Those of the fields that the agent would write into kubelet's files.
+    pub fn given_settings(&self) -> impl Iterator<Item = &'static str> {
         let has_any =
             |map: &Field<TextMap>| map.get().is_some_and(|map| map.values().any(|value| value.get().is_some()));
-        let unwritten = [
+        let all = [
             ("labels", has_any(&self.labels)),
             ("taints", self.taints.entries().iter().any(|taint| !taint.skip)),
             ("flags", has_any(&self.flags) || !self.repeatable.is_empty()),
             ("config", self.config.get().is_some_and(|config| !config.values.is_empty())),
         ];
-        for (field, _) in unwritten.iter().filter(|(_, is_given)| *is_given) {
+        all.into_iter().filter(|(_, is_given)| *is_given).map(|(field, _)| field)
+    }
+
+    /// `run`, which leaves no room for the settings that the agent would write.
+    fn command(&self, problems: &mut Problems) -> Option<Located<Hook>> {
+        let (run, interpreter) = (self.run.located()?, self.interpreter.get().cloned());
+        let checked = check_command(run, interpreter.as_deref());
+        problems.check(&run.place, checked.map_err(|why| format!("kubelet {why}")));
+        for field in self.given_settings() {
             let advice = "give that to the command, and drop an inherited one with null";
             problems.error(&run.place, format!("with kubelet.run the agent cannot apply kubelet.{field}; {advice}"));
         }
         let timeout = Some(self.timeout.get().copied().unwrap_or(Kubelet::TIMEOUT));
         let hook = Hook { name: "kubelet.run".into(), run: run.value.clone(), interpreter, timeout, ..Hook::default() };
         Some(Located::new(hook, &run.place))
+    }
+
+    fn note_origins(&mut self, later: &Self) {
+        let mut note = |name: String, place: &Place| self.origins.insert(name, (place.clone(), !later.is_foreign));
+        if let Some(config) = later.config.located() {
+            config.values.keys().for_each(|field| drop(note(field.clone(), &config.place)));
+        }
+        for flag in &later.repeatable {
+            note(format!("--{}", flag.name), &flag.place);
+        }
+        if let Some(expression) = later.max_pods_expression.located() {
+            note(Kubelet::EXPRESSION.into(), &expression.place);
+        }
     }
 
     /// A setting can be written in several forms, and a later layer drops or replaces it in all of them.
@@ -227,7 +258,8 @@ impl KubeletSection {
         // Repeatable flags come first on the command line, so they win over an inherited one only if it goes.
         let repeated: HashSet<&str> = later.repeatable.iter().map(|flag| flag.name.as_str()).collect();
         if let Some(inherited) = self.flags.get_mut() {
-            inherited.retain(|name, _| name == Flag::LABELS || !repeated.contains(name.as_str()));
+            let adds_up = |name: &str| [Flag::LABELS, Flag::TAINTS].contains(&name);
+            inherited.retain(|name, _| adds_up(name) || !repeated.contains(name.as_str()));
         }
         let skipped: HashSet<_> = later.taints.entries().iter().filter(|one| one.skip).map(|one| one.key()).collect();
         let is_skipped = |taint: Taint| skipped.contains(&taint.key());
@@ -248,7 +280,7 @@ impl KubeletSection {
 }
 
 /// The merged section, with facts filled in and checked.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Kubelet {
     pub labels: IndexMap<String, Located<String>>,
     pub taints: Entries<Taint>,
@@ -259,6 +291,9 @@ pub struct Kubelet {
     pub config: JsonSettings,
     /// Of the last layer that has a `config`.
     pub config_place: Place,
+    pub origins: Origins,
+    /// The flags whose values are only examples, since they come from a tag and there is no instance.
+    pub example_flags: HashSet<String>,
     pub ready: Readiness,
     pub timeout: Timeout,
     pub run: Option<Located<Hook>>,
@@ -266,6 +301,7 @@ pub struct Kubelet {
 
 impl Kubelet {
     pub const TIMEOUT: Timeout = Timeout::minutes(5);
+    pub const EXPRESSION: &str = "maxPodsExpression";
 
     pub fn new(
         section: KubeletSection,
@@ -288,8 +324,11 @@ impl Kubelet {
                 taints.push(Located { value: Taint { key, value, ..taint }, place });
             }
         }
-        let mut wrong_names = Vec::new();
+        let (mut wrong_names, mut example_flags) = (Vec::new(), HashSet::new());
         for (name, Located { value, place }) in pairs(section.flags.or_default()) {
+            if facts.is_typical() && references(&value).any(|found| matches!(found, Reference::Fact(Fact::Tag(_)))) {
+                example_flags.insert(name.clone());
+            }
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
                 wrong_names.push((place, name));
             } else if let Some(value) = gather(fill_flag(&value, &place, facts), problems)? {
@@ -304,11 +343,17 @@ impl Kubelet {
                 problems.check(&config.place, Taint::configured(item));
             }
         }
-        // As under nodeadm, a wrong expression costs only a warning.
-        let max_pods_expression = section.max_pods_expression.into_located().filter(|expression| {
-            let warn = |why| format!("maxPodsExpression {why}; using the instance type's limit");
-            pods_expression::check(expression).map_err(|why| problems.warn(&expression.place, warn(why))).is_ok()
-        });
+        // In a NodeConfig, as under nodeadm, a wrong expression does not stop the boot. The native reader refuses one.
+        let mut max_pods_expression = section.max_pods_expression.into_located();
+        if let Some(expression) = &max_pods_expression
+            && let Err(why) = pods_expression::check(expression)
+        {
+            if section.origins.get(Self::EXPRESSION).is_some_and(|(_, is_native)| !is_native) {
+                let message = format!("maxPodsExpression {why}; using the instance type's limit");
+                problems.shortfall(&expression.place, message);
+            }
+            max_pods_expression = None;
+        }
         let kubelet = Self {
             labels,
             taints,
@@ -317,6 +362,8 @@ impl Kubelet {
             leaves_max_pods: section.leaves_max_pods,
             config_place: section.config.located().map(|config| config.place.clone()).unwrap_or_default(),
             config: section.config.or_default(),
+            origins: section.origins,
+            example_flags,
             ready,
             run,
             timeout: section.timeout.into_value().unwrap_or(Self::TIMEOUT),
@@ -325,21 +372,42 @@ impl Kubelet {
         Ok(kubelet)
     }
 
+    pub fn has_settings(&self) -> bool {
+        !(self.labels.is_empty() && self.taints.is_empty() && self.flags.is_empty() && self.config.values.is_empty())
+    }
+
+    /// `field` is the keys that lead to a field of `config`, joined by dots.
+    pub fn place_of(&self, field: &str) -> &Place {
+        self.origin(field).map_or(&self.config_place, |(place, _)| place)
+    }
+
+    /// Whether a native document has given such a field, a `--flag`, or `maxPodsExpression`.
+    pub fn is_native(&self, name: &str) -> bool {
+        self.origin(name).is_none_or(|(_, is_native)| *is_native)
+    }
+
+    fn origin(&self, name: &str) -> Option<&(Place, bool)> {
+        self.origins.get(name).or_else(|| self.origins.get(name.split('.').next()?))
+    }
+
     /// The value that kubelet takes for a flag that the user set.
     pub fn flag(&self, name: &str) -> Option<&str> {
         self.flags.iter().rfind(|flag| flag.name == name).map(|flag| flag.value.value.as_deref().unwrap_or_default())
     }
 
-    /// The list in KubeletConfiguration, unless the flag replaces it, and then `taints`. Each stands once.
+    /// That of KubeletConfiguration, and then that of each flag. kubelet itself takes only the last.
+    pub fn taint_lists(&self) -> Vec<Located<Vec<Taint>>> {
+        let configured = self.config.values.get(TAINTS).and_then(|list| list.as_array());
+        let configured = configured.into_iter().flatten().flat_map(Taint::configured).collect();
+        let flags = self.flags.iter().filter(|flag| flag.name == Flag::TAINTS);
+        let in_flags = flags.map(|flag| Located::new(flag.items().flat_map(str::parse).collect(), &flag.place));
+        [Located::new(configured, &self.config_place)].into_iter().chain(in_flags).collect()
+    }
+
+    /// From every list, and then `taints`. Each stands once.
     pub fn all_taints(&self) -> Vec<Taint> {
-        let listed: Vec<Taint> = match self.flags.iter().rfind(|flag| flag.name == Flag::TAINTS) {
-            Some(flag) => flag.items().flat_map(str::parse).collect(),
-            None => {
-                let configured = self.config.values.get(TAINTS).and_then(|list| list.as_array());
-                configured.into_iter().flatten().flat_map(Taint::configured).collect()
-            }
-        };
-        let all = listed.into_iter().chain(self.taints.iter().map(|taint| taint.value.clone()));
+        let listed = self.taint_lists().into_iter().flat_map(|list| list.value);
+        let all = listed.chain(self.taints.iter().map(|taint| taint.value.clone()));
         all.map(|taint| (taint.key(), taint)).collect::<IndexMap<_, _>>().into_values().collect()
     }
 
@@ -349,6 +417,15 @@ impl Kubelet {
         }
         for Located { value: taint, place } in &self.taints {
             problems.check(place, labels::check_pair("taint", &taint.key, taint.value.as_deref().unwrap_or_default()));
+        }
+        for Located { value: list, place } in self.taint_lists() {
+            let mut values = HashMap::new();
+            for taint in &list {
+                if values.insert(taint.key(), &taint.value).is_some_and(|other| *other != taint.value) {
+                    let message = format!("a Node cannot have the taint `{}` with two values; keep one", taint.key());
+                    problems.error(&place, message);
+                }
+            }
         }
         for Located { value: flag, place } in &self.flags {
             if flag.to_string().contains(char::is_control) {

@@ -143,23 +143,28 @@ impl Layer {
 
 /// Files, directories and links share their paths, so a later one of any kind displaces an inherited one.
 pub(super) fn make_way<'a>(layers: impl DoubleEndedIterator<Item = &'a mut Layer>) {
-    fn displace<T: Entry>(inherited: &mut Field<Entries<T>>, by: [&HashSet<String>; 2]) -> Vec<String> {
-        let own = inherited.entries().iter().filter(|entry| !entry.is_skipped()).map(|entry| entry.key()).collect();
-        if let Some(entries) = inherited.get_mut() {
-            entries.retain(|entry| !by.iter().any(|paths| !paths.is_empty() && paths.contains(&entry.key())));
+    /// Gives the paths that the list had.
+    fn displace<T: Entry>(list: &mut Field<Entries<T>>, path: fn(&T) -> &str, by: &[&HashSet<String>]) -> Vec<String> {
+        let own = list.entries().iter().filter(|entry| !entry.is_skipped()).map(|entry| path(entry).into()).collect();
+        if let Some(entries) = list.get_mut() {
+            entries.retain(|entry| !by.iter().any(|paths| paths.contains(path(entry))));
         }
         own
     }
-    let [mut files, mut directories, mut links]: [HashSet<String>; 3] = Default::default();
-    let mut above: [Vec<String>; 3] = Default::default();
+    // The last has the folders that are skipped with all their archives.
+    let [mut files, mut directories, mut links, mut skipped]: [HashSet<String>; 4] = Default::default();
+    let mut above: [Vec<String>; 4] = Default::default();
     for layer in layers.rev() {
-        for (paths, more) in [&mut files, &mut directories, &mut links].into_iter().zip(above) {
+        for (paths, more) in [&mut files, &mut directories, &mut links, &mut skipped].into_iter().zip(above) {
             paths.extend(more);
         }
+        let skips = layer.directories.entries().iter().filter(|own| own.skip && own.source.get().is_none());
+        let skips = skips.map(|own| own.path.to_string()).collect();
         above = [
-            displace(&mut layer.files, [&directories, &links]),
-            displace(&mut layer.directories, [&files, &links]),
-            displace(&mut layer.links, [&files, &directories]),
+            displace(&mut layer.files, |file| file.path.as_str(), &[&directories, &links]),
+            displace(&mut layer.directories, |directory| directory.path.as_str(), &[&files, &links, &skipped]),
+            displace(&mut layer.links, |link| link.path.as_str(), &[&files, &directories]),
+            skips,
         ];
     }
 }

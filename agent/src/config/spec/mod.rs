@@ -5,6 +5,7 @@
 
 mod cluster;
 mod condition;
+pub mod containerd_settings;
 mod disk;
 pub mod effect;
 mod expression;
@@ -45,6 +46,7 @@ mod unit_template;
 mod user;
 mod value;
 mod vars;
+mod version;
 mod wait;
 mod whole;
 mod written;
@@ -84,6 +86,7 @@ pub use unit_template::fill_unit;
 pub use user::*;
 pub use value::*;
 pub use vars::*;
+pub use version::*;
 pub use wait::*;
 pub use whole::*;
 pub use written::*;

@@ -86,6 +86,19 @@ impl Registries {
                 problems
                     .error(&ca.place, "ca: expected a certificate as PEM; give the file's contents and not its path");
             }
+            for mirror in registry.mirrors().iter().filter(|mirror| mirror.is_private_ecr()) {
+                let (host, path) = (mirror.host(), mirror.0.path().trim_end_matches('/'));
+                if !path.is_empty() && !mirror.has_api_root() {
+                    problems.error(place, format!("ECR has no API at {mirror}; write https://{host}/v2{path}"));
+                }
+                if registry.username.get().is_none() {
+                    let message = format!(
+                        "kubelet has ECR's credentials only for images that are named after ECR, so {host} will \
+                         refuse these pulls and {name} will serve them; name the cache in the images themselves"
+                    );
+                    missing.warn(place, message);
+                }
+            }
             for (host, login) in registry.logins(name) {
                 if host == EVERY_OTHER {
                     missing.error(place, format!("a login for {name} would go to every registry; add `mirrors`"));
@@ -137,6 +150,10 @@ impl Mirror {
     /// With its port, unless that is the scheme's own.
     pub fn host(&self) -> &str {
         &self.0[Position::BeforeHost..Position::AfterPort]
+    }
+
+    fn is_private_ecr(&self) -> bool {
+        [".dkr.ecr.", ".dkr.ecr-fips.", ".dkr-ecr."].iter().any(|part| self.host().contains(part))
     }
 
     /// Whether its path is the whole root of the API, as for a project of Harbor or a prefix of ECR.

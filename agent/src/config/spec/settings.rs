@@ -100,6 +100,28 @@ pub struct Containerd {
     /// On EKS, pull images in parallel through the SOCI snapshotter, if the instance has 4 vCPUs and 7 GiB.
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub fast_image_pull: Field<bool>,
+    /// Set if a NodeConfig has given some of `config`.
+    #[serde(skip)]
+    pub is_foreign: Field<()>,
 }
 
-merge_by_field!(Containerd { registries: merge, base_runtime_spec: merge, fast_image_pull: replace, config: merge });
+impl Containerd {
+    pub fn has_settings(&self) -> bool {
+        self.config.get().is_some_and(|config| !config.0.is_empty())
+            || self.registries.get().is_some_and(|all| all.iter().next().is_some())
+            || self.base_runtime_spec.get().is_some_and(|spec| !spec.values.is_empty())
+            || self.fast_image_pull.get() == Some(&true)
+    }
+
+    pub fn is_native(&self) -> bool {
+        self.is_foreign.get().is_none()
+    }
+}
+
+merge_by_field!(Containerd {
+    registries: merge,
+    base_runtime_spec: merge,
+    fast_image_pull: replace,
+    config: merge,
+    is_foreign: replace
+});

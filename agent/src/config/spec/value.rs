@@ -57,6 +57,16 @@ impl NodePath {
         &self.0
     }
 
+    /// Only an archive's folder can be `/`.
+    pub fn is_root(&self) -> bool {
+        self.0 == "/"
+    }
+
+    /// What the paths below it start with, less their `/`.
+    pub fn as_prefix(&self) -> &str {
+        if self.is_root() { "" } else { &self.0 }
+    }
+
     /// Whether a reboot takes it away.
     pub fn is_volatile(&self) -> bool {
         self.0.starts_with("/run/") || self.0.starts_with("/var/run/")
@@ -153,7 +163,7 @@ impl fmt::Display for Owner {
 written_as_text!(Owner, {"type": ["string", "integer"]});
 
 /// How long something may take.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Timeout(pub Duration);
 
 impl Timeout {

@@ -1,8 +1,11 @@
 //! The merged layers → one spec, with facts filled in and the rules that span layers checked.
 
+use super::value::NodePath;
+use super::version::Version;
 use std::collections::HashMap;
 
-use super::cluster::{Auth, Cluster};
+use super::cluster::{Auth, Certificate, Cluster};
+use super::containerd_settings;
 use super::disk::{Disk, check_disks};
 use super::effect::{Deferred, deferred};
 use super::facts::FactSource;
@@ -12,7 +15,7 @@ use super::hook::Hooks;
 use super::image::ImageUse;
 use super::kernel::Kernel;
 use super::kubelet::{Kubelet, NodeName, Readiness};
-use super::kubelet_settings;
+use super::kubelet_settings::{self, Setup, defaults};
 use super::layer::Layer;
 use super::metadata::Metadata;
 use super::network::Network;
@@ -26,7 +29,7 @@ use super::unit::Unit;
 use super::user::{Group, User};
 use super::vars::{Scope, Secrets, Vars};
 use crate::base::error::{Error, Result};
-use crate::base::problem::{Place, Problems};
+use crate::base::problem::{Place, Problem, Problems};
 
 /// All that a node is to be. One exists only if no error was found.
 #[derive(Clone, Debug)]
@@ -59,6 +62,8 @@ pub struct Spec {
     pub network: Network,
     pub report: Entries<Reporter>,
     pub deferred: Deferred,
+    /// What the documents ask for, and the node will not have.
+    pub shortfalls: Vec<Problem>,
 }
 
 /// Whether other layers may still come, and supply what is missing.
@@ -82,7 +87,11 @@ impl Spec {
         merged.vars.get_mut().into_iter().for_each(|vars| vars.inherit(&kms));
         let has_cluster = merged.cluster.get().is_some();
         if !has_cluster {
-            check_without_cluster(&merged, &mut missing);
+            check_without_cluster(&merged, facts, &mut missing);
+        }
+        let authority = merged.cluster.get().and_then(|cluster| cluster.certificate_authority.located());
+        if let Some(authority) = authority.filter(|authority| facts.is_typical() && !authority.has_pem()) {
+            problems.warn(&authority.place, Certificate::NOT_PEM);
         }
         let has_command = merged.kubelet.get().is_some_and(|kubelet| kubelet.run.get().is_some());
         let cluster = merged.cluster.into_located().and_then(|section| {
@@ -119,6 +128,7 @@ impl Spec {
             network,
             report,
             deferred,
+            shortfalls: Vec::new(),
         };
         spec.files.extend(authorities);
         spec.try_templates(facts, problems)?;
@@ -135,10 +145,11 @@ impl Spec {
         }
         let is_named = spec.kubelet.as_ref().is_some_and(|kubelet| kubelet.flag("hostname-override").is_some());
         spec.node_name = spec.node_name.or(spec.is_eks().then_some(NodeName::PrivateDnsName)).filter(|_| !is_named);
-        // Without a cluster no setting reaches kubelet.
-        if let Some(kubelet) = spec.kubelet.as_ref().filter(|_| has_cluster || is_layer) {
-            kubelet_settings::check(kubelet, facts.is_typical(), problems);
+        // A node is checked later, once its kubelet's version and its defaults are known.
+        if facts.is_typical() {
+            spec.check_kubelet(is_layer, problems);
         }
+        containerd_settings::check(&spec.containerd, problems);
         check_disks(&spec.disks, problems);
         spec.environment.check(problems);
         spec.resolver.check(problems);
@@ -148,6 +159,7 @@ impl Spec {
         if extent == Extent::Whole {
             problems.extend(missing);
         }
+        spec.shortfalls = problems.shortfalls();
         if problems.has_errors() { Err(Error::Config(problems.clone())) } else { Ok(spec) }
     }
 
@@ -157,6 +169,35 @@ impl Spec {
 
     pub fn is_eks(&self) -> bool {
         self.cluster.as_ref().is_some_and(|cluster| matches!(cluster.auth, Auth::Eks))
+    }
+
+    /// Whether a script, a hook or a delivered file may change kubelet's or containerd's settings before they start.
+    pub fn has_open_settings(&self) -> bool {
+        let has_own_config = |kubelet: &Kubelet| ["config", "config-dir"].iter().any(|own| kubelet.flag(own).is_some());
+        let paths = self.files.iter().map(|file| &file.path).chain(self.links.iter().map(|link| &link.path));
+        let archives = self.directories.iter().filter(|own| own.source.get().is_some()).map(|own| &own.path);
+        let scripts = self.hooks.pre.entries().iter().map(|hook| hook.run.as_str());
+        self.image.is_edited_by_scripts.get().is_some()
+            || self.kubelet.as_ref().is_some_and(has_own_config)
+            || paths.chain(archives).map(NodePath::as_str).chain(scripts).any(ImageUse::bears_on_settings)
+    }
+
+    /// Away from any node. Without a cluster, a NodeConfig is what will bring one.
+    fn check_kubelet(&self, is_layer: bool, problems: &mut Problems) {
+        let Some(kubelet) = self.kubelet.as_ref().filter(|kubelet| kubelet.run.is_none()) else { return };
+        let is_eks = self.cluster.is_none() || self.is_eks();
+        let stated = self.files.iter().find(|file| file.path.as_str() == "/etc/eks/kubelet-version.txt");
+        let version = stated.and_then(|file| Version::find(&file.content.as_ref()?.expose_text()));
+        let setup = Setup {
+            kubelet,
+            kernel: &self.kernel,
+            minor: version.map(|Version(_, minor)| minor),
+            defaults: &|minor| if is_eks { defaults::on_eks(kubelet, Some(minor)) } else { Default::default() },
+            reserves_by_type: is_eks,
+            is_open: is_layer || self.cluster.is_none() || self.has_open_settings(),
+            place: &kubelet.config_place,
+        };
+        kubelet_settings::check(&setup, problems);
     }
 
     /// Those that are at hand. Any unknown var in them has been reported.
@@ -179,8 +220,11 @@ impl Spec {
             pods.map(|pods| ("kubelet.maxPodsExpression", &pods.place)),
             pull.map(|pull| ("containerd.fastImagePull", &pull.place)),
         ];
-        for (field, place) in given.into_iter().flatten().filter(|_| !self.is_eks()) {
-            missing.warn(place, format!("{field} has no effect outside EKS"));
+        if self.cluster.is_none() || self.is_eks() {
+            return;
+        }
+        for (field, place) in given.into_iter().flatten() {
+            missing.error(place, format!("{field} has no effect outside EKS; remove it"));
         }
     }
 
@@ -192,7 +236,9 @@ impl Spec {
         let all = files.chain(directories).chain(links);
         let mut named: HashMap<&str, (&str, &Place)> = HashMap::new();
         for (path, kind, place) in all.clone() {
-            if let Some((other, at)) = named.insert(path, (kind, place)) {
+            let earlier = named.insert(path, (kind, place));
+            // Several archives may share a folder.
+            if let Some((other, at)) = earlier.filter(|(other, _)| [kind, *other] != ["directory"; 2]) {
                 problems.error(place, format!("{path} is also the {other} at {at}; keep one"));
             }
         }
@@ -216,20 +262,24 @@ fn fill_own_source(file: &mut File, facts: &dyn FactSource, problems: &mut Probl
     Ok(())
 }
 
-fn check_without_cluster(merged: &Layer, missing: &mut Problems) {
-    const UNUSED: &str = "without a `cluster`, the agent writes no configuration for";
-    if let Some(containerd) = merged.containerd.located() {
-        missing.warn(&containerd.place, format!("{UNUSED} containerd, so this section has no effect"));
+fn check_without_cluster(merged: &Layer, facts: &dyn FactSource, missing: &mut Problems) {
+    let mut unused = |place: &Place, what: &str| {
+        let message =
+            format!("without a `cluster`, the agent writes no configuration for {what}; add one, or remove that");
+        // Away from a node, a NodeConfig may yet bring the cluster. The image's own hold settings for that case.
+        if facts.is_typical() || place.origin.starts_with(ImageUse::NODEADM_DROPINS) {
+            missing.warn(place, message);
+        } else {
+            missing.error(place, message);
+        }
+    };
+    if let Some(containerd) = merged.containerd.located().filter(|containerd| containerd.has_settings()) {
+        unused(&containerd.place, "containerd, so this section has no effect");
     }
     let Some(kubelet) = merged.kubelet.located() else { return };
-    if kubelet.run.get().is_none()
-        && !(kubelet.labels.is_unset()
-            && kubelet.taints.is_unset()
-            && kubelet.flags.is_unset()
-            && kubelet.config.is_unset())
-    {
-        missing
-            .warn(&kubelet.place, format!("{UNUSED} kubelet, so its labels, taints, flags and config have no effect"));
+    let has_settings = kubelet.given_settings().next().is_some() || kubelet.max_pods_expression.get().is_some();
+    if kubelet.run.get().is_none() && has_settings {
+        unused(&kubelet.place, "kubelet, so its labels, taints, flags and config have no effect");
     }
     if let Some(ready) = kubelet.ready.located().filter(|ready| ready.value > Readiness::Healthy) {
         missing.error(&ready.place, "kubelet.ready needs a `cluster` to ask about the Node; add one, or use `healthy`");

@@ -20,6 +20,8 @@ use crate::base::problem::{Place, Problems};
 use crate::config::yaml::Node;
 
 pub const IF: &str = "if";
+/// The lists that grow long. An entry in one is known by its `path` or its `name`.
+const LONG_LISTS: [&str; 6] = ["files", "directories", "links", "units", "users", "groups"];
 
 /// The conditions that must all hold for something to count, the outermost first.
 pub type Branch = Vec<Arc<Condition>>;
@@ -35,7 +37,7 @@ pub struct Pending {
     pub is_ignition: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Written {
     root: Node,
     pub base: Option<Source>,
@@ -93,16 +95,47 @@ impl Written {
         self.root.get("cluster")?.get("name")?.text()
     }
 
-    /// The tree as it is for one node.
+    /// Those in the long lists that have an `if`, or hold something that has: the list, and the entry's path or name.
+    pub fn conditional_entries(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        LONG_LISTS.into_iter().flat_map(|list| {
+            let entries = self.root.get(list).and_then(Node::items).unwrap_or_default();
+            entries.iter().filter(|entry| is_conditional(entry)).map(move |entry| (list, name_of(entry)))
+        })
+    }
+
+    /// Without its `vars`, and of the long lists only with the conditional entries and those whose name `matters`.
+    pub fn thinned(&self, matters: &dyn Fn(&str) -> bool) -> Self {
+        let thin = |(key, value): &(Node, Node)| match (key.text()?, value.items()) {
+            ("vars", _) => None,
+            (list, Some(entries)) if LONG_LISTS.contains(&list) => {
+                let kept = entries.iter().filter(|entry| is_conditional(entry) || matters(name_of(entry)));
+                Some((key.clone(), value.with_items(kept.cloned().collect())))
+            }
+            _ => Some((key.clone(), value.clone())),
+        };
+        let sections = self.root.entries().unwrap_or_default().iter().filter_map(thin).collect();
+        Self { root: self.root.with_entries(sections), ..self.clone() }
+    }
+
+    /// The tree as it is for one node. `filled_bytes` counts for all the documents of a configuration.
     pub fn resolve(
         &self,
         scope: &Scope<'_>,
         holds: &dyn Fn(&Condition) -> Result<bool>,
+        filled_bytes: &mut usize,
         problems: &mut Problems,
     ) -> Result<Node> {
-        let mut choice = Choice { written: self, scope, holds, decided: HashMap::new(), bytes: 0, problems };
+        let mut choice = Choice { written: self, scope, holds, decided: HashMap::new(), bytes: filled_bytes, problems };
         Ok(Walk::new(&mut choice).node(&self.root, false)?.unwrap_or_else(|| self.root.clone()))
     }
+}
+
+fn is_conditional(entry: &Node) -> bool {
+    any_text(entry, &|text| text == IF)
+}
+
+fn name_of(entry: &Node) -> &str {
+    entry.get("path").or(entry.get("name")).and_then(Node::text).unwrap_or_default()
 }
 
 fn any_text(node: &Node, test: &dyn Fn(&str) -> bool) -> bool {
@@ -247,18 +280,25 @@ impl Pass for Survey<'_> {
     }
 
     fn text(&mut self, node: &Node, text: &str, filling: Option<Filling>, _: bool) -> Result<Option<Node>> {
-        let is_own = |name: &str| self.written.root.get("vars").is_some_and(|vars| vars.get(name).is_some());
         let is_filled = filling.is_some_and(|filling| filling.applies_to(text));
         match filling {
             None => {
-                if let Some(found) = template::references(text).find(|found| found.var().is_none_or(is_own)) {
-                    self.problems.warn(&node.place, unfilled(&found));
+                if let Some(found) = template::references(text).find(|found| found.var().is_none()) {
+                    self.problems.error(&node.place, unfilled(&found));
+                }
+                // Only all the layers can tell whether it is a var of theirs, or another program's.
+                self.written.takes_values |= template::vars_in(text).next().is_some();
+            }
+            Some(Filling::Never) => {
+                if let Some(found) = template::references(text).next() {
+                    let message = format!("a var's value stays text, so nothing fills `{{{{ {found} }}}}` in it");
+                    self.problems.warn(&node.place, format!("{message}; write that where the var is used"));
                 }
             }
             Some(filling) if !filling.spares_other_braces() => {}
             Some(_) => {
-                let slip = |why| format!("{why}, so its braces stay as they are");
-                template::slip_in(text).into_iter().for_each(|why| self.problems.warn(&node.place, slip(why)));
+                let slip = |why| format!("{why}; its braces would stay as they are");
+                template::slip_in(text).into_iter().for_each(|why| self.problems.error(&node.place, slip(why)));
             }
         }
         self.written.takes_values |= is_filled;
@@ -273,8 +313,7 @@ impl Pass for Survey<'_> {
 
 fn unfilled(found: &Reference) -> String {
     format!(
-        "nothing fills `{{{{ {found} }}}}` here, so it stays as it is; \
-         a file or a unit needs `template: true`, and a hook takes values through `env`"
+        "nothing fills `{{{{ {found} }}}}` here; a file or a unit needs `template: true`, and a hook takes values through `env`"
     )
 }
 
@@ -283,7 +322,7 @@ struct Choice<'a> {
     scope: &'a Scope<'a>,
     holds: &'a dyn Fn(&Condition) -> Result<bool>,
     decided: HashMap<&'a str, bool>,
-    bytes: usize,
+    bytes: &'a mut usize,
     problems: &'a mut Problems,
 }
 
@@ -299,6 +338,11 @@ impl Pass for Choice<'_> {
     }
 
     fn text(&mut self, node: &Node, text: &str, filling: Option<Filling>, is_key: bool) -> Result<Option<Node>> {
+        if filling.is_none()
+            && let Some(name) = template::vars_in(text).find(|name| self.scope.vars.find(name).is_some())
+        {
+            self.problems.error(&node.place, unfilled(&Reference::Var(name)));
+        }
         let Some(filling) = filling.filter(|filling| filling.applies_to(text)) else {
             return Ok(Some(node.clone()));
         };
@@ -309,8 +353,8 @@ impl Pass for Choice<'_> {
             None if filling.is_typed() => None,
             None => fill(&self.scope.partial(true)).unwrap_or_else(|_| (filling != Filling::Name).then(|| text.into())),
         };
-        self.bytes += filled.as_ref().map_or(0, String::len);
-        template::check_size(self.bytes).map_err(|why| Error::config(&node.place, why))?;
+        *self.bytes += filled.as_ref().map_or(0, String::len);
+        template::check_size(*self.bytes).map_err(|why| Error::config(&node.place, why))?;
         Ok(filled.map(|text| node.with_text(&text)))
     }
 }

@@ -14,6 +14,7 @@ mod tests;
 use crate::base::document::Document;
 use crate::base::limits::{self, Allowance};
 use crate::base::problem::{Place, Problem};
+pub use cloud_init::NO_SHEBANG;
 pub use encoding::{LENIENT_BASE64, is_gzip};
 pub use owner::first_content;
 use owner::{Label, Owner};

@@ -5,10 +5,15 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::tree::{Node, Tree, Value, parse};
+pub use super::tree::MergeKeys;
+use super::tree::{Node, Tree, Value, build};
 use super::typed::{Dialect, read};
 use crate::base::document::Document;
+use crate::base::limits::Budget;
 use crate::base::problem::Problems;
+
+/// How each value starts that SOPS has encrypted.
+pub const SOPS_MARK: &str = "ENC[AES256_GCM,data:";
 
 /// Names joined by dots. A name may hold dots itself, as `tls.crt` does, and a number picks from a list.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,7 +22,11 @@ pub struct Key(String);
 impl Key {
     /// Text comes as it was written, and a map or a list as JSON. The error is a sentence about the source.
     pub fn take(&self, bytes: &[u8]) -> Result<String, String> {
-        self.value_in(&parse_secret(bytes)?.root)
+        let value = self.value_in(&parse_secret(bytes, MergeKeys::Apply)?.root)?;
+        if value.contains(SOPS_MARK) {
+            return Err(format!("its `{self}` is still as SOPS encrypted it; add `encrypted: true`"));
+        }
+        Ok(value)
     }
 
     pub fn value_in(&self, root: &Node) -> Result<String, String> {
@@ -38,10 +47,10 @@ impl Key {
 }
 
 /// The one document in a text that may be a secret.
-pub fn parse_secret(bytes: &[u8]) -> Result<Tree, String> {
+pub fn parse_secret(bytes: &[u8], merge_keys: MergeKeys) -> Result<Tree, String> {
     let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text; save it as UTF-8, or remove `key`")?;
     let document = Document::new("", text.trim_start_matches('\u{FEFF}'));
-    let mut trees = parse(&document).map_err(|problem| {
+    let mut trees = build(&document, &Budget::default(), merge_keys).map_err(|problem| {
         format!("its line {} is neither JSON nor YAML; correct it, or remove `key`", problem.place.line)
     })?;
     let tree = trees.pop().ok_or("it is empty; store the value again")?;
@@ -125,6 +134,8 @@ mod tests {
             (b"a: hunter2\n---\na: 2", "several"),
             (b"\xFF\xFEa\0", "UTF-8"),
             (b"\n", "empty"),
+            (b"a: ENC[AES256_GCM,data:hunter2,type:str]", "add `encrypted: true`"),
+            (b"a:\n  b: ENC[AES256_GCM,data:hunter2,type:str]", "add `encrypted: true`"),
         ] {
             let why = take("a", text).unwrap_err();
             assert!(why.contains(cause) && !why.contains("hunter2"), "{why}");

@@ -18,5 +18,5 @@ pub use write::{escape, needs_escape, write};
 
 /// Another program's file, which may be a secret. `None` unless it is one document of YAML or JSON.
 pub fn value_of(bytes: &[u8]) -> Option<serde_json::Value> {
-    read(&key::parse_secret(bytes).ok()?, Dialect::Nodeadm, &mut Default::default())
+    read(&key::parse_secret(bytes, key::MergeKeys::Apply).ok()?, Dialect::Nodeadm, &mut Default::default())
 }

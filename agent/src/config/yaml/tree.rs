@@ -47,6 +47,18 @@ impl Node {
         }
     }
 
+    /// Applies the `<<` keys that `MergeKeys::Keep` has left.
+    pub fn merged(&self) -> Result<Node, Problem> {
+        Ok(match &*self.value {
+            Value::Scalar { .. } => self.clone(),
+            Value::List(items) => self.with_items(items.iter().map(Node::merged).collect::<Result<_, _>>()?),
+            Value::Map(entries) => {
+                let children = entries.iter().flat_map(|(key, value)| [key, value]).map(Node::merged);
+                self.with_entries(pair(&children.collect::<Result<Vec<_>, _>>()?, MergeKeys::Apply, &mut Vec::new())?)
+            }
+        })
+    }
+
     pub fn is_null(&self) -> bool {
         self.plain_text().is_some_and(scalar::is_null)
     }
@@ -66,9 +78,21 @@ pub fn parse(document: &Document) -> Result<Vec<Tree>, Problem> {
 }
 
 pub fn parse_within(document: &Document, budget: &Budget) -> Result<Vec<Tree>, Problem> {
+    build(document, budget, MergeKeys::Apply)
+}
+
+/// What becomes of `<<`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MergeKeys {
+    Apply,
+    /// As a key like any other, until `Node::merged`.
+    Keep,
+}
+
+pub(super) fn build(document: &Document, budget: &Budget, merge_keys: MergeKeys) -> Result<Vec<Tree>, Problem> {
     let place = |at: &Marker| document.place(at.line(), at.col() + 1);
     let (open, anchors, total, repeated_keys, trees) = Default::default();
-    let mut builder = Builder { budget, open, anchors, total, repeated_keys, trees };
+    let mut builder = Builder { budget, merge_keys, open, anchors, total, repeated_keys, trees };
     for event in Parser::new_from_str(&document.text) {
         let outcome = match event {
             Ok((event, span)) => builder.take(event, place(&span.start)),
@@ -107,6 +131,7 @@ struct Open {
 
 struct Builder<'a> {
     budget: &'a Budget,
+    merge_keys: MergeKeys,
     open: Vec<Open>,
     anchors: HashMap<usize, (Node, Weight)>,
     total: Weight,
@@ -173,7 +198,7 @@ impl Builder<'_> {
     fn end(&mut self) -> Result<(), Problem> {
         let Some(open) = self.open.pop() else { return Ok(()) };
         let value = match open.is_map {
-            true => Value::Map(self.pair(open.children)?),
+            true => Value::Map(pair(&open.children, self.merge_keys, &mut self.repeated_keys)?),
             false => Value::List(open.children),
         };
         let weight = Weight {
@@ -183,33 +208,6 @@ impl Builder<'_> {
         };
         self.finish(Node { place: open.place, value: Arc::new(value) }, open.anchor, weight);
         Ok(())
-    }
-
-    /// Keys and values in turn → entries, with `<<` merged in.
-    fn pair(&mut self, children: Vec<Node>) -> Result<Vec<(Node, Node)>, Problem> {
-        let mut entries = IndexMap::new();
-        let mut merged = Vec::new();
-        for [key, value] in children.as_chunks().0 {
-            let name = key.text().ok_or_else(|| {
-                let message = "a key must be text; put quotes around a value that starts with `{{`";
-                Problem::error(&key.place, message)
-            })?;
-            match (key.plain_text(), &*value.value) {
-                (Some("<<"), Value::List(maps)) => merged.extend(maps),
-                (Some("<<"), _) => merged.push(value),
-                _ if entries.insert(name, (key, value)).is_some() => self.repeated_keys.push(key.clone()),
-                _ => {}
-            }
-        }
-        for map in merged {
-            let Value::Map(inherited) = &*map.value else {
-                return Err(Problem::error(&map.place, "`<<` takes a map, or a list of maps"));
-            };
-            for (key, value) in inherited {
-                entries.entry(key.text().unwrap_or_default()).or_insert((key, value));
-            }
-        }
-        Ok(entries.into_values().map(|(key, value)| (key.clone(), value.clone())).collect())
     }
 
     fn finish(&mut self, node: Node, anchor: usize, weight: Weight) {
@@ -230,8 +228,36 @@ impl Builder<'_> {
     }
 }
 
+/// Keys and values in turn → entries.
+fn pair(children: &[Node], merge_keys: MergeKeys, repeated_keys: &mut Vec<Node>) -> Result<Vec<(Node, Node)>, Problem> {
+    let mut entries = IndexMap::new();
+    let mut merged = Vec::new();
+    for [key, value] in children.as_chunks().0 {
+        let name = key.text().ok_or_else(|| {
+            let message = "a key must be text; put quotes around a value that starts with `{{`";
+            Problem::error(&key.place, message)
+        })?;
+        let merges = merge_keys == MergeKeys::Apply && key.plain_text() == Some("<<");
+        match &*value.value {
+            Value::List(maps) if merges => merged.extend(maps),
+            _ if merges => merged.push(value),
+            _ if entries.insert(name, (key, value)).is_some() => repeated_keys.push(key.clone()),
+            _ => {}
+        }
+    }
+    for map in merged {
+        let Value::Map(inherited) = &*map.value else {
+            return Err(Problem::error(&map.place, "`<<` takes a map, or a list of maps"));
+        };
+        for (key, value) in inherited {
+            entries.entry(key.text().unwrap_or_default()).or_insert((key, value));
+        }
+    }
+    Ok(entries.into_values().map(|(key, value)| (key.clone(), value.clone())).collect())
+}
+
 fn is_known(tag: &Tag) -> bool {
-    matches!(tag.core_suffix(), Some("str" | "int" | "float" | "bool" | "null" | "map" | "seq"))
+    matches!(tag.core_suffix(), Some("str" | "int" | "float" | "bool" | "null" | "map" | "seq" | "merge"))
 }
 
 /// Reports each `${name}`, except below the keys that hold scripts or file contents.

@@ -3,6 +3,7 @@
 //! serde stops at the first error. To report all of them, the offending value is set aside and
 //! the reading starts again, at most `limits::PROBLEMS` times.
 
+use crate::base::problem::Severity;
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fmt;
@@ -26,7 +27,7 @@ pub const TEXT_OR_MAP: &str = "$text or map";
 pub enum Dialect {
     /// Unknown and repeated keys are errors, and any scalar can be text.
     Native,
-    /// Unknown and repeated keys are warnings, and a bare number or boolean is not text.
+    /// Unknown and repeated keys are no errors, and a bare number or boolean is not text.
     Nodeadm,
 }
 
@@ -34,7 +35,7 @@ pub enum Dialect {
 pub fn read<T: DeserializeOwned>(tree: &Tree, dialect: Dialect, problems: &mut Problems) -> Option<T> {
     let mut pass = Pass { dialect, set_aside: HashSet::new(), remarks: RefCell::default() };
     for key in &tree.repeated_keys {
-        pass.remark(key, |name| format!("the key `{name}` is repeated; keep one"));
+        pass.remark(key, Severity::Warning, |name| format!("the key `{name}` is repeated; keep one"));
     }
     let mut value = None;
     while value.is_none() && pass.set_aside.len() < limits::PROBLEMS {
@@ -68,13 +69,14 @@ impl Pass {
         !self.set_aside.contains(&Arc::as_ptr(&node.value))
     }
 
-    fn remark(&self, key: &Node, message: impl FnOnce(&str) -> String) {
+    /// `severity` is for nodeadm's dialect.
+    fn remark(&self, key: &Node, severity: Severity, message: impl FnOnce(&str) -> String) {
         let mut remarks = self.remarks.borrow_mut();
         if remarks.len() < limits::PROBLEMS {
             let message = message(key.text().unwrap_or_default());
             remarks.insert(match self.dialect {
                 Dialect::Native => Problem::error(&key.place, message),
-                Dialect::Nodeadm => Problem::warning(&key.place, message),
+                Dialect::Nodeadm => Problem { severity, ..Problem::error(&key.place, message) },
             });
         }
     }
@@ -120,7 +122,9 @@ impl<'a> Reader<'a> {
         let Value::Map(entries) = &*self.node.value else { return Err(self.expected("a map of `key: value`")) };
         let wanted = entries.iter().filter(|(key, value)| match fields {
             Some(fields) if !fields.contains(&key.text().unwrap_or_default()) => {
-                self.pass.remark(key, |name| format!("unknown field{}; {}", quoted(name), suggest(name, fields)));
+                let is_empty = value.is_null() || value.entries().is_some_and(<[_]>::is_empty);
+                let severity = if is_empty { Severity::Warning } else { Severity::Shortfall };
+                self.pass.remark(key, severity, |name| format!("unknown field{}; {}", quoted(name), suggest(name, fields)));
                 false
             }
             _ => self.pass.keeps(key) && self.pass.keeps(value),

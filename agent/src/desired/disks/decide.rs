@@ -1,4 +1,4 @@
-//! From what a device holds to what is done with it. Nothing else is asked, so no stale record can cost any data.
+//! From what a device holds to what is done with it. A record can only keep a device from being formatted.
 
 use crate::config::spec::{Disk, InstanceStore};
 
@@ -9,6 +9,8 @@ pub struct Device {
     pub contents: Contents,
     pub is_root: bool,
     pub is_partition: bool,
+    /// It is an EBS volume that has had a filesystem on this instance.
+    pub was_mounted: bool,
     /// The device that is built on this one.
     pub holder: Option<Holder>,
 }
@@ -55,7 +57,7 @@ pub enum ArrayAction {
 }
 
 const MEMBER: &str = "linux_raid_member";
-const UNTOUCHED: &str = "Nothing on it was changed; if its data can go, erase it with `wipefs --all`";
+const UNTOUCHED: &str = "Nothing on it was changed; describe the disk as it is, or use a blank one";
 
 impl Contents {
     /// From the exit status and output of `blkid --probe --output export`.
@@ -126,6 +128,13 @@ impl Device {
 pub fn filesystem(disk: &Disk, device: &Device) -> Result<FilesystemAction, String> {
     device.check_is_data_disk()?;
     let action = match &device.contents {
+        Contents::Blank if device.was_mounted => {
+            return Err(format!(
+                "{} has been mounted here before, and now shows no filesystem, so it may be damaged. Nothing on it was \
+                 changed; take a snapshot and repair it, or attach a new volume in its place",
+                device.path
+            ));
+        }
         Contents::Blank => FilesystemAction::Format,
         Contents::Signature { kind, label, .. }
             if kind == disk.format.name() && disk.label.as_ref().is_none_or(|wanted| wanted == label) =>
@@ -223,6 +232,8 @@ mod tests {
             (a((2, "error: /dev/a: Permission denied")), None, "refused: /dev/a holds data that blkid cannot name"),
             (a((0, "")), None, "refused: /dev/a holds data that blkid cannot name"),
             (a((4, "")), None, "refused: /dev/a holds data that blkid cannot name"),
+            (Device { was_mounted: true, ..a(BLANK) }, None, "refused: /dev/a has been mounted here before"),
+            (Device { was_mounted: true, ..a(XFS) }, None, "Reuse"),
             (Device { is_root: true, ..a(XFS) }, None, "refused: /dev/a is the root disk"),
             (Device { is_partition: true, ..a(BLANK) }, None, "refused: /dev/a is a partition"),
             (held(a(BLANK), None), None, "refused: /dev/a is in use as a part of /dev/md127"),

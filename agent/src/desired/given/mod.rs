@@ -13,9 +13,10 @@ pub use part::{Part, Role};
 
 use crate::base::digest::digest;
 use crate::base::error::{Error, Result};
-use crate::base::problem::Place;
+use crate::base::problem::{Place, Problem};
 use crate::config::format::delivery::Delivery;
 use crate::config::spec::Source;
+use crate::config::userdata;
 use crate::host::Root;
 use crate::remote::aws::Aws;
 use crate::remote::load::call::unfinished_script;
@@ -37,6 +38,10 @@ pub struct Documents {
     pub agents: Vec<Source>,
     /// What the agent only carries for cloud-init.
     pub deliveries: Vec<Delivery>,
+    /// The parts beside them that cloud-init will skip.
+    pub shortfalls: Vec<Problem>,
+    /// See `ImageUse::is_edited_by_scripts`.
+    pub scripts_edit_settings: bool,
 }
 
 impl Documents {
@@ -53,6 +58,8 @@ impl Documents {
             agents: agents::sources(config),
             deliveries: Delivery::all(&config.for_cloud_init)?,
             awaits_call: false,
+            shortfalls: shortfalls(config, root),
+            scripts_edit_settings: config.edits_settings(),
         })
     }
 
@@ -89,4 +96,12 @@ impl Documents {
         self.parts.extend(layer);
         self
     }
+}
+
+/// Amazon Linux 2's cloud-init runs a script that lacks its `#!` line all the same.
+fn shortfalls(config: &Config, root: &Root) -> Vec<Problem> {
+    let mut all = Vec::from_iter(config.warnings.iter().filter(|warning| warning.is_shortfall()).cloned());
+    let is_amazon_linux_2 = || root.text("/etc/os-release").is_ok_and(|text| text.contains("amazon_linux:2\""));
+    all.retain(|problem| !(problem.message.ends_with(userdata::NO_SHEBANG) && is_amazon_linux_2()));
+    all
 }

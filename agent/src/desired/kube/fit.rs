@@ -1,10 +1,11 @@
-//! Whether kubelet's settings fit this machine, and this kubelet.
+//! Whether kubelet's settings fit this machine.
 
 use serde_json::Value;
 
-use super::{Node, Version, pods};
+use super::{Node, pods};
 use crate::base::problem::Problems;
-use crate::config::spec::kubelet_settings::removed_in;
+use crate::config::spec::kubelet_settings::Form;
+use crate::config::spec::kubelet_settings::defaults::reserved_mib;
 use crate::config::spec::kubelet_settings::values::{last_cpu, quantity};
 
 const MIB: f64 = 1024.0 * 1024.0;
@@ -26,14 +27,6 @@ pub fn check(node: &Node, generated: &Value, problems: &mut Problems) {
             problems.error(list.place, message);
         }
         _ => {}
-    }
-    for flag in &node.kubelet.flags {
-        if let Some(minor) =
-            removed_in(&flag.name).filter(|minor| node.image.kubelet_version >= Some(Version(1, *minor)))
-        {
-            let message = format!("this image's kubelet refuses --{}, which went in 1.{minor}; remove it", flag.name);
-            problems.error(&flag.place, message);
-        }
     }
     if let Some(address) = node.found.foreign_node_ip {
         let message = format!(
@@ -72,7 +65,11 @@ fn check_reserved(
     let amount = |map: &Value, key: &str| Some(quantity(map.get(key)?.as_str()?)? / unit);
     let (mut own, mut ours, mut place) = (0.0, 0.0, &node.cluster.place);
     for (field, key) in parts {
-        match node.kubelet.setting(field).filter(|setting| setting.is_flag || setting.value.get(key).is_some()) {
+        match node
+            .kubelet
+            .setting(field)
+            .filter(|setting| setting.form == Form::Flag || setting.value.get(key).is_some())
+        {
             Some(setting) => (own, place) = (own + amount(&setting.value, key).unwrap_or_default(), setting.place),
             None => ours += generated.get(field).and_then(|map| amount(map, key)).unwrap_or_default(),
         }
@@ -83,7 +80,7 @@ fn check_reserved(
         own + ours
     );
     // A script may yet lower what the agent has computed.
-    if own > total {
+    if own > total || (own + ours > total && !node.has_open_settings()) {
         problems.error(place, message);
     } else if own + ours > total {
         problems.warn(place, message);
@@ -100,7 +97,7 @@ pub fn check_pods(node: &Node, computed: u32, problems: &mut Problems) {
         let message = format!(
             "kubelet may run {allowed} pods, but memory is reserved for only {computed}; set kubeReserved.memory to \
              {}Mi, or set the limit with maxPodsExpression",
-            pods::reserved_mib(allowed)
+            reserved_mib(allowed)
         );
         problems.warn(given.map_or(&node.cluster.place, |given| given.place), message);
     }

@@ -21,15 +21,16 @@ fn command_line(node: &Node) -> Vec<String> {
     let own = kubelet.flags.iter().filter(|flag| flag.name != Flag::LABELS);
     let labels = Some(labels(node).join(",")).filter(|list| !list.is_empty()).map(|list| (Flag::LABELS, list));
     // The flag replaces an earlier one and the configuration's list, so it has to repeat what they say.
-    let taints = (!kubelet.taints.is_empty())
-        .then(|| (Flag::TAINTS, Vec::from_iter(kubelet.all_taints().iter().map(Taint::to_string)).join(",")));
+    let all = kubelet.all_taints();
+    let is_complete = kubelet.taints.is_empty() && kubelet.taint_lists().last().is_some_and(|last| last.value == all);
+    let taints = (!is_complete).then(|| (Flag::TAINTS, Vec::from_iter(all.iter().map(Taint::to_string)).join(",")));
     let lists = labels.into_iter().chain(taints).map(flag);
     generated(node).into_iter().map(flag).chain(own.map(|flag| flag.value.to_string())).chain(lists).collect()
 }
 
 fn generated(node: &Node) -> Vec<(&'static str, String)> {
     let mut flags = vec![("config", kubelet::config_path(node).into()), ("kubeconfig", kubeconfig::PATH.into())];
-    flags.extend(kubelet::has_dropin(node).then(|| ("config-dir", kubelet::DROPIN_FOLDER.into())));
+    flags.extend(kubelet::has_dropin(node).then(|| ("config-dir", path::KUBELET_DROPINS.into())));
     flags.extend(
         kubeconfig::is_for_bootstrap(node).then(|| ("bootstrap-kubeconfig", kubeconfig::BOOTSTRAP_PATH.into())),
     );

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use super::{Node, containerd, fit, json_file, kubeconfig, merge_json, path, pods};
 use crate::base::problem::{Place, Problems};
-use crate::config::spec::kubelet_settings::{self, values};
-use crate::config::spec::{Auth, File, Kubelet};
+use crate::config::spec::kubelet_settings::{self, KUBELETS_SYSCTLS, Setup, defaults};
+use crate::config::spec::{Auth, File, Kubelet, sysctl_path};
 
 const CONFIG: &str = path::KUBELET_CONFIG;
-pub const DROPIN_FOLDER: &str = "/etc/kubernetes/kubelet/config.json.d";
+const STATIC_PODS: &str = "/etc/kubernetes/manifests";
 
 /// Scripts written for bootstrap.sh edit the file under the name that it had there.
 pub fn config_path(node: &Node) -> &'static str {
@@ -28,19 +28,42 @@ pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
         true => add_eks(node, &mut config, problems),
         false => merge_json(&mut config, self_managed(node)),
     }
-    fit::check(node, &config, problems);
+    check(node, &config, problems);
     let own = Value::Object(node.kubelet.config.values.clone());
     let mut files = Vec::new();
     if has_dropin(node) {
         let mut dropin = header();
         merge_json(&mut dropin, own);
-        files.push(json_file(&format!("{DROPIN_FOLDER}/40-nodeadm.conf"), &dropin));
+        files.push(json_file(&format!("{}/{}", path::KUBELET_DROPINS, path::OWN_KUBELET_DROPIN), &dropin));
     } else {
         merge_json(&mut config, own);
     }
     files.push(json_file(CONFIG, &config));
     files.extend(Some(config_path(node)).filter(|path| *path != CONFIG).map(|path| json_file(path, &config)));
     files
+}
+
+fn check(node: &Node, generated: &Value, problems: &mut Problems) {
+    let setup = Setup {
+        kubelet: node.kubelet,
+        kernel: &node.spec.kernel,
+        minor: minor(node),
+        defaults: &|_| generated.clone(),
+        reserves_by_type: false,
+        is_open: node.has_open_settings(),
+        place: &node.cluster.place,
+    };
+    kubelet_settings::check(&setup, problems);
+    fit::check(node, generated, problems);
+    let is_asked_for = node.kubelet.setting("protectKernelDefaults").filter(|own| own.value == true);
+    if let Some((own, (path, value))) = is_asked_for.zip(differing_sysctl(node)) {
+        let message = format!("{path} is not {value}, so kubelet will exit over {}", own.name);
+        problems.warn(own.place, format!("{message}; set that in kernel.sysctls, unless a script or a file does"));
+    }
+}
+
+fn minor(node: &Node) -> Option<u32> {
+    node.image.kubelet_version.map(|version| version.1)
 }
 
 /// Scripts add their own lines after that of `apiVersion`, each with a comma, so another has to follow it.
@@ -72,6 +95,9 @@ fn common(node: &Node) -> Value {
     });
     merge_json(&mut config, settings);
     merge_json(&mut config, addresses(node));
+    if node.delivers_into(STATIC_PODS) {
+        merge_json(&mut config, json!({"staticPodPath": STATIC_PODS}));
+    }
     // Pods cannot reach systemd-resolved's stub, and CoreDNS would forward to itself.
     let names_stub = |line: &str| line.split_whitespace().take(2).eq(["nameserver", "127.0.0.53"]);
     let uses_stub = node.image.text(path::RESOLVERS).is_some_and(|text| text.lines().any(names_stub));
@@ -94,12 +120,9 @@ fn self_managed(node: &Node) -> Value {
 
 fn add_eks(node: &Node, config: &mut Value, problems: &mut Problems) {
     let constants = json!({
-        "cgroupRoot": "/",
-        "featureGates": {"RotateKubeletServerCertificate": true},
         "hairpinMode": "hairpin-veth",
         "logging": {"verbosity": 2},
         "protectKernelDefaults": has_kubelets_sysctls(node, problems),
-        "serverTLSBootstrap": true,
         "tlsCipherSuites": [
             "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256",
             "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384",
@@ -113,16 +136,23 @@ fn add_eks(node: &Node, config: &mut Value, problems: &mut Problems) {
     });
     merge_json(config, constants);
     let has_al2_layout = node.spec.image.has_al2_layout();
-    match has_al2_layout {
-        true => merge_json(config, edited_by_scripts(node, problems)),
-        false => add_by_version(node, config),
+    // bootstrap.sh sets nothing by kubelet's version.
+    let defaults = defaults::on_eks(node.kubelet, if has_al2_layout { None } else { minor(node) });
+    merge_json(config, defaults.clone());
+    if has_al2_layout {
+        merge_json(config, edited_by_scripts(node, problems));
+        // It sets these anew, whatever the file had.
+        let fields = ["evictionHard", "kubeReservedCgroup", "systemReservedCgroup"];
+        merge_json(
+            config,
+            fields.into_iter().filter_map(|field| Some((field, defaults.get(field)?.clone()))).collect(),
+        );
     }
     merge_json(config, addresses(node));
     let max_pods = pods::limit(node, problems);
     fit::check_pods(node, max_pods, problems);
     let computed = json!({
         "cgroupDriver": "systemd",
-        "evictionHard": {"memory.available": "100Mi", "nodefs.available": "10%", "nodefs.inodesFree": "5%"},
         "kubeReserved": pods::reserved(node.image.vcpus, max_pods),
     });
     merge_json(config, computed);
@@ -131,38 +161,17 @@ fn add_eks(node: &Node, config: &mut Value, problems: &mut Problems) {
     }
     // kubelet refuses reserved cgroups beside reserved CPUs.
     let scripts_reserve = config.get("reservedSystemCPUs").and_then(Value::as_str).is_some_and(|list| !list.is_empty());
-    if !scripts_reserve && node.kubelet.filled_setting("reservedSystemCPUs").is_none() {
-        merge_json(config, json!({"kubeReservedCgroup": "/runtime", "systemReservedCgroup": "/system"}));
-    } else if let Some(config) = config.as_object_mut() {
+    if (scripts_reserve || node.kubelet.filled_setting("reservedSystemCPUs").is_some())
+        && let Some(config) = config.as_object_mut()
+    {
         config.retain(|field, _| !field.ends_with("ReservedCgroup"));
     }
-    if let Some(config) = config.as_object().filter(|_| has_al2_layout) {
-        kubelet_settings::check_config(config, "", &Place::whole(path::AL2_KUBELET_CONFIG), problems);
+    if has_al2_layout {
+        kubelet_settings::check_edited(config, minor(node), &Place::whole(path::AL2_KUBELET_CONFIG), problems);
     }
     if containerd::uses_soci(node) {
         merge_json(config, json!({"imageServiceEndpoint": format!("unix://{}", containerd::SOCI_SOCKET)}));
     }
-}
-
-fn add_by_version(node: &Node, config: &mut Value) {
-    // A gate that kubelet does not know stops it, so these need a known version.
-    let is_from = |minor| node.image.kubelet_version.is_some() && node.kubelet_is_from(minor);
-    for (gate, first) in [("DynamicResourceAllocation", 33), ("MutableCSINodeAllocatableCount", 34)] {
-        if is_from(first) && !is_from(38) {
-            merge_json(config, json!({"featureGates": {gate: true}}));
-        }
-    }
-    if is_from(34) && allows_shutdown_periods(node.kubelet) {
-        merge_json(config, json!({"shutdownGracePeriod": "2m30s", "shutdownGracePeriodCriticalPods": "30s"}));
-    }
-}
-
-/// kubelet refuses the two beside a shorter whole period, beside periods by priority, and with their gate off.
-fn allows_shutdown_periods(kubelet: &Kubelet) -> bool {
-    let is_short = kubelet.setting("shutdownGracePeriod").is_some_and(|own| values::duration(own.text()) < Some(30.0));
-    let gates = kubelet.setting("featureGates");
-    let is_off = gates.is_some_and(|gates| gates.value.get("GracefulNodeShutdown") == Some(&Value::Bool(false)));
-    !is_short && !is_off && kubelet.filled_setting("shutdownGracePeriodByPodPriority").is_none()
 }
 
 /// bootstrap.sh edits the file that is there, so what earlier scripts put into it stands.
@@ -180,12 +189,18 @@ fn edited_by_scripts(node: &Node, problems: &mut Problems) -> Value {
 
 /// `protectKernelDefaults` stops kubelet on an image that has not set these.
 fn has_kubelets_sysctls(node: &Node, problems: &mut Problems) -> bool {
-    let wanted = [(path::OVERCOMMIT, "1"), (path::PANIC, "10"), (path::PANIC_ON_OOPS, "1")];
-    let differs = |(path, value): &(&str, &str)| node.image.text(path).is_some_and(|text| text.trim() != *value);
-    let Some((path, value)) = wanted.into_iter().find(differs) else { return !node.image.kubelet_sets_sysctls };
+    let Some((path, value)) = differing_sysctl(node) else { return !node.image.kubelet_sets_sysctls };
     let message = format!("{path} is not {value} on this image, so protectKernelDefaults is off and kubelet sets it");
     problems.warn(&node.cluster.place, message);
     false
+}
+
+/// One that kubelet insists on, that the image has otherwise, and that the document does not set.
+fn differing_sysctl(node: &Node) -> Option<(&'static str, &'static str)> {
+    let names = node.spec.kernel.sysctls.get().into_iter().flat_map(|all| all.keys());
+    let own = Vec::from_iter(names.map(|name| format!("/proc/sys/{}", sysctl_path(name))));
+    let differs = |path: &str, value: &str| node.image.text(path).is_some_and(|text| text.trim() != value);
+    KUBELETS_SYSCTLS.into_iter().find(|(path, value)| differs(path, value) && !own.iter().any(|own| own == path))
 }
 
 pub fn health_url(kubelet: Option<&Kubelet>) -> Option<String> {

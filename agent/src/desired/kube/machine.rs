@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+pub use crate::config::spec::Version;
 use crate::config::spec::{Authority, Cidr, Endpoint, EniLimits};
 
 /// The cluster and the instance, with whatever the spec left out looked up.
@@ -33,6 +34,8 @@ pub struct EksDetails {
     /// The partition's DNS suffix.
     pub domain: String,
     pub eni_limits: Option<EniLimits>,
+    /// Why EC2 did not tell the limits of a type that the agent does not know.
+    pub failed_lookup: Option<String>,
     /// On an Outpost, the API server's addresses.
     pub outpost: Option<Vec<IpAddr>>,
 }
@@ -50,12 +53,14 @@ pub struct Image {
     pub has_nvidia_device: bool,
     /// An earlier configuration left them to kubelet, so their values now say nothing of the next boot's.
     pub kubelet_sets_sysctls: bool,
+    /// The image has drop-ins of its own for kubelet's configuration.
+    pub has_kubelet_dropins: bool,
     pub agent_path: String,
     pub kubelet_path: Option<String>,
     pub credential_provider_path: String,
     /// Those of `path::PROBED`, and the credential provider, that exist.
     pub present: BTreeSet<String>,
-    /// The contents of those of `path::READ` that exist, and of the file that `--containerd-config-file` names.
+    /// The contents of those of `path::READ` and of kubelet's sysctls that exist, and of the file that `--containerd-config-file` names.
     pub texts: BTreeMap<String, String>,
     /// kubelet.service and then its drop-ins, in the order in which systemd reads them.
     pub kubelet_unit: Vec<UnitFile>,
@@ -108,20 +113,6 @@ impl Image {
     }
 }
 
-/// Major and minor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(pub u32, pub u32);
-
-impl Version {
-    /// The first `X.Y` in a text such as `Kubernetes v1.33.5-eks-113cf36`.
-    pub fn find(text: &str) -> Option<Self> {
-        text.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(|word| {
-            let mut numbers = word.split('.').map(str::parse);
-            Some(Self(numbers.next()?.ok()?, numbers.next()?.ok()?))
-        })
-    }
-}
-
 /// The places on an image that the files depend on.
 pub mod path {
     /// kubelet's flags, as the value of `FLAGS_VARIABLE`.
@@ -152,16 +143,17 @@ pub mod path {
     pub const RESOLVERS: &str = "/etc/resolv.conf";
     pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
     pub const IMAGE_CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml.image";
+    pub const FLATCAR_CONTAINERD_CONFIG: &str = "/usr/share/containerd/config.toml";
     pub const AL2_CONTAINERD_CONFIG: &str = "/etc/eks/containerd/containerd-config.toml";
     pub const AL2_SANDBOX_UNIT: &str = "/etc/eks/containerd/sandbox-image.service";
     pub const AL2_KUBELET_UNIT: &str = "/etc/eks/containerd/kubelet-containerd.service";
     pub const AL2_KUBELET_CONFIG: &str = "/etc/kubernetes/kubelet/kubelet-config.json";
     pub const PROVIDER_CONFIG: &str = "/etc/eks/image-credential-provider/config.json";
+    pub const KUBELET_DROPINS: &str = "/etc/kubernetes/kubelet/config.json.d";
+    pub const OWN_KUBELET_DROPIN: &str = "40-nodeadm.conf";
     pub const KUBELET_CONFIG: &str = "/etc/kubernetes/kubelet/config.json";
-    pub const OVERCOMMIT: &str = "/proc/sys/vm/overcommit_memory";
-    pub const PANIC: &str = "/proc/sys/kernel/panic";
-    pub const PANIC_ON_OOPS: &str = "/proc/sys/kernel/panic_on_oops";
-    pub const READ: [&str; 12] = [
+    pub const READ: [&str; 10] = [
+        FLATCAR_CONTAINERD_CONFIG,
         HOSTS,
         RESOLVERS,
         CONTAINERD_CONFIG,
@@ -171,21 +163,5 @@ pub mod path {
         AL2_KUBELET_UNIT,
         AL2_KUBELET_CONFIG,
         PROVIDER_CONFIG,
-        OVERCOMMIT,
-        PANIC,
-        PANIC_ON_OOPS,
     ];
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn versions_are_found_in_what_the_programs_print() {
-        assert_eq!(Version::find("Kubernetes v1.33.5-eks-113cf36"), Some(Version(1, 33)));
-        assert_eq!(Version::find("containerd github.com/containerd/containerd/v2 2.1.4 75cb2b7"), Some(Version(2, 1)));
-        assert_eq!(Version::find("containerd github.com/containerd/containerd 1.6.20~ds1"), Some(Version(1, 6)));
-        assert_eq!(Version::find("unknown"), None);
-    }
 }

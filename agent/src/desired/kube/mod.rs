@@ -27,8 +27,8 @@ pub use proxy::proxy_dropins;
 pub use pulls::PullSettings;
 pub use systemd::{ENVIRONMENT_FILE, systemd_files};
 
-use crate::base::problem::Problems;
-use crate::config::spec::{Auth, Cluster, File, Kubelet, Located, Spec};
+use crate::base::problem::{Problem, Problems};
+use crate::config::spec::{Auth, Authority, Certificate, Cluster, File, Kubelet, Located, Spec};
 use crate::desired::task::Task;
 
 pub const KUBELET_UNIT: &str = "kubelet.service";
@@ -46,6 +46,7 @@ pub struct Configured {
     pub membership: Option<Membership>,
     pub tasks: Vec<Task>,
     pub pull_settings: PullSettings,
+    pub shortfalls: Vec<Problem>,
 }
 
 /// All that the files are made from.
@@ -60,6 +61,19 @@ struct Node<'a> {
 impl Node<'_> {
     fn is_eks(&self) -> bool {
         matches!(self.cluster.auth, Auth::Eks)
+    }
+
+    /// Whether the documents put anything below this folder, by themselves or in an archive.
+    fn delivers_into(&self, folder: &str) -> bool {
+        let paths = self.spec.files.iter().map(|file| &file.path).chain(self.spec.links.iter().map(|link| &link.path));
+        paths.filter_map(|path| path.as_str().strip_prefix(folder)).any(|rest| rest.starts_with('/'))
+    }
+
+    fn has_open_settings(&self) -> bool {
+        let sets_flags = |file: &UnitFile| file.values("Environment").iter().any(|line| line.contains("KUBELET_"));
+        self.spec.has_open_settings()
+            || self.image.has_kubelet_dropins
+            || self.image.kubelet_unit.iter().any(sets_flags)
     }
 
     /// A kubelet of unknown version is taken to be current.
@@ -77,6 +91,9 @@ pub fn configure(spec: &Spec, found: &ClusterDetails, image: &Image, problems: &
     let (Some(cluster), Some(kubelet)) = (&spec.cluster, &spec.kubelet) else { return without_cluster(spec) };
     let node = Node { spec, cluster, kubelet, found, image };
     let mut files = Vec::new();
+    if image.is_live && matches!(&found.authority, Authority::Inline(authority) if !authority.has_pem()) {
+        problems.error(&cluster.place, Certificate::NOT_PEM);
+    }
     if kubelet.run.is_none() {
         files.extend(kubeconfig::files(&node));
         files.extend(kubelet::files(&node, problems));
@@ -93,6 +110,7 @@ pub fn configure(spec: &Spec, found: &ClusterDetails, image: &Image, problems: &
         membership,
         tasks: tasks::tasks(&node),
         pull_settings: PullSettings::of(&node),
+        shortfalls: problems.shortfalls(),
     }
 }
 

@@ -1,10 +1,11 @@
 //! How many pods an EKS node takes, and what it reserves for itself.
 
+use crate::config::spec::kubelet_settings::defaults::reserved_mib;
 use serde_json::json;
 
 use super::Node;
 use crate::base::problem::Problems;
-use crate::config::spec::{EniLimits, pods_expression};
+use crate::config::spec::{EniLimits, Kubelet, pods_expression};
 
 /// Made by packaging/eni-limits.py.
 const TABLE: &str = include_str!("eni-limits.txt");
@@ -34,21 +35,39 @@ impl EniLimits {
 }
 
 pub fn limit(node: &Node, problems: &mut Problems) -> u32 {
-    let Some(limits) = node.found.eks.as_ref().and_then(|eks| eks.eni_limits) else { return DEFAULT_LIMIT };
+    let Some(eks) = &node.found.eks else { return DEFAULT_LIMIT };
+    let given = node.kubelet.setting("maxPods");
+    let own_limit = given.as_ref().and_then(|given| u32::try_from(given.value.as_u64()?).ok()).filter(|pods| *pods > 0);
+    let expression = node.kubelet.max_pods_expression.as_ref();
+    // Karpenter and managed node groups add a `maxPods` of their own.
+    if let (Some(expression), Some(given), Some(pods)) = (expression, &given, own_limit) {
+        let message = format!(
+            "{} at {} wins over maxPodsExpression, so the node takes {pods} pods; set the limit there",
+            given.name, given.place
+        );
+        problems.warn(&expression.place, message);
+        return pods;
+    }
+    let Some(limits) = eks.eni_limits else {
+        if let Some(why) = &eks.failed_lookup {
+            let message = format!("{why}; using kubelet's own limit of {DEFAULT_LIMIT} pods");
+            match own_limit {
+                Some(_) => problems.warn(&node.cluster.place, format!("{message} to reserve memory")),
+                None if node.kubelet.leaves_max_pods => problems.warn(&node.cluster.place, message),
+                None => problems.shortfall(&node.cluster.place, format!("{message}, which the CNI may not serve")),
+            }
+        }
+        return DEFAULT_LIMIT;
+    };
     let formula = limits.max_pods();
-    let Some(expression) = &node.kubelet.max_pods_expression else { return formula };
-    pods_expression::evaluate(expression, [limits.interfaces.into(), limits.addresses_each.into(), formula])
-        .unwrap_or_else(|why| {
-            problems.warn(
-                &expression.place,
-                format!("maxPodsExpression {why}; using {formula}, the instance type's limit"),
-            );
-            formula
-        })
-}
-
-pub fn reserved_mib(max_pods: u64) -> u64 {
-    max_pods.saturating_mul(11).saturating_add(255)
+    let Some(expression) = expression else { return formula };
+    let values = [limits.interfaces.into(), limits.addresses_each.into(), formula];
+    pods_expression::evaluate(expression, values).unwrap_or_else(|why| {
+        let is_native = node.kubelet.is_native(Kubelet::EXPRESSION);
+        let outcome = if is_native { "mend it".into() } else { format!("using {formula}, the instance type's limit") };
+        problems.ignored(&expression.place, is_native, format!("maxPodsExpression {why}; {outcome}"));
+        formula
+    })
 }
 
 pub fn reserved(vcpus: u32, max_pods: u32) -> serde_json::Value {

@@ -7,6 +7,9 @@ use crate::config::spec::File;
 const UNIT: &str = "/etc/systemd/system/kubelet.service";
 /// Read after kubeadm's 10-kubeadm.conf.
 const DROPIN: &str = "/etc/systemd/system/kubelet.service.d/90-nodeboot-flags.conf";
+const EKS_COMMAND: &str = "/usr/bin/kubelet $NODEADM_KUBELET_ARGS";
+const SEARCH_PATH: &str = "Environment=PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin\n";
+const EXTRA: &str = "KUBELET_EXTRA_ARGS";
 
 pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
     let mut files = needed(node, problems);
@@ -33,7 +36,10 @@ fn needed(node: &Node, problems: &mut Problems) -> Vec<File> {
                 path::FLAGS,
                 FLAGS_VARIABLE
             );
-            problems.warn(&node.cluster.place, message);
+            match node.kubelet.has_settings() {
+                true => problems.shortfall(&node.cluster.place, message),
+                false => problems.warn(&node.cluster.place, message),
+            }
         }
         return Vec::new();
     }
@@ -50,11 +56,19 @@ fn needed(node: &Node, problems: &mut Problems) -> Vec<File> {
     // An empty folder stands for EKS's image, whose unit reads the flags.
     let is_stock = node.is_eks() && !node.image.is_live && !has_unit && node.image.kubelet_path.is_none();
     if (has_unit && uses_flags) || is_stock {
-        return Vec::new();
+        // Scripts that were written for Amazon Linux 2 give flags in a drop-in that sets this variable.
+        let sets_extra = theirs.iter().flat_map(|file| file.values("Environment")).any(|line| line.contains(EXTRA));
+        let command = command.unwrap_or(EKS_COMMAND);
+        let start = format!("{HEADER}[Service]\nExecStart=\nExecStart={command} ${EXTRA}\n");
+        return Vec::from_iter((sets_extra && !command.contains(EXTRA)).then(|| File::generated(DROPIN, start)));
     }
     let program = command.and_then(kubelet_in).or(node.image.kubelet_path.as_deref());
+    // Where /usr is read-only, the tools that kubelet calls are put in /opt/bin too.
+    let has_path = theirs.iter().flat_map(|file| file.values("Environment")).any(|line| line.contains("PATH="));
+    let uses_opt = node.image.text(path::FLATCAR_CONTAINERD_CONFIG).is_some() || node.delivers_into("/opt/bin");
+    let search_path = if uses_opt && !has_path { SEARCH_PATH } else { "" };
     let start = format!(
-        "EnvironmentFile={}\nExecStart=\nExecStart={} ${} $KUBELET_EXTRA_ARGS\n",
+        "{search_path}EnvironmentFile={}\nExecStart=\nExecStart={} ${} ${EXTRA}\n",
         path::FLAGS,
         program.unwrap_or("/usr/bin/env kubelet"),
         FLAGS_VARIABLE

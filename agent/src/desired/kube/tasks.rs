@@ -15,6 +15,8 @@ pub fn tasks(node: &Node) -> Vec<Task> {
     if containerd::uses_soci(node) && node.image.has(path::PAUSE_ARCHIVE) {
         let import = "ctr --namespace k8s.io images import --snapshotter soci --local --discard-unpacked-layers=false";
         tasks.push(after(&format!("{import} {}", path::PAUSE_ARCHIVE)));
+    } else if containerd::has_other_root(node) && !node.image.is_known_to_lack(path::PAUSE_ARCHIVE) {
+        tasks.push(after(&format!("ctr --namespace k8s.io images import {}", path::PAUSE_ARCHIVE)));
     }
     tasks
 }

@@ -1,6 +1,7 @@
 //! An archive's members, as items like any other.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
@@ -11,7 +12,7 @@ use super::volatile::Volatile;
 use crate::base::error::{Error, Result};
 use crate::base::problem::Place;
 use crate::config::spec::{File, Link, Located, Mode, NodePath};
-use crate::remote::fetch::archive::Member;
+use crate::remote::fetch::archive::{Member, Members};
 
 impl Desired {
     /// A path that a document lists wins over any archive, a later archive over an earlier, and all over a generated file.
@@ -19,40 +20,70 @@ impl Desired {
         if archives.is_empty() {
             return Ok(());
         }
+        let own = self.items.iter().filter(|item| item.author == Author::User).map(|item| &item.path);
+        let listed: HashSet<_> = own.chain(links.iter().map(|link| &link.path)).map(ToString::to_string).collect();
         let mut members = IndexMap::new();
-        for (archive, place, fetched) in archives {
+        for (index, (archive, place, fetched)) in archives.iter().enumerate() {
             self.count(archive);
             self.note_source(archive, fetched.hash.clone());
-            for (name, member) in fetched.members.iter().flatten() {
-                let item = item(archive, place, name, member)?;
+            let is_taken = |name: &str| {
+                let path = format!("{}{name}", archive.path.as_prefix());
+                let mut later = archives.iter().skip(index + 1);
+                listed.contains(&path) || later.any(|(other, _, fetched)| has_member(other, fetched, &path))
+            };
+            let folder = Arc::from(archive.path.as_str());
+            for (name, member) in fetched.members.iter().flat_map(|members| relinked(members, &is_taken)) {
+                let item = Item { archive: Some(Arc::clone(&folder)), ..item(archive, place, name, member)? };
                 members.insert(item.path.clone(), (item, archive.is_secret()));
             }
             if archive.is_secret()
                 && fetched.members.is_some()
                 && NodePath::trusted(format!("{}/", archive.path)).is_volatile()
             {
-                let (volatile, copy) = Volatile::of_archive(archive, place, fetched.stored, &fetched.header_vars)?;
+                let (volatile, copy) =
+                    Volatile::of_archive(archive, place, fetched.stored.clone(), &fetched.header_vars)?;
                 self.startup.volatile.push(volatile);
                 self.items.extend(copy);
             }
         }
         self.items.retain(|item| item.author == Author::User || !members.contains_key(&item.path));
-        let listed: HashSet<_> =
-            self.items.iter().map(|item| &item.path).chain(links.iter().map(|link| &link.path)).cloned().collect();
         self.items.reserve(members.len());
-        for (item, is_restored_whole) in members.into_values().filter(|(item, _)| !listed.contains(&item.path)) {
+        for (item, is_restored_whole) in members.into_values().filter(|(item, _)| !listed.contains(item.path.as_str()))
+        {
             if is_restored_whole { self.items.push(item) } else { self.add(item, None)? }
         }
         Ok(())
     }
 }
 
-fn item(archive: &File, place: &Place, name: &str, member: &Member) -> Result<Item> {
-    let below = |name: &str| format!("{}{name}", archive.path);
+fn has_member(archive: &File, fetched: &Fetched, path: &str) -> bool {
+    let name = path.strip_prefix(archive.path.as_prefix());
+    name.zip(fetched.members.as_ref()).is_some_and(|(name, members)| members.contains_key(name))
+}
+
+/// Where something else takes a file's path, the first of its hard links gets the archive's contents.
+fn relinked(members: &Members, is_taken: impl Fn(&str) -> bool) -> impl Iterator<Item = (&str, Member)> {
+    let mut heirs: HashMap<&str, &str> = HashMap::new();
+    members.iter().map(move |(name, member)| {
+        let member = match member {
+            Member::HardLink(target) if is_taken(target) && !is_taken(name) => {
+                match *heirs.entry(target).or_insert(name) {
+                    heir if heir == name => members.get(target).unwrap_or(member).clone(),
+                    heir => Member::HardLink(heir.into()),
+                }
+            }
+            _ => member.clone(),
+        };
+        (name.as_str(), member)
+    })
+}
+
+fn item(archive: &File, place: &Place, name: &str, member: Member) -> Result<Item> {
+    let below = |name: &str| format!("{}{name}", archive.path.as_prefix());
     let path = below(name).parse().map_err(|why| Error::failed(format!("cannot unpack {}: {why}", archive.path)))?;
     let (is_secret, owner) = (archive.is_secret(), archive.owner.clone());
     let item = Item { place: place.clone(), owner, ..Item::new(path, Kind::Directory) };
-    Ok(match member.clone() {
+    Ok(match member {
         Member::File { contents, mode, checksum } => Item {
             kind: Kind::File(Contents::Whole(contents)),
             mode: Some(if is_secret { Mode(mode.0 & 0o700) } else { mode }),

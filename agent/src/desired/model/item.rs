@@ -1,6 +1,7 @@
 //! One path, as it should be.
 
 use std::io::Read;
+use std::sync::Arc;
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::limits::TRUST_BYTES;
@@ -32,6 +33,8 @@ pub struct Item {
     pub covers_new_parents: bool,
     /// Of a link: without `overwrite`, even the same link is in the way.
     pub must_be_new: bool,
+    /// Of an archive's folder and of its members: that folder.
+    pub archive: Option<Arc<str>>,
 }
 
 #[derive(Clone)]
@@ -93,7 +96,12 @@ impl Item {
             mode_if_new: Mode(0o644),
             covers_new_parents: false,
             must_be_new: false,
+            archive: None,
         }
+    }
+
+    pub fn is_member(&self) -> bool {
+        self.archive.as_deref().is_some_and(|folder| folder != self.path.as_str())
     }
 
     pub fn file(file: &File, place: &Place, contents: Contents) -> Self {
@@ -156,8 +164,10 @@ impl Item {
 
     pub fn directory(Located { value, place }: &Located<Directory>) -> Self {
         let Directory { path, mode, owner, overwrite, covers_new_parents, source, .. } = value.clone();
+        let archive = source.get().map(|_| path.as_str().into());
         let source = source.into_value().filter(|source| source.scheme() != Scheme::Data);
         Self {
+            archive,
             source,
             mode,
             owner,

@@ -14,6 +14,8 @@ mod withheld;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use indexmap::IndexMap;
+
 pub use audience::Audience;
 pub use item::{Author, Contents, Item, Kind};
 pub use recipe::{Fetched, Recipe, recipes};
@@ -22,7 +24,7 @@ pub use volatile::{Restore, Volatile};
 
 use crate::base::error::Result;
 use crate::base::problem::Place;
-use crate::config::spec::{Entries, File, Group, Merge, Opaque, Source, Spec, User, Vars, authority_at};
+use crate::config::spec::{Directory, Entries, File, Group, Merge, Opaque, Source, Spec, User, Vars, authority_at};
 use crate::desired::kube::Configured;
 use crate::remote::fetch::Blob;
 
@@ -32,7 +34,7 @@ pub struct Desired {
     pub groups: Entries<Group>,
     pub users: Entries<User>,
     pub startup: Startup,
-    /// By the path that each is for.
+    /// By the path that each is for. A folder's second archive has its key after that.
     pub used_sources: BTreeMap<String, UsedSource>,
     /// Some generated files, or an archive's members, could not be worked out, so their absence here means nothing.
     pub is_partial: bool,
@@ -57,8 +59,8 @@ impl Desired {
         let mut generated: HashMap<_, _> = configured.files.iter().map(|file| (&file.path, file)).collect();
         let mut desired = Self { groups: spec.groups.clone(), users: spec.users.clone(), ..Self::default() };
         desired.items.reserve(files.len());
-        for directory in &spec.directories {
-            desired.add(Item::directory(directory), None)?;
+        for folder in folders(&spec.directories) {
+            desired.add(folder, None)?;
         }
         let (archives, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|(file, ..)| file.is_archive());
         for (file, place, Fetched { contents, stored, mut vars, header_vars, hash, .. }) in files {
@@ -116,7 +118,11 @@ impl Desired {
         if let Some(key) = file.source_key() {
             let first = file.source.get().or(file.append.first().map(|more| &more.source));
             let origin = first.map(Source::origin).unwrap_or_default();
-            self.used_sources.insert(file.path.to_string(), UsedSource { key, origin, hash });
+            let mut name = file.path.to_string();
+            if self.used_sources.contains_key(&name) {
+                name = format!("{name}//{key}");
+            }
+            self.used_sources.insert(name, UsedSource { key, origin, hash });
         }
     }
 
@@ -131,6 +137,22 @@ impl Desired {
         self.items.push(item);
         Ok(())
     }
+}
+
+/// One for each path, however many archives share it. Of their attributes, the later entry's win.
+fn folders(directories: &Entries<Directory>) -> impl Iterator<Item = Item> {
+    let mut all = IndexMap::<_, Item>::new();
+    for directory in directories.iter().filter(|directory| !directory.path.is_root()) {
+        let mut item = Item::directory(directory);
+        if let Some(earlier) = all.get(&directory.path) {
+            item.mode = item.mode.or(earlier.mode);
+            item.owner = item.owner.or(earlier.owner.clone());
+            item.overwrite = item.overwrite.or(earlier.overwrite);
+            item.archive = item.archive.or(earlier.archive.clone());
+        }
+        all.insert(&directory.path, item);
+    }
+    all.into_values()
 }
 
 /// The generated text, and then what `addition` appends, with the mode and owner that it asks for.

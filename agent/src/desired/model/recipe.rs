@@ -41,7 +41,7 @@ impl Recipe<'_> {
     pub fn members_as_files(&self, fetched: &Fetched) -> impl Iterator<Item = Located<File>> {
         fetched.members.iter().flatten().filter(|(_, member)| !matches!(member, Member::Directory(_))).map(
             |(name, _)| {
-                let path = NodePath::trusted(format!("{}{name}", self.file.path));
+                let path = NodePath::trusted(format!("{}{name}", self.file.path.as_prefix()));
                 Located::new(
                     File { path, source: Field::new(Source::default(), &self.place), ..File::default() },
                     &self.place,

@@ -49,6 +49,9 @@ pub struct Startup {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sysctl_files: Vec<String>,
     pub volatile: Vec<Volatile>,
+    /// What the documents ask for and the node does not have: where each stands, and why.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shortfalls: Vec<(String, String)>,
     /// There are more reporters than `report` has, in a document that is secret.
     #[serde(skip_serializing_if = "is_default")]
     pub has_withheld_reporters: bool,
@@ -155,7 +158,8 @@ impl Startup {
         let asked = kubelet_unit
             .first()
             .and_then(|unit| if unit.is_masked() { Some(false) } else { unit.start.or(unit.enabled.filter(|on| *on)) });
-        let Configured { health_url, membership, tasks, pull_settings, .. } = configured;
+        let Configured { health_url, membership, tasks, pull_settings, shortfalls, .. } = configured;
+        let shortfalls = spec.shortfalls.iter().chain(&shortfalls);
         let kubelet = match spec.kubelet {
             Some(Kubelet { ready, timeout, ref run, .. }) => {
                 let run = run.as_ref().map(|run| Command::hook(run, &spec.vars));
@@ -184,6 +188,7 @@ impl Startup {
                 .map(|image| ImageOrder { name: image.name.clone(), wait: image.wait, timeout: image.timeout() })
                 .collect(),
             pull_settings,
+            shortfalls: shortfalls.map(|problem| (problem.place.to_string(), problem.message.clone())).collect(),
             sysctl_files: activations.remove(&Activation::Sysctls).unwrap_or_default(),
             ..Self::with_hooks(&spec.hooks, &spec.vars)
         }

@@ -1,5 +1,6 @@
 //! What the disk will hold once the spec's own files are on it.
 
+use crate::config::spec::kubelet_settings::KUBELETS_SYSCTLS;
 use std::collections::BTreeMap;
 
 use super::overlay::Overlay;
@@ -7,7 +8,7 @@ use super::{hardware, unit};
 use crate::base::error::Result;
 use crate::base::parallel::both;
 use crate::config::spec::kubelet_settings::values::last_cpu;
-use crate::config::spec::{Facts, Spec};
+use crate::config::spec::{Facts, Kubelet, Spec};
 use crate::desired::kube::{Capacity, Image, KUBELET_UNIT, RUNTIME_UNIT, path};
 use crate::host::Root;
 
@@ -17,8 +18,10 @@ pub fn survey(spec: &Spec, overlay: &Overlay, given: &Facts) -> Result<Image> {
     let root = overlay.root;
     let is_eks = spec.is_eks();
     // Each takes a tenth of a second or more to answer. Outside EKS, only the user's own settings depend on it.
-    let kubelet_matters = is_eks || spec.kubelet.as_ref().is_some_and(|kubelet| !kubelet.config.values.is_empty());
-    let containerd_matters = is_eks || spec.containerd.config.get().is_some();
+    let has_settings = |kubelet: &Kubelet| !kubelet.config.values.is_empty() || !kubelet.flags.is_empty();
+    let kubelet_matters = is_eks || spec.kubelet.as_ref().is_some_and(has_settings);
+    let containerd_matters =
+        is_eks || spec.containerd.config.get().is_some() || spec.containerd.registries.get().is_some();
     let (kubelet_version, containerd_version) = both(
         || overlay.version("kubelet", given.kubelet_version.as_ref(), kubelet_matters),
         || overlay.version("containerd", given.containerd_version.as_ref(), containerd_matters),
@@ -26,7 +29,7 @@ pub fn survey(spec: &Spec, overlay: &Overlay, given: &Facts) -> Result<Image> {
     let provider = credential_provider(spec);
     let named = spec.image.containerd_template.get().map(|path| path.as_str());
     let mut texts = BTreeMap::new();
-    for path in path::READ.into_iter().chain(named) {
+    for path in path::READ.into_iter().chain(KUBELETS_SYSCTLS.map(|(path, _)| path)).chain(named) {
         texts.extend(overlay.text(path)?.map(|text| (path.to_owned(), text)));
     }
     Ok(Image {
@@ -41,6 +44,7 @@ pub fn survey(spec: &Spec, overlay: &Overlay, given: &Facts) -> Result<Image> {
         capacity: capacity(overlay, given)?,
         has_nvidia_device: is_eks && hardware::has_nvidia_device(root)?,
         kubelet_sets_sysctls: is_eks && kubelet_sets_sysctls(root),
+        has_kubelet_dropins: root.list(path::KUBELET_DROPINS)?.iter().any(|name| name != path::OWN_KUBELET_DROPIN),
         agent_path: agent_path(root),
         kubelet_path: overlay.program("kubelet"),
         present: path::PROBED

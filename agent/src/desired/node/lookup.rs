@@ -26,11 +26,15 @@ pub fn discover(spec: &Spec, aws: &Aws) -> Result<Discovered> {
     let of_eks = || both(|| node_name(spec, &instance, aws), || eni_limits(spec, &instance, aws));
     let (details, (name, limits)) = match cluster.auth {
         Auth::Eks => both(|| locate(spec, cluster, &instance, aws), of_eks),
-        _ => (locate(spec, cluster, &instance, aws), (node_name(spec, &instance, aws), None)),
+        _ => (locate(spec, cluster, &instance, aws), (node_name(spec, &instance, aws), Ok(None))),
     };
     let mut details = details?;
     details.node_name = name?;
-    details.eks.iter_mut().for_each(|eks| eks.eni_limits = limits);
+    match (&mut details.eks, limits) {
+        (Some(eks), Ok(limits)) => eks.eni_limits = limits,
+        (Some(eks), Err(error)) => eks.failed_lookup = Some(error.to_string()),
+        (None, _) => {}
+    }
     Ok(Discovered { details: Some(details), given: aws.given_facts().cloned().unwrap_or_default() })
 }
 
@@ -53,6 +57,7 @@ fn locate(spec: &Spec, cluster: &Cluster, instance: &InstanceFacts, aws: &Aws) -
             domain: dns_suffix(&region).into(),
             region,
             eni_limits: None,
+            failed_lookup: None,
         });
     }
     Ok(ClusterDetails {
@@ -90,12 +95,12 @@ fn node_name(spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Result<Option<
     .map(Some)
 }
 
-fn eni_limits(spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Option<EniLimits> {
-    let instance_type = instance.r#type.as_ref()?;
-    let is_settled = EniLimits::decide_nothing(&spec.kubelet.as_ref()?.config.values);
-    let ask = || {
-        let asked = aws.within(LIMITS_WAIT).eni_limits(instance_type);
-        asked.inspect_err(|error| tracing::warn!("{error}; using kubelet's own limit of 110 pods")).ok()
-    };
-    EniLimits::of(instance_type).or_else(|| if is_settled { None } else { ask() })
+fn eni_limits(spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Result<Option<EniLimits>> {
+    let Some((instance_type, kubelet)) = instance.r#type.as_ref().zip(spec.kubelet.as_ref()) else { return Ok(None) };
+    match EniLimits::of(instance_type) {
+        None if !EniLimits::decide_nothing(&kubelet.config.values) => {
+            aws.within(LIMITS_WAIT).eni_limits(instance_type).map(Some)
+        }
+        known => Ok(known),
+    }
 }

@@ -39,7 +39,10 @@ impl<'a> Overlay<'a> {
     }
 
     pub fn program(&self, name: &str) -> Option<String> {
-        PROGRAM_FOLDERS.iter().map(|folder| format!("{folder}/{name}")).find(|path| self.has(path))
+        let usual = PROGRAM_FOLDERS.iter().map(|folder| format!("{folder}/{name}")).find(|path| self.has(path));
+        // A system extension's programs appear in /usr once it is merged.
+        let is_elsewhere = |path: &&&str| path.ends_with(&format!("bin/{name}")) && !path.contains("/extensions/");
+        usual.or_else(|| self.delivered.keys().filter(is_elsewhere).min().map(|path| (*path).into()))
     }
 
     /// From the facts, else from the file that EKS's images keep, else from the program if it is `worth_asking`.

@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use super::means::{Means, Opening};
 use super::vars::{Opener, used_in};
 use crate::base::error::{Context, Error, Result};
-use crate::base::limits::DOCUMENT_BYTES;
-use crate::base::parallel::at_once;
+use crate::base::limits::{DOCUMENT_BYTES, TEMPLATE_BYTES};
+use crate::base::parallel::{at_once, lock};
 use crate::config::spec::{File, Opened, Purpose, Scope, Secrets, fill_unit, headers};
 use crate::config::spec::{Located, NodePath, Opaque, Resource, Source, Spec, template};
 use crate::desired::model::{Contents, Fetched, Recipe};
@@ -86,7 +86,7 @@ fn open_source(recipe: &Recipe, ciphertext: Option<&Contents>, opener: &Opener, 
 fn finish(recipe: &Recipe, mut own: Option<Blob>, opener: &Opener, means: &Means) -> Result<Fetched> {
     let (file, fetcher) = (&*recipe.file, &opener.fetcher);
     // An archive's folder may be a mount point.
-    let inside = file.is_archive().then(|| NodePath::trusted(format!("{}/…", file.path)));
+    let inside = file.is_archive().then(|| NodePath::trusted(format!("{}/…", file.path.as_prefix())));
     let spool = || (means.spool)(inside.as_ref().unwrap_or(&file.path), file.is_secret());
     let what = || file.source.get().map_or(file.path.to_string(), |source| format!("{} (from {source})", file.path));
     if let Some(blob) = &mut own {
@@ -130,10 +130,16 @@ fn fill(
     if blob.size()? > DOCUMENT_BYTES as u64 {
         return Err(wrong(&format!("is past the limit of {} MiB; remove `template`", DOCUMENT_BYTES >> 20)));
     }
+    let too_many =
+        || wrong(&format!("all of them together are past the limit of {} MiB; use fewer", TEMPLATE_BYTES >> 20));
+    if !opener.template_bytes.take(usize::try_from(blob.size()?).unwrap_or(usize::MAX)) {
+        return Err(too_many());
+    }
     let text = String::from_utf8(blob.bytes()?).map_err(|_| wrong("is not UTF-8 text; remove `template`"))?;
     let vars = used_in(&text, all);
     let opened = if vars.has_secrets() { opener.open_for(file, &vars, means)? } else { Some(Opened::new()) };
     let scope = Scope::new(means.facts, all).with(opened.as_ref().map_or(Secrets::Example, Secrets::Opened));
+    let _turn = lock(&opener.filling);
     let filled = match if file.purpose == Purpose::Unit {
         fill_unit(&text, place, &scope)
     } else {
@@ -143,8 +149,12 @@ fn fill(
         Err(Error::Config(_)) if file.is_secret() => {
             return Err(wrong("has a `{{ … }}` that is not a known fact or var; correct it"));
         }
-        filled => Blob::Memory(Opaque::new(filled?)),
+        filled => filled?,
     };
+    if !opener.template_bytes.take(filled.len().saturating_sub(text.len())) {
+        return Err(too_many());
+    }
+    let filled = Blob::Memory(Opaque::new(filled));
     Ok(Fetched { vars, ..Fetched::new(opened.map_or(Contents::Unopened, |_| Contents::Whole(filled))) })
 }
 
@@ -152,17 +162,27 @@ fn fill(
 pub fn ciphertexts_on_image(spec: &Spec, image: &Root) -> Result<Vec<Located<(String, Source)>>> {
     let mut all = Vec::new();
     for pattern in &spec.decrypt {
-        let found = image.matching(pattern)?;
-        if found.is_empty()
-            && !spec.files.iter().any(|file| !file.keeps_contents() && pattern.matches(file.path.as_str()))
-        {
-            tracing::warn!("{}: nothing on the image or in `files` matches {}", pattern.place, pattern.value);
-        }
-        for path in found {
+        for path in image.matching(pattern)? {
             let source = Source::from_path(&image.resolve(&path)?)
                 .ok_or_else(|| Error::failed(format!("{path} has no file:// URL")))?;
             all.push(Located::new((path, source), &pattern.place));
         }
     }
     Ok(all)
+}
+
+/// Each `decrypt` pattern has to match something.
+pub fn check_patterns(spec: &Spec, on_image: &[Located<(String, Source)>], means: &Means) -> Result<()> {
+    for pattern in &spec.decrypt {
+        let delivered = spec.files.iter().filter(|file| !file.keeps_contents()).map(|file| file.path.as_str());
+        if delivered.chain(on_image.iter().map(|found| found.0.as_str())).any(|path| pattern.matches(path)) {
+            continue;
+        }
+        let message = format!("nothing on the image or in `files` matches {}", pattern.value);
+        if !means.is_plan {
+            return Err(Error::config(&pattern.place, format!("{message}; correct the pattern, or remove it")));
+        }
+        tracing::warn!("{}: {message}, which fails a node with this image", pattern.place);
+    }
+    Ok(())
 }

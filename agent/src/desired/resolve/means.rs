@@ -24,4 +24,6 @@ pub struct Means<'a> {
     pub copies: &'a Copies,
     /// It is not the node's image, and need not be able to ask EKS.
     pub is_workstation: bool,
+    /// It only predicts, perhaps without the image at hand.
+    pub is_plan: bool,
 }

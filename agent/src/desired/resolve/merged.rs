@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::base::error::{Error, Result};
-use crate::base::problem::Problems;
+use crate::base::problem::{Place, Problem, Problems};
 use crate::base::warn::warn_of;
 use crate::config::spec::{Extent, FactSource, Field, Hooks, Layer, Merge, Source, Spec, merge_all};
 use crate::desired::given::{Documents, nodeadm};
@@ -25,6 +25,8 @@ pub struct Merged {
     pub secrecy: Secrecy,
     pub documents: Vec<Seen>,
     awaits_call: bool,
+    /// Those of the user data around the documents, which its reader has logged.
+    shortfalls: Vec<Problem>,
 }
 
 pub struct Configuration {
@@ -77,7 +79,8 @@ impl Merged {
         let Loaded { layers, as_written, mut problems, mut included, documents: seen, .. } = loaded;
         included.extend(layers.iter().flat_map(|layer| layer.include.entries()).map(|include| include.source.clone()));
         let secrecy = Secrecy::of(layers.iter().chain(&as_written));
-        let layer = merge_all(layers);
+        let mut layer = merge_all(layers);
+        layer.image.is_edited_by_scripts = Field::of(documents.scripts_edit_settings.then_some(()), &Place::default());
         layer.hooks.get().inspect(|hooks| hooks.check_reboots(documents.unfinished_script.as_ref(), &mut problems));
         known.metadata = layer.metadata.clone().or_default();
         known.reporters = layer.reporters();
@@ -91,12 +94,13 @@ impl Merged {
             secrecy,
             documents: seen,
             awaits_call: documents.awaits_call,
+            shortfalls: documents.shortfalls.clone(),
         })
     }
 
     /// Warnings are logged.
     pub fn check(self, mut extent: Extent, root: &Root, facts: &dyn FactSource) -> Result<Configuration> {
-        let Self { mut layer, mut problems, documents, digest, secrecy, mut awaits_call, .. } = self;
+        let Self { mut layer, mut problems, documents, digest, secrecy, mut awaits_call, shortfalls, .. } = self;
         let place = layer
             .cluster
             .located()
@@ -113,7 +117,8 @@ impl Merged {
             extent = Extent::Partial;
             awaits_call = std::mem::replace(&mut layer.cluster, Field::Unset).get().is_some();
         }
-        let spec = Spec::new(layer, extent, facts, &mut problems)?;
+        let mut spec = Spec::new(layer, extent, facts, &mut problems)?;
+        spec.shortfalls.extend(shortfalls);
         warn_of(problems.iter());
         Ok(Configuration { spec, documents, digest, secrecy, awaits_call })
     }

@@ -27,7 +27,9 @@ use crate::host::Root;
 
 /// `image` is the root as `Rules::image` gives it.
 pub fn desired(spec: &Spec, means: &Means, image: &Root) -> Result<Desired> {
-    let recipes = recipes(spec, &contents::ciphertexts_on_image(spec, image)?);
+    let on_image = contents::ciphertexts_on_image(spec, image)?;
+    contents::check_patterns(spec, &on_image, means)?;
+    let recipes = recipes(spec, &on_image);
     let opener = vars::Opener::new(means.aws, means.copies);
     let (fetch, discover) = (|| contents::fetch(&recipes, &opener, means), || node::discover(spec, means.aws));
     let configure = || node::configure(spec, &discover()?, image);
@@ -53,13 +55,14 @@ pub fn desired(spec: &Spec, means: &Means, image: &Root) -> Result<Desired> {
         recipe.file.is_archive() && fetched.members.is_none() && image.exists(recipe.file.path.as_str())
     };
     let is_partial = configured.is_err() || recipes.iter().zip(&fetched).any(is_shut);
-    let mut configured = configured.or_else(|error| match means.is_workstation {
-        true => {
-            tracing::warn!("kubelet's and containerd's files are left out: {error}");
-            Ok(Configured::default())
-        }
-        false => Err(error),
-    })?;
+    let mut configured =
+        configured.or_else(|error| match means.is_workstation {
+            true => {
+                tracing::warn!("kubelet's and containerd's files are left out: {error}");
+                Ok(Configured::default())
+            }
+            false => Err(error),
+        })?;
     configured.files.extend(spec.kernel.files());
     if !spec.disks.is_empty() {
         let is_taken = |path: &str| spec.files.iter().any(|file| file.path.as_str() == path);

@@ -1,5 +1,6 @@
 //! Fetches the vars that have a source, each once and only if it is used, and fills them in.
 
+use crate::base::limits::{Allowance, TEMPLATE_BYTES};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -15,13 +16,22 @@ use crate::remote::fetch::{Blob, Copies, Fetcher};
 
 pub struct Opener {
     pub fetcher: Fetcher,
+    /// Templates stay in memory once they are filled in.
+    pub template_bytes: Allowance,
+    /// One at a time, since a template's size is known only once it is filled in.
+    pub filling: Mutex<()>,
     /// By the var's name and settings.
     known: Mutex<HashMap<String, Arc<OnceLock<Result<Opaque>>>>>,
 }
 
 impl Opener {
     pub fn new(aws: &Aws, copies: &Copies) -> Self {
-        Self { fetcher: Fetcher::new(aws).with_copies(copies.clone()), known: Mutex::default() }
+        Self {
+            fetcher: Fetcher::new(aws).with_copies(copies.clone()),
+            template_bytes: Allowance::of(TEMPLATE_BYTES),
+            filling: Mutex::default(),
+            known: Mutex::default(),
+        }
     }
 
     /// All the secrets among `vars`.

@@ -1,15 +1,17 @@
 //! Finds all that can be found wrong with a configuration offline.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 
 use super::local::check_local_sources;
+use super::rehearsal::Rehearsal;
 use super::{Config, Loaded, Loader, call};
 use crate::base::error::Result;
 use crate::base::limits::USER_DATA_BYTES;
 use crate::base::problem::{Place, Problem, Problems};
 use crate::config::format::delivery::Delivery;
 use crate::config::spec::template::gather;
-use crate::config::spec::{Assignment, Extent, Layer, Scheme, Scope, Source, Spec, TypicalFacts, merge_all};
+use crate::config::spec::{Assignment, Extent, Field, Layer, Scheme, Scope, Source, Spec, TypicalFacts, merge_all};
 use crate::remote::aws::Aws;
 
 /// What the files to be checked are meant as.
@@ -67,6 +69,7 @@ pub fn check_config(config: Config, aws: &Aws, extent: Extent) -> Result<Checked
 /// `Loaded::choose` is left for when it is known whether this is a layer.
 fn load(config: Config, aws: &Aws, mut problems: Problems) -> Result<Loaded> {
     let lost = call::unfinished_script(&config);
+    let edits_settings = config.edits_settings();
     problems.extend(config.warnings);
     let loader = Loader::new(aws, &TypicalFacts).offline();
     let loaded = loader.read(config.inputs).and_then(|read| loader.gather(read));
@@ -76,6 +79,7 @@ fn load(config: Config, aws: &Aws, mut problems: Problems) -> Result<Loaded> {
         hooks.check_reboots(lost.as_ref(), &mut problems);
     }
     loaded.problems.extend(problems);
+    loaded.scripts_edit_settings = edits_settings;
     Ok(loaded)
 }
 
@@ -85,36 +89,48 @@ fn judge(mut loaded: Loaded, extent: Extent) -> Result<Checked> {
     let chooser = loaded.chooser(&TypicalFacts, extent);
     let vars = chooser.vars(&loaded.layers);
     let chosen = loaded.choose(chooser);
-    let Loaded { layers, as_written, mut problems, mut included, .. } = loaded;
+    let Loaded { layers, as_written, mut problems, mut included, scripts_edit_settings, .. } = loaded;
     let is_usable = gather(chosen, &mut problems)?.is_some();
     let scope = Scope::new(&TypicalFacts, &vars).partial(chooser.is_partial);
-    let mut read = HashSet::new();
-    let merged = judge_layers(layers, extent, &scope, &mut read, &mut problems)?;
-    for branch in chooser.other_branches(&as_written).iter().filter(|_| is_usable) {
-        let assumed = chooser.assume(&as_written, branch, &mut problems);
+    let mut judge = Judge { read: HashSet::new(), scripts_edit_settings };
+    let merged = judge.layers(layers, extent, &scope, &mut problems)?;
+    let branches = if is_usable { chooser.other_branches(&as_written) } else { Vec::new() };
+    let rehearsal = LazyCell::new(|| Rehearsal::new(chooser, &as_written));
+    for branch in &branches {
+        let assumed = rehearsal.assume(branch, &mut problems);
         let Some((layers, vars, is_partial)) = gather(assumed, &mut problems)? else { break };
         let scope = Scope::new(&TypicalFacts, &vars).partial(is_partial);
-        judge_layers(layers, Extent::Partial, &scope, &mut read, &mut problems)?;
+        judge.layers(layers, Extent::Partial, &scope, &mut problems)?;
     }
     included.retain(|source| !source.has_scheme(&[Scheme::File, Scheme::Data]));
     Ok(Checked { problems, unread: included, merged, as_written, size: None })
 }
 
-/// A source that has been `read` for another branch is not read again, unless it is a template.
-fn judge_layers(
-    layers: Vec<Layer>,
-    extent: Extent,
-    scope: &Scope<'_>,
-    read: &mut HashSet<(Place, Option<Source>)>,
-    problems: &mut Problems,
-) -> Result<Layer> {
-    let merged = merge_all(layers.iter().cloned());
-    gather(Spec::new(merged.clone(), extent, &TypicalFacts, problems), problems)?;
-    for mut layer in layers {
-        layer.edit_sources(|file| file.template || read.insert((file.place.clone(), file.source.get().cloned())));
-        check_local_sources(&layer, &merged, scope, problems)?;
+struct Judge {
+    /// A source that has been read for another branch is not read again, unless it is a template.
+    read: HashSet<(Place, Option<Source>)>,
+    scripts_edit_settings: bool,
+}
+
+impl Judge {
+    fn layers(
+        &mut self,
+        layers: Vec<Layer>,
+        extent: Extent,
+        scope: &Scope<'_>,
+        problems: &mut Problems,
+    ) -> Result<Layer> {
+        let mut merged = merge_all(layers.iter().cloned());
+        merged.image.is_edited_by_scripts = Field::of(self.scripts_edit_settings.then_some(()), &Place::default());
+        gather(Spec::new(merged.clone(), extent, &TypicalFacts, problems), problems)?;
+        for mut layer in layers {
+            layer.edit_sources(|file| {
+                file.template || self.read.insert((file.place.clone(), file.source.get().cloned()))
+            });
+            check_local_sources(&layer, &merged, scope, problems)?;
+        }
+        Ok(merged)
     }
-    Ok(merged)
 }
 
 fn too_large(file: &str, size: usize, role: Role) -> Problem {

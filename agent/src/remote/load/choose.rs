@@ -58,17 +58,29 @@ impl Chooser<'_> {
         branch: &Branch,
         problems: &mut Problems,
     ) -> Result<(Vec<Layer>, Vars, bool)> {
-        let holds = |condition: &Condition| branch.iter().any(|own| own.text == condition.text);
-        let kept = layers.iter().filter(|layer| layer.pending.branch.iter().all(|condition| holds(condition)));
+        let kept = layers.iter().filter(|layer| is_within(&layer.pending.branch, branch));
         // Conditions that are worded differently may well hold together, so every layer's vars are known.
-        let vars = merge_vars(layers.iter().chain(kept.clone()));
+        let vars = merge_vars(layers.iter().chain(kept));
+        let (resolved, is_partial) = self.assume_with(layers, &vars, branch, problems)?;
+        Ok((resolved, vars, is_partial))
+    }
+
+    /// The same, given the vars.
+    pub fn assume_with(
+        self,
+        layers: &[Layer],
+        vars: &Vars,
+        branch: &Branch,
+        problems: &mut Problems,
+    ) -> Result<(Vec<Layer>, bool)> {
+        let holds = |condition: &Condition| Ok(branch.iter().any(|own| own.text == condition.text));
+        let kept = layers.iter().filter(|layer| is_within(&layer.pending.branch, branch));
         let is_partial = self.is_partial || branch.iter().any(|condition| condition.asks_for_a_var());
-        let scope = Scope::new(self.facts, &vars).partial(is_partial);
+        let scope = Scope::new(self.facts, vars).partial(is_partial);
         for condition in branch {
             problems.check(&condition.place, condition.check(&scope));
         }
-        let resolved = resolve(kept, &scope, &|condition| Ok(holds(condition)), problems)?;
-        Ok((resolved, vars, is_partial))
+        Ok((resolve(kept, &scope, &holds, problems)?, is_partial))
     }
 
     /// The layers of each other branch that an instance could take, given the vars.
@@ -83,15 +95,20 @@ impl Chooser<'_> {
     }
 }
 
+fn is_within(part: &Branch, whole: &Branch) -> bool {
+    part.iter().all(|condition| whole.iter().any(|own| own.text == condition.text))
+}
+
 fn resolve<'a>(
     layers: impl Iterator<Item = &'a Layer>,
     scope: &Scope<'_>,
     holds: &dyn Fn(&Condition) -> Result<bool>,
     problems: &mut Problems,
 ) -> Result<Vec<Layer>> {
+    let mut filled_bytes = 0;
     let resolve = |layer: &Layer| {
         let Some(written) = &layer.pending.written else { return Ok(layer.clone()) };
-        let tree = written.resolve(scope, holds, problems)?;
+        let tree = written.resolve(scope, holds, &mut filled_bytes, problems)?;
         let mut layer = format::read_resolved(tree, written.base.as_ref(), problems).unwrap_or_default();
         if written.base.as_ref().is_some_and(|base| base.is_secret_store()) {
             mark_secret(&mut layer);

@@ -8,7 +8,7 @@ use crate::base::document::Document;
 use crate::base::error::{Error, Result};
 use crate::base::limits::DOCUMENT_BYTES;
 use crate::base::problem::{Place, Problem};
-use crate::config::spec::{Assignment, Facts, Resource, Scheme, Source};
+use crate::config::spec::{Assignment, Facts, ImageUse, Resource, Scheme, Source};
 use crate::config::userdata;
 use crate::remote::aws::Aws;
 use crate::remote::fetch::Fetcher;
@@ -42,6 +42,11 @@ impl Config {
     /// cloud-init's parts but for boothooks, which have ended before the agent's unit starts.
     pub fn scripts(&self) -> impl Iterator<Item = &Document> {
         self.for_cloud_init.iter().filter(|part| !part.text.starts_with("#cloud-boothook"))
+    }
+
+    /// Whether a script may change the files that the agent generates for kubelet and containerd.
+    pub fn edits_settings(&self) -> bool {
+        self.for_cloud_init.iter().any(|part| ImageUse::bears_on_settings(&part.text))
     }
 
     /// From a URL, a path, or `-` for standard input, whose relative sources start from the working directory.

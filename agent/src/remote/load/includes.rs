@@ -56,6 +56,8 @@ pub struct Loaded {
     /// A document could not be had offline, so the layers are not all there.
     pub is_partial: bool,
     pub documents: Vec<Seen>,
+    /// See `ImageUse::is_edited_by_scripts`.
+    pub scripts_edit_settings: bool,
     /// Includes that wait for vars, each after so many layers.
     waiting: Vec<(usize, Include, Lineage)>,
 }

@@ -51,7 +51,12 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, scope: &Scope<'_>, pro
         }
         let about = |why| format!("{}, the source of {}: {why}", path.display(), file.path);
         if file.is_archive() && path.is_dir() {
-            problems.check(&file.place, check_folder(file, &path).map_err(about));
+            let members = problems.check(&file.place, check_folder(file, &path).map_err(about));
+            for link in members.iter().flatten().filter(|member| member.leads_out_of(&path)) {
+                let advice = "put a copy there, unless the node has what it leads to";
+                let why = format!("the link `{}` is shipped without its target; {advice}", link.name);
+                problems.warn(&file.place, about(why));
+            }
             continue;
         }
         let is_ciphertext = is_ciphertext(file, merged);
@@ -87,12 +92,12 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, scope: &Scope<'_>, pro
     Ok(())
 }
 
-fn check_folder(file: &File, path: &Path) -> Result<(), String> {
+fn check_folder(file: &File, path: &Path) -> Result<Vec<archive::folder::Found>, String> {
     if file.encrypted || file.sealed {
         return Err("a folder is not a ciphertext; write `secret: true`, and let `nodeboot pack` seal it".into());
     }
     file.resource().as_ref().map_or(Ok(()), archive::folder::check_pins)?;
-    archive::folder::list(path).map(drop).map_err(|error| error.to_string())
+    archive::folder::list(path).map_err(|error| error.to_string())
 }
 
 fn open(path: &Path) -> Result<fs::File, String> {

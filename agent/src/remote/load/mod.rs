@@ -7,6 +7,7 @@ mod config;
 mod included;
 mod includes;
 mod local;
+mod rehearsal;
 
 use std::sync::Arc;
 

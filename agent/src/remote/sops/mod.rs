@@ -10,7 +10,7 @@ use aws_lc_rs::digest::{self, SHA256, SHA512};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::config::yaml::Node;
-use crate::config::yaml::key::{Key, parse_secret};
+use crate::config::yaml::key::{Key, MergeKeys, parse_secret};
 use crate::remote::seal::Header;
 use value::{Cipher, Plaintext};
 
@@ -37,8 +37,10 @@ impl Sops {
             let advice = "for dotenv, INI and the like, use `--input-type binary --output-type binary`";
             format!("it has SOPS's values, but {why}; encrypt the original again ({advice})")
         };
+        // SOPS takes `<<` for a name, which is part of the path that a value is bound to.
+        let parsed = parse_secret(bytes, MergeKeys::Keep);
         // The parser's own advice is for `key`.
-        let root = parse_secret(bytes).map_err(|why| other_form(why.split(';').next().unwrap_or_default()))?.root;
+        let root = parsed.map_err(|why| other_form(why.split(';').next().unwrap_or_default()))?.root;
         let metadata = root.get(METADATA).ok_or_else(|| other_form("no `sops` section"))?;
         let list = |name| metadata.get(name).and_then(Node::items).unwrap_or_default();
         if !list("key_groups").is_empty() {
@@ -56,7 +58,7 @@ impl Sops {
     /// Whether the file has what is asked for. Its names are in the clear, so this needs no key.
     pub fn check(&self, key: Option<&Key>) -> Result<(), String> {
         match key {
-            Some(key) => key.value_in(&self.values).map(drop),
+            Some(key) => value_at(key, &self.values).map(drop),
             None => self.whole().map(drop),
         }
     }
@@ -77,7 +79,7 @@ impl Sops {
         };
         let values = walk.open(&self.values, &mut String::new())?;
         self.verify(walk)?;
-        key.value_in(&values).map(String::into_bytes)
+        value_at(key, &values).map(String::into_bytes)
     }
 
     fn whole(&self) -> Result<&Node, String> {
@@ -95,6 +97,11 @@ impl Sops {
         let is_right = stated.bytes == hex::encode_upper(walk.mac.finish()).as_bytes();
         if is_right { Ok(()) } else { Err(ALTERED.into()) }
     }
+}
+
+fn value_at(key: &Key, values: &Node) -> Result<String, String> {
+    let merged = values.merged().map_err(|problem| format!("in its line {}, {}", problem.place.line, problem.message));
+    key.value_in(&merged?)
 }
 
 /// A comment within a list is stored as one of its items. The MAC leaves it out.

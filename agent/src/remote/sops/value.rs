@@ -7,8 +7,7 @@ use aes_gcm::{AesGcm, KeyInit};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::config::yaml::Node;
-
-pub const MARK: &str = "ENC[AES256_GCM,data:";
+pub use crate::config::yaml::key::SOPS_MARK as MARK;
 
 pub fn is_comment(text: &str) -> bool {
     text.starts_with(MARK) && text.ends_with(",type:comment]")

@@ -69,6 +69,7 @@ pub fn make(subject: &Subject, root: &Root, options: Options) -> Result<Plan> {
         opening: &opening,
         copies: &subject.proposal.copies,
         is_workstation: *has_typical_facts,
+        is_plan: true,
     };
     let mut desired = resolve::desired(spec, &means, &rules.image(root, &manifest))?;
     resolve::withdraw_ssh_keys(root, rules.shared(&manifest), &mut desired)?;

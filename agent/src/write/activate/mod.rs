@@ -58,8 +58,16 @@ pub fn activate(root: &Root, activation: Activation, paths: &[String], moment: M
             let is_running = |unit: &&String| run(root, "systemctl", &["is-active", "--quiet", unit]).is_ok();
             units.iter().filter(is_running).try_for_each(|unit| run(root, "systemctl", &["restart", unit]))
         }
-        // A running kubelet's Node has the old name.
-        (Activation::HostName, Moment::Running) | (Activation::NextBoot, _) => {
+        // It says what it merges, which is no warning.
+        (Activation::Extensions, Moment::Boot) => [["systemd-sysext", "refresh"], ["systemctl", "daemon-reload"]]
+            .into_iter()
+            .try_for_each(|[program, action]| {
+                let mut command = Command::new(program);
+                command.arg(action);
+                process::output(command, &[], Timeout::minutes(2)).map(drop)
+            }),
+        // A running kubelet's Node has the old name, and to merge extensions again takes their programs away for a moment.
+        (Activation::HostName | Activation::Extensions, Moment::Running) | (Activation::NextBoot, _) => {
             tracing::warn!(
                 "the system has already read {}, so the change waits for a reboot, unless a hook puts it in force",
                 paths.join(", ")

@@ -4,7 +4,7 @@ mod attributes;
 mod contents;
 
 use std::fs::Metadata;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use self::contents::Difference;
 use super::accounts::AccountChange;
@@ -166,7 +166,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
                 let is_new = self.rules.empties == Empties::Replaced && earlier.is_none_or(Record::is_directory);
                 let holds_data = found.is_dir() && at.read_dir().is_ok_and(|mut entries| entries.next().is_some());
                 if holds_data && self.rules.empties != Empties::All && !is_new {
-                    let advice = "move what it holds, or give that up with `nodeboot run --force`";
+                    let advice = "move what it holds, or choose another path";
                     return Err(Error::failed(format!("{} is a directory that is not empty; {advice}", item.path)));
                 }
                 true
@@ -178,10 +178,32 @@ impl<'a, 'b> Comparison<'a, 'b> {
             Kind::Symlink(_) | Kind::HardLink(_) if !differs => true,
             _ => may_replace && !found.is_dir(),
         };
-        let advice = "set `overwrite: true` to replace it, or choose another path";
-        is_free
-            .then_some(())
-            .ok_or_else(|| Error::failed(format!("{} already exists, as {}; {advice}", item.path, kind_of(found))))
+        if is_free {
+            return Ok(());
+        }
+        let advice = self.way_round(item, at, found, earlier.is_some_and(|earlier| earlier.before != Before::Same));
+        Err(Error::failed(format!("{} already exists, as {}; {advice}", item.path, kind_of(found))))
+    }
+
+    /// `overwrite` is advised only where it costs no more than the one thing that is in the way.
+    fn way_round(&self, item: &Item, at: &Path, found: &Metadata, is_ours: bool) -> String {
+        let behind = self.root.resolve(item.path.as_str()).ok().filter(|behind| found.is_symlink() && behind.is_dir());
+        let holds_data = found.is_dir() && at.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+        match behind {
+            _ if item.is_member() && is_ours => {
+                "the archive's member has changed its kind, so move the old one away, and apply again".into()
+            }
+            _ if item.is_member() => "leave that member out of the archive, or unpack it elsewhere".into(),
+            Some(behind) if !is_ours && matches!(item.kind, Kind::Directory) => {
+                format!("write {}, the folder that it leads to", self.root.shown(&behind))
+            }
+            Some(_) if !is_ours => "choose another path, since programs may reach a folder through this link".into(),
+            _ if holds_data => "choose another path, since `overwrite: true` would delete all that it holds".into(),
+            _ if found.is_file() && found.len() > 0 => {
+                "choose another path, since `overwrite: true` would replace what it holds".into()
+            }
+            _ => "set `overwrite: true` to replace it, or choose another path".into(),
+        }
     }
 
     /// So that what the image had can be put back, once nothing else is wanted there.

@@ -121,6 +121,17 @@ impl<'a> Layout<'a> {
         Ok(self.resolve(parent)?.join(name))
     }
 
+    /// Whether one of an archive's folders is a link on the node, as /bin is. A member's must stay within the archive's.
+    pub fn is_unpacked_behind_link(&self, item: &Item) -> bool {
+        let (Kind::Directory, Some(folder)) = (&item.kind, &item.archive) else { return false };
+        let asks_for_its_own = item.overwrite == Some(true) || (item.mode.is_some() && !item.is_member());
+        if asks_for_its_own || !self.place_of(item.path.as_str()).is_ok_and(|place| place.is_symlink()) {
+            return false;
+        }
+        let (Ok(behind), Ok(folder)) = (self.resolve(item.path.as_str()), self.resolve(folder)) else { return false };
+        !behind.is_symlink() && behind.is_dir() && behind.starts_with(folder)
+    }
+
     pub fn is_cleared(&self, resolved: &Path) -> bool {
         is_within(resolved, &self.cleared)
     }

@@ -56,6 +56,9 @@ impl<'a> Changes<'a> {
             desired.items.iter().partition(|item| matches!(item.kind, Kind::HardLink(_)));
         let (has_links, mut positions) = (!links.is_empty(), HashMap::<PathBuf, usize>::new());
         for item in others.into_iter().chain(links) {
+            if !earlier.paths.contains_key(item.path.as_str()) && layout.is_unpacked_behind_link(item) {
+                continue;
+            }
             let mut change = Change::of(item);
             let linked = match &item.kind {
                 Kind::HardLink(other) => layout.place_of(other).ok().and_then(|other| positions.get(&other).copied()),

@@ -106,7 +106,7 @@ fn withdraw(
         return Ok(Ok(()));
     }
     let Ok(look) = Look::of(&change.path, &change.target, found.map(|found| &found.metadata)) else {
-        return Ok(Err("it cannot be read; remove it by hand"));
+        return Ok(Err("it cannot be read; if it is to go, move it away"));
     };
     let is_forced = rules.on_edit == OnEdit::Overwrite && rules.removes == Removes::All;
     let original = Found::at(root, &root.resolve_entry(record.original(&change.path))?)?;
@@ -117,10 +117,10 @@ fn withdraw(
             return Ok(Err("it is now a directory"));
         }
         (_, Some(_), _) if !record.is_intact(&look) && !is_forced => {
-            return Ok(Err("it has been edited; remove it by hand"));
+            return Ok(Err("it has been edited; if it is to go, move it away"));
         }
         (_, Some(found), _) if record.is_hard_link && found.attributes().links == 1 && !is_forced => {
-            return Ok(Err("it is no longer a link, but the only name of its contents; remove it by hand"));
+            return Ok(Err("it is no longer a link, but the only name of its contents; if it is to go, move it away"));
         }
         (_, Some(found), _) if found.metadata.is_dir() && !is_emptied(found, gone) => {
             return Ok(Err("it holds other things"));

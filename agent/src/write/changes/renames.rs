@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::rules::Rules;
-use crate::desired::model::{Author, Desired, Kind};
+use crate::desired::model::{Author, Desired, Item, Kind};
 use crate::host::{Coming, Root};
 use crate::write::manifest::{Before, Look, Manifest, Record};
 
@@ -68,7 +68,9 @@ fn coming_links(root: &Root, desired: &Desired, manifest: &Manifest, rules: Rule
             note(path, root.resolve_entry(record.original(path)).ok().and_then(|original| original.read_link().ok()));
         }
     }
-    for item in desired.items.iter().filter(|item| parents.contains(item.path.as_str())) {
+    // An archive is unpacked behind a link that stands for one of its folders.
+    let keeps_link = |item: &Item| matches!(item.kind, Kind::Directory) && item.archive.is_some() && item.overwrite != Some(true);
+    for item in desired.items.iter().filter(|item| parents.contains(item.path.as_str()) && !keeps_link(item)) {
         note(item.path.as_str(), if let Kind::Symlink(target) = &item.kind { Some(target.into()) } else { None });
     }
     all

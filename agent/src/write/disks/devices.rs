@@ -1,5 +1,6 @@
 //! Finds a disk's block devices, and what they hold.
 
+use crate::base::paths::VOLUMES;
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -106,9 +107,17 @@ impl Block {
             contents: Contents::from_blkid(status, &printed),
             is_root: ["/", "/sysroot"].iter().filter_map(|top| mounts.at(top)).any(|top| numbers.contains(&top.device)),
             is_partition: self.sys("partition").exists(),
+            was_mounted: self.record().is_some_and(|record| Path::new(&record).exists()),
             holder: names(self.sys("holders")).pop().map(|name| Self(name).as_holder()),
             path,
         })
+    }
+
+    /// Where it is noted that this volume has been mounted. Only Nitro tells a volume's ID, as its serial number.
+    pub fn record(&self) -> Option<String> {
+        let id = text(self.sys("device/serial"));
+        let is_volume = id.starts_with("vol") && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        is_volume.then(|| format!("{VOLUMES}/{id}"))
     }
 
     fn as_holder(&self) -> Holder {

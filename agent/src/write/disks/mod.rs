@@ -6,6 +6,7 @@ mod make;
 mod tool;
 mod users;
 
+use crate::base::warn::OrWarn;
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
@@ -19,12 +20,12 @@ use crate::desired::disks::Filesystems;
 use crate::desired::disks::units::{self, LINKS, LIST};
 use crate::host::mounts::Mounts;
 use crate::host::store::{Lock, replace_file};
-use crate::host::{Root, if_present, selinux};
+use crate::host::{Root, Store, if_present, selinux};
 
 /// The disks that the node was configured with.
 pub fn stored(root: &Root) -> Result<Vec<Disk>> {
     let Some(list) = root.read(LIST)? else { return Ok(Vec::new()) };
-    let advice = || format!("{LIST} is damaged; write it again with `nodeboot run --force`");
+    let advice = || format!("{LIST} is damaged; move it away, and `nodeboot apply` writes it again");
     let disks: Vec<Disk> = serde_json::from_slice(&list).context(advice)?;
     disks.iter().try_for_each(Disk::check).context(advice)?;
     Ok(disks)
@@ -192,6 +193,10 @@ impl Mounter<'_> {
         let made = if_present(fs::remove_file(&draft)).and_then(|_| symlink(block.to_string(), &draft));
         made.and_then(|()| fs::rename(&draft, &link)).context(|| format!("cannot create {link}"))?;
         let uuid = block.describe()?.contents.uuid().unwrap_or_default().to_owned();
+        if let Some(record) = block.record().filter(|record| !self.root.exists(record)) {
+            // A full root disk is no reason to keep a data disk from its users.
+            Store::open(self.root).and_then(|store| store.put_durably(&record, b"")).or_warn();
+        }
         self.mounted.insert(name.into(), uuid.clone());
         Ok(uuid)
     }

@@ -1,6 +1,7 @@
 //! A call of AL2's /etc/eks/bootstrap.sh.
 
 mod arguments;
+mod extra_args;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -111,7 +112,7 @@ impl Call<'_> {
         for word in words.iter().skip(1) {
             let what =
                 if word.starts_with("--") { unknown(word) } else { format!("`{word}` follows the cluster's name") };
-            self.problems.warn(&self.place, format!("ignored: {what}"));
+            self.problems.shortfall(&self.place, format!("ignored: {what}"));
         }
         match words.first() {
             Some(name) if name.starts_with('-') => self.error(unknown(name)),
@@ -122,8 +123,9 @@ impl Call<'_> {
     }
 
     fn kubelet(&mut self) -> KubeletSection {
-        let extra = Located::new(self.get("--kubelet-extra-args").unwrap_or_default(), &self.place);
-        let (lost, repeatable): (Vec<_>, _) = command_line::flags([extra], self.problems)
+        let words = extra_args::words(&self.get::<String>("--kubelet-extra-args").unwrap_or_default());
+        let words = words.into_iter().map(|word| Located::new(word, &self.place));
+        let (lost, repeatable): (Vec<_>, _) = command_line::of_words(words, self.problems)
             .into_iter()
             .partition(|flag| flag.name == "max-pods" && flag.items().next().is_none());
         if !lost.is_empty() {
@@ -132,7 +134,7 @@ impl Call<'_> {
             self.problems.warn(&self.place, message);
         }
         let leaves_max_pods = !self.is_on("--use-max-pods") && lost.is_empty();
-        KubeletSection { leaves_max_pods, repeatable, ..KubeletSection::default() }
+        KubeletSection { leaves_max_pods, repeatable, is_foreign: true, ..KubeletSection::default() }
     }
 
     fn check_runtime(&mut self) {

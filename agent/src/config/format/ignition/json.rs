@@ -65,7 +65,7 @@ pub fn prepare(outline: &mut Outline<'_>, version: Version, problems: &mut Probl
     for (since, pattern) in version.later_keys() {
         for value in root.select(pattern) {
             let message = format!("`{}` is ignored: it needs spec {since}, and this config is {version}", value.key());
-            warnings.push(Problem::warning(&value.place(), message));
+            warnings.push(Problem::shortfall(&value.place(), message));
             edits.push(blank(value));
         }
     }
@@ -93,7 +93,7 @@ pub fn parse<T: DeserializeOwned>(outline: &Outline<'_>, start: usize, problems:
             path.escape_debug().to_string(),
             hint.as_deref().unwrap_or("this spec has no such key")
         );
-        problems.warn(&outline.root()?.nearest(&path).place(), message);
+        problems.shortfall(&outline.root()?.nearest(&path).place(), message);
     }
     parsed.map_err(|error| problems.push(explain(outline, start, &error))).ok()
 }

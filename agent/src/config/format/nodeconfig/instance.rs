@@ -52,7 +52,7 @@ fn add_storage(storage: LocalStorage, image: &mut ImageUse, problems: &mut Probl
             Some(known) => mounts.push(known.1),
             None => {
                 let advice = suggest(name, &MOUNTS.map(|known| known.0));
-                problems.warn(&name.place, format!("disabledMounts: unknown value `{}`; {advice}", name.value));
+                problems.shortfall(&name.place, format!("disabledMounts: unknown value `{}`; {advice}", name.value));
             }
         }
     }

@@ -8,10 +8,11 @@ pub(super) use fields::Server;
 use super::command_line;
 use crate::base::document::Document;
 use crate::base::problem::{Place, Problems};
+use crate::config::spec::ImageUse;
 use crate::config::spec::{ClusterSection, Containerd, Field, JsonSettings, KubeletSection, Layer, Located, NodeName};
 use crate::config::yaml::{self, Dialect, Node, Tree};
 
-pub const DROPIN_FOLDER: &str = "/etc/eks/nodeadm.d";
+pub const DROPIN_FOLDER: &str = ImageUse::NODEADM_DROPINS;
 /// Variables may refer to others in a shell's way.
 const VERBATIM_KEYS: [&str; 1] = ["environment"];
 
@@ -49,7 +50,9 @@ pub fn read(tree: &Tree, problems: &mut Problems) -> Option<Layer> {
     }
     if let Some(Located { value: containerd, place }) = sections.containerd.into_located() {
         let (config, base_runtime_spec) = (containerd.config.0, keeping_nulls(containerd.base_runtime_spec));
-        layer.containerd = Field::new(Containerd { config, base_runtime_spec, ..Containerd::default() }, &place);
+        let is_foreign = Field::of(config.get().map(drop), &place);
+        layer.containerd =
+            Field::new(Containerd { config, base_runtime_spec, is_foreign, ..Containerd::default() }, &place);
     }
     instance::add(sections.instance.or_default(), &mut layer, problems);
     let gates = sections.feature_gates.or_default();
@@ -80,7 +83,8 @@ fn add_cluster(cluster: fields::Cluster, place: &Place, layer: &mut Layer) {
     layer.cluster = Field::new(section, place);
 }
 
-fn kubelet_section(kubelet: fields::Kubelet, problems: &mut Problems) -> KubeletSection {
+fn kubelet_section(mut kubelet: fields::Kubelet, problems: &mut Problems) -> KubeletSection {
+    super::mend_case(&mut kubelet.config, problems);
     KubeletSection {
         config: keeping_nulls(kubelet.config),
         max_pods_expression: kubelet.max_pods_expression.0,
@@ -88,6 +92,7 @@ fn kubelet_section(kubelet: fields::Kubelet, problems: &mut Problems) -> Kubelet
             kubelet.flags.or_default().into_iter().filter_map(Field::into_located),
             problems,
         ),
+        is_foreign: true,
         ..KubeletSection::default()
     }
 }

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::known::{FIELDS, Kind};
+use super::known::{self, FIELDS};
+use super::values;
 use crate::base::problem::Place;
 use crate::config::spec::kubelet::Kubelet;
 
@@ -12,8 +13,16 @@ pub struct Setting<'a> {
     /// In KubeletConfiguration's form.
     pub value: Value,
     pub place: &'a Place,
-    /// A flag replaces a whole map of the configuration's, where `config` replaces only the keys that it names.
-    pub is_flag: bool,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// It replaces a whole map of the configuration's, where a field replaces only the keys that it names.
+    Flag,
+    Field,
+    /// The agent's or kubelet's own.
+    Default,
 }
 
 impl Kubelet {
@@ -22,18 +31,11 @@ impl Kubelet {
         let known = FIELDS.iter().find(|known| known.field == field)?;
         let flags = Vec::from_iter(self.flags.iter().filter(|flag| flag.name == known.flag));
         if let Some(last) = flags.last() {
-            let value = match known.kind {
-                Kind::Texts | Kind::TextMap | Kind::BoolMap => {
-                    known.kind.read_flag(Some(&Vec::from_iter(flags.iter().flat_map(|flag| flag.items())).join(",")))
-                }
-                _ => known.kind.read_flag(last.value.value.as_deref()),
-            };
-            return Some(Setting {
-                name: format!("--{}", known.flag),
-                value: value?,
-                place: &last.place,
-                is_flag: true,
-            });
+            let counted = if known.kind.adds_up() { &flags[..] } else { std::slice::from_ref(last) };
+            let texts = counted.iter().filter_map(|flag| flag.value.value.as_deref());
+            let text = Vec::from_iter(texts.filter(|text| !text.is_empty())).join(",");
+            let value = known::read_flag(known.flag, last.value.value.as_ref().map(|_| text.as_str()))?;
+            return Some(Setting { name: format!("--{}", known.flag), value, place: &last.place, form: Form::Flag });
         }
         let mut keys = field.split('.');
         let outer = self.config.values.get(keys.next()?)?;
@@ -41,24 +43,56 @@ impl Kubelet {
         (!value.is_null() && known.kind.fits(value)).then(|| Setting {
             name: format!("kubelet.config.{field}"),
             value: value.clone(),
-            place: &self.config_place,
-            is_flag: false,
+            place: self.place_of(field),
+            form: Form::Field,
         })
     }
 
     /// The same, where empty text or an empty list means that it is not set.
     pub fn filled_setting(&self, field: &str) -> Option<Setting<'_>> {
-        self.setting(field).filter(|setting| setting.value != "" && setting.value.as_array() != Some(&Vec::new()))
+        self.setting(field).filter(Setting::is_filled)
     }
 }
 
 impl Setting<'_> {
+    pub fn is_own(&self) -> bool {
+        self.form != Form::Default
+    }
+
+    pub fn is_filled(&self) -> bool {
+        match &self.value {
+            Value::Null => false,
+            Value::String(text) => !text.is_empty(),
+            Value::Array(items) => !items.is_empty(),
+            Value::Object(entries) => !entries.is_empty(),
+            _ => true,
+        }
+    }
+
     pub fn text(&self) -> &str {
         self.value.as_str().unwrap_or_default()
+    }
+
+    /// Of a duration. One that is not set is zero.
+    pub fn seconds(&self) -> f64 {
+        values::duration(self.text()).unwrap_or_default()
+    }
+
+    pub fn items(&self) -> &[Value] {
+        self.value.as_array().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.items().iter().filter_map(Value::as_str)
     }
 
     /// Of a map of texts.
     pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
         self.value.as_object().into_iter().flatten().filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
+    }
+
+    /// For a message about one of its keys or items.
+    pub fn name_of(&self, key: &str) -> String {
+        format!("`{:.100}` in {}", key.escape_debug().to_string(), self.name)
     }
 }

@@ -1,11 +1,12 @@
 //! The settings that kubelet has, and what each takes.
 
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
-use super::values;
+use super::{names, values};
 
 pub static FIELDS: LazyLock<Vec<Known>> = LazyLock::new(|| {
     let row = |line: &'static str| {
@@ -15,25 +16,6 @@ pub static FIELDS: LazyLock<Vec<Known>> = LazyLock::new(|| {
     include_str!("fields.txt").lines().filter(|line| !line.starts_with('#')).filter_map(row).collect()
 });
 
-/// Those with no field in KubeletConfiguration come last.
-pub fn flags() -> impl Iterator<Item = &'static str> {
-    let with_field = FIELDS.iter().map(|known| known.flag).filter(|flag| *flag != "-");
-    with_field.chain(include_str!("other-flags.txt").split_whitespace())
-}
-
-/// The first minor version of kubelet that lacks a flag which older user data often has.
-pub fn removed_in(flag: &str) -> Option<u32> {
-    Some(match flag {
-        "allow-privileged" => 15,
-        "network-plugin" | "network-plugin-mtu" | "cni-bin-dir" | "cni-conf-dir" | "docker-endpoint" => 24,
-        "image-pull-progress-deadline" | "non-masquerade-cidr" | "dynamic-config-dir" => 24,
-        "logtostderr" | "alsologtostderr" | "log-dir" | "log-file" => 26,
-        "container-runtime" => 27,
-        "pod-infra-container-image" => 35,
-        _ => return None,
-    })
-}
-
 pub struct Known {
     /// The keys that lead to it, joined by dots.
     pub field: &'static str,
@@ -41,6 +23,7 @@ pub struct Known {
     pub kind: Kind,
 }
 
+#[derive(Clone)]
 pub enum Kind {
     Bool,
     /// With the values that kubelet allows.
@@ -48,15 +31,67 @@ pub enum Kind {
     Int64,
     Number,
     Duration,
+    /// A duration, or in a field also a number of nanoseconds.
+    Period,
+    Quantity,
+    Address,
     Text,
     Choice(&'static str),
     Texts,
     TextMap,
+    /// A map of texts whose flag has `<` in place of `=`.
+    Thresholds,
     BoolMap,
+    QuantityMap,
+    Headers,
     /// Of maps.
     List,
     Map,
-    Any,
+}
+
+/// What a flag's text stands for in KubeletConfiguration. `None` if kubelet refuses it.
+pub fn read_flag(name: &str, text: Option<&str>) -> Option<Value> {
+    match name {
+        "reserved-memory" => items(text?, ';').map(memory_reservation).collect(),
+        "vmodule" => items(text?, ',').map(module_verbosity).collect(),
+        _ => Kind::of_flag(name).read(text),
+    }
+}
+
+pub fn describe_flag(name: &str) -> &'static str {
+    match (name, Kind::of_flag(name)) {
+        ("reserved-memory", _) => "a NUMA node and its amounts, such as 0:memory=1Gi;1:memory=1Gi",
+        ("vmodule", _) => "PATTERN=LEVEL pairs, joined by commas",
+        (_, Kind::Bool) => "true or false",
+        (_, Kind::Int32(_) | Kind::Int64) => "a whole number",
+        (_, Kind::Address) => "an IP address",
+        (_, Kind::Text | Kind::Choice(_) | Kind::Texts | Kind::List) => "a value",
+        (_, Kind::TextMap) => "NAME=VALUE pairs, joined by commas",
+        (_, Kind::Thresholds) => "SIGNAL<AMOUNT pairs, with < and not =, joined by commas",
+        (_, Kind::BoolMap) => "NAME=true or NAME=false, joined by commas",
+        (_, Kind::Headers) => "NAME:VALUE pairs, joined by commas",
+        (_, kind) => kind.describe(),
+    }
+}
+
+fn items(text: &str, separator: char) -> impl Iterator<Item = &str> {
+    text.split(separator).filter(|item| !item.is_empty())
+}
+
+fn pairs(text: &str, separator: char) -> Option<Map<String, Value>> {
+    let pair = |item: &str| item.split_once(separator).map(|(key, value)| (key.trim().into(), value.trim().into()));
+    items(text, ',').map(pair).collect()
+}
+
+fn memory_reservation(item: &str) -> Option<Value> {
+    let (node, limits) = item.split_once(':')?;
+    let limits = Value::Object(pairs(limits, '=')?);
+    Kind::QuantityMap.fits(&limits).then_some(json!({"numaNode": node.parse::<i32>().ok()?, "limits": limits}))
+}
+
+fn module_verbosity(item: &str) -> Option<Value> {
+    let (pattern, level) = item.split_once('=').filter(|(pattern, _)| !pattern.is_empty())?;
+    Some(json!({"filePattern": pattern, "verbosity": level.parse::<u32>().ok()?}))
 }
 
 impl Kind {
@@ -69,15 +104,39 @@ impl Kind {
             "int64" => Self::Int64,
             "number" => Self::Number,
             "duration" => Self::Duration,
+            "period" => Self::Period,
+            "quantity" => Self::Quantity,
+            "address" => Self::Address,
             "text" => Self::Text,
             "texts" => Self::Texts,
             "text-map" => Self::TextMap,
+            "thresholds" => Self::Thresholds,
             "bool-map" => Self::BoolMap,
+            "quantity-map" => Self::QuantityMap,
+            "headers" => Self::Headers,
             "list" => Self::List,
-            "map" => Self::Map,
-            "any" => Self::Any,
             choices => Self::Choice(choices),
         }
+    }
+
+    pub fn of_field(field: &str) -> Option<&'static Self> {
+        FIELDS.iter().find(|known| known.field == field).map(|known| &known.kind)
+    }
+
+    fn of_flag(name: &str) -> Self {
+        match (FIELDS.iter().find(|known| known.flag == name), names::flag_type(name)) {
+            (Some(known), _) => known.kind.clone(),
+            (_, Some("bool")) => Self::Bool,
+            (_, Some("int32")) => Self::named(".."),
+            (_, Some("int")) => Self::Int64,
+            (_, Some("duration")) => Self::Duration,
+            _ => Self::Text,
+        }
+    }
+
+    /// Whether a repeated flag adds to the earlier ones.
+    pub fn adds_up(&self) -> bool {
+        matches!(self, Self::Texts | Self::TextMap | Self::Thresholds | Self::BoolMap)
     }
 
     /// Whether kubelet can decode it. `null` stands for the default anywhere.
@@ -92,48 +151,56 @@ impl Kind {
             Self::Int64 => is_whole(2_f64.powi(63)),
             Self::Number => value.is_number(),
             Self::Duration => value.as_str().and_then(values::duration).is_some(),
-            Self::Text | Self::Choice(_) => value.is_string(),
+            Self::Period => Self::Duration.fits(value) || Self::Int64.fits(value),
+            Self::Quantity => values::amount(value).is_some(),
+            Self::Text | Self::Address | Self::Choice(_) => value.is_string(),
             Self::Texts => is_list_of(Self::Text),
-            Self::TextMap => is_map_of(Self::Text),
+            Self::TextMap | Self::Thresholds => is_map_of(Self::Text),
             Self::BoolMap => is_map_of(Self::Bool),
+            Self::QuantityMap => is_map_of(Self::Quantity),
+            Self::Headers => is_map_of(Self::Texts),
             Self::List => is_list_of(Self::Map),
             Self::Map => value.is_object(),
-            Self::Any => true,
         }
     }
 
-    /// What a flag's text stands for in KubeletConfiguration. `None` if kubelet refuses it.
-    pub fn read_flag(&self, text: Option<&str>) -> Option<Value> {
-        let items = || text.unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty());
-        let pairs = || items().map(|item| item.split_once(['=', '<']).map(|(key, value)| (key.trim(), value.trim())));
-        match self {
-            Self::Bool => text.map_or(Some(true), values::boolean).map(Value::from),
-            Self::Int32(_) | Self::Int64 => Some(values::integer(text?)?.into()).filter(|number| self.fits(number)),
-            Self::Duration => Some(text?.into()).filter(|text| self.fits(text)),
-            Self::Text | Self::Choice(_) => Some(text.unwrap_or_default().into()),
-            Self::Texts => Some(items().collect()),
-            Self::TextMap => pairs().collect(),
-            Self::BoolMap => pairs().map(|pair| Some((pair?.0, values::boolean(pair?.1)?))).collect(),
-            _ => Some(Value::Null),
-        }
+    fn read(&self, text: Option<&str>) -> Option<Value> {
+        let Some(text) = text else { return matches!(self, Self::Bool).then_some(true.into()) };
+        let value = match self {
+            Self::Bool => values::boolean(text)?.into(),
+            Self::Int32(_) | Self::Int64 => values::integer(text)?.into(),
+            Self::Address if !text.is_empty() => text.trim().parse::<IpAddr>().ok()?.to_string().into(),
+            Self::Texts if text.is_empty() => json!([]),
+            Self::Texts => text.split(',').collect(),
+            Self::TextMap => pairs(text, '=')?.into(),
+            Self::Thresholds => pairs(text, '<')?.into(),
+            Self::BoolMap => {
+                let read = |(name, value): (String, Value)| Some((name, values::boolean(value.as_str()?)?));
+                pairs(text, '=')?.into_iter().map(read).collect::<Option<_>>()?
+            }
+            Self::Headers => pairs(text, ':')?.into_iter().map(|(name, value)| (name, json!([value]))).collect(),
+            // Taints have a reader of their own.
+            Self::List => Value::Null,
+            _ => text.into(),
+        };
+        self.fits(&value).then_some(value)
     }
 
-    pub fn describe(&self, is_flag: bool) -> &'static str {
+    pub fn describe(&self) -> &'static str {
         match self {
-            Self::Bool if is_flag => "true or false",
-            Self::Int32(_) | Self::Int64 if is_flag => "a whole number",
-            Self::TextMap if is_flag => "NAME=VALUE pairs (NAME<VALUE for evictions), joined by commas",
-            Self::BoolMap if is_flag => "NAME=true or NAME=false, joined by commas",
             Self::Bool => "true or false, without quotes",
             Self::Int32(_) | Self::Int64 => "a whole number, without quotes",
             Self::Number => "a number, without quotes",
-            Self::Duration => "a time in h, m or s, such as 1m30s",
-            Self::Text | Self::Choice(_) => "text, with quotes around a number",
+            Self::Duration | Self::Period => "a time in h, m or s, such as 1m30s",
+            Self::Quantity => "a quantity such as 500m, 200Mi or 1Gi",
+            Self::Text | Self::Address | Self::Choice(_) => "text, with quotes around a number",
             Self::Texts => "a list of texts",
-            Self::TextMap => "a map of texts, with quotes around a number",
+            Self::TextMap | Self::Thresholds => "a map of texts, with quotes around a number",
             Self::BoolMap => "a map of true and false, without quotes",
+            Self::QuantityMap => "a map of quantities such as 200Mi or 1Gi",
+            Self::Headers => "a map of lists of texts",
             Self::List => "a list of maps",
-            Self::Map | Self::Any => "a map",
+            Self::Map => "a map",
         }
     }
 }

@@ -1,94 +1,105 @@
 //! What kubelet refuses or passes over in its flags and its configuration.
 //!
-//! An error is for what stops every kubelet. A name that this one does not know may be a later one's, so it is a warning.
-//! A message quotes no value from `config`, which may hold a secret.
+//! The rules are applied to the settings that kubelet ends up with, once for each version that it may be. What all of
+//! those refuse is an error. A message quotes no value from `config`, which may hold a secret.
 
+pub mod defaults;
+mod gates;
 mod given;
+mod judge;
 mod known;
+mod managers;
+mod names;
+mod resources;
 mod rules;
+mod spelling;
+mod sysctls;
 pub mod values;
 
-pub use known::removed_in;
-use known::{FIELDS, Kind};
-use serde_json::{Map, Value};
+use indexmap::IndexMap;
+use serde_json::Value;
 
-use super::facts::TypicalFacts;
+pub use self::given::Form;
+use self::judge::Judge;
+pub use self::spelling::mend_case;
+pub use self::sysctls::KUBELETS_SYSCTLS;
+use super::kernel::Kernel;
 use super::kubelet::Kubelet;
-use crate::base::problem::{Place, Problems, suggest};
+use super::{marks, template};
+use crate::base::problem::{Place, Problem, Problems, Severity};
 
-/// `has_examples` says that typical values were filled in for the facts.
-pub fn check(kubelet: &Kubelet, has_examples: bool, problems: &mut Problems) {
-    let kubelet = &if has_examples { without_examples(kubelet.clone()) } else { kubelet.clone() };
-    check_config(&kubelet.config.values, "kubelet.config.", &kubelet.config_place, problems);
-    check_flags(kubelet, problems);
-    rules::check(kubelet, problems);
+const RULES: [fn(&mut Judge<'_>); 6] =
+    [spelling::check, gates::check, rules::check, resources::check, managers::check, sysctls::check];
+
+/// All that decides whether kubelet starts, besides the machine.
+pub struct Setup<'a> {
+    pub kubelet: &'a Kubelet,
+    pub kernel: &'a Kernel,
+    /// Of kubelet's version, if that is known.
+    pub minor: Option<u32>,
+    /// What the agent lays the user's settings over, for a minor version.
+    pub defaults: &'a dyn Fn(u32) -> Value,
+    /// `defaults` lacks EKS's `kubeReserved`, since the instance's type is not known.
+    pub reserves_by_type: bool,
+    /// A script, a file or a layer that is not at hand may yet change what the user has not set.
+    pub is_open: bool,
+    /// For a problem that no one setting has.
+    pub place: &'a Place,
 }
 
-/// A tag, or a var that is yet to come, may hold anything.
-fn without_examples(mut kubelet: Kubelet) -> Kubelet {
-    let is_example = |text: &str| text.contains(TypicalFacts::TAG) || text.contains("{{");
-    kubelet.flags.retain(|flag| !flag.value.value.as_deref().is_some_and(is_example));
+pub fn check(setup: &Setup<'_>, problems: &mut Problems) {
+    let (kubelet, has_unknown_values) = with_known_values(setup.kubelet.clone());
+    let setup = &Setup { kubelet: &kubelet, is_open: setup.is_open || has_unknown_values, ..*setup };
+    let minors = setup.minor.map_or(names::minors(), |minor| minor..=minor);
+    let mut all: IndexMap<String, Vec<(u32, Problem)>> = IndexMap::new();
+    for minor in minors.clone() {
+        let mut judge = Judge::new(setup, minor);
+        RULES.iter().for_each(|rule| rule(&mut judge));
+        for (subject, problem) in judge.findings {
+            all.entry(subject).or_default().push((minor, problem));
+        }
+    }
+    problems.extend(all.into_values().filter_map(|found| for_any_version(found, minors.clone().count())));
+}
+
+/// One problem, from what was `found` of a setting for some of `versions` kubelets.
+fn for_any_version(mut found: Vec<(u32, Problem)>, versions: usize) -> Option<Problem> {
+    let mildest = found.iter().map(|(_, problem)| problem.severity).min()?;
+    let affected = Vec::from_iter(found.iter().map(|(minor, _)| format!("1.{minor}")));
+    let (_, newest) = found.pop()?;
+    if affected.len() == versions {
+        return Some(Problem { severity: mildest, ..newest });
+    }
+    let message = format!("with kubelet {}: {}", affected.join(", "), newest.message);
+    Some(Problem { severity: Severity::Warning, message, ..newest })
+}
+
+/// The names and types in a KubeletConfiguration that a script has edited.
+pub fn check_edited(config: &Value, minor: Option<u32>, place: &Place, problems: &mut Problems) {
+    let kubelet = Kubelet::default();
+    let (kernel, defaults) = (&Kernel::default(), &|_| Value::Null);
+    let setup = Setup { kubelet: &kubelet, kernel, minor, defaults, reserves_by_type: false, is_open: true, place };
+    let mut judge = Judge::new(&setup, minor.unwrap_or(*names::minors().end()));
+    spelling::check_edited(config, &mut judge);
+    problems.extend(judge.findings.into_values());
+}
+
+/// A secret, a tag, or a var that is yet to come, may hold anything. Says whether there was one.
+fn with_known_values(mut kubelet: Kubelet) -> (Kubelet, bool) {
+    let examples = std::mem::take(&mut kubelet.example_flags);
+    let mut has_any = !examples.is_empty();
+    kubelet.flags.retain(|flag| !examples.contains(&flag.name));
     let mut values = Vec::from_iter(kubelet.config.values.values_mut());
     while let Some(value) = values.pop() {
         match value {
             Value::Object(map) => values.extend(map.values_mut()),
             Value::Array(list) => values.extend(list),
-            _ if value.as_str().is_some_and(is_example) => *value = Value::Null,
+            Value::String(text) if marks::has_mark(text) || template::references(text).next().is_some() => {
+                *value = Value::Null;
+                has_any = true;
+            }
             _ => {}
         }
     }
-    kubelet
-}
-
-/// The names and types in a KubeletConfiguration. Messages put `prefix` before a field's name.
-pub fn check_config(config: &Map<String, Value>, prefix: &str, place: &Place, problems: &mut Problems) {
-    let mut maps = vec![(String::new(), config)];
-    while let Some((parents, map)) = maps.pop() {
-        let below = FIELDS.iter().filter_map(|known| known.field.strip_prefix(&parents)?.split('.').next());
-        let names = Vec::from_iter(below);
-        for (key, value) in map {
-            let field = format!("{parents}{}", key.escape_debug());
-            if !names.contains(&key.as_str()) {
-                let of_flag = FIELDS.iter().find(|known| known.flag == key.trim_start_matches('-'));
-                let advice = nearest(key, of_flag.map(|known| known.field), &names);
-                problems.warn(place, format!("{prefix}{field} is not a known setting of kubelet's; {advice}"));
-                continue;
-            }
-            let kind = FIELDS.iter().find(|known| known.field == field).map(|known| &known.kind);
-            match (kind, value) {
-                (None, Value::Object(inner)) => maps.push((format!("{field}."), inner)),
-                _ if kind.unwrap_or(&Kind::Map).fits(value) => {}
-                _ => {
-                    let wanted = kind.unwrap_or(&Kind::Map).describe(false);
-                    problems.error(place, format!("kubelet refuses this {prefix}{field}; write {wanted}"));
-                }
-            }
-        }
-    }
-}
-
-fn check_flags(kubelet: &Kubelet, problems: &mut Problems) {
-    let names = Vec::from_iter(known::flags());
-    for flag in &kubelet.flags {
-        let name = flag.name.escape_debug();
-        if let Some(known) = FIELDS.iter().find(|known| known.flag == flag.name) {
-            if known.kind.read_flag(flag.value.value.as_deref()).is_none() {
-                let message = format!("kubelet refuses this --{name}; give it {}", known.kind.describe(true));
-                problems.error(&flag.place, message);
-            }
-        } else if !names.contains(&flag.name.as_str()) {
-            let of_field = FIELDS.iter().find(|known| known.field == flag.name && known.flag != "-");
-            let advice = match removed_in(&flag.name) {
-                Some(minor) => format!("it was removed in 1.{minor}"),
-                None => nearest(&flag.name, of_field.map(|known| known.flag), &names),
-            };
-            problems.warn(&flag.place, format!("--{name} is not a known flag, and would stop kubelet; {advice}"));
-        }
-    }
-}
-
-/// `other_form` is the name that was meant, where a flag's name was taken for its field's, or the reverse.
-fn nearest(name: &str, other_form: Option<&str>, known: &[&str]) -> String {
-    let suggestion = other_form.map_or_else(|| suggest(name, known), |meant| format!("did you mean `{meant}`?"));
-    if suggestion.ends_with('?') { suggestion } else { "remove it, unless your kubelet's reference has it".into() }
+    (kubelet, has_any)
 }

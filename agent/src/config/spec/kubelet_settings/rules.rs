@@ -1,149 +1,277 @@
-//! The values that kubelet decodes, and then refuses. Only the one that wins counts.
-//!
-//! Where a default is part of the clash, a script or another drop-in may yet change it, so that is a warning.
+//! The values that kubelet decodes, and then refuses.
 
 use std::net::IpAddr;
 
-use super::known::{FIELDS, Kind};
-use super::values::{duration, last_cpu, quantity};
-use crate::base::problem::{Problems, suggest};
-use crate::config::spec::kubelet::Kubelet;
+use super::given::{Form, Setting};
+use super::judge::Judge;
+use super::known::Kind;
+use super::{names, values};
+use crate::base::problem::{Severity, suggest};
 
-const RESOURCES: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pid"];
-const SIGNALS: [&str; 9] = [
-    "memory.available",
-    "allocatableMemory.available",
-    "nodefs.available",
-    "nodefs.inodesFree",
-    "imagefs.available",
-    "imagefs.inodesFree",
-    "containerfs.available",
-    "containerfs.inodesFree",
-    "pid.available",
+const FOREVER: f64 = f64::INFINITY;
+/// The least and the most seconds, and whether zero is allowed besides.
+const DURATIONS: [(&str, f64, f64, bool); 7] = [
+    ("containerLogMonitorInterval", 3.0, FOREVER, false),
+    ("cpuCFSQuotaPeriod", 0.001, 1.0, false),
+    ("crashLoopBackOff.maxContainerRestartPeriod", 1.0, 300.0, false),
+    ("imageMaximumGCAge", 0.0, FOREVER, true),
+    ("shutdownGracePeriod", 1.0, FOREVER, true),
+    ("shutdownGracePeriodCriticalPods", 1.0, FOREVER, true),
+    ("syncFrequency", 0.0, FOREVER, true),
 ];
-const QUANTITY: &str = "a quantity such as 500m, 200Mi or 1Gi";
+/// In `config`, zero or empty text mostly stands for the default. In a flag it is taken as it is.
+const NEVER_EMPTY: [&str; 13] = [
+    "authorization.mode",
+    "containerLogMaxSize",
+    "containerRuntimeEndpoint",
+    "cpuManagerPolicy",
+    "hairpinMode",
+    "logging.format",
+    "maxOpenFiles",
+    "memoryManagerPolicy",
+    "port",
+    "runtimeRequestTimeout",
+    "syncFrequency",
+    "topologyManagerPolicy",
+    "topologyManagerScope",
+];
 
-pub fn check(kubelet: &Kubelet, problems: &mut Problems) {
-    for rule in [ranges, reservations, evictions, image_collection, pairs, addresses] {
-        rule(kubelet, problems);
+/// Below TLS 1.3, HTTP/2 needs one of these.
+const HTTP2_CIPHERS: [&str; 2] = ["TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"];
+
+pub fn check(judge: &mut Judge<'_>) {
+    for rule in [ranges, durations, single_values, images, shutdown, serving, addresses, flags_alone] {
+        rule(judge);
     }
 }
 
-fn ranges(kubelet: &Kubelet, problems: &mut Problems) {
-    for (known, setting) in FIELDS.iter().filter_map(|known| Some((known, kubelet.filled_setting(known.field)?))) {
-        let name = &setting.name;
+fn ranges(judge: &mut Judge<'_>) {
+    for (known, setting) in judge.own_settings() {
+        let is_zero = setting.value == 0 || values::duration(setting.text()) == Some(0.0);
+        // 1.30 and 1.31 fill in their defaults before they read the drop-ins.
+        let gets_no_default = setting.form == Form::Flag || (30..=31).contains(&judge.minor);
+        if gets_no_default && NEVER_EMPTY.contains(&known.field) && (is_zero || !setting.is_filled()) {
+            judge.refuse(&setting, "give it a value, or leave it out");
+        }
         match &known.kind {
             Kind::Int32(range) if setting.value.as_i64().is_some_and(|number| !range.contains(&number)) => {
-                let message = format!("kubelet refuses this {name}; write {} to {}", range.start(), range.end());
-                problems.error(setting.place, message);
+                judge.refuse(&setting, &format!("write {} to {}", range.start(), range.end()));
             }
-            Kind::Choice(choices) if !choices.split('|').any(|choice| choice == setting.text()) => {
-                let advice = suggest(setting.text(), &Vec::from_iter(choices.split('|')));
-                problems.warn(setting.place, format!("{name} has an unknown value, which may stop kubelet; {advice}"));
+            Kind::Choice(choices) if setting.is_filled() => {
+                check_choice(&setting, &Vec::from_iter(choices.split('|')), judge);
             }
             _ => {}
         }
     }
 }
 
-fn reservations(kubelet: &Kubelet, problems: &mut Problems) {
-    let cpus = kubelet.filled_setting("reservedSystemCPUs");
-    for setting in ["kubeReserved", "systemReserved"].into_iter().filter_map(|field| kubelet.setting(field)) {
-        // Reserved CPUs take the place of that amount.
-        for (resource, amount) in setting.pairs().filter(|(resource, _)| *resource != "cpu" || cpus.is_none()) {
-            let what = format!("`{}` in {}", resource.escape_debug(), setting.name);
-            if !RESOURCES.contains(&resource) {
-                let advice = suggest(resource, &RESOURCES);
-                problems.warn(setting.place, format!("{what} is unknown, and may stop kubelet; {advice}"));
-            } else if quantity(amount).is_none() {
-                problems.error(setting.place, format!("kubelet refuses the {what}; write {QUANTITY}"));
-            }
-        }
-    }
-    if let Some(size) = kubelet.filled_setting("containerLogMaxSize").filter(|size| quantity(size.text()).is_none()) {
-        problems.error(size.place, format!("kubelet refuses this {}; write {QUANTITY}", size.name));
-    }
-    let Some(cpus) = cpus else { return };
-    if last_cpu(cpus.text()).is_none() {
-        problems.error(cpus.place, format!("kubelet refuses this {}; list CPUs by number, as in 0-1,4", cpus.name));
-    }
-    for cgroup in ["kubeReservedCgroup", "systemReservedCgroup"].map(|field| kubelet.filled_setting(field)) {
-        let clash = cgroup.map(|cgroup| format!("kubelet refuses {} beside {}; keep one", cgroup.name, cpus.name));
-        problems.check(cpus.place, clash.map_or(Ok(()), Err));
+fn check_choice(setting: &Setting<'_>, choices: &[&str], judge: &mut Judge<'_>) {
+    if !choices.contains(&setting.text()) {
+        let message = format!("kubelet does not know this {}; {}", setting.name, suggest(setting.text(), choices));
+        judge.note(&setting.name, judge.of_unknown_value(), setting.place, message);
     }
 }
 
-fn evictions(kubelet: &Kubelet, problems: &mut Problems) {
-    let periods = kubelet.setting("evictionSoftGracePeriod");
-    for field in ["evictionHard", "evictionSoft"] {
-        let Some(setting) = kubelet.setting(field) else { continue };
-        for (signal, threshold) in setting.pairs() {
-            let what = format!("`{}` in {}", signal.escape_debug(), setting.name);
-            let share = threshold.strip_suffix('%').and_then(|share| share.parse::<f64>().ok());
-            let has_period = periods.as_ref().is_some_and(|periods| periods.value.get(signal).is_some());
-            if !SIGNALS.contains(&signal) {
-                let advice = suggest(signal, &SIGNALS);
-                problems.warn(setting.place, format!("{what} is unknown, and may stop kubelet; {advice}"));
-            } else if !share.map_or(quantity(threshold).is_some(), |share| (0.0..=100.0).contains(&share)) {
-                problems.error(setting.place, format!("kubelet refuses the {what}; write a percentage, or {QUANTITY}"));
-            } else if field == "evictionSoft" && !has_period {
-                let advice = "give it one in evictionSoftGracePeriod";
-                problems.warn(setting.place, format!("kubelet refuses the {what} without a grace period; {advice}"));
-            }
+fn durations(judge: &mut Judge<'_>) {
+    for (field, least, most, may_be_zero) in DURATIONS {
+        let setting = judge.get(field);
+        let is_fine = (least..=most).contains(&setting.seconds()) || (may_be_zero && setting.seconds() == 0.0);
+        let is_unread = field.starts_with("shutdown") && judge.gate("GracefulNodeShutdown").value == false;
+        if setting.is_filled() && !is_fine && !is_unread {
+            let limit = if most == FOREVER { "or more".into() } else { format!("to {most}s") };
+            judge.refuse(&setting, &format!("write {least}s {limit}"));
         }
     }
 }
 
-fn image_collection(kubelet: &Kubelet, problems: &mut Problems) {
-    let (low, high) = (kubelet.setting("imageGCLowThresholdPercent"), kubelet.setting("imageGCHighThresholdPercent"));
-    let Some(given) = high.as_ref().or(low.as_ref()) else { return };
-    let [low_value, high_value] = [(&low, 80), (&high, 85)]
-        .map(|(setting, default)| setting.as_ref().and_then(|setting| setting.value.as_i64()).unwrap_or(default));
-    if low_value >= high_value {
+type IsFine<'a> = &'a dyn Fn(&Setting) -> bool;
+
+fn single_values(judge: &mut Judge<'_>) {
+    let previous = format!("1.{}", judge.minor.saturating_sub(1));
+    let is_endpoint = |own: &Setting| !own.text().contains("://") || own.text().starts_with("unix://");
+    let rules: [(&str, IsFine<'_>, &str); 14] = [
+        ("address", &|own| own.text().parse::<IpAddr>().is_ok(), "write an IP address"),
+        ("containerLogMaxSize", &|own| values::amount(&own.value).is_some(), "write a quantity such as 50Mi"),
+        ("containerRuntimeEndpoint", &is_endpoint, "write unix:// and the socket's path"),
+        ("imageServiceEndpoint", &is_endpoint, "write unix:// and the socket's path"),
+        (
+            "logging.vmodule",
+            &|own| own.items().iter().all(|item| item.get("filePattern").is_some_and(|pattern| pattern != "")),
+            "give each a filePattern",
+        ),
+        ("maxOpenFiles", &|own| own.value.as_i64() >= Some(0), "write 0 or more"),
+        (
+            "memoryThrottlingFactor",
+            &|own| own.value.as_f64().is_some_and(|factor| factor > 0.0 && factor <= 1.0),
+            "write a number above 0, and up to 1",
+        ),
+        ("podLogsDir", &|own| is_plain_path(own.text()), "write an absolute path in ASCII, without `..` or a final /"),
+        ("runOnce", &|own| own.value == false, "remove it"),
+        ("showHiddenMetricsForVersion", &|own| own.text() == previous, "write the minor version before kubelet's"),
+        ("systemCgroups", &|own| own.text() != "/", "name a cgroup below the root"),
+        ("tracing.endpoint", &|own| is_grpc_target(own.text()), "write HOST:PORT, or unix:// and a socket's path"),
+        (
+            "userNamespaces.idsPerPod",
+            &|own| own.value.as_u64().is_some_and(|ids| ids % 65536 == 0 && (1..1 << 32).contains(&ids)),
+            "write a multiple of 65536",
+        ),
+        (
+            "registerWithTaints",
+            &|own| own.items().iter().all(|taint| taint.get("timeAdded").is_none_or(|time| time.is_null())),
+            "remove `timeAdded`",
+        ),
+    ];
+    for (field, is_fine, advice) in rules {
+        let setting = judge.get(field);
+        if setting.is_own() && setting.is_filled() && !is_fine(&setting) {
+            judge.refuse(&setting, advice);
+        }
+    }
+    let swap = judge.get("memorySwap.swapBehavior");
+    if swap.is_filled() {
+        check_choice(&swap, &["LimitedSwap", if judge.minor < 30 { "UnlimitedSwap" } else { "NoSwap" }], judge);
+    }
+    let (modules, format) = (judge.get("logging.vmodule"), judge.get("logging.format"));
+    if modules.is_filled() && format.text() == "json" {
+        refuse_both(&modules, &format, judge);
+    }
+    let (query, handler) = (judge.get("enableSystemLogQuery"), judge.get("enableSystemLogHandler"));
+    if query.value == true && handler.value == false {
+        refuse_both(&query, &handler, judge);
+    }
+}
+
+fn is_grpc_target(target: &str) -> bool {
+    target.split_once("://").is_none_or(|(scheme, _)| ["dns", "unix", "unix-abstract"].contains(&scheme))
+}
+
+fn is_plain_path(path: &str) -> bool {
+    let is_simplest = |rest: &str| rest.is_empty() || rest.split('/').all(|name| !["", ".", ".."].contains(&name));
+    path.is_ascii() && path.strip_prefix('/').is_some_and(is_simplest)
+}
+
+pub fn refuse_both(one: &Setting<'_>, other: &Setting<'_>, judge: &mut Judge<'_>) {
+    judge.clash(&[one, other], format!("kubelet refuses {} beside {}; keep one", one.name, other.name));
+}
+
+fn images(judge: &mut Judge<'_>) {
+    let (low, high) = (judge.get("imageGCLowThresholdPercent"), judge.get("imageGCHighThresholdPercent"));
+    if low.value.as_f64() >= high.value.as_f64() {
         let message = format!(
-            "kubelet refuses an imageGCLowThresholdPercent of {low_value} with an imageGCHighThresholdPercent of \
-             {high_value}; set both, with the first below the second"
+            "kubelet refuses an imageGCLowThresholdPercent of {} with an imageGCHighThresholdPercent of {}; \
+             set both, with the first below the second",
+            low.value, high.value
         );
-        if low.is_some() && high.is_some() {
-            problems.error(given.place, message);
+        if !low.is_own() && !judge.setup.kubelet.is_native(high.name.trim_start_matches("kubelet.config.")) {
+            // nodeadm writes its files for this, and so does the agent.
+            judge.note(&high.name, Severity::Warning, high.place, message);
         } else {
-            problems.warn(given.place, message);
+            judge.clash(&[&high, &low], message);
         }
     }
+    let (oldest, youngest) = (judge.get("imageMaximumGCAge"), judge.get("imageMinimumGCAge"));
+    let is_defaulted = youngest.form != Form::Flag && youngest.seconds() == 0.0;
+    let least = if is_defaulted { 120.0 } else { youngest.seconds() };
+    if oldest.seconds() > 0.0 && oldest.seconds() <= least {
+        let message = format!("kubelet refuses a {} of no more than {}; lengthen it", oldest.name, youngest.name);
+        judge.clash(&[&oldest, &youngest], message);
+    }
+    let (serial, most) = (judge.get("serializeImagePulls"), judge.get("maxParallelImagePulls"));
+    if serial.value == true && most.value.as_i64() > Some(1) {
+        refuse_both(&most, &serial, judge);
+    }
+    let list = judge.get("preloadedImagesVerificationAllowlist");
+    let policy = judge.get("imagePullCredentialsVerificationPolicy");
+    if list.is_filled() && policy.text() != "NeverVerifyAllowlistedImages" {
+        let message = format!("kubelet refuses {} unless {} is NeverVerifyAllowlistedImages", list.name, policy.name);
+        judge.clash(&[&list, &policy], format!("{message}; set that, or remove the list"));
+    }
 }
 
-fn pairs(kubelet: &Kubelet, problems: &mut Problems) {
-    let both = |first, second| kubelet.filled_setting(first).zip(kubelet.filled_setting(second));
-    if let Some((whole, part)) = both("shutdownGracePeriod", "shutdownGracePeriodCriticalPods")
-        && duration(part.text()) > duration(whole.text())
-    {
-        problems.error(part.place, format!("kubelet refuses a {} longer than {}; shorten it", part.name, whole.name));
+fn shutdown(judge: &mut Judge<'_>) {
+    let (whole, part) = (judge.get("shutdownGracePeriod"), judge.get("shutdownGracePeriodCriticalPods"));
+    if part.seconds() > whole.seconds() && judge.gate("GracefulNodeShutdown").value != false {
+        let message = format!("kubelet refuses a {} longer than {}; shorten it", part.name, whole.name);
+        judge.clash(&[&part, &whole], message);
     }
-    if let Some((serial, most)) = both("serializeImagePulls", "maxParallelImagePulls")
-        && serial.value == true
-        && most.value.as_i64() > Some(1)
-    {
-        problems.error(most.place, format!("kubelet refuses {} beside {}; keep one", most.name, serial.name));
+    let by_priority = judge.get("shutdownGracePeriodByPodPriority");
+    if by_priority.is_filled() && whole.seconds() > 0.0 {
+        refuse_both(&by_priority, &whole, judge);
     }
 }
 
-fn addresses(kubelet: &Kubelet, problems: &mut Problems) {
-    if let Some(dns) = kubelet.setting("clusterDNS") {
-        let items = dns.value.as_array().into_iter().flatten().filter_map(|item| item.as_str());
-        let (right, wrong): (Vec<&str>, Vec<&str>) = items.partition(|item| item.parse::<IpAddr>().is_ok());
+fn serving(judge: &mut Judge<'_>) {
+    let ciphers = judge.get("tlsCipherSuites");
+    let known = names::all("cipher");
+    for cipher in ciphers.texts().filter(|cipher| !known.contains(cipher)) {
+        judge.refuse_unknown(&ciphers, cipher, &known);
+    }
+    if judge.get("enableServer").value == false {
+        return;
+    }
+    let (certificate, key) = (judge.get("tlsCertFile"), judge.get("tlsPrivateKeyFile"));
+    if certificate.is_filled() != key.is_filled() {
+        let message = format!("kubelet cannot serve with only one of {} and {}; set both", certificate.name, key.name);
+        judge.clash(&[&certificate, &key], message);
+    }
+    let least = judge.get("tlsMinVersion");
+    let serves_http2 = ciphers.texts().any(|cipher| HTTP2_CIPHERS.contains(&cipher));
+    if ciphers.is_filled() && !serves_http2 && least.text() != "VersionTLS13" {
+        let message = format!("kubelet cannot serve with this {}; add {}", ciphers.name, HTTP2_CIPHERS.join(" and "));
+        judge.clash(&[&ciphers, &least], message);
+    }
+    let (port, read_only) = (judge.get("port"), judge.get("readOnlyPort"));
+    if port.value == read_only.value && port.value != 0 {
+        judge.clash(&[&read_only, &port], format!("{} and {} are the same; change one", read_only.name, port.name));
+    }
+}
+
+fn addresses(judge: &mut Judge<'_>) {
+    let is_address = |text: &str| text.parse::<IpAddr>().is_ok();
+    let dns = judge.get("clusterDNS");
+    if dns.texts().any(|item| !item.is_empty() && !is_address(item)) {
+        let severity = if dns.texts().any(is_address) { judge.of_ignored("clusterDNS") } else { Severity::Error };
         let message = format!("{} holds something that is not an IP address, so pods cannot use it; mend it", dns.name);
-        if right.is_empty() && wrong.iter().any(|item| !item.is_empty()) {
-            problems.error(dns.place, message);
-        } else if !wrong.is_empty() {
-            problems.warn(dns.place, message);
-        }
+        judge.note(&dns.name, severity, dns.place, message);
     }
-    let Some(flag) = kubelet.flags.iter().rfind(|flag| flag.name == "node-ip") else { return };
+    let Some(flag) = judge.setup.kubelet.flags.iter().rfind(|flag| flag.name == "node-ip") else { return };
     let addresses = Vec::from_iter(flag.items().flat_map(str::parse::<IpAddr>));
+    let is_wrong_pair =
+        |[one, other]: [IpAddr; 2]| one.is_ipv4() == other.is_ipv4() || one.is_unspecified() || other.is_unspecified();
     let advice = "give one address, or one of each family";
-    if addresses.len() > 2 || matches!(addresses[..], [first, second] if first.is_ipv4() == second.is_ipv4()) {
-        problems.error(&flag.place, format!("kubelet refuses this --node-ip; {advice}"));
+    if addresses.len() > 2 || addresses.as_slice().try_into().is_ok_and(is_wrong_pair) {
+        judge.note("--node-ip", Severity::Error, &flag.place, format!("kubelet refuses this --node-ip; {advice}"));
     } else if addresses.len() < flag.items().count() {
-        problems.warn(&flag.place, format!("--node-ip holds something that is not an IP address; {advice}"));
+        let message = format!("--node-ip holds something that is not an IP address; {advice}");
+        judge.note("--node-ip", judge.of_ignored("--node-ip"), &flag.place, message);
+    }
+}
+
+/// Those that have no field.
+fn flags_alone(judge: &mut Judge<'_>) {
+    let kubelet = judge.setup.kubelet;
+    let flag = |name: &str| {
+        let flag = kubelet.flags.iter().rfind(|flag| flag.name == name)?;
+        let value = super::known::read_flag(name, flag.value.value.as_deref())?;
+        Some(Setting { name: format!("--{name}"), value, place: &flag.place, form: Form::Flag })
+    };
+    // AWS's own provider went in 1.27, and the last of the others in 1.31.
+    if let Some(provider) = flag("cloud-provider")
+        && !["", "external"].contains(&provider.text())
+        && judge.minor >= 27
+    {
+        judge.refuse(&provider, "write `external`, and run AWS's cloud controller manager in the cluster");
+    }
+    if let Some(exits) = flag("exit-on-lock-contention")
+        && exits.value == true
+        && !flag("lock-file").is_some_and(|file| file.is_filled())
+    {
+        judge.refuse(&exits, "add --lock-file");
+    }
+    if let Some(age) = flag("minimum-container-ttl-duration").filter(|age| age.seconds() < 0.0) {
+        judge.refuse(&age, "write 0s or more");
+    }
+    if let Some(folder) = flag("root-dir").filter(|folder| !folder.is_filled()) {
+        judge.refuse(&folder, "give it a folder, or leave it out");
     }
 }

@@ -1,5 +1,7 @@
 //! Numbers as kubelet reads them from text.
 
+use serde_json::Value;
+
 /// Go's form, such as `1h30m`, in seconds.
 pub fn duration(text: &str) -> Option<f64> {
     let (sign, mut rest) = text.strip_prefix('-').map_or((1.0, text.trim_start_matches('+')), |rest| (-1.0, rest));
@@ -35,6 +37,17 @@ pub fn quantity(text: &str) -> Option<f64> {
     let decimal = power(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]).map(|power| 1000_f64.powi(power - 3));
     let exponent = || Some(10_f64.powi(suffix.strip_prefix(['e', 'E'])?.parse().ok()?));
     Some(number * binary.or(decimal).or_else(exponent)?)
+}
+
+/// A quantity where a field takes it as text or as a number, and also below zero.
+pub fn amount(value: &Value) -> Option<f64> {
+    let Some(text) = value.as_str() else { return value.as_f64() };
+    text.strip_prefix('-').map_or_else(|| quantity(text), |size| Some(-quantity(size)?))
+}
+
+/// The number in a text such as `12.5%`.
+pub fn percentage(text: &str) -> Option<f64> {
+    text.strip_suffix('%')?.parse().ok()
 }
 
 /// The highest number in a list such as `0-3,8`.

@@ -12,7 +12,8 @@ use super::UserData;
 use super::span::Span;
 use crate::base::document::Document;
 use crate::base::problem::{Place, Problem};
-use part::{Action, Part};
+pub use part::NO_SHEBANG;
+use part::{Action, Part, STILL_BASE64};
 
 const ALTERED: &str = "cloud-init will change this part: it turns each character outside ASCII into an escape such as \
                        \\u2019; keep to ASCII, or give the part `Content-Transfer-Encoding: base64`";
@@ -37,6 +38,10 @@ pub fn review(whole: Span<'_>, found: &mut UserData) {
     for (index, part) in parts.iter().enumerate() {
         let is_stub = stub == Some(index);
         let message = match &part.action {
+            Action::Skip(why) if is_theirs(part) && !why.ends_with(STILL_BASE64) => {
+                warnings.push(Problem::shortfall(&part.place, format!("cloud-init will not {why}")));
+                continue;
+            }
             Action::Skip(why) if is_theirs(part) => format!("cloud-init will not {why}"),
             // The unit reads a stub in any case. Only the order depends on cloud-init's call.
             Action::Skip(why) if is_stub && parts.iter().skip(index).any(|later| later.action.is_late()) => {
@@ -92,7 +97,7 @@ fn replaced_lists(parts: &[Part]) -> Vec<Problem> {
             if let Some(later) = replacers.get(list) {
                 let message =
                     format!("cloud-init will not act on this `{list}`, because that of {later} replaces it; {JOIN}");
-                warnings.push(Problem::warning(&part.place, message));
+                warnings.push(Problem::shortfall(&part.place, message));
             } else if !merges {
                 replacers.insert(list, &part.place);
             }

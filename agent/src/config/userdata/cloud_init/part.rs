@@ -140,7 +140,9 @@ impl Part {
     }
 }
 
-const NO_SHEBANG: &str = "the script's very first bytes are not #!, which only Amazon Linux 2 forgives; \
+pub const STILL_BASE64: &str = "it is still base64; encode it once less. (From version 23.3, and on Amazon Linux, it \
+                                does undo one layer around the whole user data, if that is a single line)";
+pub const NO_SHEBANG: &str = "the script's very first bytes are not #!, which only Amazon Linux 2 forgives; \
                           start it with a line such as #!/bin/bash, with no blank line, space or byte order mark before";
 
 fn skip(why: &str) -> Action {
@@ -175,10 +177,7 @@ fn wrapping(body: &Span<'_>) -> Option<&'static str> {
     if encoding::is_gzip(&body.bytes) {
         Some("it is still gzipped; compress once, and give a compressed part `Content-Type: application/x-gzip`")
     } else if encoding::undo_base64(&tidied.bytes).is_some() {
-        Some(
-            "it is still base64; encode it once less. (From version 23.3, and on Amazon Linux, it does undo one \
-             layer around the whole user data, if that is a single line)",
-        )
+        Some(STILL_BASE64)
     } else if mime::has_headers(&tidied.bytes) {
         Some("it is MIME inside a part whose type is not multipart; move its headers up, in place of that part's")
     } else {

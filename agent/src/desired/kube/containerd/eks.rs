@@ -7,6 +7,7 @@ use crate::config::spec::{File, TomlSettings};
 use crate::desired::kube::{Node, al2, path, pause};
 
 pub const SOCI_SOCKET: &str = "/run/soci-snapshotter-grpc/soci-snapshotter-grpc.sock";
+const ROOT: &str = "/var/lib/containerd";
 const SOCI_DROPIN: &str = "[Unit]\nRequires=soci-snapshotter.service\nAfter=soci-snapshotter.service\n";
 const SOCI_CONFIG: &str = r#"debug = false
 
@@ -39,6 +40,12 @@ pub fn uses_soci(node: &Node) -> bool {
         && node.image.memory_mib >= 7 * 1024
 }
 
+/// The image's preloaded pause image lies in the usual root.
+pub fn has_other_root(node: &Node) -> bool {
+    let own = node.spec.containerd.config.get().and_then(|own| own.0.get("root")?.as_str());
+    node.is_eks() && own.is_some_and(|root| root.trim_end_matches('/') != ROOT)
+}
+
 pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
     let mut files = vec![from_template(node, problems).unwrap_or_else(|| {
         let mut config = defaults(node, choose_layout(node, None, problems));
@@ -55,7 +62,7 @@ pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
 
 fn defaults(node: &Node, layout: Layout) -> Config {
     let mut config = Config::new(layout);
-    config.set("root", "/var/lib/containerd");
+    config.set("root", ROOT);
     config.set("state", "/run/containerd");
     config.set("grpc.address", SOCKET);
     if node.spec.image.has_al2_layout() {
@@ -65,7 +72,7 @@ fn defaults(node: &Node, layout: Layout) -> Config {
         config.set_sandbox_image(image);
     }
     config.set_snapshots("discard_unpacked_layers", true);
-    config.set_images("registry.config_path", "/etc/containerd/certs.d:/etc/docker/certs.d");
+    config.set_images("registry.config_path", registries::EKS_FOLDERS);
     config.set_runtime("enable_cdi", node.kubelet_is_from(32));
     config.set_runtime("cni.bin_dir", "/opt/cni/bin");
     config.set_runtime("cni.conf_dir", "/etc/cni/net.d");

@@ -76,10 +76,12 @@ impl Config {
         table.get("plugins")?.get(self.plugin(IMAGES))?.get("registry")?.as_table()
     }
 
-    pub fn drop_registry_folder(&mut self) {
-        let images = self.plugin(IMAGES);
-        let registry = self.settings.0.get_mut("plugins").and_then(|all| all.get_mut(images)?.get_mut("registry"));
-        registry.and_then(Value::as_table_mut).map(|registry| registry.remove("config_path"));
+    /// Whether one of the usual settings keeps CRI from handing its pulls to the transfer service.
+    pub fn pulls_by_itself(&self) -> bool {
+        let images = self.settings.0.get("plugins").and_then(|all| all.get(self.plugin(IMAGES)));
+        let snapshots = if self.layout == Layout::V2 { images.and_then(|all| all.get("containerd")) } else { images };
+        let is_on = |table: Option<&Value>, key: &str| table.and_then(|all| all.get(key)?.as_bool()) == Some(true);
+        is_on(images, "use_local_image_pull") || is_on(snapshots, "discard_unpacked_layers")
     }
 
     pub fn runtime(&self) -> Option<&Value> {

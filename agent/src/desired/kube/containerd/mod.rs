@@ -6,7 +6,7 @@ mod registries;
 mod rules;
 mod unit;
 
-pub use eks::{SOCI_SOCKET, uses_soci};
+pub use eks::{SOCI_SOCKET, has_other_root, uses_soci};
 use layout::{Config, Layout};
 use toml::Table;
 
@@ -15,10 +15,11 @@ use crate::base::problem::{Place, Problems};
 use crate::config::spec::{File, Mode, Opaque, TomlSettings};
 
 pub const SOCKET: &str = "/run/containerd/containerd.sock";
+const CNI_PLUGINS: &str = "/opt/cni/bin";
 
 pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
     let mut files = if node.is_eks() { eks::files(node, problems) } else { self_managed(node, problems) };
-    unit::check(node, problems);
+    files.extend(unit::dropin(node, problems));
     files.extend(runtime_spec::is_used(node).then(|| runtime_spec::file(node)));
     files.extend(registries::files(node));
     files
@@ -27,15 +28,23 @@ pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
 /// The image knows where its own programs, plugins and pause image are, so its settings stay.
 fn self_managed(node: &Node, problems: &mut Problems) -> Vec<File> {
     let original = images_own(node);
-    let inherited = original.map(|text| inherit(text, problems)).unwrap_or_default();
+    let inherited = base(node).map(|text| inherit(text, problems)).unwrap_or_default();
     let layout = choose_layout(node, Layout::of(&inherited), problems);
     let mut config = Config::new(layout);
     set_runtime(node, "runc", &mut config);
     if Layout::of(&inherited).is_none_or(|theirs| theirs == layout) {
         config.lay(inherited);
     } else {
-        let message = "the image's settings are left out, since containerd.config is in another version's layout";
+        let message = "the image's settings for plugins are left out, since containerd.config is in another version's \
+                       layout; repeat there those that you need";
         problems.warn(&Place::whole(path::CONTAINERD_CONFIG), message);
+        config.lay(inherited.into_iter().filter(|(key, _)| key != "version" && key != "plugins").collect());
+    }
+    // Debian's file names a folder of its own.
+    let names_folder =
+        config.runtime().is_some_and(|all| all.get("cni").is_some_and(|cni| cni.get("bin_dir").is_some()));
+    if names_folder && node.delivers_into(CNI_PLUGINS) {
+        config.set_runtime("cni.bin_dir", CNI_PLUGINS);
     }
     let configured = node.kubelet.config.values.get("cgroupDriver").and_then(|driver| driver.as_str());
     let uses_systemd = node.kubelet.flag("cgroup-driver").or(configured) != Some("cgroupfs");
@@ -47,6 +56,12 @@ fn self_managed(node: &Node, problems: &mut Problems) -> Vec<File> {
     }
     let kept = original.map(|text| File::generated(path::IMAGE_CONTAINERD_CONFIG, text));
     kept.into_iter().chain([config_file(node, config, problems)]).map(hide_logins).collect()
+}
+
+/// The file that the image's containerd would have read.
+fn base<'a>(node: &Node<'a>) -> Option<&'a str> {
+    let vendors = node.image.text(path::FLATCAR_CONTAINERD_CONFIG).filter(|_| unit::reads_flatcars_file(node));
+    vendors.or_else(|| images_own(node))
 }
 
 fn images_own<'a>(node: &Node<'a>) -> Option<&'a str> {
@@ -112,7 +127,7 @@ fn set_runtime(node: &Node, name: &str, config: &mut Config) {
 fn own_settings(node: &Node) -> Table {
     let own = node.spec.containerd.config.get().map(|own| own.0.clone()).unwrap_or_default();
     // Long names mean version 2, which would cost the settings of an image that is in version 3.
-    let image = images_own(node).filter(|_| !node.is_eks()).and_then(|text| Layout::of(&text.parse().ok()?));
+    let image = base(node).filter(|_| !node.is_eks()).and_then(|text| Layout::of(&text.parse().ok()?));
     if image == Some(Layout::V3) || rules::is_version_1(&own) { own } else { rules::with_long_names(own) }
 }
 
@@ -120,6 +135,8 @@ fn config_file(node: &Node, mut config: Config, problems: &mut Problems) -> File
     rules::make_way_for_mirrors(node, &own_settings(node), &mut config, problems);
     registries::configure(node, &mut config, problems);
     let place = node.spec.containerd.config.located().map_or(&node.cluster.place, |own| &own.place);
+    registries::keep_one_folder(node, &mut config, place, problems);
+    registries::mend_logins(node, &mut config, place, problems);
     problems.extend(rules::refusals(node, &config, place));
     let file = File::generated(path::CONTAINERD_CONFIG, format!("{HEADER}{}", config.text()));
     File { secret: registries::have_a_login(node), ..file }

@@ -3,11 +3,14 @@
 use toml::{Table, Value};
 
 use super::layout::Config;
-use crate::base::problem::Problems;
+use crate::base::problem::{Place, Problems};
 use crate::config::spec::{File, Located, Registry};
-use crate::desired::kube::{HEADER, Node};
+use crate::desired::kube::{HEADER, Node, Version};
 
 pub const FOLDER: &str = "/etc/containerd/certs.d";
+pub const EKS_FOLDERS: &str = "/etc/containerd/certs.d:/etc/docker/certs.d";
+/// The one name under which containerd looks for Docker Hub's login, and those that other tools take.
+const HUB: (&str, [&str; 2]) = ("registry-1.docker.io", ["docker.io", "index.docker.io"]);
 
 fn all<'a>(node: &Node<'a>) -> impl Iterator<Item = (&'a str, &'a Located<Registry>)> {
     node.spec.containerd.registries.get().into_iter().flat_map(|registries| registries.iter())
@@ -58,5 +61,38 @@ pub fn configure(node: &Node, config: &mut Config, problems: &mut Problems) {
             Table::from_iter([("username".into(), login.username.into()), ("password".into(), (*password).into())]);
         let settings = Table::from_iter([("auth".into(), auth.into())]);
         config.set_images("registry.configs", Table::from_iter([(host.into(), settings.into())]));
+    }
+}
+
+/// From 2.1 a pull may go through the transfer service, which takes a list of folders for one name, and finds nothing.
+pub fn keep_one_folder(node: &Node, config: &mut Config, place: &Place, problems: &mut Problems) {
+    let folders = config.registry().and_then(|registry| registry.get("config_path")?.as_str()).unwrap_or_default();
+    let Some((first, _)) = folders.split_once(':') else { return };
+    let is_older = node.image.containerd_version.is_some_and(|version| version < Version(2, 1));
+    if is_older || (config.pulls_by_itself() && !are_given(node)) {
+        return;
+    }
+    let kept = if are_given(node) { FOLDER } else { first }.to_owned();
+    if folders != EKS_FOLDERS {
+        let message = format!(
+            "registry.config_path is cut to {kept}, since containerd 2.1 and later may read no list there; \
+             move the other folders' contents into it"
+        );
+        problems.warn(place, message);
+    }
+    config.set_images("registry.config_path", kept);
+}
+
+pub fn mend_logins(node: &Node, config: &mut Config, place: &Place, problems: &mut Problems) {
+    let Some(hosts) = config.registry().and_then(|registry| registry.get("configs")).cloned() else { return };
+    let login = |host: &str| hosts.get(host)?.get("auth");
+    if let Some(auth) = HUB.1.into_iter().find_map(login).filter(|_| login(HUB.0).is_none()) {
+        let settings = Table::from_iter([("auth".into(), auth.clone())]);
+        config.set_images("registry.configs", Table::from_iter([(HUB.0.into(), settings.into())]));
+    }
+    if node.image.containerd_version >= Some(Version(2, 4)) {
+        let message = "containerd 2.4 was due to drop registry.configs, which holds the registries' logins; \
+                       if pulls are refused, use imagePullSecrets or a credential provider";
+        problems.warn(place, message);
     }
 }

@@ -3,7 +3,7 @@
 use toml::{Table, Value};
 
 use super::layout::{CRI, Config};
-use crate::base::problem::{Place, Problem, Problems};
+use crate::base::problem::{Place, Problem, Problems, Severity};
 use crate::config::spec::{Merge, TomlSettings};
 use crate::desired::kube::{Node, Version};
 
@@ -58,20 +58,25 @@ pub fn with_long_names(mut table: Table) -> Table {
 pub fn make_way_for_mirrors(node: &Node, own: &Table, config: &mut Config, problems: &mut Problems) {
     let names_folder = config.registry_in(own).is_some_and(|registry| registry.contains_key("config_path"));
     let Some(older) = older_registry_setting(node, config).filter(|_| !names_folder) else { return };
-    config.drop_registry_folder();
+    // To leave it out is not enough: containerd 2.2 has a default.
+    config.set_images("registry.config_path", "");
     if let Some(file) = node.spec.files.iter().find(|file| file.path.as_str().starts_with("/etc/containerd/certs.d/")) {
         let advice = "move those settings to containerd.registries";
-        problems.warn(&file.place, format!("containerd reads nothing in certs.d beside {older}; {advice}"));
+        problems.shortfall(&file.place, format!("containerd reads nothing in certs.d beside {older}; {advice}"));
     }
 }
 
 /// The errors among them are those that no later script is likely to mend.
 pub fn refusals(node: &Node, config: &Config, place: &Place) -> Vec<Problem> {
     let table = config.table();
+    // A whole file for bootstrap.sh is no native document either.
+    let is_native = node.spec.containerd.is_native() && !node.spec.image.has_al2_layout();
+    let ignored =
+        |message: String| Problem { severity: Severity::of_ignored(is_native), ..Problem::error(place, message) };
     if is_version_1(table) {
         let message =
             "under `version = 1`, containerd ignores the plugins' settings that the agent adds; remove that line";
-        return vec![Problem::warning(place, message)];
+        return vec![ignored(message.into())];
     }
     let is_first = node.image.containerd_version.is_some_and(|version| version < Version(2, 0));
     let in_first = if is_first { Problem::error } else { Problem::warning };
@@ -89,7 +94,10 @@ pub fn refusals(node: &Node, config: &Config, place: &Place) -> Vec<Problem> {
         )
     };
     let sections = table.get("plugins").and_then(Value::as_table).into_iter().flat_map(Table::keys);
-    found.extend(sections.map(String::as_str).filter(is_short).map(|name| in_first(place, misnamed(name))));
+    found.extend(sections.map(String::as_str).filter(is_short).map(|name| match is_first {
+        true => Problem::error(place, misnamed(name)),
+        false => ignored(misnamed(name)),
+    }));
     let listed = |key: &str| table.get(key).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
     let in_lists = PLUGIN_LISTS.into_iter().flat_map(listed).filter(is_short);
     found.extend(in_lists.map(|name| Problem::error(place, misnamed(name))));
@@ -106,17 +114,18 @@ pub fn refusals(node: &Node, config: &Config, place: &Place) -> Vec<Problem> {
         let name = name.escape_debug();
         let message =
             format!("containerd's CRI does not load while its default runtime, `{name}`, is not in `runtimes`");
-        found.push(Problem::warning(place, format!("{message}; add it, unless a script or an import does")));
+        let has_imports = table.get("imports").and_then(Value::as_array).is_some_and(|all| !all.is_empty());
+        found.push(match has_imports || node.spec.has_open_settings() || node.spec.hooks.pre.get().is_some() {
+            true => Problem::warning(place, format!("{message}; add it, unless a script or an import does")),
+            false => Problem::error(place, format!("{message}; add it")),
+        });
     }
     let is_third = table.get("version").and_then(Value::as_integer) >= Some(3);
     for key in
         ["sandbox_image", "registry", "containerd", "cni"].into_iter().filter(|key| is_third && cri(key).is_some())
     {
         let advice = "move it under \"io.containerd.cri.v1.images\" or \"io.containerd.cri.v1.runtime\"";
-        found.push(Problem::warning(
-            place,
-            format!("under version 3, containerd ignores `{key}` in \"{CRI}\"; {advice}"),
-        ));
+        found.push(ignored(format!("under version 3, containerd ignores `{key}` in \"{CRI}\"; {advice}")));
     }
     found
 }

@@ -51,6 +51,16 @@ pub fn list(folder: &Path) -> io::Result<Vec<Found>> {
     Ok(all)
 }
 
+impl Found {
+    /// Whether it is a link to something that the archive does not bring along.
+    pub fn leads_out_of(&self, folder: &Path) -> bool {
+        let Ok(target) = fs::read_link(&self.path) else { return false };
+        let (behind, folder) = (fs::canonicalize(&self.path), fs::canonicalize(folder));
+        // An absolute link that leads nowhere here can only be meant for the node.
+        behind.ok().zip(folder.ok()).is_some_and(|(behind, folder)| target.is_absolute() || !behind.starts_with(folder))
+    }
+}
+
 pub fn write(folder: &Path, output: impl Write) -> io::Result<()> {
     let (all, mut archive) = (list(folder)?, Builder::new(BufWriter::with_capacity(BUFFER, output)));
     for Found { name, path, metadata } in all {

@@ -1,12 +1,12 @@
 //! Reads a tar stream, and refuses any member that could land outside its folder.
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Read, Write};
 
 use tar::{Archive, Entry, EntryType};
 
-use super::stream::{self, Metered};
+use super::pax::{Attributes, BLOCK};
+use super::stream::{self, Meter, Metered};
 use crate::base::limits::{ARCHIVE_BYTES, ARCHIVE_MEMBERS};
 use crate::config::spec::{Mode, NodePath, Opaque};
 use crate::remote::fetch::origin::BUFFER;
@@ -50,29 +50,42 @@ pub fn read(stored: impl Read, strip_components: u32, spool: Option<&dyn Spool>)
     let (members, linked, buffer) = (Members::new(), HashSet::new(), vec![0; BUFFER]);
     let mut reading =
         Reading { strip_components: strip_components as usize, spool, members, linked, bytes: 0, in_memory: 0, buffer };
-    let (allowed, mut count) = (Cell::new(HEADER_BYTES), 0);
-    let mut archive = Archive::new(Metered(stream::plain(stored).map_err(|error| error.to_string())?, &allowed));
+    let (plain, is_gzip) = stream::plain(stored).map_err(|error| error.to_string())?;
+    let (meter, mut count) = (Meter::default(), 0);
+    let mut archive = Archive::new(Metered(plain, &meter));
+    meter.expect_headers(HEADER_BYTES);
     for entry in archive.entries().map_err(damaged)? {
         let mut entry = entry.map_err(damaged)?;
         (count, reading.bytes) = (count + 1, reading.bytes.saturating_add(entry.size()));
         if reading.bytes > ARCHIVE_BYTES {
             return Err(format!("it unpacks to more than the limit of {} GiB; split it", ARCHIVE_BYTES >> 30));
         }
-        allowed.set(entry.size() + HEADER_BYTES);
-        let name = String::from_utf8_lossy(&entry.path_bytes()).chars().take(200).collect::<String>();
-        reading.add(&mut entry).map_err(|why| format!("its member `{}` {why}", name.escape_debug()))?;
+        let attributes = Attributes::read(&meter.end_headers(entry.size() + HEADER_BYTES));
+        let mut attributes = attributes
+            .filter(|attributes| attributes.size.is_none_or(|size| size == entry.size()))
+            .ok_or("a member's pax attributes cannot be read; make the archive again, with --format=gnu")?;
+        let name = attributes.path.take().unwrap_or_else(|| entry.path_bytes().into_owned());
+        reading.add(&mut entry, &name, attributes).map_err(|why| {
+            let shown: String = String::from_utf8_lossy(&name).chars().take(200).collect();
+            format!("its member `{}` {why}", shown.escape_debug())
+        })?;
         io::copy(&mut entry, &mut io::sink()).map_err(damaged)?;
-        allowed.set(HEADER_BYTES);
+        meter.expect_headers(HEADER_BYTES);
         if reading.members.len().max(count) > ARCHIVE_MEMBERS {
             return Err(format!("it has more than the limit of {ARCHIVE_MEMBERS} members; split it"));
         }
     }
-    if count == 0 && allowed.get() == HEADER_BYTES {
+    let ending = meter.end_headers(ARCHIVE_BYTES - reading.bytes + HEADER_BYTES);
+    if count == 0 && ending.is_empty() {
         return Err("it is empty; store the archive again".into());
     }
-    // Only gzip's own end shows that all before it was right.
-    allowed.set(ARCHIVE_BYTES - reading.bytes + HEADER_BYTES);
-    io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(damaged)?;
+    // Only gzip's own end, or else tar's block of zeros, shows that nothing is missing.
+    if !is_gzip && ending.len() < BLOCK {
+        return Err("it is cut short after one of its members; store it again".into());
+    }
+    if !stream::holds_only_zeros(archive.into_inner()).map_err(damaged)? {
+        return Err("it goes on after a block of zeros, so it is damaged, or is two archives; make it again".into());
+    }
     if reading.members.is_empty() && count > 0 && strip_components > 0 {
         return Err(format!("`stripComponents: {strip_components}` leaves none of its members; lower it"));
     }
@@ -91,26 +104,25 @@ fn damaged(error: io::Error) -> String {
 
 impl Reading<'_> {
     /// The error is the end of a sentence about the member.
-    fn add(&mut self, entry: &mut Entry<impl Read>) -> Result<(), String> {
+    fn add(&mut self, entry: &mut Entry<impl Read>, name: &[u8], attributes: Attributes) -> Result<(), String> {
         let kind = entry.header().entry_type();
         if kind.is_pax_global_extensions() {
             return Ok(());
         }
-        let extensions = entry.pax_extensions().map_err(unreadable)?;
-        if extensions.into_iter().flatten().flatten().any(|pax| pax.key_bytes().starts_with(b"GNU.sparse")) {
+        if attributes.is_sparse {
             return Err("is a sparse file in the pax format; make the archive without --sparse".into());
         }
         if kind.is_character_special() || kind.is_block_special() || kind.is_fifo() {
             return Err("is a device node or a pipe; leave it out".into());
         }
-        let Some(path) = self.path(&entry.path_bytes())? else { return Ok(()) };
+        let Some(path) = self.path(name)? else { return Ok(()) };
         // Root owns what was another's, so no setuid or setgid bit is taken over.
         let mode = Mode(entry.header().mode().map_err(unreadable)? & 0o777);
-        let target = entry.link_name_bytes().unwrap_or_default().into_owned();
+        let target = attributes.link_target.unwrap_or_else(|| entry.link_name_bytes().unwrap_or_default().into_owned());
         let member = match kind {
             EntryType::Directory => Member::Directory(Some(mode)),
             // The oldest format has no other sign of one.
-            EntryType::Regular if entry.path_bytes().ends_with(b"/") => Member::Directory(Some(mode)),
+            EntryType::Regular if name.ends_with(b"/") => Member::Directory(Some(mode)),
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => self.file(entry, mode)?,
             EntryType::Symlink => {
                 let is_usable =

@@ -2,6 +2,7 @@
 
 pub mod folder;
 mod members;
+mod pax;
 mod stream;
 
 use std::io::{self, Read, Write};

@@ -1,6 +1,6 @@
 //! The readers and writers between a download and the tar reader.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
@@ -50,8 +50,8 @@ impl Read for Reader {
     }
 }
 
-/// Undoes gzip, if there is any.
-pub fn plain<'a>(mut stored: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+/// Undoes gzip, and says whether there was any.
+pub fn plain<'a>(mut stored: impl Read + 'a) -> io::Result<(Box<dyn Read + 'a>, bool)> {
     let mut start = Vec::new();
     stored.by_ref().take(8).read_to_end(&mut start)?;
     if let Some((_, name)) = OTHER_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) {
@@ -59,11 +59,10 @@ pub fn plain<'a>(mut stored: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     }
     let is_gzip = start.starts_with(GZIP);
     let whole = BufReader::with_capacity(BUFFER, Cursor::new(start).chain(stored));
-    Ok(if is_gzip {
-        Box::new(BufReader::with_capacity(BUFFER, Gzip(Some(GzDecoder::new(whole)))))
-    } else {
-        Box::new(whole)
-    })
+    if is_gzip {
+        return Ok((Box::new(BufReader::with_capacity(BUFFER, Gzip(Some(GzDecoder::new(whole))))), true));
+    }
+    Ok((Box::new(whole), false))
 }
 
 /// One gzip member after another. Unlike the library's, it takes the zeros that bsdtar pads the last with.
@@ -87,12 +86,47 @@ impl<R: BufRead> Read for Gzip<R> {
 }
 
 /// The tar library reads a member's long names and extensions into memory, however long they say they are.
-pub struct Metered<'a, R>(pub R, pub &'a Cell<u64>);
+#[derive(Default)]
+pub struct Meter {
+    allowed: Cell<u64>,
+    headers: RefCell<Option<Vec<u8>>>,
+}
+
+impl Meter {
+    /// What is read from now on is kept, up to this many bytes.
+    pub fn expect_headers(&self, bytes: u64) {
+        self.allowed.set(bytes);
+        self.headers.replace(Some(Vec::new()));
+    }
+
+    /// Gives what was kept, and lets this many bytes pass.
+    pub fn end_headers(&self, bytes: u64) -> Vec<u8> {
+        self.allowed.set(bytes);
+        self.headers.take().unwrap_or_default()
+    }
+}
+
+pub struct Metered<'a, R>(pub R, pub &'a Meter);
 
 impl<R: Read> Read for Metered<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(buffer)?;
-        self.1.set(self.1.get().checked_sub(count as u64).ok_or(io::ErrorKind::QuotaExceeded)?);
+        let Self(reader, Meter { allowed, headers }) = self;
+        let count = reader.read(buffer)?;
+        allowed.set(allowed.get().checked_sub(count as u64).ok_or(io::ErrorKind::QuotaExceeded)?);
+        if let Some(headers) = headers.borrow_mut().as_mut() {
+            headers.extend(buffer.get(..count).unwrap_or_default());
+        }
         Ok(count)
     }
+}
+
+/// Reads to the end.
+pub fn holds_only_zeros(mut reader: impl Read) -> io::Result<bool> {
+    let mut buffer = [0; 4096];
+    while let count @ 1.. = reader.read(&mut buffer)? {
+        if buffer.iter().take(count).any(|byte| *byte != 0) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

@@ -101,6 +101,11 @@ pub fn compare(
     };
     let is_whole = matches!(item.kind, Kind::File(Contents::Whole(_) | Contents::Unopened));
     (record.mode, record.owner) = (item.mode.or(usual_mode.filter(|_| is_whole)), item.owner.clone());
+    // A folder that was there before the archive keeps its mode, and its owner too if the archive only implies it.
+    if item.is_member() && matches!(item.kind, Kind::Directory) && found.is_some() && record.before == Before::Same {
+        record.mode = None;
+        record.owner = item.mode.and(item.owner.clone());
+    }
 
     let edited = earlier.filter(|_| rules.on_edit != OnEdit::Overwrite);
     record.edits.mode = edited.filter(|earlier| earlier.mode == record.mode).and_then(|earlier| earlier.edits.mode);
