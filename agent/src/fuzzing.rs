@@ -1,6 +1,13 @@
 //! What the targets in .fuzz call. It is in no ordinary build, and a panic here is a finding.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+use std::sync::LazyLock;
+
+use aws_lc_rs::encoding::AsDer;
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, KeyPair};
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use crate::base::document::Document;
 use crate::base::error::Result;
 use crate::base::limits::Budget;
@@ -9,6 +16,7 @@ use crate::config::format::{self, Children, bootstrap};
 use crate::config::spec::{Extent, Layer, Located, Location, Merge, Network, Resource, Source, Spec, TypicalFacts};
 use crate::config::userdata;
 use crate::desired::kube;
+use crate::remote::channel::{Answer, Channel, signed};
 use crate::remote::seal::{self, Header, Sealed};
 
 /// Also checks what a boot relies on: a part that is read again by itself, as cloud-init passes it, is the same.
@@ -57,6 +65,31 @@ pub fn sealed_file(bytes: &[u8]) {
         sealed[at] ^= flip;
         assert!(open(&sealed).is_err());
     }
+}
+
+/// Reads the bytes as a channel's object and as a node's answer. Then it signs them as a channel's contents, if they
+/// are that, and uses them to alter a signed object, which must not open as anything else.
+pub fn channel(bytes: &[u8]) {
+    static KEY: LazyLock<EcdsaKeyPair> =
+        LazyLock::new(|| EcdsaKeyPair::generate(&ECDSA_P256_SHA256_ASN1_SIGNING).unwrap());
+    let keys = [BASE64_STANDARD.encode(KEY.public_key().as_der().unwrap().as_ref()).parse().unwrap()];
+    let sign = |message: &str| {
+        let signature = KEY.sign(&SystemRandom::new(), &BASE64_STANDARD.decode(message).unwrap());
+        Ok(BASE64_STANDARD.encode(signature.unwrap()))
+    };
+    let usual = || serde_json::from_slice(include_bytes!("../../.fuzz/seeds/channel/contents")).unwrap();
+    let channel: Channel = serde_json::from_slice(bytes).unwrap_or_else(|_| usual());
+    let open = |object: &[u8]| signed::open(object, &channel.url, &keys);
+
+    assert!(open(bytes).is_err());
+    let _ = (signed::alleged_signer(bytes), Answer::read(&String::from_utf8_lossy(bytes), 1));
+
+    let mut object = signed::write(&channel, sign).unwrap();
+    assert!(open(&object).unwrap() == channel);
+    let at = bytes.iter().fold(0, |at, byte| (at * 31 + usize::from(*byte)) % object.len());
+    assert!(open(&object[..at]).is_err());
+    object[at] ^= bytes.last().map_or(1, |flip| (*flip).max(1));
+    assert!(open(&object).is_err());
 }
 
 #[derive(Default)]
@@ -119,9 +152,32 @@ fn every_seed_is_read_without_a_panic() {
         ("node-config", documents),
         ("bootstrap", bootstrap_arguments),
         ("sealed", sealed_file),
+        ("channel", channel),
     ] {
         for seed in std::fs::read_dir(nodeboot_testkit::repository(".fuzz/seeds").join(target)).unwrap() {
             run(&std::fs::read(seed.unwrap().path()).unwrap());
         }
+    }
+}
+
+/// `NODEBOOT_SEEDS=0..100000` makes a longer run.
+#[test]
+fn mutations_of_a_channel_are_read_without_a_panic_and_never_pass_for_signed() {
+    use nodeboot_testkit::dice::{Dice, seeds};
+
+    let folder = nodeboot_testkit::Tree::at(nodeboot_testkit::repository(".fuzz/seeds/channel"));
+    let samples = Vec::from_iter(folder.files().iter().map(|path| folder.bytes(path)));
+    let words = ["\n", "\"", "%", "%7B", "/", "{{", "null", "é", "\\u0000", "18446744073709551616", "-1", "[", " "];
+    for seed in seeds(1000) {
+        let mut dice = Dice::new(seed);
+        let mut bytes = dice.pick(&samples);
+        for _ in 0..=dice.below(3) {
+            let start = dice.below(bytes.len() + 1);
+            let end = bytes.len().min(start + dice.pick(&[0, 1, 1, 8, 200]));
+            let random = vec![dice.below(256) as u8];
+            let word = dice.pick(&words).into();
+            bytes.splice(start..end, dice.pick(&[Vec::new(), random, word]));
+        }
+        channel(&bytes);
     }
 }

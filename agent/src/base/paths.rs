@@ -13,6 +13,8 @@ pub const MANIFEST: &str = "/var/lib/nodeboot/manifest.json";
 pub const UNDO: &str = "/var/lib/nodeboot/undo";
 /// How the last `apply` ended, and those that failed.
 pub const ATTEMPTS: &str = "/var/lib/nodeboot/attempts.json";
+/// The highest serial that the node has seen of each channel.
+pub const SERIALS: &str = "/var/lib/nodeboot/channels.json";
 /// The revisions' documents and local sources, each named by its hash.
 pub const DOCUMENTS: &str = "/var/lib/nodeboot/documents";
 /// Files as they were before the agent replaced them, and as scripts and hooks left them.

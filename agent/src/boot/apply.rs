@@ -72,12 +72,17 @@ pub fn apply(update: &Update, target: &Target) -> Result<u8> {
 pub fn rollback(number: Option<u32>, force: bool, target: &Target) -> Result<u8> {
     let (mut run, _alive) = begin(target)?;
     let revision = choose(&run.records.state, number)?.clone();
-    Ok(change(&mut run, |run| {
+    Ok(return_to(&mut run, &revision, force))
+}
+
+/// The exit status.
+pub(super) fn return_to(run: &mut Run, revision: &Revision, force: bool) -> u8 {
+    change(run, |run| {
         tracing::info!("going back to revision {}", revision.number);
         revision.name_in(&mut run.progress.status);
-        let proposal = Proposal::of_revision(&run.records.state, &revision, &run.machine.aws, &run.machine.root)?;
+        let proposal = Proposal::of_revision(&run.records.state, revision, &run.machine.aws, &run.machine.root)?;
         Ok((proposal, Terms { rules: Rules::of_apply(true, force), is_exact: true, fetches: Fetches::Everything }))
-    }))
+    })
 }
 
 /// `run --config` on a configured node, by a run that has the lock. `config` is what `uri` holds.
@@ -89,7 +94,7 @@ pub fn run_config(run: &mut Run, config: Result<Config>, uri: &str, force: bool)
     })
 }
 
-fn begin(target: &Target) -> Result<(Run, Lock)> {
+pub(super) fn begin(target: &Target) -> Result<(Run, Lock)> {
     let mut run = Run::new(target, false)?;
     let alive = run.machine.store.share(paths::ALIVE_LOCK)?;
     run.coordinator.lock(&mut run.records.session)?;
@@ -113,7 +118,7 @@ fn choose(state: &State, number: Option<u32>) -> Result<&Revision> {
     })
 }
 
-fn propose(run: &Run, asked: &Asked, rules: Rules) -> Result<(Proposal, Terms)> {
+pub(super) fn propose(run: &Run, asked: &Asked, rules: Rules) -> Result<(Proposal, Terms)> {
     let proposal = Proposal::of_change(&run.records.state, asked, &run.machine.aws, &run.machine.root)?;
     Ok((proposal, Terms { rules, is_exact: false, fetches: Fetches::Everything }))
 }
@@ -131,7 +136,7 @@ fn warn_of_another_agent(config: &Config) {
 }
 
 /// The exit status.
-fn change(run: &mut Run, propose: impl FnOnce(&mut Run) -> Result<(Proposal, Terms)>) -> u8 {
+pub(super) fn change(run: &mut Run, propose: impl FnOnce(&mut Run) -> Result<(Proposal, Terms)>) -> u8 {
     run.is_change = true;
     let earlier = run.records.state.applied.startup.as_ref().map(Audience::from).unwrap_or_default();
     run.audience = earlier.clone();

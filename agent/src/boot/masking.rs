@@ -12,7 +12,7 @@ use crate::config::spec::{Extent, File, NodePath, Opaque, Timeout, is_secret_nam
 use crate::config::userdata::delivery;
 use crate::desired::kube::ENVIRONMENT_FILE;
 use crate::desired::model::{Audience, Author, Contents, Desired, Kind};
-use crate::desired::resolve::{self, Means, Opening};
+use crate::desired::resolve::{self, Means, Merged, Opening};
 use crate::host::Root;
 use crate::host::store::folder_in_memory;
 use crate::remote::aws::Aws;
@@ -94,7 +94,7 @@ impl Secrets {
         let aws = Aws::on_node(aws.given_facts().cloned(), Some(REFETCH));
         let state = State::read(root)?.unwrap_or_default();
         let proposal = Proposal::of_revision(&state, &state.current, &aws, root)?;
-        let (merged, _) = proposal.load(&aws, &aws, &mut Audience::default())?;
+        let merged = Merged::load(&proposal.loader(&aws, &aws), &proposal.documents, &aws, &mut Audience::default())?;
         let spec = merged.check(Extent::Whole, root, &aws)?.spec;
         let (aws, folder) = (aws.with(&spec.network)?, folder_in_memory(root)?);
         // `decrypt` makes a plaintext from the file of that name with `.enc`.

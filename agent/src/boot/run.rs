@@ -12,7 +12,7 @@ use super::masking::Secrets;
 use super::report::listeners::Listeners;
 use super::report::progress::{Progress, count};
 use super::report::{LastApply, Step, bulletin, interruption};
-use super::state::{self, Applied, Attempts, Proposal, Records, State, read_manifest, this_boot};
+use super::state::{self, Applied, Attempts, Proposal, Records, Revision, State, read_manifest, this_boot};
 use super::steps::going_back::{self, WentBack};
 use super::steps::kubelet::Started;
 use super::steps::pulls::Pulls;
@@ -28,7 +28,7 @@ use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT};
 use crate::desired::model::{Audience, Author, Kind, Startup};
 use crate::desired::resolve::{self, Opening};
 use crate::host::Staging;
-use crate::write::changes::Changes;
+use crate::write::changes::{Changes, Removes};
 use crate::write::commit;
 use crate::write::disks::InUse;
 use crate::write::undo::{Entry, Undo};
@@ -101,13 +101,17 @@ impl Run {
     }
 
     /// The load, disks and fetch steps.
-    pub fn resolve(&mut self, proposal: Proposal, terms: Terms) -> Result<Candidate> {
+    pub fn resolve(&mut self, proposal: Proposal, mut terms: Terms) -> Result<Candidate> {
         let loaded = load::load(&proposal, &mut self.machine, &mut self.audience, &mut self.progress)?;
         Self::speak_to(self.listeners());
         let Self { machine, progress, records, undo, audience, is_change, .. } = self;
         let (root, configuration) = (machine.root.clone(), &loaded.configuration);
         let changed_documents = proposal.changed_documents(&loaded.included, &configuration.digest);
         terms.judge(&changed_documents)?;
+        let is_replaced = records.state.current.is_replaced_by(loaded.followed.as_ref());
+        if *is_change && is_replaced && terms.rules.removes != Removes::Nothing {
+            terms.rules.removes = Removes::All;
+        }
 
         let spec = &configuration.spec;
         if *is_change {
@@ -153,7 +157,7 @@ impl Run {
             manifest,
             staging,
             rules: terms.rules,
-            revision: kept.revision,
+            revision: Revision { channel: loaded.followed, ..kept.revision },
             is_repetition: repeats_current && changed_documents.is_empty(),
             applied,
             filesystems,

@@ -2,7 +2,7 @@
 
 use clap::Command;
 
-const EXAMPLES: [&str; 21] = [
+const EXAMPLES: [&str; 22] = [
     "run --config node.yaml --root /tmp/node --facts facts.json",
     "apply s3://acme-nodes/prod/user-data",
     "rollback 3",
@@ -11,6 +11,7 @@ const EXAMPLES: [&str; 21] = [
     "show user-data.mime",
     "plan workers.yaml --root /tmp/node",
     "pack workers.yaml --to s3://acme-nodes/prod --output stub.yaml",
+    "rollout s3://acme-nodes/prod/channels/workers --tag karpenter.sh/nodepool=general",
     "seal --key alias/nodes pki/node-key.pem",
     "unseal pki/node-key.pem.enc",
     "status s3://acme-nodes/status/ --since 1h",

@@ -13,6 +13,8 @@ mod deliver;
 #[cfg(target_os = "linux")]
 mod doctor;
 mod examples;
+#[cfg(target_os = "linux")]
+mod follow;
 mod history;
 #[cfg(target_os = "linux")]
 mod install;
@@ -24,6 +26,7 @@ mod plan;
 mod profile;
 #[cfg(target_os = "linux")]
 mod rollback;
+mod rollout;
 #[cfg(target_os = "linux")]
 mod run;
 pub(crate) mod schema;
@@ -66,11 +69,15 @@ enum Command {
     Apply(apply::Apply),
     #[cfg(target_os = "linux")]
     Rollback(rollback::Rollback),
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    Follow(follow::Follow),
     History(history::History),
     Validate(validate::Validate),
     Show(show::Show),
     Plan(plan::Plan),
     Pack(pack::Pack),
+    Rollout(rollout::Rollout),
     Seal(seal::Seal),
     Unseal(seal::Unseal),
     Status(status::Status),
@@ -108,12 +115,15 @@ pub fn main() -> ExitCode {
         Command::Apply(apply) => apply.execute(),
         #[cfg(target_os = "linux")]
         Command::Rollback(rollback) => rollback.execute(),
+        #[cfg(target_os = "linux")]
+        Command::Follow(follow) => follow.execute(),
         Command::History(history) => history.execute().map(|()| 0),
         Command::Token(token) => token.execute().map(|()| 0),
         Command::Validate(validate) => validate.execute(),
         Command::Show(show) => show.execute().map(|()| 0),
         Command::Plan(plan) => plan.execute(),
         Command::Pack(pack) => pack.execute().map(|()| 0),
+        Command::Rollout(rollout) => rollout.execute(),
         Command::Seal(seal) => seal.execute().map(|()| 0),
         Command::Unseal(unseal) => unseal.execute().map(|()| 0),
         Command::Status(status) => status.execute(),
@@ -149,6 +159,8 @@ impl Command {
             Self::Apply(apply) => apply.node.is_live(),
             #[cfg(target_os = "linux")]
             Self::Rollback(rollback) => rollback.node.is_live(),
+            #[cfg(target_os = "linux")]
+            Self::Follow(follow) => follow.node.is_live(),
             #[cfg(target_os = "linux")]
             Self::Bootstrap(bootstrap) => bootstrap.is_on_the_node(),
             _ => false,

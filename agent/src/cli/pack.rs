@@ -21,6 +21,12 @@ pub struct Pack {
     /// The KMS key that everything is sealed with, where the document has no kms.key
     #[arg(long)]
     key: Option<String>,
+    /// Stage the revision in this channel, whose stub stays the same; the first revision becomes current at once
+    #[arg(long, value_name = "NAME", requires = "sign")]
+    channel: Option<Designation>,
+    /// The KMS key that signs the channel (ECC_NIST_P256). Given twice, the first signs and nodes trust both
+    #[arg(long, value_name = "KEY", requires = "channel")]
+    sign: Vec<String>,
     /// Also upload the agent, one Linux binary for each architecture, and add a loader that installs it on a stock image
     #[arg(long, value_name = "BINARY", num_args = 1.., required_if_eq("provisioner", "ignition"))]
     agent: Vec<PathBuf>,
@@ -49,6 +55,8 @@ impl Pack {
             name: self.name,
             revision: self.revision,
             default_key: self.key,
+            channel: self.channel,
+            signing_keys: self.sign,
             extent: if self.partial { Extent::Partial } else { Extent::Whole },
             set: self.set.vars,
             agents: self.agent,

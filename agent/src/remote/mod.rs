@@ -1,6 +1,7 @@
-//! All that comes from elsewhere: HTTP, AWS, sources, ciphertexts and included documents.
+//! All that comes from elsewhere: HTTP, AWS, sources, ciphertexts, channels and included documents.
 
 pub mod aws;
+pub mod channel;
 pub mod fetch;
 pub mod load;
 pub mod net;

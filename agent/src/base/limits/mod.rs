@@ -36,3 +36,5 @@ pub const ARCHIVE_BYTES: u64 = 16 << 30;
 pub const ARCHIVE_MEMBERS: usize = 100_000;
 /// Disks and bound folders in one configuration.
 pub const MOUNTS: usize = 100;
+/// A channel's object.
+pub const CHANNEL_BYTES: usize = 128 << 10;

@@ -8,6 +8,7 @@ mod reading;
 #[cfg(target_os = "linux")]
 mod records;
 mod revision;
+pub mod serials;
 mod session;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -112,7 +113,9 @@ impl State {
     pub fn advance(&mut self, revision: Revision, is_repetition: bool, next: u32) {
         if self.is_configured() && (is_repetition || self.current.is_same_as(&revision)) {
             let (number, applied_at) = (self.current.number, self.current.applied_at.clone());
-            self.current = Revision { number, applied_at, ..revision };
+            // It keeps the serial at which the node first took it.
+            let channel = self.current.channel.take().or(revision.channel);
+            self.current = Revision { number, applied_at, channel, ..revision };
             return;
         }
         let replaced = std::mem::replace(&mut self.current, Revision { number: next, ..revision });

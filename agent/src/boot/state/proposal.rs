@@ -4,28 +4,28 @@
 
 use std::collections::BTreeSet;
 
-use super::State;
 use super::revision::{Revision, StoredCopy};
+use super::{State, serials};
 use crate::base::digest::digest;
 use crate::base::error::{Error, Result};
 use crate::base::problem::Place;
 use crate::base::warn::warn_of;
 use crate::config::spec::{FactSource, File, TypicalFacts, has_private_key, mark_secret_files};
 use crate::desired::given::{Documents, Location, Part, Role, stub};
-use crate::desired::model::{Audience, Desired};
-use crate::desired::resolve::Merged;
+use crate::desired::model::Desired;
 use crate::host::Root;
 use crate::remote::aws::Aws;
 use crate::remote::fetch::Copies;
-use crate::remote::load::{Config, Included, Loader, Recalled, local_path};
+use crate::remote::load::{Config, Following, Included, Loader, Recalled, local_path};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Proposal {
     pub documents: Documents,
     /// Where `apply` is to read the node's configuration from now on.
     pub base: Location,
     pub recalled: Recalled,
     pub copies: Copies,
+    pub channel: Following,
     /// It has a stub or a layer from an earlier run, whose local files may be gone.
     pub has_earlier_parts: bool,
     /// The revision that it is to come to again.
@@ -109,6 +109,7 @@ impl Proposal {
             base,
             recalled: current.recalled(came_along, root)?,
             copies: current.copies(came_along, root)?,
+            channel: Following { settled: None, seen: serials::read(root, state) },
             repeats: None,
         })
     }
@@ -123,15 +124,13 @@ impl Proposal {
             base: state.base.clone(),
             recalled: revision.recalled(|_| true, root)?,
             copies: revision.copies(|_| true, root)?,
+            channel: Following { settled: revision.channel.clone(), seen: serials::read(root, state) },
             repeats: Some(revision.clone()),
         })
     }
 
-    /// `known` gets what can be told on the way, so that even a failure can be acted on.
-    pub fn load(&self, aws: &Aws, facts: &dyn FactSource, known: &mut Audience) -> Result<(Merged, Vec<Included>)> {
-        let loader = Loader::new(aws, facts).recalling(self.recalled.clone());
-        let merged = Merged::load(&loader, &self.documents, facts, known)?;
-        Ok((merged, loader.into_included()))
+    pub fn loader<'a>(&self, aws: &'a Aws, facts: &'a dyn FactSource) -> Loader<'a> {
+        Loader::new(aws, facts).recalling(self.recalled.clone()).with_channel(self.channel.clone())
     }
 
     /// A secret's plaintext is not copied into the state. Once its local source is gone, the node keeps what it has.

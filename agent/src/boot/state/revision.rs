@@ -15,7 +15,7 @@ use crate::desired::given::{Documents, Location, Part, Role, stub};
 use crate::host::Root;
 use crate::remote::aws::Aws;
 use crate::remote::fetch::Copies;
-use crate::remote::load::{Config, Input, Recalled};
+use crate::remote::load::{Config, Followed, Input, Recalled};
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -30,6 +30,9 @@ pub struct Revision {
     pub applied_at: Option<String>,
     /// Covers every document.
     pub digest: String,
+    /// Set if it has come from a channel.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub channel: Option<Followed>,
     /// Where its base is, if `documents` does not list that. It then has to be read there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unlisted_base: Option<Location>,
@@ -118,6 +121,11 @@ impl Revision {
         };
         let has_same_sources = self.unlisted_base.is_some() || self.sources == other.sources;
         self.digest == other.digest && given(self) == given(other) && has_same_sources
+    }
+
+    /// Whether a channel has given another revision, which takes this one's place as a new stub does.
+    pub fn is_replaced_by(&self, followed: Option<&Followed>) -> bool {
+        followed.is_some_and(|new| self.channel.as_ref().is_none_or(|own| own.pin != new.pin))
     }
 
     /// Says in a status that the node has this revision.

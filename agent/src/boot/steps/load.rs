@@ -6,17 +6,18 @@ use crate::base::error::Result;
 use crate::boot::machine::Machine;
 use crate::boot::report::Step;
 use crate::boot::report::progress::{Progress, count};
-use crate::boot::state::Proposal;
+use crate::boot::state::{Proposal, serials};
 use crate::config::spec::{Designation, Extent, Fact, FactSource};
 use crate::desired::kube::Configured;
 use crate::desired::model::{Audience, Startup};
-use crate::desired::resolve::Configuration;
+use crate::desired::resolve::{Configuration, Merged};
 use crate::remote::aws::Aws;
-use crate::remote::load::Included;
+use crate::remote::load::{Followed, Included};
 
 pub struct Loaded {
     pub configuration: Configuration,
     pub included: Vec<Included>,
+    pub followed: Option<Followed>,
     /// It may come to something else on another type of instance.
     pub depends_on_facts: bool,
 }
@@ -30,9 +31,14 @@ pub fn load(
 ) -> Result<Loaded> {
     progress.begin(Step::Load);
     let facts = NotedFacts { aws: &machine.aws, were_asked: AtomicBool::new(false) };
-    let merged = proposal.load(&machine.aws, &facts, audience);
+    let loader = proposal.loader(&machine.aws, &facts);
+    let merged = Merged::load(&loader, &proposal.documents, &facts, audience);
     progress.status.name_configuration(&audience.metadata);
-    let (merged, included) = merged?;
+    if let Some(channel) = loader.found().and_then(|found| found.channel.as_ref()) {
+        serials::note(channel, &machine.root, &machine.store)?;
+    }
+    let followed = loader.found().map(|found| found.followed.clone());
+    let (merged, included) = (merged?, loader.into_included());
     progress.status.config_digest = Some(merged.digest.clone());
     progress.status.config_revision.get_or_insert_with(|| Designation::of_hash(&merged.digest).to_string());
     let detail = count(merged.count, "document");
@@ -44,7 +50,7 @@ pub fn load(
     machine.aws = machine.aws.with(&spec.network)?;
     *audience = Audience::from(&Startup::new(spec, Configured::default()));
     progress.end(detail);
-    Ok(Loaded { configuration, included, depends_on_facts })
+    Ok(Loaded { configuration, included, followed, depends_on_facts })
 }
 
 struct NotedFacts<'a> {

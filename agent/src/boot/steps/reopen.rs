@@ -5,7 +5,7 @@ use crate::boot::machine::Machine;
 use crate::boot::state::{Proposal, Records, this_boot};
 use crate::config::spec::{Extent, File, NodePath};
 use crate::desired::model::{Audience, Author, Startup, Volatile};
-use crate::desired::resolve::{self, Means, Opening};
+use crate::desired::resolve::{self, Means, Merged, Opening};
 use crate::host::store::folder_in_memory;
 use crate::remote::fetch::Spool;
 
@@ -38,7 +38,9 @@ fn needs_withheld(stored: &Startup, records: &Records) -> bool {
 fn from_documents(stored: Option<&Startup>, records: &Records, machine: &Machine) -> Result<Startup> {
     let (state, root) = (&records.state, &machine.root);
     let proposal = Proposal::of_revision(state, &state.current, &machine.aws, root)?;
-    let (merged, included) = proposal.load(&machine.aws, &machine.aws, &mut Audience::default())?;
+    let loader = proposal.loader(&machine.aws, &machine.aws);
+    let merged = Merged::load(&loader, &proposal.documents, &machine.aws, &mut Audience::default())?;
+    let included = loader.into_included();
     if let Some(whole) = state.applied.sealed.as_ref().and_then(|sealed| sealed.open(&merged.documents)) {
         return Ok(whole);
     }

@@ -105,6 +105,7 @@ fn check_entries(layer: &Layer, problems: &mut Problems) {
     for hook in failure_hooks.iter().filter(|hook| hook.reboot) {
         problems.error(&hook.place, "a failure hook cannot have `reboot`, since the next boot may fail too; remove it");
     }
+    layer.channel.located().map(|channel| problems.check(&channel.place, channel.check()));
     layer.fetch.located().map(|fetch| problems.check(&fetch.place, fetch.check()));
     each(layer.trust.entries(), |authority| authority.check(), problems);
     layer.kernel.get().inspect(|kernel| kernel.check(problems));

@@ -29,6 +29,7 @@ pub const EFFECTS: &[(&str, &str, Effect)] = &[
     ("", "environment", Restart("the service that it names")),
     ("", "nodeName", NewNode),
     ("metadata", "name revision", AtOnce),
+    ("channel", "source keys", AtOnce),
     ("vars.*", "source key sha256 sha512 headers encrypted", AtOnce),
     ("vars.*.kms", KMS, AtOnce),
     ("include", "source sha256 sha512 compression headers sealed dataKey if", AtOnce),

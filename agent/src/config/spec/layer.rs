@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::channel::ChannelSection;
 use super::cluster::ClusterSection;
 use super::disk::Disk;
 use super::field::{Entries, Entry, Field, Located, Merge};
@@ -44,6 +45,9 @@ pub struct Layer {
     /// Native, EKS NodeConfig or Ignition documents. They merge in order, with this document on top.
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub include: Field<Entries<Resource>>,
+    /// A signed object that names the current revision, which goes on top of this document. `pack --channel` sets this.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub channel: Field<ChannelSection>,
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub cluster: Field<ClusterSection>,
     #[serde(default, skip_serializing_if = "Field::is_unset")]
@@ -176,6 +180,7 @@ impl Merge for Layer {
             api_version: _,
             kind: _,
             include: _,
+            channel: _,
             pending: _,
             metadata,
             vars,

@@ -3,6 +3,7 @@
 //! Every format is read into a `Layer`. Layers merge into one, which becomes a `Spec`.
 //! Nothing past this module knows which format a thing came from.
 
+mod channel;
 mod cluster;
 mod condition;
 pub mod containerd_settings;
@@ -51,6 +52,7 @@ mod wait;
 mod whole;
 mod written;
 
+pub use channel::*;
 pub use cluster::*;
 pub use condition::*;
 pub use disk::*;

@@ -8,9 +8,13 @@ use crate::config::format::{self, nodeconfig};
 use crate::config::yaml::key::Key;
 use crate::remote::load::{Config, Input};
 
-/// `pack` and the Terraform module give each stub a `metadata.revision`.
 pub fn is_packed(config: &Config) -> bool {
-    inputs_of(config).is_ok_and(|inputs| inputs.iter().any(|input| metadata(input, "revision").is_some()))
+    inputs_of(config).is_ok_and(|inputs| inputs.iter().any(names_a_revision))
+}
+
+/// `pack` and the Terraform module give each stub a `metadata.revision`, or a channel that has one.
+fn names_a_revision(input: &Input) -> bool {
+    metadata(input, "revision").or_else(|| own_field(input, "channel", "source")).is_some()
 }
 
 /// Whether it was written to be user data, and so is not just a few settings that were meant as a layer.
@@ -56,7 +60,7 @@ pub fn replace(parts: Vec<Part>, new: Vec<Part>) -> Vec<Part> {
         new.iter().flat_map(|part| apart_from_node_configs(part.clone())).any(|part| is_node_config(&part));
     let name = new.iter().find_map(|part| metadata(&part.input, "name"));
     let has_that_name = |part: &Part| name.is_some() && metadata(&part.input, "name") == name;
-    let is_packed = |part: &Part| metadata(&part.input, "revision").is_some();
+    let is_packed = |part: &Part| names_a_revision(&part.input);
     let is_given =
         |part: &Part| !part.input.is_call && !part.input.document.origin.starts_with(nodeconfig::DROPIN_FOLDER);
     let is_own = |part: &Part| is_given(part) && !is_node_config(part);
@@ -97,15 +101,19 @@ fn is_node_config(part: &Part) -> bool {
 }
 
 fn is_named(input: &Input) -> bool {
-    metadata(input, "name").or_else(|| metadata(input, "revision")).is_some()
+    metadata(input, "name").is_some() || names_a_revision(input)
 }
 
-/// A field of a native document's own `metadata`.
 fn metadata(input: &Input, field: &str) -> Option<String> {
+    own_field(input, "metadata", field)
+}
+
+/// Of a native document itself, whatever it includes.
+fn own_field(input: &Input, section: &str, field: &str) -> Option<String> {
     let text = &input.document.text;
-    if !text.contains("metadata") || !text.contains("nodeboot/") {
+    if !text.contains(section) || !text.contains("nodeboot/") {
         return None;
     }
-    let key: Key = format!("metadata.{field}").parse().ok()?;
+    let key: Key = format!("{section}.{field}").parse().ok()?;
     format::parts(&input.document).iter().rev().find_map(|part| key.take(part.text.as_bytes()).ok())
 }

@@ -1,6 +1,7 @@
 //! A signed call in the JSON, query or REST protocol.
 
 use aws_sigv4::http_request::SignableBody;
+use serde::de::DeserializeOwned;
 use ureq::http::{Method, Request};
 
 use super::{Aws, Service};
@@ -19,7 +20,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// For SSM and Secrets Manager.
+    /// For SSM, Secrets Manager and KMS.
     pub fn json(service: Service, operation: &'static str, input: &serde_json::Value) -> Self {
         let target = format!("{}.{operation}", service.dialect());
         let headers = vec![("content-type", "application/x-amz-json-1.1".into()), ("x-amz-target", target)];
@@ -50,10 +51,19 @@ pub(super) fn query_string<'a>(pairs: impl Iterator<Item = &'a (&'a str, &'a str
     pairs.map(|(name, value)| format!("{name}={}", Source::escape(value))).collect::<Vec<_>>().join("&")
 }
 
+pub(super) fn from_json<T: DeserializeOwned>(reply: &[u8]) -> Result<T, Fault> {
+    serde_json::from_slice(reply).map_err(|error| Fault::transient(format!("the reply cannot be read: {error}")))
+}
+
 impl Aws {
     /// The body of the reply. `what` starts the error and the log lines, as in `cannot describe the cluster prod`.
     pub fn call(&self, what: &str, call: &Call) -> Result<Vec<u8>> {
         self.call_judged(what, call, |outcome| outcome)
+    }
+
+    /// As `call`, for a reply in JSON.
+    pub(super) fn call_for<T: DeserializeOwned>(&self, what: &str, call: &Call) -> Result<T> {
+        self.call_judged(what, call, |reply| from_json(&reply?))
     }
 
     /// As `call`, but `judge` has the last word on each attempt: it can accept a refusal by its `code`,

@@ -21,8 +21,22 @@ pub struct Upload<'a> {
     pub length: u64,
     pub sha256: [u8; 32],
     pub content_type: &'a str,
-    /// Leaves an object that exists as it is.
-    pub only_if_absent: bool,
+    pub condition: PutIf<'a>,
+}
+
+/// When an upload is stored.
+#[derive(Clone, Copy)]
+pub enum PutIf<'a> {
+    Always,
+    Absent,
+    /// The object still has this ETag.
+    Unchanged(&'a str),
+}
+
+/// A small object, with what tells this content from the next.
+pub struct Tagged {
+    pub bytes: Vec<u8>,
+    pub etag: String,
 }
 
 #[derive(Default)]
@@ -63,6 +77,23 @@ impl Aws {
         })
     }
 
+    /// As `s3_get`, of an object that is refused if it has more than `limit` bytes.
+    pub fn s3_get_tagged(&self, object: &Object, limit: usize) -> Result<Option<Tagged>> {
+        self.http.persist(&format!("cannot fetch {object}"), |deadline| {
+            let reply = match self.try_s3_get(object, &[], deadline) {
+                Err(fault) if fault.code == "NoSuchKey" => return Ok(None),
+                reply => reply?,
+            };
+            let etag = header(&reply, "etag").unwrap_or_default().to_owned();
+            let mut bytes = Vec::new();
+            reply.into_body().into_reader().take(limit as u64 + 1).read_to_end(&mut bytes)?;
+            if bytes.len() > limit {
+                return Err(Fault::permanent(format!("it is past the limit of {} KiB; check the URL", limit >> 10)));
+            }
+            Ok(Some(Tagged { bytes, etag }))
+        })
+    }
+
     /// The object's size. `None` if there is none or it may not be read, which S3 does not tell apart.
     pub fn s3_head(&self, object: &Object) -> Result<Option<u64>> {
         let ask = Ask { method: Method::HEAD, operation: "GetObject", ..Ask::default() };
@@ -80,7 +111,7 @@ impl Aws {
         Ok(header(&reply, "x-amz-server-side-encryption-aws-kms-key-id").map(Into::into))
     }
 
-    /// Whether it was stored: not if it is `only_if_absent` and was there.
+    /// Whether it was stored: not if its `condition` did not hold.
     pub fn s3_put(&self, object: &Object, upload: &Upload<'_>) -> Result<bool> {
         let mut headers = vec![
             ("content-length", upload.length.to_string()),
@@ -89,7 +120,11 @@ impl Aws {
             ("x-amz-sdk-checksum-algorithm", "SHA256".into()),
             ("x-amz-checksum-sha256", BASE64_STANDARD.encode(upload.sha256)),
         ];
-        headers.extend(upload.only_if_absent.then(|| ("if-none-match", "*".into())));
+        match upload.condition {
+            PutIf::Always => {}
+            PutIf::Absent => headers.push(("if-none-match", "*".into())),
+            PutIf::Unchanged(etag) => headers.push(("if-match", etag.into())),
+        }
         let ask =
             Ask { method: Method::PUT, operation: "PutObject", headers: &headers, upload: Some(upload), query: &[] };
         self.http.persist(&format!("cannot upload {object}"), |deadline| match self.try_s3(object, &ask, deadline) {
@@ -103,11 +138,11 @@ impl Aws {
         object: &Object,
         bytes: &[u8],
         content_type: &str,
-        only_if_absent: bool,
+        condition: PutIf<'_>,
     ) -> Result<bool> {
         let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes);
         let (length, sha256) = (bytes.len() as u64, digest.as_ref().try_into().unwrap_or_default());
-        self.s3_put(object, &Upload { open: &|| Ok(Box::new(bytes)), length, sha256, content_type, only_if_absent })
+        self.s3_put(object, &Upload { open: &|| Ok(Box::new(bytes)), length, sha256, content_type, condition })
     }
 
     /// The keys that start with `prefix`, and their objects' sizes.

@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::choose::{Chooser, mark_secret};
+use super::following::{Following, Found, only_channel, refuse_channels};
 use super::included::{Included, Recalled};
 use super::{Config, Input};
 use crate::base::digest::digest;
@@ -33,6 +34,8 @@ pub struct Loader<'a> {
     /// Taken in the place of their sources.
     recalled: Recalled,
     included: Mutex<Vec<Included>>,
+    channel: Following,
+    found: OnceLock<Found>,
 }
 
 /// Which of the includes that have an `if` are read.
@@ -115,6 +118,8 @@ impl<'a> Loader<'a> {
             budget: Default::default(),
             recalled: Recalled::new(),
             included: Mutex::default(),
+            channel: Following::default(),
+            found: OnceLock::new(),
         }
     }
 
@@ -134,6 +139,15 @@ impl<'a> Loader<'a> {
 
     pub fn recalling(self, recalled: Recalled) -> Self {
         Self { recalled, ..self }
+    }
+
+    pub fn with_channel(self, channel: Following) -> Self {
+        Self { channel, ..self }
+    }
+
+    /// What a channel has given, even if its revision could then not be loaded.
+    pub fn found(&self) -> Option<&Found> {
+        self.found.get()
     }
 
     /// Every document that has been included so far.
@@ -158,7 +172,24 @@ impl<'a> Loader<'a> {
     /// The first half of `follow`.
     pub(super) fn gather(&self, read: Loaded) -> Result<Loaded> {
         let lineage = Lineage { networks: vec![read.network()], ..Lineage::default() };
+        let read = self.follow_channel(read, &lineage)?;
         self.follow_waiting(self.follow_below(read, &lineage)?)
+    }
+
+    /// The revision goes on top of the stub, which does not change with it and may have older settings.
+    fn follow_channel(&self, mut read: Loaded, lineage: &Lineage) -> Result<Loaded> {
+        let Some((index, section)) = only_channel(&read.layers, &mut read.problems) else { return Ok(read) };
+        let url = section.source.to_string();
+        read.included.push(Source::new(&url));
+        if self.is_offline || read.problems.has_errors() {
+            return Ok(Loaded { is_partial: true, ..read });
+        }
+        let found = self.channel.find(&section, &self.aws.with(&lineage.network(None))?)?;
+        let followed = &self.found.get_or_init(|| found).followed;
+        read.layers.insert(index + 1, followed.layer(&section.place));
+        let digest = digest([followed.pin.revision.to_string(), followed.pin.sha256.to_string()]);
+        read.documents.push(Seen { origin: url, digest, is_secret: false });
+        Ok(read)
     }
 
     /// An include that names vars is followed once all the documents that can be had without it have given theirs.
@@ -309,7 +340,8 @@ impl<'a> Loader<'a> {
                 .error(&include.place, format!("{source} is empty; upload the document again, or remove the include"));
         }
         lineage.sources.push(source);
-        let read = self.read_below(config.inputs, &lineage)?;
+        let mut read = self.read_below(config.inputs, &lineage)?;
+        refuse_channels(&read.layers, &mut read.problems);
         lineage.networks.push(read.network());
         loaded.append(self.follow_below(read, &lineage)?);
         Ok(loaded)

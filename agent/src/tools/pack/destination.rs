@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::config::spec::{Designation, Location, Sha256, Source};
+use crate::config::spec::{ChannelUrl, Designation, Location, Sha256, Source};
 use crate::remote::aws::Object;
 
 /// Holds the objects that are named after their hash: all that a node reads.
@@ -33,6 +33,10 @@ impl Destination {
 
     pub(super) fn content_folder(&self) -> String {
         format!("{self}{CONTENT_FOLDER}")
+    }
+
+    pub(super) fn channel(&self, name: &Designation) -> ChannelUrl {
+        ChannelUrl { bucket: self.bucket.clone(), key: format!("{}channels/{name}", self.prefix) }
     }
 
     pub(super) fn data_key(&self, name: &str) -> Object {

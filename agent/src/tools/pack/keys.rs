@@ -8,7 +8,7 @@ use super::{Destination, Options};
 use crate::base::digest::digest;
 use crate::base::error::{Context, Error, Result};
 use crate::config::spec::{Designation, Kms, Opaque};
-use crate::remote::aws::{Aws, DataKey, Object};
+use crate::remote::aws::{Aws, DataKey, Object, PutIf};
 use crate::remote::seal::{self, Header, Sealed};
 
 type Pairs = BTreeMap<String, String>;
@@ -86,7 +86,7 @@ fn keep_or_recall(aws: &Aws, to: &Destination, fresh: Key, is_dry_run: bool) -> 
         let mut record = Vec::new();
         seal::seal(&fresh.header, fresh.data_key.expose(), io::empty(), &mut record)
             .context(|| "cannot seal".into())?;
-        if aws.s3_put_bytes(&object, &record, "application/octet-stream", true)? {
+        if aws.s3_put_bytes(&object, &record, "application/octet-stream", PutIf::Absent)? {
             return Ok(fresh);
         }
     }

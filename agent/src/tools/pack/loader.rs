@@ -30,7 +30,7 @@ pub fn user_data(
     agents: &Agents,
     to: &Destination,
     merged: &Layer,
-    (name, revision): (Option<&Designation>, &Designation),
+    (name, revision): (Option<&Designation>, Option<&Designation>),
     reader: Provisioner,
 ) -> Result<String> {
     let prefix = if reader == Provisioner::Ignition { "/opt" } else { "/usr" };
@@ -38,8 +38,8 @@ pub fn user_data(
     settings.extend([("from", to.content_folder()), ("prefix", prefix.into())]);
     settings.extend(agents.iter().map(|(architecture, agent)| (*architecture, agent.sha256.to_string())));
     if let Some(url) = report_url(merged) {
-        let name = name.map(ToString::to_string).unwrap_or_default();
-        settings.extend([("report", url.into()), ("name", name), ("revision", revision.to_string())]);
+        let [name, revision] = [name, revision].map(|text| text.map(ToString::to_string).unwrap_or_default());
+        settings.extend([("report", url.into()), ("name", name), ("revision", revision)]);
     }
     let script = script(&settings);
     Ok(match reader {

@@ -3,6 +3,7 @@
 mod agents;
 mod artifact;
 mod bundle;
+mod channel;
 mod destination;
 mod exposure;
 mod keys;
@@ -18,11 +19,12 @@ pub use destination::{CONTENT_FOLDER, Destination};
 pub use keys::Key;
 pub use loader::Provisioner;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::base::limits::USER_DATA_BYTES;
 use crate::base::problem::{Place, Problems};
 use crate::config::spec::{Assignment, Designation, Extent, Layer};
 use crate::remote::aws::Aws;
+use crate::remote::channel::Pin;
 use crate::remote::load::{self, Checked, Config, check_ciphertext, is_ciphertext, local_path};
 use artifact::Artifact;
 use bundle::Bundle;
@@ -33,6 +35,9 @@ pub struct Options {
     pub name: Option<Designation>,
     pub revision: Option<Designation>,
     pub default_key: Option<String>,
+    pub channel: Option<Designation>,
+    /// For the channel. The first of them signs.
+    pub signing_keys: Vec<String>,
     pub extent: Extent,
     pub set: Vec<Assignment>,
     /// With any, the user data has a loader.
@@ -63,6 +68,9 @@ pub fn pack(file: &str, options: &Options) -> Result<String> {
     bundle.mark_secret_files(&merged);
     let kms = merged.kms.clone().or_default();
     check_sources(&bundle, &merged, &mut problems);
+    for section in bundle.layers().filter_map(|layer| layer.channel.located()) {
+        problems.error(&section.place, "only a stub has a `channel`; pack the node's own document, with --channel");
+    }
     if kms.key.get().is_none() && options.default_key.is_none() {
         exposure::check(&bundle, &merged, &mut problems)?;
     }
@@ -73,6 +81,7 @@ pub fn pack(file: &str, options: &Options) -> Result<String> {
     }
     problems.iter().for_each(|warning| tracing::info!("{warning}"));
 
+    let publisher = channel::publisher(&aws, options)?;
     let written = merged.metadata.clone().or_default();
     let name = options.name.clone().or(written.name.into_value()).or_else(|| name_of_file(file));
     let to = &options.to.of_group(name.as_ref());
@@ -90,16 +99,25 @@ pub fn pack(file: &str, options: &Options) -> Result<String> {
     };
     let revision = options.revision.clone().or(written.revision.into_value());
     let revision = revision.unwrap_or_else(|| Designation::of_hash(&document.sha256.to_string()));
-    let mut user_data = stub::text(to, &document, key.map(|key| &key.header), name.as_ref(), &revision, &settings)?;
+    let data_key = key.map(|key| key.header.to_base64()).transpose().context(|| "cannot write the stub".into())?;
+    let pin = Pin { name, revision, source: to.source(&document.sha256), sha256: document.sha256.clone(), data_key };
+    // A channel's user data must be the same for every revision.
+    let (mut user_data, revision) = match &publisher {
+        Some(publisher) => (stub::following(&publisher.section(), pin.name.as_ref(), &settings), None),
+        None => (stub::pinning(&pin, &settings), Some(&pin.revision)),
+    };
     if !agents.is_empty() {
-        user_data =
-            loader::user_data(&user_data, &agents, to, &merged, (name.as_ref(), &revision), options.provisioner)?;
+        let designations = (pin.name.as_ref(), revision);
+        user_data = loader::user_data(&user_data, &agents, to, &merged, designations, options.provisioner)?;
     }
     if user_data.len() > USER_DATA_BYTES {
         return Err(Error::config(&Place::whole("the stub"), stub::TOO_LARGE));
     }
     artifacts.extend(agents.into_values());
     upload::upload(&aws, to, &artifacts, &document, options.is_dry_run)?;
+    if let Some(publisher) = &publisher {
+        channel::publish(publisher, &pin, options.is_dry_run)?;
+    }
     Ok(user_data)
 }
 

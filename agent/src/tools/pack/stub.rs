@@ -1,35 +1,34 @@
-//! The stub: the pinned document, and the settings that must work before it is fetched.
+//! The stub: the pinned document or a channel, and the settings that must work before it is fetched.
 
-use super::Destination;
-use super::artifact::Artifact;
 use super::bundle::as_yaml;
-use crate::base::error::{Context, Result};
+use crate::base::error::Result;
 use crate::base::limits::USER_DATA_BYTES;
 use crate::base::problem::{Place, Problems};
-use crate::config::spec::{Designation, Field, Layer, Reach, ReporterType};
-use crate::remote::seal::Header;
+use crate::config::spec::{ChannelSection, Designation, Field, Layer, Reach, ReporterType};
+use crate::remote::channel::Pin;
 
 pub const TOO_LARGE: &str = "`report` and `proxy` would not fit in user data; shorten them";
 /// More than the rest of a stub can take.
 const HEAD_BYTES: usize = 2048;
+const HEAD: &str = "#!/usr/bin/nodeboot\napiVersion: nodeboot/v1\nkind: Node\n";
 
-/// `sealed_with` is the header of a document that is sealed.
-pub fn text(
-    to: &Destination,
-    document: &Artifact,
-    sealed_with: Option<&Header>,
-    name: Option<&Designation>,
-    revision: &Designation,
-    settings: &str,
-) -> Result<String> {
-    let (source, sha256) = (to.source(&document.sha256), &document.sha256);
-    let name = name.map(|name| format!("name: \"{name}\", ")).unwrap_or_default();
-    let data_key = sealed_with.map(Header::to_base64).transpose().context(|| "cannot write the stub".into())?;
-    let sealed = data_key.map(|data_key| format!("    sealed: true\n    dataKey: {data_key}\n")).unwrap_or_default();
-    Ok(format!(
-        "#!/usr/bin/nodeboot\napiVersion: nodeboot/v1\nkind: Node\nmetadata: {{{name}revision: \"{revision}\"}}\n\
+pub fn pinning(Pin { name, revision, source, sha256, data_key }: &Pin, settings: &str) -> String {
+    let name = name.as_ref().map(|name| format!("name: \"{name}\", ")).unwrap_or_default();
+    let sealed = data_key.as_ref().map(|key| format!("    sealed: true\n    dataKey: {key}\n")).unwrap_or_default();
+    format!(
+        "{HEAD}metadata: {{{name}revision: \"{revision}\"}}\n\
          include:\n  - source: {source}\n    sha256: {sha256}\n{sealed}{settings}"
-    ))
+    )
+}
+
+pub fn following(
+    ChannelSection { source, keys }: &ChannelSection,
+    name: Option<&Designation>,
+    settings: &str,
+) -> String {
+    let metadata = name.map(|name| format!("metadata: {{name: \"{name}\"}}\n")).unwrap_or_default();
+    let keys = String::from_iter(keys.iter().map(|key| format!("    - {key}\n")));
+    format!("{HEAD}{metadata}channel:\n  source: {source}\n  keys:\n{keys}{settings}")
 }
 
 /// The stub's lines for `report`, `proxy` and `fetch`. A webhook stays in the document, which seals its credential or names a var for it.

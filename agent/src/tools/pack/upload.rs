@@ -8,7 +8,7 @@ use super::artifact::Artifact;
 use super::progress::{Progress, size};
 use crate::base::error::Result;
 use crate::base::parallel::at_once;
-use crate::remote::aws::{Aws, Upload};
+use crate::remote::aws::{Aws, PutIf, Upload};
 
 /// The document goes last, so that it is never there without what it names.
 pub fn upload(
@@ -54,7 +54,7 @@ fn put(aws: &Aws, to: &Destination, artifact: &Artifact, progress: &Progress) ->
         length: artifact.length,
         sha256: *artifact.sha256.0,
         content_type: "application/octet-stream",
-        only_if_absent: false,
+        condition: PutIf::Always,
     };
     aws.s3_put(&to.content(&artifact.sha256), &upload).map(drop)
 }

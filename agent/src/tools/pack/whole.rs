@@ -42,6 +42,8 @@ fn objection(bytes: &[u8], config: &Config, options: &Options) -> Result<Option<
          loader; bake the agent into the image, or make this a pre hook of a nodeboot document"
     } else if options.revision.is_some() {
         "it goes to cloud-init unchanged, and is no revision of a node, so leave out --revision"
+    } else if options.channel.is_some() {
+        "it goes to cloud-init, which runs it only once, so no rollout could change it; leave out --channel"
     } else if !options.set.is_empty() {
         "it goes to cloud-init unchanged, so --set has nothing to fill; leave that out"
     } else if options.default_key.is_none() {

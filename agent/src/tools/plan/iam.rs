@@ -69,7 +69,10 @@ impl Subject {
         let region =
             instance.region.clone().or_else(|| self.spec.kms.key.get().and_then(|key| arn_region(key)).map(Into::into));
         let region = region.or_else(|| self.aws.region().ok());
-        let alternatives = self.alternatives()?;
+        let mut alternatives = self.alternatives()?;
+        for revision in &self.other_revisions {
+            alternatives.extend(revision.alternatives()?);
+        }
         let mut needs = Needs {
             subject: self,
             given: Given(&instance),
@@ -79,7 +82,7 @@ impl Subject {
             partition: region.as_deref().map_or("aws", partition_of).into(),
             home: [&instance.region, &instance.account].map(|part| part.as_deref().unwrap_or("*")).join(":"),
         };
-        for subject in [self].into_iter().chain(&alternatives) {
+        for subject in [self].into_iter().chain(&self.other_revisions).chain(&alternatives) {
             needs.subject = subject;
             needs.sources();
             needs.keys()?;

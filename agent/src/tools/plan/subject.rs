@@ -16,7 +16,7 @@ use crate::desired::model::Audience;
 use crate::desired::resolve::Merged;
 use crate::host::{Root, is_privileged};
 use crate::remote::aws::Aws;
-use crate::remote::load::{Chooser, Config, Follows, Input, Loader, check_local_sources};
+use crate::remote::load::{Chooser, Config, Followed, Follows, Found, Input, check_local_sources};
 use crate::remote::seal::{Header, Sealed};
 
 /// On an instance the metadata service answers at once; anywhere else it never does.
@@ -40,8 +40,10 @@ pub struct Subject {
     pub(super) state: Option<State>,
     /// Its `documents` have been loaded.
     pub(super) proposal: Proposal,
-    /// As `Asked::replaces_the_stub`.
+    /// It is a new stub, or a channel's new revision.
     pub(super) prunes: bool,
+    /// For a policy: the same, with each other revision that its channel has.
+    pub(super) other_revisions: Vec<Self>,
     was_asked: AtomicBool,
 }
 
@@ -113,20 +115,61 @@ impl Subject {
             &Location::Unknown,
         ));
 
+        let named = uri.map(Source::new).into_iter().chain(deliveries.into_iter().map(|delivery| delivery.source));
+        let follows = if stands_alone { Follows::Possible } else { Follows::Chosen };
+        let reading = Reading { aws: &aws, root, extent, follows, has_typical_facts, sources: named.collect() };
+
+        let (mut subject, found) = reading.subject(proposal)?;
+        let followed = found.as_ref().map(|found| &found.followed);
+        subject.prunes =
+            asked.replaces_the_stub() || state.as_ref().is_some_and(|state| state.current.is_replaced_by(followed));
+        subject.state = state;
+        if stands_alone && let Some(found) = found {
+            subject.other_revisions = reading.other_revisions(&subject.proposal, found)?;
+        }
+        Ok(subject)
+    }
+}
+
+/// What it takes to make a subject of a proposal.
+struct Reading<'a> {
+    aws: &'a Aws,
+    root: &'a Root,
+    extent: Extent,
+    follows: Follows,
+    has_typical_facts: bool,
+    /// What is fetched, although no document includes it.
+    sources: Vec<Source>,
+}
+
+impl Reading<'_> {
+    /// A node must be allowed to take the staged revision before the rollout, and the previous one after it.
+    fn other_revisions(&self, proposal: &Proposal, Found { followed, channel }: Found) -> Result<Vec<Subject>> {
+        let Some(channel) = channel else { return Ok(Vec::new()) };
+        let with = |pin| {
+            let mut proposal = proposal.clone();
+            proposal.channel.settled = Some(Followed { pin, ..followed.clone() });
+            self.subject(proposal).map(|(subject, _)| subject)
+        };
+        let mut all = Vec::from_iter(channel.staged.map(with).transpose()?);
+        match channel.previous.map(with).transpose() {
+            Ok(previous) => all.extend(previous),
+            Err(error) => tracing::warn!("the policy does not cover the channel's previous revision: {error}"),
+        }
+        Ok(all)
+    }
+
+    fn subject(&self, proposal: Proposal) -> Result<(Subject, Option<Found>)> {
+        let Self { aws, root, extent, follows, has_typical_facts, .. } = *self;
         let was_asked = AtomicBool::new(false);
-        let facts = Answers { instance: (!has_typical_facts).then_some(&aws), was_asked: &was_asked };
-        let loader = Loader::new(&aws, &facts).recalling(proposal.recalled.clone()).following(if stands_alone {
-            Follows::Possible
-        } else {
-            Follows::Chosen
-        });
-        let mut loaded = Merged::load(&loader, documents, &facts, &mut Audience::default())?;
+        let facts = Answers { instance: (!has_typical_facts).then_some(aws), was_asked: &was_asked };
+        let loader = proposal.loader(aws, &facts).following(follows);
+        let mut loaded = Merged::load(&loader, &proposal.documents, &facts, &mut Audience::default())?;
+        let found = loader.found().cloned();
         let sealed = loader.into_included().into_iter().filter(|included| included.is_sealed);
         let sealed_documents = sealed.filter_map(|own| Some(Sealed::read(own.bytes.as_slice()).ok()?.header)).collect();
-        loaded.included.extend(deliveries.into_iter().map(|delivery| delivery.source));
         let (merged, as_written) = (loaded.layer.clone(), std::mem::take(&mut loaded.as_written));
-        let documents =
-            uri.map(Source::new).into_iter().chain(loaded.included.clone()).chain(documents.agents.clone()).collect();
+        let documents = [&self.sources[..], &loaded.included, &proposal.documents.agents].concat();
         let vars = merged.vars.clone().or_default();
         // Those were checked when they were given, and may be gone.
         if !proposal.has_earlier_parts {
@@ -134,7 +177,7 @@ impl Subject {
         }
         let configuration = loaded.check(extent, root, &facts)?;
         let (is_secret, spec) = (configuration.documents.iter().any(|document| document.is_secret), configuration.spec);
-        Ok(Self {
+        let subject = Subject {
             aws: aws.with(&spec.network)?,
             spec,
             merged,
@@ -143,13 +186,17 @@ impl Subject {
             sealed_documents,
             is_secret,
             has_typical_facts,
-            state,
+            state: None,
             proposal,
-            prunes: asked.replaces_the_stub(),
+            prunes: false,
+            other_revisions: Vec::new(),
             was_asked,
-        })
+        };
+        Ok((subject, found))
     }
+}
 
+impl Subject {
     /// The same, for each branch of an `if` that another instance could take.
     pub(super) fn alternatives(&self) -> Result<Vec<Self>> {
         let facts = self.facts();
@@ -167,6 +214,7 @@ impl Subject {
                 sealed_documents: Vec::new(),
                 state: None,
                 proposal: Proposal::default(),
+                other_revisions: Vec::new(),
                 was_asked,
                 ..*self
             })

@@ -7,7 +7,7 @@ use ureq::http::Request;
 use super::notice::{Event, Notice};
 use crate::base::error::{Error, Result};
 use crate::config::spec::{Fact, FactSource, Headers, Source, Target};
-use crate::remote::aws::{Aws, Call, Object, Service, arn_region};
+use crate::remote::aws::{Aws, Call, Object, PutIf, Service, arn_region};
 use crate::remote::net::Fault;
 
 const TO_STORE_LOG: Duration = Duration::from_secs(3);
@@ -22,14 +22,14 @@ pub fn send(target: &Target, notice: &Notice, aws: &Aws) -> Result<()> {
     match target {
         Target::S3 { bucket, key, log_key } => {
             let document = format!("{:#}\n", notice.document);
-            aws.s3_put_bytes(&Object::new(bucket, key), document.as_bytes(), "application/json", false)?;
+            aws.s3_put_bytes(&Object::new(bucket, key), document.as_bytes(), "application/json", PutIf::Always)?;
             if let (Some(log), Some(key)) = (&notice.log, log_key) {
                 // S3 has just answered, so a refusal will not pass, and the other reporters are not to wait for that.
                 let stored = aws.once_within(TO_STORE_LOG).s3_put_bytes(
                     &Object::new(bucket, key),
                     log,
                     "application/gzip",
-                    false,
+                    PutIf::Always,
                 );
                 stored.map(drop).unwrap_or_else(|error| tracing::warn!("the log was not stored: {error}"));
             }

@@ -1,0 +1,98 @@
+//! How a rollout has ended. The keys of its JSON are public.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::roster::{Roster, State};
+use crate::config::spec::{ChannelUrl, Designation};
+use crate::remote::channel::{Channel, Pin};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    channel: ChannelUrl,
+    state: Verdict,
+    summary: String,
+    /// The one that was rolled out.
+    revision: Designation,
+    /// The one that new nodes take now.
+    current: Designation,
+    nodes: Vec<Entry>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Verdict {
+    Succeeded,
+    Failed,
+    /// No node has failed, but not all have answered.
+    Incomplete,
+    Superseded,
+    /// It was a dry run.
+    Planned,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    instance_id: String,
+    state: State,
+    detail: String,
+}
+
+impl Report {
+    /// `channel` is as the rollout has left it.
+    pub(super) fn new(state: Verdict, summary: String, pin: &Pin, channel: &Channel, roster: &Roster<'_>) -> Self {
+        let nodes = roster.nodes.iter().map(|(id, node)| Entry {
+            instance_id: id.clone(),
+            state: node.state,
+            detail: node.detail.clone(),
+        });
+        Self {
+            channel: channel.url.clone(),
+            state,
+            summary,
+            revision: pin.revision.clone(),
+            current: channel.current.revision.clone(),
+            nodes: nodes.collect(),
+        }
+    }
+
+    pub fn is_success(&self) -> bool {
+        matches!(self.state, Verdict::Succeeded | Verdict::Planned)
+    }
+
+    /// The nodes that need a look, the counts, and the verdict.
+    pub fn to_text(&self) -> String {
+        let (mut text, mut counts) = (String::new(), BTreeMap::<State, usize>::new());
+        for Entry { instance_id, state, detail } in &self.nodes {
+            *counts.entry(*state).or_default() += 1;
+            if *state == State::Stopped || (*state != State::RolledBack && !detail.is_empty()) {
+                let detail =
+                    if detail.is_empty() { String::new() } else { format!(": {}", detail.replace('\n', "\n    ")) };
+                text += &format!("{instance_id} {}{detail}\n", in_words(*state));
+            }
+        }
+        if !counts.is_empty() {
+            let counts =
+                Vec::from_iter(counts.into_iter().map(|(state, count)| format!("{count} {}", in_words(state))));
+            text += &format!("{}\n", counts.join(", "));
+        }
+        format!("{text}{}\n", self.summary)
+    }
+}
+
+fn in_words(state: State) -> &'static str {
+    match state {
+        State::Updated => "updated",
+        State::Failed => "failed",
+        State::RolledBack => "rolled back",
+        State::NotRolledBack => "not rolled back",
+        State::Unreachable => "unreachable",
+        State::Untouched => "untouched",
+        State::OtherChannel => "not on this channel",
+        State::Stopped => "stopped",
+        State::Terminated => "terminated",
+    }
+}

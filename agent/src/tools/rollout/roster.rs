@@ -1,0 +1,208 @@
+//! Where each instance stands in a rollout. Only a node's own answer makes it `Updated` or `RolledBack`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+
+use crate::base::error::Result;
+use crate::boot::report::printable;
+use crate::remote::aws::run_command::{Ending, Invocation};
+use crate::remote::aws::{Aws, Life, Selection, Tag};
+use crate::remote::channel::{Answer, Outcome};
+
+/// These names are public.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    Updated,
+    Failed,
+    RolledBack,
+    /// It was to be rolled back, and has not said that it was.
+    NotRolledBack,
+    Unreachable,
+    /// Its turn has not come.
+    Untouched,
+    OtherChannel,
+    Stopped,
+    Terminated,
+}
+
+pub struct Node {
+    pub state: State,
+    pub detail: String,
+    /// It is in service with the revision, and its checks have passed.
+    pub has_verified: bool,
+    life: Life,
+    launched: SystemTime,
+    is_online: bool,
+    /// It has failed with no answer, as a node does that is shut down in the middle.
+    was_cut_off: bool,
+}
+
+pub struct Roster<'a> {
+    aws: &'a Aws,
+    tags: &'a [Tag],
+    /// By instance ID.
+    pub nodes: BTreeMap<String, Node>,
+}
+
+impl<'a> Roster<'a> {
+    pub fn new(aws: &'a Aws, tags: &'a [Tag]) -> Self {
+        Self { aws, tags, nodes: BTreeMap::new() }
+    }
+
+    /// EC2 has the fleet. Systems Manager does not know an instance whose SSM Agent has never called.
+    pub fn ask_ec2(&mut self) -> Result<()> {
+        let listed = self.aws.instances(Selection::Tagged(self.tags))?;
+        self.nodes.values_mut().for_each(|node| node.life = Life::Gone);
+        for instance in listed.into_iter().filter(|instance| instance.life != Life::Gone) {
+            let node = self.nodes.entry(instance.id).or_insert_with(Node::new);
+            node.life = instance.life;
+            node.launched = instance.launched;
+        }
+        self.nodes.values_mut().for_each(Node::follow_life);
+        Ok(())
+    }
+
+    pub fn ask_systems_manager(&mut self) -> Result<()> {
+        let Some(tag) = self.tags.first() else { return Ok(()) };
+        let online = self.aws.online_nodes(tag)?;
+        self.nodes.iter_mut().for_each(|(id, node)| node.is_online = online.contains(id));
+        Ok(())
+    }
+
+    /// The oldest first, since those have surely ended their boot.
+    pub fn ids(&self, is_wanted: impl Fn(&Node) -> bool) -> Vec<String> {
+        let mut wanted = Vec::from_iter(self.nodes.iter().filter(|(_, node)| is_wanted(node)));
+        wanted.sort_by_key(|(_, node)| node.launched);
+        wanted.into_iter().map(|(id, _)| id.clone()).collect()
+    }
+
+    pub fn count(&self, state: State) -> usize {
+        self.nodes.values().filter(|node| node.state == state).count()
+    }
+
+    pub fn absent(&self) -> BTreeSet<String> {
+        self.ids(|node| !node.is_within_reach()).into_iter().collect()
+    }
+
+    pub fn mark(&mut self, ids: &[String], state: State, detail: &str) {
+        for id in ids {
+            self.nodes.entry(id.clone()).or_insert_with(Node::new).set(state, detail);
+        }
+    }
+
+    /// Enters a node's result of a command to take the revision.
+    pub fn note_taking(&mut self, invocation: &Invocation, rollout: u64) {
+        let node = self.nodes.entry(invocation.instance_id.clone()).or_insert_with(Node::new);
+        let (outcome, detail) = said(invocation, rollout);
+        match (invocation.ending(), outcome) {
+            (Ending::Succeeded, Some(Outcome::Applied)) => {
+                node.set(State::Updated, &detail);
+                node.has_verified = true;
+            }
+            (Ending::Succeeded, Some(Outcome::Prepared)) => {
+                node.set(State::Updated, "its boot has not ended, as in a warm pool, so its checks are still to come");
+            }
+            (Ending::Succeeded, Some(Outcome::OtherChannel)) => node.set(State::OtherChannel, ""),
+            (Ending::Succeeded, Some(Outcome::NotReady)) => {
+                node.set(State::Untouched, "it has no nodeboot, or nodeboot has not configured it");
+            }
+            (Ending::Failed, Some(Outcome::Superseded)) | (Ending::Withheld | Ending::Cancelled, _) => {}
+            (Ending::Succeeded | Ending::Failed, _) => {
+                node.set(State::Failed, &detail);
+                node.was_cut_off = outcome.is_none();
+            }
+            // A command by tag goes to every node, also to one that has answered before or is not expected to.
+            (Ending::Silent, _) if node.is_due() => node.set(State::Unreachable, &detail),
+            (Ending::Silent, _) => {}
+        }
+    }
+
+    /// The same, of a command to roll back.
+    pub fn note_rolling_back(&mut self, invocation: &Invocation, rollout: u64) {
+        let node = self.nodes.entry(invocation.instance_id.clone()).or_insert_with(Node::new);
+        let (outcome, detail) = said(invocation, rollout);
+        match (invocation.ending(), outcome) {
+            // The first cause is the one to show.
+            (Ending::Failed, _) if node.state == State::Failed => {
+                node.detail += &format!("\nIt could not be rolled back either: {detail}");
+            }
+            _ if node.state == State::Failed => {}
+            (Ending::Succeeded, Some(Outcome::RolledBack)) => node.set(State::RolledBack, &detail),
+            (Ending::Succeeded, Some(Outcome::Untouched)) => node.set(State::Untouched, ""),
+            (Ending::Succeeded, Some(Outcome::OtherChannel)) => node.set(State::OtherChannel, ""),
+            (Ending::Failed, _) => node.set(State::NotRolledBack, &detail),
+            _ => {}
+        }
+    }
+}
+
+/// Without an answer, all that Run Command knows.
+fn said(invocation: &Invocation, rollout: u64) -> (Option<Outcome>, String) {
+    match Answer::read(invocation.output(), rollout) {
+        Some(answer) => (Some(answer.outcome), answer.detail),
+        None => {
+            let Invocation { status_details, .. } = invocation;
+            (None, format!("it gave no answer, and Run Command says: {status_details}\n{}", invocation.output()))
+        }
+    }
+}
+
+impl Node {
+    fn new() -> Self {
+        Self {
+            state: State::Untouched,
+            detail: String::new(),
+            has_verified: false,
+            life: Life::Running,
+            launched: SystemTime::now(),
+            is_online: false,
+            was_cut_off: false,
+        }
+    }
+
+    pub fn is_within_reach(&self) -> bool {
+        self.life == Life::Running && self.is_online
+    }
+
+    /// It can be asked, and has not settled yet.
+    pub fn is_due(&self) -> bool {
+        self.state == State::Untouched && self.is_within_reach()
+    }
+
+    pub fn is_younger_than(&self, age: Duration) -> bool {
+        self.launched.elapsed().unwrap_or_default() < age
+    }
+
+    /// For one that is `Untouched` when there is no more waiting for it.
+    pub fn give_up(&mut self) {
+        self.state = State::Unreachable;
+        if self.detail.is_empty() {
+            let why = if self.is_online { "Run Command has no result for it" } else { "its SSM Agent is not online" };
+            self.detail = why.into();
+        }
+    }
+
+    fn set(&mut self, state: State, detail: &str) {
+        self.state = state;
+        self.was_cut_off = false;
+        self.detail = printable(detail.trim_end());
+    }
+
+    fn follow_life(&mut self) {
+        let is_open = match self.state {
+            State::Untouched | State::Unreachable | State::Stopped => true,
+            State::Failed => self.was_cut_off,
+            State::NotRolledBack => self.life == Life::Gone,
+            _ => false,
+        };
+        match self.life {
+            Life::Gone if is_open => self.set(State::Terminated, ""),
+            Life::Stopped if is_open => self.set(State::Stopped, ""),
+            Life::Running if matches!(self.state, State::Stopped | State::Terminated) => self.set(State::Untouched, ""),
+            _ => {}
+        }
+    }
+}
