@@ -9,6 +9,7 @@ mod baseline;
 mod boot;
 mod causes;
 mod change;
+mod channel;
 mod conditions;
 mod downloads;
 #[allow(dead_code)]
@@ -31,7 +32,7 @@ use nodeboot_testkit::{Outcome, repository, tool};
 
 type Row = fn(&Path);
 
-const ROWS: [(&str, Row); 22] = [
+const ROWS: [(&str, Row); 25] = [
     ("small", files::small),
     ("busy", files::small_on_a_busy_disk),
     ("remote", downloads::remote_files),
@@ -49,6 +50,8 @@ const ROWS: [(&str, Row); 22] = [
     ("sealed-trips", sealed::round_trips),
     ("token", aws_cli::token),
     ("fleet", fleet::summary),
+    ("channel", channel::round_trips),
+    ("rollout", channel::large_rollout),
     ("boot", boot::to_ready),
     ("pod", boot::to_a_pod),
     ("loader", boot::with_loader),

@@ -3,6 +3,7 @@
 
 mod activation;
 mod apply;
+mod channel;
 mod deliver;
 mod drill;
 mod effects;

@@ -52,6 +52,8 @@ def checks_of(response, request, resource):
         resource = f"{arn}:key/{_deserialize_ciphertext_blob(base64.b64decode(field('CiphertextBlob'))).key_id}"
         keys = {f"kms:EncryptionContext:{name}": [v] for name, v in (field("EncryptionContext") or {}).items()}
         keys["kms:ResourceAliases"] = list(getattr(response.kms_backend.keys.get(resource[-36:]), "aliases", []))
+    elif action in ("kms:GenerateDataKey", "kms:GetPublicKey", "kms:Sign"):
+        resource = f"{arn}:key/{response.kms_backend.any_id_to_key_id(field('KeyId'))}"
     elif action == "ssm:GetParameter":
         resource = f"{arn}:parameter/{field('Name').split(':parameter/')[-1].split(':')[0].lstrip('/')}"
     elif action == "secretsmanager:GetSecretValue":

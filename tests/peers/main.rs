@@ -1,5 +1,6 @@
 //! Tests against real peers, which tests/run installs. One module a subject.
 
+mod channel;
 mod cloud_init;
 mod daemons;
 mod disks;

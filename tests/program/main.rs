@@ -5,6 +5,7 @@ mod architecture;
 mod archives;
 mod causes;
 mod changes;
+mod channels;
 mod crowd;
 mod deliver;
 mod disks;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use nodeboot_testkit::fleet::{Fleet, TAG};
 use nodeboot_testkit::{Agent, Aws, Tree, repository, wait_until};
 
 use crate::agent;
@@ -170,4 +171,33 @@ fn the_stubs_of_earlier_releases_boot_and_need_only_the_folder_that_they_had() {
         let policy = here.run_with_input(&["plan", "--iam", "--config", "-"], packed.bytes("stub"));
         policy.succeeds().prints(":::nodes/prod/sha256/*").never_shows("nodeboot:name");
     }
+}
+
+/// The channel's current revision is `two`, and `three` is staged. The node has `two`, and has had `one`.
+#[test]
+fn a_channel_of_version_1_and_its_node_go_on() {
+    const CHANNEL: &str = "s3://nodes/prod/channels/workers";
+    let (aws, stored) = (Aws::start(), sample("v3/channel"));
+    let (node, new, here) = (agent(&aws).into(), agent(&aws), agent(&aws).with_credentials());
+    let fleet = Fleet::behind(&aws);
+    fleet.add_node(0, &node);
+    for path in stored.files() {
+        if let Some(key) = path.strip_prefix("/objects/") {
+            aws.put_object(&format!("s3://nodes/{key}"), stored.bytes(&path));
+        } else if let Some(on_disk) = path.strip_prefix("/disk") {
+            node.root.write(on_disk, stored.bytes(&path));
+        }
+    }
+    aws.set_user_data(stored.bytes("stub"));
+
+    new.run(&["run"]).succeeds();
+    node.run(&["run"]).succeeds();
+    node.run(&["rollback"]).succeeds();
+    assert_eq!([new.root.read("/etc/app/word"), node.root.read("/etc/app/word")], ["two", "one"]);
+
+    aws.put_object(CHANNEL, stored.bytes("older-object"));
+    node.run(&["apply"]).exits(1).says("which this node has seen");
+    aws.put_object(CHANNEL, stored.bytes("objects/prod/channels/workers"));
+    here.run(&["rollout", CHANNEL, "--tag", TAG]).succeeds();
+    assert_eq!(node.root.read("/etc/app/word"), "three");
 }

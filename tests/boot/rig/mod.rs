@@ -40,6 +40,11 @@ static DEB: LazyLock<Vec<u8>> = LazyLock::new(|| {
     fs::read(Outcome::of(build).succeeds().stdout.trim_end()).unwrap()
 });
 
+/// As [`Rig::sh`], for a thread that the test has started since it made the rig.
+pub fn sh(script: &str) -> Outcome {
+    cluster::run(&["exec", "sh", "-ec", script], b"")
+}
+
 /// Dropping it cuts the power, and fails the test if anything tried to leave loopback.
 pub struct Rig {
     /// The guest's metadata service and `AWS_ENDPOINT_URL`.
@@ -147,7 +152,7 @@ impl Rig {
 
     /// Runs a script in the booted machine.
     pub fn sh(&self, script: &str) -> Outcome {
-        cluster::run(&["exec", "sh", "-ec", script], b"")
+        sh(script)
     }
 
     /// Repeats a script in the booted machine until it succeeds.

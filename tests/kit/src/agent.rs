@@ -16,7 +16,7 @@ const ENDPOINT: &str = "AWS_ENDPOINT_URL";
 
 /// Commands that never touch the machine, and so take no `--root`.
 const ROOTLESS: &[&str] =
-    &["validate", "show", "pack", "seal", "unseal", "token", "schema", "completions", "man", "help"];
+    &["validate", "show", "pack", "rollout", "seal", "unseal", "token", "schema", "completions", "man", "help"];
 
 const REPORTING: &[&str] = &["run", "apply", "rollback", "bootstrap"];
 
@@ -146,6 +146,20 @@ impl Agent {
 
     pub fn run_with_input(&self, args: &[&str], input: impl AsRef<[u8]>) -> Outcome {
         Running::start(self.command(args), input.as_ref(), self.deadline).wait()
+    }
+
+    /// Runs a script in which `nodeboot` is this agent, with its root and its hooks.
+    pub fn shell(&self, script: &str) -> Outcome {
+        let (binary, root) = (self.binary.canonicalize().expect("the agent"), self.root.path(""));
+        let wrapper =
+            format!("#!/bin/sh\nexec '{}' \"$@\" --root '{}' --with-hooks\n", binary.display(), root.display());
+        // Written by the shell: a file that this process has open for writing may be inherited, and then cannot be run.
+        let install =
+            r#"mkdir -p bin; printf %s "$0" >bin/nodeboot; chmod +x bin/nodeboot; PATH=$PWD/bin:$PATH; eval "$1""#;
+        let mut command = Command::new("sh");
+        command.args(["-c", install, &wrapper, script]).current_dir(self.work.path(""));
+        command.env_clear().envs(&self.environment);
+        Running::start(command, b"", self.deadline).wait()
     }
 
     /// The root's `status.json`.

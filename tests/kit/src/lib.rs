@@ -5,6 +5,7 @@ mod agent;
 pub mod aws;
 pub mod dice;
 pub mod eks;
+pub mod fleet;
 pub mod http;
 mod interruption;
 mod isolated;

@@ -28,6 +28,13 @@ boto3.client("kms").create_alias(AliasName="alias/nodes", TargetKeyId=key)
 print(json.dumps([admin["AccessKeyId"], admin["SecretAccessKey"], key]))
 "#;
 
+const SIGNING_KEY: &str = r#"
+kms = boto3.client("kms")
+key = kms.create_key(KeySpec="ECC_NIST_P256", KeyUsage="SIGN_VERIFY")["KeyMetadata"]["Arn"]
+kms.create_alias(AliasName=sys.argv[1], TargetKeyId=key)
+print(key)
+"#;
+
 const ASSUME_ROLE: &str = r#"
 iam, name = boto3.client("iam"), "node-" + os.urandom(4).hex()
 trust = {"Effect": "Allow", "Principal": {"AWS": boto3.client("sts").get_caller_identity()["Arn"]}, "Action": "sts:AssumeRole"}
@@ -120,6 +127,11 @@ impl Moto {
     pub fn node(&self, binary: impl AsRef<Path>, imds: &Aws, policy: &str) -> Agent {
         self.give_role(imds, policy);
         Agent::new(binary, imds).with_reports().env("AWS_ENDPOINT_URL", self.url())
+    }
+
+    /// Makes a key that can sign a channel, and gives its ARN.
+    pub fn create_signing_key(&self, alias: &str) -> String {
+        self.python(SIGNING_KEY, &[alias]).stdout.trim_end().into()
     }
 
     /// Has `imds` hand out the credentials of a new role that has only `policy`.

@@ -8,8 +8,9 @@ use crate::agent;
 
 /// How their pointers end. The folder's name and a sealed file's header have these, since S3 and KMS need them.
 const IN_THE_CLEAR: [&str; 3] = ["/metadata/name", "/kms/key", "/kms/context/a"];
-/// These take no marker: hashes, numbers, addresses and certificates, and a field that two lists of hooks refuse.
-const FORMED: [&str; 14] = [
+/// These take no marker: hashes, numbers, addresses and certificates, a field that two lists of hooks refuse,
+/// and a section that `pack` refuses.
+const FORMED: [&str; 16] = [
     "/sha256",
     "/sha512",
     "/caCertHashes/0",
@@ -24,6 +25,8 @@ const FORMED: [&str; 14] = [
     "/dataKey",
     "/check/0/onChange/0",
     "/failure/0/onChange/0",
+    "/channel/source",
+    "/channel/keys/0",
 ];
 /// A field takes one of these, with its marker for the `@`.
 const FORMS: [&str; 9] = [

@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use aws_lc_rs::encoding::AsDer;
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, KeyPair};
 use serde_json::{Value, json};
 
 use super::{ACCOUNT, Aws, REGION};
@@ -67,6 +70,9 @@ impl Kms {
         }
         let key = named.ok_or(("ValidationException", "KeyId is required".into()))?;
         self.admit(&operation, &key, region)?;
+        if matches!(operation.as_str(), "GetPublicKey" | "Sign") {
+            return signing(&operation, &key, &input);
+        }
         let plaintext = match operation.as_str() {
             "Encrypt" => bytes("Plaintext"),
             "GenerateDataKey" => random(input["NumberOfBytes"].as_u64().unwrap_or(32) as usize),
@@ -95,6 +101,25 @@ impl Kms {
         }
         Ok(())
     }
+}
+
+/// Every key but that of [`KEY_ARN`] can sign. Its private half follows from its ARN, so stored samples stay usable.
+fn signing(operation: &str, key: &str, input: &Value) -> Result<Value, (&'static str, String)> {
+    if key == KEY_ARN {
+        return Err(("UnsupportedOperationException", "The key is symmetric".into()));
+    }
+    // An ECPrivateKey of RFC 5915, on P-256.
+    let der = hex::decode(format!("30310201010420{}a00a06082a8648ce3d030107", crate::sha256(key))).expect("hex");
+    let pair = EcdsaKeyPair::from_private_key_der(&ECDSA_P256_SHA256_ASN1_SIGNING, &der).expect("a key");
+    if operation == "GetPublicKey" {
+        let public = base64(pair.public_key().as_der().expect("a public key").as_ref());
+        return Ok(json!({"KeyId": key, "KeySpec": "ECC_NIST_P256", "KeyUsage": "SIGN_VERIFY", "PublicKey": public}));
+    }
+    let message = unbase64(input["Message"].as_str().unwrap_or_default());
+    if !(1..=4096).contains(&message.len()) || input["SigningAlgorithm"] != "ECDSA_SHA_256" {
+        return Err(("ValidationException", "Message: 1 to 4096 bytes, for ECDSA_SHA_256".into()));
+    }
+    Ok(json!({"KeyId": key, "Signature": base64(pair.sign(&SystemRandom::new(), &message).expect("a signature"))}))
 }
 
 /// Every alias names the key of [`KEY_ARN`].

@@ -86,6 +86,10 @@ impl S3 {
         if request.header("if-none-match") == Some("*") && self.0.contains_key(name) {
             return Reply::s3_error(412, "PreconditionFailed", "The object exists");
         }
+        let etag = self.0.get(name).and_then(|versions| versions.last()).map(Object::etag);
+        if request.header("if-match").is_some_and(|wanted| Some(wanted) != etag.as_deref()) {
+            return Reply::s3_error(412, "PreconditionFailed", "The object has changed");
+        }
         let object = self.store(name, Arc::clone(&request.body));
         (Reply::new(200, "").header("etag", object.etag())).header("x-amz-version-id", object.version)
     }
