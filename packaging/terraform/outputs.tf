@@ -19,6 +19,16 @@ output "user_data_base64" {
   value       = { for name, text in local.user_data : name => base64encode(text) }
 }
 
+output "user_data_parts" {
+  description = "The same as a list of parts, as terraform-aws-eks takes them in cloudinit_pre_nodeadm. null for Ignition."
+  value = var.loader == "ignition" ? null : {
+    for name, stub in local.stubs : name => concat(
+      length(var.agents) == 0 ? [] : [{ content_type = "text/cloud-boothook", content = module.loader[name].boothook }],
+      [{ content_type = "text/x-shellscript", content = stub }],
+    )
+  }
+}
+
 output "node_policy" {
   description = "The IAM policy, as JSON, for a node role that all the groups share."
   value       = local.policies["*"]

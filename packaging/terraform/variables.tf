@@ -64,7 +64,7 @@ variable "agents" {
       for architecture, path in var.agents :
       can(regex("^f0VMRgIB.{16}${lookup({ x86_64 = "PgAB", aarch64 = "twAB" }, architecture, "")}", filebase64(path)))
     ])
-    error_message = "Each of agents must be the path of a Linux executable for that architecture. `packaging/build --format binary` makes them."
+    error_message = "Each of agents must be the path of a Linux executable for that architecture. A release's archive has them in agents/."
   }
 }
 

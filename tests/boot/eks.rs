@@ -2,7 +2,7 @@
 
 use nodeboot_testkit::eks::token_webhook;
 use nodeboot_testkit::http::Server;
-use nodeboot_testkit::{Agent, Reply, base64, executable_for};
+use nodeboot_testkit::{Reply, base64};
 use serde_json::{Value, json};
 
 use crate::rig::{ENDPOINT, HEADER, Rig, SERVICE_CIDR, pki};
@@ -216,49 +216,6 @@ fn with_nodeboot_disabled_nodeadm_runs_and_a_stub_leaves_kubelet_to_it() {
     rig.sh("test -e /run/nodeadm-config-ran; test -e /run/nodeadm-run-ran").succeeds();
     assert_eq!(rig.read("/etc/from-stub"), "here");
     rig.sh("test -e /etc/eks/kubelet/environment || test -e /run/nodeboot/hold").exits(1);
-}
-
-/// The document and the `nodeboot` commands are taken from the page itself.
-#[test]
-fn the_readme_leads_from_a_folder_to_a_ready_node() {
-    let readme = include_str!("../../README.md").replace("\n   ", "\n").replace("\\\n  ", "");
-    let (rig, _webhook) = eks_image(Rig::without_agent(), "prod");
-    crate::stock_image::bake_nodeadm(&rig);
-    rig.aws.set_cluster(json!({
-        "name": "prod", "status": "ACTIVE", "endpoint": ENDPOINT,
-        "certificateAuthority": {"data": base64(pki("ca.crt"))},
-        "kubernetesNetworkConfig": {"ipFamily": "ipv4", "serviceIpv4Cidr": SERVICE_CIDR},
-    }));
-    let here = Agent::new(env!("CARGO_BIN_EXE_nodeboot"), &rig.aws).with_credentials();
-    here.work.write("workers.yaml", readme.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap());
-    here.work.write("registry-token", "a made-up token");
-    for architecture in ["x86_64", "aarch64"] {
-        let is_this_one = architecture == std::env::consts::ARCH;
-        let binary = if is_this_one {
-            std::fs::read(env!("CARGO_BIN_EXE_nodeboot")).unwrap()
-        } else {
-            executable_for(architecture)
-        };
-        here.work.write(&format!("agents/nodeboot-{architecture}"), binary);
-    }
-    let blocks = readme.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
-    for line in blocks.flat_map(str::lines).filter_map(|line| line.strip_prefix("nodeboot ")) {
-        let (command, file) = line.split_once(" > ").unwrap_or((line, "printed"));
-        here.work.write(file, here.run(&Vec::from_iter(command.split(' '))).succeeds().stdout);
-    }
-    let policy = here.work.read("node-policy.json");
-    for action in ["s3:GetObject", "s3:PutObject", "kms:Decrypt", "eks:DescribeCluster", "ec2:DescribeInstances"] {
-        assert!(policy.contains(action), "{policy}");
-    }
-
-    rig.boot(here.work.bytes("user-data"));
-
-    let node = joined(&rig);
-    assert_eq!(node["metadata"]["labels"]["zone"], "eu-west-1a");
-    assert!(node["spec"]["taints"].to_string().contains("dedicated"), "{node:#}");
-    assert_eq!(rig.read("/etc/registry/token"), "a made-up token");
-    rig.sh("test -d /mnt/scratch; journalctl -t announce").prints("i-0123456789abcdef0 is up");
-    here.run(&["status", "s3://acme-nodes/status/"]).succeeds().prints("1 of 1");
 }
 
 #[test]

@@ -1,9 +1,13 @@
-//! What users install: the packages, the Packer template and `cargo install`.
+//! What users install: the packages, a release's archives, the Packer template and `cargo install`.
 //! Everything is built with the dev profile, which keeps a cold run short.
 
 mod from_source;
 mod packages;
 mod packer;
+mod release;
+#[allow(dead_code, unused_imports)]
+#[path = "../boot/rig/mod.rs"]
+mod rig;
 
 use std::process::Command;
 use std::time::Duration;

@@ -2,6 +2,7 @@
 
 mod channel;
 mod cloud_init;
+mod crowd;
 mod daemons;
 mod disks;
 mod durability;

@@ -6,7 +6,6 @@ mod archives;
 mod causes;
 mod changes;
 mod channels;
-mod crowd;
 mod deliver;
 mod disks;
 mod downloads;

@@ -27,9 +27,9 @@ pub struct Pack {
     /// The KMS key that signs the channel (ECC_NIST_P256). Given twice, the first signs and nodes trust both
     #[arg(long, value_name = "KEY", requires = "channel")]
     sign: Vec<String>,
-    /// Also upload the agent, one Linux binary for each architecture, and add a loader that installs it on a stock image
-    #[arg(long, value_name = "BINARY", num_args = 1.., required_if_eq("provisioner", "ignition"))]
-    agent: Vec<PathBuf>,
+    /// Also upload the agent, and add a loader that installs it on a stock image: one Linux binary for each architecture, by default those that came with this command
+    #[arg(long, value_name = "BINARY", num_args = 0.., required_if_eq("provisioner", "ignition"))]
+    agent: Option<Vec<PathBuf>>,
     /// What reads the user data on that image
     #[arg(long = "for", value_name = "PROGRAM", default_value = "cloud-init")]
     provisioner: Provisioner,
@@ -59,7 +59,10 @@ impl Pack {
             signing_keys: self.sign,
             extent: if self.partial { Extent::Partial } else { Extent::Whole },
             set: self.set.vars,
-            agents: self.agent,
+            agents: match self.agent {
+                Some(named) if named.is_empty() => pack::agents_of_release()?,
+                named => named.unwrap_or_default(),
+            },
             provisioner: self.provisioner,
             is_dry_run: self.dry_run,
             profile: self.profile.name,

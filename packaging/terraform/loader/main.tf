@@ -81,6 +81,10 @@ locals {
   }
 }
 
+output "boothook" {
+  value = "#cloud-boothook\n${local.script}"
+}
+
 output "user_data" {
   value = local.forms[var.reader]
 

@@ -159,3 +159,15 @@ fn what_ignition_has_applied_is_left_alone_and_the_agents_own_part_is_done() {
     named.run_with_input(&["run", "--config", "-"], config.to_string()).succeeds();
     assert!([not_given, named].iter().all(|node| node.root.bytes("/etc/key.pem.enc").ends_with(b"again")));
 }
+
+#[test]
+fn a_binary_for_too_new_a_glibc_and_a_release_without_its_agents_are_refused() {
+    let aws = Aws::start();
+    let here = workstation(&aws, FIELDS);
+    here.work.write("new", [here.work.bytes("intel"), b"\0GLIBC_2.39\0".into()].concat());
+
+    pack(&here, &["--agent", "new"]).exits(2).says("it needs glibc 2.39");
+    pack(&here, &["--agent"]).exits(2).says("agents/nodeboot-x86_64");
+
+    assert!(aws.objects().is_empty());
+}

@@ -15,6 +15,7 @@ mod whole;
 
 use std::path::{Path, PathBuf};
 
+pub use agents::agents_of_release;
 pub use destination::{CONTENT_FOLDER, Destination};
 pub use keys::Key;
 pub use loader::Provisioner;

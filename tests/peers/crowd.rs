@@ -1,13 +1,13 @@
-//! A large scale-out against a service that throttles.
+//! A large scale-out against a service that throttles. It needs no peer, but is too much for a plain `cargo test`.
 
 use std::collections::HashSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use nodeboot_testkit::{Aws, Reply, Running};
+use nodeboot_testkit::{Agent, Aws, Reply, Running};
 
-use crate::agent;
+use crate::BINARY;
 
 const AGENTS: usize = 500;
 const PER_SECOND: f64 = 100.0;
@@ -50,7 +50,8 @@ fn five_hundred_agents_all_finish_and_their_retries_spread_out() {
     aws.put_object("s3://b/k", "content");
     let stub = "fetch: {timeout: 10m, stallTimeout: 10m}\nfiles: [{path: /a, source: 's3://b/k'}]";
     aws.set_user_data(format!("apiVersion: nodeboot/v1\nkind: Node\n{stub}"));
-    let numbered = |n| agent(&aws).with_credentials().env("AWS_ACCESS_KEY_ID", format!("AKIA{n}")).deadline(PATIENCE);
+    let numbered =
+        |n| Agent::new(BINARY, &aws).with_credentials().env("AWS_ACCESS_KEY_ID", format!("AKIA{n}")).deadline(PATIENCE);
     let agents = Vec::from_iter((0..AGENTS).map(numbered));
     let running = Vec::from_iter(agents.iter().map(|agent| agent.spawn(&["run"])));
     let pauses = Vec::from_iter(running.into_iter().map(Running::wait).map(|ended| pauses(&ended.succeeds().stderr)));

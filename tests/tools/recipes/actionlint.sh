@@ -1,0 +1,2 @@
+# bin/actionlint, for GitHub's workflows.
+from_conda actionlint
