@@ -65,9 +65,13 @@ fn a_node_whose_own_state_cannot_be_written_still_says_so_off_the_node() {
 fn a_status_that_cannot_be_written_is_not_the_earlier_success() {
     for trouble in ["cat /dev/zero >../root/var/fill || true", "mount -o remount,ro ../root/var"] {
         let aws = Aws::start();
-        aws.set_user_data("apiVersion: nodeboot/v1\nkind: Node\nfiles: [{path: /var/a, content: a}]");
+        // More than the agent can free by replacing its own files.
+        let content = "a".repeat(40_000);
+        aws.set_user_data(format!(
+            "apiVersion: nodeboot/v1\nkind: Node\nfiles: [{{path: /var/a, content: {content}}}]"
+        ));
         let script = format!(
-            r#"mkdir ../root/var; mount -t tmpfs -o size=64k none ../root/var; "$@"; chmod 600 ../root/var/a
+            r#"mkdir ../root/var; mount -t tmpfs -o size=256k none ../root/var; "$@"; rm ../root/var/a
             {trouble}; ! "$@" --force; exec "$1" status "$3" "$4""#
         );
         in_own_mounts(&aws, &script).run(&["run"]).exits(1).prints("failed in the");
