@@ -99,6 +99,7 @@ impl Scene {
     fn search(&self) {
         let shown = self.sh(&format!("{AS_NOBODY} sh -ec 'systemctl show \"*\"; systemctl show-environment'"));
         shown.succeeds().prints("PLAIN=shown").prints("app.service.d/environment.env");
+        self.sh("systemctl show -p Id,EnvironmentFiles user@1000 getty@tty1").prints("user@1000").never_shows(".env");
         self.sh("journalctl --no-pager | grep -v ' sh.[0-9]*.: cannot log in'").succeeds().prints("[secret]");
         self.sh("nodeboot status; nodeboot status --json; nodeboot plan; nodeboot history");
         let patterns = String::from_iter(self.markers.iter().map(|marker| format!(" -e '{marker}'")));

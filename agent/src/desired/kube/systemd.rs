@@ -14,6 +14,9 @@ pub const ENVIRONMENT_FILE: &str = ".env";
 /// It sorts before the other drop-ins, so that a service's own variables win.
 const SHARED_DROPIN: &str = "00-nodeboot-environment.conf";
 const SHARED_SECRETS: &str = "/etc/systemd/system/service.d/00-nodeboot-environment.env";
+/// These hand their variables on to whoever logs in.
+const LOGINS: [&str; 5] =
+    ["user@.service", "getty@.service", "serial-getty@.service", "console-getty.service", "container-getty@.service"];
 
 pub fn systemd_files(spec: &Spec) -> Vec<File> {
     let mut files = Vec::new();
@@ -40,9 +43,15 @@ fn for_every_service(variables: Vec<Variable>) -> Vec<File> {
             File::generated(format!("{UNIT_DIRECTORY}/{unit}.d/{SHARED_DROPIN}"), text)
         };
         files.extend(["service", RUNTIME_UNIT, KUBELET_UNIT].map(dropin));
+        files.extend(login_exemptions().map(|path| File::generated(path, "[Service]\n")));
         files.push(environment_file(SHARED_SECRETS, &secret));
     }
     files
+}
+
+/// The paths of empty drop-ins. A unit's own takes the place of the one for all services that has the same name.
+pub fn login_exemptions() -> [String; 5] {
+    LOGINS.map(|unit| format!("{UNIT_DIRECTORY}/{unit}.d/{SHARED_DROPIN}"))
 }
 
 fn resolver(resolver: &Resolver) -> Option<File> {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use glob::Pattern;
 
 use crate::config::spec::{UNIT_DIRECTORY, WITHIN_NAMES};
-use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT};
+use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT, login_exemptions};
 
 /// What the two read only as they start, besides their units. They find new credentials and mirrors by themselves.
 /// In a pattern, `*` stays within one name.
@@ -45,6 +45,8 @@ static PATTERNS: LazyLock<Vec<(Pattern, &str)>> = LazyLock::new(|| {
 pub fn reader_of<'a>(path: &'a str, authority: Option<&str>) -> Option<&'a str> {
     let in_units = UNIT_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder)?.strip_prefix('/'));
     match in_units.map(|rest| rest.split_once('/').ok_or(rest)) {
+        // It changes nothing for a session that is open, and a restart would end that.
+        Some(_) if login_exemptions().iter().any(|own| own == path) => None,
         Some(Ok((folder, _))) => folder.strip_suffix(".d").filter(|unit| unit.contains('.')),
         Some(Err(name)) => {
             Some(name).filter(|name| ![".d", ".wants", ".requires"].iter().any(|end| name.ends_with(end)))
@@ -73,6 +75,7 @@ mod tests {
             ("/etc/systemd/system/kubelet.service.d/x.conf", Some(KUBELET_UNIT)),
             ("/etc/systemd/system/multi-user.target.wants/a.service", None),
             ("/etc/systemd/system.conf.d/environment.conf", None),
+            ("/etc/systemd/system/user@.service.d/00-nodeboot-environment.conf", None),
             ("/etc/kubernetes/kubelet/config.json", Some(KUBELET_UNIT)),
             ("/etc/kubernetes/pki/ca.crt", Some(KUBELET_UNIT)),
             ("/etc/kubernetes/pki/other.key", None),
