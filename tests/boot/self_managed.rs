@@ -1,9 +1,9 @@
-//! The three documents of docs/self-managed.md.
+//! The three documents of docs/self-managed.md, and the control plane of docs/ignition.md.
 
 use std::fs;
 use std::process::Command;
 
-use nodeboot_testkit::{Agent, DEADLINE, KEY_ARN, Outcome, Running, tool};
+use nodeboot_testkit::{Agent, DEADLINE, KEY_ARN, Outcome, Running, base64, tool};
 use serde_json::{Value, json};
 
 use crate::rig::{BOOTSTRAP_TOKEN, ENDPOINT, HEADER, NODE, REGISTRY, Registry, Rig, pki, static_pod};
@@ -192,6 +192,85 @@ fn a_folder_of_pki_becomes_a_control_plane_and_a_dead_etcd_fails_its_boot() {
         let hook = "hooks: {post: [{name: a, run: 'while systemctl is-active late; do sleep 1; done'}]}";
         rig.sh(&format!("nodeboot run --config - <<'END'\n{HEADER}{unit}\n{hook}\nEND")).exits(1).says(cause);
     }
+}
+
+/// With the keys that `here` has, encrypted, and a unit that decrypts them.
+fn ignition_control_plane(rig: &Rig, here: &Agent) -> Value {
+    let sign = format!(
+        "cd pki; openssl req -x509 -newkey rsa:2048 -nodes -CA ca.crt -CAkey ca.key -keyout node.key -out node.crt \
+         -subj /O=system:nodes/CN=system:node:{NODE} -addext basicConstraints=CA:FALSE"
+    );
+    let mut openssl = Command::new("/bin/sh");
+    openssl.args(["-ec", &sign]).current_dir(here.work.path(""));
+    Outcome::of(openssl).succeeds();
+    let keys = [
+        ("kubernetes/ssl/ca", "ca.crt"),
+        ("kubernetes/ssl/node", "node.crt"),
+        ("kubernetes/ssl/node-key", "node.key"),
+        ("kubernetes/ssl/api", "apiserver.crt"),
+        ("kubernetes/ssl/api-key", "apiserver.key"),
+        ("kubernetes/ssl/sa-key", "sa.key"),
+        ("kubernetes/ssl/etcd-ca", "etcd/ca.crt"),
+        ("kubernetes/ssl/etcd", "apiserver-etcd-client.crt"),
+        ("kubernetes/ssl/etcd-key", "apiserver-etcd-client.key"),
+        ("etcd/ssl/ca", "etcd/ca.crt"),
+        ("etcd/ssl/server", "etcd/server.crt"),
+        ("etcd/ssl/server-key", "etcd/server.key"),
+    ];
+    let files = keys.map(|(path, name)| {
+        let ciphertext = base64(rig.aws.encrypt(here.work.bytes(&format!("pki/{name}"))));
+        json!({"path": format!("/etc/{path}.pem.enc"), "contents": {"source": format!("data:;base64,{ciphertext}")}})
+    });
+    let service = |name: &str, settings: &str| {
+        let order = "[Unit]\nRequires=decrypt-assets.service\nAfter=decrypt-assets.service etcd.service\n";
+        let contents =
+            format!("{order}[Service]\nType=notify\n{}\n[Install]\nWantedBy=multi-user.target\n", local(settings));
+        json!({"name": name, "enabled": true, "contents": contents})
+    };
+    let etcd = "User=etcd\nStateDirectory=etcd\nWorkingDirectory=/etc/etcd/ssl\n\
+        ExecStart=/usr/bin/etcd --data-dir=/var/lib/etcd --listen-peer-urls=http://127.0.0.1:2380 \
+        --listen-client-urls=https://127.0.0.1:2379 --advertise-client-urls=https://127.0.0.1:2379 \
+        --cert-file=server.pem --key-file=server-key.pem --client-cert-auth --trusted-ca-file=ca.pem";
+    let api_server = "WorkingDirectory=/etc/kubernetes/ssl\n\
+        ExecStart=/usr/bin/kube-apiserver --advertise-address=10.0.1.23 --secure-port=6443 \
+        --etcd-servers=https://127.0.0.1:2379 --etcd-cafile=etcd-ca.pem --etcd-certfile=etcd.pem \
+        --etcd-keyfile=etcd-key.pem --tls-cert-file=api.pem --tls-private-key-file=api-key.pem \
+        --client-ca-file=ca.pem --service-account-issuer=https://api.prod.example:6443 \
+        --service-account-key-file=sa-key.pem --service-account-signing-key-file=sa-key.pem \
+        --service-cluster-ip-range=10.96.0.0/12 --authorization-mode=Node,RBAC \
+        --shutdown-watch-termination-grace-period=2s";
+    // The image has no docker, so this one could only fail.
+    let decrypt = "[Service]\nType=oneshot\nExecStart=/usr/bin/docker run awscli aws kms decrypt\n";
+    json!({
+        "ignition": {"version": "3.3.0"},
+        "passwd": {"users": [{"name": "etcd", "system": true}]},
+        "storage": {"files": files},
+        "systemd": {"units": [
+            {"name": "decrypt-assets.service", "contents": decrypt},
+            service("etcd.service", etcd),
+            service("kube-apiserver.service", api_server),
+        ]},
+    })
+}
+
+#[test]
+fn an_ignition_control_plane_with_encrypted_keys_boots_behind_the_manuals_stub() {
+    let rig = Rig::new();
+    let config = ignition_control_plane(&rig, &control_plane(&rig));
+    rig.aws.put_object("s3://acme-nodes/prod/control-plane.ign", config.to_string());
+    let section =
+        include_str!("../../docs/ignition.md").split("## A control plane with encrypted keys").nth(1).unwrap();
+
+    rig.boot(local(section.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap()));
+
+    rig.sh("nodeboot status").succeeds();
+    let credentials = "--cacert ca.pem --cert node.pem --key node-key.pem";
+    let ask = format!("cd /etc/kubernetes/ssl; curl -fsS {credentials} https://127.0.0.1:7443/api/v1/nodes/{NODE}");
+    assert_eq!(rig.sh(&ask).succeeds().json()["metadata"]["name"], NODE);
+    rig.sh("stat -c '%n %U %a' /etc/etcd/ssl/server-key.pem /etc/kubernetes/ssl/sa-key.pem")
+        .prints("server-key.pem etcd 440")
+        .prints("sa-key.pem root 600");
+    rig.sh("stat -c %U /proc/$(systemctl show -P MainPID etcd)").prints("etcd");
 }
 
 #[test]

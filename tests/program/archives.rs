@@ -357,3 +357,31 @@ fn a_link_that_leads_out_of_a_packed_folder_is_named() {
 
     packed.succeeds().says("the link `outside` is shipped without its target").never_shows("`inside`");
 }
+
+#[test]
+fn only_takes_the_members_that_it_names() {
+    let aws = Aws::start();
+    let link = |name| (name, EntryType::Link, "top/README");
+    let members =
+        [file("top/README", "read"), file("top/bin/a", "a"), file("top/bin/b", "b"), file("top/lib/deep/c", "c")];
+    aws.put_object("s3://nodes/a.tar", archive(&[&members[..], &[link("top/x.txt"), link("top/y.txt")]].concat()));
+    let fields =
+        |only| format!("directories: [{{path: /opt/a, source: 's3://nodes/a.tar', stripComponents: 1, only: {only}}}]");
+    let node = agent(&aws);
+
+    boot(&aws, &node, &fields("[./bin/a, lib/, '*.txt']")).succeeds();
+
+    let names = Vec::from_iter(below(&node.root, "/opt/a").into_iter().map(|(name, _)| name));
+    assert_eq!(names, ["/bin", "/bin/a", "/lib", "/lib/deep", "/lib/deep/c", "/x.txt", "/y.txt"]);
+    assert_eq!(node.root.read("/opt/a/y.txt"), "read");
+    assert_eq!(node.root.path("/opt/a/y.txt").metadata().unwrap().nlink(), 2);
+
+    for (only, cause) in
+        [("[top/bin/a]", "`stripComponents` leaves, such as `bin/a`"), ("[../a]", "not a member's path")]
+    {
+        let node = agent(&aws);
+        boot(&aws, &node, &fields(only)).says(cause);
+        assert_eq!(node.status()["state"], "failed");
+        assert!(!node.root.exists("/opt/a"));
+    }
+}

@@ -14,13 +14,22 @@ fn what_stops_every_kubelet_is_refused_offline_and_on_the_node_in_any_format() {
     let static_memory = "memoryManagerPolicy: Static, reservedMemory: [{numaNode: 0, limits: {memory: 1Gi}}]";
     for (fields, name) in [
         (format!("{NODE_CONFIG} {{kubelet: {{flags: [--eviction-hard=memory.available=300Mi]}}}}"), "--eviction-hard"),
-        (format!("{NODE_CONFIG} {{kubelet: {{flags: [--feature-gates=KubeletCredentialProviders=true]}}}}"), "KubeletCredentialProviders"),
-        (format!("{NODE_CONFIG} {{kubelet: {{config: {{memorySwap: {{swapBehavior: UnlimitedSwap}}}}}}}}"), "swapBehavior"),
+        (
+            format!("{NODE_CONFIG} {{kubelet: {{flags: [--feature-gates=KubeletCredentialProviders=true]}}}}"),
+            "KubeletCredentialProviders",
+        ),
+        (
+            format!("{NODE_CONFIG} {{kubelet: {{config: {{memorySwap: {{swapBehavior: UnlimitedSwap}}}}}}}}"),
+            "swapBehavior",
+        ),
         (format!("{NODE_CONFIG} {{kubelet: {{config: {{{static_memory}}}}}}}"), "reservedMemory"),
         ("kubelet: {flags: {cloud-provider: aws}}".into(), "--cloud-provider"),
         ("kernel: {sysctls: {vm.overcommit_memory: 2}}".into(), "vm.overcommit_memory"),
         ("kernel: {sysctls: {kernel/keys/root_maxkeys: 5}}".into(), "kernel/keys/root_maxkeys"),
-        ("kubelet: {config: {imageGCLowThresholdPercent: 60}, flags: {image-gc-high-threshold: 50}}".into(), "set both"),
+        (
+            "kubelet: {config: {imageGCLowThresholdPercent: 60}, flags: {image-gc-high-threshold: 50}}".into(),
+            "set both",
+        ),
     ] {
         validate(&fields).exits(2).says(name);
         let (_aws, agent) = node();
@@ -68,7 +77,9 @@ fn the_defaults_of_the_kind_of_cluster_count() {
     run(&agent, EKS, pinned).succeeds();
 
     let memory = |size: &str| {
-        format!("kubelet: {{config: {{memoryManagerPolicy: Static, reservedMemory: [{{limits: {{memory: {size}}}}}]}}}}")
+        format!(
+            "kubelet: {{config: {{memoryManagerPolicy: Static, reservedMemory: [{{limits: {{memory: {size}}}}}]}}}}"
+        )
     };
     validate(&memory("674Mi")).succeeds().says("only an instance that takes 29 pods");
     run(&agent, EKS, &memory("674Mi")).succeeds().never_shows("reservedMemory");

@@ -148,3 +148,24 @@ fn key_takes_one_value_of_any_source_and_again_after_a_reboot() {
     let absent = "files: [{path: /a, source: 'secretsmanager://db', key: pasword}]";
     boot(&aws, &agent, absent).exits(1).says("has no `pasword`").never_shows("hunter2");
 }
+
+#[test]
+fn a_decrypt_entry_gives_its_mode_and_keeps_its_condition_through_pack() {
+    let aws = Aws::start();
+    let (here, node) = (agent(&aws).with_credentials(), agent(&aws));
+    for name in ["a", "b"] {
+        node.root.write(&format!("/etc/ssl/{name}.enc"), aws.encrypt("plaintext of a key"));
+    }
+    let entries = r#"
+  - /etc/ssl/*.enc
+  - {pattern: /etc/ssl/b.enc, mode: 0440}
+  - {pattern: /no/*.enc, if: instance.zone == "x"}
+"#;
+    here.work.write("node.yaml", format!("{}decrypt: {entries}", crate::HEADER));
+    aws.set_user_data(here.run(&["pack", "node.yaml", "--to", "s3://nodes/prod"]).succeeds().stdout.clone());
+
+    node.run(&["run"]).succeeds();
+
+    assert_eq!(node.root.read("/etc/ssl/b"), "plaintext of a key");
+    assert_eq!([node.root.mode("/etc/ssl/a"), node.root.mode("/etc/ssl/b")], [0o600, 0o440]);
+}

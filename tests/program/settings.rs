@@ -103,9 +103,7 @@ fn reservations_are_held_against_the_machine_only_where_it_is_known() {
     agent.root.write("/sys/devices/system/cpu/online", "0,2\n");
 
     run(&agent, EKS, large).exits(2).says("this machine's 1024 MiB").says("it has 3, counted from 0");
-    run(&agent, EKS, "kubelet: {maxPodsExpression: '110'}")
-        .exits(2)
-        .says("reserve 1565.0 of this machine's 1024 MiB");
+    run(&agent, EKS, "kubelet: {maxPodsExpression: '110'}").exits(2).says("reserve 1565.0 of this machine's 1024 MiB");
 }
 
 #[test]

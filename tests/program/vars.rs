@@ -258,7 +258,12 @@ fn a_branch_that_is_not_taken_is_still_held_against_the_entries_that_every_insta
         (format!("files: [{{path: /a, content: ''}}, {{path: /a, content: '', {other}}}]"), "already listed"),
         (format!("files: [{{path: /a, content: ''}}, {{path: /a/b/c, content: '', {other}}}]"), "lies below /a"),
         (format!("files: [{{path: /a/b/c, content: ''}}]\nlinks: [{{path: /a, target: b, {other}}}]"), "lies below /a"),
-        (format!("vars: {{v: a b}}\nkubelet: {{taints: [{{key: '{{{{ vars.v }}}}', effect: NoSchedule, {other}}}]}}"), "`a b`"),
+        (
+            format!(
+                "vars: {{v: a b}}\nkubelet: {{taints: [{{key: '{{{{ vars.v }}}}', effect: NoSchedule, {other}}}]}}"
+            ),
+            "`a b`",
+        ),
     ] {
         validate(&fields, &[]).exits(2).says(cause);
     }

@@ -34,7 +34,7 @@ locals {
   wrong_shapes = concat(
     [
       for object in local.objects : {
-        found   = object.value != null && !can(keys(object.value)) && !(object.kind == "cluster.wait" && can(tobool(object.value)))
+        found   = object.value != null && !can(keys(object.value)) && !(object.kind == "cluster.wait" && can(tobool(object.value))) && object.kind != "decrypt[]"
         message = "${object.at} must be an object, with fields among: ${join(", ", local.schema[object.kind])}."
       }
     ],
@@ -49,10 +49,14 @@ locals {
   absolute_path = { pattern = "^/", advice = "must be an absolute path on the node." }
   octal_mode    = { pattern = "^(0o)?0?[0-7]{1,4}$", advice = "must be octal digits, such as \"0644\"." }
   key_arn       = { pattern = "^arn:[^:]+:kms:[^:]+:\\d+:key/", advice = "must be the key's ARN, which the node's policy needs." }
-  url           = { pattern = "^[A-Za-z0-9]{2,}:", advice = "must be a URL that the node can fetch. For a local file, write content = file(PATH)." }
+  url           = { pattern = "^[A-Za-z0-9]{2,}:", advice = "must be a URL that the node can fetch. For a local file, write content = file(PATH). In a hook, write run = file(PATH)." }
 
   # Each pattern is what a value must match.
-  rules = {
+  rules = merge(local.field_rules, { for kind in local.text_entries : "${kind}.source" => local.url })
+
+  text_entries = ["units[]", "units[].dropins[]", "hooks.pre[]", "hooks.post[]", "hooks.check[]", "hooks.failure[]"]
+
+  field_rules = {
     "files[].path"            = local.absolute_path
     "directories[].path"      = local.absolute_path
     "links[].path"            = local.absolute_path

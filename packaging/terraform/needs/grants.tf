@@ -8,7 +8,7 @@ locals {
   # An ARN's region and account.
   anywhere = "${local.any}:${local.any}"
 
-  sourced = concat(local.includes, local.entries.files, local.entries.directories, local.entries.trust, values(local.merged.vars))
+  sourced = concat(local.includes, local.entries.files, local.entries.directories, local.entries.trust, local.texts, values(local.merged.vars))
 
   sources = [
     for source in compact(concat(

@@ -51,6 +51,16 @@ locals {
     ]
   }
 
+  # Units, drop-ins and hooks that name a source. One that the group replaces is still granted.
+  texts = [
+    for entry in flatten([
+      for layer in local.layers : [
+        [for unit in flatten([try(layer.units, [])]) : [unit, try(unit.dropins, [])]],
+        try(values(layer.hooks), []),
+      ]
+    ]) : entry if try(entry.source != null, false) && try(entry.skip != true, true)
+  ]
+
   includes  = flatten([for layer in local.layers : [for entry in flatten([try(layer.include, [])]) : entry if can(keys(entry))]])
   ignitions = compact([for layer in local.layers : try(tostring(layer.ignition), "")])
 }

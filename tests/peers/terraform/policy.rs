@@ -90,6 +90,13 @@ module "every" {
         { type = "webhook", url = "https://hooks.example/a", headers = { Authorization = "Bearer {{ vars.token }}" } },
       ]
     }
+    texts = {
+      vars        = { env = "prod" }
+      decrypt     = ["/etc/*.enc", { pattern = "/etc/etcd/*.enc", owner = "etcd", mode = "0440" }]
+      units       = [{ name = "a.service", source = "s3://other/a.service", dropins = [{ name = "b.conf", source = "s3://other/b.conf" }] }]
+      hooks       = { pre = [{ name = "a", source = "s3://other/{{ vars.env | default('dev') }}/a.sh" }] }
+      directories = [{ path = "/d", source = "s3://other/tools.tgz", only = ["bin/tool"] }]
+    }
     named    = { kubelet = { flags = { hostname-override = "mine" } }, decrypt = null, files = null }
     own      = { cluster = merge(local.details, { auth = { type = "bootstrapToken", tokenFile = "/token" } }), report = null }
     kubeadm  = { cluster = { endpoint = "https://api.example", wait = false }, kubelet = { run = "kubeadm init" } }

@@ -9,7 +9,8 @@ fn warnings(script: &str, beside: Option<&str>) -> String {
     let mime =
         nodeboot_testkit::mime(&Vec::from_iter([script].into_iter().chain(beside).map(|part| ("text/plain", part))));
     let log = Agent::offline(crate::BINARY).run_with_input(&["validate", "-"], mime).succeeds().stderr;
-    Vec::from_iter(log.lines().filter(|line| !line.contains("nothing in it") && !line.contains("CA holds no"))).join("\n")
+    Vec::from_iter(log.lines().filter(|line| !line.contains("nothing in it") && !line.contains("CA holds no")))
+        .join("\n")
 }
 
 #[test]

@@ -48,6 +48,7 @@ fn base() -> Value {
         "apiVersion": "nodeboot/v1",
         "kind": "Node",
         "include": [{"source": "https://a.example/a"}],
+        "decrypt": [{"pattern": "/a.enc"}],
         "files": [{"path": "/a", "source": "https://a.example/a"}],
         "directories": [{"path": "/b", "source": "https://a.example/b"}],
         "links": [{"path": "/c", "target": "a"}],
@@ -100,6 +101,10 @@ fn with_text(pointer: &str, text: &str) -> Value {
         ["files", _, "content"] => drop(document["files"][0].as_object_mut().unwrap().remove("source")),
         [list @ ("files" | "directories"), _, "kms", _] => document[list][0]["encrypted"] = true.into(),
         ["vars", _, "kms", _] => document["vars"]["a"]["encrypted"] = true.into(),
+        ["hooks", list, _, "source"] => document["hooks"][list] = json!([{"name": "a", "source": text}]),
+        ["units", _, "dropins", _, "source"] => {
+            document["units"][0]["dropins"] = json!([{"name": "a.conf", "source": text}])
+        }
         ["kubelet", "run"] => document["kubelet"] = json!({"run": text}),
         ["kernel", "sysctls", _] => document["kernel"]["sysctls"] = json!({"vm.swappiness": text}),
         ["fetch", "variables", _] => document["fetch"]["variables"] = json!({"AWS_PROFILE": text}),

@@ -199,6 +199,11 @@ pub fn run_command(hook: &Command, what: &str, variables: &[(String, String)], m
     if hook.is_withheld {
         return Err(Error::failed(format!("{what} cannot run: {WITHHELD}; run `nodeboot apply`")));
     }
+    if hook.awaited_script.is_some() {
+        return Err(Error::failed(format!(
+            "{what} cannot run, since its `source` was not fetched; with `run` it needs only its document"
+        )));
+    }
     let mut command = command(hook, variables, machine)?;
     let (own, secrets) =
         environment_of(hook, &machine.aws).context(|| format!("{what} could not be given its `env`"))?;

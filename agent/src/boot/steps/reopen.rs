@@ -3,6 +3,7 @@
 use crate::base::error::{Context, Error, Result};
 use crate::boot::machine::Machine;
 use crate::boot::state::{Proposal, Records, this_boot};
+use crate::config::spec::Purpose;
 use crate::config::spec::{Extent, File, NodePath};
 use crate::desired::model::{Audience, Author, Startup, Volatile};
 use crate::desired::resolve::{self, Means, Merged, Opening};
@@ -54,6 +55,7 @@ fn from_documents(stored: Option<&Startup>, records: &Records, machine: &Machine
     let aws = machine.aws.with(&spec.network)?;
     let folder = folder_in_memory(root)?;
     let is_needed = |file: &File| match stored {
+        _ if file.purpose == Purpose::Script => stored.is_none_or(|stored| stored.hooks().any(|hook| hook.is_withheld)),
         Some(stored) => stored.withheld_paths().any(|path| *path == file.path),
         None => file.path.is_volatile(),
     };
@@ -65,7 +67,8 @@ fn from_documents(stored: Option<&Startup>, records: &Records, machine: &Machine
         spool: &spool,
         opening: &opening,
         copies: &proposal.copies,
-        is_workstation: false, is_plan: false,
+        is_workstation: false,
+        is_plan: false,
     };
     if let Some(stored) = stored {
         let listed = resolve::listed(&spec, &means, root)?;

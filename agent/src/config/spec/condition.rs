@@ -295,7 +295,13 @@ mod tests {
             ("size(vars.env) + 1 in ['5']", "compares a number with text"),
             ("string(instance.vcpus) == 4", "compares text with a number"),
             ("vars.env.startsWith('p') == 'true'", "compares a boolean with text"),
-            (&format!("[vars.env]{}.size() > 0", format!(".map(x, {})", ["(x+x+x+x+x+x+x+x)"; 8].join("+")).repeat(3)), "could build"),
+            (
+                &format!(
+                    "[vars.env]{}.size() > 0",
+                    format!(".map(x, {})", ["(x+x+x+x+x+x+x+x)"; 8].join("+")).repeat(3)
+                ),
+                "could build",
+            ),
             (&format!("{0}.map(a, {0}.map(b, {0}.map(c, c))) == []", format!("[{}1]", "1,".repeat(70))), "could build"),
             ("instance.tags.Team == 'a'", "has(instance.tags.Team)"),
             ("int(vars.env) > 1", "failed"),

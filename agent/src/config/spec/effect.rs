@@ -21,11 +21,12 @@ pub enum Effect {
 }
 
 const KMS: &str = "key context region";
-const HOOK: &str = "name run interpreter env timeout retries when onFailure onChange before skip if";
+const HOOK: &str =
+    "name run source sha256 sealed interpreter env timeout retries when onFailure onChange before skip if";
 
 /// A section, some of its fields, and their class. A field that has fields of its own is a section.
 pub const EFFECTS: &[(&str, &str, Effect)] = &[
-    ("", "apiVersion kind decrypt", AtOnce),
+    ("", "apiVersion kind", AtOnce),
     ("", "environment", Restart("the service that it names")),
     ("", "nodeName", NewNode),
     ("metadata", "name revision", AtOnce),
@@ -41,6 +42,7 @@ pub const EFFECTS: &[(&str, &str, Effect)] = &[
     ("cluster.auth", "type tokenFile certFile keyFile", Restart("kubelet")),
     ("cluster.wait", "timeout run interpreter", NewNode),
     ("kms", KMS, AtOnce),
+    ("decrypt", "pattern owner mode if", AtOnce),
     (
         "files",
         "path content source sha256 sha512 compression key headers sealed encrypted secret template mode owner overwrite skip if",
@@ -49,14 +51,14 @@ pub const EFFECTS: &[(&str, &str, Effect)] = &[
     ("files.kms", KMS, AtOnce),
     (
         "directories",
-        "path source stripComponents sha256 sha512 headers sealed encrypted secret mode owner overwrite skip if",
+        "path source stripComponents only sha256 sha512 headers sealed encrypted secret mode owner overwrite skip if",
         AtOnce,
     ),
     ("directories.kms", KMS, AtOnce),
     ("links", "path target hard owner overwrite skip if", AtOnce),
     ("units", "name enabled start required restartOn reloadOn mask skip if", AtOnce),
-    ("units", "content template", Restart("that unit")),
-    ("units.dropins", "name content if", Restart("that unit")),
+    ("units", "content source sha256 sealed template", Restart("that unit")),
+    ("units.dropins", "name content source sha256 sealed if", Restart("that unit")),
     (
         "users",
         "name uid gecos homeDir shell primaryGroup groups passwordHash sshAuthorizedKeys shouldExist skip if",

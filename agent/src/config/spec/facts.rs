@@ -134,6 +134,11 @@ pub trait FactSource: Sync {
         Err(format!("the var `{name}` cannot be filled in here"))
     }
 
+    /// Whether it is certain that no layer gives this var.
+    fn lacks_var(&self, _name: &str) -> bool {
+        false
+    }
+
     /// Whether the values are only examples.
     fn is_typical(&self) -> bool {
         false

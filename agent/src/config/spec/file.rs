@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::field::{Entry, Field, is_default, keyed_by};
 use super::headers::Headers;
+use super::path_pattern::member_pattern;
 use super::secrets::Kms;
 use super::source::{Compression, Resource, Source};
 use super::value::{Mode, NodePath, Opaque, Owner, Sha256, Sha512};
@@ -76,6 +77,9 @@ pub struct File {
     /// Ignition 2's: the mode of a new file that has no `mode`.
     #[serde(skip)]
     pub mode_if_new: Option<Mode>,
+    /// An archive's: see `Directory`.
+    #[serde(skip)]
+    pub only: Vec<String>,
     #[serde(skip)]
     pub purpose: Purpose,
 }
@@ -90,6 +94,8 @@ pub enum Purpose {
         strip_components: u32,
     },
     Var,
+    /// A hook's.
+    Script,
 }
 
 impl File {
@@ -191,6 +197,9 @@ pub struct Directory {
     /// How many names are taken off the start of each member's path.
     #[serde(default, skip_serializing_if = "is_default")]
     pub strip_components: u32,
+    /// The members to take, by their paths below `path`, or by patterns. A folder brings what is in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub only: Vec<String>,
     /// The hash of the archive as stored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sha256: Option<Sha256>,
@@ -257,16 +266,18 @@ impl Directory {
     pub fn check(&self) -> Result<(), String> {
         let is_pinned = self.sha256.is_some() || self.sha512.is_some();
         let is_private = self.sealed || self.encrypted || self.secret || self.kms.is_some();
+        let picks_members = self.strip_components > 0 || !self.only.is_empty();
         let changes_folder = self.mode.is_some() || self.overwrite == Some(true);
         match self.archive() {
             _ if self.path.is_root() && !self.skip && (self.source.get().is_none() || changes_folder) => {
                 Err("/ can only have an archive unpacked into it; give it a `source`, and no `mode` or `overwrite`"
                     .into())
             }
-            Some(archive) => archive.check(),
-            None if !self.skip
-                && (is_pinned || is_private || self.strip_components > 0 || !self.headers.is_empty()) =>
-            {
+            Some(archive) => {
+                self.only.iter().try_for_each(|name| member_pattern(name).map(drop))?;
+                archive.check()
+            }
+            None if !self.skip && (is_pinned || is_private || picks_members || !self.headers.is_empty()) => {
                 Err(format!("{} has fields that describe an archive, and no `source`; add one", self.path))
             }
             None => Ok(()),

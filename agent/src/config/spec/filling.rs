@@ -43,7 +43,8 @@ impl Filling {
     /// `keys` lead to the value, without the indexes of lists. `is_template` is its entry's `template`.
     pub fn of(keys: &[&str], is_template: bool) -> Option<Self> {
         Some(match keys {
-            ["include" | "files" | "directories" | "trust", "source"] | ["vars", _, "source"] => Self::Source,
+            ["include" | "files" | "directories" | "trust", "source"] => Self::Source,
+            ["vars" | "hooks", _, "source"] | ["units", .., "source"] => Self::Source,
             ["report", "url"] => Self::ReporterUrl,
             ["include" | "files" | "directories" | "report", "headers", _] => Self::Line,
             ["vars", _, "headers", _] => Self::PublicLine,
@@ -94,7 +95,7 @@ impl Filling {
             _ => scope.with(Secrets::Refused),
         };
         let setting = |text: &str, is_key: bool| {
-            substitute(text, place, &|found, is_whole| match found {
+            substitute(text, place, &|found, is_whole| match &found.reference {
                 Reference::Var(name) if scope.awaits(name) => Ok(None),
                 // It may hold anything, so no rule is to take an example for its value.
                 Reference::Fact(Fact::Tag(_)) if self == Self::Setting && scope.facts.is_typical() => Ok(None),
@@ -150,8 +151,12 @@ fn fill_headers(headers: &Headers, filling: Filling, place: &Place, scope: &Scop
 /// Only a secret var may be a whole URL, so one that may yet come is taken for that.
 fn mark_secrets(url: &str, place: &Place, scope: &Scope<'_>) -> Result<String> {
     substitute(url, place, &|found, is_whole| {
-        let is_secret = |name: &&str| scope.vars.secret(name).is_some() || (is_whole && scope.awaits(name));
-        Ok(found.var().filter(is_secret).map(|name| marks::without_line_end(&marks::mark(name))))
+        let marked = match found.reference.var() {
+            Some(name) if scope.vars.secret(name).is_some() => found.value(place, &scope.with(Secrets::Marked))?,
+            Some(name) if is_whole && scope.awaits(name) => marks::mark(name),
+            _ => return Ok(None),
+        };
+        Ok(Some(marks::without_line_end(&marked)))
     })
 }
 

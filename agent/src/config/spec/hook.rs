@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::field::{Entries, Field, is_default, keyed_by, merge_by_field};
+use super::field::{Entries, Field, Located, is_default, keyed_by, merge_by_field};
+use super::file::{File, Purpose};
 use super::path_pattern::PathPattern;
 use super::secret_signs::is_secret_variable;
+use super::source::Source;
 use super::template::references;
-use super::value::{Opaque, Timeout};
+use super::text_source::TextSource;
+use super::value::{NodePath, Opaque, Sha256, Timeout};
 use crate::base::problem::{Place, Problems};
 
 /// Linux refuses a longer argument.
@@ -33,6 +36,9 @@ pub struct Hooks {
 }
 
 impl Hooks {
+    /// In the order of `lists`.
+    pub const LISTS: [&str; 4] = ["pre", "post", "check", "failure"];
+
     /// `lost` is a script of cloud-init's that would not have ended by the time of a reboot.
     pub fn check_reboots(&self, lost: Option<&Place>, problems: &mut Problems) {
         for hook in self.lists().into_iter().flatten().filter(|hook| hook.reboot) {
@@ -46,8 +52,15 @@ impl Hooks {
         }
     }
 
-    pub fn lists(&self) -> [&[super::Located<Hook>]; 4] {
+    pub fn lists(&self) -> [&[Located<Hook>]; 4] {
         [self.pre.entries(), self.post.entries(), self.check.entries(), self.failure.entries()]
+    }
+
+    /// The script of each hook that has a `source`.
+    pub fn scripts(&self) -> impl Iterator<Item = Located<File>> {
+        Self::LISTS.into_iter().zip(self.lists()).flat_map(|(list, hooks)| {
+            hooks.iter().filter_map(move |hook| Some(Located::new(hook.script(list)?, &hook.place)))
+        })
     }
 
     pub fn check_order(&self, problems: &mut Problems) {
@@ -81,6 +94,18 @@ pub struct Hook {
     /// A script, run by its own `#!` line or else by `bash -e -o pipefail`; with `interpreter`, that program's last argument.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub run: String,
+    /// In place of `run`: a URL, or a path relative to this document.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub source: Field<Source>,
+    /// The hash of the source as stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<Sha256>,
+    /// The source is a sealed file. `pack` sets this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sealed: bool,
+    /// As a file's.
+    #[serde(skip)]
+    pub is_beside_document: bool,
     /// A program and its first arguments, such as `[python3, -c]`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interpreter: Option<Vec<String>>,
@@ -143,6 +168,12 @@ impl Hook {
         self.timeout.unwrap_or(Timeout::minutes(10))
     }
 
+    /// Its `source`, as a file that is written nowhere. The path only names it.
+    pub fn script(&self, list: &str) -> Option<File> {
+        let path = NodePath::trusted(format!("hooks.{list}.{}", self.name));
+        self.with_source(File { path, purpose: Purpose::Script, skip: self.skip, ..File::default() })
+    }
+
     /// Each name in `env`, and its value's template.
     pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
         self.env.iter().map(|(name, value)| (name.clone(), value.expose_text().into()))
@@ -164,14 +195,23 @@ impl Hook {
                 ));
             }
         }
-        match self.skip {
-            true => Ok(()),
-            false if self.reboot && self.when == When::Boot => {
-                Err(format!("the hook `{name}` would reboot on every boot; remove `when: boot`"))
+        if self.skip {
+            return Ok(());
+        }
+        self.check_script().map_err(|why| format!("the hook `{name}` {why}"))
+    }
+
+    fn check_script(&self) -> Result<(), String> {
+        if self.reboot && self.when == When::Boot {
+            return Err("would reboot on every boot; remove `when: boot`".into());
+        }
+        self.check_source("run", !self.run.is_empty())?;
+        match self.source.get() {
+            None => Ok(check_command(&self.run, self.interpreter.as_deref())?),
+            Some(source) if source.is_secret_store() => {
+                Err("cannot come from a secret store, since the node keeps its script; give it secrets in `env`".into())
             }
-            false => {
-                check_command(&self.run, self.interpreter.as_deref()).map_err(|why| format!("the hook `{name}` {why}"))
-            }
+            Some(_) => Ok(()),
         }
     }
 }

@@ -19,7 +19,7 @@ use super::network::{FetchSettings, Network};
 use super::proxy::Proxy;
 use super::pull::Pull;
 use super::report::Reporter;
-use super::secrets::{DecryptPattern, Kms};
+use super::secrets::{Decrypt, Kms};
 use super::services::{Environment, Resolver};
 use super::settings::Containerd;
 use super::source::Resource;
@@ -54,7 +54,7 @@ pub struct Layer {
     pub kms: Field<Kms>,
     /// Patterns for ciphertexts on the image or in `files`. The plaintext lands beside each, less `.enc`.
     #[serde(default, skip_serializing_if = "Field::is_unset")]
-    pub decrypt: Field<Entries<DecryptPattern>>,
+    pub decrypt: Field<Entries<Decrypt>>,
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub files: Field<Entries<File>>,
     #[serde(default, skip_serializing_if = "Field::is_unset")]

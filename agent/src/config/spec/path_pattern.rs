@@ -1,4 +1,4 @@
-//! The patterns of `restartOn`, `reloadOn` and `onChange`.
+//! The patterns of `restartOn`, `reloadOn` and `onChange`, and those of an archive's `only`.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -41,6 +41,15 @@ impl PathPattern {
     fn plain(&self) -> String {
         format!("/{}", Vec::from_iter(self.0.split('/').filter(|name| !["", "."].contains(name))).join("/"))
     }
+}
+
+/// An item of `only`, for paths that start with `/` at the archive's folder.
+pub fn member_pattern(name: &str) -> Result<Pattern, String> {
+    let (shown, plain) = (name.escape_debug(), PathPattern(name.into()).plain());
+    if plain == "/" || name.starts_with('/') || name.split('/').any(|part| part == "..") {
+        return Err(format!("`{shown}` in `only` is not a member's path; write one such as bin/tool, with no .."));
+    }
+    Pattern::new(&plain).map_err(|error| format!("`{shown}` in `only` is not a pattern: {}", error.msg))
 }
 
 #[cfg(test)]

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::{self, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::field::{Entry, Field, TextMap, merge_by_field};
-use super::value::{NodePath, written_as_text};
+use super::value::{Mode, NodePath, Owner, written_as_text};
+use crate::config::yaml::TEXT_OR_MAP;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -97,8 +99,55 @@ impl std::fmt::Display for DecryptPattern {
 
 written_as_text!(DecryptPattern, {"type": "string", "pattern": "^/"});
 
-impl Entry for DecryptPattern {
+/// A pattern, or a map that also says whose the plaintexts are.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(remote = "Self", deny_unknown_fields)]
+#[schemars(rename = "Decrypt", extend("type" = ["string", "object"]))]
+pub struct Decrypt {
+    pub pattern: DecryptPattern,
+    /// USER or USER:GROUP. The default is the owner that `files` gives the ciphertext, or else root.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
+    /// Octal. The default is 0600.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    /// It was written as the pattern alone, and is written so again.
+    #[serde(skip)]
+    is_bare: bool,
+}
+
+impl<'de> Deserialize<'de> for Decrypt {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+
+        impl<'de> Visitor<'de> for Either {
+            type Value = Decrypt;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a pattern, or a map with a `pattern`")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Decrypt, E> {
+                Ok(Decrypt { pattern: text.parse().map_err(E::custom)?, owner: None, mode: None, is_bare: true })
+            }
+
+            fn visit_newtype_struct<D: Deserializer<'de>>(self, map: D) -> Result<Decrypt, D::Error> {
+                Decrypt::deserialize(map)
+            }
+        }
+
+        deserializer.deserialize_newtype_struct(TEXT_OR_MAP, Either)
+    }
+}
+
+impl Serialize for Decrypt {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.is_bare { self.pattern.serialize(serializer) } else { Decrypt::serialize(self, serializer) }
+    }
+}
+
+impl Entry for Decrypt {
     fn key(&self) -> String {
-        self.to_string()
+        self.pattern.to_string()
     }
 }

@@ -4,8 +4,11 @@ use std::borrow::Cow;
 
 use super::field::{Entries, Field, Located};
 use super::file::{Directory, File, Purpose};
+use super::hook::Hooks;
 use super::layer::Layer;
 use super::report::Reporter;
+use super::text_source::TextSource;
+use super::unit::Unit;
 use super::value::NodePath;
 use super::vars::{SecretVar, Var, Vars};
 use super::whole::Spec;
@@ -16,6 +19,16 @@ impl Layer {
     pub fn sources(&self) -> impl Iterator<Item = Cow<'_, Located<File>>> {
         all(self.files.entries(), self.directories.entries(), self.vars.get())
             .chain(self.authorities().into_iter().map(Cow::Owned))
+            .chain(self.unit_sources().map(Cow::Owned))
+            .chain(self.hooks.get().into_iter().flat_map(Hooks::scripts).map(Cow::Owned))
+    }
+
+    fn unit_sources(&self) -> impl Iterator<Item = Located<File>> {
+        let files = self.units.entries().iter().flat_map(|unit| {
+            let dropins = unit.dropins.iter().map(|dropin| Located::new(unit.dropin_file(dropin), &dropin.place));
+            [Located::new(unit.unit_file(), &unit.place)].into_iter().chain(dropins)
+        });
+        files.filter(|file| file.source.get().is_some())
     }
 
     /// An entry is dropped unless `edit` gives true.
@@ -39,6 +52,18 @@ impl Layer {
                 own.sealed = file.sealed;
                 true
             });
+        }
+        for Located { value: unit, place } in self.units.entries_mut() {
+            edit_unit(unit, place, &mut edited);
+        }
+        if let Some(Hooks { pre, post, check, failure }) = self.hooks.get_mut() {
+            for (list, hooks) in Hooks::LISTS.into_iter().zip([pre, post, check, failure]) {
+                let Some(hooks) = hooks.get_mut() else { continue };
+                hooks.retain_mut(|Located { value: hook, place }| match hook.script(list) {
+                    Some(script) => edited(script, place).map(|script| hook.set_source(script)).is_some(),
+                    None => true,
+                });
+            }
         }
         if let Some(Vars(vars)) = self.vars.get_mut() {
             vars.retain(|name, var| match var {
@@ -71,9 +96,22 @@ impl Layer {
     }
 }
 
+/// Where `edited` gives nothing, a drop-in is dropped, and a unit only loses its source.
+fn edit_unit(unit: &mut Unit, place: &Place, edited: &mut impl FnMut(File, &Place) -> Option<File>) {
+    if unit.source.get().is_some() {
+        unit.set_source(edited(unit.unit_file(), place).unwrap_or_default());
+    }
+    let mut dropins = std::mem::take(&mut unit.dropins);
+    dropins.retain_mut(|Located { value: dropin, place }| {
+        dropin.source.get().is_none()
+            || edited(unit.dropin_file(dropin), place).map(|file| dropin.set_source(file)).is_some()
+    });
+    unit.dropins = dropins;
+}
+
 impl Spec {
     pub fn sources(&self) -> impl Iterator<Item = Cow<'_, Located<File>>> {
-        all(&self.files, &self.directories, Some(&self.vars))
+        all(&self.files, &self.directories, Some(&self.vars)).chain(self.hooks.scripts().map(Cow::Owned))
     }
 }
 
@@ -96,6 +134,7 @@ impl Directory {
             purpose: Purpose::Archive { strip_components: self.strip_components },
             owner: self.owner.clone(),
             sealed: self.sealed,
+            only: self.only.clone(),
             ..File::default()
         };
         Some(File {

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use super::facts::{Fact, FactSource};
 use super::headers::Headers;
+use super::placeholder::Placeholder;
 use super::source::{Scheme, Source};
 use super::vars::{Scope, check_var_name};
 use crate::base::error::{Error, Result};
@@ -28,14 +29,6 @@ impl Reference {
             Self::Var(name) => Some(name),
             Self::Fact(_) => None,
         }
-    }
-
-    pub(super) fn value(&self, place: &Place, facts: &dyn FactSource) -> Result<String> {
-        let found = match self {
-            Self::Fact(fact) => facts.fact(fact)?.ok_or_else(|| absent(fact)),
-            Self::Var(name) => facts.var(name),
-        };
-        found.map_err(|why| Error::config(place, why))
     }
 }
 
@@ -134,10 +127,10 @@ pub(super) fn fill_escaped(text: &str, place: &Place, facts: &dyn FactSource, es
             r#""{""# => filled.push('{'),
             name => {
                 let advise = |why| wrong(format!("{why} (for plain braces, write {{{{ \"{{{{\" }}}})"));
-                let found: Reference = name.parse().map_err(advise)?;
-                let slot = Slot { is_fact: found.var().is_none(), before: &filled, after };
+                let found: Placeholder = name.parse().map_err(advise)?;
+                let slot = Slot { is_fact: found.reference.var().is_none(), before: &filled, after };
                 let escaped = escape(&found.value(place, facts)?, &slot);
-                filled += &escaped.map_err(|why| wrong(format!("`{found}` {why}")))?;
+                filled += &escaped.map_err(|why| wrong(format!("`{}` {why}", found.reference)))?;
             }
         }
         check_size(filled.len()).map_err(wrong)?;
@@ -149,7 +142,7 @@ pub(super) fn fill_escaped(text: &str, place: &Place, facts: &dyn FactSource, es
 /// Fills in the vars, and leaves the facts, and any secrets that `scope` allows.
 /// A var that may yet come becomes a fact, which nobody knows offline either.
 pub(super) fn bind(text: &str, place: &Place, scope: &Scope<'_>, escape: fn(&str) -> String) -> Result<String> {
-    substitute(text, place, &|found, _| match found.var() {
+    substitute(text, place, &|found, _| match found.reference.var() {
         Some(name) if scope.awaits(name) => Ok(Some(format!("{{{{ {} }}}}", Fact::Tag(name.into())))),
         Some(name) if scope.vars.secret(name).is_some() => found.value(place, scope).map(|_| None),
         Some(_) => Ok(Some(escape(&found.value(place, scope)?))),
@@ -157,8 +150,8 @@ pub(super) fn bind(text: &str, place: &Place, scope: &Scope<'_>, escape: fn(&str
     })
 }
 
-/// Given a reference, and whether it is the whole text: what takes its place, if anything.
-type Substitute<'a> = dyn Fn(&Reference, bool) -> Result<Option<String>> + 'a;
+/// Given a placeholder, and whether it is the whole text: what takes its place, if anything.
+type Substitute<'a> = dyn Fn(&Placeholder, bool) -> Result<Option<String>> + 'a;
 
 /// Any other braces stay text.
 pub(super) fn substitute(text: &str, place: &Place, value: &Substitute<'_>) -> Result<String> {
@@ -176,7 +169,7 @@ pub(super) fn substitute(text: &str, place: &Place, value: &Substitute<'_>) -> R
 }
 
 pub fn references(text: &str) -> impl Iterator<Item = Reference> {
-    braces(text).filter_map(|(_, name)| name.parse().ok())
+    braces(text).filter_map(|(_, name)| name.parse::<Placeholder>().ok()).map(|found| found.reference)
 }
 
 /// The name of each var that stands in a text.
@@ -190,7 +183,7 @@ pub fn vars_in_headers(headers: &Headers) -> Vec<String> {
 
 /// What is wrong with the first pair of braces that looks meant for the agent.
 pub(super) fn slip_in(text: &str) -> Option<String> {
-    braces(text).find_map(|(_, name)| name.parse::<Reference>().err())
+    braces(text).find_map(|(_, name)| name.parse::<Placeholder>().err())
 }
 
 /// Each innermost `{{ instance.… }}` and `{{ vars.… }}`, and the name in it.
@@ -212,7 +205,7 @@ pub(super) fn check_size(bytes: usize) -> Result<(), String> {
 
 pub(super) fn absent(fact: &Fact) -> String {
     let advice = match fact {
-        Fact::Tag(_) => "tag the instance at launch, or correct the name",
+        Fact::Tag(_) => "tag the instance at launch, correct the name, or add | default(\"TEXT\")",
         _ => "neither the metadata service nor --facts gives it",
     };
     format!("the fact `{fact}` has no value on this instance: {advice}")

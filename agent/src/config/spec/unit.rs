@@ -3,9 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::field::{Entries, Entry, Located, Merge, is_default};
+use super::field::{Entries, Entry, Field, Located, Merge, is_default};
 use super::file::{File, Purpose};
 use super::path_pattern::PathPattern;
+use super::source::Source;
+use super::text_source::TextSource;
+use super::value::Sha256;
 use crate::base::problem::Place;
 
 pub const UNIT_DIRECTORY: &str = "/etc/systemd/system";
@@ -32,6 +35,18 @@ pub struct Unit {
     /// The unit file. Leave it out for a unit that the image has, or to add to an inherited entry.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<String>,
+    /// In place of `content`: a URL, or a path relative to this document.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub source: Field<Source>,
+    /// The hash of the source as stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<Sha256>,
+    /// The source is a sealed file. `pack` sets this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sealed: bool,
+    /// As a file's.
+    #[serde(skip)]
+    pub is_beside_document: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dropins: Entries<Dropin>,
     /// Fill facts and vars into the unit file and the drop-ins.
@@ -68,7 +83,20 @@ pub struct Unit {
 pub struct Dropin {
     /// Ends in `.conf`.
     pub name: String,
-    pub content: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<String>,
+    /// In place of `content`: a URL, or a path relative to this document.
+    #[serde(default, skip_serializing_if = "Field::is_unset")]
+    pub source: Field<Source>,
+    /// The hash of the source as stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<Sha256>,
+    /// The source is a sealed file. `pack` sets this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sealed: bool,
+    /// As a file's.
+    #[serde(skip)]
+    pub is_beside_document: bool,
     /// Set once it has joined another layer's entry, whose `template` is not about it.
     #[serde(skip)]
     pub is_template: Option<bool>,
@@ -97,23 +125,37 @@ impl Unit {
         (self.is_masked() || self.enabled == Some(false)) && !self.is_started() && !self.name.contains("@.")
     }
 
+    fn has_unit_file(&self) -> bool {
+        self.content.is_some() || self.source.get().is_some()
+    }
+
     pub fn has_files(&self) -> bool {
-        self.content.is_some() || !self.dropins.is_empty()
+        self.has_unit_file() || !self.dropins.is_empty()
     }
 
     /// The unit file, unless a mask takes its place, and the drop-ins. `place` is the entry's.
     pub fn files(&self, place: &Place) -> impl Iterator<Item = Located<File>> {
-        let file = |path: String, text: &str, template: bool, place: &Place| {
-            let file = File { secret: self.is_secret, template, purpose: Purpose::Unit, ..File::generated(path, text) };
-            Located::new(file, place)
-        };
-        let own = self.content.as_ref().filter(|_| !self.is_masked());
-        let own = own.map(|text| file(self.path(), text, self.template, place));
+        let own = (self.has_unit_file() && !self.is_masked()).then(|| Located::new(self.unit_file(), place));
         own.into_iter().chain(self.dropins.iter().map(move |dropin| {
-            let path = format!("{}.d/{}", self.path(), dropin.name);
             let place = if dropin.place.origin == place.origin { place } else { &dropin.place };
-            file(path, &dropin.content, dropin.is_template.unwrap_or(self.template), place)
+            Located::new(self.dropin_file(dropin), place)
         }))
+    }
+
+    pub(super) fn unit_file(&self) -> File {
+        let file = self.file(self.path(), self.content.as_deref(), self.template);
+        self.with_source(file.clone()).unwrap_or(file)
+    }
+
+    pub(super) fn dropin_file(&self, dropin: &Dropin) -> File {
+        let path = format!("{}.d/{}", self.path(), dropin.name);
+        let file = self.file(path, dropin.content.as_deref(), dropin.is_template.unwrap_or(self.template));
+        dropin.with_source(file.clone()).unwrap_or(file)
+    }
+
+    fn file(&self, path: String, text: Option<&str>, template: bool) -> File {
+        let file = File::generated(path, text.unwrap_or_default());
+        File { secret: self.is_secret, template, purpose: Purpose::Unit, skip: self.skip, ..file }
     }
 
     /// These names become paths and `systemctl` arguments, whichever format they came from.
@@ -140,6 +182,10 @@ impl Unit {
 
     /// The rules of a native document.
     pub fn check(&self) -> Result<(), String> {
+        self.check_source("content", self.content.is_some()).map_err(|why| format!("{} {why}", self.name))?;
+        for dropin in &self.dropins {
+            dropin.check().map_err(|why| format!("the drop-in `{}` of {} {why}", dropin.name, self.name))?;
+        }
         PathPattern::check_all(&self.restart_on, "restartOn")?;
         PathPattern::check_all(&self.reload_on, "reloadOn")?;
         if self.is_required() && (self.is_masked() || self.is_stopped() || self.name.contains("@.")) {
@@ -152,6 +198,15 @@ impl Unit {
     }
 }
 
+impl Dropin {
+    fn check(&self) -> Result<(), String> {
+        if self.content.is_none() && self.source.get().is_none() {
+            return Err("needs `content` or `source`".into());
+        }
+        self.check_source("content", self.content.is_some())
+    }
+}
+
 impl Entry for Unit {
     fn key(&self) -> String {
         self.name.clone()
@@ -161,15 +216,19 @@ impl Entry for Unit {
         self.skip
     }
 
-    /// One without `content` adds to the inherited entry. Its fields win, also over others that contradict them.
+    /// One without `content` or `source` adds to the inherited entry. Its fields win, also over others that contradict them.
     fn over(later: Located<Self>, Located { value: mut earlier, place }: Located<Self>) -> Located<Self> {
-        if later.content.is_some() || later.skip || earlier.skip {
+        if later.has_unit_file() || later.skip || earlier.skip {
             return later;
         }
-        let place = if earlier.content.is_some() { place } else { later.place };
+        let place = if earlier.has_unit_file() { place } else { later.place };
         let Self {
             name,
             content: _,
+            source: _,
+            sha256: _,
+            sealed: _,
+            is_beside_document: _,
             mut dropins,
             template,
             enabled,

@@ -212,6 +212,10 @@ impl FactSource for Scope<'_> {
         self.facts.fact(fact)
     }
 
+    fn lacks_var(&self, name: &str) -> bool {
+        !self.is_partial && self.vars.find(name).is_none()
+    }
+
     fn var(&self, name: &str) -> Result<String, String> {
         let refusal = || {
             format!(

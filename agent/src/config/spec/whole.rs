@@ -21,7 +21,7 @@ use super::metadata::Metadata;
 use super::network::Network;
 use super::pull::Pull;
 use super::report::Reporter;
-use super::secrets::{DecryptPattern, Kms};
+use super::secrets::{Decrypt, Kms};
 use super::services::{Environment, Resolver};
 use super::settings::Containerd;
 use super::template::{fill, fill_source, gather};
@@ -39,7 +39,7 @@ pub struct Spec {
     /// A secret's source is filled in, and its `kms` has the document's settings.
     pub vars: Vars,
     pub kms: Kms,
-    pub decrypt: Entries<DecryptPattern>,
+    pub decrypt: Entries<Decrypt>,
     /// With the files of `units` among them. Contents marked `template` are filled in when they are fetched.
     pub files: Entries<File>,
     pub directories: Entries<Directory>,
@@ -178,6 +178,7 @@ impl Spec {
         let archives = self.directories.iter().filter(|own| own.source.get().is_some()).map(|own| &own.path);
         let scripts = self.hooks.pre.entries().iter().map(|hook| hook.run.as_str());
         self.image.is_edited_by_scripts.get().is_some()
+            || self.hooks.pre.entries().iter().any(|hook| hook.source.get().is_some())
             || self.kubelet.as_ref().is_some_and(has_own_config)
             || paths.chain(archives).map(NodePath::as_str).chain(scripts).any(ImageUse::bears_on_settings)
     }

@@ -6,6 +6,7 @@ mod archive;
 mod audience;
 mod item;
 mod recipe;
+mod script;
 pub mod ssh_keys;
 mod startup;
 mod stored;
@@ -24,7 +25,9 @@ pub use volatile::{Restore, Volatile};
 
 use crate::base::error::Result;
 use crate::base::problem::Place;
-use crate::config::spec::{Directory, Entries, File, Group, Merge, Opaque, Source, Spec, User, Vars, authority_at};
+use crate::config::spec::{
+    Directory, Entries, File, Group, Merge, Opaque, Purpose, Source, Spec, User, Vars, authority_at,
+};
 use crate::desired::kube::Configured;
 use crate::remote::fetch::Blob;
 
@@ -63,6 +66,8 @@ impl Desired {
             desired.add(folder, None)?;
         }
         let (archives, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|(file, ..)| file.is_archive());
+        let (scripts, files): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|(file, ..)| file.purpose == Purpose::Script);
         for (file, place, Fetched { contents, stored, mut vars, header_vars, hash, .. }) in files {
             let as_secret;
             let (file, hash) = if !file.is_secret() && contents.is_private_key() {
@@ -106,6 +111,13 @@ impl Desired {
         }
         let volatile = std::mem::take(&mut desired.startup.volatile);
         desired.startup = Startup { volatile, ..Startup::new(spec, configured) };
+        for (file, place, Fetched { contents, hash, .. }) in scripts {
+            desired.count(file);
+            desired.note_source(file, hash);
+            if let Contents::Whole(script) = contents {
+                desired.startup.give_script(file, place, &script)?;
+            }
+        }
         Ok(desired)
     }
 

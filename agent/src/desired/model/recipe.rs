@@ -1,4 +1,4 @@
-//! Every file whose bytes must be fetched: those that are listed, archives, and the plaintexts that `decrypt` makes.
+//! Every file whose bytes must be fetched: those that are listed, archives, hooks' scripts, and the plaintexts that `decrypt` makes.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -99,7 +99,13 @@ pub fn recipes<'a>(spec: &'a Spec, on_image: &[Located<(String, Source)>]) -> Ve
         let file = directory.archive().map(|file| Cow::Owned(File { kms: kms(&file), ..file }))?;
         Some(Recipe { file, place: directory.place.clone(), ciphertext: None, vars: Cow::Borrowed(&spec.vars) })
     });
-    let mut recipes: Vec<_> = listed.chain(archives).collect();
+    let scripts = spec.hooks.scripts().map(|Located { value: file, place }| Recipe {
+        file: Cow::Owned(file),
+        place,
+        ciphertext: None,
+        vars: Cow::default(),
+    });
+    let mut recipes: Vec<_> = listed.chain(archives).chain(scripts).collect();
     if spec.decrypt.is_empty() {
         return recipes;
     }
@@ -108,12 +114,15 @@ pub fn recipes<'a>(spec: &'a Spec, on_image: &[Located<(String, Source)>]) -> Ve
     let on_image: Vec<_> = on_image.iter().filter(|found| !taken.contains(&found.0)).collect();
     let mut add = |ciphertext: &str, file: File, place: &Place, index| {
         if let Some(path) = DecryptPattern::plaintext_path(ciphertext).filter(|path| taken.insert(path.to_string())) {
-            let file = Cow::Owned(File { path, encrypted: true, kms: kms(&file), ..file });
+            let entry = spec.decrypt.iter().rfind(|entry| entry.pattern.matches(ciphertext));
+            let owner = entry.and_then(|entry| entry.owner.clone()).or(file.owner.clone());
+            let mode = entry.and_then(|entry| entry.mode);
+            let file = Cow::Owned(File { path, encrypted: true, kms: kms(&file), owner, mode, ..file });
             recipes.push(Recipe { file, place: place.clone(), ciphertext: index, vars: Cow::default() });
         }
     };
     for (index, file) in given().filter(|(_, file)| !file.encrypted) {
-        if spec.decrypt.iter().any(|pattern| pattern.matches(file.path.as_str())) {
+        if spec.decrypt.iter().any(|entry| entry.pattern.matches(file.path.as_str())) {
             let plaintext = File { kms: file.kms.clone(), owner: file.owner.clone(), ..File::default() };
             add(file.path.as_str(), plaintext, &file.place, Some(index));
         }

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::stored;
 use super::volatile::{StoredVars, Volatile};
 use crate::base::digest::digest;
-use crate::config::spec::PathPattern;
 use crate::config::spec::template::vars_in;
 use crate::config::spec::{
     Entries, Entry, Hook, Hooks, Kubelet, Located, Network, OnFailure, Readiness, Reporter, Spec,
 };
+use crate::config::spec::{NodePath, PathPattern};
 use crate::config::spec::{Opaque, Opened, Timeout, Unit, Vars, Wait, When, is_default, is_secret_name, password_in};
 use crate::desired::activation::Activation;
 use crate::desired::kube::{Configured, KUBELET_UNIT, Membership, PullSettings};
@@ -83,6 +83,9 @@ pub struct Command {
     /// Only a change has use for it, and so it is not stored.
     #[serde(skip)]
     pub on_change: Vec<PathPattern>,
+    /// Until its `source` has been fetched: the path of `Hook::script`.
+    #[serde(skip)]
+    pub awaited_script: Option<NodePath>,
     /// Their values, in the run that has fetched them.
     #[serde(skip)]
     pub opened: Option<Opened>,
@@ -195,8 +198,13 @@ impl Startup {
     }
 
     pub fn with_hooks(hooks: &Hooks, vars: &Vars) -> Self {
-        let [pre, post, mut check, failure] =
-            hooks.lists().map(|list| Vec::from_iter(list.iter().map(|hook| Command::hook(hook, vars))));
+        let mut lists = hooks.lists().map(|list| Vec::from_iter(list.iter().map(|hook| Command::hook(hook, vars))));
+        for ((name, hooks), commands) in Hooks::LISTS.into_iter().zip(hooks.lists()).zip(&mut lists) {
+            for (hook, command) in hooks.iter().zip(commands) {
+                command.awaited_script = hook.script(name).map(|script| script.path);
+            }
+        }
+        let [pre, post, mut check, failure] = lists;
         for (command, hook) in check.iter_mut().zip(hooks.check.entries()) {
             command.timeout = hook.timeout.unwrap_or(Hook::CHECK_TIMEOUT);
         }
@@ -278,6 +286,10 @@ impl Command {
         let Hook {
             name,
             run,
+            source: _,
+            sha256: _,
+            sealed: _,
+            is_beside_document: _,
             interpreter,
             env: _,
             timeout: _,
@@ -305,6 +317,7 @@ impl Command {
             env,
             secrets,
             on_change,
+            awaited_script: None,
             opened: None,
             is_withheld: false,
             origin: Some(place.origin.clone()),

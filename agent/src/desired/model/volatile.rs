@@ -68,6 +68,8 @@ pub struct Reference {
     /// Only of an archive.
     #[serde(skip_serializing_if = "Option::is_none")]
     strip_components: Option<u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    only: Vec<String>,
     #[serde(default, skip_serializing_if = "StoredVars::is_empty")]
     pub vars: StoredVars,
 }
@@ -225,6 +227,7 @@ impl Reference {
             encrypted,
             kms,
             template,
+            only,
             purpose,
             path: _,
             content: _,
@@ -265,6 +268,7 @@ impl Reference {
             } else {
                 None
             },
+            only,
             vars: StoredVars::default(),
         }
     }
@@ -291,6 +295,7 @@ impl Reference {
             kms: Some(Kms { region, ..Kms::new(own.kms_key, own.kms_context) }.into()),
             compression: own.is_compressed.then_some(Compression::Gzip),
             template: own.is_template,
+            only: own.only,
             purpose: match own.strip_components {
                 Some(strip_components) => Purpose::Archive { strip_components },
                 None if own.is_unit => Purpose::Unit,

@@ -26,7 +26,7 @@ impl<'a> Overlay<'a> {
         let ciphertext = format!("{path}{}", DecryptPattern::SUFFIX);
         is_there(path)
             || self.spec.links.iter().any(|link| link.path.as_str() == path)
-            || (self.spec.decrypt.iter().any(|pattern| pattern.matches(&ciphertext)) && is_there(&ciphertext))
+            || (self.spec.decrypt.iter().any(|entry| entry.pattern.matches(&ciphertext)) && is_there(&ciphertext))
     }
 
     /// `None` also for a file that is still to be fetched or decrypted.

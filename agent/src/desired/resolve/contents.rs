@@ -1,5 +1,6 @@
 //! The one way from a file's entry to its bytes: fetch, check, decrypt, unpack, fill, append.
 
+use crate::base::paths;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
@@ -8,7 +9,7 @@ use super::vars::{Opener, used_in};
 use crate::base::error::{Context, Error, Result};
 use crate::base::limits::{DOCUMENT_BYTES, TEMPLATE_BYTES};
 use crate::base::parallel::{at_once, lock};
-use crate::config::spec::{File, Opened, Purpose, Scope, Secrets, fill_unit, headers};
+use crate::config::spec::{Decrypt, File, Opened, Purpose, Scope, Secrets, fill_unit, headers};
 use crate::config::spec::{Located, NodePath, Opaque, Resource, Source, Spec, template};
 use crate::desired::model::{Contents, Fetched, Recipe};
 use crate::host::Root;
@@ -62,7 +63,7 @@ fn open_source(recipe: &Recipe, ciphertext: Option<&Contents>, opener: &Opener, 
         // It is unpacked as it arrives.
         _ if file.is_archive() && !file.encrypted && !file.sealed => Ok(None),
         (_, Some(resource)) => {
-            fetcher.get(&resource, &*(means.spool)(&file.path, file.is_secret() && !file.encrypted)).map(Some)
+            fetcher.get(&resource, &*(means.spool)(&staged_beside(file), file.is_secret() && !file.encrypted)).map(Some)
         }
         _ => Ok(file.content.clone().map(Blob::Memory)),
     };
@@ -82,12 +83,21 @@ fn open_source(recipe: &Recipe, ciphertext: Option<&Contents>, opener: &Opener, 
     }
 }
 
+/// A path on the filesystem where its bytes should wait.
+fn staged_beside(file: &File) -> Cow<'_, NodePath> {
+    match file.purpose {
+        // An archive's folder may be a mount point.
+        Purpose::Archive { .. } => Cow::Owned(NodePath::trusted(format!("{}/…", file.path.as_prefix()))),
+        Purpose::Script => Cow::Owned(NodePath::trusted(paths::STATE)),
+        _ => Cow::Borrowed(&file.path),
+    }
+}
+
 /// From the bytes as stored to the bytes as written.
 fn finish(recipe: &Recipe, mut own: Option<Blob>, opener: &Opener, means: &Means) -> Result<Fetched> {
     let (file, fetcher) = (&*recipe.file, &opener.fetcher);
-    // An archive's folder may be a mount point.
-    let inside = file.is_archive().then(|| NodePath::trusted(format!("{}/…", file.path.as_prefix())));
-    let spool = || (means.spool)(inside.as_ref().unwrap_or(&file.path), file.is_secret());
+    let beside = staged_beside(file);
+    let spool = || (means.spool)(&beside, file.is_secret());
     let what = || file.source.get().map_or(file.path.to_string(), |source| format!("{} (from {source})", file.path));
     if let Some(blob) = &mut own {
         if file.encrypted {
@@ -105,7 +115,7 @@ fn finish(recipe: &Recipe, mut own: Option<Blob>, opener: &Opener, means: &Means
         }
     }
     if let Purpose::Archive { strip_components } = file.purpose {
-        let unpacking = Unpacking { strip_components, spool: &*spool(), what: &what() };
+        let unpacking = Unpacking { strip_components, only: &file.only, spool: &*spool(), what: &what() };
         let streamed = || fetcher.archive(&file.resource().unwrap_or_default(), &unpacking);
         let members = own.map_or_else(streamed, |blob| unpacking.of_blob(&blob))?;
         return Ok(Fetched { members: Some(members), ..Fetched::new(Contents::Kept) });
@@ -161,11 +171,11 @@ fn fill(
 /// The path and the source of each file that a `decrypt` pattern matches there.
 pub fn ciphertexts_on_image(spec: &Spec, image: &Root) -> Result<Vec<Located<(String, Source)>>> {
     let mut all = Vec::new();
-    for pattern in &spec.decrypt {
-        for path in image.matching(pattern)? {
+    for entry in &spec.decrypt {
+        for path in image.matching(&entry.pattern)? {
             let source = Source::from_path(&image.resolve(&path)?)
                 .ok_or_else(|| Error::failed(format!("{path} has no file:// URL")))?;
-            all.push(Located::new((path, source), &pattern.place));
+            all.push(Located::new((path, source), &entry.place));
         }
     }
     Ok(all)
@@ -173,16 +183,16 @@ pub fn ciphertexts_on_image(spec: &Spec, image: &Root) -> Result<Vec<Located<(St
 
 /// Each `decrypt` pattern has to match something.
 pub fn check_patterns(spec: &Spec, on_image: &[Located<(String, Source)>], means: &Means) -> Result<()> {
-    for pattern in &spec.decrypt {
+    for Located { value: Decrypt { pattern, .. }, place } in &spec.decrypt {
         let delivered = spec.files.iter().filter(|file| !file.keeps_contents()).map(|file| file.path.as_str());
         if delivered.chain(on_image.iter().map(|found| found.0.as_str())).any(|path| pattern.matches(path)) {
             continue;
         }
-        let message = format!("nothing on the image or in `files` matches {}", pattern.value);
+        let message = format!("nothing on the image or in `files` matches {pattern}");
         if !means.is_plan {
-            return Err(Error::config(&pattern.place, format!("{message}; correct the pattern, or remove it")));
+            return Err(Error::config(place, format!("{message}; correct the pattern, or remove it")));
         }
-        tracing::warn!("{}: {message}, which fails a node with this image", pattern.place);
+        tracing::warn!("{place}: {message}, which fails a node with this image");
     }
     Ok(())
 }

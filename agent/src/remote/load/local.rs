@@ -31,7 +31,7 @@ pub fn local_path(file: &File) -> Option<PathBuf> {
 
 /// Whether the node will take the file's bytes to KMS.
 pub fn is_ciphertext(file: &File, merged: &Layer) -> bool {
-    let is_matched = || merged.decrypt.entries().iter().any(|pattern| pattern.matches(file.path.as_str()));
+    let is_matched = || merged.decrypt.entries().iter().any(|entry| entry.pattern.matches(file.path.as_str()));
     file.encrypted || (!file.is_archive() && is_matched())
 }
 
@@ -86,7 +86,10 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, scope: &Scope<'_>, pro
         let path = directory.archive().as_ref().and_then(local_path).filter(|path| path.is_file());
         if let Some((archive, path)) = path.and_then(|path| Some((fs::File::open(&path).ok()?, path))) {
             let about = |why| format!("{}, the source of {}: {why}", path.display(), directory.path);
-            problems.check(&directory.place, archive::check(archive, directory.strip_components).map_err(about));
+            problems.check(
+                &directory.place,
+                archive::check(archive, directory.strip_components, &directory.only).map_err(about),
+            );
         }
     }
     Ok(())

@@ -12,7 +12,7 @@ use crate::base::problem::{Place, Problems};
 use crate::config::spec::repository_of;
 use crate::config::spec::template::{fill, fill_source};
 use crate::config::spec::{
-    Auth, DecryptPattern, Fact, FactSource, File, InstanceFacts, Kms, Located, Location, NodeName, Source, Target,
+    Auth, Decrypt, Fact, FactSource, File, InstanceFacts, Kms, Located, Location, NodeName, Source, Target,
 };
 use crate::config::spec::{EniLimits, Filling, Scope};
 use crate::remote::aws::{Object, arn_region, partition_of};
@@ -210,8 +210,8 @@ impl Needs<'_> {
             headers.into_iter().chain(sealed_documents.clone()).map(|header| (Some(header.key), header.context)),
         );
         // A pattern may also match files on the image, and must if it matches none of the document's.
-        let is_for_image = |pattern: &Located<DecryptPattern>| {
-            spec.kms.key.get().is_some() || !spec.files.iter().any(|file| pattern.matches(file.path.as_str()))
+        let is_for_image = |entry: &Located<Decrypt>| {
+            spec.kms.key.get().is_some() || !spec.files.iter().any(|file| entry.pattern.matches(file.path.as_str()))
         };
         if spec.decrypt.iter().any(is_for_image) {
             keys.insert((spec.kms.key.get().cloned(), spec.kms.context()));

@@ -202,6 +202,7 @@ fn unit(unit: &Located<Unit>) -> Option<Entry> {
 
 fn hook(kind: &'static str, hook: &Located<Hook>) -> Entry {
     let entry = Entry::new(kind, &hook.name, &hook.place).with([
+        hook.source.get().map(|source| format!("from {}", source.origin())),
         hook.interpreter.as_ref().map(|words| words.join(" ")),
         hook.timeout.map(|timeout| format!("timeout {timeout}")),
         when(!hook.env.is_empty(), &format!("with {}", Vec::from_iter(hook.env.keys().map(String::as_str)).join(" "))),
@@ -211,7 +212,7 @@ fn hook(kind: &'static str, hook: &Located<Hook>) -> Entry {
         when(hook.reboot, "then reboots"),
         when(hook.on_failure == OnFailure::Continue, "may fail"),
     ]);
-    Entry { diff: Some(script(&hook.run)), ..entry }
+    Entry { diff: hook.source.get().is_none().then(|| script(&hook.run)), ..entry }
 }
 
 fn cluster(cluster: &Located<Cluster>) -> Vec<Entry> {

@@ -18,7 +18,7 @@ output "filled" {
   description = "Each text with the vars that are plain text filled in."
   value = [
     for text in var.texts : join("", [
-      for piece in regexall("(?s)(\\{\\{\\s*vars\\.([\\w-]+)\\s*\\}\\}|[^{]+|.)", text) :
+      for piece in regexall("(?s)(\\{\\{\\s*vars\\.([\\w-]+)\\s*(?:\\|\\s*default\\s*\\([^{}]*\\)\\s*)?\\}\\}|[^{]+|.)", text) :
       try(var.encode ? replace(urlencode(var.vars[piece[1]]), "+", "%20") : format("%s", var.vars[piece[1]]), piece[0])
     ])
   ]

@@ -152,7 +152,7 @@ fn link(entry: v3::Link, is_2: bool) -> Link {
 
 fn unit(entry: v3::Unit, place: &Place) -> Unit {
     let dropin = |dropin: v3::Dropin| {
-        Some(Located::new(Dropin { name: dropin.name, content: dropin.contents?, is_template: None }, place))
+        Some(Located::new(Dropin { name: dropin.name, content: Some(dropin.contents?), ..Dropin::default() }, place))
     };
     Unit {
         name: entry.name,

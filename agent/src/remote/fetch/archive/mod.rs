@@ -3,6 +3,7 @@
 pub mod folder;
 mod members;
 mod pax;
+mod selection;
 mod stream;
 
 use std::io::{self, Read, Write};
@@ -19,6 +20,7 @@ use crate::remote::net::Fault;
 /// What is to be made of an archive.
 pub struct Unpacking<'a> {
     pub strip_components: u32,
+    pub only: &'a [String],
     pub spool: &'a dyn Spool,
     /// Names it in errors.
     pub what: &'a str,
@@ -56,8 +58,8 @@ impl Fetcher {
 }
 
 /// Reads it all, and keeps nothing.
-pub fn check(archive: impl Read, strip_components: u32) -> Result<(), String> {
-    members::read(archive, strip_components, None).map(drop)
+pub fn check(archive: impl Read, strip_components: u32, only: &[String]) -> Result<(), String> {
+    selection::select(members::read(archive, strip_components, None)?, only).map(drop)
 }
 
 /// The code of the fault for an archive that was refused before its end.
@@ -81,7 +83,8 @@ impl Unpacking<'_> {
     }
 
     fn read(&self, archive: impl Read) -> Result<Members> {
-        members::read(archive, self.strip_components, Some(self.spool)).context(|| self.failure())
+        let all = members::read(archive, self.strip_components, Some(self.spool));
+        all.and_then(|all| selection::select(all, self.only)).context(|| self.failure())
     }
 
     /// Unpacks, on a thread of its own, what `write` writes. Also says whether that was read to its end.

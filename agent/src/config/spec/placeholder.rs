@@ -1,0 +1,74 @@
+//! What stands between `{{` and `}}`: a name, and the filters after it.
+
+use std::str::FromStr;
+
+use super::facts::FactSource;
+use super::marks::has_mark;
+use super::template::{Reference, absent};
+use crate::base::error::{Error, Result};
+use crate::base::problem::Place;
+
+const FORM: &str = r#"a name may be followed by | default("TEXT"), and then by | json"#;
+
+pub struct Placeholder {
+    pub reference: Reference,
+    /// Takes the place of a fact that the instance lacks, or of a var that no layer gives.
+    default: Option<String>,
+    /// The value is written as a JSON string, with its quotes.
+    is_json: bool,
+}
+
+impl Placeholder {
+    pub fn value(&self, place: &Place, facts: &dyn FactSource) -> Result<String> {
+        let found = match (&self.reference, &self.default) {
+            (Reference::Fact(fact), default) => facts.fact(fact)?.or(default.clone()).ok_or_else(|| absent(fact)),
+            (Reference::Var(name), Some(default)) if facts.lacks_var(name) => Ok(default.clone()),
+            (Reference::Var(name), _) => facts.var(name),
+        };
+        let value = found.map_err(|why| Error::config(place, why))?;
+        if !self.is_json {
+            return Ok(value);
+        }
+        if has_mark(&value) {
+            let name = &self.reference;
+            let why = format!("`{name}` is a secret, which takes `| json` only in a file or a hook's `env`; remove it");
+            return Err(Error::config(place, why));
+        }
+        Ok(serde_json::Value::String(value).to_string())
+    }
+}
+
+impl FromStr for Placeholder {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, mut filters) = text.split_at(text.find('|').unwrap_or(text.len()));
+        let reference: Reference = name.trim().parse()?;
+        let wrong = || format!("`{reference}` has a filter that is unknown or misspelt: {FORM}");
+        let mut default = None;
+        if let Some(arguments) = after_filter(filters, "default") {
+            let (text, rest) = quoted_argument(arguments).ok_or_else(wrong)?;
+            default = Some(text.to_owned());
+            filters = rest;
+        }
+        let after_json = after_filter(filters, "json");
+        if !after_json.unwrap_or(filters).trim().is_empty() {
+            return Err(wrong());
+        }
+        Ok(Self { reference, default, is_json: after_json.is_some() })
+    }
+}
+
+/// What follows `| NAME`, if the text starts with that.
+fn after_filter<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.trim_start().strip_prefix('|')?.trim_start().strip_prefix(name)
+}
+
+/// Of `("TEXT")` or `('TEXT')`: the text, and what follows. There are no escapes.
+fn quoted_argument(text: &str) -> Option<(&str, &str)> {
+    let mut characters = text.trim_start().strip_prefix('(')?.trim_start().chars();
+    let quote = characters.next().filter(|c| ['"', '\''].contains(c))?;
+    let (argument, rest) = characters.as_str().split_once(quote)?;
+    let is_plain = !argument.contains(|c: char| c.is_control() || "{}\\".contains(c));
+    is_plain.then_some((argument, rest.trim_start().strip_prefix(')')?))
+}
