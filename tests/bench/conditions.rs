@@ -9,7 +9,8 @@ use crate::measure::{judge, median, wall_ms};
 /// Each var fills a file, and each condition adds one.
 fn document(vars: usize, conditions: usize) -> String {
     let values: String = (0..vars).map(|n| format!("  v{n}: value-{n}\n")).collect();
-    let filled = (0..vars).map(|n| format!("  - {{path: /etc/v{n}, content: '{{{{ vars.v{n} }}}}', template: true}}\n"));
+    let filled =
+        (0..vars).map(|n| format!("  - {{path: /etc/v{n}, content: '{{{{ vars.v{n} }}}}', template: true}}\n"));
     let chosen = (0..conditions).map(|n| format!("  - {{path: /etc/c{n}, content: a, if: vars.v{n} == 'other'}}\n"));
     format!("apiVersion: nodeboot/v1\nkind: Node\nvars:\n{values}files:\n{}", filled.chain(chosen).collect::<String>())
 }

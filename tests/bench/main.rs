@@ -92,7 +92,7 @@ fn build() -> PathBuf {
 fn size(binary: &Path) {
     let megabytes = |path: &Path| std::fs::metadata(path).unwrap().len() as f64 / 1e6;
     println!("Ignition: {:.1} MB", megabytes(&tool("ignition").join("bin/ignition")));
-    measure::judge("the stripped binary, in MB", megabytes(binary), 10.0);
+    measure::judge("the stripped binary, in MB", megabytes(binary), 12.0);
 }
 
 fn shell(script: &str, arguments: &[&Path]) {

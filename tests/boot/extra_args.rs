@@ -9,8 +9,30 @@ const FLAG: &str = "--provider-id=";
 const SEPARATORS: [&str; 8] = [" ", "  ", "\t", " \\\n    ", "\\\n", r"\s", r"\t", r"\x20"];
 /// None of these ends a word.
 const PIECES: [&str; 24] = [
-    "a", "b=c,d", "<5%%", "é", "#", ";", "$HOME", "${a}", "*", "\"\"", "\"a b\"", "\"a\\\n  b\"", "\"#;\"", "'a'",
-    r#"\"a b\""#, r"\'a b\'", r"\\ ", r"\\\\", r#"\\\""#, r#""a\\\"b""#, r#"\'a"b\'"#, r"\x41", r"\101", r"\u00e9",
+    "a",
+    "b=c,d",
+    "<5%%",
+    "é",
+    "#",
+    ";",
+    "$HOME",
+    "${a}",
+    "*",
+    "\"\"",
+    "\"a b\"",
+    "\"a\\\n  b\"",
+    "\"#;\"",
+    "'a'",
+    r#"\"a b\""#,
+    r"\'a b\'",
+    r"\\ ",
+    r"\\\\",
+    r#"\\\""#,
+    r#""a\\\"b""#,
+    r#"\'a"b\'"#,
+    r"\x41",
+    r"\101",
+    r"\u00e9",
 ];
 
 fn text(dice: &mut Dice) -> String {
@@ -36,7 +58,8 @@ fn kubelet_gets_the_words_that_systemd_made_for_the_original_script() {
         let flags = agent.root.read("/etc/eks/kubelet/environment");
         ours += &format!("{}\n", flags.replace("NODEADM_KUBELET_ARGS", &format!("OURS_{index}")));
         unit += &format!("Environment='THEIRS_{index}={text}'\n");
-        unit += &format!("ExecStart=/usr/bin/words theirs $THEIRS_{index}\nExecStart=/usr/bin/words ours $OURS_{index}\n");
+        unit +=
+            &format!("ExecStart=/usr/bin/words theirs $THEIRS_{index}\nExecStart=/usr/bin/words ours $OURS_{index}\n");
     }
     rig.bake_file("/etc/ours", ours);
     rig.bake_file("/etc/systemd/system/words.service", unit);

@@ -28,7 +28,9 @@ kernel: {sysctls: {vm.overcommit_memory: 1}}";
         ("kubelet: {config: {allowedUnsafeSysctls: [vm.swappiness]}}", "`vm.swappiness`"),
         ("kernel: {sysctls: {vm.overcommit_memory: 2}}", "vm.overcommit_memory to be 1"),
     ] {
-        rig.sh(&format!("echo '{HEADER}{layer}' | sed 1d >/run/layer; nodeboot apply --config /run/layer")).exits(2).says(cause);
+        rig.sh(&format!("echo '{HEADER}{layer}' | sed 1d >/run/layer; nodeboot apply --config /run/layer"))
+            .exits(2)
+            .says(cause);
     }
     assert_eq!(rig.unit("kubelet", "MainPID"), kubelet);
 }

@@ -76,7 +76,8 @@ pub fn a_volume_that_was_mounted_and_now_looks_blank_is_not_formatted(vm: &Vm) {
     let damage = "systemctl stop srv-theirs.mount; head -c 4k /dev/sdf >/root/superblock
         dd if=/dev/zero of=$(realpath /dev/sdf) bs=4k count=1 conv=fsync status=none; nodeboot mount-disks";
     vm.sh(damage).exits(1).prints("has been mounted here before");
-    let repair = "dd if=/root/superblock of=$(realpath /dev/sdf) conv=fsync status=none; nodeboot mount-disks >/dev/null";
+    let repair =
+        "dd if=/root/superblock of=$(realpath /dev/sdf) conv=fsync status=none; nodeboot mount-disks >/dev/null";
     assert!(vm.ask(&format!("{repair}; cat /srv/theirs/data")).ends_with("precious"));
 }
 

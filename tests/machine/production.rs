@@ -79,6 +79,7 @@ fn the_example_joins_after_a_power_cut_and_again_on_a_blanked_instance_store() {
     assert_eq!(left, "kept\ncontainerd kubelet pods\nxfs");
 
     // Like Fedora CoreOS's in /opt, this policy has no label for a program there.
-    let label = vm.ask("nodeboot install --prefix /var/local >/dev/null; stat -c %C /var/local/bin /var/local/bin/nodeboot");
+    let label =
+        vm.ask("nodeboot install --prefix /var/local >/dev/null; stat -c %C /var/local/bin /var/local/bin/nodeboot");
     assert_eq!(Vec::from_iter(label.lines().map(|line| line.contains(":bin_t:"))), [false, true], "{label}");
 }

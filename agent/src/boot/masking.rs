@@ -120,7 +120,8 @@ impl Secrets {
             spool: &spool,
             opening: &opening,
             copies: &proposal.copies,
-            is_workstation: false, is_plan: false,
+            is_workstation: false,
+            is_plan: false,
         };
         let desired = resolve::desired(&spec, &means, root)?;
         self.learn_fetched(&desired);

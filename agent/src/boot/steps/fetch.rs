@@ -21,7 +21,8 @@ pub fn fetch(
 ) -> Result<Desired> {
     progress.begin(Step::Fetch);
     let (aws, spool) = (&machine.aws, |path: &NodePath, _| staging.spool(path));
-    let desired = resolve(&Means { aws, facts: aws, spool: &spool, opening, copies, is_workstation: false, is_plan: false })?;
+    let desired =
+        resolve(&Means { aws, facts: aws, spool: &spool, opening, copies, is_workstation: false, is_plan: false })?;
     machine.secrets.learn_fetched(&desired);
     progress.end(format!("{}, {} decrypted", count(desired.sources, "source"), desired.decrypted));
     Ok(desired)

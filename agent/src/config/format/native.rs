@@ -2,7 +2,8 @@
 
 use crate::base::problem::Problems;
 use crate::config::spec::{
-    Field, Layer, Located, Resource, Scheme, Source, Written, check_unique, is_secret_field, pods_expression, refuse_hidden,
+    Field, Layer, Located, Resource, Scheme, Source, Written, check_unique, is_secret_field, pods_expression,
+    refuse_hidden,
 };
 use crate::config::yaml::{self, Dialect, Node, Tree};
 

@@ -10,7 +10,7 @@ use super::facts::{Fact, FactSource};
 use super::field::{Entries, Entry, Field, Located, Merge, TextMap, is_default, pairs};
 use super::hook::{Hook, check_command};
 use super::settings::JsonSettings;
-use super::template::{Reference, fill, fill_flag, gather, references};
+use super::template::{Reference, fill, fill_flag, record_problems, references};
 use super::value::Timeout;
 use super::{labels, pods_expression};
 use crate::base::error::Result;
@@ -310,7 +310,7 @@ impl Kubelet {
         problems: &mut Problems,
     ) -> Result<Self> {
         let run = section.command(problems);
-        let mut filled = |text: &str, place: &Place| gather(fill(text, place, facts), problems);
+        let mut filled = |text: &str, place: &Place| record_problems(fill(text, place, facts), problems);
         let (mut labels, mut taints, mut flags) = (IndexMap::new(), Vec::new(), section.repeatable);
         for (name, Located { value, place }) in pairs(section.labels.or_default()) {
             if let (Some(name), Some(value)) = (filled(&name, &place)?, filled(&value, &place)?) {
@@ -331,7 +331,7 @@ impl Kubelet {
             }
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
                 wrong_names.push((place, name));
-            } else if let Some(value) = gather(fill_flag(&value, &place, facts), problems)? {
+            } else if let Some(value) = record_problems(fill_flag(&value, &place, facts), problems)? {
                 flags.push(Located { value: Flag { name, value: Some(value) }, place });
             }
         }

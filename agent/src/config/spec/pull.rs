@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::facts::FactSource;
 use super::field::{Entries, Located, is_default, keyed_by};
-use super::template::{fill, gather};
+use super::template::{fill, record_problems};
 use super::value::Timeout;
 use crate::base::error::Result;
 use crate::base::limits::IMAGES;
@@ -42,7 +42,7 @@ impl Pull {
         }
         let mut filled = Entries::new();
         for Located { value: pull, place } in all.into_iter().take(IMAGES) {
-            let Some(name) = gather(fill(&pull.name, &place, facts), problems)? else { continue };
+            let Some(name) = record_problems(fill(&pull.name, &place, facts), problems)? else { continue };
             // Nobody knows a tag offline, or a var that may yet come, and either may be a digest.
             if !(facts.is_typical() && pull.name.contains("instance.tags")) {
                 problems.check(&place, check_name(&name));

@@ -94,7 +94,7 @@ pub fn bind_source(source: &Source, place: &Place, scope: &Scope<'_>) -> Result<
 }
 
 /// Lets the search for problems go on past a wrong template. A fact that could not be asked for ends it.
-pub fn gather<T>(filled: Result<T>, problems: &mut Problems) -> Result<Option<T>> {
+pub fn record_problems<T>(filled: Result<T>, problems: &mut Problems) -> Result<Option<T>> {
     match filled {
         Err(Error::Config(found)) => {
             problems.extend(found);

@@ -24,7 +24,7 @@ use super::report::Reporter;
 use super::secrets::{Decrypt, Kms};
 use super::services::{Environment, Resolver};
 use super::settings::Containerd;
-use super::template::{fill, fill_source, gather};
+use super::template::{fill, fill_source, record_problems};
 use super::unit::Unit;
 use super::user::{Group, User};
 use super::vars::{Scope, Secrets, Vars};
@@ -209,7 +209,7 @@ impl Spec {
         let hooks = self.hooks.lists().into_iter().flatten();
         for (text, place) in contents.chain(hooks.flat_map(|hook| hook.env.values().map(|value| (value, &hook.place))))
         {
-            gather(fill(&text.expose_text(), place, &scope), problems)?;
+            record_problems(fill(&text.expose_text(), place, &scope), problems)?;
         }
         Ok(())
     }
@@ -255,7 +255,7 @@ impl Spec {
 
 fn fill_own_source(file: &mut File, facts: &dyn FactSource, problems: &mut Problems) -> Result<()> {
     if let Field::Set(source) = &mut file.source
-        && let Some(filled) = gather(fill_source(source, &source.place, facts), problems)?
+        && let Some(filled) = record_problems(fill_source(source, &source.place, facts), problems)?
     {
         problems.check(&source.place, filled.locate());
         source.value = filled;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::condition::Condition;
 use super::filling::Filling;
 use super::source::Source;
-use super::template::{self, Reference, gather};
+use super::template::{self, Reference, record_problems};
 use super::vars::Scope;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
@@ -332,7 +332,7 @@ impl Pass for Choice<'_> {
         if let Some(holds) = self.decided.get(condition.text.as_str()) {
             return Ok(*holds);
         }
-        let holds = gather((self.holds)(condition), self.problems)?.unwrap_or(false);
+        let holds = record_problems((self.holds)(condition), self.problems)?.unwrap_or(false);
         self.decided.insert(&condition.text, holds);
         Ok(holds)
     }
@@ -347,7 +347,7 @@ impl Pass for Choice<'_> {
             return Ok(Some(node.clone()));
         };
         let fill = |scope: &Scope<'_>| filling.fill(text, is_key, &node.place, scope);
-        let filled = match gather(fill(self.scope), self.problems)? {
+        let filled = match record_problems(fill(self.scope), self.problems)? {
             Some(filled) => filled,
             // The search for problems goes on, without meeting this one again.
             None if filling.is_typed() => None,

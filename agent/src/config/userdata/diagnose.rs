@@ -17,7 +17,8 @@ pub fn explain(document: &Document, bytes: &[u8]) -> Problem {
     if let Some(cause) = binary(bytes).map(String::from).or_else(|| reference(text)) {
         return Problem::error(&whole, cause);
     }
-    let mut head = document.text.lines().map(str::trim).take_while(|line| line.is_empty() || line.starts_with(['#', '-']));
+    let mut head =
+        document.text.lines().map(str::trim).take_while(|line| line.is_empty() || line.starts_with(['#', '-']));
     if head.any(|line| line == "#cloud-config") {
         let message = "cloud-init needs `#cloud-config` as the very first line; remove the `---` or comment above it";
         return Problem::error(&document.place(1, 1), message);

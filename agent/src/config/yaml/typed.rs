@@ -124,7 +124,8 @@ impl<'a> Reader<'a> {
             Some(fields) if !fields.contains(&key.text().unwrap_or_default()) => {
                 let is_empty = value.is_null() || value.entries().is_some_and(<[_]>::is_empty);
                 let severity = if is_empty { Severity::Warning } else { Severity::Shortfall };
-                self.pass.remark(key, severity, |name| format!("unknown field{}; {}", quoted(name), suggest(name, fields)));
+                self.pass
+                    .remark(key, severity, |name| format!("unknown field{}; {}", quoted(name), suggest(name, fields)));
                 false
             }
             _ => self.pass.keeps(key) && self.pass.keeps(value),

@@ -55,14 +55,13 @@ pub fn desired(spec: &Spec, means: &Means, image: &Root) -> Result<Desired> {
         recipe.file.is_archive() && fetched.members.is_none() && image.exists(recipe.file.path.as_str())
     };
     let is_partial = configured.is_err() || recipes.iter().zip(&fetched).any(is_shut);
-    let mut configured =
-        configured.or_else(|error| match means.is_workstation {
-            true => {
-                tracing::warn!("kubelet's and containerd's files are left out: {error}");
-                Ok(Configured::default())
-            }
-            false => Err(error),
-        })?;
+    let mut configured = configured.or_else(|error| match means.is_workstation {
+        true => {
+            tracing::warn!("kubelet's and containerd's files are left out: {error}");
+            Ok(Configured::default())
+        }
+        false => Err(error),
+    })?;
     configured.files.extend(spec.kernel.files());
     if !spec.disks.is_empty() {
         let is_taken = |path: &str| spec.files.iter().any(|file| file.path.as_str() == path);

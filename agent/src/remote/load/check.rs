@@ -10,7 +10,7 @@ use crate::base::error::Result;
 use crate::base::limits::USER_DATA_BYTES;
 use crate::base::problem::{Place, Problem, Problems};
 use crate::config::format::delivery::Delivery;
-use crate::config::spec::template::gather;
+use crate::config::spec::template::record_problems;
 use crate::config::spec::{Assignment, Extent, Field, Layer, Scheme, Scope, Source, Spec, TypicalFacts, merge_all};
 use crate::remote::aws::Aws;
 
@@ -39,8 +39,8 @@ pub fn check(files: &[String], role: Role, set: &[Assignment]) -> Result<Vec<Che
     let mut read = Vec::new();
     for file in files {
         let mut problems = Problems::default();
-        let mut config = gather(Config::open_local(file), &mut problems)?.unwrap_or_default();
-        let deliveries = gather(Delivery::all(&config.for_cloud_init), &mut problems)?.unwrap_or_default();
+        let mut config = record_problems(Config::open_local(file), &mut problems)?.unwrap_or_default();
+        let deliveries = record_problems(Delivery::all(&config.for_cloud_init), &mut problems)?.unwrap_or_default();
         if config.inputs.is_empty() && deliveries.is_empty() && !problems.has_errors() {
             problems.warn(&Place::whole(file.as_str()), "there is nothing in it for nodeboot");
         }
@@ -73,7 +73,7 @@ fn load(config: Config, aws: &Aws, mut problems: Problems) -> Result<Loaded> {
     problems.extend(config.warnings);
     let loader = Loader::new(aws, &TypicalFacts).offline();
     let loaded = loader.read(config.inputs).and_then(|read| loader.gather(read));
-    let mut loaded = gather(loaded, &mut problems)?.unwrap_or_default();
+    let mut loaded = record_problems(loaded, &mut problems)?.unwrap_or_default();
     if lost.is_some() {
         let hooks = merge_all(loaded.layers.iter().cloned()).hooks.or_default();
         hooks.check_reboots(lost.as_ref(), &mut problems);
@@ -90,7 +90,7 @@ fn judge(mut loaded: Loaded, extent: Extent) -> Result<Checked> {
     let vars = chooser.vars(&loaded.layers);
     let chosen = loaded.choose(chooser);
     let Loaded { layers, as_written, mut problems, mut included, scripts_edit_settings, .. } = loaded;
-    let is_usable = gather(chosen, &mut problems)?.is_some();
+    let is_usable = record_problems(chosen, &mut problems)?.is_some();
     let scope = Scope::new(&TypicalFacts, &vars).partial(chooser.is_partial);
     let mut judge = Judge { read: HashSet::new(), scripts_edit_settings };
     let merged = judge.layers(layers, extent, &scope, &mut problems)?;
@@ -98,7 +98,7 @@ fn judge(mut loaded: Loaded, extent: Extent) -> Result<Checked> {
     let rehearsal = LazyCell::new(|| Rehearsal::new(chooser, &as_written));
     for branch in &branches {
         let assumed = rehearsal.assume(branch, &mut problems);
-        let Some((layers, vars, is_partial)) = gather(assumed, &mut problems)? else { break };
+        let Some((layers, vars, is_partial)) = record_problems(assumed, &mut problems)? else { break };
         let scope = Scope::new(&TypicalFacts, &vars).partial(is_partial);
         judge.layers(layers, Extent::Partial, &scope, &mut problems)?;
     }
@@ -122,7 +122,7 @@ impl Judge {
     ) -> Result<Layer> {
         let mut merged = merge_all(layers.iter().cloned());
         merged.image.is_edited_by_scripts = Field::of(self.scripts_edit_settings.then_some(()), &Place::default());
-        gather(Spec::new(merged.clone(), extent, &TypicalFacts, problems), problems)?;
+        record_problems(Spec::new(merged.clone(), extent, &TypicalFacts, problems), problems)?;
         for mut layer in layers {
             layer.edit_sources(|file| {
                 file.template || self.read.insert((file.place.clone(), file.source.get().cloned()))

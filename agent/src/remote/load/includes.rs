@@ -14,7 +14,7 @@ use crate::base::limits;
 use crate::base::parallel::{at_once, lock};
 use crate::base::problem::Problems;
 use crate::config::format::{self, Children};
-use crate::config::spec::template::{bind_source, fill_source, gather, vars_in, vars_in_headers};
+use crate::config::spec::template::{bind_source, fill_source, record_problems, vars_in, vars_in_headers};
 use crate::config::spec::{
     Branch, Condition, Extent, FactSource, Layer, Located, Merge, Network, Resource, Scheme, Scope, Source, Vars,
     fill_include_headers, mark_secret_files,
@@ -282,7 +282,7 @@ impl<'a> Loader<'a> {
         let (mut lineage, mut scope) = (lineage.clone(), *scope);
         if let Some(condition) = condition {
             lineage.is_dropped =
-                lineage.is_dropped || gather(condition.holds(&scope), &mut loaded.problems)? != Some(true);
+                lineage.is_dropped || record_problems(condition.holds(&scope), &mut loaded.problems)? != Some(true);
             lineage.branch.push(condition.clone());
             scope.is_partial |= lineage.is_dropped;
         }
@@ -298,14 +298,15 @@ impl<'a> Loader<'a> {
             return Ok(loaded);
         }
         let bound = bind_source(&include.source, &include.place, &scope);
-        let Some(bound) = gather(bound, &mut loaded.problems)? else { return Ok(loaded) };
-        let filled = gather(fill_source(&bound, &include.place, self.facts), &mut loaded.problems)?;
+        let Some(bound) = record_problems(bound, &mut loaded.problems)? else { return Ok(loaded) };
+        let filled = record_problems(fill_source(&bound, &include.place, self.facts), &mut loaded.problems)?;
         let usable = |source: &Source| source.locate().and_then(|_| lineage.admits(source));
         let Some(source) = filled.filter(|source| loaded.problems.check(&include.place, usable(source)).is_some())
         else {
             return Ok(loaded);
         };
-        let headers = gather(fill_include_headers(&include.headers, &include.place, &scope), &mut loaded.problems)?;
+        let headers =
+            record_problems(fill_include_headers(&include.headers, &include.place, &scope), &mut loaded.problems)?;
         let Some((headers, secrets)) = headers else { return Ok(loaded) };
         let Some(data_key) = loaded.problems.check(&include.place, data_key_of(include)) else { return Ok(loaded) };
         loaded.included.push(source.clone());
@@ -327,7 +328,7 @@ impl<'a> Loader<'a> {
                 true => self.unpack(&fetcher.open_in_memory(&bytes, &source)?, &source),
                 false => self.unpack(&bytes, &source),
             });
-        let Some(config) = gather(unpacked, &mut loaded.problems)? else { return Ok(loaded) };
+        let Some(config) = record_problems(unpacked, &mut loaded.problems)? else { return Ok(loaded) };
         loaded.problems.extend(config.warnings);
         if !config.for_cloud_init.is_empty() {
             let advice = "cloud-init sees only the user data; make it a hook, or move it there";

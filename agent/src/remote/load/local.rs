@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::base::error::Result;
 use crate::base::limits::DOCUMENT_BYTES;
 use crate::base::problem::Problems;
-use crate::config::spec::template::{fill, gather};
+use crate::config::spec::template::{fill, record_problems};
 use crate::config::spec::{File, Layer, Located, Location, Scheme, Scope, Secrets, authority_at, certificates};
 use crate::remote::fetch::{self, Encrypted, archive};
 use crate::remote::seal::Sealed;
@@ -79,7 +79,10 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, scope: &Scope<'_>, pro
             Ok(text)
         });
         if let Some(text) = problems.check(&file.place, checked.map_err(about)).filter(|_| is_template) {
-            gather(fill(&String::from_utf8_lossy(&text), &file.place, &scope.with(Secrets::Example)), problems)?;
+            record_problems(
+                fill(&String::from_utf8_lossy(&text), &file.place, &scope.with(Secrets::Example)),
+                problems,
+            )?;
         }
     }
     for directory in layer.directories.entries().iter().filter(|directory| !directory.encrypted && !directory.sealed) {

@@ -69,7 +69,8 @@ fn coming_links(root: &Root, desired: &Desired, manifest: &Manifest, rules: Rule
         }
     }
     // An archive is unpacked behind a link that stands for one of its folders.
-    let keeps_link = |item: &Item| matches!(item.kind, Kind::Directory) && item.archive.is_some() && item.overwrite != Some(true);
+    let keeps_link =
+        |item: &Item| matches!(item.kind, Kind::Directory) && item.archive.is_some() && item.overwrite != Some(true);
     for item in desired.items.iter().filter(|item| parents.contains(item.path.as_str()) && !keeps_link(item)) {
         note(item.path.as_str(), if let Kind::Symlink(target) = &item.kind { Some(target.into()) } else { None });
     }
