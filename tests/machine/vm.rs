@@ -1,4 +1,4 @@
-//! One emulated machine, from new disks to power-off. See docs/testing.md.
+//! One emulated machine, from new disks to power-off. See docs/contributing/testing.md.
 
 use std::fs::{self, File};
 use std::process::Command;

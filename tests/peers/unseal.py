@@ -1,4 +1,4 @@
-"""A reader of sealed files that follows docs/sealed-files.md and shares no code with the agent.
+"""A reader of sealed files that follows docs/secrets.md and shares no code with the agent.
 
 Usage: unseal.py SEALED PLAINTEXT
 """

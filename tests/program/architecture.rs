@@ -1,4 +1,4 @@
-//! docs/architecture.md is true: imports run one way, and the pure modules are pure.
+//! docs/contributing/architecture.md is true: imports run one way, and the pure modules are pure.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -73,7 +73,7 @@ fn circles(modules: &BTreeMap<Module, String>) -> Vec<String> {
 
 #[test]
 fn a_folder_imports_only_those_above_it_on_the_page() {
-    let page = std::fs::read_to_string(repository("docs/architecture.md")).unwrap();
+    let page = std::fs::read_to_string(repository("docs/contributing/architecture.md")).unwrap();
     let section = page.split("## Folders").nth(1).unwrap().split("\n#").next().unwrap();
     let order: Vec<&str> = section.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
     assert_eq!(order.len(), 9);

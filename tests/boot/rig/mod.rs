@@ -1,4 +1,4 @@
-//! One machine, from a new disk to power-off. See docs/testing.md.
+//! One machine, from a new disk to power-off. See docs/contributing/testing.md.
 
 mod cluster;
 mod link;
