@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::source::{Location, Source};
 use super::value::written_as_text;
 
-/// The one that signs, and the one that is to take its place.
+/// The most keys that a channel has: the one that signs and, during a rotation, the one that will replace it.
 pub const CHANNEL_KEYS: usize = 2;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -24,17 +24,16 @@ pub struct ChannelSection {
 
 impl ChannelSection {
     pub fn check(&self) -> Result<(), String> {
-        match self.keys.len() {
-            1..=CHANNEL_KEYS => Ok(()),
-            _ => {
-                Err("channel.keys takes one public key, or two for a rotation; `nodeboot pack --sign` writes them"
-                    .into())
-            }
+        if !(1..=CHANNEL_KEYS).contains(&self.keys.len()) {
+            return Err(
+                "channel.keys takes one public key, or two for a rotation; `nodeboot pack --sign` writes them".into()
+            );
         }
+        Ok(())
     }
 }
 
-/// It is the same however its key was encoded.
+/// `key` is decoded, so two URLs are equal however each was percent-encoded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChannelUrl {
     pub bucket: String,

@@ -59,7 +59,7 @@ pub struct ClusterSection {
     /// The endpoint, the CA and the service range must all be given: none is looked up.
     #[serde(skip)]
     pub is_described: bool,
-    /// EKS is not asked for the service range alone.
+    /// If only the service range is missing, EKS is not asked for it.
     #[serde(skip)]
     pub range_is_optional: bool,
 }
@@ -98,7 +98,10 @@ impl Merge for ClusterSection {
     fn merge(&mut self, later: Self) {
         let Self { name, endpoint, certificate_authority, ca_file, service_cidr, auth, wait, .. } = later;
         if certificate_authority.get().is_some() || ca_file.get().is_some() || later.ca_cert_hashes.get().is_some() {
-            (self.certificate_authority, self.ca_file, self.ca_cert_hashes) = Default::default();
+            // These are three ways to give the CA, so a later one drops all that are inherited.
+            self.certificate_authority = Field::Unset;
+            self.ca_file = Field::Unset;
+            self.ca_cert_hashes = Field::Unset;
         }
         self.ca_cert_hashes.replace(later.ca_cert_hashes);
         self.name.replace(name);
@@ -120,7 +123,9 @@ impl Merge for ClusterSection {
 impl Merge for AuthSection {
     fn merge(&mut self, Self { r#type, token_file, cert_file, key_file }: Self) {
         // The inherited files belong to the inherited type.
-        if self.r#type.get().zip(r#type.get()).is_some_and(|(inherited, later)| inherited != later) {
+        if let (Some(inherited), Some(later)) = (self.r#type.get(), r#type.get())
+            && inherited != later
+        {
             *self = Self::default();
         }
         self.r#type.replace(r#type);
@@ -152,7 +157,7 @@ pub struct Cluster {
 pub enum Authority {
     Inline(Certificate),
     File(NodePath),
-    /// It is taken from the cluster, if it has one of these.
+    /// The CA is fetched from the cluster, and trusted if its public key has one of these hashes.
     Pinned(Vec<KeyPin>),
 }
 
@@ -166,7 +171,7 @@ pub enum Auth {
         cert_file: NodePath,
         key_file: NodePath,
     },
-    /// `kubelet.run` sees to it.
+    /// The command in `kubelet.run` gets kubelet its credentials.
     Command,
 }
 
@@ -181,7 +186,9 @@ impl Cluster {
     ) -> Option<Self> {
         let Located { value: section, place } = section;
         let wait = section.wait.clone().or_default().settings();
-        if let Some((wait, run)) = wait.as_ref().and_then(|wait| Some((wait, wait.run.located()?))) {
+        if let Some(wait) = &wait
+            && let Some(run) = wait.run.located()
+        {
             let checked = check_command(run, wait.interpreter.get().map(Vec::as_slice));
             problems.check(&run.place, checked.map_err(|why| format!("cluster.wait {why}")));
         }
@@ -190,10 +197,12 @@ impl Cluster {
         }
         section.check_pins(has_command, wait.is_some(), problems, missing);
         let inline = section.certificate_authority.into_value().map(Authority::Inline);
-        let (file, pins) = (section.ca_file.into_value(), section.ca_cert_hashes.into_value());
-        let authority = match has_command {
-            true => Some(Authority::File(file.unwrap_or_else(|| NodePath::trusted(CA_PATH)))),
-            false => inline.or(file.map(Authority::File)).or(pins.map(Authority::Pinned)),
+        let file = section.ca_file.into_value();
+        let pins = section.ca_cert_hashes.into_value();
+        let authority = if has_command {
+            Some(Authority::File(file.unwrap_or_else(|| NodePath::trusted(CA_PATH))))
+        } else {
+            inline.or(file.map(Authority::File)).or(pins.map(Authority::Pinned))
         };
         let auth = section.auth.into_located().unwrap_or(Located::new(AuthSection::default(), &place));
         let is_eks = !has_command && auth.r#type.get().is_none_or(|auth| *auth == AuthType::Eks);
@@ -217,13 +226,18 @@ impl Cluster {
             ("cidr", section.service_cidr.get().is_some()),
         ];
         let mut lacking = given.iter().filter(|(_, is_given)| is_eks && !is_given).map(|(field, _)| *field);
-        for field in lacking.clone().filter(|_| section.is_described) {
-            let advice = "add it, or give only cluster.name to have the rest looked up";
-            missing.error(&place, format!("cluster.{field} is missing; {advice}"));
+        if section.is_described {
+            for field in lacking.clone() {
+                let advice = "add it, or give only cluster.name to have the rest looked up";
+                missing.error(&place, format!("cluster.{field} is missing; {advice}"));
+            }
         }
         let needs_lookup = lacking.any(|field| field != "cidr" || !section.range_is_optional);
-        // It goes into a signed header.
-        if let Some(name) = name.as_ref().filter(|name| is_eks && !name.bytes().all(|byte| byte.is_ascii_graphic())) {
+        // On EKS, the name goes into a signed header of the request for a token.
+        if is_eks
+            && let Some(name) = &name
+            && !name.bytes().all(|byte| byte.is_ascii_graphic())
+        {
             let rule = "an EKS cluster's name is letters, digits, - and _";
             missing.error(&place, format!("cluster.name is `{}`, but {rule}; mend it", name.escape_debug()));
         }

@@ -17,9 +17,9 @@ use crate::base::problem::{Place, suggest};
 
 const FUNCTIONS: [&str; 9] = ["startsWith", "endsWith", "contains", "size", "int", "uint", "double", "string", "bool"];
 /// `exists`, `map` and the like multiply the work, and can double a text at each step.
-const LOOPS: usize = 3;
-/// The names that other tools use, for each fact that has its own.
-const OTHER_NAMES: [(Fact, [&str; 2], &str); 2] =
+const MOST_LOOPS: usize = 3;
+/// A fact, the values that other tools give it and that it never has, and those to write instead.
+const MISTAKEN_VALUES: [(Fact, [&str; 2], &str); 2] =
     [(Fact::Arch, ["amd64", "aarch64"], "x86_64 or arm64"), (Fact::GoArch, ["x86_64", "aarch64"], "amd64 or arm64")];
 
 #[derive(Debug)]
@@ -27,12 +27,12 @@ pub struct Condition {
     pub text: String,
     pub place: Place,
     expression: IdedExpr,
-    names: Names,
+    references: References,
 }
 
 /// What an expression names, so that nothing else is asked for.
 #[derive(Debug, Default)]
-struct Names {
+struct References {
     used: Vec<Reference>,
     /// Those that it asks about, with `has` or `in`, and that therefore need not exist.
     optional: Vec<Reference>,
@@ -45,32 +45,34 @@ impl Condition {
         if text.contains("{{") {
             return Err("`if` takes no braces; write it as instance.arch == \"arm64\"".into());
         }
-        let mut names = Names::default();
-        let checked = parse(text).and_then(|parsed| names.visit(&parsed).map(|()| parsed));
-        let expression = checked.map_err(|why| format!("`if` {why}"))?;
+        let mut references = References::default();
+        let about_if = |why: String| format!("`if` {why}");
+        let expression = parse(text).map_err(about_if)?;
+        references.visit(&expression).map_err(about_if)?;
         if let Some(kind @ ("text" | "a number")) = kind_of(&expression.expr) {
             return Err(format!("`if` is {kind}, not true or false; compare it, as in vars.gpu == \"true\""));
         }
-        Ok(Self { text: text.into(), place: place.clone(), expression, names })
+        Ok(Self { text: text.into(), place: place.clone(), expression, references })
     }
 
     pub fn vars(&self) -> impl Iterator<Item = &str> {
-        self.names.used.iter().chain(&self.names.optional).filter_map(Reference::var)
+        self.references.all().filter_map(Reference::var)
     }
 
     pub fn names_a_fact(&self) -> bool {
-        self.names.used.iter().chain(&self.names.optional).any(|name| name.var().is_none())
+        self.references.all().any(|name| name.var().is_none())
     }
 
     /// Whether it can tell that a var is missing, so that its entry may use one that is.
     pub fn asks_for_a_var(&self) -> bool {
-        self.names.optional.iter().any(|name| name.var().is_some())
+        self.references.optional.iter().any(|name| name.var().is_some())
     }
 
     pub fn check(&self, scope: &Scope<'_>) -> Result<(), String> {
-        let required = self.names.used.iter().filter(|name| !self.names.optional.contains(name));
-        let tested = self.names.used.iter().filter_map(Reference::var).filter(|name| scope.vars.secret(name).is_some());
-        required.filter_map(Reference::var).chain(tested).try_for_each(|name| scope.var(name).map(drop))
+        let required = self.references.used.iter().filter(|name| !self.references.optional.contains(name));
+        let secrets =
+            self.references.used.iter().filter_map(Reference::var).filter(|name| scope.vars.secret(name).is_some());
+        required.filter_map(Reference::var).chain(secrets).try_for_each(|name| scope.var(name).map(drop))
     }
 
     pub fn holds(&self, scope: &Scope<'_>) -> Result<bool> {
@@ -78,23 +80,28 @@ impl Condition {
         self.check(scope).map_err(wrong)?;
         let longest = self.vars().filter_map(|name| scope.vars.get(name)).map(str::len).max().unwrap_or_default();
         check_size(&self.expression, longest).map_err(|why| wrong(format!("`if` {why}")))?;
-        let (mut instance, mut tags, mut vars) = (HashMap::new(), HashMap::new(), HashMap::new());
-        // What it cannot be run with: a var that may yet come, or a tag's value that is only typical.
-        let (mut lacking, mut is_guess) = (None, false);
-        for name in self.names.used.iter().chain(&self.names.optional) {
+        let mut instance = HashMap::new();
+        let mut tags = HashMap::new();
+        let mut vars = HashMap::new();
+        let mut absent_fact = None;
+        // Set by a var that may yet come, or by a tag's value that is only typical. A failure then proves nothing.
+        let mut is_guess = false;
+        for name in self.references.all() {
             match name {
                 Reference::Var(name) => match scope.vars.get(name).or(scope.vars.secret(name).map(|_| "")) {
-                    Some(value) => drop(vars.insert(name.clone(), Value::from(value))),
+                    Some(value) => {
+                        vars.insert(name.clone(), Value::from(value));
+                    }
                     None => is_guess |= scope.is_partial,
                 },
                 Reference::Fact(fact) => match (scope.fact(fact)?, fact) {
-                    (None, _) => lacking = Some(fact),
+                    (None, _) => absent_fact = Some(fact),
                     (Some(value), Fact::Tag(name)) => {
                         is_guess |= scope.facts.is_typical();
                         tags.insert(name.clone(), Value::from(value));
                     }
                     (Some(value), _) => {
-                        let number = value.parse::<i64>().ok().filter(|_| fact.is_number());
+                        let number = if fact.is_number() { value.parse::<i64>().ok() } else { None };
                         let name = fact.to_string().replace("instance.", "");
                         instance.insert(name, number.map_or(Value::from(value), Value::Int));
                     }
@@ -105,7 +112,7 @@ impl Condition {
         let mut context = Context::default();
         context.add_variable_from_value("instance", instance);
         context.add_variable_from_value("vars", vars);
-        match (context.resolve(&self.expression), lacking) {
+        match (context.resolve(&self.expression), absent_fact) {
             (Ok(Value::Bool(holds)), _) => Ok(holds),
             (Ok(_), _) => Err(wrong("`if` gives neither true nor false; make it a comparison".into())),
             (Err(_), _) if is_guess => Ok(false),
@@ -119,7 +126,16 @@ impl Condition {
     }
 }
 
-impl Names {
+impl References {
+    fn all(&self) -> impl Iterator<Item = &Reference> {
+        self.used.iter().chain(&self.optional)
+    }
+
+    fn starts_with_loop_variable(&self, dotted_name: &str) -> bool {
+        let first = dotted_name.split('.').next();
+        self.loop_variables.iter().any(|variable| Some(variable.as_str()) == first)
+    }
+
     /// The error is the end of a sentence about the expression.
     fn visit(&mut self, expression: &IdedExpr) -> Result<(), String> {
         if let Some(name) = asked_about(&expression.expr) {
@@ -127,8 +143,11 @@ impl Names {
             return Ok(());
         }
         match (&expression.expr, dotted(&expression.expr)) {
-            (_, Some(name)) if self.loop_variables.iter().any(|own| Some(&**own) == name.split('.').next()) => Ok(()),
-            (_, Some(name)) => reference(&name).map(|found| self.used.push(found)),
+            (_, Some(name)) if self.starts_with_loop_variable(&name) => Ok(()),
+            (_, Some(name)) => {
+                self.used.push(reference(&name)?);
+                Ok(())
+            }
             (Expr::Call(call), _) => {
                 check_call(call)?;
                 call.target.as_deref().into_iter().chain(&call.args).try_for_each(|part| self.visit(part))
@@ -139,8 +158,8 @@ impl Names {
                 EntryExpr::MapEntry(entry) => self.visit(&entry.key).and_then(|()| self.visit(&entry.value)),
                 EntryExpr::StructField(field) => self.visit(&field.value),
             }),
-            (Expr::Comprehension(_), _) if self.loops == LOOPS => {
-                Err(format!("has more than {LOOPS} loops; simplify it"))
+            (Expr::Comprehension(_), _) if self.loops == MOST_LOOPS => {
+                Err(format!("has more than {MOST_LOOPS} loops; simplify it"))
             }
             (Expr::Comprehension(each), _) => {
                 self.loops += 1;
@@ -161,7 +180,7 @@ fn reference(name: &str) -> Result<Reference, String> {
     }
 }
 
-/// `a.b` and `a["b"]` alike.
+/// The name `a.b`, whether it was written so or as `a["b"]`.
 fn dotted(expression: &Expr) -> Option<String> {
     match expression {
         Expr::Ident(name) => Some(name.clone()),
@@ -170,7 +189,7 @@ fn dotted(expression: &Expr) -> Option<String> {
     }
 }
 
-/// `has(a.b)` and `"b" in a` alike.
+/// The fact or var whose presence is tested, as in `has(a.b)` or `"b" in a`.
 fn asked_about(expression: &Expr) -> Option<String> {
     let name = match expression {
         Expr::Select(select) if select.test => format!("{}.{}", dotted(&select.operand.expr)?, select.field),
@@ -235,12 +254,16 @@ fn check_call(CallExpr { func_name: name, args, .. }: &CallExpr) -> Result<(), S
 }
 
 fn compare(left: &Expr, right: &Expr) -> Result<(), String> {
-    if let Some((one, other)) = kind_of(left).zip(kind_of(right)).filter(|(one, other)| one != other) {
+    if let (Some(one), Some(other)) = (kind_of(left), kind_of(right))
+        && one != other
+    {
         return Err(format!("compares {one} with {other}; a var is text, so write vars.n == \"2\" or int(vars.n) > 2"));
     }
     let Some((name, text)) = dotted(left).zip(text_of(right)) else { return Ok(()) };
-    match OTHER_NAMES.iter().find(|(fact, others, _)| fact.to_string() == name && others.contains(&text)) {
-        Some((_, _, own)) => Err(format!("compares {name} with {text}, which it never is; write {own}")),
+    match MISTAKEN_VALUES.iter().find(|(fact, others, _)| fact.to_string() == name && others.contains(&text)) {
+        Some((_, _, real_values)) => {
+            Err(format!("compares {name} with {text}, which it never is; write {real_values}"))
+        }
         None => Ok(()),
     }
 }

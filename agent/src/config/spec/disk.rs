@@ -14,7 +14,7 @@ use crate::base::problem::Problems;
 
 /// The system or the agent is at work in these before any disk is mounted, so no disk may cover one.
 const NEEDED: [&str; 5] = ["/etc/systemd/system", "/etc/nodeboot", "/usr/bin", "/usr/lib", "/var/lib/nodeboot"];
-/// No disk may lie in one of these either.
+/// No disk may be mounted at or below one of these.
 const SPECIAL: [&str; 7] = ["/boot", "/dev", "/proc", "/run", "/sys", "/var/run", "/var/lib/nodeboot"];
 /// mdadm keeps 32 bytes of `any:NAME`.
 const ARRAY_NAME_BYTES: usize = 28;
@@ -116,7 +116,7 @@ impl fmt::Display for Filesystem {
 }
 
 impl Disk {
-    /// For the formats whose disks have no name: it is the device's.
+    /// A disk that is named after its device, for the formats whose disks have no name.
     pub fn of_device(device: &str) -> Self {
         let last = device.rsplit('/').next().unwrap_or_default();
         let name = last.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(NAME_BYTES).collect();
@@ -176,7 +176,8 @@ impl Disk {
     }
 
     fn check_filesystem(&self) -> Result<(), String> {
-        let (format, longest) = (self.format, self.format.label_bytes());
+        let format = self.format;
+        let longest = self.format.label_bytes();
         if self.label.as_ref().is_some_and(|label| !is_plain(label, "") || label.len() > longest) {
             return Err(format!(
                 "has a `label` that {format} cannot take; use up to {longest} letters, digits and -_."
@@ -189,14 +190,15 @@ impl Disk {
     }
 
     fn check_folders(&self) -> Result<(), String> {
-        if self.mount.is_none() && !(self.bind.is_empty() && self.options.is_empty() && self.device.is_some()) {
+        let is_only_formatted = self.device.is_some() && self.bind.is_empty() && self.options.is_empty();
+        if self.mount.is_none() && !is_only_formatted {
             return Err("needs `mount`, the folder to mount it on".into());
         }
         if self.instance_store == Some(InstanceStore::Mount) && !self.bind.is_empty() {
             return Err("has a filesystem on each disk, so `bind` has no one place to go; use raid0".into());
         }
         for folder in self.folders().map(NodePath::as_str) {
-            // Escaped, it is the name of a unit.
+            // The path becomes the name of a mount unit, in which an escaped character takes four bytes.
             if !is_plain(folder, "/") || folder.len() + 3 * folder.matches(['-', '.']).count() > 240 {
                 return Err(format!("cannot be mounted at `{folder}`; use up to 240 letters, digits and -_./"));
             }
@@ -208,10 +210,12 @@ impl Disk {
             }
         }
         let mut seen = HashMap::new();
-        match self.bind.iter().find_map(|folder| Some((seen.insert(last_name(folder), folder)?, folder))) {
-            Some((first, second)) => Err(format!("would keep {first} and {second} under one name; bind only one")),
-            None => Ok(()),
+        for second in &self.bind {
+            if let Some(first) = seen.insert(last_name(second), second) {
+                return Err(format!("would keep {first} and {second} under one name; bind only one"));
+            }
         }
+        Ok(())
     }
 }
 
@@ -222,7 +226,10 @@ pub fn last_name(folder: &NodePath) -> &str {
 
 /// The rules that span disks, and so layers.
 pub fn check_disks(disks: &[Located<Disk>], problems: &mut Problems) {
-    if let Some(last) = disks.last().filter(|_| disks.iter().map(|disk| 1 + disk.bind.len()).sum::<usize>() > MOUNTS) {
+    let mounts: usize = disks.iter().map(|disk| 1 + disk.bind.len()).sum();
+    if mounts > MOUNTS
+        && let Some(last) = disks.last()
+    {
         return problems.error(&last.place, format!("there are more than {MOUNTS} disks and bound folders; use fewer"));
     }
     let mut devices = HashMap::new();
@@ -231,14 +238,16 @@ pub fn check_disks(disks: &[Located<Disk>], problems: &mut Problems) {
         if problems.check(&disk.place, disk.check()).is_none() {
             continue;
         }
-        let (name, device) = (&disk.name, disk.device_path().unwrap_or_else(|| "the instance store".into()));
+        let name = &disk.name;
+        let device = disk.device_path().unwrap_or_else(|| "the instance store".into());
         if let Some(Located { value: other, place }) = devices.insert(device.clone(), disk) {
             let message = format!("the disk `{name}` takes {device}, as `{}` does at {place}; keep one", other.name);
             problems.error(&disk.place, message);
         }
         for folder in disk.folders() {
             if let Some((taken, other)) = folders.iter().find(|(taken, _)| overlap(taken.as_str(), folder.as_str())) {
-                let (other, at) = (&other.name, &other.place);
+                let at = &other.place;
+                let other = &other.name;
                 let message =
                     format!("{folder} overlaps {taken}, which is on the disk `{other}` at {at}; keep them apart");
                 problems.error(&disk.place, message);

@@ -14,7 +14,7 @@ use crate::base::digest::digest;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Effect {
     AtOnce,
-    /// Of these units, which `apply` does.
+    /// After `apply` has restarted these units.
     Restart(&'static str),
     NextBoot,
     NewNode,
@@ -105,21 +105,25 @@ pub fn deferred(merged: &Layer) -> Deferred {
     let mut all = Deferred::new();
     for (section, field, _) in put_off() {
         let value = section.split_terminator('.').try_fold(&document, Value::get).unwrap_or(&Value::Null);
-        let mut note = |key: String, value: Value| all.insert(key, format!("{:.16}", digest([value.to_string()])));
-        match value.as_array() {
-            // A new entry takes all its fields, so each is compared with the one of its name.
-            _ if section == "kubelet.taints" => drop(note(section.into(), value.clone())),
-            Some(entries) => entries.iter().for_each(|entry| {
+        let mut record = |key: String, value: Value| {
+            all.insert(key, format!("{:.16}", digest([value.to_string()])));
+        };
+        if section == "kubelet.taints" {
+            record(section.into(), value.clone());
+        } else if let Some(entries) = value.as_array() {
+            // All fields of a new entry take effect, so an entry is compared only with the earlier one of its name.
+            for entry in entries {
                 let name = entry.get("name").and_then(Value::as_str).unwrap_or_default();
-                note(format!("{} of {name}", path_of(section, field)), json!(entry.get(field)));
-            }),
-            None => drop(note(path_of(section, field), json!(value.get(field)))),
+                record(format!("{} of {name}", path_of(section, field)), json!(entry.get(field)));
+            }
+        } else {
+            record(path_of(section, field), json!(value.get(field)));
         }
     }
     all
 }
 
-/// The keys that both have, and with other hashes.
+/// Each key that both have with different hashes, and when its change takes effect.
 pub fn changed<'a>(before: &Deferred, after: &'a Deferred) -> impl Iterator<Item = (&'a str, Effect)> {
     let differing = after.iter().filter(|(key, hash)| before.get(*key).is_some_and(|old| old != *hash));
     differing.filter_map(|(key, _)| {
@@ -129,6 +133,7 @@ pub fn changed<'a>(before: &Deferred, after: &'a Deferred) -> impl Iterator<Item
     })
 }
 
+/// The section, name and class of each field whose change `apply` cannot put in force.
 fn put_off() -> impl Iterator<Item = (&'static str, &'static str, Effect)> {
     let rows = EFFECTS.iter().filter(|(.., effect)| matches!(effect, NextBoot | NewNode));
     rows.flat_map(|(section, fields, effect)| fields.split(' ').map(|field| (*section, field, *effect)))

@@ -17,14 +17,15 @@ pub fn parse(expression: &str) -> Result<Expression, String> {
     let parsed = Parser::new().max_recursion_depth(DEEPEST).parse(expression);
     let parsed =
         parsed.map_err(|error| format!("is not CEL: {}", error.to_string().lines().next().unwrap_or_default()))?;
-    check_size(&parsed, 0).map(|()| parsed)
+    check_size(&parsed, 0)?;
+    Ok(parsed)
 }
 
 /// Loops multiply a value's size, and the library has no limit of its own. `longest` is the longest text that it is given.
 pub fn check_size(expression: &Expression, longest: usize) -> Result<(), String> {
     let bytes = longest.saturating_add(LONGEST);
-    let value = Size { bytes, item_bytes: bytes, items: 0 };
-    if Size::of(expression, value, &[]).bytes > MOST_BYTES {
+    let value = SizeBound { bytes, item_bytes: bytes, items: 0 };
+    if SizeBound::of(expression, value, &[]).bytes > MOST_BYTES {
         return Err(format!("could build more than {} MiB of values; use fewer or shorter loops", MOST_BYTES >> 20));
     }
     Ok(())
@@ -32,7 +33,7 @@ pub fn check_size(expression: &Expression, longest: usize) -> Result<(), String>
 
 /// The most that a value can take.
 #[derive(Clone, Copy, Default)]
-struct Size {
+struct SizeBound {
     bytes: usize,
     /// Of the largest item in it.
     item_bytes: usize,
@@ -40,13 +41,13 @@ struct Size {
     items: usize,
 }
 
-impl Size {
+impl SizeBound {
     /// `value` is that of any one name or literal, and `bound` has the variables of the loops around it.
     fn of(expression: &Expression, value: Self, bound: &[(&str, Self)]) -> Self {
         let sizes =
             |parts: Vec<&Expression>| Vec::from_iter(parts.into_iter().map(|part| Self::of(part, value, bound)));
         let size = match &expression.expr {
-            Expr::Ident(name) => bound.iter().rfind(|(own, _)| own == name).map_or(value, |(_, size)| *size),
+            Expr::Ident(name) => bound.iter().rfind(|(variable, _)| variable == name).map_or(value, |(_, size)| *size),
             Expr::Select(select) => Self::of(&select.operand, value, bound),
             Expr::Call(call) => Self::joined(&sizes(call.target.as_deref().into_iter().chain(&call.args).collect())),
             Expr::List(list) => Self::holding(&sizes(list.elements.iter().collect())),

@@ -106,12 +106,13 @@ impl FromStr for Fact {
         if let Some(tag) = name.strip_prefix("instance.tags.").filter(is_tag) {
             return Ok(Self::Tag(tag.into()));
         }
-        NAMED_FACTS.into_iter().find(|known| known.1 == name).map(|known| known.0).ok_or_else(|| {
-            let known: Vec<_> =
-                NAMED_FACTS.iter().map(|known| known.1).chain(["instance.tags.NAME", "vars.NAME"]).collect();
-            let name: String = name.chars().take(60).collect();
-            format!("unknown fact `{name}`; {}", suggest(&name, &known))
-        })
+        if let Some((fact, ..)) = NAMED_FACTS.into_iter().find(|(_, known, ..)| *known == name) {
+            return Ok(fact);
+        }
+        let named = NAMED_FACTS.iter().map(|(_, known, ..)| *known);
+        let known: Vec<_> = named.chain(["instance.tags.NAME", "vars.NAME"]).collect();
+        let name: String = name.chars().take(60).collect();
+        Err(format!("unknown fact `{name}`; {}", suggest(&name, &known)))
     }
 }
 
@@ -119,7 +120,10 @@ impl fmt::Display for Fact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Tag(name) => write!(f, "instance.tags.{name}"),
-            _ => f.write_str(NAMED_FACTS.iter().find(|known| known.0 == *self).map_or("", |known| known.1)),
+            _ => {
+                let row = NAMED_FACTS.iter().find(|(fact, ..)| fact == self);
+                f.write_str(row.map_or("", |(_, name, ..)| name))
+            }
         }
     }
 }
@@ -174,7 +178,8 @@ pub struct TypicalFacts;
 
 impl FactSource for TypicalFacts {
     fn fact(&self, fact: &Fact) -> Result<Option<String>> {
-        Ok(Some(NAMED_FACTS.iter().find(|known| known.0 == *fact).map_or("tag", |known| known.3).into()))
+        let row = NAMED_FACTS.iter().find(|(known, ..)| known == fact);
+        Ok(Some(row.map_or("tag", |(.., typical)| typical).into()))
     }
 
     fn is_typical(&self) -> bool {

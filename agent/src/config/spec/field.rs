@@ -209,7 +209,9 @@ pub type Entries<T> = Vec<Located<T>>;
 impl<T: Entry> Merge for Entries<T> {
     fn merge(&mut self, later: Self) {
         let mut all = IndexMap::new();
-        self.drain(..).chain(later).for_each(|entry| lay_over(all.entry(entry.key()).or_default(), entry));
+        for entry in self.drain(..).chain(later) {
+            lay_over(all.entry(entry.key()).or_default(), entry);
+        }
         self.extend(all.into_values().flatten());
     }
 }

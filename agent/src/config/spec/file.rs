@@ -84,7 +84,7 @@ pub struct File {
     pub purpose: Purpose,
 }
 
-/// Other kinds of entry get their bytes as a file does.
+/// What a `File` stands for. Units, archives, vars and scripts are fetched as files are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Purpose {
     #[default]
@@ -141,7 +141,8 @@ impl File {
         self.encrypted && !self.source.get().is_some_and(Source::is_secret_store)
     }
 
-    /// Tells its sources again. `None` if its bytes are at hand, with no request to make.
+    /// A hash by which a later run can tell that the file's sources are the same.
+    /// `None` if its bytes are at hand, with no request to make.
     pub fn source_key(&self) -> Option<String> {
         let sources = self.source.get().into_iter().chain(self.append.iter().map(|more| &more.source));
         let mut parts =
@@ -310,10 +311,10 @@ pub struct Link {
 
 impl Link {
     pub fn check(&self) -> Result<(), String> {
-        match self.skip || !(self.target.is_empty() || self.target.contains('\0')) {
-            true => Ok(()),
-            false => Err(format!("the link {} needs a path as its `target`", self.path)),
+        if !self.skip && (self.target.is_empty() || self.target.contains('\0')) {
+            return Err(format!("the link {} needs a path as its `target`", self.path));
         }
+        Ok(())
     }
 }
 

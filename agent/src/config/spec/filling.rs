@@ -16,9 +16,9 @@ use crate::base::problem::Place;
 pub enum Filling {
     /// Vars go in now, and facts when the value is used.
     Name,
-    /// The same, percent-encoded.
+    /// As `Name`, with each value percent-encoded.
     Source,
-    /// The same, and a secret leaves its mark.
+    /// As `Source`, and a secret leaves its mark.
     ReporterUrl,
     /// As `Name`, and secrets go in with the facts.
     Contents,
@@ -28,10 +28,11 @@ pub enum Filling {
     Setting,
     /// A setting without the final line break of the file that a var comes from.
     Line,
-    /// The same, but for no secret: one secret var cannot be needed to fetch another.
+    /// As `Line`, but a secret is refused: no secret var may be needed to fetch another.
     PublicLine,
     /// A setting that is read as a path, a range or the like, and so cannot be read until it is filled.
     Typed,
+    /// As `Typed`, and a value that is only a part of the URL is percent-encoded.
     Url,
     /// Settings that are the strings of a TOML text.
     Toml,
@@ -94,10 +95,10 @@ impl Filling {
             Self::Setting | Self::Line | Self::Toml if !is_key => scope.with(Secrets::Marked),
             _ => scope.with(Secrets::Refused),
         };
-        let setting = |text: &str, is_key: bool| {
+        let fill_setting = |text: &str, is_key: bool| {
             substitute(text, place, &|found, is_whole| match &found.reference {
                 Reference::Var(name) if scope.awaits(name) => Ok(None),
-                // It may hold anything, so no rule is to take an example for its value.
+                // A tag may hold anything. Its braces stay, so that kubelet's rules do not judge the example value.
                 Reference::Fact(Fact::Tag(_)) if self == Self::Setting && scope.facts.is_typical() => Ok(None),
                 // A colon stays, for a port or an IPv6 address.
                 _ if self == Self::Url && !is_whole => {
@@ -118,11 +119,14 @@ impl Filling {
                 template::bind_source(&marked, place, scope)?.expose().into()
             }
             Self::Never => text.into(),
-            Self::Unit => fill_unit(text, place, scope).map(|_| text.into())?,
-            Self::Setting | Self::Line | Self::PublicLine | Self::Typed | Self::Url => setting(text, is_key)?,
+            Self::Unit => {
+                fill_unit(text, place, scope)?;
+                text.into()
+            }
+            Self::Setting | Self::Line | Self::PublicLine | Self::Typed | Self::Url => fill_setting(text, is_key)?,
             // What is not TOML is reported when it is read.
             Self::Toml => match text.parse::<toml::Table>() {
-                Ok(table) => fill_table(table, &setting)?.to_string(),
+                Ok(table) => fill_table(table, &fill_setting)?.to_string(),
                 Err(_) => text.into(),
             },
         }))
@@ -144,8 +148,11 @@ pub fn fill_include_headers(written: &Headers, place: &Place, scope: &Scope<'_>)
 }
 
 fn fill_headers(headers: &Headers, filling: Filling, place: &Place, scope: &Scope<'_>) -> Result<Headers> {
-    let filled = |value: &Opaque| filling.fill(&value.expose_text(), false, place, scope);
-    headers.iter().map(|(name, value)| Ok((name.clone(), Opaque::new(filled(value)?.unwrap_or_default())))).collect()
+    let fill_header = |(name, value): (&String, &Opaque)| {
+        let filled = filling.fill(&value.expose_text(), false, place, scope)?;
+        Ok((name.clone(), Opaque::new(filled.unwrap_or_default())))
+    };
+    headers.iter().map(fill_header).collect()
 }
 
 /// Only a secret var may be a whole URL, so one that may yet come is taken for that.
@@ -160,19 +167,19 @@ fn mark_secrets(url: &str, place: &Place, scope: &Scope<'_>) -> Result<String> {
     })
 }
 
-/// Given a string, and whether it is a key.
-type Fill<'a> = dyn Fn(&str, bool) -> Result<String> + 'a;
+/// Fills one string of a TOML text, given whether that is a key.
+type FillString<'a> = dyn Fn(&str, bool) -> Result<String> + 'a;
 
-fn fill_table(table: toml::Table, fill: &Fill<'_>) -> Result<toml::Table> {
-    fn value(old: toml::Value, fill: &Fill<'_>) -> Result<toml::Value> {
+fn fill_table(table: toml::Table, fill: &FillString<'_>) -> Result<toml::Table> {
+    fn fill_value(old: toml::Value, fill: &FillString<'_>) -> Result<toml::Value> {
         Ok(match old {
             toml::Value::String(text) => fill(&text, false)?.into(),
             toml::Value::Array(items) => {
-                toml::Value::Array(items.into_iter().map(|item| value(item, fill)).collect::<Result<_>>()?)
+                toml::Value::Array(items.into_iter().map(|item| fill_value(item, fill)).collect::<Result<_>>()?)
             }
             toml::Value::Table(table) => fill_table(table, fill)?.into(),
             other => other,
         })
     }
-    table.into_iter().map(|(key, old)| Ok((fill(&key, true)?, value(old, fill)?))).collect()
+    table.into_iter().map(|(key, old)| Ok((fill(&key, true)?, fill_value(old, fill)?))).collect()
 }

@@ -22,12 +22,13 @@ pub fn check(headers: &Headers) -> Result<(), String> {
 
 /// The names of the vars whose marks they have.
 pub fn secret_vars(headers: &Headers) -> Vec<String> {
-    let of_one = |value: &Opaque| Vec::from_iter(marks::names(&value.expose_text()).map(String::from));
-    headers.values().flat_map(of_one).collect()
+    let marked_in = |value: &Opaque| Vec::from_iter(marks::names(&value.expose_text()).map(String::from));
+    headers.values().flat_map(marked_in).collect()
 }
 
 pub fn reveal(headers: &Headers, values: &Opened, place: &Place) -> Result<Headers> {
     let revealed = |value: &Opaque| Opaque::new(marks::reveal_in_value(&value.expose_text(), values, str::to_owned));
     let headers = headers.iter().map(|(name, value)| (name.clone(), revealed(value))).collect();
-    check(&headers).map(|()| headers).map_err(|why| Error::config(place, why))
+    check(&headers).map_err(|why| Error::config(place, why))?;
+    Ok(headers)
 }

@@ -41,8 +41,8 @@ impl Hooks {
 
     /// `lost` is a script of cloud-init's that would not have ended by the time of a reboot.
     pub fn check_reboots(&self, lost: Option<&Place>, problems: &mut Problems) {
+        let Some(lost) = lost else { return };
         for hook in self.lists().into_iter().flatten().filter(|hook| hook.reboot) {
-            let Some(lost) = lost else { return };
             let message = format!(
                 "the hook `{}` reboots before cloud-init has finished {lost}, which it never runs again; \
                  put that script before the stub, or make it a hook",
@@ -64,20 +64,20 @@ impl Hooks {
     }
 
     pub fn check_order(&self, problems: &mut Problems) {
-        for hook in self.lists().into_iter().skip(1).flatten().filter(|hook| hook.before.is_some()) {
+        let [_pre, post, check, failure] = self.lists();
+        for hook in post.iter().chain(check).chain(failure).filter(|hook| hook.before.is_some()) {
             let name = hook.name.escape_debug();
             problems.error(&hook.place, format!("only a pre hook takes `before`; move `{name}` to hooks.pre"));
         }
-        for hook in self.check.entries().iter().chain(self.failure.entries()).filter(|hook| !hook.on_change.is_empty())
-        {
+        for hook in check.iter().chain(failure).filter(|hook| !hook.on_change.is_empty()) {
             problems.error(&hook.place, "only a pre or a post hook takes `onChange`; remove it");
         }
-        for hook in self.check.entries().iter().filter(|hook| hook.reboot) {
+        for hook in check.iter().filter(|hook| hook.reboot) {
             problems.error(&hook.place, "a check runs in every boot, so it cannot have `reboot`; remove it");
         }
     }
 
-    /// Of each hook whose `env` has a secret that stands in a document.
+    /// The place of each hook whose `env` has a secret that stands in a document.
     pub fn secret_places(&self) -> impl Iterator<Item = &Place> {
         let is_secret =
             |(name, value): (String, String)| is_secret_variable(&name, &value) && references(&value).next().is_none();

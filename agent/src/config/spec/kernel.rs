@@ -74,7 +74,8 @@ pub fn sysctl_path(name: &str) -> String {
         '/' => '.',
         other => other,
     };
-    if name.matches(['.', '/']).next() == Some("/") { name.into() } else { name.chars().map(swap).collect() }
+    let first_separator = name.matches(['.', '/']).next();
+    if first_separator == Some("/") { name.into() } else { name.chars().map(swap).collect() }
 }
 
 merge_by_field!(Kernel { modules: merge, sysctls: merge });

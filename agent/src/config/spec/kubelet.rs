@@ -85,7 +85,7 @@ impl Flag {
         written.trim_start_matches('-').replace('_', "-")
     }
 
-    /// Of a value that is a list.
+    /// The items of a value that is a list with commas.
     pub fn items(&self) -> impl Iterator<Item = &str> {
         self.value.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|item| !item.is_empty())
     }
@@ -223,9 +223,10 @@ impl KubeletSection {
         all.into_iter().filter(|(_, is_given)| *is_given).map(|(field, _)| field)
     }
 
-    /// `run`, which leaves no room for the settings that the agent would write.
+    /// `run`, as a hook. That command configures kubelet, so settings that the agent would write are refused beside it.
     fn command(&self, problems: &mut Problems) -> Option<Located<Hook>> {
-        let (run, interpreter) = (self.run.located()?, self.interpreter.get().cloned());
+        let run = self.run.located()?;
+        let interpreter = self.interpreter.get().cloned();
         let checked = check_command(run, interpreter.as_deref());
         problems.check(&run.place, checked.map_err(|why| format!("kubelet {why}")));
         for field in self.given_settings() {
@@ -240,7 +241,9 @@ impl KubeletSection {
     fn note_origins(&mut self, later: &Self) {
         let mut note = |name: String, place: &Place| self.origins.insert(name, (place.clone(), !later.is_foreign));
         if let Some(config) = later.config.located() {
-            config.values.keys().for_each(|field| drop(note(field.clone(), &config.place)));
+            for field in config.values.keys() {
+                note(field.clone(), &config.place);
+            }
         }
         for flag in &later.repeatable {
             note(format!("--{}", flag.name), &flag.place);
@@ -255,13 +258,14 @@ impl KubeletSection {
         let is_null =
             |map: &Field<TextMap>, name: &str| matches!(map.get().and_then(|map| map.get(name)), Some(Field::Null));
         self.repeatable.retain(|flag| !is_null(&later.flags, &flag.name));
-        // Repeatable flags come first on the command line, so they win over an inherited one only if it goes.
+        // Repeatable flags come first on the command line, so an inherited flag of the same name would win over them.
         let repeated: HashSet<&str> = later.repeatable.iter().map(|flag| flag.name.as_str()).collect();
         if let Some(inherited) = self.flags.get_mut() {
             let adds_up = |name: &str| [Flag::LABELS, Flag::TAINTS].contains(&name);
             inherited.retain(|name, _| adds_up(name) || !repeated.contains(name.as_str()));
         }
-        let skipped: HashSet<_> = later.taints.entries().iter().filter(|one| one.skip).map(|one| one.key()).collect();
+        let skipped: HashSet<_> =
+            later.taints.entries().iter().filter(|taint| taint.skip).map(|taint| taint.key()).collect();
         let is_skipped = |taint: Taint| skipped.contains(&taint.key());
         let repeatable = self.repeatable.iter_mut().map(|flag| (&flag.value.name, flag.value.value.as_mut()));
         let mapped = self.flags.get_mut().into_iter().flatten().map(|(name, value)| (name, value.get_mut()));
@@ -273,7 +277,9 @@ impl KubeletSection {
             };
             *list = Vec::from_iter(list.split(',').filter(|item| !is_dropped(item))).join(",");
         }
-        if let Some(list) = self.config.get_mut().and_then(|config| config.values.get_mut(TAINTS)?.as_array_mut()) {
+        if let Some(config) = self.config.get_mut()
+            && let Some(serde_json::Value::Array(list)) = config.values.get_mut(TAINTS)
+        {
             list.retain(|item| !Taint::configured(item).is_ok_and(is_skipped));
         }
     }
@@ -311,20 +317,23 @@ impl Kubelet {
     ) -> Result<Self> {
         let run = section.command(problems);
         let mut filled = |text: &str, place: &Place| record_problems(fill(text, place, facts), problems);
-        let (mut labels, mut taints, mut flags) = (IndexMap::new(), Vec::new(), section.repeatable);
+        let mut labels = IndexMap::new();
         for (name, Located { value, place }) in pairs(section.labels.or_default()) {
             if let (Some(name), Some(value)) = (filled(&name, &place)?, filled(&value, &place)?) {
                 labels.insert(name, Located { value, place });
             }
         }
+        let mut taints = Vec::new();
         for Located { value: taint, place } in section.taints.or_default() {
             let value = filled(taint.value.as_deref().unwrap_or_default(), &place)?;
             if let (Some(key), Some(value)) = (filled(&taint.key, &place)?, value) {
-                let value = Some(value).filter(|value| !value.is_empty());
+                let value = if value.is_empty() { None } else { Some(value) };
                 taints.push(Located { value: Taint { key, value, ..taint }, place });
             }
         }
-        let (mut wrong_names, mut example_flags) = (Vec::new(), HashSet::new());
+        let mut flags = section.repeatable;
+        let mut wrong_names = Vec::new();
+        let mut example_flags = HashSet::new();
         for (name, Located { value, place }) in pairs(section.flags.or_default()) {
             if facts.is_typical() && references(&value).any(|found| matches!(found, Reference::Fact(Fact::Tag(_)))) {
                 example_flags.insert(name.clone());
@@ -395,7 +404,7 @@ impl Kubelet {
         self.flags.iter().rfind(|flag| flag.name == name).map(|flag| flag.value.value.as_deref().unwrap_or_default())
     }
 
-    /// That of KubeletConfiguration, and then that of each flag. kubelet itself takes only the last.
+    /// KubeletConfiguration's list of taints, and then each flag's. kubelet itself takes only the last list.
     pub fn taint_lists(&self) -> Vec<Located<Vec<Taint>>> {
         let configured = self.config.values.get(TAINTS).and_then(|list| list.as_array());
         let configured = configured.into_iter().flatten().flat_map(Taint::configured).collect();
@@ -404,11 +413,12 @@ impl Kubelet {
         [Located::new(configured, &self.config_place)].into_iter().chain(in_flags).collect()
     }
 
-    /// From every list, and then `taints`. Each stands once.
+    /// The taints of every list, and then `taints`. Of two with the same key and effect, the later one counts.
     pub fn all_taints(&self) -> Vec<Taint> {
         let listed = self.taint_lists().into_iter().flat_map(|list| list.value);
         let all = listed.chain(self.taints.iter().map(|taint| taint.value.clone()));
-        all.map(|taint| (taint.key(), taint)).collect::<IndexMap<_, _>>().into_values().collect()
+        let by_key: IndexMap<_, _> = all.map(|taint| (taint.key(), taint)).collect();
+        by_key.into_values().collect()
     }
 
     fn check(&self, problems: &mut Problems) {
@@ -433,8 +443,12 @@ impl Kubelet {
             }
             for item in flag.items() {
                 match flag.name.as_str() {
-                    Flag::LABELS => drop(problems.check(place, labels::parse(item))),
-                    Flag::TAINTS => drop(problems.check(place, item.parse::<Taint>())),
+                    Flag::LABELS => {
+                        problems.check(place, labels::parse(item));
+                    }
+                    Flag::TAINTS => {
+                        problems.check(place, item.parse::<Taint>());
+                    }
                     _ => break,
                 }
             }

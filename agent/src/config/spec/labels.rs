@@ -1,7 +1,7 @@
 //! kubelet's own rules for labels and taints, applied before anything is written.
 
-const OWN_NAMESPACES: [&str; 2] = ["kubelet.kubernetes.io", "node.kubernetes.io"];
-const OWN_LABELS: [&str; 10] = [
+const ALLOWED_NAMESPACES: [&str; 2] = ["kubelet.kubernetes.io", "node.kubernetes.io"];
+const ALLOWED_LABELS: [&str; 10] = [
     "kubernetes.io/hostname",
     "kubernetes.io/arch",
     "kubernetes.io/os",
@@ -19,7 +19,8 @@ const NAME_RULE: &str = "at most 63 letters, digits, `-`, `_` or `.`, with a let
 pub fn parse(item: &str) -> Result<(&str, &str), String> {
     let pair = item.split_once('=').map(|(name, value)| (name.trim(), value.trim()));
     let (name, value) = pair.ok_or_else(|| format!("`{item}` in --node-labels has no value; write NAME=VALUE"))?;
-    check(name, value).map(|()| (name, value))
+    check(name, value)?;
+    Ok((name, value))
 }
 
 pub fn check(name: &str, value: &str) -> Result<(), String> {
@@ -28,21 +29,24 @@ pub fn check(name: &str, value: &str) -> Result<(), String> {
     let within =
         |domain: &str| namespace.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
     if (within("kubernetes.io") || within("k8s.io"))
-        && !OWN_NAMESPACES.into_iter().any(within)
-        && !OWN_LABELS.contains(&name)
+        && !ALLOWED_NAMESPACES.into_iter().any(within)
+        && !ALLOWED_LABELS.contains(&name)
     {
         return Err(format!(
             "kubelet refuses to set the label `{name}`: under kubernetes.io and k8s.io, a node may give itself only \
              well-known labels and those with the prefix {}/ or {}/; use one of these, or a prefix of your own",
-            OWN_NAMESPACES[0], OWN_NAMESPACES[1]
+            ALLOWED_NAMESPACES[0], ALLOWED_NAMESPACES[1]
         ));
     }
     Ok(())
 }
 
 pub fn check_pair(kind: &str, key: &str, value: &str) -> Result<(), String> {
-    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    if !prefix.is_none_or(is_subdomain) {
+    let (prefix, name) = match key.split_once('/') {
+        Some((prefix, name)) => (Some(prefix), name),
+        None => (None, key),
+    };
+    if prefix.is_some_and(|prefix| !is_subdomain(prefix)) {
         Err(format!("the {kind} `{key}` has a prefix that kubelet refuses; use a DNS name in lower case"))
     } else if !is_name(name) {
         Err(format!("the {kind} `{key}` has a name that kubelet refuses; use {NAME_RULE}"))

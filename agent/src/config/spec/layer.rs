@@ -140,37 +140,57 @@ impl Layer {
     /// `disks`, and the one that EKS's formats describe field by field, unless a layer has one of its name.
     pub fn all_disks(&self) -> Entries<Disk> {
         let listed = self.disks.entries();
-        let local = self.image.local_disk().filter(|_| listed.iter().all(|disk| disk.name != ImageUse::DISK));
+        let is_replaced = listed.iter().any(|disk| disk.name == ImageUse::DISK);
+        let local = if is_replaced { None } else { self.image.local_disk() };
         local.into_iter().chain(listed.iter().cloned()).collect()
     }
 }
 
 /// Files, directories and links share their paths, so a later one of any kind displaces an inherited one.
 pub(super) fn make_way<'a>(layers: impl DoubleEndedIterator<Item = &'a mut Layer>) {
-    /// Gives the paths that the list had.
-    fn displace<T: Entry>(list: &mut Field<Entries<T>>, path: fn(&T) -> &str, by: &[&HashSet<String>]) -> Vec<String> {
-        let own = list.entries().iter().filter(|entry| !entry.is_skipped()).map(|entry| path(entry).into()).collect();
-        if let Some(entries) = list.get_mut() {
-            entries.retain(|entry| !by.iter().any(|paths| paths.contains(path(entry))));
-        }
-        own
-    }
-    // The last has the folders that are skipped with all their archives.
-    let [mut files, mut directories, mut links, mut skipped]: [HashSet<String>; 4] = Default::default();
-    let mut above: [Vec<String>; 4] = Default::default();
+    // The paths that later layers have, by kind.
+    let mut files = HashSet::new();
+    let mut directories = HashSet::new();
+    let mut links = HashSet::new();
+    // The folders that later layers skip with all their archives.
+    let mut skipped = HashSet::new();
+    // What the last turn found. It joins the sets in the next, so the lowest layer's paths are never hashed.
+    let mut found = LayerPaths::default();
     for layer in layers.rev() {
-        for (paths, more) in [&mut files, &mut directories, &mut links, &mut skipped].into_iter().zip(above) {
-            paths.extend(more);
-        }
-        let skips = layer.directories.entries().iter().filter(|own| own.skip && own.source.get().is_none());
-        let skips = skips.map(|own| own.path.to_string()).collect();
-        above = [
-            displace(&mut layer.files, |file| file.path.as_str(), &[&directories, &links]),
-            displace(&mut layer.directories, |directory| directory.path.as_str(), &[&files, &links, &skipped]),
-            displace(&mut layer.links, |link| link.path.as_str(), &[&files, &directories]),
-            skips,
-        ];
+        files.extend(found.files);
+        directories.extend(found.directories);
+        links.extend(found.links);
+        skipped.extend(found.skipped);
+        let skips = layer.directories.entries().iter().filter(|entry| entry.skip && entry.source.get().is_none());
+        found = LayerPaths {
+            skipped: skips.map(|entry| entry.path.to_string()).collect(),
+            files: displace(&mut layer.files, |file| file.path.as_str(), &[&directories, &links]),
+            directories: displace(
+                &mut layer.directories,
+                |directory| directory.path.as_str(),
+                &[&files, &links, &skipped],
+            ),
+            links: displace(&mut layer.links, |link| link.path.as_str(), &[&files, &directories]),
+        };
     }
+}
+
+/// The paths of one layer, by the sets of `make_way` that they join.
+#[derive(Default)]
+struct LayerPaths {
+    files: Vec<String>,
+    directories: Vec<String>,
+    links: Vec<String>,
+    skipped: Vec<String>,
+}
+
+/// Drops each entry whose path is in one of the sets `by`. Gives the paths that the list had, less the skipped ones.
+fn displace<T: Entry>(list: &mut Field<Entries<T>>, path: fn(&T) -> &str, by: &[&HashSet<String>]) -> Vec<String> {
+    let listed = list.entries().iter().filter(|entry| !entry.is_skipped()).map(|entry| path(entry).into()).collect();
+    if let Some(entries) = list.get_mut() {
+        entries.retain(|entry| !by.iter().any(|paths| paths.contains(path(entry))));
+    }
+    listed
 }
 
 impl Merge for Layer {

@@ -25,7 +25,7 @@ pub(super) fn mark(name: &str) -> String {
     format!("\0'''{name}\0")
 }
 
-/// Of a var's value, or of the mark that stands for it.
+/// A var's value less its final line break. Given a mark, it notes in the mark that the break is to be left out.
 pub(super) fn without_line_end(value: &str) -> String {
     match value.strip_suffix('\0') {
         Some(marked) => format!("{marked}{ONE_LINE}\0"),
@@ -33,14 +33,14 @@ pub(super) fn without_line_end(value: &str) -> String {
     }
 }
 
-/// In a setting.
+/// Whether a value has a bare mark. The escaped ones of a JSON or TOML file do not count.
 pub fn has_mark(value: &str) -> bool {
     value.contains(BARE_START)
 }
 
 /// The names of the vars whose marks are in a generated file, or in a value.
 pub fn names(file: &str) -> impl Iterator<Item = &str> {
-    let (start, end, _) = form_of(file);
+    let MarkForm { start, end, .. } = form_of(file);
     file.split(start)
         .skip(1)
         .filter_map(move |piece| piece.split_once(end))
@@ -52,9 +52,9 @@ pub fn reveal(file: &str, values: &Opened) -> String {
     replace(file, values, form_of(file))
 }
 
-/// The same for a value that is in no file.
+/// As `reveal`, for a value that is in no file.
 pub fn reveal_in_value(text: &str, values: &Opened, escape: fn(&str) -> String) -> String {
-    replace(text, values, (BARE_START, BARE_END, escape))
+    replace(text, values, MarkForm { start: BARE_START, end: BARE_END, escape })
 }
 
 /// A value as it could be, so that the rest of it can be checked.
@@ -68,7 +68,7 @@ pub fn is_one_mark(text: &str) -> bool {
     text.strip_prefix(BARE_START).and_then(|rest| rest.strip_suffix(BARE_END)).is_some_and(|name| !has_mark(name))
 }
 
-fn replace(marked: &str, values: &Opened, (start, end, escape): Form) -> String {
+fn replace(marked: &str, values: &Opened, MarkForm { start, end, escape }: MarkForm) -> String {
     let mut pieces = marked.split(start);
     let mut text = String::from(pieces.next().unwrap_or_default());
     for piece in pieces {
@@ -81,10 +81,18 @@ fn replace(marked: &str, values: &Opened, (start, end, escape): Form) -> String 
 }
 
 /// How a mark starts and ends, and how a value is escaped in its place.
-type Form = (&'static str, &'static str, fn(&str) -> String);
+struct MarkForm {
+    start: &'static str,
+    end: &'static str,
+    escape: fn(&str) -> String,
+}
 
-fn form_of(file: &str) -> Form {
-    if has_mark(file) { (BARE_START, BARE_END, escape_variable) } else { (START, END, escape) }
+fn form_of(file: &str) -> MarkForm {
+    if has_mark(file) {
+        MarkForm { start: BARE_START, end: BARE_END, escape: escape_variable }
+    } else {
+        MarkForm { start: START, end: END, escape }
+    }
 }
 
 /// For a value in double quotes, in a file that systemd reads as `EnvironmentFile=`.
@@ -94,7 +102,9 @@ pub fn escape_variable(value: &str) -> String {
 
 /// The values in a file of `NAME="VALUE"` lines that `escape_variable` has escaped.
 pub fn variables_in(file: &str) -> Vec<String> {
-    let (mut values, mut current) = (Vec::new(), None::<String>);
+    let mut values = Vec::new();
+    // The value whose quotes are open.
+    let mut current: Option<String> = None;
     let mut characters = file.chars();
     while let Some(c) = characters.next() {
         match (&mut current, c) {

@@ -48,7 +48,7 @@ impl FetchSettings {
     }
 }
 
-/// A NodeConfig may have them.
+/// A native document is refused for credentials, but a NodeConfig may have them. They are never written out.
 fn without_credentials<S: Serializer>(variables: &Variables, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(variables.iter().filter(|(name, _)| !is_credential(name)))
 }

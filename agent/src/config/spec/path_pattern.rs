@@ -19,33 +19,40 @@ pub struct PathPattern(String);
 impl PathPattern {
     /// `field` is the list that has them, for the error.
     pub fn check_all(patterns: &[Self], field: &str) -> Result<(), String> {
-        patterns.iter().try_for_each(|pattern| {
+        for pattern in patterns {
             let shown = pattern.0.escape_debug();
             if !pattern.0.starts_with('/') || pattern.0.split('/').any(|name| name == "..") {
                 return Err(format!("`{shown}` in {field} is not an absolute path; start it with /, and use no .."));
             }
-            let compiled = Pattern::new(&pattern.plain());
-            compiled.map(drop).map_err(|error| format!("`{shown}` in {field} is not a pattern: {}", error.msg))
-        })
+            if let Err(error) = Pattern::new(&pattern.plain()) {
+                return Err(format!("`{shown}` in {field} is not a pattern: {}", error.msg));
+            }
+        }
+        Ok(())
     }
 
     /// The first of `paths` that it covers.
     pub fn first_of<'a>(&self, paths: &'a BTreeSet<String>) -> Option<&'a String> {
         let plain = self.plain();
-        let (pattern, start) = (Pattern::new(&plain).ok()?, plain.split(['*', '?', '[']).next()?);
+        let pattern = Pattern::new(&plain).ok()?;
+        // Only a path that begins with the text before the first wildcard can match.
+        let start = plain.split(['*', '?', '[']).next()?;
         let mut candidates = paths.range(start.to_owned()..).take_while(|path| path.starts_with(start));
-        candidates.find(|path| Path::new(path).ancestors().any(|own| pattern.matches_path_with(own, WITHIN_NAMES)))
+        candidates
+            .find(|path| Path::new(path).ancestors().any(|ancestor| pattern.matches_path_with(ancestor, WITHIN_NAMES)))
     }
 
     /// As a node's paths are written: with no doubled or final slash.
     fn plain(&self) -> String {
-        format!("/{}", Vec::from_iter(self.0.split('/').filter(|name| !["", "."].contains(name))).join("/"))
+        let names = Vec::from_iter(self.0.split('/').filter(|name| !["", "."].contains(name)));
+        format!("/{}", names.join("/"))
     }
 }
 
 /// An item of `only`, for paths that start with `/` at the archive's folder.
 pub fn member_pattern(name: &str) -> Result<Pattern, String> {
-    let (shown, plain) = (name.escape_debug(), PathPattern(name.into()).plain());
+    let shown = name.escape_debug();
+    let plain = PathPattern(name.into()).plain();
     if plain == "/" || name.starts_with('/') || name.split('/').any(|part| part == "..") {
         return Err(format!("`{shown}` in `only` is not a member's path; write one such as bin/tool, with no .."));
     }

@@ -72,19 +72,24 @@ impl Proxy {
         items.map(str::trim).filter(|item| !item.is_empty()).collect()
     }
 
-    /// As written and as decoded.
+    /// The password of each proxy's URL, as written and as decoded.
     pub fn passwords(&self) -> Vec<String> {
         let urls = [&self.http, &self.https].into_iter().filter_map(|url| Some(url.get()?.expose()));
-        let written = urls.filter_map(|url| Some(url.rsplit_once('@')?.0.rsplit("://").next()?.split_once(':')?.1));
+        let written = urls.filter_map(|url| {
+            let (before_host, _) = url.rsplit_once('@')?;
+            let login = before_host.rsplit("://").next()?;
+            let (_, password) = login.split_once(':')?;
+            Some(password)
+        });
         written.flat_map(|text| [text.into(), percent_decode_str(text).decode_utf8_lossy().into_owned()]).collect()
     }
 
-    /// In both letter cases, since programs differ in which they read.
+    /// The variables that pass the proxy on. They come in both letter cases, since programs differ in which they read.
     pub fn environment(&self) -> Vec<(String, String)> {
         self.environment_sparing(&[])
     }
 
-    /// With `more` to be reached directly.
+    /// As `environment`, with `more` to be reached directly.
     pub fn environment_sparing(&self, more: &[String]) -> Vec<(String, String)> {
         let urls = [("HTTP_PROXY", &self.http), ("HTTPS_PROXY", &self.https)];
         let mut all: Vec<_> =
@@ -106,11 +111,12 @@ pub fn check_proxy_url(url: &str) -> Result<ureq::Proxy, String> {
     let whole = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
     let is_plain =
         url::Url::parse(&whole).is_ok_and(|url| matches!(url.scheme(), "http" | "https") && url.path() == "/");
-    ureq::Proxy::new(&whole).ok().filter(|_| is_plain).ok_or_else(|| {
-        "this is not a proxy's URL; write http://HOST:PORT or https://HOST:PORT, \
-         with any USER:PASSWORD@ percent-encoded"
-            .into()
-    })
+    match ureq::Proxy::new(&whole) {
+        Ok(proxy) if is_plain => Ok(proxy),
+        _ => Err("this is not a proxy's URL; write http://HOST:PORT or https://HOST:PORT, \
+                  with any USER:PASSWORD@ percent-encoded"
+            .into()),
+    }
 }
 
 /// One item of `noProxy`.
@@ -124,6 +130,7 @@ enum Hosts {
     Range(IpNet),
     /// The name and all below it.
     Domain(String),
+    /// All below the name, and not the name itself.
     Below(String),
 }
 
@@ -164,7 +171,7 @@ impl FromStr for Exemption {
         };
         let domain = |name: &str| {
             let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-            is_name.then(|| name.trim_end_matches('.').to_owned()).ok_or_else(wrong)
+            if is_name { Ok(name.trim_end_matches('.').to_owned()) } else { Err(wrong()) }
         };
         let hosts = match name.strip_prefix("*.").or_else(|| name.strip_prefix('.')) {
             Some(parent) => Hosts::Below(domain(parent)?),

@@ -57,7 +57,7 @@ keyed_by!(name: Pull);
 
 /// An image's registry and its path there, with what Docker Hub's names leave out.
 pub fn repository_of(name: &str) -> (&str, String) {
-    let Parts { registry, path, .. } = Parts::of(name);
+    let ImageName { registry, path, .. } = ImageName::of(name);
     match registry.filter(|host| ![DOCKER_HUB, "index.docker.io"].contains(host)) {
         Some(host) => (host, path.into()),
         None if path.contains('/') => (DOCKER_HUB, path.into()),
@@ -66,16 +66,19 @@ pub fn repository_of(name: &str) -> (&str, String) {
 }
 
 /// `[REGISTRY/]PATH[:TAG][@DIGEST]`
-struct Parts<'a> {
+struct ImageName<'a> {
     registry: Option<&'a str>,
     path: &'a str,
     tag: Option<&'a str>,
     digest: Option<&'a str>,
 }
 
-impl<'a> Parts<'a> {
+impl<'a> ImageName<'a> {
     fn of(name: &'a str) -> Self {
-        let cut = |text: &'a str, at: char| text.split_once(at).map_or((text, None), |(own, rest)| (own, Some(rest)));
+        let cut = |text: &'a str, at: char| match text.split_once(at) {
+            Some((before, after)) => (before, Some(after)),
+            None => (text, None),
+        };
         let (name, digest) = cut(name, '@');
         let (registry, rest) = match name.split_once('/') {
             Some((host, rest)) if host.contains(['.', ':']) || host == "localhost" => (Some(host), rest),
@@ -88,14 +91,14 @@ impl<'a> Parts<'a> {
 
 /// The rules are those of the OCI distribution specification.
 fn check_name(name: &str) -> Result<(), String> {
-    let Parts { registry, path, tag, digest } = Parts::of(name);
+    let ImageName { registry, path, tag, digest } = ImageName::of(name);
     let holds_only = |text: &str, signs: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c));
     let is_host = |host: &str| holds_only(host, ".-:[]") && url::Url::parse(&format!("https://{host}")).is_ok();
     let is_tag = |tag: &str| (1..=128).contains(&tag.len()) && holds_only(tag, "._-") && !tag.starts_with(['.', '-']);
     let why = if name.contains("://") {
         "is a URL; leave out its scheme"
     } else if digest.is_some_and(|digest| !is_digest(digest)) {
-        // What stands before the sign may be a login.
+        // The name is not quoted: what stands before the `@` may be a login.
         return Err("an image's name takes only a digest after `@`: sha256: and 64 small hex digits".into());
     } else if registry.is_some_and(|host| !is_host(host)) {
         "does not begin with a registry's HOST or HOST:PORT"
@@ -106,7 +109,10 @@ fn check_name(name: &str) -> Result<(), String> {
     } else {
         return Ok(());
     };
-    let shown = name.rsplit_once('@').filter(|_| name.contains("://")).map_or(name, |(_, after_login)| after_login);
+    let shown = match name.rsplit_once('@') {
+        Some((_, after_login)) if name.contains("://") => after_login,
+        _ => name,
+    };
     Err(format!("the image `{}` {why}, as in registry.example/team/app:1.2", shown.escape_debug()))
 }
 

@@ -54,8 +54,9 @@ impl Registry {
 
     /// The hosts that get the login, as containerd names them when it looks for one.
     pub fn logins<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a str, Login<'a>)> {
-        let own = self.mirrors().is_empty().then_some(if name == "docker.io" { "registry-1.docker.io" } else { name });
-        let hosts = self.mirrors().iter().map(Mirror::host).chain(own);
+        let registry_host = if name == "docker.io" { "registry-1.docker.io" } else { name };
+        let unless_mirrored = self.mirrors().is_empty().then_some(registry_host);
+        let hosts = self.mirrors().iter().map(Mirror::host).chain(unless_mirrored);
         hosts.filter_map(|host| Some((host, Login { username: self.username.get()?, password: self.password.get()? })))
     }
 }
@@ -87,7 +88,8 @@ impl Registries {
                     .error(&ca.place, "ca: expected a certificate as PEM; give the file's contents and not its path");
             }
             for mirror in registry.mirrors().iter().filter(|mirror| mirror.is_private_ecr()) {
-                let (host, path) = (mirror.host(), mirror.0.path().trim_end_matches('/'));
+                let host = mirror.host();
+                let path = mirror.0.path().trim_end_matches('/');
                 if !path.is_empty() && !mirror.has_api_root() {
                     problems.error(place, format!("ECR has no API at {mirror}; write https://{host}/v2{path}"));
                 }
@@ -113,23 +115,26 @@ impl Registries {
                             "{name} and {other} have different logins for {host}, and containerd keeps one; keep one"
                         ),
                     ),
-                    _ => drop(logins.insert(host, (name, login))),
+                    _ => {
+                        logins.insert(host, (name, login));
+                    }
                 }
             }
         }
     }
 }
 
-/// It becomes a folder's name.
+/// A registry's name becomes the name of a folder.
 fn check_name(name: &str) -> Result<(), String> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || ".-:[]".contains(c)) && !name.starts_with('.');
-    match is_plain && name.len() <= 255 && Url::parse(&format!("https://{name}")).is_ok() || name == EVERY_OTHER {
-        true => Ok(()),
-        false => Err(format!(
+    let is_host = is_plain && name.len() <= 255 && Url::parse(&format!("https://{name}")).is_ok();
+    if !is_host && name != EVERY_OTHER {
+        return Err(format!(
             "`{}` is not a registry's name; write HOST or HOST:PORT as in an image's name, or {EVERY_OTHER}",
             name.escape_debug()
-        )),
+        ));
     }
+    Ok(())
 }
 
 impl Merge for Registries {

@@ -196,20 +196,17 @@ impl Reporter {
 
     pub fn check(&self) -> Result<(), String> {
         let (name, takes) = self.r#type.form();
-        let texts = [
-            ("key", &self.key),
-            ("stack", &self.stack),
-            ("resource", &self.resource),
-            ("hook", &self.hook),
-            ("group", &self.group),
-        ];
-        let given = texts.map(|(field, text)| (field, text.is_some()));
-        let mut given = given.into_iter().chain([
+        let given = [
+            ("key", self.key.is_some()),
+            ("stack", self.stack.is_some()),
+            ("resource", self.resource.is_some()),
+            ("hook", self.hook.is_some()),
+            ("group", self.group.is_some()),
             ("url", self.url.is_some()),
             ("logs", self.logs.is_some()),
             ("headers", !self.headers.is_empty()),
-        ]);
-        if let Some((field, _)) = given.find(|(field, is_given)| *is_given && !takes.contains(field)) {
+        ];
+        if let Some((field, _)) = given.into_iter().find(|(field, is_given)| *is_given && !takes.contains(field)) {
             return Err(format!("the `{name}` reporter takes no `{field}`; remove it"));
         }
         match self.target(&Place::default(), &TypicalFacts) {

@@ -13,7 +13,9 @@ use crate::base::problem::Place;
 /// Marks the files that are secret by their role in any of the layers, or by their inline contents.
 pub fn mark_secret_files(layers: &mut [Layer]) {
     let credentials = Vec::from_iter(layers.iter().flat_map(Layer::credential_files).cloned());
-    layers.iter_mut().for_each(|layer| layer.mark_secret_files(&credentials));
+    for layer in layers {
+        layer.mark_secret_files(&credentials);
+    }
 }
 
 impl Layer {
@@ -35,7 +37,7 @@ impl Layer {
         self.secret_contents().into_iter().chain(self.secret_settings()).collect()
     }
 
-    /// Those that may be nowhere on a node but where the document puts them.
+    /// The inline secrets that a node may keep nowhere but where the document puts them.
     pub fn secret_contents(&self) -> Vec<Place> {
         let files = self.sources().filter(|file| file.is_inline_secret()).map(|file| file.place.clone());
         let hooks = self.hooks.get().into_iter().flat_map(Hooks::secret_places);
@@ -45,7 +47,7 @@ impl Layer {
         files.chain(hooks.chain(logins).chain(settings).cloned()).collect()
     }
 
-    /// Those that a node has in its drop-ins anyway.
+    /// The inline secrets that a node has in its drop-ins anyway.
     fn secret_settings(&self) -> Vec<Place> {
         let proxy = self.proxy.located().filter(|proxy| !proxy.passwords().is_empty()).map(|proxy| &proxy.place);
         let variables = self.environment.get().into_iter().flat_map(|environment| environment.secret_places());
@@ -62,11 +64,13 @@ impl Layer {
     pub fn credentials(&self) -> Vec<Place> {
         // A source is shown without its login and its query.
         let has_login = |source: &Source| source.scheme() != Scheme::Data && source.to_string() != source.expose();
-        let opens = |source: Option<&Source>, headers: &Headers| !headers.is_empty() || source.is_some_and(has_login);
+        let has_credential =
+            |source: Option<&Source>, headers: &Headers| !headers.is_empty() || source.is_some_and(has_login);
         let mut places = self.secret_settings();
-        let sources = self.sources().filter(|file| opens(file.source.get(), &file.headers));
+        let sources = self.sources().filter(|file| has_credential(file.source.get(), &file.headers));
         places.extend(sources.map(|file| file.place.clone()));
-        let includes = self.include.entries().iter().filter(|include| opens(Some(&include.source), &include.headers));
+        let includes =
+            self.include.entries().iter().filter(|include| has_credential(Some(&include.source), &include.headers));
         let webhooks = self.report.entries().iter().filter(|reporter| reporter.r#type == ReporterType::Webhook);
         let users = self.users.entries().iter().filter(|user| user.password_hash.is_some());
         let groups = self.groups.entries().iter().filter(|group| group.password_hash.is_some());
@@ -74,8 +78,11 @@ impl Layer {
         places.extend(webhooks.map(|webhook| webhook.place.clone()));
         places.extend(users.map(|user| user.place.clone()));
         places.extend(groups.map(|group| group.place.clone()));
-        places
-            .extend(self.vars.located().filter(|vars| vars.names().any(is_secret_name)).map(|vars| vars.place.clone()));
+        if let Some(vars) = self.vars.located()
+            && vars.names().any(is_secret_name)
+        {
+            places.push(vars.place.clone());
+        }
         places
     }
 }

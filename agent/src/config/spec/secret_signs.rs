@@ -16,12 +16,12 @@ pub fn is_secret_name(name: &str) -> bool {
     is_named_so && !["_FILE", "_PATH", "_ARN", "_NAME", "_ID"].iter().any(|end| name.ends_with(end))
 }
 
-/// By its name, or by a secret var or the password of a URL in it.
+/// Whether a variable is a secret: by its name, or because its value has a secret var or a URL with a password.
 pub fn is_secret_variable(name: &str, value: &str) -> bool {
     is_secret_name(name) || has_mark(value) || password_in(value).is_some()
 }
 
-/// Of a URL. A proxy's may lack its scheme.
+/// The password in a URL. A proxy's URL may lack its scheme.
 pub fn password_in(url: &str) -> Option<&str> {
     let (login, _) = url.rsplit_once('@')?;
     let (user, password) = login.rsplit("://").next()?.split_once(':')?;
@@ -29,12 +29,12 @@ pub fn password_in(url: &str) -> Option<&str> {
     (!user.contains('/') && !url.contains("@sha256:")).then_some(password)
 }
 
-/// Whether a document may hold one, under the escapes of whatever format it has.
+/// Whether a document may hold a private key, under the escapes of whatever format it has.
 pub fn has_private_key(bytes: &[u8]) -> bool {
     memchr::memmem::find(bytes, PRIVATE_KEY).is_some()
 }
 
-/// Whether a file holds one in PEM. A script or a manual that only names the label does not.
+/// Whether a file holds a private key in PEM. A script or a manual that only names the label does not.
 pub fn is_private_key(bytes: &[u8]) -> bool {
     let is_followed_by_a_key = |at: usize| {
         let rest = bytes.get(at + PRIVATE_KEY.len()..).unwrap_or_default();

@@ -34,12 +34,12 @@ impl Kms {
     }
 
     /// With a file's own settings on top. A context must match exactly, so it is taken whole.
-    pub fn overridden_by(&self, own: Option<&Kms>) -> Kms {
+    pub fn overridden_by(&self, overrides: Option<&Kms>) -> Kms {
         let mut kms = self.clone();
-        if let Some(own) = own.cloned() {
-            kms.key.replace(own.key);
-            kms.context.replace(own.context);
-            kms.region.replace(own.region);
+        if let Some(overrides) = overrides.cloned() {
+            kms.key.replace(overrides.key);
+            kms.context.replace(overrides.context);
+            kms.region.replace(overrides.region);
         }
         kms
     }
@@ -118,9 +118,9 @@ pub struct Decrypt {
 
 impl<'de> Deserialize<'de> for Decrypt {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
+        struct DecryptVisitor;
 
-        impl<'de> Visitor<'de> for Either {
+        impl<'de> Visitor<'de> for DecryptVisitor {
             type Value = Decrypt;
 
             fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -136,7 +136,7 @@ impl<'de> Deserialize<'de> for Decrypt {
             }
         }
 
-        deserializer.deserialize_newtype_struct(TEXT_OR_MAP, Either)
+        deserializer.deserialize_newtype_struct(TEXT_OR_MAP, DecryptVisitor)
     }
 }
 

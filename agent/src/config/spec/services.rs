@@ -34,7 +34,7 @@ impl Environment {
         services.filter(|(_, variables)| !variables.is_empty())
     }
 
-    /// Those for every service. The agent was started before they were set, and has to pass them on itself.
+    /// The variables for every service. The agent was started before they were set, and has to pass them on itself.
     pub fn shared(&self) -> impl Iterator<Item = (String, String)> {
         self.services().filter(|(service, _)| *service == Self::EVERY_SERVICE).flat_map(|(_, variables)| variables)
     }
@@ -44,10 +44,11 @@ impl Environment {
         let variables = self.0.values().filter_map(Field::get).flatten();
         let set = variables.filter_map(|(name, value)| Some((name, value.located()?)));
         let is_inline = |value: &str| !has_mark(value) && vars_in(value).next().is_none();
-        set.filter(move |(name, value)| {
-            is_secret_variable(name, &value.expose_text()) && is_inline(&value.expose_text())
-        })
-        .map(|(_, value)| &value.place)
+        let secrets = set.filter(move |(name, value)| {
+            let text = value.expose_text();
+            is_secret_variable(name, &text) && is_inline(&text)
+        });
+        secrets.map(|(_, value)| &value.place)
     }
 
     pub fn check(&self, problems: &mut Problems) {
@@ -69,7 +70,8 @@ impl Environment {
 impl Merge for Environment {
     fn merge(&mut self, later: Self) {
         for (service, variables) in later.0 {
-            self.0.entry(service.strip_suffix(".service").unwrap_or(&service).into()).or_default().merge(variables);
+            let name = service.strip_suffix(".service").unwrap_or(&service);
+            self.0.entry(name.into()).or_default().merge(variables);
         }
     }
 }

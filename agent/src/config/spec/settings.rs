@@ -36,7 +36,9 @@ fn merge_json(base: &mut Map<String, Value>, later: Map<String, Value>, keeps_nu
     let mut dropped = std::collections::HashSet::new();
     for (key, value) in later {
         match value {
-            Value::Null if !keeps_null => drop(dropped.insert(key)),
+            Value::Null if !keeps_null => {
+                dropped.insert(key);
+            }
             Value::Object(later) => {
                 let slot = base.entry(key).or_insert(Value::Null);
                 let mut merged = match slot.take() {
@@ -46,7 +48,9 @@ fn merge_json(base: &mut Map<String, Value>, later: Map<String, Value>, keeps_nu
                 merge_json(&mut merged, later, keeps_null);
                 *slot = merged.into();
             }
-            value => drop(base.insert(key, value)),
+            value => {
+                base.insert(key, value);
+            }
         }
     }
     base.retain(|key, _| !dropped.contains(key));
@@ -66,7 +70,9 @@ fn merge_toml(base: &mut toml::Table, later: toml::Table) {
     for (key, value) in later {
         match (base.get_mut(&key), value) {
             (Some(toml::Value::Table(inherited)), toml::Value::Table(later)) => merge_toml(inherited, later),
-            (_, value) => drop(base.insert(key, value)),
+            (_, value) => {
+                base.insert(key, value);
+            }
         }
     }
 }

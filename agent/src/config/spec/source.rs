@@ -94,13 +94,13 @@ impl Source {
 
     /// What messages call the document that lives here: a local one goes by its path.
     pub fn origin(&self) -> String {
-        match self.has_scheme(&[Scheme::File]).then(|| self.locate()) {
-            Some(Ok(Location::File(path))) => path.display().to_string(),
-            _ => self.to_string(),
+        match self.local_path() {
+            Some(path) => path.display().to_string(),
+            None => self.to_string(),
         }
     }
 
-    /// Tells the source again, and nothing of any credential in it.
+    /// A hash that identifies the source, and gives away no credential in it.
     pub fn key(&self) -> String {
         crate::base::digest::digest([&self.text]).chars().take(32).collect()
     }
@@ -120,13 +120,17 @@ impl Source {
 
     /// Whether it is relative to the document at `base`, or a `file://` URL within that document's folder.
     pub fn is_beside(&self, base: Option<&Source>) -> bool {
-        let path = |source: &Source| source.has_scheme(&[Scheme::File]).then(|| file(&source.text));
-        match (path(self), base.and_then(path)) {
-            (Some(Some(Location::File(own))), Some(Some(Location::File(document)))) => {
-                document.parent().is_some_and(|folder| folder.parent().is_some() && own.starts_with(folder))
+        match (self.local_path(), base.and_then(Self::local_path)) {
+            (Some(path), Some(document)) => {
+                document.parent().is_some_and(|folder| folder.parent().is_some() && path.starts_with(folder))
             }
             _ => self.scheme() == Scheme::Relative,
         }
+    }
+
+    /// The path of a `file://` URL.
+    fn local_path(&self) -> Option<PathBuf> {
+        if self.scheme == Scheme::File { file_path(&self.text) } else { None }
     }
 
     /// Makes a relative source absolute, against the URL of the document that names it.
@@ -140,29 +144,41 @@ impl Source {
         if self.text.split_once("//").is_some_and(|(_, rest)| has_password(rest)) {
             return self.locate().map(drop);
         }
-        let parts = base
-            .filter(|base| base.has_scheme(&[Scheme::S3, Scheme::Http, Scheme::Https, Scheme::File]))
-            .and_then(|base| {
-                let (scheme, rest) = base.text.split('?').next()?.split_once("://")?;
-                Some((scheme, rest.split_once('/').unwrap_or((rest, ""))))
-            });
-        let Some((scheme, (host, path))) = parts.filter(|_| !self.text.is_empty()) else {
+        let base_parts = if self.text.is_empty() { None } else { base.and_then(Self::scheme_host_and_path) };
+        let Some((scheme, host, path)) = base_parts else {
             return Err(format!(
                 "`{self}` is relative, and this document has no URL of its own to start from; \
                  write a whole URL, such as s3://BUCKET/KEY or file:///PATH"
             ));
         };
         let mut names: Vec<&str> = path.split('/').collect();
-        names.truncate(if self.text.starts_with('/') { 0 } else { names.len().saturating_sub(1) });
+        if self.text.starts_with('/') {
+            names.clear();
+        } else {
+            // The last name is the document's own.
+            names.pop();
+        }
         for name in self.text.trim_start_matches('/').split('/') {
             match name {
                 "." => {}
-                ".." => drop(names.pop()),
+                ".." => {
+                    names.pop();
+                }
                 _ => names.push(name),
             }
         }
         *self = Self::new(format!("{scheme}://{host}/{}", names.join("/")));
         Ok(())
+    }
+
+    /// `None` unless this is a URL that a relative source can start from. The query is left out.
+    fn scheme_host_and_path(&self) -> Option<(&str, &str, &str)> {
+        if !self.has_scheme(&[Scheme::S3, Scheme::Http, Scheme::Https, Scheme::File]) {
+            return None;
+        }
+        let (scheme, rest) = self.text.split('?').next()?.split_once("://")?;
+        let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
+        Some((scheme, host, path))
     }
 
     /// A fact's value as it must be written into this source to stay text.
@@ -172,7 +188,8 @@ impl Source {
         utf8_percent_encode(value, RESERVED).to_string()
     }
 
-    /// Itself, with values filled in. A web server and a file system follow `..` however it is encoded.
+    /// Takes `text`, which is this source with values filled in. A value may not add `..` to the path, since a web
+    /// server and a file system follow that however it is encoded.
     pub fn filled(&self, text: String) -> Result<Self, String> {
         let dots = |text: &str| {
             let path = percent_decode_str(text.split('?').next().unwrap_or_default()).decode_utf8_lossy();
@@ -193,15 +210,17 @@ impl Source {
         let rest = self.text.split_once("://").map_or("", |(_, rest)| rest);
         let name = |form| decode(rest).filter(|name| !name.is_empty()).ok_or_else(|| wrong(form));
         match self.scheme {
-            Scheme::S3 => s3(rest).ok_or_else(|| wrong("s3://BUCKET/KEY, with ?versionId=ID or no query")),
+            Scheme::S3 => locate_s3(rest).ok_or_else(|| wrong("s3://BUCKET/KEY, with ?versionId=ID or no query")),
             Scheme::Arn if self.text.split(':').nth(2) == Some("s3") && self.text.contains('/') => {
                 Ok(Location::S3Arn(self.text.clone()))
             }
             Scheme::Http | Scheme::Https => {
                 Url::parse(&self.text).map(Location::Http).map_err(|_| wrong("https://HOST/PATH"))
             }
-            Scheme::Data => data(&self.text).ok_or_else(|| wrong("data:,TEXT or data:;base64,BASE64")),
-            Scheme::File => file(&self.text).ok_or_else(|| wrong("file:///PATH, with three slashes")),
+            Scheme::Data => locate_data(&self.text).ok_or_else(|| wrong("data:,TEXT or data:;base64,BASE64")),
+            Scheme::File => {
+                file_path(&self.text).map(Location::File).ok_or_else(|| wrong("file:///PATH, with three slashes"))
+            }
             Scheme::Ssm | Scheme::SecretsManager if rest.contains('#') => Err(format!(
                 "`{self}` has a `#`, which no name there can hold; to take one value of a JSON secret, use `key`"
             )),
@@ -216,9 +235,12 @@ fn decode(text: &str) -> Option<String> {
     percent_decode_str(text).decode_utf8().ok().map(String::from)
 }
 
-fn s3(rest: &str) -> Option<Location> {
+fn locate_s3(rest: &str) -> Option<Location> {
     let (path, version) = match rest.split_once('?') {
-        Some((path, query)) => (path, Some(decode(query.strip_prefix("versionId=").filter(|id| !id.is_empty())?)?)),
+        Some((path, query)) => {
+            let id = query.strip_prefix("versionId=").filter(|id| !id.is_empty())?;
+            (path, Some(decode(id)?))
+        }
         None => (rest, None),
     };
     let (bucket, key) = path.split_once('/')?;
@@ -227,15 +249,15 @@ fn s3(rest: &str) -> Option<Location> {
     is_bucket.then(|| Location::S3 { bucket: bucket.into(), key, version })
 }
 
-fn data(url: &str) -> Option<Location> {
+fn locate_data(url: &str) -> Option<Location> {
     // The library would end the data at a `#`, and a script's first line with it.
     let (bytes, _) = data_url::DataUrl::process(&url.replace('#', "%23")).ok()?.decode_to_vec().ok()?;
     Some(Location::Data(Opaque::new(bytes)))
 }
 
-fn file(url: &str) -> Option<Location> {
+fn file_path(url: &str) -> Option<PathBuf> {
     let url = Url::parse(&url.replace('#', "%23").replace('?', "%3F")).ok()?;
-    url.to_file_path().ok().map(Location::File)
+    url.to_file_path().ok()
 }
 
 impl fmt::Display for Source {
@@ -264,12 +286,17 @@ pub fn without_secrets(url: &str) -> String {
         let is_word = name.trim_end_matches(':').chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
         is_word && (name.ends_with(':') || rest.starts_with("//"))
     });
-    let (scheme, address) =
-        url.split_at(slashes.map_or(0, |at| url.len() - url.split_at(at).1.trim_start_matches('/').len()));
+    let address = match slashes {
+        Some(at) => url.split_at(at).1.trim_start_matches('/'),
+        None => url,
+    };
+    let (scheme, _) = url.split_at(url.len() - address.len());
     let host_end = if has_password(address) { address.len() } else { address.find('/').unwrap_or(address.len()) };
-    let (login, address) = address.split_at(address.split_at(host_end).0.rfind('@').map_or(0, |at| at + 1));
+    let (login_and_host, _) = address.split_at(host_end);
+    let host_start = login_and_host.rfind('@').map_or(0, |at| at + 1);
+    let (login, address) = address.split_at(host_start);
     match address.split_once('?') {
-        // That `@` may as well lie in the query.
+        // The `@` may lie in the query, and then what follows it is a part of the query too.
         _ if login.contains('?') => format!("{scheme}…"),
         Some((address, _)) => format!("{scheme}{address}?…"),
         None => format!("{scheme}{address}"),

@@ -17,7 +17,7 @@ use crate::base::problem::Place;
 
 impl Layer {
     pub fn sources(&self) -> impl Iterator<Item = Cow<'_, Located<File>>> {
-        all(self.files.entries(), self.directories.entries(), self.vars.get())
+        files_archives_and_vars(self.files.entries(), self.directories.entries(), self.vars.get())
             .chain(self.authorities().into_iter().map(Cow::Owned))
             .chain(self.unit_sources().map(Cow::Owned))
             .chain(self.hooks.get().into_iter().flat_map(Hooks::scripts).map(Cow::Owned))
@@ -33,23 +33,29 @@ impl Layer {
 
     /// An entry is dropped unless `edit` gives true.
     pub fn edit_sources(&mut self, mut edit: impl FnMut(&mut Located<File>) -> bool) {
-        self.files.get_mut().into_iter().for_each(|files| files.retain_mut(&mut edit));
+        if let Some(files) = self.files.get_mut() {
+            files.retain_mut(&mut edit);
+        }
         let mut edited = |file: File, place: &Place| {
             let mut file = Located::new(file, place);
             edit(&mut file).then_some(file.value)
         };
         if let Some(directories) = self.directories.get_mut() {
-            directories.retain_mut(|Located { value, place }| match value.archive() {
-                Some(archive) => edited(archive, place).map(|archive| value.set_archive(archive)).is_some(),
-                None => true,
+            directories.retain_mut(|Located { value, place }| {
+                let Some(archive) = value.archive() else { return true };
+                let Some(archive) = edited(archive, place) else { return false };
+                value.set_archive(archive);
+                true
             });
         }
         if let Some(authorities) = self.trust.get_mut() {
-            authorities.retain_mut(|Located { value: own, place }| {
-                let Some(file) = edited(own.file(), place) else { return false };
-                (own.source, own.sha256, own.sha512, own.is_beside_document) =
-                    (file.source, file.sha256, file.sha512, file.is_beside_document);
-                own.sealed = file.sealed;
+            authorities.retain_mut(|Located { value: authority, place }| {
+                let Some(file) = edited(authority.file(), place) else { return false };
+                authority.source = file.source;
+                authority.sha256 = file.sha256;
+                authority.sha512 = file.sha512;
+                authority.is_beside_document = file.is_beside_document;
+                authority.sealed = file.sealed;
                 true
             });
         }
@@ -59,25 +65,28 @@ impl Layer {
         if let Some(Hooks { pre, post, check, failure }) = self.hooks.get_mut() {
             for (list, hooks) in Hooks::LISTS.into_iter().zip([pre, post, check, failure]) {
                 let Some(hooks) = hooks.get_mut() else { continue };
-                hooks.retain_mut(|Located { value: hook, place }| match hook.script(list) {
-                    Some(script) => edited(script, place).map(|script| hook.set_source(script)).is_some(),
-                    None => true,
+                hooks.retain_mut(|Located { value: hook, place }| {
+                    let Some(script) = hook.script(list) else { return true };
+                    let Some(script) = edited(script, place) else { return false };
+                    hook.set_source(script);
+                    true
                 });
             }
         }
         if let Some(Vars(vars)) = self.vars.get_mut() {
-            vars.retain(|name, var| match var {
-                Field::Set(Located { value: Var::Secret(secret), place }) => {
-                    edited(secret.file(name, place), place).map(|file| **secret = SecretVar::of(file)).is_some()
-                }
-                _ => true,
+            vars.retain(|name, var| {
+                let Field::Set(Located { value: Var::Secret(secret), place }) = var else { return true };
+                let Some(file) = edited(secret.file(name, place), place) else { return false };
+                **secret = SecretVar::of(file);
+                true
             });
         }
     }
 
-    /// Of the merged layers: each with the secret vars that it names.
+    /// The reporters of the merged layers, each with the secret vars that it names.
     pub fn reporters(&self) -> Entries<Reporter> {
-        let (mut reporters, vars) = (self.report.clone().or_default(), self.vars.get());
+        let mut reporters = self.report.clone().or_default();
+        let vars = self.vars.get();
         for reporter in reporters.iter_mut() {
             reporter.secrets = vars.map(|vars| vars.only(reporter.secret_vars())).unwrap_or_default();
             reporter.secrets.inherit(&self.kms.clone().or_default());
@@ -89,7 +98,9 @@ impl Layer {
     pub fn try_edit_sources(&mut self, mut edit: impl FnMut(&mut Located<File>) -> Result<()>) -> Result<()> {
         let mut outcome = Ok(());
         self.edit_sources(|file| {
-            outcome = std::mem::replace(&mut outcome, Ok(())).and_then(|()| edit(file));
+            if outcome.is_ok() {
+                outcome = edit(file);
+            }
             true
         });
         outcome
@@ -103,19 +114,24 @@ fn edit_unit(unit: &mut Unit, place: &Place, edited: &mut impl FnMut(File, &Plac
     }
     let mut dropins = std::mem::take(&mut unit.dropins);
     dropins.retain_mut(|Located { value: dropin, place }| {
-        dropin.source.get().is_none()
-            || edited(unit.dropin_file(dropin), place).map(|file| dropin.set_source(file)).is_some()
+        if dropin.source.get().is_none() {
+            return true;
+        }
+        let Some(file) = edited(unit.dropin_file(dropin), place) else { return false };
+        dropin.set_source(file);
+        true
     });
     unit.dropins = dropins;
 }
 
 impl Spec {
     pub fn sources(&self) -> impl Iterator<Item = Cow<'_, Located<File>>> {
-        all(&self.files, &self.directories, Some(&self.vars)).chain(self.hooks.scripts().map(Cow::Owned))
+        files_archives_and_vars(&self.files, &self.directories, Some(&self.vars))
+            .chain(self.hooks.scripts().map(Cow::Owned))
     }
 }
 
-fn all<'a>(
+fn files_archives_and_vars<'a>(
     files: &'a [Located<File>],
     directories: &'a [Located<Directory>],
     vars: Option<&'a Vars>,
@@ -128,49 +144,40 @@ fn all<'a>(
 impl Directory {
     pub fn archive(&self) -> Option<File> {
         self.source.get()?;
-        let Self { path, source, sha256, sha512, headers, encrypted, secret, kms, skip, is_beside_document, .. } =
-            self.clone();
-        let archive = File {
-            purpose: Purpose::Archive { strip_components: self.strip_components },
-            owner: self.owner.clone(),
-            sealed: self.sealed,
-            only: self.only.clone(),
-            ..File::default()
-        };
         Some(File {
-            path,
-            source,
-            sha256,
-            sha512,
-            headers,
-            encrypted,
-            secret,
-            kms,
-            skip,
-            is_beside_document,
-            ..archive
+            path: self.path.clone(),
+            source: self.source.clone(),
+            sha256: self.sha256.clone(),
+            sha512: self.sha512.clone(),
+            headers: self.headers.clone(),
+            sealed: self.sealed,
+            encrypted: self.encrypted,
+            secret: self.secret,
+            kms: self.kms.clone(),
+            owner: self.owner.clone(),
+            skip: self.skip,
+            is_beside_document: self.is_beside_document,
+            only: self.only.clone(),
+            purpose: Purpose::Archive { strip_components: self.strip_components },
+            ..File::default()
         })
     }
 
     pub fn set_archive(&mut self, archive: File) {
-        let File { source, sha256, sha512, headers, sealed, encrypted, secret, kms, is_beside_document, .. } = archive;
-        *self = Self {
-            source,
-            sha256,
-            sha512,
-            headers,
-            encrypted,
-            secret,
-            kms,
-            is_beside_document,
-            sealed,
-            ..std::mem::take(self)
-        };
+        self.source = archive.source;
+        self.sha256 = archive.sha256;
+        self.sha512 = archive.sha512;
+        self.headers = archive.headers;
+        self.sealed = archive.sealed;
+        self.encrypted = archive.encrypted;
+        self.secret = archive.secret;
+        self.kms = archive.kms;
+        self.is_beside_document = archive.is_beside_document;
     }
 }
 
 impl Vars {
-    /// Of a var with a source.
+    /// A var with a source, as a file.
     pub fn file(&self, name: &str) -> Option<Located<File>> {
         let place = &self.find(name)?.place;
         Some(Located::new(self.secret(name)?.file(name, place), place))
@@ -181,7 +188,8 @@ impl SecretVar {
     /// Its path only names it in messages.
     pub fn file(&self, name: &str, place: &Place) -> File {
         let Self { source, key, sha256, sha512, headers, encrypted, kms, is_beside_document } = self.clone();
-        let (path, source) = (NodePath::trusted(format!("vars.{name}")), Field::new(source, place));
+        let path = NodePath::trusted(format!("vars.{name}"));
+        let source = Field::new(source, place);
         let var = File { purpose: Purpose::Var, secret: !encrypted, ..File::default() };
         File { path, source, key, sha256, sha512, headers, encrypted, kms, is_beside_document, ..var }
     }

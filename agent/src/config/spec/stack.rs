@@ -11,41 +11,53 @@ use super::layer::{Layer, make_way};
 pub fn merge_all(layers: impl IntoIterator<Item = Layer>) -> Layer {
     let mut layers = Vec::from_iter(layers);
     make_way(layers.iter_mut());
-    let files = gather(layers.iter_mut().map(|layer| &mut layer.files));
-    let directories = gather(layers.iter_mut().map(|layer| &mut layer.directories));
-    let links = gather(layers.iter_mut().map(|layer| &mut layer.links));
-    let units = gather(layers.iter_mut().map(|layer| &mut layer.units));
-    let users = gather(layers.iter_mut().map(|layer| &mut layer.users));
-    let groups = gather(layers.iter_mut().map(|layer| &mut layer.groups));
+    let files = take_merged(layers.iter_mut().map(|layer| &mut layer.files));
+    let directories = take_merged(layers.iter_mut().map(|layer| &mut layer.directories));
+    let links = take_merged(layers.iter_mut().map(|layer| &mut layer.links));
+    let units = take_merged(layers.iter_mut().map(|layer| &mut layer.units));
+    let users = take_merged(layers.iter_mut().map(|layer| &mut layer.users));
+    let groups = take_merged(layers.iter_mut().map(|layer| &mut layer.groups));
+    // `hooks: null` drops the hooks of all earlier layers.
     let since_null = layers.rsplit_mut(|layer| matches!(layer.hooks, Field::Null)).next().unwrap_or_default();
-    let pre = gather(since_null.iter_mut().filter_map(|layer| Some(&mut layer.hooks.get_mut()?.pre)));
-    let post = gather(since_null.iter_mut().filter_map(|layer| Some(&mut layer.hooks.get_mut()?.post)));
+    let pre = take_merged(since_null.iter_mut().filter_map(|layer| Some(&mut layer.hooks.get_mut()?.pre)));
+    let post = take_merged(since_null.iter_mut().filter_map(|layer| Some(&mut layer.hooks.get_mut()?.post)));
     let mut merged = Layer::default();
-    layers.into_iter().for_each(|layer| merged.merge(layer));
+    for layer in layers {
+        merged.merge(layer);
+    }
     if let Some(hooks) = merged.hooks.get_mut() {
-        (hooks.pre, hooks.post) = (pre, post);
+        hooks.pre = pre;
+        hooks.post = post;
     }
     Layer { files, directories, links, units, users, groups, ..merged }
 }
 
 /// Takes the lists out of their layers, and merges them.
-fn gather<'a, T: Entry + 'a>(lists: impl Iterator<Item = &'a mut Field<Entries<T>>>) -> Field<Entries<T>> {
-    let (mut slots, mut indexes, mut last_place) = (Vec::new(), HashMap::new(), None);
+fn take_merged<'a, T: Entry + 'a>(lists: impl Iterator<Item = &'a mut Field<Entries<T>>>) -> Field<Entries<T>> {
+    // A skipped entry leaves its slot empty, so that the indexes of the others stay right.
+    let mut slots = Vec::new();
+    let mut indexes = HashMap::new();
+    let mut last_place = None;
     for list in lists.map(std::mem::take).filter(|list| !list.is_unset()) {
         let Some(Located { value: entries, place }) = list.into_located() else {
-            (slots, indexes, last_place) = Default::default();
+            // The list is `null`, which drops all that is inherited.
+            slots = Vec::new();
+            indexes = HashMap::new();
+            last_place = None;
             continue;
         };
         slots.reserve(entries.len());
         indexes.reserve(entries.len());
         for entry in entries {
-            let index = match entry.is_skipped() {
-                true => indexes.remove(&entry.key()),
-                false => Some(*indexes.entry(entry.key()).or_insert(slots.len())),
+            let index = if entry.is_skipped() {
+                indexes.remove(&entry.key())
+            } else {
+                Some(*indexes.entry(entry.key()).or_insert(slots.len()))
             };
             match index.and_then(|index| slots.get_mut(index)) {
                 Some(slot) => lay_over(slot, entry),
-                None => slots.push(Some(entry).filter(|entry| !entry.is_skipped())),
+                None if entry.is_skipped() => slots.push(None),
+                None => slots.push(Some(entry)),
             }
         }
         last_place = Some(place);

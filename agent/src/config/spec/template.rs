@@ -69,7 +69,8 @@ pub fn fill_file(text: &str, place: &Place, facts: &dyn FactSource) -> Result<St
 /// As `fill`, for a flag, whose value may be a list. A fact may be the whole list, but no more than one item of it.
 pub(super) fn fill_flag(text: &str, place: &Place, facts: &dyn FactSource) -> Result<String> {
     fill_escaped(text, place, facts, &|value, slot| {
-        if value.contains(',') && !(slot.before.is_empty() && slot.after.is_empty()) {
+        let is_whole_flag = slot.before.is_empty() && slot.after.is_empty();
+        if value.contains(',') && !is_whole_flag {
             return Err("has a comma, which would add an item to this flag; correct the tag".into());
         }
         Ok(value.into())
@@ -90,7 +91,8 @@ pub fn bind_source(source: &Source, place: &Place, scope: &Scope<'_>) -> Result<
     if source.has_scheme(&[Scheme::Data]) {
         return Ok(source.clone());
     }
-    source.filled(bind(source.expose(), place, scope, Source::escape)?).map_err(|why| Error::config(place, why))
+    let bound = bind(source.expose(), place, scope, Source::escape)?;
+    source.filled(bound).map_err(|why| Error::config(place, why))
 }
 
 /// Lets the search for problems go on past a wrong template. A fact that could not be asked for ends it.
@@ -144,7 +146,11 @@ pub(super) fn fill_escaped(text: &str, place: &Place, facts: &dyn FactSource, es
 pub(super) fn bind(text: &str, place: &Place, scope: &Scope<'_>, escape: fn(&str) -> String) -> Result<String> {
     substitute(text, place, &|found, _| match found.reference.var() {
         Some(name) if scope.awaits(name) => Ok(Some(format!("{{{{ {} }}}}", Fact::Tag(name.into())))),
-        Some(name) if scope.vars.secret(name).is_some() => found.value(place, scope).map(|_| None),
+        Some(name) if scope.vars.secret(name).is_some() => {
+            // The value is asked for only so that a scope which refuses secrets can say so.
+            found.value(place, scope)?;
+            Ok(None)
+        }
         Some(_) => Ok(Some(escape(&found.value(place, scope)?))),
         None => Ok(None),
     })
@@ -153,19 +159,20 @@ pub(super) fn bind(text: &str, place: &Place, scope: &Scope<'_>, escape: fn(&str
 /// Given a placeholder, and whether it is the whole text: what takes its place, if anything.
 type Substitute<'a> = dyn Fn(&Placeholder, bool) -> Result<Option<String>> + 'a;
 
-/// Any other braces stay text.
+/// Replaces each fact and var for which `value` gives something. Any other braces stay text.
 pub(super) fn substitute(text: &str, place: &Place, value: &Substitute<'_>) -> Result<String> {
-    let (mut filled, mut done) = (String::with_capacity(text.len()), 0);
+    let mut filled = String::with_capacity(text.len());
+    let mut copied_up_to = 0;
     for (span, name) in braces(text) {
         if let Ok(found) = name.parse()
             && let Some(value) = value(&found, span.len() == text.len())?
         {
-            filled.extend([text.get(done..span.start).unwrap_or_default(), &value]);
+            filled.extend([text.get(copied_up_to..span.start).unwrap_or_default(), &value]);
             check_size(filled.len()).map_err(|why| Error::config(place, why))?;
-            done = span.end;
+            copied_up_to = span.end;
         }
     }
-    Ok(filled + text.get(done..).unwrap_or_default())
+    Ok(filled + text.get(copied_up_to..).unwrap_or_default())
 }
 
 pub fn references(text: &str) -> impl Iterator<Item = Reference> {
@@ -191,16 +198,17 @@ fn braces(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
     text.match_indices('{').filter_map(|(start, _)| {
         let opened = text.get(start..)?.strip_prefix("{{")?;
         let (inner, after) = opened.split_at(opened.find(['{', '}'])?);
-        let is_ours = after.starts_with("}}") && ["instance.", "vars."].iter().any(|own| inner.trim().starts_with(own));
+        let is_ours =
+            after.starts_with("}}") && ["instance.", "vars."].iter().any(|root| inner.trim().starts_with(root));
         is_ours.then(|| (start..start + inner.len() + "{{}}".len(), inner.trim()))
     })
 }
 
 pub(super) fn check_size(bytes: usize) -> Result<(), String> {
-    match bytes {
-        ..=DOCUMENT_BYTES => Ok(()),
-        _ => Err(format!("once filled in, this is past the limit of {} MiB; use fewer vars", DOCUMENT_BYTES >> 20)),
+    if bytes > DOCUMENT_BYTES {
+        return Err(format!("once filled in, this is past the limit of {} MiB; use fewer vars", DOCUMENT_BYTES >> 20));
     }
+    Ok(())
 }
 
 pub(super) fn absent(fact: &Fact) -> String {

@@ -97,7 +97,7 @@ pub struct Dropin {
     /// As a file's.
     #[serde(skip)]
     pub is_beside_document: bool,
-    /// Set once it has joined another layer's entry, whose `template` is not about it.
+    /// The `template` of the entry that it was written in. It is set when the drop-in joins another layer's entry.
     #[serde(skip)]
     pub is_template: Option<bool>,
 }
@@ -115,14 +115,18 @@ impl Unit {
         self.required == Some(true)
     }
 
-    /// A template without an instance cannot be started.
-    pub fn is_started(&self) -> bool {
-        self.start.or(self.enabled).unwrap_or(self.is_required()) && !self.is_masked() && !self.name.contains("@.")
+    /// A template without an instance, such as `getty@.service`, can be neither started nor stopped.
+    fn lacks_instance(&self) -> bool {
+        self.name.contains("@.")
     }
 
-    /// Had the image been built this way, the unit would not be running.
+    pub fn is_started(&self) -> bool {
+        self.start.or(self.enabled).unwrap_or(self.is_required()) && !self.is_masked() && !self.lacks_instance()
+    }
+
+    /// Whether it is to be stopped: had the image come with it masked or disabled, it would not be running.
     pub fn is_stopped(&self) -> bool {
-        (self.is_masked() || self.enabled == Some(false)) && !self.is_started() && !self.name.contains("@.")
+        (self.is_masked() || self.enabled == Some(false)) && !self.is_started() && !self.lacks_instance()
     }
 
     fn has_unit_file(&self) -> bool {
@@ -135,11 +139,12 @@ impl Unit {
 
     /// The unit file, unless a mask takes its place, and the drop-ins. `place` is the entry's.
     pub fn files(&self, place: &Place) -> impl Iterator<Item = Located<File>> {
-        let own = (self.has_unit_file() && !self.is_masked()).then(|| Located::new(self.unit_file(), place));
-        own.into_iter().chain(self.dropins.iter().map(move |dropin| {
+        let unit_file = (self.has_unit_file() && !self.is_masked()).then(|| Located::new(self.unit_file(), place));
+        let dropins = self.dropins.iter().map(move |dropin| {
             let place = if dropin.place.origin == place.origin { place } else { &dropin.place };
             Located::new(self.dropin_file(dropin), place)
-        }))
+        });
+        unit_file.into_iter().chain(dropins)
     }
 
     pub(super) fn unit_file(&self) -> File {
@@ -188,13 +193,13 @@ impl Unit {
         }
         PathPattern::check_all(&self.restart_on, "restartOn")?;
         PathPattern::check_all(&self.reload_on, "reloadOn")?;
-        if self.is_required() && (self.is_masked() || self.is_stopped() || self.name.contains("@.")) {
+        if self.is_required() && (self.is_masked() || self.is_stopped() || self.lacks_instance()) {
             return Err(format!("{} is required, but masked, disabled or a template, so it would not run", self.name));
         }
-        match self.is_masked() && (self.enabled == Some(true) || self.start == Some(true)) {
-            true => Err(format!("{} is masked, so it cannot be enabled or started; keep one", self.name)),
-            false => Ok(()),
+        if self.is_masked() && (self.enabled == Some(true) || self.start == Some(true)) {
+            return Err(format!("{} is masked, so it cannot be enabled or started; keep one", self.name));
         }
+        Ok(())
     }
 }
 
@@ -241,26 +246,37 @@ impl Entry for Unit {
             is_secret,
         } = later.value;
         if mask == Some(true) {
-            (earlier.enabled, earlier.start, earlier.required) = (None, None, None);
+            earlier.enabled = None;
+            earlier.start = None;
+            earlier.required = None;
         } else if enabled == Some(false) {
-            (earlier.start, earlier.required) = (None, earlier.required.filter(|is_required| !is_required));
+            earlier.start = None;
+            if earlier.required == Some(true) {
+                earlier.required = None;
+            }
         } else if [enabled, start, required].contains(&Some(true)) {
-            earlier.mask = earlier.mask.map(|_| false);
-            earlier.enabled = earlier.enabled.filter(|is_enabled| *is_enabled || required != Some(true));
+            if earlier.mask == Some(true) {
+                earlier.mask = Some(false);
+            }
+            if required == Some(true) && earlier.enabled == Some(false) {
+                earlier.enabled = None;
+            }
         }
-        dropins.iter_mut().for_each(|dropin| dropin.is_template = dropin.is_template.or(Some(template)));
+        for dropin in &mut dropins {
+            dropin.is_template = dropin.is_template.or(Some(template));
+        }
         if !earlier.has_files() {
             earlier.template = template;
         }
         earlier.dropins.merge(dropins);
-        let either = |later: Vec<PathPattern>, earlier| if later.is_empty() { earlier } else { later };
+        let unless_empty = |later: Vec<PathPattern>, earlier| if later.is_empty() { earlier } else { later };
         let value = Self {
             name,
             enabled: enabled.or(earlier.enabled),
             start: start.or(earlier.start),
             required: required.or(earlier.required),
-            restart_on: either(restart_on, earlier.restart_on),
-            reload_on: either(reload_on, earlier.reload_on),
+            restart_on: unless_empty(restart_on, earlier.restart_on),
+            reload_on: unless_empty(reload_on, earlier.reload_on),
             mask: mask.or(earlier.mask),
             skip,
             is_secret: is_secret || earlier.is_secret,

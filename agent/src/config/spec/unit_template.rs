@@ -8,7 +8,7 @@ use crate::base::problem::Place;
 /// Programs that take a script as the word after `-c`, less any version at the end of their names.
 const SHELLS: [&str; 12] =
     ["sh", "ash", "bash", "dash", "ksh", "zsh", "fish", "su", "runuser", "flock", "script", "python"];
-/// Those that take it after `-e`.
+/// Programs that take a script as the word after `-e`.
 const OTHER_INTERPRETERS: [&str; 3] = ["perl", "ruby", "node"];
 /// With letters and digits, what a shell takes as plain text, in quotes or not.
 const PLAIN_IN_A_SCRIPT: &str = "_.,:/@%+=-";
@@ -65,12 +65,13 @@ pub fn fill_unit(text: &str, place: &Place, scope: &Scope<'_>) -> Result<String>
         if let Some(name) = template::vars_in(line).find(|name| scope.vars.secret(name).is_some())
             && !setting.is_empty()
         {
-            return Err(Error::config(place, exposed(&name)));
+            return Err(Error::config(place, secret_refusal(&name)));
         }
-        let own = template::fill_escaped(line, place, scope, &|value, slot| escape(value, setting, &earlier, slot))?;
-        filled += &own;
+        let filled_line =
+            template::fill_escaped(line, place, scope, &|value, slot| escape(value, setting, &earlier, slot))?;
+        filled += &filled_line;
         template::check_size(filled.len()).map_err(|why| Error::config(place, why))?;
-        match own.trim_end().strip_suffix('\\') {
+        match filled_line.trim_end().strip_suffix('\\') {
             _ if is_comment => {}
             Some(continued) => earlier.extend([continued, " "]),
             None => earlier.clear(),
@@ -79,7 +80,7 @@ pub fn fill_unit(text: &str, place: &Place, scope: &Scope<'_>) -> Result<String>
     Ok(filled)
 }
 
-fn exposed(name: &str) -> String {
+fn secret_refusal(name: &str) -> String {
     format!(
         "the var `{name}` is a secret, and `systemctl show` gives a unit's settings to every user; \
          fill it into a file with `template: true`, and name that file in EnvironmentFile= or LoadCredential="
@@ -88,7 +89,7 @@ fn exposed(name: &str) -> String {
 
 fn escape(value: &str, setting: &str, earlier: &str, slot: &Slot<'_>) -> Result<String, String> {
     let is_command =
-        ["ExecStart", "ExecStop", "ExecReload", "ExecCondition"].iter().any(|own| setting.starts_with(own));
+        ["ExecStart", "ExecStop", "ExecReload", "ExecCondition"].iter().any(|start| setting.starts_with(start));
     let has_quoting = is_command || setting == "Environment";
     let breaks_the_line = value.contains(char::is_control) || value.trim_end().ends_with('\\');
     if value.contains('\0') || (breaks_the_line && !has_quoting) {
@@ -127,7 +128,8 @@ fn is_list(setting: &str) -> bool {
 
 /// The whole words of the last command in the start of a command line, and the word that has been begun. Quotes stay.
 fn words(line: &str) -> (Vec<String>, String) {
-    let (mut whole, mut current) = (Vec::new(), String::new());
+    let mut whole = Vec::new();
+    let mut current = String::new();
     let mut quote = None;
     let mut characters = line.chars();
     while let Some(c) = characters.next() {
@@ -158,7 +160,8 @@ fn is_script(whole: &[String], current: &str) -> bool {
         return true;
     }
     let mut script_option = None;
-    let (mut awaits_script, mut is_setting_name) = (false, false);
+    let mut awaits_script = false;
+    let mut is_setting_name = false;
     for word in whole.iter().map(|word| word.trim_matches(['"', '\''])) {
         let name = word.rsplit('/').next().unwrap_or(word).trim_start_matches(['@', ':', '+', '!', '-']);
         let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');

@@ -98,20 +98,20 @@ impl Group {
 
 fn check_name(name: &str) -> Result<(), String> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.@$".contains(c));
-    match is_plain && (1..=32).contains(&name.len()) && !name.starts_with(['-', '.']) {
-        true => Ok(()),
-        false => Err(format!(
-            "`{}` is not a user or group name; use up to 32 letters, digits and _-.@$, and do not start with - or .",
-            name.escape_debug()
-        )),
+    if is_plain && (1..=32).contains(&name.len()) && !name.starts_with(['-', '.']) {
+        return Ok(());
     }
+    Err(format!(
+        "`{}` is not a user or group name; use up to 32 letters, digits and _-.@$, and do not start with - or .",
+        name.escape_debug()
+    ))
 }
 
 fn check_field(field: &str, name: &str, value: Option<&[u8]>) -> Result<(), String> {
-    match value.is_some_and(|value| value.iter().any(|byte| *byte == b':' || byte.is_ascii_control())) {
-        true => Err(format!("the `{field}` of {name} holds a colon or a line break; remove it")),
-        false => Ok(()),
+    if value.is_some_and(|value| value.iter().any(|byte| *byte == b':' || byte.is_ascii_control())) {
+        return Err(format!("the `{field}` of {name} holds a colon or a line break; remove it"));
     }
+    Ok(())
 }
 
 keyed_by!(name: User, Group);

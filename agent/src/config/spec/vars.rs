@@ -65,7 +65,7 @@ impl Vars {
         self.0.get(name)?.located()
     }
 
-    /// The value of one that is no secret.
+    /// The value of a var that is no secret.
     pub fn get(&self, name: &str) -> Option<&str> {
         let Var::Text(text) = &self.find(name)?.value else { return None };
         Some(text)
@@ -137,9 +137,9 @@ impl Merge for Vars {
 
 impl<'de> Deserialize<'de> for Var {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
+        struct VarVisitor;
 
-        impl<'de> Visitor<'de> for Either {
+        impl<'de> Visitor<'de> for VarVisitor {
             type Value = Var;
 
             fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -155,16 +155,16 @@ impl<'de> Deserialize<'de> for Var {
             }
         }
 
-        deserializer.deserialize_newtype_struct(TEXT_OR_MAP, Either)
+        deserializer.deserialize_newtype_struct(TEXT_OR_MAP, VarVisitor)
     }
 }
 
 pub fn check_var_name(name: &str) -> Result<(), String> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    match is_plain && (1..=100).contains(&name.len()) {
-        true => Ok(()),
-        false => Err(format!("`{}` is not a var's name; use up to 100 letters, digits, _ and -", name.escape_debug())),
+    if is_plain && (1..=100).contains(&name.len()) {
+        return Ok(());
     }
+    Err(format!("`{}` is not a var's name; use up to 100 letters, digits, _ and -", name.escape_debug()))
 }
 
 /// All that may stand in `{{ … }}` or in an `if`.
@@ -247,6 +247,7 @@ impl FromStr for Assignment {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
-        check_var_name(name).map(|()| Self { name: name.into(), value: value.into() })
+        check_var_name(name)?;
+        Ok(Self { name: name.into(), value: value.into() })
     }
 }

@@ -60,7 +60,7 @@ impl Merge for WaitSection {
         match (self, later) {
             (Self::Settings(inherited), Self::Settings(later)) => inherited.merge(later),
             (Self::Settings(_), Self::Switch(true)) => {}
-            (own, later) => *own = later,
+            (inherited, later) => *inherited = later,
         }
     }
 }
@@ -68,13 +68,13 @@ impl Merge for WaitSection {
 /// Not derived, since an untagged enum would lose the places and the advice of its map's errors.
 impl<'de> Deserialize<'de> for WaitSection {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_struct(MAP_OR_BOOLEAN, &["timeout", "run", "interpreter"], Either)
+        deserializer.deserialize_struct(MAP_OR_BOOLEAN, &["timeout", "run", "interpreter"], WaitVisitor)
     }
 }
 
-struct Either;
+struct WaitVisitor;
 
-impl<'de> Visitor<'de> for Either {
+impl<'de> Visitor<'de> for WaitVisitor {
     type Value = WaitSection;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

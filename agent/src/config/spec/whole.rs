@@ -1,7 +1,5 @@
 //! The merged layers → one spec, with facts filled in and the rules that span layers checked.
 
-use super::value::NodePath;
-use super::version::Version;
 use std::collections::HashMap;
 
 use super::cluster::{Auth, Certificate, Cluster};
@@ -27,7 +25,9 @@ use super::settings::Containerd;
 use super::template::{fill, fill_source, record_problems};
 use super::unit::Unit;
 use super::user::{Group, User};
+use super::value::NodePath;
 use super::vars::{Scope, Secrets, Vars};
+use super::version::Version;
 use crate::base::error::{Error, Result};
 use crate::base::problem::{Place, Problem, Problems};
 
@@ -80,17 +80,25 @@ impl Spec {
         // A value that was refused would be reported again as missing.
         let extent = if problems.has_errors() { Extent::Partial } else { extent };
         let mut missing = Problems::default();
-        let (network, disks, deferred) = (merged.network(), merged.all_disks(), deferred(&merged));
-        merged.try_edit_sources(|file| fill_own_source(file, facts, problems))?;
-        let (authorities, report) = (merged.authorities(), merged.reporters());
+        let network = merged.network();
+        let disks = merged.all_disks();
+        let deferred = deferred(&merged);
+        merged.try_edit_sources(|file| fill_and_check_source(file, facts, problems))?;
+        let authorities = merged.authorities();
+        let report = merged.reporters();
         let kms = merged.kms.clone().or_default();
-        merged.vars.get_mut().into_iter().for_each(|vars| vars.inherit(&kms));
+        if let Some(vars) = merged.vars.get_mut() {
+            vars.inherit(&kms);
+        }
         let has_cluster = merged.cluster.get().is_some();
         if !has_cluster {
             check_without_cluster(&merged, facts, &mut missing);
         }
         let authority = merged.cluster.get().and_then(|cluster| cluster.certificate_authority.located());
-        if let Some(authority) = authority.filter(|authority| facts.is_typical() && !authority.has_pem()) {
+        if let Some(authority) = authority
+            && facts.is_typical()
+            && !authority.has_pem()
+        {
             problems.warn(&authority.place, Certificate::NOT_PEM);
         }
         let has_command = merged.kubelet.get().is_some_and(|kubelet| kubelet.run.get().is_some());
@@ -98,9 +106,10 @@ impl Spec {
             let place = section.place.clone();
             Some(Located { value: Cluster::new(section, has_command, problems, &mut missing)?, place })
         });
-        let ready = if has_cluster && !has_command { Readiness::Registered } else { Readiness::Healthy };
-        let kubelet = merged.kubelet.into_value().or_else(|| has_cluster.then(Default::default)).map(|section| {
-            let ready = section.ready.get().copied().unwrap_or(ready);
+        let default_readiness = if has_cluster && !has_command { Readiness::Registered } else { Readiness::Healthy };
+        let kubelet_section = merged.kubelet.into_value().or_else(|| has_cluster.then(Default::default));
+        let kubelet = kubelet_section.map(|section| {
+            let ready = section.ready.get().copied().unwrap_or(default_readiness);
             Kubelet::new(section, ready, facts, problems)
         });
         let mut spec = Self {
@@ -143,8 +152,12 @@ impl Spec {
         for group in &spec.groups {
             problems.check(&group.place, group.check());
         }
-        let is_named = spec.kubelet.as_ref().is_some_and(|kubelet| kubelet.flag("hostname-override").is_some());
-        spec.node_name = spec.node_name.or(spec.is_eks().then_some(NodeName::PrivateDnsName)).filter(|_| !is_named);
+        let is_named_by_flag = spec.kubelet.as_ref().is_some_and(|kubelet| kubelet.flag("hostname-override").is_some());
+        if is_named_by_flag {
+            spec.node_name = None;
+        } else if spec.node_name.is_none() && spec.is_eks() {
+            spec.node_name = Some(NodeName::PrivateDnsName);
+        }
         // A node is checked later, once its kubelet's version and its defaults are known.
         if facts.is_typical() {
             spec.check_kubelet(is_layer, problems);
@@ -153,7 +166,9 @@ impl Spec {
         check_disks(&spec.disks, problems);
         spec.environment.check(problems);
         spec.resolver.check(problems);
-        spec.containerd.registries.get().inspect(|registries| registries.check(problems, &mut missing));
+        if let Some(registries) = spec.containerd.registries.get() {
+            registries.check(problems, &mut missing);
+        }
         spec.check_outside_eks(&mut missing);
         spec.check_paths(problems);
         if extent == Extent::Whole {
@@ -173,17 +188,18 @@ impl Spec {
 
     /// Whether a script, a hook or a delivered file may change kubelet's or containerd's settings before they start.
     pub fn has_open_settings(&self) -> bool {
-        let has_own_config = |kubelet: &Kubelet| ["config", "config-dir"].iter().any(|own| kubelet.flag(own).is_some());
+        let has_config_flag =
+            |kubelet: &Kubelet| ["config", "config-dir"].iter().any(|name| kubelet.flag(name).is_some());
         let paths = self.files.iter().map(|file| &file.path).chain(self.links.iter().map(|link| &link.path));
-        let archives = self.directories.iter().filter(|own| own.source.get().is_some()).map(|own| &own.path);
+        let archives = self.directories.iter().filter(|entry| entry.source.get().is_some()).map(|entry| &entry.path);
         let scripts = self.hooks.pre.entries().iter().map(|hook| hook.run.as_str());
         self.image.is_edited_by_scripts.get().is_some()
             || self.hooks.pre.entries().iter().any(|hook| hook.source.get().is_some())
-            || self.kubelet.as_ref().is_some_and(has_own_config)
+            || self.kubelet.as_ref().is_some_and(has_config_flag)
             || paths.chain(archives).map(NodePath::as_str).chain(scripts).any(ImageUse::bears_on_settings)
     }
 
-    /// Away from any node. Without a cluster, a NodeConfig is what will bring one.
+    /// Checks kubelet's settings away from any node. Without a cluster, EKS is assumed: a NodeConfig will bring it.
     fn check_kubelet(&self, is_layer: bool, problems: &mut Problems) {
         let Some(kubelet) = self.kubelet.as_ref().filter(|kubelet| kubelet.run.is_none()) else { return };
         let is_eks = self.cluster.is_none() || self.is_eks();
@@ -201,29 +217,29 @@ impl Spec {
         kubelet_settings::check(&setup, problems);
     }
 
-    /// Those that are at hand. Any unknown var in them has been reported.
+    /// Tries the templates that stand in the documents. Any unknown var in them has been reported already.
     fn try_templates(&self, facts: &dyn FactSource, problems: &mut Problems) -> Result<()> {
         let scope = Scope::new(facts, &self.vars).partial(true).with(Secrets::Example);
         let files = self.files.iter().filter(|file| file.template && !file.is_secret());
         let contents = files.filter_map(|file| Some((file.content.as_ref()?, &file.place)));
         let hooks = self.hooks.lists().into_iter().flatten();
-        for (text, place) in contents.chain(hooks.flat_map(|hook| hook.env.values().map(|value| (value, &hook.place))))
-        {
+        let variables = hooks.flat_map(|hook| hook.env.values().map(|value| (value, &hook.place)));
+        for (text, place) in contents.chain(variables) {
             record_problems(fill(&text.expose_text(), place, &scope), problems)?;
         }
         Ok(())
     }
 
     fn check_outside_eks(&self, missing: &mut Problems) {
+        if self.cluster.is_none() || self.is_eks() {
+            return;
+        }
         let pods = self.kubelet.as_ref().and_then(|kubelet| kubelet.max_pods_expression.as_ref());
         let pull = self.containerd.fast_image_pull.located().filter(|is_on| is_on.value);
         let given = [
             pods.map(|pods| ("kubelet.maxPodsExpression", &pods.place)),
             pull.map(|pull| ("containerd.fastImagePull", &pull.place)),
         ];
-        if self.cluster.is_none() || self.is_eks() {
-            return;
-        }
         for (field, place) in given.into_iter().flatten() {
             missing.error(place, format!("{field} has no effect outside EKS; remove it"));
         }
@@ -239,7 +255,9 @@ impl Spec {
         for (path, kind, place) in all.clone() {
             let earlier = named.insert(path, (kind, place));
             // Several archives may share a folder.
-            if let Some((other, at)) = earlier.filter(|(other, _)| [kind, *other] != ["directory"; 2]) {
+            if let Some((other, at)) = earlier
+                && (kind != "directory" || other != "directory")
+            {
                 problems.error(place, format!("{path} is also the {other} at {at}; keep one"));
             }
         }
@@ -253,7 +271,7 @@ impl Spec {
     }
 }
 
-fn fill_own_source(file: &mut File, facts: &dyn FactSource, problems: &mut Problems) -> Result<()> {
+fn fill_and_check_source(file: &mut File, facts: &dyn FactSource, problems: &mut Problems) -> Result<()> {
     if let Field::Set(source) = &mut file.source
         && let Some(filled) = record_problems(fill_source(source, &source.place, facts), problems)?
     {
@@ -267,7 +285,7 @@ fn check_without_cluster(merged: &Layer, facts: &dyn FactSource, missing: &mut P
     let mut unused = |place: &Place, what: &str| {
         let message =
             format!("without a `cluster`, the agent writes no configuration for {what}; add one, or remove that");
-        // Away from a node, a NodeConfig may yet bring the cluster. The image's own hold settings for that case.
+        // Away from a node, a NodeConfig may yet bring the cluster. The image's drop-ins hold settings for that case.
         if facts.is_typical() || place.origin.starts_with(ImageUse::NODEADM_DROPINS) {
             missing.warn(place, message);
         } else {

@@ -30,9 +30,9 @@ pub type Branch = Vec<Arc<Condition>>;
 #[derive(Clone, Debug, Default)]
 pub struct Pending {
     pub written: Option<Arc<Written>>,
-    /// Of the includes that lead to it.
+    /// The conditions of the includes that lead to it.
     pub branch: Branch,
-    /// One of those is false, and it was read only to be checked.
+    /// A condition in `branch` is false, so the layer was read only to be checked.
     pub is_dropped: bool,
     pub is_ignition: bool,
 }
@@ -56,11 +56,16 @@ impl Written {
         if !any_text(root, &|text| text == IF || text.contains("{{")) {
             return None;
         }
-        let (branches, conditions, withheld) = Default::default();
-        let written =
-            Self { root: root.clone(), base: base.cloned(), branches, conditions, withheld, takes_values: false };
+        let written = Self {
+            root: root.clone(),
+            base: base.cloned(),
+            branches: HashMap::new(),
+            conditions: IndexMap::new(),
+            withheld: Vec::new(),
+            takes_values: false,
+        };
         let mut survey = Survey { written, problems, branch: Vec::new() };
-        let every_branch = Walk::new(&mut survey).node(root, false).ok()??;
+        let every_branch = TreeWalk::new(&mut survey).node(root, false).ok()??;
         let written = survey.written;
         (written.takes_values || !written.withheld.is_empty()).then_some((every_branch, written))
     }
@@ -81,7 +86,7 @@ impl Written {
     pub fn restore(&self, json: &mut Value) {
         for (map, key, node) in &self.withheld {
             if let Some(map) = json.pointer_mut(map).and_then(Value::as_object_mut) {
-                map.insert(key.clone(), texts(node));
+                map.insert(key.clone(), as_json(node));
             }
         }
     }
@@ -125,8 +130,9 @@ impl Written {
         filled_bytes: &mut usize,
         problems: &mut Problems,
     ) -> Result<Node> {
-        let mut choice = Choice { written: self, scope, holds, decided: HashMap::new(), bytes: filled_bytes, problems };
-        Ok(Walk::new(&mut choice).node(&self.root, false)?.unwrap_or_else(|| self.root.clone()))
+        let mut resolution =
+            Resolution { written: self, scope, holds, decided: HashMap::new(), bytes: filled_bytes, problems };
+        Ok(TreeWalk::new(&mut resolution).node(&self.root, false)?.unwrap_or_else(|| self.root.clone()))
     }
 }
 
@@ -143,18 +149,21 @@ fn any_text(node: &Node, test: &dyn Fn(&str) -> bool) -> bool {
     node.text().is_some_and(test) || entries.chain(node.items().unwrap_or_default()).any(|below| any_text(below, test))
 }
 
-fn texts(node: &Node) -> Value {
-    match (node.items(), node.entries()) {
-        (Some(items), _) => items.iter().map(texts).collect(),
-        (_, Some(entries)) => {
-            entries.iter().map(|(key, value)| (key.text().unwrap_or_default(), texts(value))).collect()
-        }
-        _ => node.text().filter(|_| !node.is_null()).into(),
+/// Every scalar but `null` becomes a string.
+fn as_json(node: &Node) -> Value {
+    if let Some(items) = node.items() {
+        items.iter().map(as_json).collect()
+    } else if let Some(entries) = node.entries() {
+        entries.iter().map(|(key, value)| (key.text().unwrap_or_default(), as_json(value))).collect()
+    } else if node.is_null() {
+        Value::Null
+    } else {
+        node.text().into()
     }
 }
 
 /// What one pass over the tree makes of its entries and its values.
-trait Pass {
+trait TreePass {
     /// Whether an entry with this `if` stays. If so, `leave` follows its fields.
     fn enter(&mut self, entry: &Node, condition: &Node) -> Result<bool>;
 
@@ -166,14 +175,14 @@ trait Pass {
     fn withhold(&mut self, _map: &[String], _key: &str, _value: &Node) {}
 }
 
-struct Walk<'a, P> {
+struct TreeWalk<'a, P> {
     pass: &'a mut P,
     keys: Vec<&'a str>,
     /// With the indexes of lists too.
     pointer: Vec<String>,
 }
 
-impl<'a, P: Pass> Walk<'a, P> {
+impl<'a, P: TreePass> TreeWalk<'a, P> {
     fn new(pass: &'a mut P) -> Self {
         Self { pass, keys: Vec::new(), pointer: Vec::new() }
     }
@@ -217,9 +226,10 @@ impl<'a, P: Pass> Walk<'a, P> {
             let name = key.text().unwrap_or_default();
             self.keys.push(name);
             self.pointer.push(name.replace('~', "~0").replace('/', "~1"));
-            let entry = match is_entry && name == IF {
-                true => None,
-                false => self.scalar(key, is_template, true)?.zip(self.node(value, is_template)?),
+            let entry = if is_entry && name == IF {
+                None
+            } else {
+                self.scalar(key, is_template, true)?.zip(self.node(value, is_template)?)
             };
             self.keys.pop();
             self.pointer.pop();
@@ -232,6 +242,7 @@ impl<'a, P: Pass> Walk<'a, P> {
     }
 }
 
+/// The first pass: it keeps every branch, and notes the conditions and what cannot be read yet.
 struct Survey<'a> {
     written: Written,
     problems: &'a mut Problems,
@@ -241,7 +252,7 @@ struct Survey<'a> {
 
 impl Survey<'_> {
     fn condition(&mut self, node: &Node) -> Result<Arc<Condition>, String> {
-        let text = node.text().filter(|_| !node.is_null());
+        let text = if node.is_null() { None } else { node.text() };
         let text =
             text.ok_or("`if` needs a condition, such as instance.arch == \"arm64\"; quote one that starts with [")?;
         let conditions = &mut self.written.conditions;
@@ -256,19 +267,23 @@ impl Survey<'_> {
 }
 
 pub fn check_condition_count(different: usize) -> Result<(), String> {
-    match different {
-        ..=limits::CONDITIONS => Ok(()),
-        _ => {
-            Err(format!("there are more than the limit of {} different conditions; use a template", limits::CONDITIONS))
-        }
+    if different > limits::CONDITIONS {
+        let limit = limits::CONDITIONS;
+        return Err(format!("there are more than the limit of {limit} different conditions; use a template"));
     }
+    Ok(())
 }
 
-impl Pass for Survey<'_> {
+impl TreePass for Survey<'_> {
     fn enter(&mut self, entry: &Node, condition: &Node) -> Result<bool> {
         let is_full = self.written.conditions.len() == limits::CONDITIONS && self.problems.has_errors();
-        let read = (!is_full).then(|| self.condition(condition));
-        self.branch.push(read.and_then(|read| self.problems.check(&condition.place, read)));
+        let accepted = if is_full {
+            None
+        } else {
+            let read = self.condition(condition);
+            self.problems.check(&condition.place, read)
+        };
+        self.branch.push(accepted);
         if let Some(branch) = self.branch.iter().cloned().collect() {
             self.written.branches.insert(entry.place.clone(), branch);
         }
@@ -297,12 +312,15 @@ impl Pass for Survey<'_> {
             }
             Some(filling) if !filling.spares_other_braces() => {}
             Some(_) => {
-                let slip = |why| format!("{why}; its braces would stay as they are");
-                template::slip_in(text).into_iter().for_each(|why| self.problems.error(&node.place, slip(why)));
+                if let Some(why) = template::slip_in(text) {
+                    self.problems.error(&node.place, format!("{why}; its braces would stay as they are"));
+                }
             }
         }
         self.written.takes_values |= is_filled;
-        Ok((!is_filled || !filling.is_some_and(Filling::is_typed)).then(|| node.clone()))
+        // A typed value cannot be read until it is filled.
+        let is_withheld = is_filled && filling.is_some_and(Filling::is_typed);
+        Ok(if is_withheld { None } else { Some(node.clone()) })
     }
 
     fn withhold(&mut self, map: &[String], key: &str, value: &Node) {
@@ -317,7 +335,8 @@ fn unfilled(found: &Reference) -> String {
     )
 }
 
-struct Choice<'a> {
+/// The second pass: for one node, it drops the entries whose `if` is false, and fills in the values.
+struct Resolution<'a> {
     written: &'a Written,
     scope: &'a Scope<'a>,
     holds: &'a dyn Fn(&Condition) -> Result<bool>,
@@ -326,7 +345,7 @@ struct Choice<'a> {
     problems: &'a mut Problems,
 }
 
-impl Pass for Choice<'_> {
+impl TreePass for Resolution<'_> {
     fn enter(&mut self, entry: &Node, _: &Node) -> Result<bool> {
         let Some(condition) = self.written.condition_of(&entry.place) else { return Ok(false) };
         if let Some(holds) = self.decided.get(condition.text.as_str()) {
@@ -351,7 +370,11 @@ impl Pass for Choice<'_> {
             Some(filled) => filled,
             // The search for problems goes on, without meeting this one again.
             None if filling.is_typed() => None,
-            None => fill(&self.scope.partial(true)).unwrap_or_else(|_| (filling != Filling::Name).then(|| text.into())),
+            None => match fill(&self.scope.partial(true)) {
+                Ok(filled) => filled,
+                Err(_) if filling == Filling::Name => None,
+                Err(_) => Some(text.into()),
+            },
         };
         *self.bytes += filled.as_ref().map_or(0, String::len);
         template::check_size(*self.bytes).map_err(|why| Error::config(&node.place, why))?;

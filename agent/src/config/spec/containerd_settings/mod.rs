@@ -22,10 +22,10 @@ static TABLES: LazyLock<BTreeMap<Vec<&str>, BTreeMap<&str, &str>>> = LazyLock::n
     tables
 });
 const OLDER_CRI: &str = "io.containerd.grpc.v1.cri";
-/// The two that it has become in version 3 of the layout.
+/// Version 3 of the layout splits `OLDER_CRI` into these two plugins.
 const NEWER_CRI: [&str; 2] = ["io.containerd.cri.v1.images", "io.containerd.cri.v1.runtime"];
 
-struct Check<'a> {
+struct ConfigCheck<'a> {
     place: &'a Place,
     is_native: bool,
     problems: &'a mut Problems,
@@ -34,30 +34,31 @@ struct Check<'a> {
 
 pub fn check(containerd: &Containerd, problems: &mut Problems) {
     if let Some(config) = containerd.config.located() {
-        let mut check = Check { place: &config.place, is_native: containerd.is_native(), problems, unknown_keys: 0 };
-        check.table(&config.0, &[], "");
+        let mut check =
+            ConfigCheck { place: &config.place, is_native: containerd.is_native(), problems, unknown_keys: 0 };
+        check.check_table(&config.0, &[], "");
     }
 }
 
-impl Check<'_> {
+impl ConfigCheck<'_> {
     /// `parents` lead to the table in keys.txt, and `shown` in the user's text.
-    fn table(&mut self, table: &Table, parents: &[&'static str], shown: &str) {
+    fn check_table(&mut self, table: &Table, parents: &[&'static str], shown: &str) {
         let Some(known) = TABLES.get(parents) else { return };
         for (key, value) in table {
             let quote = if key.contains('.') { "\"" } else { "" };
             let name = format!("{shown}{quote}{:.100}{quote}", key.escape_debug().to_string());
             let is_short_name = parents == ["plugins"] && key == "cri";
             let wanted = if is_short_name { OLDER_CRI } else { key };
-            match known.iter().find(|(own, _)| own.eq_ignore_ascii_case(wanted) || **own == "*") {
-                Some((own, kind)) => self.value(value, kind, &[parents, &[own]].concat(), &name),
-                None => self.unknown(key, parents, &name),
+            match known.iter().find(|(known_key, _)| known_key.eq_ignore_ascii_case(wanted) || **known_key == "*") {
+                Some((known_key, kind)) => self.check_value(value, kind, &[parents, &[known_key]].concat(), &name),
+                None => self.report_unknown(key, parents, &name),
             }
         }
     }
 
-    fn value(&mut self, value: &Value, kind: &str, path: &[&'static str], name: &str) {
+    fn check_value(&mut self, value: &Value, kind: &str, path: &[&'static str], name: &str) {
         match value {
-            Value::Table(table) if kind == "table" => self.table(table, path, &format!("{name}.")),
+            Value::Table(table) if kind == "table" => self.check_table(table, path, &format!("{name}.")),
             _ if value.type_str() == kind || (kind == "float" && value.is_integer()) => {}
             _ => {
                 let message = format!("containerd refuses this {name} in containerd.config; write {}", describe(kind));
@@ -70,7 +71,7 @@ impl Check<'_> {
         }
     }
 
-    fn unknown(&mut self, key: &str, parents: &[&'static str], name: &str) {
+    fn report_unknown(&mut self, key: &str, parents: &[&'static str], name: &str) {
         self.unknown_keys += 1;
         if self.unknown_keys > 20 * limits::PROBLEMS || parents == ["plugins"] || came_with_1_7(key, parents) {
             return;
@@ -84,9 +85,11 @@ impl Check<'_> {
         let homes = TABLES.iter().filter(|(path, known)| is_of_cri(path) && known.contains_key(key));
         let likeness = |path: &[&str]| path.iter().zip(parents).filter(|(one, other)| one == other).count();
         let home = homes.map(|(path, _)| path).max_by_key(|path| likeness(path));
-        if let Some(home) = home.filter(|_| parents.is_empty() || is_of_cri(parents)) {
-            let home =
-                Vec::from_iter(home.iter().map(|own| if is_cri(own) { format!("{own:?}") } else { own.to_string() }));
+        if let Some(home) = home
+            && (parents.is_empty() || is_of_cri(parents))
+        {
+            let as_in_toml = |step: &&str| if is_cri(step) { format!("{step:?}") } else { step.to_string() };
+            let home = Vec::from_iter(home.iter().map(as_in_toml));
             let message =
                 format!("containerd may ignore {name} in containerd.config; it reads that in {}", home.join("."));
             self.problems.warn(self.place, message);
@@ -98,7 +101,7 @@ fn is_cri(plugin: &str) -> bool {
     plugin == OLDER_CRI || NEWER_CRI.contains(&plugin)
 }
 
-/// What containerd 1.7 added to the older plugin, the table has only under the newer ones.
+/// Whether containerd 1.7 added this key to the older plugin. keys.txt has such keys only under the newer ones.
 fn came_with_1_7(key: &str, parents: &[&'static str]) -> bool {
     let ["plugins", OLDER_CRI, below @ ..] = parents else { return false };
     let has = |path: Vec<&'static str>| TABLES.get(&path).is_some_and(|known| known.contains_key(key));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::given::Setting;
 use crate::config::spec::kubelet::Kubelet;
 
-pub(super) static KUBELETS_OWN: LazyLock<Value> = LazyLock::new(|| {
+pub(super) static KUBELETS_DEFAULTS: LazyLock<Value> = LazyLock::new(|| {
     json!({
         "cgroupsPerQOS": true,
         "cpuCFSQuotaPeriod": "100ms",
@@ -28,8 +28,8 @@ pub(super) static KUBELETS_OWN: LazyLock<Value> = LazyLock::new(|| {
     })
 });
 
-/// The agent's on EKS, less those that follow the instance's type. One that kubelet would refuse beside a setting of
-/// the user's is left out. A gate that kubelet does not know stops it, so those need a known `minor` version.
+/// The agent's defaults on EKS, less those that follow the instance's type. One that kubelet would refuse beside a
+/// setting of the user's is left out. An unknown gate stops kubelet, so newer gates are set only if `minor` is known.
 pub fn on_eks(kubelet: &Kubelet, minor: Option<u32>) -> Value {
     let mut gates = vec!["RotateKubeletServerCertificate"];
     for (gate, minors) in [("DynamicResourceAllocation", 33..38), ("MutableCSINodeAllocatableCount", 34..38)] {
@@ -52,9 +52,10 @@ pub fn on_eks(kubelet: &Kubelet, minor: Option<u32>) -> Value {
     defaults.into_iter().collect()
 }
 
-/// kubelet refuses the two beside a shorter whole period, beside periods by priority, and with their gate off.
+/// Whether the agent may set its two shutdown periods. kubelet would refuse them beside a `shutdownGracePeriod` under
+/// 30s, beside periods by priority, and with their gate off.
 fn allows_shutdown_periods(kubelet: &Kubelet) -> bool {
-    let is_short = kubelet.setting("shutdownGracePeriod").is_some_and(|own| own.seconds() < 30.0);
+    let is_short = kubelet.setting("shutdownGracePeriod").is_some_and(|period| period.seconds() < 30.0);
     let turns_off = |gates: Setting| gates.value.get("GracefulNodeShutdown") == Some(&Value::Bool(false));
     let is_off = kubelet.setting("featureGates").is_some_and(turns_off);
     !is_short && !is_off && kubelet.filled_setting("shutdownGracePeriodByPodPriority").is_none()

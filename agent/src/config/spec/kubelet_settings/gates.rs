@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::given::{Form, Setting};
 use super::judge::Judge;
 use super::names::{self, Standing};
-use super::spelling::{Lack, lack};
+use super::spelling::{UnknownName, unknown_name};
 use super::values;
 use crate::base::problem::Severity;
 
@@ -23,7 +23,7 @@ const GATED: [(&str, &str); 11] = [
     ("tracing.endpoint", "KubeletTracing"),
     ("tracing.samplingRatePerMillion", "KubeletTracing"),
 ];
-/// The same for durations above zero.
+/// kubelet refuses each of these durations, if it is above zero, while its gate is off.
 const GATED_DURATIONS: [(&str, &str); 3] = [
     ("imageMaximumGCAge", "ImageMaximumGCAge"),
     ("shutdownGracePeriod", "GracefulNodeShutdown"),
@@ -66,7 +66,8 @@ fn check_names(judge: &mut Judge<'_>) {
     let kubelet = judge.setup.kubelet;
     let mut lists = Vec::from_iter(kubelet.setting("featureGates").filter(|gates| gates.form == Form::Flag));
     if let Some(value) = kubelet.config.values.get("featureGates") {
-        let (name, place) = ("kubelet.config.featureGates".into(), kubelet.place_of("featureGates"));
+        let name = "kubelet.config.featureGates".into();
+        let place = kubelet.place_of("featureGates");
         lists.push(Setting { name, value: value.clone(), place, form: Form::Field });
     }
     for (index, list) in lists.iter().enumerate() {
@@ -81,7 +82,7 @@ fn check_names(judge: &mut Judge<'_>) {
 
 fn check_gate(name: &str, value: &Value, list: &Setting<'_>, judge: &mut Judge<'_>) {
     let what = list.name_of(name);
-    if let Some(Lack { why, is_certain }) = lack("gate", name, None, judge) {
+    if let Some(UnknownName { why, is_certain }) = unknown_name("gate", name, None, judge) {
         let severity = if is_certain { Severity::Error } else { Severity::Warning };
         judge.note(&what, severity, list.place, format!("{what} is not a known gate, and would stop kubelet; {why}"));
     }

@@ -40,7 +40,10 @@ impl Kubelet {
         let mut keys = field.split('.');
         let outer = self.config.values.get(keys.next()?)?;
         let value = keys.try_fold(outer, |map, key| map.get(key))?;
-        (!value.is_null() && known.kind.fits(value)).then(|| Setting {
+        if value.is_null() || !known.kind.fits(value) {
+            return None;
+        }
+        Some(Setting {
             name: format!("kubelet.config.{field}"),
             value: value.clone(),
             place: self.place_of(field),
@@ -48,14 +51,14 @@ impl Kubelet {
         })
     }
 
-    /// The same, where empty text or an empty list means that it is not set.
+    /// As `setting`, but an empty text, list or map counts as not set.
     pub fn filled_setting(&self, field: &str) -> Option<Setting<'_>> {
         self.setting(field).filter(Setting::is_filled)
     }
 }
 
 impl Setting<'_> {
-    pub fn is_own(&self) -> bool {
+    pub fn is_set_by_user(&self) -> bool {
         self.form != Form::Default
     }
 
@@ -73,7 +76,7 @@ impl Setting<'_> {
         self.value.as_str().unwrap_or_default()
     }
 
-    /// Of a duration. One that is not set is zero.
+    /// The length of a duration. One that is not set is zero.
     pub fn seconds(&self) -> f64 {
         values::duration(self.text()).unwrap_or_default()
     }
@@ -86,7 +89,7 @@ impl Setting<'_> {
         self.items().iter().filter_map(Value::as_str)
     }
 
-    /// Of a map of texts.
+    /// The keys and values of a map of texts.
     pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
         self.value.as_object().into_iter().flatten().filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
     }

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::Setup;
-use super::defaults::KUBELETS_OWN;
+use super::defaults::KUBELETS_DEFAULTS;
 use super::given::{Form, Setting};
 use super::known::FIELDS;
 use super::names::{self, Standing};
@@ -14,7 +14,7 @@ use crate::base::problem::{Place, Problem, Severity, suggest};
 pub struct Judge<'a> {
     pub setup: &'a Setup<'a>,
     pub minor: u32,
-    /// The agent's.
+    /// The agent's defaults for this version.
     defaults: Value,
     /// The first thing that is wrong with each setting, by its name.
     pub findings: IndexMap<String, Problem>,
@@ -30,29 +30,34 @@ impl<'a> Judge<'a> {
         let default = self.default(field);
         let outer = field.split('.').next().unwrap_or_default();
         let is_passed_over = matches!(names::standing("field", outer, self.minor), Standing::Coming(_));
-        let Some(mut own) = self.setup.kubelet.setting(field).filter(|_| !is_passed_over) else {
+        let set_by_user = if is_passed_over { None } else { self.setup.kubelet.setting(field) };
+        let Some(mut setting) = set_by_user else {
             let is_dropped = self.setup.kubelet.config.values.get(field).is_some_and(Value::is_null);
-            let value = if is_dropped { kubelets_own(field).clone() } else { default.clone() };
+            let value = if is_dropped { kubelets_default(field).clone() } else { default.clone() };
             return Setting { name: field.into(), value, place: self.setup.place, form: Form::Default };
         };
-        if own.form == Form::Field
-            && let (Value::Object(given), Value::Object(inherited)) = (&mut own.value, default)
+        if setting.form == Form::Field
+            && let (Value::Object(given), Value::Object(inherited)) = (&mut setting.value, default)
         {
             for (key, value) in inherited {
                 given.entry(key).or_insert(value.clone());
             }
             given.retain(|_, value| !value.is_null());
         }
-        own
+        setting
     }
 
     pub fn default(&self, field: &str) -> &Value {
-        find(&self.defaults, field).unwrap_or(kubelets_own(field))
+        find(&self.defaults, field).unwrap_or(kubelets_default(field))
     }
 
-    /// Each of the user's that this kubelet reads, with its row of the table.
-    pub fn own_settings(&self) -> Vec<(&'static super::known::Known, Setting<'a>)> {
-        FIELDS.iter().map(|known| (known, self.get(known.field))).filter(|(_, own)| own.is_own()).collect()
+    /// Each of the user's settings that this kubelet reads, with its row of fields.txt.
+    pub fn user_settings(&self) -> Vec<(&'static super::known::KnownField, Setting<'a>)> {
+        FIELDS
+            .iter()
+            .map(|known| (known, self.get(known.field)))
+            .filter(|(_, setting)| setting.is_set_by_user())
+            .collect()
     }
 
     /// The gates in `config` and those in flags add up. Its value is `null` where it cannot be told.
@@ -84,7 +89,7 @@ impl<'a> Judge<'a> {
             return;
         }
         let message = format!("kubelet refuses {} without {}; turn that on", setting.name, gate.name);
-        if !setting.is_own() && !self.setup.kubelet.is_native("featureGates") {
+        if !setting.is_set_by_user() && !self.setup.kubelet.is_native("featureGates") {
             // The setting is nodeadm's own default, and nodeadm writes this pair.
             self.note(&gate.name, Severity::Warning, gate.place, format!("{message}, or that setting off"));
         } else {
@@ -103,10 +108,10 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// Nobody would read any more.
+    /// Whether there are already more findings than a user would read.
     pub fn is_full(&self) -> bool {
-        self.findings.len() > 2 * limits::PROBLEMS && self.findings.values().any(Problem::is_error)
-            || self.findings.len() > 20 * limits::PROBLEMS
+        let count = self.findings.len();
+        (count > 2 * limits::PROBLEMS && self.findings.values().any(Problem::is_error)) || count > 20 * limits::PROBLEMS
     }
 
     /// For a value that stops kubelet by itself.
@@ -115,7 +120,7 @@ impl<'a> Judge<'a> {
         self.note(&setting.name, Severity::Error, setting.place, message);
     }
 
-    /// The same for one key or item of it.
+    /// For one key or item of a setting that stops kubelet by itself.
     pub fn refuse_part(&mut self, setting: &Setting<'_>, key: &str, advice: &str) {
         let what = setting.name_of(key);
         self.note(&what, Severity::Error, setting.place, format!("kubelet refuses the {what}; {advice}"));
@@ -125,19 +130,20 @@ impl<'a> Judge<'a> {
     pub fn refuse_unknown(&mut self, setting: &Setting<'_>, key: &str, known: &[&str]) {
         let what = setting.name_of(key);
         let message = format!("kubelet does not know the {what}; {}", suggest(key, known));
-        self.note(&what, self.of_unknown_value(), setting.place, message);
+        self.note(&what, self.severity_of_unknown_value(), setting.place, message);
     }
 
     /// A later kubelet may have more policies, signals and the like.
-    pub fn of_unknown_value(&self) -> Severity {
+    pub fn severity_of_unknown_value(&self) -> Severity {
         if names::minors().contains(&self.minor) { Severity::Error } else { Severity::Warning }
     }
 
     /// For settings that stop kubelet together. Where one is a default that may yet be changed, it is a warning.
     pub fn clash(&mut self, settings: &[&Setting<'_>], message: String) {
-        let Some(own) = settings.iter().find(|setting| setting.is_own()) else { return };
-        let is_certain = !self.setup.is_open || settings.iter().all(|setting| setting.is_own());
-        self.note(&own.name, if is_certain { Severity::Error } else { Severity::Warning }, own.place, message);
+        let Some(blamed) = settings.iter().find(|setting| setting.is_set_by_user()) else { return };
+        let is_certain = !self.setup.is_open || settings.iter().all(|setting| setting.is_set_by_user());
+        let severity = if is_certain { Severity::Error } else { Severity::Warning };
+        self.note(&blamed.name, severity, blamed.place, message);
     }
 
     /// Stands for a setting that nobody has given, in a `clash`.
@@ -146,13 +152,13 @@ impl<'a> Judge<'a> {
     }
 
     /// For what kubelet reads past. nodeadm passes on anything, so its formats are not refused for it.
-    pub fn of_ignored(&self, field: &str) -> Severity {
+    pub fn severity_of_ignored(&self, field: &str) -> Severity {
         Severity::of_ignored(self.setup.kubelet.is_native(field))
     }
 }
 
-fn kubelets_own(field: &str) -> &'static Value {
-    find(&KUBELETS_OWN, field).unwrap_or(&Value::Null)
+fn kubelets_default(field: &str) -> &'static Value {
+    find(&KUBELETS_DEFAULTS, field).unwrap_or(&Value::Null)
 }
 
 fn find<'v>(config: &'v Value, field: &str) -> Option<&'v Value> {

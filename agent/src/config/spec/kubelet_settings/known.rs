@@ -8,15 +8,15 @@ use serde_json::{Map, Value, json};
 
 use super::{names, values};
 
-pub static FIELDS: LazyLock<Vec<Known>> = LazyLock::new(|| {
+pub static FIELDS: LazyLock<Vec<KnownField>> = LazyLock::new(|| {
     let row = |line: &'static str| {
         let mut words = line.split(' ');
-        Some(Known { field: words.next()?, flag: words.next()?, kind: Kind::named(words.next()?) })
+        Some(KnownField { field: words.next()?, flag: words.next()?, kind: Kind::named(words.next()?) })
     };
     include_str!("fields.txt").lines().filter(|line| !line.starts_with('#')).filter_map(row).collect()
 });
 
-pub struct Known {
+pub struct KnownField {
     /// The keys that lead to it, joined by dots.
     pub field: &'static str,
     pub flag: &'static str,

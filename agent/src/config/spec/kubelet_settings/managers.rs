@@ -9,20 +9,21 @@ use super::given::{Form, Setting};
 use super::judge::Judge;
 use super::names::{self, Standing};
 use super::rules::refuse_both;
-use super::spelling::{Lack, lack};
+use super::spelling::{UnknownName, unknown_name};
 use super::values::{amount, boolean, quantity};
 use crate::base::problem::Severity;
 
 const MIB: f64 = 1024.0 * 1024.0;
 
 pub fn check(judge: &mut Judge<'_>) {
-    for rule in [cpus, topology, memory_limits, memory_sum] {
-        rule(judge);
-    }
+    check_cpus(judge);
+    check_topology(judge);
+    check_memory_limits(judge);
+    check_memory_sum(judge);
 }
 
 /// Whether EKS's own reservation, which follows the instance's type, is in force for a resource and is not known.
-fn is_by_type(resource: &str, judge: &Judge<'_>) -> bool {
+fn is_reserved_by_type(resource: &str, judge: &Judge<'_>) -> bool {
     let reserved = judge.get("kubeReserved");
     judge.setup.reserves_by_type && reserved.form != Form::Flag && reserved.value.get(resource).is_none()
 }
@@ -31,8 +32,9 @@ fn reserved(setting: &Setting<'_>, resource: &str) -> f64 {
     setting.value.get(resource).and_then(amount).unwrap_or_default()
 }
 
-fn cpus(judge: &mut Judge<'_>) {
-    let (policy, options) = (judge.get("cpuManagerPolicy"), judge.get("cpuManagerPolicyOptions"));
+fn check_cpus(judge: &mut Judge<'_>) {
+    let policy = judge.get("cpuManagerPolicy");
+    let options = judge.get("cpuManagerPolicyOptions");
     if policy.text() != "static" {
         if options.is_filled() {
             let message = format!("kubelet refuses {} unless {} is static; set that", options.name, policy.name);
@@ -41,7 +43,7 @@ fn cpus(judge: &mut Judge<'_>) {
         return;
     }
     let has_amount = ["kubeReserved", "systemReserved"].iter().any(|field| reserved(&judge.get(field), "cpu") > 0.0);
-    if !has_amount && !is_by_type("cpu", judge) && !judge.get("reservedSystemCPUs").is_filled() {
+    if !has_amount && !is_reserved_by_type("cpu", judge) && !judge.get("reservedSystemCPUs").is_filled() {
         let message = format!("kubelet refuses a static {} while no CPU is reserved", policy.name);
         judge.clash(&[&policy, &judge.absent()], format!("{message}; set reservedSystemCPUs, or kubeReserved.cpu"));
     }
@@ -63,8 +65,9 @@ fn cpus(judge: &mut Judge<'_>) {
     }
 }
 
-fn topology(judge: &mut Judge<'_>) {
-    let (policy, options) = (judge.get("topologyManagerPolicy"), judge.get("topologyManagerPolicyOptions"));
+fn check_topology(judge: &mut Judge<'_>) {
+    let policy = judge.get("topologyManagerPolicy");
+    let options = judge.get("topologyManagerPolicyOptions");
     if !["", "none"].contains(&policy.text()) {
         check_options(&options, "topology-option", "TopologyManagerPolicy", judge);
     }
@@ -74,7 +77,7 @@ fn topology(judge: &mut Judge<'_>) {
 fn check_options<'a>(options: &Setting<'a>, kind: &str, gates: &str, judge: &mut Judge<'a>) {
     for (name, value) in options.pairs() {
         let what = options.name_of(name);
-        if let Some(Lack { why, is_certain }) = lack(kind, name, None, judge) {
+        if let Some(UnknownName { why, is_certain }) = unknown_name(kind, name, None, judge) {
             let severity = if is_certain { Severity::Error } else { Severity::Warning };
             judge.note(&what, severity, options.place, format!("kubelet does not know the {what}; {why}"));
         }
@@ -85,15 +88,17 @@ fn check_options<'a>(options: &Setting<'a>, kind: &str, gates: &str, judge: &mut
             'b' => judge.require_gate(&option, &format!("{gates}BetaOptions")),
             _ => {}
         }
-        if name != "max-allowable-numa-nodes" && boolean(value).is_none() {
+        if name == "max-allowable-numa-nodes" {
+            if !value.parse::<u32>().is_ok_and(|nodes| nodes >= 8) {
+                judge.refuse_part(options, name, "write a number from 8 up");
+            }
+        } else if boolean(value).is_none() {
             judge.refuse_part(options, name, "write \"true\" or \"false\"");
-        } else if name == "max-allowable-numa-nodes" && !value.parse::<u32>().is_ok_and(|nodes| nodes >= 8) {
-            judge.refuse_part(options, name, "write a number from 8 up");
         }
     }
 }
 
-/// The NUMA node, the resource and the amount of each.
+/// The NUMA node, the resource and the amount of each limit in `reservedMemory`.
 fn limits<'s>(reservations: &'s Setting<'_>) -> impl Iterator<Item = (i64, &'s str, f64)> {
     reservations.items().iter().flat_map(|item| {
         let node = item.get("numaNode").and_then(Value::as_i64).unwrap_or_default();
@@ -102,8 +107,9 @@ fn limits<'s>(reservations: &'s Setting<'_>) -> impl Iterator<Item = (i64, &'s s
     })
 }
 
-fn memory_limits(judge: &mut Judge<'_>) {
-    let (reservations, mut seen) = (judge.get("reservedMemory"), HashSet::new());
+fn check_memory_limits(judge: &mut Judge<'_>) {
+    let reservations = judge.get("reservedMemory");
+    let mut seen = HashSet::new();
     for (node, resource, size) in limits(&reservations) {
         if resource != "memory" && !resource.starts_with("hugepages-") {
             judge.refuse_part(&reservations, resource, "reserve only memory and hugepages-SIZE");
@@ -116,15 +122,17 @@ fn memory_limits(judge: &mut Judge<'_>) {
 }
 
 /// The static policy has to be told on which NUMA nodes the memory lies that kubelet keeps from pods.
-fn memory_sum(judge: &mut Judge<'_>) {
-    let (policy, reservations) = (judge.get("memoryManagerPolicy"), judge.get("reservedMemory"));
+fn check_memory_sum(judge: &mut Judge<'_>) {
+    let policy = judge.get("memoryManagerPolicy");
+    let reservations = judge.get("reservedMemory");
     if policy.text() != "Static" {
         return;
     }
     if let Some((_, resource, _)) = limits(&reservations).find(|(_, resource, _)| resource.starts_with("hugepages-")) {
         judge.refuse_part(&reservations, resource, "its static memory manager can reserve only memory");
     }
-    let given: f64 = limits(&reservations).filter(|(_, resource, _)| *resource == "memory").map(|own| own.2).sum();
+    let memory = limits(&reservations).filter(|(_, resource, _)| *resource == "memory");
+    let given: f64 = memory.map(|(_, _, size)| size).sum();
     let [kube, system, hard] = ["kubeReserved", "systemReserved", "evictionHard"].map(|field| judge.get(field));
     let threshold = hard.value.get("memory.available").and_then(Value::as_str).unwrap_or("0%");
     let threshold = match quantity(threshold) {
@@ -138,7 +146,7 @@ fn memory_sum(judge: &mut Judge<'_>) {
     let rule = "it must be the sum of kubeReserved.memory, systemReserved.memory and evictionHard's memory.available";
     let message = format!("kubelet's static memory manager refuses this {}, since {rule}", reservations.name);
     let parts = [&reservations, &policy, &judge.absent()];
-    if is_by_type("memory", judge) {
+    if is_reserved_by_type("memory", judge) {
         let message = format!("{message}, and on EKS the first follows the instance's type; set kubeReserved.memory");
         let per_pod = (reserved_mib(1) - reserved_mib(0)) as f64;
         let pods = ((given - sum) / MIB - reserved_mib(0) as f64) / per_pod;

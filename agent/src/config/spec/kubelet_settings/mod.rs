@@ -48,13 +48,15 @@ pub struct Setup<'a> {
 }
 
 pub fn check(setup: &Setup<'_>, problems: &mut Problems) {
-    let (kubelet, has_unknown_values) = with_known_values(setup.kubelet.clone());
+    let (kubelet, has_unknown_values) = without_unknown_values(setup.kubelet.clone());
     let setup = &Setup { kubelet: &kubelet, is_open: setup.is_open || has_unknown_values, ..*setup };
     let minors = setup.minor.map_or(names::minors(), |minor| minor..=minor);
     let mut all: IndexMap<String, Vec<(u32, Problem)>> = IndexMap::new();
     for minor in minors.clone() {
         let mut judge = Judge::new(setup, minor);
-        RULES.iter().for_each(|rule| rule(&mut judge));
+        for rule in RULES {
+            rule(&mut judge);
+        }
         for (subject, problem) in judge.findings {
             all.entry(subject).or_default().push((minor, problem));
         }
@@ -77,15 +79,17 @@ fn for_any_version(mut found: Vec<(u32, Problem)>, versions: usize) -> Option<Pr
 /// The names and types in a KubeletConfiguration that a script has edited.
 pub fn check_edited(config: &Value, minor: Option<u32>, place: &Place, problems: &mut Problems) {
     let kubelet = Kubelet::default();
-    let (kernel, defaults) = (&Kernel::default(), &|_| Value::Null);
+    let kernel = &Kernel::default();
+    let defaults = &|_| Value::Null;
     let setup = Setup { kubelet: &kubelet, kernel, minor, defaults, reserves_by_type: false, is_open: true, place };
     let mut judge = Judge::new(&setup, minor.unwrap_or(*names::minors().end()));
     spelling::check_edited(config, &mut judge);
     problems.extend(judge.findings.into_values());
 }
 
-/// A secret, a tag, or a var that is yet to come, may hold anything. Says whether there was one.
-fn with_known_values(mut kubelet: Kubelet) -> (Kubelet, bool) {
+/// Takes out each value with a secret, a tag or a var that is yet to come, since it may hold anything.
+/// Also says whether there was one.
+fn without_unknown_values(mut kubelet: Kubelet) -> (Kubelet, bool) {
     let examples = std::mem::take(&mut kubelet.example_flags);
     let mut has_any = !examples.is_empty();
     kubelet.flags.retain(|flag| !examples.contains(&flag.name));

@@ -5,16 +5,18 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 static TABLE: LazyLock<Table> = LazyLock::new(Table::read);
-/// Its release notes say so. No kubelet of that version could be asked.
+/// A flag that goes in a version past the table's end. This is from the release notes: no such kubelet could be asked.
 const LATER_REMOVAL: (&str, u32) = ("pod-infra-container-image", 35);
 
 #[derive(Default)]
 struct Table {
+    /// The first minor version that it covers.
     first: u32,
     /// By kind and name: the marks, and a flag's type.
     rows: BTreeMap<(&'static str, &'static str), (&'static str, &'static str)>,
     /// By kind and name: the first minor version without it.
     earlier: BTreeMap<(&'static str, &'static str), u32>,
+    /// How many minor versions it covers.
     count: u32,
 }
 
@@ -24,7 +26,9 @@ impl Table {
         for line in include_str!("names.txt").lines().filter(|line| !line.starts_with('#')) {
             let mut words = line.split(' ');
             let mut word = || words.next().unwrap_or_default();
-            let (kind, name, marks) = (word(), word(), word());
+            let kind = word();
+            let name = word();
+            let marks = word();
             if kind == "from" {
                 table.first = name.trim_start_matches("1.").parse().unwrap_or_default();
                 continue;
@@ -69,7 +73,7 @@ pub fn standing(kind: &str, name: &str, minor: u32) -> Standing {
     }
     let marks = TABLE.rows.get(&(kind, name)).map_or("", |(marks, _)| marks);
     let present = Vec::from_iter(minors().zip(marks.chars()).filter(|(_, mark)| *mark != '-'));
-    match (present.iter().find(|(own, _)| *own == minor), present.first(), present.last()) {
+    match (present.iter().find(|(version, _)| *version == minor), present.first(), present.last()) {
         (Some((_, mark)), ..) => Standing::Present(*mark),
         (_, _, Some((last, _))) if *last < minor && last < minors().end() => Standing::Removed(last + 1),
         (_, Some((first, _)), _) if minor < *first && first > minors().start() => Standing::Coming(*first),
@@ -79,7 +83,7 @@ pub fn standing(kind: &str, name: &str, minor: u32) -> Standing {
 }
 
 pub fn all(kind: &str) -> Vec<&'static str> {
-    TABLE.rows.keys().filter(|key| key.0 == kind).map(|key| key.1).collect()
+    TABLE.rows.keys().filter(|(row_kind, _)| *row_kind == kind).map(|(_, name)| *name).collect()
 }
 
 /// As --help gives it.

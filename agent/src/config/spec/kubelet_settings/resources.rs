@@ -23,15 +23,17 @@ const SIGNALS: [&str; 9] = [
 const QUANTITY: &str = "a quantity such as 500m, 200Mi or 1Gi";
 
 pub fn check(judge: &mut Judge<'_>) {
-    for rule in [reservations, cgroups, thresholds, eviction_details, replaced_defaults] {
-        rule(judge);
-    }
+    check_reservations(judge);
+    check_cgroups(judge);
+    check_thresholds(judge);
+    check_eviction_details(judge);
+    check_replaced_defaults(judge);
 }
 
-fn reservations(judge: &mut Judge<'_>) {
+fn check_reservations(judge: &mut Judge<'_>) {
     let cpus = judge.get("reservedSystemCPUs");
     for setting in ["kubeReserved", "systemReserved"].map(|field| judge.get(field)) {
-        // Reserved CPUs take the place of that amount.
+        // With reservedSystemCPUs, kubelet does not read the amount of `cpu`.
         for (resource, amount) in setting.pairs().filter(|(resource, _)| *resource != "cpu" || !cpus.is_filled()) {
             if !RESOURCES.contains(&resource) {
                 judge.refuse_unknown(&setting, resource, &RESOURCES);
@@ -61,12 +63,14 @@ fn reservations(judge: &mut Judge<'_>) {
     }
 }
 
-fn cgroups(judge: &mut Judge<'_>) {
-    let (system, root) = (judge.get("systemCgroups"), judge.get("cgroupRoot"));
+fn check_cgroups(judge: &mut Judge<'_>) {
+    let system = judge.get("systemCgroups");
+    let root = judge.get("cgroupRoot");
     if system.is_filled() && !root.is_filled() {
         judge.clash(&[&system, &root], format!("kubelet refuses {} without cgroupRoot; set that", system.name));
     }
-    let (enforced, per_class) = (judge.get("enforceNodeAllocatable"), judge.get("cgroupsPerQOS"));
+    let enforced = judge.get("enforceNodeAllocatable");
+    let per_class = judge.get("cgroupsPerQOS");
     let mut known = vec!["pods", "none", "kube-reserved", "system-reserved"];
     if judge.minor >= 32 {
         known.extend(["kube-reserved-compressible", "system-reserved-compressible"]);
@@ -100,8 +104,9 @@ fn with_known_signals<'s>(setting: &'s Setting<'_>, judge: &mut Judge<'_>) -> Ve
     known
 }
 
-fn thresholds(judge: &mut Judge<'_>) {
-    let (hard, soft) = (judge.get("evictionHard"), judge.get("evictionSoft"));
+fn check_thresholds(judge: &mut Judge<'_>) {
+    let hard = judge.get("evictionHard");
+    let soft = judge.get("evictionSoft");
     for setting in [&hard, &soft] {
         for (signal, threshold) in with_known_signals(setting, judge) {
             let is_share = percentage(threshold).is_some_and(|share| (0.0..=100.0).contains(&share));
@@ -119,8 +124,9 @@ fn thresholds(judge: &mut Judge<'_>) {
     }
 }
 
-fn eviction_details(judge: &mut Judge<'_>) {
-    let (periods, reclaims) = (judge.get("evictionSoftGracePeriod"), judge.get("evictionMinimumReclaim"));
+fn check_eviction_details(judge: &mut Judge<'_>) {
+    let periods = judge.get("evictionSoftGracePeriod");
+    let reclaims = judge.get("evictionMinimumReclaim");
     for (signal, period) in with_known_signals(&periods, judge) {
         if duration(period).is_none_or(|seconds| seconds < 0.0) {
             judge.refuse_part(&periods, signal, "write a time in h, m or s, such as 1m30s");
@@ -134,10 +140,11 @@ fn eviction_details(judge: &mut Judge<'_>) {
 }
 
 /// A flag takes the place of the whole map, where `config` changes only the keys that it names.
-fn replaced_defaults(judge: &mut Judge<'_>) {
+fn check_replaced_defaults(judge: &mut Judge<'_>) {
     for field in ["evictionHard", "kubeReserved"] {
         let flag = judge.get(field);
-        let mut defaults = Vec::from_iter(judge.default(field).as_object().into_iter().flatten().map(|own| &**own.0));
+        let default_entries = judge.default(field).as_object().into_iter().flatten();
+        let mut defaults = Vec::from_iter(default_entries.map(|(key, _)| key.as_str()));
         if field == "kubeReserved" && judge.setup.reserves_by_type {
             defaults = vec!["cpu", "ephemeral-storage", "memory"];
         }

@@ -40,13 +40,18 @@ const NEVER_EMPTY: [&str; 13] = [
 const HTTP2_CIPHERS: [&str; 2] = ["TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"];
 
 pub fn check(judge: &mut Judge<'_>) {
-    for rule in [ranges, durations, single_values, images, shutdown, serving, addresses, flags_alone] {
-        rule(judge);
-    }
+    check_ranges(judge);
+    check_durations(judge);
+    check_single_values(judge);
+    check_images(judge);
+    check_shutdown(judge);
+    check_serving(judge);
+    check_addresses(judge);
+    check_flags_without_fields(judge);
 }
 
-fn ranges(judge: &mut Judge<'_>) {
-    for (known, setting) in judge.own_settings() {
+fn check_ranges(judge: &mut Judge<'_>) {
+    for (known, setting) in judge.user_settings() {
         let is_zero = setting.value == 0 || values::duration(setting.text()) == Some(0.0);
         // 1.30 and 1.31 fill in their defaults before they read the drop-ins.
         let gets_no_default = setting.form == Form::Flag || (30..=31).contains(&judge.minor);
@@ -68,11 +73,11 @@ fn ranges(judge: &mut Judge<'_>) {
 fn check_choice(setting: &Setting<'_>, choices: &[&str], judge: &mut Judge<'_>) {
     if !choices.contains(&setting.text()) {
         let message = format!("kubelet does not know this {}; {}", setting.name, suggest(setting.text(), choices));
-        judge.note(&setting.name, judge.of_unknown_value(), setting.place, message);
+        judge.note(&setting.name, judge.severity_of_unknown_value(), setting.place, message);
     }
 }
 
-fn durations(judge: &mut Judge<'_>) {
+fn check_durations(judge: &mut Judge<'_>) {
     for (field, least, most, may_be_zero) in DURATIONS {
         let setting = judge.get(field);
         let is_fine = (least..=most).contains(&setting.seconds()) || (may_be_zero && setting.seconds() == 0.0);
@@ -86,44 +91,56 @@ fn durations(judge: &mut Judge<'_>) {
 
 type IsFine<'a> = &'a dyn Fn(&Setting) -> bool;
 
-fn single_values(judge: &mut Judge<'_>) {
+fn check_single_values(judge: &mut Judge<'_>) {
     let previous = format!("1.{}", judge.minor.saturating_sub(1));
-    let is_endpoint = |own: &Setting| !own.text().contains("://") || own.text().starts_with("unix://");
+    let is_endpoint = |setting: &Setting| !setting.text().contains("://") || setting.text().starts_with("unix://");
     let rules: [(&str, IsFine<'_>, &str); 14] = [
-        ("address", &|own| own.text().parse::<IpAddr>().is_ok(), "write an IP address"),
-        ("containerLogMaxSize", &|own| values::amount(&own.value).is_some(), "write a quantity such as 50Mi"),
+        ("address", &|setting| setting.text().parse::<IpAddr>().is_ok(), "write an IP address"),
+        ("containerLogMaxSize", &|setting| values::amount(&setting.value).is_some(), "write a quantity such as 50Mi"),
         ("containerRuntimeEndpoint", &is_endpoint, "write unix:// and the socket's path"),
         ("imageServiceEndpoint", &is_endpoint, "write unix:// and the socket's path"),
         (
             "logging.vmodule",
-            &|own| own.items().iter().all(|item| item.get("filePattern").is_some_and(|pattern| pattern != "")),
+            &|setting| setting.items().iter().all(|item| item.get("filePattern").is_some_and(|pattern| pattern != "")),
             "give each a filePattern",
         ),
-        ("maxOpenFiles", &|own| own.value.as_i64() >= Some(0), "write 0 or more"),
+        ("maxOpenFiles", &|setting| setting.value.as_i64() >= Some(0), "write 0 or more"),
         (
             "memoryThrottlingFactor",
-            &|own| own.value.as_f64().is_some_and(|factor| factor > 0.0 && factor <= 1.0),
+            &|setting| setting.value.as_f64().is_some_and(|factor| factor > 0.0 && factor <= 1.0),
             "write a number above 0, and up to 1",
         ),
-        ("podLogsDir", &|own| is_plain_path(own.text()), "write an absolute path in ASCII, without `..` or a final /"),
-        ("runOnce", &|own| own.value == false, "remove it"),
-        ("showHiddenMetricsForVersion", &|own| own.text() == previous, "write the minor version before kubelet's"),
-        ("systemCgroups", &|own| own.text() != "/", "name a cgroup below the root"),
-        ("tracing.endpoint", &|own| is_grpc_target(own.text()), "write HOST:PORT, or unix:// and a socket's path"),
+        (
+            "podLogsDir",
+            &|setting| is_plain_path(setting.text()),
+            "write an absolute path in ASCII, without `..` or a final /",
+        ),
+        ("runOnce", &|setting| setting.value == false, "remove it"),
+        (
+            "showHiddenMetricsForVersion",
+            &|setting| setting.text() == previous,
+            "write the minor version before kubelet's",
+        ),
+        ("systemCgroups", &|setting| setting.text() != "/", "name a cgroup below the root"),
+        (
+            "tracing.endpoint",
+            &|setting| is_grpc_target(setting.text()),
+            "write HOST:PORT, or unix:// and a socket's path",
+        ),
         (
             "userNamespaces.idsPerPod",
-            &|own| own.value.as_u64().is_some_and(|ids| ids % 65536 == 0 && (1..1 << 32).contains(&ids)),
+            &|setting| setting.value.as_u64().is_some_and(|ids| ids % 65536 == 0 && (1..1 << 32).contains(&ids)),
             "write a multiple of 65536",
         ),
         (
             "registerWithTaints",
-            &|own| own.items().iter().all(|taint| taint.get("timeAdded").is_none_or(|time| time.is_null())),
+            &|setting| setting.items().iter().all(|taint| taint.get("timeAdded").is_none_or(|time| time.is_null())),
             "remove `timeAdded`",
         ),
     ];
     for (field, is_fine, advice) in rules {
         let setting = judge.get(field);
-        if setting.is_own() && setting.is_filled() && !is_fine(&setting) {
+        if setting.is_set_by_user() && setting.is_filled() && !is_fine(&setting) {
             judge.refuse(&setting, advice);
         }
     }
@@ -131,11 +148,13 @@ fn single_values(judge: &mut Judge<'_>) {
     if swap.is_filled() {
         check_choice(&swap, &["LimitedSwap", if judge.minor < 30 { "UnlimitedSwap" } else { "NoSwap" }], judge);
     }
-    let (modules, format) = (judge.get("logging.vmodule"), judge.get("logging.format"));
+    let modules = judge.get("logging.vmodule");
+    let format = judge.get("logging.format");
     if modules.is_filled() && format.text() == "json" {
         refuse_both(&modules, &format, judge);
     }
-    let (query, handler) = (judge.get("enableSystemLogQuery"), judge.get("enableSystemLogHandler"));
+    let query = judge.get("enableSystemLogQuery");
+    let handler = judge.get("enableSystemLogHandler");
     if query.value == true && handler.value == false {
         refuse_both(&query, &handler, judge);
     }
@@ -154,29 +173,32 @@ pub fn refuse_both(one: &Setting<'_>, other: &Setting<'_>, judge: &mut Judge<'_>
     judge.clash(&[one, other], format!("kubelet refuses {} beside {}; keep one", one.name, other.name));
 }
 
-fn images(judge: &mut Judge<'_>) {
-    let (low, high) = (judge.get("imageGCLowThresholdPercent"), judge.get("imageGCHighThresholdPercent"));
+fn check_images(judge: &mut Judge<'_>) {
+    let low = judge.get("imageGCLowThresholdPercent");
+    let high = judge.get("imageGCHighThresholdPercent");
     if low.value.as_f64() >= high.value.as_f64() {
         let message = format!(
             "kubelet refuses an imageGCLowThresholdPercent of {} with an imageGCHighThresholdPercent of {}; \
              set both, with the first below the second",
             low.value, high.value
         );
-        if !low.is_own() && !judge.setup.kubelet.is_native(high.name.trim_start_matches("kubelet.config.")) {
+        if !low.is_set_by_user() && !judge.setup.kubelet.is_native(high.name.trim_start_matches("kubelet.config.")) {
             // nodeadm writes its files for this, and so does the agent.
             judge.note(&high.name, Severity::Warning, high.place, message);
         } else {
             judge.clash(&[&high, &low], message);
         }
     }
-    let (oldest, youngest) = (judge.get("imageMaximumGCAge"), judge.get("imageMinimumGCAge"));
+    let oldest = judge.get("imageMaximumGCAge");
+    let youngest = judge.get("imageMinimumGCAge");
     let is_defaulted = youngest.form != Form::Flag && youngest.seconds() == 0.0;
     let least = if is_defaulted { 120.0 } else { youngest.seconds() };
     if oldest.seconds() > 0.0 && oldest.seconds() <= least {
         let message = format!("kubelet refuses a {} of no more than {}; lengthen it", oldest.name, youngest.name);
         judge.clash(&[&oldest, &youngest], message);
     }
-    let (serial, most) = (judge.get("serializeImagePulls"), judge.get("maxParallelImagePulls"));
+    let serial = judge.get("serializeImagePulls");
+    let most = judge.get("maxParallelImagePulls");
     if serial.value == true && most.value.as_i64() > Some(1) {
         refuse_both(&most, &serial, judge);
     }
@@ -188,8 +210,9 @@ fn images(judge: &mut Judge<'_>) {
     }
 }
 
-fn shutdown(judge: &mut Judge<'_>) {
-    let (whole, part) = (judge.get("shutdownGracePeriod"), judge.get("shutdownGracePeriodCriticalPods"));
+fn check_shutdown(judge: &mut Judge<'_>) {
+    let whole = judge.get("shutdownGracePeriod");
+    let part = judge.get("shutdownGracePeriodCriticalPods");
     if part.seconds() > whole.seconds() && judge.gate("GracefulNodeShutdown").value != false {
         let message = format!("kubelet refuses a {} longer than {}; shorten it", part.name, whole.name);
         judge.clash(&[&part, &whole], message);
@@ -200,7 +223,7 @@ fn shutdown(judge: &mut Judge<'_>) {
     }
 }
 
-fn serving(judge: &mut Judge<'_>) {
+fn check_serving(judge: &mut Judge<'_>) {
     let ciphers = judge.get("tlsCipherSuites");
     let known = names::all("cipher");
     for cipher in ciphers.texts().filter(|cipher| !known.contains(cipher)) {
@@ -209,7 +232,8 @@ fn serving(judge: &mut Judge<'_>) {
     if judge.get("enableServer").value == false {
         return;
     }
-    let (certificate, key) = (judge.get("tlsCertFile"), judge.get("tlsPrivateKeyFile"));
+    let certificate = judge.get("tlsCertFile");
+    let key = judge.get("tlsPrivateKeyFile");
     if certificate.is_filled() != key.is_filled() {
         let message = format!("kubelet cannot serve with only one of {} and {}; set both", certificate.name, key.name);
         judge.clash(&[&certificate, &key], message);
@@ -220,17 +244,19 @@ fn serving(judge: &mut Judge<'_>) {
         let message = format!("kubelet cannot serve with this {}; add {}", ciphers.name, HTTP2_CIPHERS.join(" and "));
         judge.clash(&[&ciphers, &least], message);
     }
-    let (port, read_only) = (judge.get("port"), judge.get("readOnlyPort"));
+    let port = judge.get("port");
+    let read_only = judge.get("readOnlyPort");
     if port.value == read_only.value && port.value != 0 {
         judge.clash(&[&read_only, &port], format!("{} and {} are the same; change one", read_only.name, port.name));
     }
 }
 
-fn addresses(judge: &mut Judge<'_>) {
+fn check_addresses(judge: &mut Judge<'_>) {
     let is_address = |text: &str| text.parse::<IpAddr>().is_ok();
     let dns = judge.get("clusterDNS");
     if dns.texts().any(|item| !item.is_empty() && !is_address(item)) {
-        let severity = if dns.texts().any(is_address) { judge.of_ignored("clusterDNS") } else { Severity::Error };
+        let severity =
+            if dns.texts().any(is_address) { judge.severity_of_ignored("clusterDNS") } else { Severity::Error };
         let message = format!("{} holds something that is not an IP address, so pods cannot use it; mend it", dns.name);
         judge.note(&dns.name, severity, dns.place, message);
     }
@@ -243,12 +269,12 @@ fn addresses(judge: &mut Judge<'_>) {
         judge.note("--node-ip", Severity::Error, &flag.place, format!("kubelet refuses this --node-ip; {advice}"));
     } else if addresses.len() < flag.items().count() {
         let message = format!("--node-ip holds something that is not an IP address; {advice}");
-        judge.note("--node-ip", judge.of_ignored("--node-ip"), &flag.place, message);
+        judge.note("--node-ip", judge.severity_of_ignored("--node-ip"), &flag.place, message);
     }
 }
 
-/// Those that have no field.
-fn flags_alone(judge: &mut Judge<'_>) {
+/// The flags that have no field in KubeletConfiguration.
+fn check_flags_without_fields(judge: &mut Judge<'_>) {
     let kubelet = judge.setup.kubelet;
     let flag = |name: &str| {
         let flag = kubelet.flags.iter().rfind(|flag| flag.name == name)?;

@@ -10,7 +10,7 @@ use crate::base::problem::{Place, Severity, is_slip_for, suggest};
 use crate::config::spec::kubelet::Flag;
 
 /// A name that kubelet lacks.
-pub struct Lack {
+pub struct UnknownName {
     /// The end of a sentence about it.
     pub why: String,
     /// No kubelet that the node may have can be expected to know it.
@@ -34,33 +34,36 @@ pub fn check_edited(config: &Value, judge: &mut Judge<'_>) {
 }
 
 /// `meant` is the right name, where a flag's name was taken for its field's, or the reverse.
-pub fn lack(kind: &str, name: &str, meant: Option<&str>, judge: &Judge<'_>) -> Option<Lack> {
+pub fn unknown_name(kind: &str, name: &str, meant: Option<&str>, judge: &Judge<'_>) -> Option<UnknownName> {
     let why = match names::standing(kind, name, judge.minor) {
         Standing::Present(_) | Standing::Untold => return None,
         _ if judge.is_full() => return None,
         Standing::Removed(minor) => format!("it went in 1.{minor}, so remove it"),
         Standing::Coming(minor) => format!("it came in 1.{minor}, so remove it, or use a later kubelet"),
-        Standing::Unknown => return Some(unknown(name, meant, &names::all(kind), judge)),
+        Standing::Unknown => return Some(with_suggestion(name, meant, &names::all(kind), judge)),
     };
-    Some(Lack { why, is_certain: true })
+    Some(UnknownName { why, is_certain: true })
 }
 
-fn unknown(name: &str, meant: Option<&str>, known: &[&str], judge: &Judge<'_>) -> Lack {
+fn with_suggestion(name: &str, meant: Option<&str>, known: &[&str], judge: &Judge<'_>) -> UnknownName {
     let meant = meant.or_else(|| known.iter().copied().find(|known| is_slip_for(name, known)));
     let suggestion = meant.map_or_else(|| suggest(name, known), |meant| format!("did you mean `{meant}`?"));
     let is_certain = meant.is_some() || judge.setup.minor.is_some();
-    let why = match suggestion.ends_with('?') {
-        true => suggestion,
-        false if is_certain => "remove it".into(),
-        false => format!("remove it, unless your kubelet is later than 1.{} and has it", names::minors().end()),
+    let why = if suggestion.ends_with('?') {
+        suggestion
+    } else if is_certain {
+        "remove it".into()
+    } else {
+        format!("remove it, unless your kubelet is later than 1.{} and has it", names::minors().end())
     };
-    Lack { why, is_certain }
+    UnknownName { why, is_certain }
 }
 
 fn check_flag(flag: &Flag, place: &Place, judge: &mut Judge<'_>) {
-    let (name, value) = (format!("--{:.100}", flag.name.escape_debug().to_string()), flag.value.as_deref());
+    let name = format!("--{:.100}", flag.name.escape_debug().to_string());
+    let value = flag.value.as_deref();
     let meant = FIELDS.iter().find(|known| known.field == flag.name && known.flag != "-").map(|known| known.flag);
-    if let Some(Lack { why, is_certain }) = lack("flag", &flag.name, meant, judge) {
+    if let Some(UnknownName { why, is_certain }) = unknown_name("flag", &flag.name, meant, judge) {
         let severity = if is_certain { Severity::Error } else { Severity::Warning };
         judge.note(&name, severity, place, format!("{name} is not a known flag, and would stop kubelet; {why}"));
     } else if ["help", "version"].contains(&flag.name.as_str()) {
@@ -86,9 +89,10 @@ fn check_fields<'p>(
         let siblings = Vec::from_iter(below);
         for (key, value) in map {
             let field = format!("{parents}{:.100}", key.escape_debug().to_string());
-            let (name, (place, of_ignored)) = (format!("{prefix}{field}"), origin(&field));
-            if let Some(Lack { why, is_certain }) = lacking_field(key, parents.is_empty(), &siblings, judge) {
-                let severity = if is_certain { of_ignored } else { Severity::Warning };
+            let name = format!("{prefix}{field}");
+            let (place, severity_if_ignored) = origin(&field);
+            if let Some(UnknownName { why, is_certain }) = unknown_field(key, parents.is_empty(), &siblings, judge) {
+                let severity = if is_certain { severity_if_ignored } else { Severity::Warning };
                 judge.note(&name, severity, place, format!("{name} is not a known setting of kubelet's; {why}"));
                 continue;
             }
@@ -107,21 +111,23 @@ fn check_fields<'p>(
     }
 }
 
-fn lacking_field(key: &str, is_outermost: bool, siblings: &[&str], judge: &Judge<'_>) -> Option<Lack> {
+fn unknown_field(key: &str, is_outermost: bool, siblings: &[&str], judge: &Judge<'_>) -> Option<UnknownName> {
     if is_outermost {
         let of_flag = FIELDS.iter().find(|known| known.flag == key.trim_start_matches('-'));
-        return lack("field", key, of_flag.map(|known| known.field), judge);
+        return unknown_name("field", key, of_flag.map(|known| known.field), judge);
     }
-    let is_lacking = !siblings.contains(&key) && judge.minor <= *names::minors().end() && !judge.is_full();
-    is_lacking.then(|| unknown(key, None, siblings, judge))
+    let is_unknown = !siblings.contains(&key) && judge.minor <= *names::minors().end() && !judge.is_full();
+    is_unknown.then(|| with_suggestion(key, None, siblings, judge))
 }
 
-/// In a drop-in, kubelet reads a field's name in any case, unless the right spelling hides it. So it is given that.
+/// Corrects the letter case of fields' names. In a drop-in, kubelet reads a name in any case, but the same field in
+/// the right case would hide it.
 pub fn mend_case(config: &mut Map<String, Value>, parents: &str, mended: &mut Vec<String>) {
     let below = FIELDS.iter().filter_map(|known| known.field.strip_prefix(parents)?.split('.').next());
     for right in IndexSet::<_>::from_iter(below) {
         let written = config.keys().find(|key| key.eq_ignore_ascii_case(right)).cloned();
-        if let Some(written) = written.filter(|_| !config.contains_key(right))
+        if let Some(written) = written
+            && !config.contains_key(right)
             && let Some(value) = config.remove(&written)
         {
             config.insert(right.into(), value);

@@ -19,9 +19,8 @@ const NAMESPACED: [&str; 6] = ["kernel.shm", "kernel.msg", "kernel.sem", "fs.mqu
 pub fn check(judge: &mut Judge<'_>) {
     for (name, value) in judge.setup.kernel.sysctls.get().into_iter().flatten() {
         let path = format!("/proc/sys/{}", sysctl_path(name));
-        let Some((value, (_, wanted))) = value.located().zip(KUBELETS_SYSCTLS.iter().find(|own| own.0 == path)) else {
-            continue;
-        };
+        let Some(value) = value.located() else { continue };
+        let Some((_, wanted)) = KUBELETS_SYSCTLS.iter().find(|(known, _)| *known == path) else { continue };
         if value.trim() != *wanted {
             let message = format!(
                 "kubelet needs {name} to be {wanted}: with protectKernelDefaults it exits over another value, and \

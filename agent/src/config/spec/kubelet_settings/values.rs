@@ -4,7 +4,10 @@ use serde_json::Value;
 
 /// Go's form, such as `1h30m`, in seconds.
 pub fn duration(text: &str) -> Option<f64> {
-    let (sign, mut rest) = text.strip_prefix('-').map_or((1.0, text.trim_start_matches('+')), |rest| (-1.0, rest));
+    let (sign, mut rest) = match text.strip_prefix('-') {
+        Some(rest) => (-1.0, rest),
+        None => (1.0, text.trim_start_matches('+')),
+    };
     if rest == "0" {
         return Some(0.0);
     }
@@ -32,7 +35,8 @@ pub fn duration(text: &str) -> Option<f64> {
 /// Kubernetes's form, such as `500m` or `1Gi`. kubelet takes no negative one.
 pub fn quantity(text: &str) -> Option<f64> {
     let (number, suffix) = leading_number(text.trim_start_matches('+'))?;
-    let power = |suffixes: &[&str]| suffixes.iter().zip(0..).find(|known| *known.0 == suffix).map(|known| known.1);
+    let power =
+        |suffixes: &[&str]| suffixes.iter().zip(0..).find(|(known, _)| **known == suffix).map(|(_, power)| power);
     let binary = power(&["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]).map(|power| 1024_f64.powi(power));
     let decimal = power(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]).map(|power| 1000_f64.powi(power - 3));
     let exponent = || Some(10_f64.powi(suffix.strip_prefix(['e', 'E'])?.parse().ok()?));
@@ -42,7 +46,10 @@ pub fn quantity(text: &str) -> Option<f64> {
 /// A quantity where a field takes it as text or as a number, and also below zero.
 pub fn amount(value: &Value) -> Option<f64> {
     let Some(text) = value.as_str() else { return value.as_f64() };
-    text.strip_prefix('-').map_or_else(|| quantity(text), |size| Some(-quantity(size)?))
+    match text.strip_prefix('-') {
+        Some(size) => Some(-quantity(size)?),
+        None => quantity(text),
+    }
 }
 
 /// The number in a text such as `12.5%`.
@@ -54,7 +61,8 @@ pub fn percentage(text: &str) -> Option<f64> {
 pub fn last_cpu(list: &str) -> Option<u32> {
     list.split(',').try_fold(0, |highest, range| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
+        let first: u32 = first.parse().ok()?;
+        let last: u32 = last.parse().ok()?;
         (first <= last).then_some(last.max(highest))
     })
 }
@@ -62,7 +70,10 @@ pub fn last_cpu(list: &str) -> Option<u32> {
 /// A flag's integer, which may be octal, hex or binary.
 pub fn integer(text: &str) -> Option<i64> {
     let text = text.to_lowercase().replace('_', "");
-    let (sign, digits) = text.strip_prefix('-').map_or((1, &*text), |digits| (-1, digits));
+    let (sign, digits) = match text.strip_prefix('-') {
+        Some(digits) => (-1, digits),
+        None => (1, text.as_str()),
+    };
     let prefixed = [("0x", 16), ("0b", 2), ("0o", 8), ("0", 8)].into_iter();
     let mut readings = prefixed.filter_map(|(prefix, radix)| Some((digits.strip_prefix(prefix)?, radix)));
     let (digits, radix) = readings.find(|(digits, _)| !digits.is_empty()).unwrap_or((digits, 10));
