@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::config::spec::authority_at;
 use crate::desired::task::Task;
 
-/// In the order of a boot.
+/// What puts one kind of file in force. The variants are in the order in which a boot does them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Activation {
     Extensions,
@@ -37,7 +37,10 @@ const UNTIL_NEXT_BOOT: [&str; 4] =
 /// The service of systemd's own that reads this file as it starts.
 pub fn service_of(path: &str) -> Option<String> {
     let rest = PREFIXES.iter().find_map(|prefix| path.strip_prefix(prefix)?.strip_prefix("systemd/"))?;
-    let (name, _) = rest.split_once(".conf").filter(|_| path.ends_with(".conf") && path != Task::RESOLVER_FILE)?;
+    if !path.ends_with(".conf") || path == Task::RESOLVER_FILE {
+        return None;
+    }
+    let (name, _) = rest.split_once(".conf")?;
     ["journald", "resolved", "timesyncd"].contains(&name).then(|| format!("systemd-{name}.service"))
 }
 
@@ -52,7 +55,8 @@ impl Activation {
         } else if UNTIL_NEXT_BOOT.iter().any(|start| path.starts_with(start)) {
             return Some(Self::NextBoot);
         }
-        let (folder, ending) = (path.rsplit_once('/')?.0, Path::new(path).extension()?.to_str()?);
+        let (folder, _) = path.rsplit_once('/')?;
+        let ending = Path::new(path).extension()?.to_str()?;
         if authority_at(path).is_some() {
             return Some(Self::Trust);
         }
@@ -69,8 +73,10 @@ impl Activation {
 
     pub fn all_of<'a>(paths: impl Iterator<Item = &'a str>) -> Activations {
         let mut all = Activations::new();
-        for (activation, path) in paths.filter_map(|path| Some((Self::of(path)?, path))) {
-            all.entry(activation).or_default().push(path.into());
+        for path in paths {
+            if let Some(activation) = Self::of(path) {
+                all.entry(activation).or_default().push(path.into());
+            }
         }
         all
     }

@@ -29,8 +29,11 @@ impl StaticPod {
         let pod = Self {
             name: format!("{}-{node}", text(manifest, "/metadata/name")?),
             namespace: text(manifest, "/metadata/namespace").unwrap_or("default").into(),
-            containers: containers.iter().map(|own| text(own, "/name").map(String::from)).collect::<Option<_>>()?,
-            images: pulled.map(|own| text(own, "/image").map(String::from)).collect::<Option<_>>()?,
+            containers: containers
+                .iter()
+                .map(|container| text(container, "/name").map(String::from))
+                .collect::<Option<_>>()?,
+            images: pulled.map(|container| text(container, "/image").map(String::from)).collect::<Option<_>>()?,
             grace_seconds: grace.and_then(|seconds| seconds.try_into().ok()).unwrap_or(30),
             socket: socket.into(),
         };
@@ -38,7 +41,7 @@ impl StaticPod {
     }
 }
 
-/// One that is meant to end is not started again, and need not be running.
+/// A pod that is meant to end is not started again, and need not be running.
 pub fn keeps_running(manifest: &Value) -> bool {
     text(manifest, "/spec/restartPolicy").is_none_or(|policy| policy == "Always")
 }

@@ -17,7 +17,7 @@ pub struct Snapshot(HashMap<String, Stamp>);
 /// All `None` where nothing is.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Stamp {
-    /// The inode, the size and the time of the last write. A folder's own contents are its kind alone.
+    /// The inode, the size and the time of the last write. Of a folder, only the inode counts.
     contents: Option<((u64, u64), u64, Option<SystemTime>)>,
     mode: Option<u32>,
     owner: Option<(u32, u32)>,
@@ -38,10 +38,16 @@ impl Snapshot {
     }
 
     fn touched(&self, path: &str, resolved: &Path) -> Option<Touched> {
-        let (before, now) = (*self.0.get(path)?, Stamp::at(resolved));
-        let (contents, mode, owner) =
-            (before.contents != now.contents, before.mode != now.mode, before.owner != now.owner);
-        (before != now).then_some(Touched { contents, mode, owner })
+        let before = *self.0.get(path)?;
+        let now = Stamp::at(resolved);
+        if before == now {
+            return None;
+        }
+        Some(Touched {
+            contents: before.contents != now.contents,
+            mode: before.mode != now.mode,
+            owner: before.owner != now.owner,
+        })
     }
 }
 
@@ -67,7 +73,8 @@ impl Manifest {
         if since.is_none() && before.is_none() {
             return Ok(Vec::new());
         }
-        let (accounts, mut edited) = (Accounts::read(root)?, Vec::new());
+        let accounts = Accounts::read(root)?;
+        let mut edited = Vec::new();
         for (path, record) in self.paths.iter_mut().filter(|(_, record)| record.author != Author::Shared) {
             let Ok(resolved) = root.resolve_entry(path) else { continue };
             let touched = match since {

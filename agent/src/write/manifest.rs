@@ -170,9 +170,9 @@ impl Record {
         found.min_by_key(|(before, after)| before.len() + after.len())
     }
 
-    /// Whether the path is as the agent left it. One of which nothing is known is taken to be.
+    /// Whether the path is as the agent left it. With no record of how that was, it counts as intact.
     pub fn is_intact(&self, look: &Look) -> bool {
-        self.written.as_ref().or(self.wanted.as_ref()).is_none_or(|own| own == look)
+        self.written.as_ref().or(self.wanted.as_ref()).is_none_or(|expected| expected == look)
     }
 }
 
@@ -191,8 +191,8 @@ impl Addition {
         const LINES_TRIED: usize = 1000;
         let at = |offset: usize| {
             let (before, rest) = contents.split_at_checked(offset)?;
-            let (own, after) = rest.split_at_checked(self.length)?;
-            (Self::new(offset, own).sha256 == self.sha256).then_some((before, after))
+            let (added, after) = rest.split_at_checked(self.length)?;
+            (Self::new(offset, added).sha256 == self.sha256).then_some((before, after))
         };
         let lines = contents.iter().enumerate().rev().filter(|(_, byte)| **byte == b'\n').map(|(end, _)| end + 1);
         let at_the_end = contents.len().checked_sub(self.length);

@@ -1,4 +1,6 @@
-//! From what a device holds to what is done with it. A record can only keep a device from being formatted.
+//! From what a device holds to what is done with it.
+//!
+//! The record of an earlier mount can keep a device from being formatted, but never causes it to be.
 
 use crate::config::spec::{Disk, InstanceStore};
 
@@ -105,11 +107,13 @@ impl Contents {
 impl Device {
     fn check_is_data_disk(&self) -> Result<(), String> {
         let path = &self.path;
-        match (self.is_root, self.is_partition) {
-            (true, _) => Err(format!("{path} is the root disk; name a data volume")),
-            (_, true) => Err(format!("{path} is a partition; only a whole disk is supported")),
-            _ => Ok(()),
+        if self.is_root {
+            return Err(format!("{path} is the root disk; name a data volume"));
         }
+        if self.is_partition {
+            return Err(format!("{path} is a partition; only a whole disk is supported"));
+        }
+        Ok(())
     }
 
     fn check_is_free(&self) -> Result<(), String> {
@@ -146,12 +150,14 @@ pub fn filesystem(disk: &Disk, device: &Device) -> Result<FilesystemAction, Stri
             return Err(device.refusal(&format!("{}{}", disk.format, labelled.unwrap_or_default())));
         }
     };
-    device.check_is_free().map(|()| action)
+    device.check_is_free()?;
+    Ok(action)
 }
 
 /// For all the disks of the instance store.
 pub fn array(disk: &Disk, devices: &[Device]) -> Result<ArrayAction, String> {
-    let (name, level) = (disk.name.as_str(), disk.level().unwrap_or_default());
+    let name = disk.name.as_str();
+    let level = disk.level().unwrap_or_default();
     let has_mirrors = disk.instance_store == Some(InstanceStore::Raid10);
     devices.iter().try_for_each(Device::check_is_data_disk)?;
     let (members, others): (Vec<_>, Vec<_>) = devices.iter().partition(|device| device.contents.array() == Some(name));
@@ -160,17 +166,17 @@ pub fn array(disk: &Disk, devices: &[Device]) -> Result<ArrayAction, String> {
     let may_be_blank = members.is_empty() || has_mirrors;
     if let Some(other) = others.iter().find(|other| other.contents != Contents::Blank) {
         return Err(other.refusal(&wanted));
-    } else if let Some((blank, member)) = others.first().zip(members.first()).filter(|_| !may_be_blank) {
+    }
+    if !may_be_blank && let (Some(blank), Some(member)) = (others.first(), members.first()) {
         return Err(format!("{} is blank, but {} holds {wanted}. {UNTOUCHED}", blank.path, member.path));
     }
     others.iter().try_for_each(|other| other.check_is_free())?;
     let Some(first) = members.first() else {
-        return match devices.len() {
-            count @ ..4 if has_mirrors => {
-                Err(format!("raid10 needs 4 disks, and the instance store has {count}; use raid0"))
-            }
-            _ => Ok(ArrayAction::Create),
-        };
+        let count = devices.len();
+        if has_mirrors && count < 4 {
+            return Err(format!("raid10 needs 4 disks, and the instance store has {count}; use raid0"));
+        }
+        return Ok(ArrayAction::Create);
     };
     if let Some(other) = members.iter().find(|member| member.contents.uuid() != first.contents.uuid()) {
         return Err(format!("{} and {} are parts of two arrays called `{name}`. {UNTOUCHED}", first.path, other.path));

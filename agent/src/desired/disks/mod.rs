@@ -1,4 +1,4 @@
-//! What is done with a data disk, and the units that bring it back on each boot. `host::disks` does the work.
+//! What is done with a data disk, and the units that bring it back on each boot. `write::disks` does the work.
 
 pub mod decide;
 pub mod units;

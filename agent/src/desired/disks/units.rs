@@ -19,17 +19,18 @@ const GUARDED: [&str; 2] = ["containerd.service", "kubelet.service"];
 /// `agent` is the path of this program on the node. A mount unit for which `is_taken` holds is the user's own.
 pub fn files(disks: &[Disk], agent: &str, is_taken: impl Fn(&str) -> bool) -> Vec<File> {
     let mut files = Vec::new();
-    let mut theirs = Vec::new();
+    let mut users_units = Vec::new();
     for (folder, text) in disks.iter().flat_map(mount_units) {
-        match is_taken(&unit_path(folder)) {
-            true => theirs.push(unit_name(folder)),
-            false => files.push(File::generated(unit_path(folder), text)),
+        if is_taken(&unit_path(folder)) {
+            users_units.push(unit_name(folder));
+        } else {
+            files.push(File::generated(unit_path(folder), text));
         }
     }
     let list = serde_json::to_string_pretty(disks).unwrap_or_default();
     files.push(File::generated(LIST, list + "\n"));
-    files.push(File::generated(format!("{UNIT_DIRECTORY}/{SERVICE}"), service(disks, agent, &theirs)));
-    let folders = words(disks.iter().flat_map(Disk::folders).map(NodePath::as_str));
+    files.push(File::generated(format!("{UNIT_DIRECTORY}/{SERVICE}"), service(disks, agent, &users_units)));
+    let folders = join_distinct(disks.iter().flat_map(Disk::folders).map(NodePath::as_str));
     let guard = format!("[Unit]\nRequires={SERVICE}\nAfter={SERVICE}\nRequiresMountsFor={folders}\n");
     files.extend(GUARDED.map(|unit| File::generated(format!("{UNIT_DIRECTORY}/{unit}.d/{GUARD}"), &guard)));
     files
@@ -61,23 +62,24 @@ fn service(disks: &[Disk], agent: &str, before: &[String]) -> String {
          ExecStart={agent} mount-disks\n\n\
          [Install]\n\
          WantedBy=local-fs.target\n",
-        words(["local-fs.target"].into_iter().chain(before.iter().map(String::as_str))),
-        words([agent].into_iter().chain(parents)),
+        join_distinct(["local-fs.target"].into_iter().chain(before.iter().map(String::as_str))),
+        join_distinct([agent].into_iter().chain(parents)),
     )
 }
 
 /// How many disks `instanceStore: mount` has is known only on the node, which writes those units itself.
 fn mount_units(disk: &Disk) -> Vec<(&str, String)> {
-    let Some(mount) = disk.mount.as_ref().filter(|_| disk.instance_store != Some(InstanceStore::Mount)) else {
+    let Some(mount) = &disk.mount else { return Vec::new() };
+    if disk.instance_store == Some(InstanceStore::Mount) {
         return Vec::new();
-    };
+    }
     let bound = disk.bind.iter().map(|folder| {
         let what = format!("{mount}/{}", last_name(folder));
         let description = format!("{folder} on the disk {}", disk.name);
         (folder.as_str(), mount_unit(&description, &disk.name, [&what, folder.as_str(), "none", "bind"]))
     });
-    let own = filesystem_unit(disk, &format!("The disk {}", disk.name), &disk.name, mount.as_str());
-    [(mount.as_str(), own)].into_iter().chain(bound).collect()
+    let filesystem = filesystem_unit(disk, &format!("The disk {}", disk.name), &disk.name, mount.as_str());
+    [(mount.as_str(), filesystem)].into_iter().chain(bound).collect()
 }
 
 /// `link` is the device's name in `LINKS`.
@@ -115,8 +117,9 @@ fn unit_name(folder: &str) -> String {
     name + ".mount"
 }
 
-fn words<'a>(words: impl Iterator<Item = &'a str>) -> String {
-    Vec::from_iter(words.collect::<indexmap::IndexSet<_>>()).join(" ")
+fn join_distinct<'a>(words: impl Iterator<Item = &'a str>) -> String {
+    let distinct: indexmap::IndexSet<_> = words.collect();
+    Vec::from_iter(distinct).join(" ")
 }
 
 #[cfg(test)]

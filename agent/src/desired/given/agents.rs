@@ -26,7 +26,7 @@ pub fn pinned(config: &Config) -> Vec<Agent> {
     config.for_cloud_init.iter().chain(&scripts).flat_map(pinned_by).collect()
 }
 
-/// None, unless the script is a loader.
+/// Empty, unless the script is a loader.
 pub fn pinned_by(script: &Document) -> Vec<Agent> {
     script.text.lines().flat_map(of_settings).collect()
 }
@@ -34,7 +34,10 @@ pub fn pinned_by(script: &Document) -> Vec<Agent> {
 /// From `export aarch64='SHA256' from='s3://…' x86_64='SHA256 NAME'`. An object's name is its hash, unless one follows.
 fn of_settings(line: &str) -> Vec<Agent> {
     let is_settings = line.starts_with("export ") && line.contains(" from='s3://");
-    let words = is_settings.then(|| shlex::split(line)).flatten().unwrap_or_default();
+    if !is_settings {
+        return Vec::new();
+    }
+    let words = shlex::split(line).unwrap_or_default();
     let value = |name: &str| words.iter().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
     let agent = |architecture| {
         let pin = value(architecture)?;

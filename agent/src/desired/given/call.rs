@@ -7,7 +7,8 @@ use crate::remote::load::{Config, Input};
 
 /// The call that was made on this instance.
 pub fn recorded(root: &Root, instance: Option<&str>) -> Result<Option<Input>> {
-    Ok(root.read(&paths::call(instance))?.map(|bytes| Input::of_call(String::from_utf8_lossy(&bytes).into_owned())))
+    let call = root.read(&paths::call(instance))?;
+    Ok(call.map(|bytes| Input::of_call(String::from_utf8_lossy(&bytes).into_owned())))
 }
 
 /// Whether a script in the user data has yet to name the cluster.

@@ -15,29 +15,32 @@ const RESULT: &str = "/etc/.ignition-result.json";
 
 /// Drops the part of the user data that Ignition has applied, and adds what an Ignition config has for the agent.
 /// Also says whether it dropped any.
-pub fn settle(given: Vec<Input>, root: &Root) -> Result<(Vec<Input>, bool)> {
-    let (mut inputs, mut was_applied) = (Vec::new(), false);
+pub fn drop_applied_parts(given: Vec<Input>, root: &Root) -> Result<(Vec<Input>, bool)> {
+    let mut inputs = Vec::new();
+    let mut was_applied = false;
     for input in given {
         // Only user data has no URL. Ignition has not seen a document that is named in any other way.
         let parts = if input.base.is_none() && has_run(root) { format::parts(&input.document) } else { Vec::new() };
         if parts.iter().any(format::is_ignition) {
             was_applied = true;
-            inputs
-                .extend(parts.into_iter().filter(|part| !format::is_ignition(part)).map(|part| Input::new(part, None)));
+            let others = parts.into_iter().filter(|part| !format::is_ignition(part));
+            inputs.extend(others.map(|part| Input::new(part, None)));
         } else {
             let carried = carried(&input.document, OWN_USER_DATA);
             inputs.push(input);
-            inputs.extend(own(carried)?);
+            inputs.extend(unpack_user_data(carried)?);
         }
     }
     if was_applied {
-        inputs.extend(own(root.read(OWN_USER_DATA)?)?);
+        inputs.extend(unpack_user_data(root.read(OWN_USER_DATA)?)?);
     }
     Ok((inputs, was_applied))
 }
 
-pub(super) fn own(bytes: Option<Vec<u8>>) -> Result<Vec<Input>> {
-    bytes.map_or(Ok(Vec::new()), |bytes| Ok(Config::unpack(&bytes, OWN_USER_DATA, None)?.inputs))
+/// The documents in the file at `OWN_USER_DATA`, if there is one.
+pub(super) fn unpack_user_data(bytes: Option<Vec<u8>>) -> Result<Vec<Input>> {
+    let Some(bytes) = bytes else { return Ok(Vec::new()) };
+    Ok(Config::unpack(&bytes, OWN_USER_DATA, None)?.inputs)
 }
 
 fn has_run(root: &Root) -> bool {
@@ -47,6 +50,7 @@ fn has_run(root: &Root) -> bool {
 
 /// The bytes that an Ignition config holds for `path`, still compressed if they are.
 pub(super) fn carried(document: &Document, path: &str) -> Option<Vec<u8>> {
+    // Most documents do not mention the path, and need not be parsed.
     memchr::memmem::find(document.text.as_bytes(), path.as_bytes())?;
     let config: Value = serde_json::from_str(&document.text).ok()?;
     let files = config.pointer("/storage/files")?.as_array()?;

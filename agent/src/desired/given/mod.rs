@@ -47,8 +47,8 @@ pub struct Documents {
 impl Documents {
     /// A call of bootstrap.sh comes first, so that a stub beside it has the last word.
     pub fn new(config: &Config, location: &Location, call: Option<Input>, root: &Root) -> Result<Self> {
-        let (given, follows_ignition) =
-            ignition::settle(call.into_iter().chain(config.inputs.clone()).collect(), root)?;
+        let given = call.into_iter().chain(config.inputs.clone()).collect();
+        let (given, follows_ignition) = ignition::drop_applied_parts(given, root)?;
         let inputs = nodeadm::with_dropins(given, root)?;
         Ok(Self {
             digest: (!inputs.is_empty()).then(|| digest(inputs.iter().map(|input| &input.digest))),
@@ -65,7 +65,8 @@ impl Documents {
 
     pub fn of_user_data(config: &Config, root: &Root, instance: Option<&str>) -> Result<Self> {
         let awaits_call = call::is_awaited(config, root, instance);
-        Ok(Self { awaits_call, ..Self::new(config, &Location::UserData, call::recorded(root, instance)?, root)? })
+        let call = call::recorded(root, instance)?;
+        Ok(Self { awaits_call, ..Self::new(config, &Location::UserData, call, root)? })
     }
 
     /// Reads them as they are now.

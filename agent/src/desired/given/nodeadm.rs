@@ -14,7 +14,7 @@ pub fn with_dropins(mut given: Vec<Input>, root: &Root) -> Result<Vec<Input>> {
         given.retain(|input| !nodeconfig::is_all_of(&input.document));
         return Ok(given);
     }
-    // As under nodeadm, these cannot take the place of user data.
+    // As under nodeadm, the image's files only add to user data, and count for nothing without it.
     if given.is_empty() {
         return Ok(given);
     }

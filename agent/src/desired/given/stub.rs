@@ -14,7 +14,7 @@ pub fn is_packed(config: &Config) -> bool {
 
 /// `pack` and the Terraform module give each stub a `metadata.revision`, or a channel that has one.
 fn names_a_revision(input: &Input) -> bool {
-    metadata(input, "revision").or_else(|| own_field(input, "channel", "source")).is_some()
+    metadata(input, "revision").or_else(|| native_field(input, "channel", "source")).is_some()
 }
 
 /// Whether it was written to be user data, and so is not just a few settings that were meant as a layer.
@@ -30,15 +30,19 @@ pub fn take(config: &Config, origin: &str) -> Result<Vec<Input>> {
         return Err(Error::config(&Place::whole(part.origin.clone()), message));
     }
     let inputs = inputs_of(config)?;
-    let why = if inputs.is_empty() {
-        "there is nothing in it for nodeboot; give `apply` what `nodeboot pack` or the Terraform module printed"
-    } else if !is_user_data(config) {
-        "this is no stub, since it has neither `metadata` nor the line #!/usr/bin/nodeboot; \
-         to put it on top of the node's configuration, give it as --config"
-    } else {
-        return Ok(inputs);
-    };
-    Err(Error::config(&Place::whole(origin), why))
+    let refusal = |why: &str| Error::config(&Place::whole(origin), why);
+    if inputs.is_empty() {
+        return Err(refusal(
+            "there is nothing in it for nodeboot; give `apply` what `nodeboot pack` or the Terraform module printed",
+        ));
+    }
+    if !is_user_data(config) {
+        return Err(refusal(
+            "this is no stub, since it has neither `metadata` nor the line #!/usr/bin/nodeboot; \
+             to put it on top of the node's configuration, give it as --config",
+        ));
+    }
+    Ok(inputs)
 }
 
 /// An Ignition config that carries a stub is only its wrapping.
@@ -47,7 +51,7 @@ pub fn inputs_of(config: &Config) -> Result<Vec<Input>> {
     for input in &config.inputs {
         match ignition::carried(&input.document, ignition::OWN_USER_DATA) {
             None => inputs.push(input.clone()),
-            carried => inputs.extend(ignition::own(carried)?),
+            carried => inputs.extend(ignition::unpack_user_data(carried)?),
         }
     }
     Ok(inputs)
@@ -63,7 +67,7 @@ pub fn replace(parts: Vec<Part>, new: Vec<Part>) -> Vec<Part> {
     let is_packed = |part: &Part| names_a_revision(&part.input);
     let is_given =
         |part: &Part| !part.input.is_call && !part.input.document.origin.starts_with(nodeconfig::DROPIN_FOLDER);
-    let is_own = |part: &Part| is_given(part) && !is_node_config(part);
+    let is_given_besides_node_config = |part: &Part| is_given(part) && !is_node_config(part);
 
     // Documents that were written by hand beside a packed stub stay, as does the stub of another name.
     let is_replaced: &dyn Fn(&Part) -> bool = if has_node_config {
@@ -73,7 +77,7 @@ pub fn replace(parts: Vec<Part>, new: Vec<Part>) -> Vec<Part> {
     } else if parts.iter().any(is_packed) {
         &is_packed
     } else {
-        &is_own
+        &is_given_besides_node_config
     };
     // EKS and Karpenter put their NodeConfig after what the user gives them.
     let position = parts.iter().position(is_replaced).or(parts.iter().position(|part| !part.input.is_call));
@@ -105,11 +109,11 @@ fn is_named(input: &Input) -> bool {
 }
 
 fn metadata(input: &Input, field: &str) -> Option<String> {
-    own_field(input, "metadata", field)
+    native_field(input, "metadata", field)
 }
 
-/// Of a native document itself, whatever it includes.
-fn own_field(input: &Input, section: &str, field: &str) -> Option<String> {
+/// A field of a native document itself. The documents that it includes are not searched.
+fn native_field(input: &Input, section: &str, field: &str) -> Option<String> {
     let text = &input.document.text;
     if !text.contains(section) || !text.contains("nodeboot/") {
         return None;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Node, json_file, path};
+use super::{NodeInputs, json_file, path};
 use crate::base::problem::Problems;
 use crate::config::spec::File;
 
@@ -21,7 +21,7 @@ const REGISTRIES: [&str; 12] = [
     "public.ecr.aws",
 ];
 
-pub fn flags(node: &Node) -> Vec<(&'static str, String)> {
+pub fn flags(node: &NodeInputs) -> Vec<(&'static str, String)> {
     let mut flags = vec![("cloud-provider", "external"), ("runtime-cgroups", "/runtime.slice/containerd.service")];
     if let Some((folder, _)) = credential_provider(node) {
         flags.push(("image-credential-provider-config", path::PROVIDER_CONFIG));
@@ -30,7 +30,7 @@ pub fn flags(node: &Node) -> Vec<(&'static str, String)> {
     flags.into_iter().map(|(name, value)| (name, value.into())).collect()
 }
 
-pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
+pub fn files(node: &NodeInputs, problems: &mut Problems) -> Vec<File> {
     if !node.is_eks() {
         return Vec::new();
     }
@@ -50,13 +50,13 @@ pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
 }
 
 /// Its folder and its name. kubelet does not start if it is told of one that is missing.
-fn credential_provider<'a>(node: &Node<'a>) -> Option<(&'a str, &'a str)> {
+fn credential_provider<'a>(node: &NodeInputs<'a>) -> Option<(&'a str, &'a str)> {
     let path = &node.image.credential_provider_path;
-    path.rsplit_once('/').filter(|_| !node.image.is_known_to_lack(path))
+    if node.image.is_known_to_lack(path) { None } else { path.rsplit_once('/') }
 }
 
 /// bootstrap.sh leaves the file that the image or a script has put there.
-fn provider_config(node: &Node, name: &str) -> Option<File> {
+fn provider_config(node: &NodeInputs, name: &str) -> Option<File> {
     let there = node.image.text(path::PROVIDER_CONFIG).filter(|text| !text.trim().is_empty());
     let is_ours = |text: &str| {
         let parsed = serde_json::from_str::<Value>(text).unwrap_or_default();
@@ -65,12 +65,18 @@ fn provider_config(node: &Node, name: &str) -> Option<File> {
     // AL2's own is in a version that an older kubelet does not read.
     let is_readable = |text: &str| node.kubelet_is_from(27) || !text.contains("kubelet.config.k8s.io/v1\"");
     let stays = node.spec.image.has_al2_layout() && there.is_some_and(|text| !is_ours(text) && is_readable(text));
-    (!stays).then(|| json_file(path::PROVIDER_CONFIG, &provider_settings(name, |minor| node.kubelet_is_from(minor))))
+    if stays {
+        return None;
+    }
+    let settings = provider_settings(name, |minor| node.kubelet_is_from(minor));
+    Some(json_file(path::PROVIDER_CONFIG, &settings))
 }
 
 fn provider_settings(name: &str, kubelet_is_from: impl Fn(u32) -> bool) -> Value {
-    let registries: Vec<_> =
-        REGISTRIES.into_iter().chain(kubelet_is_from(32).then_some("ecr-public.aws.com")).collect();
+    let mut registries = REGISTRIES.to_vec();
+    if kubelet_is_from(32) {
+        registries.push("ecr-public.aws.com");
+    }
     let version = if kubelet_is_from(27) { "v1" } else { "v1alpha1" };
     json!({
         "kind": "CredentialProviderConfig",
@@ -85,7 +91,7 @@ fn provider_settings(name: &str, kubelet_is_from: impl Fn(u32) -> bool) -> Value
 }
 
 /// An Outpost must find its API server while it is cut off from the region's DNS.
-fn hosts(node: &Node) -> Option<File> {
+fn hosts(node: &NodeInputs) -> Option<File> {
     let addresses = node.found.eks.as_ref()?.outpost.as_ref().filter(|addresses| !addresses.is_empty())?;
     let url = url::Url::parse(&node.found.endpoint.to_string()).ok()?;
     let suffix = format!("\t{}", url.domain()?);

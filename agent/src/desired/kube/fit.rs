@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Node, pods};
+use super::{NodeInputs, pods};
 use crate::base::problem::Problems;
 use crate::config::spec::kubelet_settings::Form;
 use crate::config::spec::kubelet_settings::defaults::reserved_mib;
@@ -11,7 +11,7 @@ use crate::config::spec::kubelet_settings::values::{last_cpu, quantity};
 const MIB: f64 = 1024.0 * 1024.0;
 
 /// `generated` is the configuration that the user's settings are laid over.
-pub fn check(node: &Node, generated: &Value, problems: &mut Problems) {
+pub fn check(node: &NodeInputs, generated: &Value, problems: &mut Problems) {
     let capacity = node.image.capacity;
     if let Some(mib) = capacity.memory_mib {
         let parts = [("kubeReserved", "memory"), ("systemReserved", "memory"), ("evictionHard", "memory.available")];
@@ -45,7 +45,10 @@ pub fn check(node: &Node, generated: &Value, problems: &mut Problems) {
         }
     }
     let has_own_dns = node.kubelet.setting("clusterDNS").is_some();
-    if let Some(dns) = node.found.dns.first().filter(|_| node.found.is_guessed && !has_own_dns) {
+    if let Some(dns) = node.found.dns.first()
+        && node.found.is_guessed
+        && !has_own_dns
+    {
         let message = format!(
             "the cluster's DNS address, {dns}, is a guess, and is wrong if the cluster has a service range of its own; \
              pass --service-ipv4-cidr or --dns-cluster-ip"
@@ -56,43 +59,46 @@ pub fn check(node: &Node, generated: &Value, problems: &mut Problems) {
 
 /// `parts` are the maps and keys whose amounts add up. The machine has `total` of a `unit` with this `name`.
 fn check_reserved(
-    node: &Node,
+    node: &NodeInputs,
     generated: &Value,
     parts: &[(&str, &str)],
     (total, unit, name): (f64, f64, &str),
     problems: &mut Problems,
 ) {
     let amount = |map: &Value, key: &str| Some(quantity(map.get(key)?.as_str()?)? / unit);
-    let (mut own, mut ours, mut place) = (0.0, 0.0, &node.cluster.place);
+    let mut by_user = 0.0;
+    let mut by_agent = 0.0;
+    let mut place = &node.cluster.place;
     for (field, key) in parts {
-        match node
-            .kubelet
-            .setting(field)
-            .filter(|setting| setting.form == Form::Flag || setting.value.get(key).is_some())
+        if let Some(setting) = node.kubelet.setting(field)
+            && (setting.form == Form::Flag || setting.value.get(key).is_some())
         {
-            Some(setting) => (own, place) = (own + amount(&setting.value, key).unwrap_or_default(), setting.place),
-            None => ours += generated.get(field).and_then(|map| amount(map, key)).unwrap_or_default(),
+            by_user += amount(&setting.value, key).unwrap_or_default();
+            place = setting.place;
+        } else {
+            by_agent += generated.get(field).and_then(|map| amount(map, key)).unwrap_or_default();
         }
     }
-    let fields = Vec::from_iter(parts.iter().map(|part| part.0)).join(", ");
+    let reserved = by_user + by_agent;
+    let fields = Vec::from_iter(parts.iter().map(|(field, _)| *field)).join(", ");
     let message = format!(
-        "kubelet refuses to reserve {:.1} of this machine's {total} {name}; lower {fields}, or use a larger instance type",
-        own + ours
+        "kubelet refuses to reserve {reserved:.1} of this machine's {total} {name}; lower {fields}, or use a larger \
+         instance type"
     );
     // A script may yet lower what the agent has computed.
-    if own > total || (own + ours > total && !node.has_open_settings()) {
+    if by_user > total || (reserved > total && !node.has_open_settings()) {
         problems.error(place, message);
-    } else if own + ours > total {
+    } else if reserved > total {
         problems.warn(place, message);
     }
 }
 
 /// EKS's reservation follows the `computed` limit, whatever limit the user sets.
-pub fn check_pods(node: &Node, computed: u32, problems: &mut Problems) {
+pub fn check_pods(node: &NodeInputs, computed: u32, problems: &mut Problems) {
     let given = node.kubelet.setting("maxPods");
     let default = node.kubelet.leaves_max_pods.then_some(pods::DEFAULT_LIMIT.into());
     let Some(allowed) = given.as_ref().and_then(|given| given.value.as_u64()).or(default) else { return };
-    let reserves = |field| node.kubelet.setting(field).is_some_and(|own| own.value.get("memory").is_some());
+    let reserves = |field| node.kubelet.setting(field).is_some_and(|setting| setting.value.get("memory").is_some());
     if allowed > computed.into() && !reserves("kubeReserved") && !reserves("systemReserved") {
         let message = format!(
             "kubelet may run {allowed} pods, but memory is reserved for only {computed}; set kubeReserved.memory to \

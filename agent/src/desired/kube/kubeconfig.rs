@@ -1,12 +1,12 @@
 //! The kubeconfig and the cluster's CA. Keys and tokens are named by path, never copied.
 
-use super::Node;
+use super::NodeInputs;
 use crate::config::spec::{Auth, Authority, CA_PATH, File, NodePath};
 
 pub const PATH: &str = "/var/lib/kubelet/kubeconfig";
 pub const BOOTSTRAP_PATH: &str = "/var/lib/kubelet/bootstrap-kubeconfig";
 
-pub(super) fn ca_file(node: &Node) -> NodePath {
+pub(super) fn ca_file(node: &NodeInputs) -> NodePath {
     match &node.found.authority {
         Authority::Inline(_) => NodePath::trusted(CA_PATH),
         Authority::File(path) => path.clone(),
@@ -15,12 +15,12 @@ pub(super) fn ca_file(node: &Node) -> NodePath {
 }
 
 /// Whether kubelet uses these credentials only to obtain a certificate, and then writes its own kubeconfig.
-pub(super) fn is_for_bootstrap(node: &Node) -> bool {
+pub(super) fn is_for_bootstrap(node: &NodeInputs) -> bool {
     matches!(node.cluster.auth, Auth::BootstrapToken { .. })
         || node.found.eks.as_ref().is_some_and(|eks| eks.outpost.is_some())
 }
 
-pub(super) fn files(node: &Node) -> Vec<File> {
+pub(super) fn files(node: &NodeInputs) -> Vec<File> {
     let text = format!(
         "\
 apiVersion: v1
@@ -51,7 +51,7 @@ users:
     files
 }
 
-fn user(node: &Node) -> Vec<String> {
+fn user(node: &NodeInputs) -> Vec<String> {
     match (&node.cluster.auth, &node.found.eks) {
         (Auth::BootstrapToken { token_file }, _) => vec![format!("tokenFile: {}", scalar(token_file.as_str()))],
         (Auth::ClientCertificate { cert_file, key_file }, _) => vec![

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use serde_json::{Value, json};
 
-use super::{Node, containerd, fit, json_file, kubeconfig, merge_json, path, pods};
+use super::{NodeInputs, containerd, fit, json_file, kubeconfig, merge_json, path, pods};
 use crate::base::problem::{Place, Problems};
 use crate::config::spec::kubelet_settings::{self, KUBELETS_SYSCTLS, Setup, defaults};
 use crate::config::spec::{Auth, File, Kubelet, sysctl_path};
@@ -13,37 +13,40 @@ const CONFIG: &str = path::KUBELET_CONFIG;
 const STATIC_PODS: &str = "/etc/kubernetes/manifests";
 
 /// Scripts written for bootstrap.sh edit the file under the name that it had there.
-pub fn config_path(node: &Node) -> &'static str {
+pub fn config_path(node: &NodeInputs) -> &'static str {
     if node.spec.image.has_al2_layout() { path::AL2_KUBELET_CONFIG } else { CONFIG }
 }
 
 /// Whether the user's settings go into a drop-in. `--config-dir` came as an alpha in 1.28, and is on from 1.30.
-pub fn has_dropin(node: &Node) -> bool {
+pub fn has_dropin(node: &NodeInputs) -> bool {
     !node.kubelet.config.values.is_empty() && node.kubelet_is_from(if node.is_eks() { 28 } else { 30 })
 }
 
-pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
+pub fn files(node: &NodeInputs, problems: &mut Problems) -> Vec<File> {
     let mut config = common(node);
-    match node.is_eks() {
-        true => add_eks(node, &mut config, problems),
-        false => merge_json(&mut config, self_managed(node)),
+    if node.is_eks() {
+        add_eks(node, &mut config, problems);
+    } else if matches!(node.cluster.auth, Auth::BootstrapToken { .. }) {
+        merge_json(&mut config, json!({"rotateCertificates": true}));
     }
     check(node, &config, problems);
-    let own = Value::Object(node.kubelet.config.values.clone());
+    let user_settings = Value::Object(node.kubelet.config.values.clone());
     let mut files = Vec::new();
     if has_dropin(node) {
         let mut dropin = header();
-        merge_json(&mut dropin, own);
+        merge_json(&mut dropin, user_settings);
         files.push(json_file(&format!("{}/{}", path::KUBELET_DROPINS, path::OWN_KUBELET_DROPIN), &dropin));
     } else {
-        merge_json(&mut config, own);
+        merge_json(&mut config, user_settings);
     }
     files.push(json_file(CONFIG, &config));
-    files.extend(Some(config_path(node)).filter(|path| *path != CONFIG).map(|path| json_file(path, &config)));
+    if config_path(node) != CONFIG {
+        files.push(json_file(config_path(node), &config));
+    }
     files
 }
 
-fn check(node: &Node, generated: &Value, problems: &mut Problems) {
+fn check(node: &NodeInputs, generated: &Value, problems: &mut Problems) {
     let setup = Setup {
         kubelet: node.kubelet,
         kernel: &node.spec.kernel,
@@ -55,18 +58,20 @@ fn check(node: &Node, generated: &Value, problems: &mut Problems) {
     };
     kubelet_settings::check(&setup, problems);
     fit::check(node, generated, problems);
-    let is_asked_for = node.kubelet.setting("protectKernelDefaults").filter(|own| own.value == true);
-    if let Some((own, (path, value))) = is_asked_for.zip(differing_sysctl(node)) {
-        let message = format!("{path} is not {value}, so kubelet will exit over {}", own.name);
-        problems.warn(own.place, format!("{message}; set that in kernel.sysctls, unless a script or a file does"));
+    let protection = node.kubelet.setting("protectKernelDefaults").filter(|setting| setting.value == true);
+    if let Some(setting) = protection
+        && let Some((path, value)) = differing_sysctl(node)
+    {
+        let message = format!("{path} is not {value}, so kubelet will exit over {}", setting.name);
+        problems.warn(setting.place, format!("{message}; set that in kernel.sysctls, unless a script or a file does"));
     }
 }
 
-fn minor(node: &Node) -> Option<u32> {
+fn minor(node: &NodeInputs) -> Option<u32> {
     node.image.kubelet_version.map(|version| version.1)
 }
 
-/// Scripts add their own lines after that of `apiVersion`, each with a comma, so another has to follow it.
+/// Scripts insert lines that end in a comma after `apiVersion`. The JSON stays valid only if another field follows.
 pub fn bare_kubelet_config() -> String {
     let mut config = header();
     merge_json(&mut config, json!({"address": "0.0.0.0"}));
@@ -77,7 +82,7 @@ fn header() -> Value {
     json!({"kind": "KubeletConfiguration", "apiVersion": "kubelet.config.k8s.io/v1beta1"})
 }
 
-fn common(node: &Node) -> Value {
+fn common(node: &NodeInputs) -> Value {
     let mut config = header();
     let settings = json!({
         "address": "0.0.0.0",
@@ -107,18 +112,18 @@ fn common(node: &Node) -> Value {
     config
 }
 
-fn addresses(node: &Node) -> Value {
-    let dns = Some(&node.found.dns).filter(|dns| !dns.is_empty()).map(|dns| ("clusterDNS", json!(dns)));
-    dns.into_iter().chain(node.found.provider_id.as_ref().map(|id| ("providerID", json!(id)))).collect()
+fn addresses(node: &NodeInputs) -> Value {
+    let mut settings = serde_json::Map::new();
+    if !node.found.dns.is_empty() {
+        settings.insert("clusterDNS".into(), json!(node.found.dns));
+    }
+    if let Some(id) = &node.found.provider_id {
+        settings.insert("providerID".into(), json!(id));
+    }
+    Value::Object(settings)
 }
 
-fn self_managed(node: &Node) -> Value {
-    let rotation =
-        matches!(node.cluster.auth, Auth::BootstrapToken { .. }).then_some(("rotateCertificates", json!(true)));
-    rotation.into_iter().collect()
-}
-
-fn add_eks(node: &Node, config: &mut Value, problems: &mut Problems) {
+fn add_eks(node: &NodeInputs, config: &mut Value, problems: &mut Problems) {
     let constants = json!({
         "hairpinMode": "hairpin-veth",
         "logging": {"verbosity": 2},
@@ -141,12 +146,10 @@ fn add_eks(node: &Node, config: &mut Value, problems: &mut Problems) {
     merge_json(config, defaults.clone());
     if has_al2_layout {
         merge_json(config, edited_by_scripts(node, problems));
-        // It sets these anew, whatever the file had.
+        // bootstrap.sh sets these anew, whatever the file had.
         let fields = ["evictionHard", "kubeReservedCgroup", "systemReservedCgroup"];
-        merge_json(
-            config,
-            fields.into_iter().filter_map(|field| Some((field, defaults.get(field)?.clone()))).collect(),
-        );
+        let reset = fields.into_iter().filter_map(|field| Some((field, defaults.get(field)?.clone())));
+        merge_json(config, reset.collect());
     }
     merge_json(config, addresses(node));
     let max_pods = pods::limit(node, problems);
@@ -175,7 +178,7 @@ fn add_eks(node: &Node, config: &mut Value, problems: &mut Problems) {
 }
 
 /// bootstrap.sh edits the file that is there, so what earlier scripts put into it stands.
-fn edited_by_scripts(node: &Node, problems: &mut Problems) -> Value {
+fn edited_by_scripts(node: &NodeInputs, problems: &mut Problems) -> Value {
     let Some(text) = node.image.text(path::AL2_KUBELET_CONFIG) else { return Value::Null };
     let place = Place::whole(path::AL2_KUBELET_CONFIG);
     if text.trim().is_empty() {
@@ -188,19 +191,21 @@ fn edited_by_scripts(node: &Node, problems: &mut Problems) -> Value {
 }
 
 /// `protectKernelDefaults` stops kubelet on an image that has not set these.
-fn has_kubelets_sysctls(node: &Node, problems: &mut Problems) -> bool {
+fn has_kubelets_sysctls(node: &NodeInputs, problems: &mut Problems) -> bool {
     let Some((path, value)) = differing_sysctl(node) else { return !node.image.kubelet_sets_sysctls };
     let message = format!("{path} is not {value} on this image, so protectKernelDefaults is off and kubelet sets it");
     problems.warn(&node.cluster.place, message);
     false
 }
 
-/// One that kubelet insists on, that the image has otherwise, and that the document does not set.
-fn differing_sysctl(node: &Node) -> Option<(&'static str, &'static str)> {
+/// A sysctl that kubelet insists on, that the image has otherwise, and that the document does not set.
+fn differing_sysctl(node: &NodeInputs) -> Option<(&'static str, &'static str)> {
     let names = node.spec.kernel.sysctls.get().into_iter().flat_map(|all| all.keys());
-    let own = Vec::from_iter(names.map(|name| format!("/proc/sys/{}", sysctl_path(name))));
+    let in_document = Vec::from_iter(names.map(|name| format!("/proc/sys/{}", sysctl_path(name))));
     let differs = |path: &str, value: &str| node.image.text(path).is_some_and(|text| text.trim() != value);
-    KUBELETS_SYSCTLS.into_iter().find(|(path, value)| differs(path, value) && !own.iter().any(|own| own == path))
+    KUBELETS_SYSCTLS
+        .into_iter()
+        .find(|(path, value)| differs(path, value) && !in_document.iter().any(|set| set == path))
 }
 
 pub fn health_url(kubelet: Option<&Kubelet>) -> Option<String> {

@@ -36,7 +36,8 @@ pub fn provider_calls(config: &Document, image: &str) -> Result<Vec<ProviderCall
             && list(provider, "matchImages").filter_map(Node::text).any(|pattern| matches(pattern, registry, &path))
     };
     let call = |provider: &Node| {
-        let (version, image) = (text(provider, "apiVersion"), format!("{registry}/{path}"));
+        let version = text(provider, "apiVersion");
+        let image = format!("{registry}/{path}");
         ProviderCall {
             program: text(provider, "name"),
             arguments: list(provider, "args").filter_map(Node::text).map(Into::into).collect(),
@@ -44,7 +45,9 @@ pub fn provider_calls(config: &Document, image: &str) -> Result<Vec<ProviderCall
             request: json!({"kind": "CredentialProviderRequest", "apiVersion": version, "image": image}).to_string(),
         }
     };
-    Ok(yaml::parse(config)?.iter().flat_map(|tree| list(&tree.root, "providers")).filter(applies).map(call).collect())
+    let trees = yaml::parse(config)?;
+    let providers = trees.iter().flat_map(|tree| list(&tree.root, "providers"));
+    Ok(providers.filter(applies).map(call).collect())
 }
 
 /// From a config.json, a .dockercfg or a provider's answer, the most specific first. `None` if it is not JSON.
@@ -67,7 +70,9 @@ fn login(entry: &Value) -> Option<RegistryLogin> {
         return Some(login(field("username").unwrap_or_default().to_owned(), field("password")?.to_owned()));
     };
     let both = BASE64_STANDARD_NO_PAD.decode(both.replace(['\r', '\n', '='], "")).ok()?;
-    String::from_utf8(both).ok()?.split_once(':').map(|(username, password)| login(username.into(), password.into()))
+    let both = String::from_utf8(both).ok()?;
+    let (username, password) = both.split_once(':')?;
+    Some(login(username.into(), password.into()))
 }
 
 /// A key may be a URL, with the API's version before its path.

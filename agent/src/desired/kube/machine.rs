@@ -92,7 +92,8 @@ impl UnitFile {
     /// Of each line that sets `key`, with its continued lines joined.
     pub fn values(&self, key: &str) -> Vec<String> {
         let lines = self.text.iter().flat_map(|text| text.lines()).map(str::trim);
-        let text = Vec::from_iter(lines.filter(|line| !line.starts_with(['#', ';']))).join("\n").replace("\\\n", " ");
+        let uncommented = Vec::from_iter(lines.filter(|line| !line.starts_with(['#', ';'])));
+        let text = uncommented.join("\n").replace("\\\n", " ");
         let settings = text.lines().filter_map(|line| line.split_once('='));
         settings.filter(|(name, _)| name.trim_end() == key).map(|(_, value)| value.trim().into()).collect()
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Node, kubeconfig};
+use super::{NodeInputs, kubeconfig};
 use crate::config::spec::{Auth, Authority, NodePath, Sha256};
 
 /// Stored in the node's state, so that a reboot needs no API.
@@ -36,7 +36,7 @@ pub enum Identity {
 }
 
 impl Membership {
-    pub(super) fn of(node: &Node) -> Self {
+    pub(super) fn of(node: &NodeInputs) -> Self {
         let identity = match (&node.found.eks, &node.cluster.auth) {
             (Some(eks), _) => Identity::Eks { cluster: eks.cluster.clone(), region: eks.region.clone() },
             (_, Auth::ClientCertificate { cert_file, key_file }) => {

@@ -50,7 +50,7 @@ pub struct Configured {
 }
 
 /// All that the files are made from.
-struct Node<'a> {
+struct NodeInputs<'a> {
     spec: &'a Spec,
     cluster: &'a Located<Cluster>,
     kubelet: &'a Kubelet,
@@ -58,7 +58,7 @@ struct Node<'a> {
     image: &'a Image,
 }
 
-impl Node<'_> {
+impl NodeInputs<'_> {
     fn is_eks(&self) -> bool {
         matches!(self.cluster.auth, Auth::Eks)
     }
@@ -69,6 +69,7 @@ impl Node<'_> {
         paths.filter_map(|path| path.as_str().strip_prefix(folder)).any(|rest| rest.starts_with('/'))
     }
 
+    /// Whether something that the agent cannot see through, such as a script or a drop-in, may change kubelet's settings.
     fn has_open_settings(&self) -> bool {
         let sets_flags = |file: &UnitFile| file.values("Environment").iter().any(|line| line.contains("KUBELET_"));
         self.spec.has_open_settings()
@@ -89,7 +90,7 @@ pub fn without_cluster(spec: &Spec) -> Configured {
 
 pub fn configure(spec: &Spec, found: &ClusterDetails, image: &Image, problems: &mut Problems) -> Configured {
     let (Some(cluster), Some(kubelet)) = (&spec.cluster, &spec.kubelet) else { return without_cluster(spec) };
-    let node = Node { spec, cluster, kubelet, found, image };
+    let node = NodeInputs { spec, cluster, kubelet, found, image };
     let mut files = Vec::new();
     if image.is_live && matches!(&found.authority, Authority::Inline(authority) if !authority.has_pem()) {
         problems.error(&cluster.place, Certificate::NOT_PEM);

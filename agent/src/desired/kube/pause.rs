@@ -1,6 +1,6 @@
 //! The image that holds a pod's sandbox open, on EKS.
 
-use super::{Node, al2, path};
+use super::{NodeInputs, al2, path};
 
 const PRELOADED: &str = "localhost/kubernetes/pause:latest";
 const USUAL_ACCOUNT: &str = "602401143452";
@@ -36,25 +36,28 @@ const ACCOUNTS: [(&str, &str); 27] = [
 ];
 
 /// `None` leaves it to containerd, on an image that has none preloaded.
-pub fn image(node: &Node) -> Option<String> {
+pub fn image(node: &NodeInputs) -> Option<String> {
     let chosen = &node.spec.image;
     let is_chosen =
         [&chosen.pause_image, &chosen.pause_account, &chosen.pause_version].iter().any(|part| part.get().is_some());
-    match is_chosen || al2::sandbox_unit(node).is_some() {
-        true => in_ecr(node),
-        false => (!node.image.is_known_to_lack(path::PAUSE_ARCHIVE)).then(|| PRELOADED.into()),
+    if is_chosen || al2::sandbox_unit(node).is_some() {
+        in_ecr(node)
+    } else if node.image.is_known_to_lack(path::PAUSE_ARCHIVE) {
+        None
+    } else {
+        Some(PRELOADED.into())
     }
 }
 
 /// The image that bootstrap.sh's options name.
-pub fn in_ecr(node: &Node) -> Option<String> {
-    let (chosen, eks) = (&node.spec.image, node.found.eks.as_ref()?);
-    let regional = ACCOUNTS.iter().find(|known| known.0 == eks.region).map_or(USUAL_ACCOUNT, |known| known.1);
+pub fn in_ecr(node: &NodeInputs) -> Option<String> {
+    let chosen = &node.spec.image;
+    let eks = node.found.eks.as_ref()?;
+    let regional =
+        ACCOUNTS.iter().find(|(region, _)| *region == eks.region).map_or(USUAL_ACCOUNT, |(_, account)| *account);
     let account = chosen.pause_account.get().map_or(regional, String::as_str);
     let name = format!("{account}.dkr.ecr.{}.{}/eks/pause", eks.region, eks.domain);
-    Some(format!(
-        "{}:{}",
-        chosen.pause_image.get().unwrap_or(&name),
-        chosen.pause_version.get().map_or("3.5", String::as_str)
-    ))
+    let name = chosen.pause_image.get().unwrap_or(&name);
+    let version = chosen.pause_version.get().map_or("3.5", String::as_str);
+    Some(format!("{name}:{version}"))
 }

@@ -1,10 +1,10 @@
 //! How many pods an EKS node takes, and what it reserves for itself.
 
-use crate::config::spec::kubelet_settings::defaults::reserved_mib;
 use serde_json::json;
 
-use super::Node;
+use super::NodeInputs;
 use crate::base::problem::Problems;
+use crate::config::spec::kubelet_settings::defaults::reserved_mib;
 use crate::config::spec::{EniLimits, Kubelet, pods_expression};
 
 /// Made by packaging/eni-limits.py.
@@ -34,13 +34,14 @@ impl EniLimits {
     }
 }
 
-pub fn limit(node: &Node, problems: &mut Problems) -> u32 {
+pub fn limit(node: &NodeInputs, problems: &mut Problems) -> u32 {
     let Some(eks) = &node.found.eks else { return DEFAULT_LIMIT };
     let given = node.kubelet.setting("maxPods");
-    let own_limit = given.as_ref().and_then(|given| u32::try_from(given.value.as_u64()?).ok()).filter(|pods| *pods > 0);
+    let user_limit =
+        given.as_ref().and_then(|given| u32::try_from(given.value.as_u64()?).ok()).filter(|pods| *pods > 0);
     let expression = node.kubelet.max_pods_expression.as_ref();
     // Karpenter and managed node groups add a `maxPods` of their own.
-    if let (Some(expression), Some(given), Some(pods)) = (expression, &given, own_limit) {
+    if let (Some(expression), Some(given), Some(pods)) = (expression, &given, user_limit) {
         let message = format!(
             "{} at {} wins over maxPodsExpression, so the node takes {pods} pods; set the limit there",
             given.name, given.place
@@ -51,7 +52,7 @@ pub fn limit(node: &Node, problems: &mut Problems) -> u32 {
     let Some(limits) = eks.eni_limits else {
         if let Some(why) = &eks.failed_lookup {
             let message = format!("{why}; using kubelet's own limit of {DEFAULT_LIMIT} pods");
-            match own_limit {
+            match user_limit {
                 Some(_) => problems.warn(&node.cluster.place, format!("{message} to reserve memory")),
                 None if node.kubelet.leaves_max_pods => problems.warn(&node.cluster.place, message),
                 None => problems.shortfall(&node.cluster.place, format!("{message}, which the CNI may not serve")),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::systemd::environment_dropin;
-use super::{ClusterDetails, KUBELET_UNIT, Node, RUNTIME_UNIT};
+use super::{ClusterDetails, KUBELET_UNIT, NodeInputs, RUNTIME_UNIT};
 use crate::base::problem::Problems;
 use crate::config::spec::{Environment, Exemption, File, Spec};
 
@@ -24,17 +24,22 @@ fn variables(spec: &Spec, found: Option<&ClusterDetails>) -> Vec<(String, String
     spec.network.proxy.get().map(|proxy| proxy.environment_sparing(&ranges)).unwrap_or_default()
 }
 
-/// The range cannot be added where it is not known, or where the variables are the user's own.
-pub(super) fn check(node: &Node, problems: &mut Problems) {
+/// Warns if the service range goes through the proxy. The agent cannot exempt a range that it does not know, and
+/// does not change variables that the user has set.
+pub(super) fn check(node: &NodeInputs, problems: &mut Problems) {
     let services = Vec::from_iter(node.spec.environment.services());
-    let of = |service: &str| services.iter().find(|own| own.0 == service).map(|own| own.1.clone()).unwrap_or_default();
+    let of = |service: &str| {
+        let found = services.iter().find(|(name, _)| *name == service);
+        found.map(|(_, variables)| variables.clone()).unwrap_or_default()
+    };
     // In the order in which systemd reads them.
     let all = [of(Environment::EVERY_SERVICE), variables(node.spec, Some(node.found)), of("containerd")];
     let all: HashMap<_, _> = all.into_iter().flatten().filter(|(_, value)| !value.is_empty()).collect();
     let value = |name: &str| all.get(name).or_else(|| all.get(&name.to_lowercase()));
     let mut direct = value("NO_PROXY").into_iter().flat_map(|list| list.split(','));
     let range = node.found.service_ranges.first().map(|range| range.0);
-    let is_direct = match range.and_then(|range| range.hosts().find(|host| *host != range.network())) {
+    let api_server = range.and_then(|range| range.hosts().find(|host| *host != range.network()));
+    let is_direct = match api_server {
         Some(server) => direct.flat_map(str::parse::<Exemption>).any(|item| item.covers(&server.to_string(), 443)),
         None => direct.any(|item| item.contains('/') || item == "*"),
     };

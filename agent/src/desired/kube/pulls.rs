@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Node, containerd, eks};
+use super::{NodeInputs, containerd, eks};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -22,11 +22,12 @@ impl Default for PullSettings {
 }
 
 impl PullSettings {
-    pub(super) fn of(node: &Node) -> Self {
-        let (usual, generated) = (Self::default(), if node.is_eks() { eks::flags(node) } else { Vec::new() });
+    pub(super) fn of(node: &NodeInputs) -> Self {
+        let usual = Self::default();
+        let generated = if node.is_eks() { eks::flags(node) } else { Vec::new() };
         let flag = |name: &str| {
-            let own = || generated.iter().find(|flag| flag.0 == name).map(|flag| flag.1.clone());
-            node.kubelet.flag(name).map(String::from).or_else(own).filter(|value| !value.is_empty())
+            let generated_value = || generated.iter().find(|(flag, _)| *flag == name).map(|(_, value)| value.clone());
+            node.kubelet.flag(name).map(String::from).or_else(generated_value).filter(|value| !value.is_empty())
         };
         let socket = |field: &str| {
             node.kubelet.filled_setting(field).map(|endpoint| endpoint.text().trim_start_matches("unix://").to_owned())

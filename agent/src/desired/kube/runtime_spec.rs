@@ -2,20 +2,20 @@
 
 use serde_json::{Value, json};
 
-use super::{Node, json_file, merge_json};
+use super::{NodeInputs, json_file, merge_json};
 use crate::config::spec::File;
 
 pub const PATH: &str = "/etc/containerd/base-runtime-spec.json";
 
-/// Elsewhere containerd's built-in spec serves.
-pub fn is_used(node: &Node) -> bool {
+/// Where it is not, containerd uses its built-in spec.
+pub fn is_used(node: &NodeInputs) -> bool {
     (node.is_eks() && !node.spec.image.has_al2_layout()) || node.spec.containerd.base_runtime_spec.get().is_some()
 }
 
-pub fn file(node: &Node) -> File {
+pub fn file(node: &NodeInputs) -> File {
     let mut spec = defaults();
-    if let Some(own) = node.spec.containerd.base_runtime_spec.get() {
-        merge_json(&mut spec, own.values.clone().into());
+    if let Some(user_spec) = node.spec.containerd.base_runtime_spec.get() {
+        merge_json(&mut spec, user_spec.values.clone().into());
     }
     json_file(PATH, &spec)
 }

@@ -1,6 +1,6 @@
 //! Makes kubelet.service use the generated flags, whichever unit the image has.
 
-use super::{FLAGS_VARIABLE, HEADER, Node, UnitFile, al2, path};
+use super::{FLAGS_VARIABLE, HEADER, NodeInputs, UnitFile, al2, path};
 use crate::base::problem::Problems;
 use crate::config::spec::File;
 
@@ -11,9 +11,9 @@ const EKS_COMMAND: &str = "/usr/bin/kubelet $NODEADM_KUBELET_ARGS";
 const SEARCH_PATH: &str = "Environment=PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin\n";
 const EXTRA: &str = "KUBELET_EXTRA_ARGS";
 
-pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
+pub fn files(node: &NodeInputs, problems: &mut Problems) -> Vec<File> {
     let mut files = needed(node, problems);
-    // `run --config` removes nothing, and one from an earlier configuration would still replace the command.
+    // `run --config` removes nothing, and a drop-in from an earlier configuration would still replace the command.
     let had_dropin = node.image.kubelet_unit.iter().any(|file| file.path == DROPIN);
     if had_dropin && files.iter().all(|file| file.path.as_str() != DROPIN) {
         files.push(File::generated(DROPIN, HEADER));
@@ -21,7 +21,7 @@ pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
     files
 }
 
-fn needed(node: &Node, problems: &mut Problems) -> Vec<File> {
+fn needed(node: &NodeInputs, problems: &mut Problems) -> Vec<File> {
     let is_ours = |file: &&UnitFile| file.text.as_ref().is_some_and(|text| text.starts_with(HEADER));
     let theirs: Vec<_> = node.image.kubelet_unit.iter().filter(|file| !is_ours(file)).collect();
     let is_unit = |file: &UnitFile| file.path.ends_with(".service");
@@ -36,9 +36,10 @@ fn needed(node: &Node, problems: &mut Problems) -> Vec<File> {
                 path::FLAGS,
                 FLAGS_VARIABLE
             );
-            match node.kubelet.has_settings() {
-                true => problems.shortfall(&node.cluster.place, message),
-                false => problems.warn(&node.cluster.place, message),
+            if node.kubelet.has_settings() {
+                problems.shortfall(&node.cluster.place, message);
+            } else {
+                problems.warn(&node.cluster.place, message);
             }
         }
         return Vec::new();
@@ -59,8 +60,11 @@ fn needed(node: &Node, problems: &mut Problems) -> Vec<File> {
         // Scripts that were written for Amazon Linux 2 give flags in a drop-in that sets this variable.
         let sets_extra = theirs.iter().flat_map(|file| file.values("Environment")).any(|line| line.contains(EXTRA));
         let command = command.unwrap_or(EKS_COMMAND);
+        if !sets_extra || command.contains(EXTRA) {
+            return Vec::new();
+        }
         let start = format!("{HEADER}[Service]\nExecStart=\nExecStart={command} ${EXTRA}\n");
-        return Vec::from_iter((sets_extra && !command.contains(EXTRA)).then(|| File::generated(DROPIN, start)));
+        return vec![File::generated(DROPIN, start)];
     }
     let program = command.and_then(kubelet_in).or(node.image.kubelet_path.as_deref());
     // Where /usr is read-only, the tools that kubelet calls are put in /opt/bin too.

@@ -39,7 +39,7 @@ fn for_every_service(variables: Vec<Variable>) -> Vec<File> {
     if !secret.is_empty() {
         // systemd before 244 has no such drop-ins. There, the two services that a node needs still get theirs.
         let dropin = |unit| {
-            let text = format!("[Service]\n{}", reading(SHARED_SECRETS));
+            let text = format!("[Service]\n{}", environment_file_line(SHARED_SECRETS));
             File::generated(format!("{UNIT_DIRECTORY}/{unit}.d/{SHARED_DROPIN}"), text)
         };
         files.extend(["service", RUNTIME_UNIT, KUBELET_UNIT].map(dropin));
@@ -56,7 +56,9 @@ pub fn login_exemptions() -> [String; 5] {
 
 fn resolver(resolver: &Resolver) -> Option<File> {
     let (servers, domains) = (resolver.nameservers.get(), resolver.domains.get());
-    servers.or(domains)?;
+    if servers.is_none() && domains.is_none() {
+        return None;
+    }
     let line = |list: Option<&Vec<String>>| list.map(|list| list.join(" ")).unwrap_or_default();
     let text = format!("[Resolve]\nDNS={}\nDomains={}\n", line(servers), line(domains));
     Some(File::generated(Task::RESOLVER_FILE, text))
@@ -67,7 +69,8 @@ fn resolver(resolver: &Resolver) -> Option<File> {
 pub(super) fn environment_dropin(spec: &Spec, unit: &str, stem: &str, variables: Vec<Variable>) -> Vec<File> {
     // A file's variable wins over `Environment=`, so only a later file can override one.
     let inherited = spec.environment.shared().chain(spec.network.environment());
-    let in_files = Vec::from_iter(inherited.filter(|(name, value)| is_secret_variable(name, value)).map(|own| own.0));
+    let inherited_secrets = inherited.filter(|(name, value)| is_secret_variable(name, value));
+    let in_files = Vec::from_iter(inherited_secrets.map(|(name, _)| name));
     let (secret, public): (Vec<_>, Vec<_>) =
         variables.into_iter().partition(|(name, value)| is_secret_variable(name, value) || in_files.contains(name));
     let path = |suffix| format!("{UNIT_DIRECTORY}/{unit}.d/{stem}{suffix}");
@@ -76,13 +79,13 @@ pub(super) fn environment_dropin(spec: &Spec, unit: &str, stem: &str, variables:
         return vec![File::generated(path(".conf"), text)];
     }
     vec![
-        File::generated(path(".conf"), text + &reading(&path(ENVIRONMENT_FILE))),
+        File::generated(path(".conf"), text + &environment_file_line(&path(ENVIRONMENT_FILE))),
         environment_file(&path(ENVIRONMENT_FILE), &secret),
     ]
 }
 
-/// The service still starts once `clean` has removed the file.
-fn reading(path: &str) -> String {
+/// With the `-`, the service still starts once `clean` has removed the file.
+fn environment_file_line(path: &str) -> String {
     format!("EnvironmentFile=-{path}\n")
 }
 

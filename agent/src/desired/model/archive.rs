@@ -20,8 +20,9 @@ impl Desired {
         if archives.is_empty() {
             return Ok(());
         }
-        let own = self.items.iter().filter(|item| item.author == Author::User).map(|item| &item.path);
-        let listed: HashSet<_> = own.chain(links.iter().map(|link| &link.path)).map(ToString::to_string).collect();
+        let user_paths = self.items.iter().filter(|item| item.author == Author::User).map(|item| &item.path);
+        let link_paths = links.iter().map(|link| &link.path);
+        let listed: HashSet<_> = user_paths.chain(link_paths).map(ToString::to_string).collect();
         let mut members = IndexMap::new();
         for (index, (archive, place, fetched)) in archives.iter().enumerate() {
             self.count(archive);
@@ -33,7 +34,7 @@ impl Desired {
             };
             let folder = Arc::from(archive.path.as_str());
             for (name, member) in fetched.members.iter().flat_map(|members| relinked(members, &is_taken)) {
-                let item = Item { archive: Some(Arc::clone(&folder)), ..item(archive, place, name, member)? };
+                let item = Item { archive: Some(Arc::clone(&folder)), ..member_item(archive, place, name, member)? };
                 members.insert(item.path.clone(), (item, archive.is_secret()));
             }
             if archive.is_secret()
@@ -48,9 +49,16 @@ impl Desired {
         }
         self.items.retain(|item| item.author == Author::User || !members.contains_key(&item.path));
         self.items.reserve(members.len());
-        for (item, is_restored_whole) in members.into_values().filter(|(item, _)| !listed.contains(item.path.as_str()))
-        {
-            if is_restored_whole { self.items.push(item) } else { self.add(item, None)? }
+        for (item, is_restored_whole) in members.into_values() {
+            if listed.contains(item.path.as_str()) {
+                continue;
+            }
+            // After a reboot a secret archive is unpacked again, so its members need no copies.
+            if is_restored_whole {
+                self.items.push(item);
+            } else {
+                self.add(item, None)?;
+            }
         }
         Ok(())
     }
@@ -67,10 +75,8 @@ fn relinked(members: &Members, is_taken: impl Fn(&str) -> bool) -> impl Iterator
     members.iter().map(move |(name, member)| {
         let member = match member {
             Member::HardLink(target) if is_taken(target) && !is_taken(name) => {
-                match *heirs.entry(target).or_insert(name) {
-                    heir if heir == name => members.get(target).unwrap_or(member).clone(),
-                    heir => Member::HardLink(heir.into()),
-                }
+                let heir = *heirs.entry(target).or_insert(name);
+                if heir == name { members.get(target).unwrap_or(member).clone() } else { Member::HardLink(heir.into()) }
             }
             _ => member.clone(),
         };
@@ -78,11 +84,11 @@ fn relinked(members: &Members, is_taken: impl Fn(&str) -> bool) -> impl Iterator
     })
 }
 
-fn item(archive: &File, place: &Place, name: &str, member: Member) -> Result<Item> {
+fn member_item(archive: &File, place: &Place, name: &str, member: Member) -> Result<Item> {
     let below = |name: &str| format!("{}{name}", archive.path.as_prefix());
     let path = below(name).parse().map_err(|why| Error::failed(format!("cannot unpack {}: {why}", archive.path)))?;
-    let (is_secret, owner) = (archive.is_secret(), archive.owner.clone());
-    let item = Item { place: place.clone(), owner, ..Item::new(path, Kind::Directory) };
+    let is_secret = archive.is_secret();
+    let item = Item { place: place.clone(), owner: archive.owner.clone(), ..Item::new(path, Kind::Directory) };
     Ok(match member {
         Member::File { contents, mode, checksum } => Item {
             kind: Kind::File(Contents::Whole(contents)),

@@ -27,7 +27,7 @@ pub struct Item {
     pub source: Option<Source>,
     /// Of a file: a hash that fixes its bytes, which spares hashing a large one again.
     pub pin: Option<String>,
-    /// Of a file: its mode if it has no `mode`, and is not one that stays.
+    /// Of a file: its mode if it has no `mode`, unless it is already there and is only kept or appended to.
     pub mode_if_new: Mode,
     /// Of a directory: parents that have to be made get its mode and owner.
     pub covers_new_parents: bool,
@@ -119,7 +119,7 @@ impl Item {
             owner: file.owner.clone(),
             overwrite: file.overwrite,
             source: file.source.get().filter(|source| source.scheme() != Scheme::Data).cloned(),
-            pin: (!file.template && file.append.is_empty()).then(pin).flatten(),
+            pin: if !file.template && file.append.is_empty() { pin() } else { None },
             mode_if_new: file.mode_if_new.unwrap_or(Mode(0o644)),
             ..Self::new(file.path.clone(), Kind::File(contents))
         }
@@ -140,7 +140,8 @@ impl Item {
         Self { author: Author::Agent, place: Place::whole("generated"), ..link }
     }
 
-    /// One that is no longer listed must no longer be trusted, with or without `--prune`.
+    /// Checks the certificates, and makes the file the agent's. An authority that is no longer listed then goes, with
+    /// or without `--prune`.
     pub fn into_authority(self, name: &str) -> Result<Self> {
         if let Kind::File(Contents::Whole(blob)) = &self.kind {
             let mut pem = Vec::new();
@@ -164,7 +165,7 @@ impl Item {
 
     pub fn directory(Located { value, place }: &Located<Directory>) -> Self {
         let Directory { path, mode, owner, overwrite, covers_new_parents, source, .. } = value.clone();
-        let archive = source.get().map(|_| path.as_str().into());
+        let archive = source.get().is_some().then(|| path.as_str().into());
         let source = source.into_value().filter(|source| source.scheme() != Scheme::Data);
         Self {
             archive,

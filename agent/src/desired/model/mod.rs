@@ -89,8 +89,10 @@ impl Desired {
                 item = item.made_secret();
             }
             // A file that the user gives takes the place of the agent's own, but what is appended follows it.
-            if let Some(own) = generated.remove(&file.path).filter(|_| file.keeps_contents()) {
-                item = follow(own, item)?;
+            if let Some(generated_file) = generated.remove(&file.path)
+                && file.keeps_contents()
+            {
+                item = append_to_generated(generated_file, item)?;
             }
             vars.merge(header_vars);
             desired.add(item, Some((file, stored, &vars)))?;
@@ -106,7 +108,9 @@ impl Desired {
             desired.items.iter().filter(|item| item.is_secret).map(|item| item.path.to_string()).collect();
         for link in &spec.links {
             let is_secret = link.hard && secrets.contains(&link.target);
-            secrets.extend(is_secret.then(|| link.path.to_string()));
+            if is_secret {
+                secrets.insert(link.path.to_string());
+            }
             desired.add(Item { is_secret, ..Item::link(link) }, None)?;
         }
         let volatile = std::mem::take(&mut desired.startup.volatile);
@@ -138,7 +142,7 @@ impl Desired {
         }
     }
 
-    /// With what it takes to put the item back, if a reboot takes it away.
+    /// Adds the item, and what it takes to put it back if a reboot takes it away.
     fn add(&mut self, item: Item, from: Option<(&File, Option<Blob>, &Vars)>) -> Result<()> {
         if item.path.is_volatile()
             && let Some((volatile, copy)) = Volatile::of(&item, from)?
@@ -168,20 +172,20 @@ fn folders(directories: &Entries<Directory>) -> impl Iterator<Item = Item> {
 }
 
 /// The generated text, and then what `addition` appends, with the mode and owner that it asks for.
-fn follow(generated: &File, addition: Item) -> Result<Item> {
+fn append_to_generated(generated: &File, addition: Item) -> Result<Item> {
     let mut text = generated.content.clone().unwrap_or_default().expose().to_vec();
     match &addition.kind {
         Kind::File(Contents::Added(more) | Contents::Whole(more)) => text.extend(more.bytes()?),
         Kind::File(Contents::Unopened) => return Ok(addition),
         _ => {}
     }
-    let own = Item::generated(generated);
+    let base = Item::generated(generated);
     Ok(Item {
         kind: Kind::File(Contents::Whole(Blob::Memory(Opaque::new(text)))),
-        mode: addition.mode.or(own.mode),
+        mode: addition.mode.or(base.mode),
         owner: addition.owner,
-        is_secret: own.is_secret || addition.is_secret,
+        is_secret: base.is_secret || addition.is_secret,
         place: addition.place,
-        ..own
+        ..base
     })
 }

@@ -39,15 +39,12 @@ pub struct Fetched {
 impl Recipe<'_> {
     /// Of an archive: entries that tell only that something will be at their paths.
     pub fn members_as_files(&self, fetched: &Fetched) -> impl Iterator<Item = Located<File>> {
-        fetched.members.iter().flatten().filter(|(_, member)| !matches!(member, Member::Directory(_))).map(
-            |(name, _)| {
-                let path = NodePath::trusted(format!("{}{name}", self.file.path.as_prefix()));
-                Located::new(
-                    File { path, source: Field::new(Source::default(), &self.place), ..File::default() },
-                    &self.place,
-                )
-            },
-        )
+        let members = fetched.members.iter().flatten();
+        members.filter(|(_, member)| !matches!(member, Member::Directory(_))).map(|(name, _)| {
+            let path = NodePath::trusted(format!("{}{name}", self.file.path.as_prefix()));
+            let source = Field::new(Source::default(), &self.place);
+            Located::new(File { path, source, ..File::default() }, &self.place)
+        })
     }
 }
 
@@ -112,8 +109,10 @@ pub fn recipes<'a>(spec: &'a Spec, on_image: &[Located<(String, Source)>]) -> Ve
     let given = || spec.files.iter().enumerate().filter(|(_, file)| !file.keeps_contents());
     let mut taken: HashSet<String> = given().map(|(_, file)| file.path.to_string()).collect();
     let on_image: Vec<_> = on_image.iter().filter(|found| !taken.contains(&found.0)).collect();
-    let mut add = |ciphertext: &str, file: File, place: &Place, index| {
-        if let Some(path) = DecryptPattern::plaintext_path(ciphertext).filter(|path| taken.insert(path.to_string())) {
+    let mut add_plaintext = |ciphertext: &str, file: File, place: &Place, index| {
+        if let Some(path) = DecryptPattern::plaintext_path(ciphertext)
+            && taken.insert(path.to_string())
+        {
             let entry = spec.decrypt.iter().rfind(|entry| entry.pattern.matches(ciphertext));
             let owner = entry.and_then(|entry| entry.owner.clone()).or(file.owner.clone());
             let mode = entry.and_then(|entry| entry.mode);
@@ -124,11 +123,11 @@ pub fn recipes<'a>(spec: &'a Spec, on_image: &[Located<(String, Source)>]) -> Ve
     for (index, file) in given().filter(|(_, file)| !file.encrypted) {
         if spec.decrypt.iter().any(|entry| entry.pattern.matches(file.path.as_str())) {
             let plaintext = File { kms: file.kms.clone(), owner: file.owner.clone(), ..File::default() };
-            add(file.path.as_str(), plaintext, &file.place, Some(index));
+            add_plaintext(file.path.as_str(), plaintext, &file.place, Some(index));
         }
     }
     for Located { value: (path, source), place } in on_image {
-        add(path, File { source: Field::new(source.clone(), place), ..File::default() }, place, None);
+        add_plaintext(path, File { source: Field::new(source.clone(), place), ..File::default() }, place, None);
     }
     recipes
 }

@@ -19,9 +19,10 @@ pub const OWN: &str = ".ssh/authorized_keys.d/nodeboot";
 pub struct Home {
     pub path: String,
     pub exists: bool,
-    /// The texts of `ALL` and `OWN`.
-    pub all: String,
-    pub own: String,
+    /// The text of `ALL`.
+    pub all_keys: String,
+    /// The text of `OWN`: the keys that the agent has added.
+    pub agent_keys: String,
 }
 
 /// Where the configuration lists one of the paths too, a folder keeps its mode, and a file its lines.
@@ -34,7 +35,8 @@ pub fn add(user: &Located<User>, home: &Home, items: &mut Vec<Item>) -> Result<(
         ..Item::new(NodePath::trusted(path), kind)
     };
     let below = |name: &str| format!("{}/{name}", home.path);
-    for path in (!home.exists).then(|| home.path.clone()).into_iter().chain(FOLDERS.map(below)) {
+    let new_home = (!home.exists).then(|| home.path.clone());
+    for path in new_home.into_iter().chain(FOLDERS.map(below)) {
         if items.iter().all(|listed| listed.path.as_str() != path) {
             items.push(item(path, 0o700, Kind::Directory));
         }
@@ -43,12 +45,12 @@ pub fn add(user: &Located<User>, home: &Home, items: &mut Vec<Item>) -> Result<(
     let text = |blob: &Blob| blob.bytes().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     let present = match listed.as_ref().map(|listed| &listed.kind) {
         Some(Kind::File(Contents::Whole(blob))) => text(blob)?,
-        Some(Kind::File(Contents::Added(blob))) => merge(&home.all, "", &text(blob)?),
-        _ => home.all.clone(),
+        Some(Kind::File(Contents::Added(blob))) => merge(&home.all_keys, "", &text(blob)?),
+        _ => home.all_keys.clone(),
     };
     let wanted: String = user.ssh_authorized_keys.iter().map(|key| format!("{}\n", key.trim_end())).collect();
     let whole = |text: &str| Kind::File(Contents::Whole(Blob::Memory(Opaque::new(text))));
-    let all = item(below(ALL), 0o600, whole(&merge(&present, &home.own, &wanted)));
+    let all = item(below(ALL), 0o600, whole(&merge(&present, &home.agent_keys, &wanted)));
     items.push(match listed {
         Some(Item { kind: Kind::File(Contents::Unopened), .. }) => Item { kind: Kind::File(Contents::Unopened), ..all },
         Some(Item { kind: Kind::File(Contents::Whole(_)), author, is_secret, .. }) => Item { author, is_secret, ..all },
@@ -61,7 +63,10 @@ pub fn add(user: &Located<User>, home: &Home, items: &mut Vec<Item>) -> Result<(
 /// The lines that are there, less those withdrawn, and then the new ones.
 fn merge(present: &str, earlier: &str, wanted: &str) -> String {
     let set = |text| str::lines(text).collect::<HashSet<&str>>();
-    let (is_present, was_ours, is_wanted) = (set(present), set(earlier), set(wanted));
+    let is_present = set(present);
+    let was_ours = set(earlier);
+    let is_wanted = set(wanted);
     let kept = present.lines().filter(|line| is_wanted.contains(line) || !was_ours.contains(line));
-    kept.chain(wanted.lines().filter(|line| !is_present.contains(line))).flat_map(|line| [line, "\n"]).collect()
+    let new = wanted.lines().filter(|line| !is_present.contains(line));
+    kept.chain(new).flat_map(|line| [line, "\n"]).collect()
 }

@@ -86,7 +86,7 @@ pub struct Command {
     /// Until its `source` has been fetched: the path of `Hook::script`.
     #[serde(skip)]
     pub awaited_script: Option<NodePath>,
-    /// Their values, in the run that has fetched them.
+    /// The values of `secrets`, in the run that has fetched them.
     #[serde(skip)]
     pub opened: Option<Opened>,
     /// It holds a secret, so the state has only its name and settings.
@@ -154,21 +154,25 @@ impl Startup {
             units.iter().filter(|unit| wanted(unit)).map(|unit| unit.name.clone()).collect()
         };
         let watched = |patterns: fn(&Unit) -> &Vec<PathPattern>| {
-            let own = |unit: &Unit| Vec::from_iter(patterns(unit).iter().map(|own| (unit.name.clone(), own.clone())));
-            spec.units.iter().flat_map(|unit| own(unit)).collect()
+            let of_unit =
+                |unit: &Unit| Vec::from_iter(patterns(unit).iter().map(|pattern| (unit.name.clone(), pattern.clone())));
+            spec.units.iter().flat_map(|unit| of_unit(unit)).collect()
         };
         let mut activations = Activation::all_of(spec.files.iter().map(|file| file.path.as_str()));
-        let asked = kubelet_unit
-            .first()
-            .and_then(|unit| if unit.is_masked() { Some(false) } else { unit.start.or(unit.enabled.filter(|on| *on)) });
+        let start_asked = match kubelet_unit.first() {
+            Some(unit) if unit.is_masked() => Some(false),
+            // `enabled: false` does not say whether to start it.
+            Some(unit) => unit.start.or(unit.enabled.filter(|is_enabled| *is_enabled)),
+            None => None,
+        };
         let Configured { health_url, membership, tasks, pull_settings, shortfalls, .. } = configured;
         let shortfalls = spec.shortfalls.iter().chain(&shortfalls);
         let kubelet = match spec.kubelet {
             Some(Kubelet { ready, timeout, ref run, .. }) => {
                 let run = run.as_ref().map(|run| Command::hook(run, &spec.vars));
-                KubeletOrders { start: asked.or(Some(true)), ready, timeout, health_url, run }
+                KubeletOrders { start: start_asked.or(Some(true)), ready, timeout, health_url, run }
             }
-            None => KubeletOrders { start: asked, health_url, ..KubeletOrders::default() },
+            None => KubeletOrders { start: start_asked, health_url, ..KubeletOrders::default() },
         };
         Self {
             environment: spec.environment.shared().chain(spec.network.environment()).collect(),
@@ -187,7 +191,9 @@ impl Startup {
             membership,
             wait: spec.cluster.as_ref().and_then(|cluster| cluster.wait.as_ref()).map(Command::wait),
             kubelet,
-            images: (spec.images.iter())
+            images: spec
+                .images
+                .iter()
                 .map(|image| ImageOrder { name: image.name.clone(), wait: image.wait, timeout: image.timeout() })
                 .collect(),
             pull_settings,
@@ -237,7 +243,8 @@ impl Startup {
             ("failure", &mut self.failure),
         ];
         let hooks = lists.into_iter().flat_map(|(list, all)| all.iter_mut().map(move |hook| (hook.key(list), hook)));
-        hooks.chain(self.wait.iter_mut().chain(&mut self.kubelet.run).map(|command| (command.key("own"), command)))
+        let others = self.wait.iter_mut().chain(&mut self.kubelet.run);
+        hooks.chain(others.map(|command| (command.key("own"), command)))
     }
 
     /// What each command finds in its environment, besides the facts.
@@ -265,8 +272,8 @@ impl Startup {
     /// The secrets among the settings, for masking.
     pub fn secrets(&self) -> impl Iterator<Item = String> {
         let passwords = self.network.proxy.get().map(|proxy| proxy.passwords()).unwrap_or_default();
-        let own = self.hooks().flat_map(|hook| &hook.env);
-        let variables = self.environment.iter().map(|(name, value)| (name, value)).chain(own);
+        let hook_variables = self.hooks().flat_map(|hook| &hook.env);
+        let variables = self.environment.iter().map(|(name, value)| (name, value)).chain(hook_variables);
         let variables = variables
             .filter_map(|(name, value)| if is_secret_name(name) { Some(value.as_str()) } else { password_in(value) });
         let variables = variables.map(String::from);
@@ -301,7 +308,6 @@ impl Command {
             before,
             skip: _,
         } = hook.clone();
-        let (every_boot, may_fail) = (when == When::Boot, on_failure == OnFailure::Continue);
         let env = BTreeMap::from_iter(hook.variables());
         let secrets = StoredVars::from(&vars.only(env.values().flat_map(|value| vars_in(value))));
         Self {
@@ -310,8 +316,8 @@ impl Command {
             interpreter,
             timeout: hook.timeout(),
             retries,
-            every_boot,
-            may_fail,
+            every_boot: when == When::Boot,
+            may_fail: on_failure == OnFailure::Continue,
             reboot,
             before_containerd: before.is_some(),
             env,
@@ -330,7 +336,8 @@ impl Command {
     }
 
     pub fn wait(wait: &Wait) -> Self {
-        let (run, interpreter) = (wait.run.clone().or_default(), wait.interpreter.get().cloned());
+        let run = wait.run.clone().or_default();
+        let interpreter = wait.interpreter.get().cloned();
         let hook =
             Hook { name: "cluster-wait".into(), run, interpreter, timeout: Some(wait.timeout()), ..Hook::default() };
         let place = wait.run.located().map(|run| run.place.clone()).unwrap_or_default();

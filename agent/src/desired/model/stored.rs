@@ -52,7 +52,6 @@ pub mod network {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Network, D::Error> {
         let stored = Stored::deserialize(deserializer)?;
-        let (http, https, no_proxy) = (field(stored.http_proxy), field(stored.https_proxy), field(stored.no_proxy));
         let fetch = FetchSettings {
             timeout: field(stored.timeout),
             stall_timeout: field(stored.stall_timeout),
@@ -61,7 +60,12 @@ pub mod network {
             authorities: stored.authorities,
             variables: stored.variables,
         };
-        let proxy = stored.reach.map(|reach| Proxy { http, https, no_proxy, reach });
+        let proxy = stored.reach.map(|reach| Proxy {
+            http: field(stored.http_proxy),
+            https: field(stored.https_proxy),
+            no_proxy: field(stored.no_proxy),
+            reach,
+        });
         Ok(Network { proxy: field(proxy), fetch: field(Some(fetch)) })
     }
 }
@@ -124,8 +128,8 @@ mod tests {
 
     #[test]
     fn a_reboot_finds_what_other_formats_have_set() {
-        let (authorities, variables) =
-            (vec![Opaque::new("pem")], [("AWS_REGION".into(), Opaque::new("us-east-2"))].into());
+        let authorities = vec![Opaque::new("pem")];
+        let variables = [("AWS_REGION".into(), Opaque::new("us-east-2"))].into();
         let fetch = FetchSettings { authorities, variables, ..Default::default() };
         let proxy = Proxy { reach: Reach::Fetches, ..Default::default() };
         let network = Network { proxy: field(Some(proxy)), fetch: field(Some(fetch.clone())) };

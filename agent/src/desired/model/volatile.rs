@@ -106,10 +106,11 @@ impl Volatile {
             (Kind::File(Contents::Added(blob)), _) if !item.is_secret => keep(blob).map(Restore::Addition)?,
             (Kind::File(Contents::Whole(blob) | Contents::Added(blob)), from) => match from {
                 _ if !item.is_secret => keep(blob).map(Restore::Copy)?,
-                // What only a var makes secret has a template that is none.
-                Some((file, Some(stored), vars)) if file.is_stored_encrypted() || !file.is_secret() => Restore::Secret(
-                    Reference { vars: vars.into(), ..Reference::new(file, Some(keep(&stored)?)) }.into(),
-                ),
+                // A file that is secret only through a var has a template that is not, which may be kept.
+                Some((file, Some(stored), vars)) if file.is_stored_encrypted() || !file.is_secret() => {
+                    let reference = Reference::new(file, Some(keep(&stored)?));
+                    Restore::Secret(Reference { vars: vars.into(), ..reference }.into())
+                }
                 Some((file, _, vars)) if is_remote(file) => {
                     Restore::Secret(Reference { vars: vars.into(), ..Reference::new(file, None) }.into())
                 }
@@ -131,7 +132,8 @@ impl Volatile {
     }
 
     fn new(item: &Item, restore: Restore) -> Self {
-        let mode = item.mode.or(matches!(item.kind, Kind::File(Contents::Whole(_))).then_some(item.mode_if_new));
+        let is_whole_file = matches!(item.kind, Kind::File(Contents::Whole(_)));
+        let mode = item.mode.or(is_whole_file.then_some(item.mode_if_new));
         Self {
             path: item.path.clone(),
             mode,
@@ -148,20 +150,18 @@ impl Volatile {
         stored: Option<Blob>,
         vars: &Vars,
     ) -> Result<(Self, Option<Item>)> {
-        let stored = stored.filter(|_| archive.is_stored_encrypted());
+        let stored = if archive.is_stored_encrypted() { stored } else { None };
         let name = stored.as_ref().map(|blob| blob.digest(archive.path.as_str())).transpose()?;
         let copy = name.as_ref().zip(stored).map(|(name, blob)| Item::internal(Self::copy_path(name), blob));
         let restore = Restore::Secret(Reference { vars: vars.into(), ..Reference::new(archive, name) }.into());
-        Ok((
-            Self {
-                path: archive.path.clone(),
-                mode: None,
-                owner: archive.owner.clone(),
-                restore,
-                origin: Some(place.origin.clone()),
-            },
-            copy,
-        ))
+        let volatile = Self {
+            path: archive.path.clone(),
+            mode: None,
+            owner: archive.owner.clone(),
+            restore,
+            origin: Some(place.origin.clone()),
+        };
+        Ok((volatile, copy))
     }
 
     pub fn copy_path(name: &str) -> String {
@@ -193,7 +193,7 @@ impl StoredVars {
         self.0.is_empty()
     }
 
-    /// Whether the plaintext of one of them is its very source.
+    /// Whether one of them has its plaintext in a data URL.
     pub fn hold_a_secret(&self) -> bool {
         self.0.values().any(|var| matches!(var, StoredVar::Secret(reference) if reference.holds_a_secret()))
     }
@@ -280,25 +280,26 @@ impl Reference {
     }
 
     pub fn file(&self, path: &NodePath) -> File {
-        let (own, place) = (self.clone(), Place::whole(paths::STATE));
-        let region = Field::of(own.kms_region, &place);
+        let stored = self.clone();
+        let place = Place::whole(paths::STATE);
+        let region = Field::of(stored.kms_region, &place);
         File {
             path: path.clone(),
-            source: Field::of(own.source, &place),
-            sha256: own.sha256,
-            sha512: own.sha512,
-            headers: own.headers,
-            key: own.key,
-            sealed: own.is_sealed,
-            encrypted: own.is_encrypted,
+            source: Field::of(stored.source, &place),
+            sha256: stored.sha256,
+            sha512: stored.sha512,
+            headers: stored.headers,
+            key: stored.key,
+            sealed: stored.is_sealed,
+            encrypted: stored.is_encrypted,
             secret: true,
-            kms: Some(Kms { region, ..Kms::new(own.kms_key, own.kms_context) }.into()),
-            compression: own.is_compressed.then_some(Compression::Gzip),
-            template: own.is_template,
-            only: own.only,
-            purpose: match own.strip_components {
+            kms: Some(Kms { region, ..Kms::new(stored.kms_key, stored.kms_context) }.into()),
+            compression: stored.is_compressed.then_some(Compression::Gzip),
+            template: stored.is_template,
+            only: stored.only,
+            purpose: match stored.strip_components {
                 Some(strip_components) => Purpose::Archive { strip_components },
-                None if own.is_unit => Purpose::Unit,
+                None if stored.is_unit => Purpose::Unit,
                 None => Purpose::File,
             },
             ..File::default()

@@ -13,7 +13,8 @@ use crate::config::spec::{NodePath, ReporterType, is_secret_variable};
 impl Startup {
     /// As the state may hold it. `secret_origins` are those of the documents from a secret store.
     pub fn withholding(&self, secret_origins: &BTreeSet<&str>) -> Self {
-        let is_secret = |origin: &Option<Arc<str>>| origin.as_deref().is_some_and(|own| secret_origins.contains(own));
+        let is_secret =
+            |origin: &Option<Arc<str>>| origin.as_deref().is_some_and(|origin| secret_origins.contains(origin));
         // The vars of a secret document may have been filled into any other.
         let has_secret_vars = !secret_origins.is_empty();
         let mut kept = Self { opened: Vec::new(), ..self.clone() };
@@ -36,7 +37,7 @@ impl Startup {
                 volatile.restore = Restore::Withheld;
             }
         }
-        // The others hold no credential: they use the instance's role.
+        // Only a webhook can hold a credential. The other reporters use the instance's role.
         if has_secret_vars || self.report.iter().any(|reporter| StoredVars::from(&reporter.secrets).hold_a_secret()) {
             kept.report.retain(|reporter| reporter.r#type != ReporterType::Webhook);
         }
@@ -45,13 +46,17 @@ impl Startup {
     }
 
     pub fn has_withheld(&self) -> bool {
-        let mut hooks = self.hooks();
-        self.has_withheld_reporters || self.withheld_paths().next().is_some() || hooks.any(|hook| hook.is_withheld)
+        self.has_withheld_reporters
+            || self.withheld_paths().next().is_some()
+            || self.hooks().any(|hook| hook.is_withheld)
     }
 
     /// The files and archives under /run whose contents are withheld.
     pub fn withheld_paths(&self) -> impl Iterator<Item = &NodePath> {
-        self.volatile.iter().filter(|volatile| matches!(volatile.restore, Restore::Withheld)).map(|own| &own.path)
+        self.volatile
+            .iter()
+            .filter(|volatile| matches!(volatile.restore, Restore::Withheld))
+            .map(|volatile| &volatile.path)
     }
 
     /// With what was withheld, as far as the documents still have it. `listed` and `items` are what they come to now.

@@ -13,20 +13,22 @@ use crate::remote::net::{Deadline, Fault};
 const RESOLVE_WAIT: Duration = Duration::from_secs(60);
 
 /// What is known of the cluster's service addresses.
-pub struct Services {
+pub struct ServiceAddresses {
     /// The first is that of the cluster's DNS address.
     pub ranges: Vec<Cidr>,
     pub is_guessed: bool,
     is_ipv6: Option<bool>,
 }
 
-impl Services {
+impl ServiceAddresses {
     pub fn of(cluster: &Cluster, described: Option<&ClusterDescription>, aws: &Aws) -> Result<Self> {
-        let is_ipv6 = (cluster.service_ranges.first().map(|range| range.0.addr().is_ipv6()))
-            .or(cluster.ip_family.map(|family| family == IpFamily::Ipv6))
-            .or_else(|| Some(described?.is_ipv6));
+        let by_range = cluster.service_ranges.first().map(|range| range.0.addr().is_ipv6());
+        let by_family = cluster.ip_family.map(|family| family == IpFamily::Ipv6);
+        let is_ipv6 = by_range.or(by_family).or(described.map(|found| found.is_ipv6));
         let mut ranges = cluster.service_ranges.clone();
-        if let Some(found) = described.filter(|_| ranges.is_empty()) {
+        if let Some(found) = described
+            && ranges.is_empty()
+        {
             ranges.extend(if is_ipv6 == Some(true) { found.service_ipv6 } else { found.service_ipv4 });
         }
         let is_guessed = ranges.is_empty() && cluster.dns.is_empty() && matches!(cluster.auth, Auth::Eks);
@@ -39,14 +41,17 @@ impl Services {
     }
 
     pub fn dns(&self, cluster: &Cluster) -> Vec<IpAddr> {
-        match (self.ranges.first().filter(|_| cluster.dns.is_empty()), &cluster.auth) {
-            (None, _) => cluster.dns.clone(),
+        if !cluster.dns.is_empty() {
+            return cluster.dns.clone();
+        }
+        match (self.ranges.first(), &cluster.auth) {
+            (None, _) => Vec::new(),
             (Some(range), Auth::Eks) => vec![eks_dns(range.0.addr())],
             (Some(range), _) => vec![tenth(range.0.network())],
         }
     }
 
-    /// None leaves it to the user's flag, or to kubelet.
+    /// An empty list leaves it to the user's flag, or to kubelet.
     pub fn node_ips(&self, spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Result<Vec<IpAddr>> {
         if node_ip_flag(spec).is_some() {
             return Ok(Vec::new());
@@ -79,7 +84,11 @@ pub fn foreign_node_ip(spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Opti
     let first = instance.private_ip.as_deref().and_then(first_address);
     let is_absent =
         |address: IpAddr| UdpSocket::bind((address, 0)).is_err_and(|error| error.kind() == ErrorKind::AddrNotAvailable);
-    let list = node_ip_flag(spec).filter(|_| aws.given_facts().is_none())?;
+    let list = node_ip_flag(spec)?;
+    // Given facts may describe another machine than this one.
+    if aws.given_facts().is_some() {
+        return None;
+    }
     list.split(',').filter_map(first_address).find(|address| Some(*address) != first && is_absent(*address))
 }
 
@@ -120,7 +129,8 @@ fn eks_default_range(aws: &Aws) -> Result<Cidr> {
         None => of_interface("vpc-ipv4-cidr-blocks", aws)?,
     };
     let vpc_has_ten = ranges.unwrap_or_default().lines().any(|range| range.starts_with("10."));
-    if vpc_has_ten { "172.20.0.0/16" } else { "10.100.0.0/16" }.parse().map_err(Error::failed)
+    let range = if vpc_has_ten { "172.20.0.0/16" } else { "10.100.0.0/16" };
+    range.parse().map_err(Error::failed)
 }
 
 /// In an order of this instance's own, which spreads the nodes over the servers.

@@ -1,12 +1,12 @@
 //! What the disk will hold once the spec's own files are on it.
 
-use crate::config::spec::kubelet_settings::KUBELETS_SYSCTLS;
 use std::collections::BTreeMap;
 
 use super::overlay::Overlay;
 use super::{hardware, unit};
 use crate::base::error::Result;
 use crate::base::parallel::both;
+use crate::config::spec::kubelet_settings::KUBELETS_SYSCTLS;
 use crate::config::spec::kubelet_settings::values::last_cpu;
 use crate::config::spec::{Facts, Kubelet, Spec};
 use crate::desired::kube::{Capacity, Image, KUBELET_UNIT, RUNTIME_UNIT, path};
@@ -17,7 +17,8 @@ const INSTALLED_AGENT: &str = "/usr/bin/nodeboot";
 pub fn survey(spec: &Spec, overlay: &Overlay, given: &Facts) -> Result<Image> {
     let root = overlay.root;
     let is_eks = spec.is_eks();
-    // Each takes a tenth of a second or more to answer. Outside EKS, only the user's own settings depend on it.
+    // Each program takes a tenth of a second or more to tell its version.
+    // Outside EKS, only the user's own settings depend on it.
     let has_settings = |kubelet: &Kubelet| !kubelet.config.values.is_empty() || !kubelet.flags.is_empty();
     let kubelet_matters = is_eks || spec.kubelet.as_ref().is_some_and(has_settings);
     let containerd_matters =
@@ -61,13 +62,16 @@ pub fn survey(spec: &Spec, overlay: &Overlay, given: &Facts) -> Result<Image> {
 }
 
 pub fn agent_path(root: &Root) -> String {
-    let own = std::env::current_exe().ok().filter(|_| root.is_live() && !root.exists(INSTALLED_AGENT));
-    own.map_or(INSTALLED_AGENT.into(), |path| path.display().to_string())
+    match std::env::current_exe() {
+        Ok(running) if root.is_live() && !root.exists(INSTALLED_AGENT) => running.display().to_string(),
+        _ => INSTALLED_AGENT.into(),
+    }
 }
 
-/// The running machine's does not stand in for a folder's here: a wrong figure would refuse a good document.
+/// Under `--root`, the running machine's figures are not used: a wrong figure would refuse a good document.
 fn capacity(overlay: &Overlay, given: &Facts) -> Result<Capacity> {
-    let (online, memory) = (overlay.text("/sys/devices/system/cpu/online")?, overlay.text("/proc/meminfo")?);
+    let online = overlay.text("/sys/devices/system/cpu/online")?;
+    let memory = overlay.text("/proc/meminfo")?;
     let total_kib = memory.and_then(|text| text.split_whitespace().nth(1)?.parse::<u64>().ok());
     Ok(Capacity {
         cpus: given.instance.vcpus.or_else(|| last_cpu(online?.trim())?.checked_add(1)),

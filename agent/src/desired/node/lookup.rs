@@ -41,18 +41,18 @@ pub fn discover(spec: &Spec, aws: &Aws) -> Result<Discovered> {
 /// The cluster's details, and the addresses that follow from them.
 fn locate(spec: &Spec, cluster: &Cluster, instance: &InstanceFacts, aws: &Aws) -> Result<ClusterDetails> {
     let name = cluster.name.as_deref().unwrap_or_default();
-    let described = cluster.needs_lookup.then(|| aws.describe_cluster(name)).transpose()?;
+    let described = if cluster.needs_lookup { Some(aws.describe_cluster(name)?) } else { None };
     let described = described.as_ref();
     let endpoint = cluster.endpoint.clone().or_else(|| Some(described?.endpoint.clone()));
     let authority = cluster.authority.clone().or_else(|| Some(Authority::Inline(described?.authority.clone())));
     let (endpoint, authority) = endpoint.zip(authority).ok_or_else(|| Error::failed("the cluster has no endpoint"))?;
-    let services = addresses::Services::of(cluster, described, aws)?;
+    let services = addresses::ServiceAddresses::of(cluster, described, aws)?;
     let mut eks = None;
     if matches!(cluster.auth, Auth::Eks) {
         let region = instance.region.clone().map_or_else(|| aws.region(), Ok)?;
         let outpost_id = outpost_id(cluster, described)?;
         eks = Some(EksDetails {
-            outpost: outpost_id.is_some().then(|| addresses::resolve(&endpoint, instance)).transpose()?,
+            outpost: if outpost_id.is_some() { Some(addresses::resolve(&endpoint, instance)?) } else { None },
             cluster: outpost_id.unwrap_or_else(|| name.into()),
             domain: dns_suffix(&region).into(),
             region,
@@ -87,12 +87,12 @@ fn node_name(spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Result<Option<
     let Some(kind) = spec.node_name else { return Ok(None) };
     let id =
         || instance.id.clone().ok_or_else(|| Error::failed("the node's name needs instance.id; add it to --facts"));
-    match (kind, &instance.private_dns_name) {
-        (NodeName::InstanceId, _) => id(),
-        (_, Some(given)) => Ok(given.clone()),
-        (_, None) => aws.private_dns_name(&id()?),
-    }
-    .map(Some)
+    let name = match (kind, &instance.private_dns_name) {
+        (NodeName::InstanceId, _) => id()?,
+        (_, Some(given)) => given.clone(),
+        (_, None) => aws.private_dns_name(&id()?)?,
+    };
+    Ok(Some(name))
 }
 
 fn eni_limits(spec: &Spec, instance: &InstanceFacts, aws: &Aws) -> Result<Option<EniLimits>> {

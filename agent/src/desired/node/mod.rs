@@ -22,10 +22,11 @@ use overlay::Overlay;
 /// Fails with every problem at once. Warnings are logged.
 pub fn configure(spec: &Spec, found: &Discovered, root: &Root) -> Result<Configured> {
     let mut configured = configure_cluster(spec, found, root)?;
-    configured
-        .files
-        .extend(kube::systemd_files(spec).into_iter().chain(kube::proxy_dropins(spec, found.details.as_ref())));
-    configured.tasks.extend(spec.resolver.is_given().then(Task::restart_resolver));
+    configured.files.extend(kube::systemd_files(spec));
+    configured.files.extend(kube::proxy_dropins(spec, found.details.as_ref()));
+    if spec.resolver.is_given() {
+        configured.tasks.push(Task::restart_resolver());
+    }
     Ok(configured)
 }
 
@@ -34,7 +35,8 @@ fn configure_cluster(spec: &Spec, found: &Discovered, root: &Root) -> Result<Con
     let overlay = Overlay::new(spec, root);
     let mut problems = Problems::default();
     warn_of_missing_credentials(spec, &overlay, &mut problems);
-    let configured = kube::configure(spec, details, &image::survey(spec, &overlay, &found.given)?, &mut problems);
+    let image = image::survey(spec, &overlay, &found.given)?;
+    let configured = kube::configure(spec, details, &image, &mut problems);
     if problems.has_errors() {
         return Err(Error::Config(problems));
     }

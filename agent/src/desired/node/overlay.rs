@@ -32,7 +32,8 @@ impl<'a> Overlay<'a> {
     /// `None` also for a file that is still to be fetched or decrypted.
     pub fn text(&self, path: &str) -> Result<Option<String>> {
         let bytes = match self.delivered.get(path) {
-            Some(file) => file.content.as_ref().filter(|_| !file.is_secret()).map(|content| content.expose().to_vec()),
+            Some(file) if file.is_secret() => None,
+            Some(file) => file.content.as_ref().map(|content| content.expose().to_vec()),
             None => self.root.read(path)?,
         };
         Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
@@ -47,13 +48,18 @@ impl<'a> Overlay<'a> {
 
     /// From the facts, else from the file that EKS's images keep, else from the program if it is `worth_asking`.
     pub fn version(&self, name: &str, given: Option<&String>, worth_asking: bool) -> Result<Option<Version>> {
-        let stated =
-            given.cloned().map_or_else(|| self.text(&format!("/etc/eks/{name}-version.txt")), |text| Ok(Some(text)))?;
-        let runnable = || {
-            self.program(name)
-                .filter(|path| worth_asking && self.root.is_live() && !self.delivered.contains_key(&**path))
+        let stated = match given {
+            Some(text) => Some(text.clone()),
+            None => self.text(&format!("/etc/eks/{name}-version.txt"))?,
         };
-        Ok(stated.as_deref().and_then(Version::find).or_else(|| Version::find(&ask_version(&runnable()?)?)))
+        if let Some(version) = stated.as_deref().and_then(Version::find) {
+            return Ok(Some(version));
+        }
+        let Some(program) = self.program(name) else { return Ok(None) };
+        if !worth_asking || !self.root.is_live() || self.delivered.contains_key(program.as_str()) {
+            return Ok(None);
+        }
+        Ok(ask_version(&program).and_then(|printed| Version::find(&printed)))
     }
 }
 

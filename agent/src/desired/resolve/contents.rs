@@ -1,6 +1,5 @@
 //! The one way from a file's entry to its bytes: fetch, check, decrypt, unpack, fill, append.
 
-use crate::base::paths;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
@@ -9,6 +8,7 @@ use super::vars::{Opener, used_in};
 use crate::base::error::{Context, Error, Result};
 use crate::base::limits::{DOCUMENT_BYTES, TEMPLATE_BYTES};
 use crate::base::parallel::{at_once, lock};
+use crate::base::paths;
 use crate::config::spec::{Decrypt, File, Opened, Purpose, Scope, Secrets, fill_unit, headers};
 use crate::config::spec::{Located, NodePath, Opaque, Resource, Source, Spec, template};
 use crate::desired::model::{Contents, Fetched, Recipe};
@@ -21,11 +21,12 @@ pub fn fetch(recipes: &[Recipe], opener: &Opener, means: &Means) -> Result<Vec<F
     let plaintexts: HashMap<_, _> =
         recipes.iter().enumerate().filter_map(|(index, recipe)| Some((recipe.ciphertext?, (index, recipe)))).collect();
     let with_plaintext = |&(index, recipe): &(usize, &Recipe)| {
-        let own = open(recipe, None, opener, means)?;
-        let plaintext = plaintexts
-            .get(&index)
-            .map(|(index, plaintext)| Ok((*index, open(plaintext, Some(&own.contents), opener, means)?)));
-        [Ok((index, own))].into_iter().chain(plaintext).collect::<Result<Vec<_>>>()
+        let fetched = open(recipe, None, opener, means)?;
+        let Some(&(plaintext_index, plaintext_recipe)) = plaintexts.get(&index) else {
+            return Ok(vec![(index, fetched)]);
+        };
+        let plaintext = open(plaintext_recipe, Some(&fetched.contents), opener, means)?;
+        Result::<_>::Ok(vec![(index, fetched), (plaintext_index, plaintext)])
     };
     let has_secret_vars = recipes.first().is_some_and(|recipe| recipe.vars.has_secrets());
     let first = recipes.iter().enumerate().filter(|(_, recipe)| recipe.ciphertext.is_none());
@@ -42,7 +43,7 @@ pub fn fetch(recipes: &[Recipe], opener: &Opener, means: &Means) -> Result<Vec<F
     Ok(fetched.into_iter().map(|(_, fetched)| fetched).collect())
 }
 
-/// The secret vars in its headers come first.
+/// Fetches the secret vars that the request's headers name, and then the source.
 fn open(recipe: &Recipe, ciphertext: Option<&Contents>, opener: &Opener, means: &Means) -> Result<Fetched> {
     let Recipe { file, place, vars, .. } = recipe;
     let header_vars = vars.only(headers::secret_vars(&file.headers));
@@ -56,19 +57,23 @@ fn open(recipe: &Recipe, ciphertext: Option<&Contents>, opener: &Opener, means: 
 }
 
 fn open_source(recipe: &Recipe, ciphertext: Option<&Contents>, opener: &Opener, means: &Means) -> Result<Fetched> {
-    let (file, fetcher) = (&*recipe.file, &opener.fetcher);
-    let (opening, unopened) = ((means.opening)(file), Fetched::new(Contents::Unopened));
+    let file = &*recipe.file;
+    let fetcher = &opener.fetcher;
+    let opening = (means.opening)(file);
+    let unopened = Fetched::new(Contents::Unopened);
     let get = || match (ciphertext, file.resource()) {
         (Some(Contents::Whole(blob)), _) => Ok(Some(blob.clone())),
         // It is unpacked as it arrives.
         _ if file.is_archive() && !file.encrypted && !file.sealed => Ok(None),
         (_, Some(resource)) => {
-            fetcher.get(&resource, &*(means.spool)(&staged_beside(file), file.is_secret() && !file.encrypted)).map(Some)
+            let is_plaintext_secret = file.is_secret() && !file.encrypted;
+            let spool = (means.spool)(&staged_beside(file), is_plaintext_secret);
+            fetcher.get(&resource, &*spool).map(Some)
         }
         _ => Ok(file.content.clone().map(Blob::Memory)),
     };
     let finish = |stored: Option<Blob>| {
-        let mut fetched = finish(recipe, stored.clone(), opener, means)?;
+        let mut fetched = decode(recipe, stored.clone(), opener, means)?;
         fetched.stored = stored;
         fetched.hash = fetched.public_hash(file)?;
         Ok(fetched)
@@ -94,12 +99,13 @@ fn staged_beside(file: &File) -> Cow<'_, NodePath> {
 }
 
 /// From the bytes as stored to the bytes as written.
-fn finish(recipe: &Recipe, mut own: Option<Blob>, opener: &Opener, means: &Means) -> Result<Fetched> {
-    let (file, fetcher) = (&*recipe.file, &opener.fetcher);
+fn decode(recipe: &Recipe, mut body: Option<Blob>, opener: &Opener, means: &Means) -> Result<Fetched> {
+    let file = &*recipe.file;
+    let fetcher = &opener.fetcher;
     let beside = staged_beside(file);
     let spool = || (means.spool)(&beside, file.is_secret());
     let what = || file.source.get().map_or(file.path.to_string(), |source| format!("{} (from {source})", file.path));
-    if let Some(blob) = &mut own {
+    if let Some(blob) = &mut body {
         if file.encrypted {
             *blob =
                 fetcher.decrypt(blob, &file.kms.clone().unwrap_or_default(), file.key.as_ref(), &what(), &*spool())?;
@@ -117,17 +123,18 @@ fn finish(recipe: &Recipe, mut own: Option<Blob>, opener: &Opener, means: &Means
     if let Purpose::Archive { strip_components } = file.purpose {
         let unpacking = Unpacking { strip_components, only: &file.only, spool: &*spool(), what: &what() };
         let streamed = || fetcher.archive(&file.resource().unwrap_or_default(), &unpacking);
-        let members = own.map_or_else(streamed, |blob| unpacking.of_blob(&blob))?;
+        let members = body.map_or_else(streamed, |blob| unpacking.of_blob(&blob))?;
         return Ok(Fetched { members: Some(members), ..Fetched::new(Contents::Kept) });
     }
     if file.append.is_empty() {
-        return Ok(Fetched::new(own.map_or(Contents::Kept, Contents::Whole)));
+        return Ok(Fetched::new(body.map_or(Contents::Kept, Contents::Whole)));
     }
-    let (spool, kind): (_, fn(Blob) -> Contents) =
-        (spool(), if own.is_some() { Contents::Whole } else { Contents::Added });
+    let spool = spool();
+    let has_base = body.is_some();
     let more = file.append.iter().map(|more| fetch::unpack(fetcher.get(more, &*spool)?, more, &*spool));
-    let parts = own.map(Ok).into_iter().chain(more).collect::<Result<Vec<_>>>()?;
-    fetch::join(&parts, &*spool).map(kind).map(Fetched::new).context(|| format!("cannot put {} together", file.path))
+    let parts = body.map(Ok).into_iter().chain(more).collect::<Result<Vec<_>>>()?;
+    let joined = fetch::join(&parts, &*spool).context(|| format!("cannot put {} together", file.path))?;
+    Ok(Fetched::new(if has_base { Contents::Whole(joined) } else { Contents::Added(joined) }))
 }
 
 fn fill(
@@ -150,11 +157,12 @@ fn fill(
     let opened = if vars.has_secrets() { opener.open_for(file, &vars, means)? } else { Some(Opened::new()) };
     let scope = Scope::new(means.facts, all).with(opened.as_ref().map_or(Secrets::Example, Secrets::Opened));
     let _turn = lock(&opener.filling);
-    let filled = match if file.purpose == Purpose::Unit {
+    let filled = if file.purpose == Purpose::Unit {
         fill_unit(&text, place, &scope)
     } else {
         template::fill_file(&text, place, &scope)
-    } {
+    };
+    let filled = match filled {
         // The usual message quotes what stands between the braces.
         Err(Error::Config(_)) if file.is_secret() => {
             return Err(wrong("has a `{{ … }}` that is not a known fact or var; correct it"));
@@ -165,7 +173,8 @@ fn fill(
         return Err(too_many());
     }
     let filled = Blob::Memory(Opaque::new(filled));
-    Ok(Fetched { vars, ..Fetched::new(opened.map_or(Contents::Unopened, |_| Contents::Whole(filled))) })
+    let contents = if opened.is_some() { Contents::Whole(filled) } else { Contents::Unopened };
+    Ok(Fetched { vars, ..Fetched::new(contents) })
 }
 
 /// The path and the source of each file that a `decrypt` pattern matches there.

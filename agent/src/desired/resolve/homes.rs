@@ -25,7 +25,7 @@ pub fn warn_of_new_folders(root: &Root, users: &[Located<User>], items: &[Item])
         let (path, from) = known.home(user)?;
         homes.insert(path, (&user.name, from));
     }
-    let mut settled: HashSet<&str> = items.iter().map(|item| item.path.as_str()).collect();
+    let mut listed_or_seen: HashSet<&str> = items.iter().map(|item| item.path.as_str()).collect();
     for item in items.iter().filter(|item| item.author == Author::User && !item.covers_new_parents) {
         let path = item.path.as_str();
         let parents = path.rmatch_indices('/').filter_map(|(end, _)| path.get(..end)).filter(|path| !path.is_empty());
@@ -34,9 +34,10 @@ pub fn warn_of_new_folders(root: &Root, users: &[Located<User>], items: &[Item])
         };
         let is_there = |folder: &str| from.as_ref().is_some_and(|from| root.exists(&folder.replacen(home, from, 1)));
         let below = parents.take_while(|parent| parent != home);
-        let new = Vec::from_iter(below.filter(|folder| settled.insert(folder) && !is_there(folder)));
+        let new = Vec::from_iter(below.filter(|folder| listed_or_seen.insert(folder) && !is_there(folder)));
         if !new.is_empty() {
-            let (place, new) = (&item.place, new.join(" and "));
+            let place = &item.place;
+            let new = new.join(" and ");
             tracing::warn!(
                 "{place}: {new} will belong to root, in the home of {user}; list each under `directories`, with its owner"
             );
@@ -58,8 +59,9 @@ pub fn add_ssh_keys(root: &Root, users: &[Located<User>], items: &mut Vec<Item>)
             continue;
         }
         let texts = from.as_deref().map(|from| read_keys(root, from)).transpose();
-        let [all, own] = texts.context(|| format!("cannot give {} its SSH keys", user.name))?.unwrap_or_default();
-        ssh_keys::add(user, &Home { path, exists: from.is_some(), all, own }, items)?;
+        let [all_keys, agent_keys] =
+            texts.context(|| format!("cannot give {} its SSH keys", user.name))?.unwrap_or_default();
+        ssh_keys::add(user, &Home { path, exists: from.is_some(), all_keys, agent_keys }, items)?;
     }
     Ok(())
 }
@@ -73,12 +75,12 @@ pub fn withdraw_ssh_keys<'a>(root: &Root, shared: impl Iterator<Item = &'a str>,
     let known = Accounts::read(root)?;
     let listed: HashSet<&str> = desired.users.iter().map(|user| user.name.as_str()).collect();
     let (kept, dropped): (Vec<_>, Vec<_>) = known.users.iter().partition(|(name, _)| listed.contains(name.as_str()));
-    let mut settled: HashSet<&str> = kept.into_iter().map(|(_, user)| user.home.as_str()).collect();
+    let mut handled_homes: HashSet<&str> = kept.into_iter().map(|(_, user)| user.home.as_str()).collect();
     let mut users = Vec::new();
     for (name, user) in dropped.into_iter().filter(|(_, user)| homes.contains(user.home.trim_end_matches('/'))) {
         let failure = || format!("cannot withdraw the SSH keys of {name}");
-        let [_, own] = read_keys(root, &user.home).context(failure)?;
-        if !own.is_empty() && settled.insert(&user.home) {
+        let [_, agent_keys] = read_keys(root, &user.home).context(failure)?;
+        if !agent_keys.is_empty() && handled_homes.insert(&user.home) {
             users.push(Located::new(User { name: name.clone(), ..User::default() }, &Place::whole("no longer wanted")));
         }
     }
@@ -89,7 +91,7 @@ fn read_keys(root: &Root, home: &str) -> Result<[String; 2]> {
     // The user controls these names, and must not be able to aim root's reads and writes elsewhere.
     for path in FOLDERS.into_iter().chain([ALL, OWN]).map(|name| format!("{home}/{name}")) {
         let found = root.inspect(&root.resolve_entry(&path)?)?;
-        if found.is_some_and(|found| found.is_symlink() || found.is_file() && Attributes::of(&found).links > 1) {
+        if found.is_some_and(|found| found.is_symlink() || (found.is_file() && Attributes::of(&found).links > 1)) {
             return Err(Error::failed(format!("{path} is a link; remove it, or write the keys as a file of your own")));
         }
     }
@@ -97,7 +99,8 @@ fn read_keys(root: &Root, home: &str) -> Result<[String; 2]> {
     #[cfg(target_os = "linux")]
     std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK);
     let mut read = |name: &str| {
-        let (path, mut bytes) = (format!("{home}/{name}"), Vec::new());
+        let path = format!("{home}/{name}");
+        let mut bytes = Vec::new();
         let file = options.read(true).open(root.resolve_entry(&path)?);
         if_present(file.and_then(|mut file| file.read_to_end(&mut bytes))).context(|| format!("cannot read {path}"))?;
         Result::<_>::Ok(String::from_utf8_lossy(&bytes).into_owned())

@@ -15,18 +15,20 @@ const KEYS: [&str; 2] = ["server:", "certificate-authority:"];
 /// `None` if there is none, or it already names the server and the CA that `items` do.
 pub fn mended(image: &Root, items: &[Item]) -> Result<Option<Item>> {
     let at = |path: &str| items.iter().find(|item| item.path.as_str() == path);
-    let (Some(Item { kind: Kind::File(Contents::Whole(wanted)), author: Author::Agent, .. }), None) =
-        (at(BOOTSTRAP), at(ISSUED))
-    else {
+    let Some(Item { kind: Kind::File(Contents::Whole(wanted)), author: Author::Agent, .. }) = at(BOOTSTRAP) else {
         return Ok(None);
     };
+    if at(ISSUED).is_some() {
+        return Ok(None);
+    }
     // Only root may read it, and a plan needs no privileges.
     let Ok(issued) = image.text(ISSUED) else { return Ok(None) };
     let wanted = String::from_utf8_lossy(&wanted.bytes()?).into_owned();
     let value = |line: &str, key: &str| Some(line.trim_start().strip_prefix(key)?.trim().trim_matches('"').to_owned());
     let mend = |line: &str| {
         KEYS.into_iter().find_map(|key| {
-            let (old, new) = (value(line, key)?, wanted.lines().find(|own| value(own, key).is_some())?);
+            let old = value(line, key)?;
+            let new = wanted.lines().find(|wanted_line| value(wanted_line, key).is_some())?;
             let indent = line.split_once(key)?.0;
             (value(new, key)? != old).then(|| format!("{indent}{}\n", new.trim_start()))
         })

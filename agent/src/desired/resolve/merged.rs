@@ -69,19 +69,24 @@ impl Merged {
         let mut early = Startup::default();
         // A hook that was only half understood is not safe to run.
         if !read.problems.has_errors() && read.layers.iter().any(|layer| layer.hooks.get().is_some()) {
-            early = own_hooks(&read, facts)?;
+            early = hooks_before_includes(&read, facts)?;
         }
         *known = Audience::from(&Startup { environment: network.environment(), network, ..early });
-        read.layers.iter().filter_map(|layer| layer.metadata.get()).for_each(|own| known.metadata.merge(own.clone()));
+        for metadata in read.layers.iter().filter_map(|layer| layer.metadata.get()) {
+            known.metadata.merge(metadata.clone());
+        }
 
         let loaded = loader.follow(read)?;
-        let (digest, count) = (loaded.digest(), loaded.layers.len());
+        let digest = loaded.digest();
+        let count = loaded.layers.len();
         let Loaded { layers, as_written, mut problems, mut included, documents: seen, .. } = loaded;
         included.extend(layers.iter().flat_map(|layer| layer.include.entries()).map(|include| include.source.clone()));
         let secrecy = Secrecy::of(layers.iter().chain(&as_written));
         let mut layer = merge_all(layers);
         layer.image.is_edited_by_scripts = Field::of(documents.scripts_edit_settings.then_some(()), &Place::default());
-        layer.hooks.get().inspect(|hooks| hooks.check_reboots(documents.unfinished_script.as_ref(), &mut problems));
+        if let Some(hooks) = layer.hooks.get() {
+            hooks.check_reboots(documents.unfinished_script.as_ref(), &mut problems);
+        }
         known.metadata = layer.metadata.clone().or_default();
         known.reporters = layer.reporters();
         Ok(Self {
@@ -101,12 +106,11 @@ impl Merged {
     /// Warnings are logged.
     pub fn check(self, mut extent: Extent, root: &Root, facts: &dyn FactSource) -> Result<Configuration> {
         let Self { mut layer, mut problems, documents, digest, secrecy, mut awaits_call, shortfalls, .. } = self;
-        let place = layer
-            .cluster
-            .located()
-            .map(|cluster| &cluster.place)
-            .or(layer.kubelet.located().map(|kubelet| &kubelet.place));
-        if let Some(place) = place.filter(|_| nodeadm::owns_kubelet(root)) {
+        let cluster_place = layer.cluster.located().map(|cluster| &cluster.place);
+        let kubelet_place = layer.kubelet.located().map(|kubelet| &kubelet.place);
+        if let Some(place) = cluster_place.or(kubelet_place)
+            && nodeadm::owns_kubelet(root)
+        {
             let message = "nodeadm owns kubelet on this image; to hand it to nodeboot, install the package and enable \
                            nodeboot.service, or disable nodeadm-config.service and nodeadm-run.service";
             return Err(Error::config(place, message));
@@ -124,12 +128,18 @@ impl Merged {
     }
 }
 
-/// Failure hooks may have to run before there is more to go by than these documents' own vars.
-fn own_hooks(read: &Loaded, facts: &dyn FactSource) -> Result<Startup> {
+/// If an include cannot be loaded, the failure hooks run with only the vars of the documents that were given.
+fn hooks_before_includes(read: &Loaded, facts: &dyn FactSource) -> Result<Startup> {
     let is_written = read.layers.iter().any(|layer| layer.pending.written.is_some());
-    let chosen = is_written.then(|| read.chooser(facts, Extent::Whole).choose(&read.layers, &mut Problems::default()));
-    let (chosen, mut hooks) = (chosen.transpose()?, Hooks::default());
+    let chosen = if is_written {
+        Some(read.chooser(facts, Extent::Whole).choose(&read.layers, &mut Problems::default())?)
+    } else {
+        None
+    };
     let layers = chosen.as_ref().unwrap_or(&read.layers);
-    layers.iter().filter_map(|layer| layer.hooks.get()).for_each(|own| hooks.merge(own.clone()));
+    let mut hooks = Hooks::default();
+    for layer_hooks in layers.iter().filter_map(|layer| layer.hooks.get()) {
+        hooks.merge(layer_hooks.clone());
+    }
     Ok(Startup::with_hooks(&hooks, &merge_vars(layers.iter())))
 }

@@ -31,37 +31,38 @@ pub fn desired(spec: &Spec, means: &Means, image: &Root) -> Result<Desired> {
     contents::check_patterns(spec, &on_image, means)?;
     let recipes = recipes(spec, &on_image);
     let opener = vars::Opener::new(means.aws, means.copies);
-    let (fetch, discover) = (|| contents::fetch(&recipes, &opener, means), || node::discover(spec, means.aws));
+    let fetch = || contents::fetch(&recipes, &opener, means);
+    let discover = || node::discover(spec, means.aws);
     let configure = || node::configure(spec, &discover()?, image);
     let (fetched, configured) = match &spec.cluster {
         // There is nothing to look up, and so nothing to overlap.
         None => (fetch()?, configure()),
         Some(_) if recipes.iter().any(|recipe| recipe.file.is_archive()) => {
             let (fetched, discovered) = both(fetch, discover);
-            let (fetched, mut whole) = (fetched?, spec.clone());
+            let fetched = fetched?;
+            let mut with_members = spec.clone();
             // An archive may bring kubelet itself, or its certificates.
-            whole.files.splice(
-                0..0,
-                recipes.iter().zip(&fetched).flat_map(|(recipe, fetched)| recipe.members_as_files(fetched)),
-            );
-            (fetched, discovered.and_then(|discovered| node::configure(&whole, &discovered, image)))
+            let members = recipes.iter().zip(&fetched).flat_map(|(recipe, fetched)| recipe.members_as_files(fetched));
+            with_members.files.splice(0..0, members);
+            (fetched, discovered.and_then(|discovered| node::configure(&with_members, &discovered, image)))
         }
         Some(_) => {
             let (fetched, configured) = both(fetch, configure);
             (fetched?, configured)
         }
     };
-    let is_shut = |(recipe, fetched): (&Recipe, &Fetched)| {
+    let is_unopened_archive = |(recipe, fetched): (&Recipe, &Fetched)| {
         recipe.file.is_archive() && fetched.members.is_none() && image.exists(recipe.file.path.as_str())
     };
-    let is_partial = configured.is_err() || recipes.iter().zip(&fetched).any(is_shut);
-    let mut configured = configured.or_else(|error| match means.is_workstation {
-        true => {
+    let is_partial = configured.is_err() || recipes.iter().zip(&fetched).any(is_unopened_archive);
+    let mut configured = match configured {
+        Ok(configured) => configured,
+        Err(error) if means.is_workstation => {
             tracing::warn!("kubelet's and containerd's files are left out: {error}");
-            Ok(Configured::default())
+            Configured::default()
         }
-        false => Err(error),
-    })?;
+        Err(error) => return Err(error),
+    };
     configured.files.extend(spec.kernel.files());
     if !spec.disks.is_empty() {
         let is_taken = |path: &str| spec.files.iter().any(|file| file.path.as_str() == path);
@@ -71,9 +72,10 @@ pub fn desired(spec: &Spec, means: &Means, image: &Root) -> Result<Desired> {
     let mut desired = Desired { is_partial, ..Desired::new(spec, files.collect(), configured)? };
     opener.complete(&mut desired, &spec.vars, means)?;
     desired.startup.opened = opener.values();
-    desired
-        .items
-        .extend((!spec.disks.is_empty()).then(units::link).map(|(path, target)| Item::generated_link(path, target)));
+    if !spec.disks.is_empty() {
+        let (path, target) = units::link();
+        desired.items.push(Item::generated_link(path, target));
+    }
     desired.items.extend(authorities::anchors(image, &desired.items)?);
     desired.items.extend(issued_kubeconfig::mended(image, &desired.items)?);
     desired.items.extend(unit_links(image, &spec.units, &desired.items)?);

@@ -14,17 +14,19 @@ use crate::host::Root;
 use crate::remote::fetch::Blob;
 
 /// Whether a copy's name is its hash. A migration can leave one that has another name.
-fn is_checked(name: &str) -> bool {
+fn is_named_by_hash(name: &str) -> bool {
     name.len() == 32
 }
 
 /// What lived under /run.
 pub fn restored(volatile: &[Volatile], means: &Means, root: &Root) -> Result<Desired> {
-    let (mut desired, mut recipes, place) = (Desired::default(), Vec::new(), Place::whole(paths::STATE));
+    let mut desired = Desired::default();
+    let mut recipes = Vec::new();
+    let place = Place::whole(paths::STATE);
     for Volatile { path, mode, owner, restore, .. } in volatile {
         let copy = |name: &str| {
             let blob = Blob::Spooled(root.resolve(Volatile::copy_path(name))?);
-            let is_whole = blob.digest(path.as_str()).is_ok_and(|found| found == name || !is_checked(name));
+            let is_whole = blob.digest(path.as_str()).is_ok_and(|found| found == name || !is_named_by_hash(name));
             let advice = "`nodeboot apply` writes it afresh";
             is_whole.then_some(blob).ok_or_else(|| {
                 Error::failed(format!("the copy of {path} in {} is damaged or gone; {advice}", paths::COPIES))
@@ -47,7 +49,8 @@ pub fn restored(volatile: &[Volatile], means: &Means, root: &Root) -> Result<Des
                 if let Some(Blob::Spooled(copy)) = reference.copy.as_deref().map(copy).transpose()? {
                     file.source = Field::new(Source::from_path(&copy).unwrap_or_default(), &place);
                 }
-                (file.mode, file.owner) = (*mode, owner.clone());
+                file.mode = *mode;
+                file.owner = owner.clone();
                 recipes.push(Recipe {
                     file: Cow::Owned(file),
                     place: place.clone(),
@@ -59,7 +62,8 @@ pub fn restored(volatile: &[Volatile], means: &Means, root: &Root) -> Result<Des
         };
         desired.items.push(Item { mode: *mode, owner: owner.clone(), ..Item::new(path.clone(), kind) });
     }
-    let (opener, mut archives) = (Opener::new(means.aws, means.copies), Vec::new());
+    let opener = Opener::new(means.aws, means.copies);
+    let mut archives = Vec::new();
     for (recipe, fetched) in recipes.iter().zip(contents::fetch(&recipes, &opener, means)?) {
         if recipe.file.is_archive() {
             archives.push((&*recipe.file, &place, Fetched { stored: None, ..fetched }));

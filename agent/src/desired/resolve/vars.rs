@@ -1,11 +1,11 @@
 //! Fetches the vars that have a source, each once and only if it is used, and fills them in.
 
-use crate::base::limits::{Allowance, TEMPLATE_BYTES};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::means::{Means, Opening};
 use crate::base::error::Result;
+use crate::base::limits::{Allowance, TEMPLATE_BYTES};
 use crate::base::parallel::{at_once, lock};
 use crate::base::problem::Place;
 use crate::config::spec::template::{fill, vars_in};
@@ -38,7 +38,8 @@ impl Opener {
     pub fn open(&self, vars: &Vars) -> Result<Opened> {
         let files = Vec::from_iter(vars.names().filter_map(|name| Some((name, vars.file(name)?))));
         let open = |(name, file): &(&str, Located<File>)| {
-            let cell = lock(&self.known).entry(serde_json::to_string(file).unwrap_or_default()).or_default().clone();
+            let key = serde_json::to_string(file).unwrap_or_default();
+            let cell = lock(&self.known).entry(key).or_default().clone();
             Ok(((*name).to_owned(), cell.get_or_init(|| self.fetcher.secret_var(file)).clone()?))
         };
         Ok(at_once(&files, open)?.into_iter().collect())
@@ -53,7 +54,7 @@ impl Opener {
         }
     }
 
-    /// For the generated files and the hooks. A secret that cannot be had then fails before any change.
+    /// Fetches the secrets that generated files and hooks name, so that one that cannot be had fails before any change.
     pub fn complete(&self, desired: &mut Desired, vars: &Vars, means: &Means) -> Result<()> {
         if !vars.has_secrets() {
             return Ok(());
@@ -88,8 +89,12 @@ impl Opener {
 /// A hook's own variables, and the secrets in them. On a later boot those are fetched now.
 pub fn environment_of(hook: &Command, aws: &Aws) -> Result<(Vec<(String, String)>, Opened)> {
     let vars = hook.secrets.vars();
-    let opened = hook.opened.clone().map_or_else(|| Opener::new(aws, &Copies::new()).open(&vars), Ok)?;
-    let (scope, place) = (Scope::new(aws, &vars).with(Secrets::Opened(&opened)), Place::whole(&*hook.name));
+    let opened = match &hook.opened {
+        Some(opened) => opened.clone(),
+        None => Opener::new(aws, &Copies::new()).open(&vars)?,
+    };
+    let scope = Scope::new(aws, &vars).with(Secrets::Opened(&opened));
+    let place = Place::whole(&*hook.name);
     let filled = hook.env.iter().map(|(name, value)| Ok((name.clone(), fill(value, &place, &scope)?)));
     Ok((filled.collect::<Result<_>>()?, opened.clone()))
 }

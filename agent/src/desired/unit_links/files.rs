@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use super::section::Name;
+use super::section::UnitName;
 use crate::base::error::Result;
 use crate::config::spec::UNIT_DIRECTORY;
 use crate::desired::model::{Contents, Item, Kind};
@@ -21,14 +21,14 @@ pub const NULL: &str = "/dev/null";
 /// Links in a row. More are a loop.
 const HOPS: usize = 40;
 
-pub struct Files<'a> {
+pub struct UnitFolders<'a> {
     root: &'a Root,
     delivered: BTreeMap<&'a str, &'a Kind>,
     /// Each link's target, or `None` to remove it.
     links: BTreeMap<String, Option<String>>,
 }
 
-pub enum Found {
+pub enum UnitLookup {
     Missing,
     Masked,
     /// `texts` are its file's and its drop-ins', in the order in which they count.
@@ -38,7 +38,7 @@ pub enum Found {
     },
 }
 
-impl<'a> Files<'a> {
+impl<'a> UnitFolders<'a> {
     pub fn new(root: &'a Root, delivered: &'a [Item]) -> Self {
         let delivered = delivered.iter().map(|item| (item.path.as_str(), &item.kind)).collect();
         Self { root, delivered, links: BTreeMap::new() }
@@ -55,7 +55,7 @@ impl<'a> Files<'a> {
         self.links
     }
 
-    /// As it is written.
+    /// The target of the link at `path`, as it is written.
     pub fn link(&self, path: &str) -> Result<Option<String>> {
         Ok(match (self.links.get(path), self.delivered.get(path)) {
             (Some(target), _) => target.clone(),
@@ -99,31 +99,34 @@ impl<'a> Files<'a> {
     }
 
     /// With the unit's own name, if `name` is an alias.
-    pub fn find(&self, name: &str) -> Result<(String, Found)> {
-        let (mut seen, mut name) = (BTreeSet::new(), name.to_owned());
+    pub fn find(&self, name: &str) -> Result<(String, UnitLookup)> {
+        let mut seen = BTreeSet::new();
+        let mut name = name.to_owned();
         while seen.insert(name.clone()) {
             let Some(path) = self.search(&name)? else { break };
             let target = self.link(&path)?.map(|target| absolute(&path, &target));
             let beside = target.as_ref().and_then(|target| target.rsplit_once('/'));
             let alias = beside.filter(|(folder, _)| SEARCH_PATH.contains(folder));
-            if let Some(own) = alias.map(|(_, own)| Name::completed_by(own, &name)).filter(|own| *own != name) {
-                name = own;
+            if let Some(real_name) = alias.map(|(_, file)| UnitName::completed_by(file, &name))
+                && real_name != name
+            {
+                name = real_name;
                 continue;
             }
             let path = self.follow(&path)?;
             let found = match self.text(&path)? {
-                text if path == NULL || text.as_deref() == Some("") => Found::Masked,
+                text if path == NULL || text.as_deref() == Some("") => UnitLookup::Masked,
                 Some(text) => {
                     let mut texts = self.dropins(&name)?;
                     // systemctl follows a link only after it has read the drop-ins.
                     texts.insert(if target.is_some() { texts.len() } else { 0 }, text);
-                    Found::Unit { path, texts }
+                    UnitLookup::Unit { path, texts }
                 }
-                None => Found::Missing,
+                None => UnitLookup::Missing,
             };
             return Ok((name, found));
         }
-        Ok((name, Found::Missing))
+        Ok((name, UnitLookup::Missing))
     }
 
     fn search(&self, name: &str) -> Result<Option<String>> {
@@ -148,7 +151,7 @@ impl<'a> Files<'a> {
 }
 
 fn paths(name: &str) -> impl Iterator<Item = String> {
-    let names = std::iter::once(name.to_owned()).chain(Name::of(name).template());
+    let names = std::iter::once(name.to_owned()).chain(UnitName::of(name).template());
     names.flat_map(|name| SEARCH_PATH.map(|folder| format!("{folder}/{name}")))
 }
 

@@ -2,18 +2,20 @@
 
 /// `getty@tty1.service` has the prefix `getty`, the instance `tty1` and the suffix `service`.
 #[derive(Clone, Copy)]
-pub struct Name<'a> {
+pub struct UnitName<'a> {
     pub prefix: &'a str,
     /// Empty for a template.
     pub instance: Option<&'a str>,
     pub suffix: &'a str,
 }
 
-impl<'a> Name<'a> {
+impl<'a> UnitName<'a> {
     pub fn of(name: &'a str) -> Self {
         let (stem, suffix) = name.rsplit_once('.').unwrap_or((name, ""));
-        let (prefix, instance) =
-            stem.split_once('@').map_or((stem, None), |(prefix, instance)| (prefix, Some(instance)));
+        let (prefix, instance) = match stem.split_once('@') {
+            Some((prefix, instance)) => (prefix, Some(instance)),
+            None => (stem, None),
+        };
         Self { prefix, instance, suffix }
     }
 
@@ -21,9 +23,10 @@ impl<'a> Name<'a> {
         self.instance == Some("")
     }
 
-    /// That of an instance.
+    /// The name of the template, if this is an instance of one.
     pub fn template(self) -> Option<String> {
-        self.instance.filter(|instance| !instance.is_empty()).map(|_| self.with_instance(""))
+        let is_instance = self.instance.is_some_and(|instance| !instance.is_empty());
+        is_instance.then(|| self.with_instance(""))
     }
 
     pub fn with_instance(self, instance: &str) -> String {
@@ -32,7 +35,7 @@ impl<'a> Name<'a> {
 
     /// A template takes the instance of `other`, if that has one.
     pub fn completed_by(name: &str, other: &str) -> String {
-        match (Name::of(name), Name::of(other).instance) {
+        match (UnitName::of(name), UnitName::of(other).instance) {
             (template, Some(instance)) if template.is_template() => template.with_instance(instance),
             _ => name.into(),
         }
@@ -49,7 +52,9 @@ pub fn values(texts: &[String], key: &str, name: &str) -> Vec<String> {
         for line in uncommented.join("\n").replace("\\\n", " ").lines() {
             if line.starts_with('[') {
                 in_install = line == "[Install]";
-            } else if let Some((_, words)) = line.split_once('=').filter(|(found, _)| in_install && found.trim() == key)
+            } else if in_install
+                && let Some((found, words)) = line.split_once('=')
+                && found.trim() == key
             {
                 if words.trim().is_empty() && key != "Also" {
                     values.clear();
@@ -64,7 +69,7 @@ pub fn values(texts: &[String], key: &str, name: &str) -> Vec<String> {
 }
 
 fn fill(word: &str, name: &str) -> String {
-    let Name { prefix, instance, .. } = Name::of(name);
+    let UnitName { prefix, instance, .. } = UnitName::of(name);
     let specifiers = [
         ("%i", instance.unwrap_or_default()),
         ("%p", prefix),

@@ -10,12 +10,13 @@ use crate::host::{Root, process};
 use crate::write::undo::Entry;
 
 pub fn load_modules(root: &Root) -> Result<()> {
-    lines(root, MODULES_FILE)?.iter().try_for_each(|module| {
+    for module in lines(root, MODULES_FILE)? {
         let mut modprobe = Command::new("modprobe");
-        modprobe.args(["--", module]);
+        modprobe.args(["--", &module]);
         let loaded = process::output(modprobe, &[], Timeout::minutes(2));
-        loaded.map(drop).context(|| format!("the kernel module {module} cannot be loaded; check that the image has it"))
-    })
+        loaded.context(|| format!("the kernel module {module} cannot be loaded; check that the image has it"))?;
+    }
+    Ok(())
 }
 
 pub fn set_sysctls(root: &Root) -> Result<()> {
@@ -73,8 +74,8 @@ pub fn put_back(root: &Root, entries: &[Entry]) -> Vec<String> {
         Entry::Sysctl { path, value } => {
             let resolved = root.resolve(path).ok()?;
             let differs = fs::read_to_string(&resolved).is_ok_and(|now| now != *value);
-            (differs && fs::write(resolved, value).is_err())
-                .then(|| format!("{path} keeps its new value until a reboot"))
+            let refused = differs && fs::write(resolved, value).is_err();
+            refused.then(|| format!("{path} keeps its new value until a reboot"))
         }
         Entry::Module(name) if is_loaded(root, name) => {
             let mut modprobe = Command::new("modprobe");

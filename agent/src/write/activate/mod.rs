@@ -20,26 +20,30 @@ pub enum Moment {
     Running,
 }
 
-/// The error is of `kernel` or `trust`. What goes wrong with the user's own files is the inner one, which a boot outlives.
+/// The outer error is a failure of the document's `kernel` or `trust`. The inner error is a failure of the user's own
+/// files, after which a boot goes on.
 pub fn activate(root: &Root, activation: Activation, paths: &[String], moment: Moment) -> Result<Result<()>> {
     let is_the_users = |path: &&str| ![MODULES_FILE, SYSCTLS_FILE].contains(path) && root.exists(path);
     let files: Vec<_> = paths.iter().map(String::as_str).filter(is_the_users).collect();
-    let read_with = |program: &str, options: &[&str]| match files.is_empty() {
-        true => Ok(()),
-        false => run(root, program, &[options, &files].concat()),
+    let read_with = |program: &str, options: &[&str]| {
+        if files.is_empty() { Ok(()) } else { run(root, program, &[options, &files].concat()) }
     };
     Ok(match (activation, moment) {
         (Activation::Modules, _) => {
             let outcome = read_with("systemd-modules-load", &[]);
-            kernel::load_modules(root).map(|()| outcome)?
+            kernel::load_modules(root)?;
+            outcome
         }
         (Activation::Sysctls, _) => {
             let outcome = read_with("systemd-sysctl", &[]);
             // All of them: a later file wins, and the image's may have waited for a module.
-            if let Some(Err(error)) = (moment == Moment::Boot).then(|| run(root, "systemd-sysctl", &[])) {
+            if moment == Moment::Boot
+                && let Err(error) = run(root, "systemd-sysctl", &[])
+            {
                 tracing::warn!("{error}");
             }
-            kernel::set_sysctls(root).map(|()| outcome)?
+            kernel::set_sysctls(root)?;
+            outcome
         }
         (Activation::Users, _) => read_with("systemd-sysusers", &[]),
         (Activation::TemporaryFiles, Moment::Boot) => read_with("systemd-tmpfiles", &["--create", "--boot"]),
@@ -58,14 +62,7 @@ pub fn activate(root: &Root, activation: Activation, paths: &[String], moment: M
             let is_running = |unit: &&String| run(root, "systemctl", &["is-active", "--quiet", unit]).is_ok();
             units.iter().filter(is_running).try_for_each(|unit| run(root, "systemctl", &["restart", unit]))
         }
-        // It says what it merges, which is no warning.
-        (Activation::Extensions, Moment::Boot) => [["systemd-sysext", "refresh"], ["systemctl", "daemon-reload"]]
-            .into_iter()
-            .try_for_each(|[program, action]| {
-                let mut command = Command::new(program);
-                command.arg(action);
-                process::output(command, &[], Timeout::minutes(2)).map(drop)
-            }),
+        (Activation::Extensions, Moment::Boot) => merge_extensions(),
         // A running kubelet's Node has the old name, and to merge extensions again takes their programs away for a moment.
         (Activation::HostName | Activation::Extensions, Moment::Running) | (Activation::NextBoot, _) => {
             tracing::warn!(
@@ -74,15 +71,29 @@ pub fn activate(root: &Root, activation: Activation, paths: &[String], moment: M
             );
             Ok(())
         }
-        (Activation::Trust, _) => update_trust(root).map(Ok)?,
+        (Activation::Trust, _) => {
+            update_trust(root)?;
+            Ok(())
+        }
     })
+}
+
+/// This avoids `run`, which would turn systemd-sysext's list of what it merges into warnings.
+fn merge_extensions() -> Result<()> {
+    for (program, action) in [("systemd-sysext", "refresh"), ("systemctl", "daemon-reload")] {
+        let mut command = Command::new(program);
+        command.arg(action);
+        process::output(command, &[], Timeout::minutes(2))?;
+    }
+    Ok(())
 }
 
 /// The store's own tool joins its files into the bundles that programs read.
 fn update_trust(root: &Root) -> Result<()> {
     let missing =
         || Error::failed("`trust` needs a store of authorities; add the package ca-certificates to the image");
-    process::output(Command::new(TrustStore::of(root).ok_or_else(missing)?.tool), &[], Timeout::minutes(5))?;
+    let store = TrustStore::of(root).ok_or_else(missing)?;
+    process::output(Command::new(store.tool), &[], Timeout::minutes(5))?;
     // The tools sync nothing, and a later boot does not run them again.
     let synced = std::fs::File::open("/etc").and_then(|etc| Ok(nix::unistd::syncfs(etc)?));
     synced.context(|| "cannot flush the store of authorities to the disk".into())

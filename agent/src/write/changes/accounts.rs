@@ -38,11 +38,14 @@ impl<'a> Account<'a> {
 /// Groups first, so that users can join them.
 pub fn diff<'a>(root: &Root, known: &Accounts, desired: &'a Desired) -> Vec<AccountChange<'a>> {
     let has_password = |shadow: &str, name: &str, wanted: &Option<Opaque>| {
-        wanted.as_ref().filter(|_| root.is_live() || is_privileged()).is_none_or(|wanted| {
-            let wanted =
-                Some(wanted.expose()).filter(|hash| !hash.is_empty()).unwrap_or(Account::NO_PASSWORD.as_bytes());
-            known.password_hash(shadow, name).is_some_and(|now| now.as_bytes() == wanted)
-        })
+        let Some(wanted) = wanted else { return true };
+        // In a folder only root sets passwords, so for anyone else they never differ.
+        if !root.is_live() && !is_privileged() {
+            return true;
+        }
+        let hash = wanted.expose();
+        let hash = if hash.is_empty() { Account::NO_PASSWORD.as_bytes() } else { hash };
+        known.password_hash(shadow, name).is_some_and(|now| now.as_bytes() == hash)
     };
     let groups = desired.groups.iter().map(|group| {
         let is_same = known.groups.get(&group.name).map(|now| {
@@ -70,22 +73,22 @@ pub fn diff<'a>(root: &Root, known: &Accounts, desired: &'a Desired) -> Vec<Acco
 
 pub fn check_groups(known: &Accounts, changes: &[AccountChange]) -> Result<()> {
     let mut made = BTreeSet::new();
-    for AccountChange { account, action } in
-        changes.iter().filter(|change| matches!(change.action, Action::Create | Action::Update))
-    {
+    for AccountChange { account, action } in changes {
+        if !matches!(action, Action::Create | Action::Update) {
+            continue;
+        }
+        let is_missing = |name: &&String| known.gid(name).is_none() && !made.contains(name.as_str());
         if let Account::User(user) = account
-            && let Some(group) = user
-                .primary_group
-                .iter()
-                .chain(&user.groups)
-                .find(|name| known.gid(name).is_none() && !made.contains(name.as_str()))
+            && let Some(group) = user.primary_group.iter().chain(&user.groups).find(is_missing)
         {
             let (place, name) = (&user.place, &user.name);
             return Err(Error::failed(format!(
                 "{place}: cannot set up the user {name}: the group '{group}' does not exist; add it under `groups`"
             )));
         }
-        made.extend((*action == Action::Create).then(|| account.name()));
+        if *action == Action::Create {
+            made.insert(account.name());
+        }
     }
     Ok(())
 }
@@ -93,8 +96,8 @@ pub fn check_groups(known: &Accounts, changes: &[AccountChange]) -> Result<()> {
 /// The account tools refuse an ID that is taken, and the removal of a group that is a user's primary one.
 pub fn check_ids(known: &Accounts, changes: &[AccountChange]) -> Result<()> {
     let users = known.users.iter().map(|(name, user)| (("user", name.as_str()), user.uid));
-    let ids: HashMap<_, _> =
-        users.chain(known.groups.iter().map(|(name, group)| (("group", name.as_str()), group.gid))).collect();
+    let groups = known.groups.iter().map(|(name, group)| (("group", name.as_str()), group.gid));
+    let ids: HashMap<_, _> = users.chain(groups).collect();
     let mut holders: HashMap<_, _> = ids.iter().map(|((kind, name), id)| ((*kind, *id), *name)).collect();
     for &AccountChange { account, action } in changes.iter().filter(|change| change.action != Action::Keep) {
         let (kind, name) = (account.kind(), account.name());
@@ -111,8 +114,12 @@ pub fn check_ids(known: &Accounts, changes: &[AccountChange]) -> Result<()> {
         }
         let next = if action == Action::Remove { None } else { wanted.or(now) };
         if next != now {
-            now.into_iter().for_each(|id| _ = holders.remove(&(kind, id)));
-            if let Some((id, holder)) = next.and_then(|id| Some((id, holders.insert((kind, id), name)?))) {
+            if let Some(id) = now {
+                holders.remove(&(kind, id));
+            }
+            if let Some(id) = next
+                && let Some(holder) = holders.insert((kind, id), name)
+            {
                 return refuse(format!("the ID {id} belongs to {holder}; choose another"));
             }
         }

@@ -73,7 +73,8 @@ impl<'a> Change<'a> {
     /// At a path that no entry names.
     pub(super) fn at(root: &Root, path: &str, author: Author) -> Result<Self> {
         let target = root.resolve_entry(path)?;
-        let (anchor, found) = (anchor_of(root, &target), Found::at(root, &target)?);
+        let anchor = anchor_of(root, &target);
+        let found = Found::at(root, &target)?;
         Ok(Self { target, anchor, found, ..Self::unplaced(path, author) })
     }
 
@@ -95,11 +96,11 @@ impl<'a> Change<'a> {
 
     /// With a file or a symbolic link, as it is.
     pub(super) fn replace_with_copy(&mut self, of: &Found) -> Result<()> {
-        self.replace(match of.metadata.is_symlink() {
-            true => Kind::Symlink(of.link()?),
-            false => Kind::File(Contents::Whole(of.blob())),
-        });
-        (self.mode, self.ids) = (Some(of.attributes().mode).filter(|_| of.metadata.is_file()), of.ids());
+        let copy =
+            if of.metadata.is_symlink() { Kind::Symlink(of.link()?) } else { Kind::File(Contents::Whole(of.blob())) };
+        self.replace(copy);
+        self.mode = of.metadata.is_file().then_some(of.attributes().mode);
+        self.ids = of.ids();
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use self::contents::Difference;
 use super::accounts::AccountChange;
 use super::change::{Action, Change, Found};
-use super::layout::Layout;
+use super::layout::PathLayout;
 use super::rules::{Empties, OnEdit, Removes, Rules};
 use crate::base::error::{Error, Result};
 use crate::base::paths;
@@ -37,8 +37,8 @@ impl<'a, 'b> Comparison<'a, 'b> {
         manifest: &'b mut Manifest,
         rules: Rules,
     ) -> Result<Self> {
-        let (owners, state_directory) =
-            (attributes::Owners::new(root, known, accounts), root.resolve(paths::STATE_DIRECTORY)?);
+        let owners = attributes::Owners::new(root, known, accounts);
+        let state_directory = root.resolve(paths::STATE_DIRECTORY)?;
         Ok(Self { root, owners, manifest, rules, state_directory, implied: Vec::new() })
     }
 
@@ -48,7 +48,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
         item: &Item,
         change: &mut Change,
         linked: Option<&Change>,
-        layout: &Layout,
+        layout: &PathLayout,
     ) -> Result<()> {
         let earlier = self.earlier(item, change)?;
         change.was_secret = earlier.as_ref().is_some_and(|earlier| earlier.is_secret);
@@ -58,18 +58,21 @@ impl<'a, 'b> Comparison<'a, 'b> {
         let edited =
             earlier.as_ref().filter(|earlier| earlier.edits.look.is_some() && self.rules.on_edit != OnEdit::Overwrite);
         let is_unopened = matches!(item.kind, Kind::File(Contents::Unopened));
-        let is_settled = match edited.filter(|_| put.is_some() && !fits_edits) {
+        let would_lose_edit = put.is_some() && !fits_edits;
+        let edit_decides = match edited {
             // Only its contents can tell whether the edit stays.
-            Some(_) if is_unopened => {
+            Some(_) if would_lose_edit && is_unopened => {
                 change.action = Action::Unknown;
                 true
             }
-            Some(earlier) if is_certain => self.respect_edit(change, earlier, &mut record)?,
+            Some(earlier) if would_lose_edit && is_certain => self.respect_edit(change, earlier, &mut record)?,
             _ => false,
         };
-        if !is_settled {
-            self.check_the_way(item, change, earlier.as_ref(), put.is_some())?;
-            put.into_iter().for_each(|put| change.replace(put));
+        if !edit_decides {
+            self.check_replaceable(item, change, earlier.as_ref(), put.is_some())?;
+            if let Some(put) = put {
+                change.replace(put);
+            }
             self.keep_original(item, change, earlier.as_ref(), &mut record)?;
         }
         attributes::compare(item, change, earlier.as_ref(), &mut record, &self.owners, self.rules)?;
@@ -77,7 +80,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
         if change.sets_attributes_in_place()
             && let (Kind::File(Contents::Whole(_)), Some(found)) = (&item.kind, change.found.as_deref())
             && found.attributes().links > 1
-            && !is_settled
+            && !edit_decides
         {
             change.replace(item.kind.clone());
             self.keep_original(item, change, earlier.as_ref(), &mut record)?;
@@ -103,7 +106,8 @@ impl<'a, 'b> Comparison<'a, 'b> {
                 Change { target, anchor: child.anchor.clone(), ..Change::unplaced(&path, Author::Internal) };
             parent.replace(Kind::Directory);
             if child.item.is_some_and(|item| item.covers_new_parents) {
-                (parent.mode, parent.ids) = (child.mode, child.ids);
+                parent.mode = child.mode;
+                parent.ids = child.ids;
             }
             self.manifest.paths.entry(path).or_insert(record);
             self.implied.push(parent);
@@ -127,10 +131,11 @@ impl<'a, 'b> Comparison<'a, 'b> {
 
     /// Says whether the edit decides what happens.
     fn respect_edit(&self, change: &mut Change, earlier: &Record, record: &mut Record) -> Result<bool> {
-        let (path, found) = (&change.path.clone(), change.found.as_deref());
+        let path = &change.path.clone();
+        let found = change.found.as_deref();
         let is_as_edited = |found: Option<&Found>| {
-            let look =
-                Look::of(path, found.map_or(&change.target, |found| &found.at), found.map(|found| &found.metadata))?;
+            let resolved = found.map_or(&change.target, |found| &found.at);
+            let look = Look::of(path, resolved, found.map(|found| &found.metadata))?;
             Result::<_>::Ok(Some(look) == earlier.edits.look)
         };
         let copy = Found::at(self.root, &self.root.resolve_entry(paths::edited(path))?)?;
@@ -149,10 +154,14 @@ impl<'a, 'b> Comparison<'a, 'b> {
         Ok(true)
     }
 
-    fn check_the_way(&self, item: &Item, change: &Change, earlier: Option<&Record>, differs: bool) -> Result<()> {
+    /// Fails if what is at the path may not be replaced.
+    fn check_replaceable(&self, item: &Item, change: &Change, earlier: Option<&Record>, differs: bool) -> Result<()> {
         let Some(Found { metadata: found, at }) = change.found.as_deref() else { return Ok(()) };
         let is_unsure = self.manifest.is_incomplete;
-        let is_ours = earlier.map_or(is_unsure && !differs, |earlier| is_unsure || earlier.before != Before::Same);
+        let is_ours = match earlier {
+            Some(earlier) => is_unsure || earlier.before != Before::Same,
+            None => is_unsure && !differs,
+        };
         let may_replace = item.overwrite.is_none() || is_ours;
         let is_free = match &item.kind {
             _ if item.overwrite == Some(true) && self.state_directory.starts_with(&change.target) => {
@@ -164,7 +173,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
             Kind::Directory if item.overwrite == Some(true) => true,
             _ if item.overwrite == Some(true) => {
                 let is_new = self.rules.empties == Empties::Replaced && earlier.is_none_or(Record::is_directory);
-                let holds_data = found.is_dir() && at.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+                let holds_data = is_folder_with_entries(at, found);
                 if holds_data && self.rules.empties != Empties::All && !is_new {
                     let advice = "move what it holds, or choose another path";
                     return Err(Error::failed(format!("{} is a directory that is not empty; {advice}", item.path)));
@@ -181,14 +190,16 @@ impl<'a, 'b> Comparison<'a, 'b> {
         if is_free {
             return Ok(());
         }
-        let advice = self.way_round(item, at, found, earlier.is_some_and(|earlier| earlier.before != Before::Same));
+        let advice =
+            self.advice_for_obstacle(item, at, found, earlier.is_some_and(|earlier| earlier.before != Before::Same));
         Err(Error::failed(format!("{} already exists, as {}; {advice}", item.path, kind_of(found))))
     }
 
     /// `overwrite` is advised only where it costs no more than the one thing that is in the way.
-    fn way_round(&self, item: &Item, at: &Path, found: &Metadata, is_ours: bool) -> String {
-        let behind = self.root.resolve(item.path.as_str()).ok().filter(|behind| found.is_symlink() && behind.is_dir());
-        let holds_data = found.is_dir() && at.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+    fn advice_for_obstacle(&self, item: &Item, at: &Path, found: &Metadata, is_ours: bool) -> String {
+        let behind = self.root.resolve(item.path.as_str()).ok();
+        let behind = behind.filter(|behind| found.is_symlink() && behind.is_dir());
+        let holds_data = is_folder_with_entries(at, found);
         match behind {
             _ if item.is_member() && is_ours => {
                 "the archive's member has changed its kind, so move the old one away, and apply again".into()
@@ -219,14 +230,18 @@ impl<'a, 'b> Comparison<'a, 'b> {
             Kind::File(Contents::Added(_) | Contents::Kept) => true,
             _ => item.author == Author::Shared || item.author == Author::Internal,
         };
-        let replaced = change.found.as_deref().filter(|found| change.put.is_some() && !stays(found));
-        let Some(found) = replaced.filter(|_| record.before == Before::Same) else { return Ok(()) };
+        let Some(found) = change.found.as_deref() else { return Ok(()) };
+        if change.put.is_none() || stays(found) || record.before != Before::Same {
+            return Ok(());
+        }
         record.before = if item.path.is_volatile() { Before::Nothing } else { Before::Lost };
         if found.may_be_copied() && !change.was_secret && !item.path.is_volatile() && !self.rules.is_lenient {
             let mut copy = Change::at(self.root, &paths::original(&change.path), Author::Internal)?;
             copy.replace_with_copy(found)?;
             // What the agent has appended is no part of the original.
-            if let Some(earlier) = earlier.filter(|earlier| found.metadata.is_file() && !earlier.additions.is_empty())
+            if let Some(earlier) = earlier
+                && found.metadata.is_file()
+                && !earlier.additions.is_empty()
                 && let Some((start, end)) = earlier.around_addition(&found.blob().bytes()?)
             {
                 copy.put = Some(Kind::File(Contents::Whole(Blob::Memory(Opaque::new([start, end].concat())))));
@@ -236,6 +251,10 @@ impl<'a, 'b> Comparison<'a, 'b> {
         }
         Ok(())
     }
+}
+
+fn is_folder_with_entries(at: &Path, found: &Metadata) -> bool {
+    found.is_dir() && at.read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }
 
 fn kind_of(found: &Metadata) -> &'static str {

@@ -12,7 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::desired::model::{Author, Contents, Desired, Item, Kind};
 use crate::host::{Accounts, Coming, Root};
 
-pub struct Layout<'a> {
+pub struct PathLayout<'a> {
     root: &'a Root,
     desired: &'a Desired,
     /// The paths that are to be whole files. Few nodes have a link that makes this matter.
@@ -35,7 +35,7 @@ struct Parent {
     is_checked: bool,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> PathLayout<'a> {
     pub fn new(
         root: &'a Root,
         desired: &'a Desired,
@@ -56,9 +56,8 @@ impl<'a> Layout<'a> {
             planned: HashMap::with_capacity(desired.items.len()),
             implied: HashSet::new(),
         };
-        for item in
-            desired.items.iter().filter(|item| matches!(item.kind, Kind::Directory) && item.overwrite == Some(true))
-        {
+        let is_overwriting_folder = |item: &&Item| matches!(item.kind, Kind::Directory) && item.overwrite == Some(true);
+        for item in desired.items.iter().filter(is_overwriting_folder) {
             let (parent, name) = split(item);
             let target = layout.resolve(parent)?.join(name);
             if root.inspect(&target)?.is_some_and(|found| !found.is_dir() || rules.empties == Empties::All) {
@@ -78,7 +77,8 @@ impl<'a> Layout<'a> {
             match layout.planned.entry(target) {
                 Entry::Vacant(free) => drop(free.insert(item)),
                 Entry::Occupied(taken) => {
-                    let (first, second, shown) = (&taken.get().path, &item.path, root.shown(taken.key()));
+                    let (first, second) = (&taken.get().path, &item.path);
+                    let shown = root.shown(taken.key());
                     return Err(Error::failed(format!("{first} and {second} are both {shown} on this node; keep one")));
                 }
             }
@@ -89,27 +89,33 @@ impl<'a> Layout<'a> {
     pub fn locate(&mut self, item: &'a Item, change: &mut Change) -> Result<()> {
         let (parent, name) = split(item);
         let parent = self.parent(parent)?;
-        (change.target, change.anchor) = (parent.resolved.join(name), parent.anchor.clone());
+        change.target = parent.resolved.join(name);
+        change.anchor = parent.anchor.clone();
         let exists = parent.resolved == *parent.anchor;
-        if !std::mem::replace(&mut parent.is_checked, true) {
+        if !parent.is_checked {
+            parent.is_checked = true;
             self.check_parents(change)?;
         }
         let in_home = |(home, from): &(PathBuf, PathBuf)| {
             Some(from.join(change.target.parent()?.strip_prefix(home).ok()?).join(name))
         };
-        change.found = match self.homes.iter().find_map(in_home) {
-            _ if exists && !self.removed.contains(&change.target) => Found::at(self.root, &change.target)?,
-            Some(coming) => Found::at(self.root, &coming)?,
-            None => None,
+        change.found = if exists && !self.removed.contains(&change.target) {
+            Found::at(self.root, &change.target)?
+        } else if let Some(coming) = self.homes.iter().find_map(in_home) {
+            Found::at(self.root, &coming)?
+        } else {
+            None
         };
         Ok(())
     }
 
-    /// Those that no entry lists, and that have not been asked for yet.
+    /// The missing parents that no entry lists, and that have not been asked for yet.
     pub fn missing_parents(&mut self, change: &Change) -> Vec<PathBuf> {
         // The agent makes its own folders, which are private.
-        let is_due = change.put.is_some() && change.author != Author::Internal;
-        let missing = change.target.ancestors().skip(1).take_while(|above| is_due && *above != &*change.anchor);
+        if change.put.is_none() || change.author == Author::Internal {
+            return Vec::new();
+        }
+        let missing = change.target.ancestors().skip(1).take_while(|above| *above != &*change.anchor);
         let unlisted =
             missing.filter(|above| above.starts_with(self.root.path()) && !self.planned.contains_key(*above));
         unlisted.filter(|above| self.implied.insert(above.into())).map(PathBuf::from).collect()
@@ -169,9 +175,8 @@ impl<'a> Layout<'a> {
             Err(Error::failed(format!("cannot create {}: {above} is {what}; choose another path", change.path)))
         };
         let parents = || change.target.ancestors().skip(1);
-        if let Some(above) =
-            parents().find(|above| self.planned(above).is_some_and(|item| !matches!(item.kind, Kind::Directory)))
-        {
+        let is_no_folder = |item: &Item| !matches!(item.kind, Kind::Directory);
+        if let Some(above) = parents().find(|above| self.planned(above).is_some_and(is_no_folder)) {
             return blocked(above, "to be a file or a link");
         }
         if let Some(above) = parents().find(|above| self.restored.contains_key(*above)) {

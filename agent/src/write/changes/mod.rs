@@ -21,7 +21,7 @@ pub use change::{Action, Change};
 pub use rules::{OnEdit, Removes, Rules};
 
 use self::compare::Comparison;
-use self::layout::Layout;
+use self::layout::PathLayout;
 use crate::base::error::{Error, Result};
 use crate::desired::activation::{Activation, Activations};
 use crate::desired::model::{Author, Desired, Kind};
@@ -48,13 +48,14 @@ impl<'a> Changes<'a> {
         let mut manifest = earlier.clone();
         renames::follow(root, desired, &mut manifest, rules);
         let removals = removal::of_unwanted(root, desired, &mut manifest, rules)?;
-        let mut layout = Layout::new(root, desired, &known, &removals, rules)?;
+        let mut layout = PathLayout::new(root, desired, &known, &removals, rules)?;
         let mut comparison = Comparison::new(root, &known, &accounts, &mut manifest, rules)?;
         let mut paths: Vec<Change> = Vec::with_capacity(desired.items.len());
         // A hard link follows what becomes of its target.
         let (links, others): (Vec<_>, Vec<_>) =
             desired.items.iter().partition(|item| matches!(item.kind, Kind::HardLink(_)));
-        let (has_links, mut positions) = (!links.is_empty(), HashMap::<PathBuf, usize>::new());
+        let has_links = !links.is_empty();
+        let mut positions = HashMap::<PathBuf, usize>::new();
         for item in others.into_iter().chain(links) {
             if !earlier.paths.contains_key(item.path.as_str()) && layout.is_unpacked_behind_link(item) {
                 continue;
@@ -69,7 +70,9 @@ impl<'a> Changes<'a> {
                 layout.locate(item, &mut change).and_then(|()| comparison.compare(item, &mut change, linked, &layout));
             rules.excuse(compared)?;
             comparison.add_parents(&change, layout.missing_parents(&change));
-            positions.extend(has_links.then(|| (change.target.clone(), paths.len())));
+            if has_links {
+                positions.insert(change.target.clone(), paths.len());
+            }
             paths.push(change);
         }
         paths.extend(comparison.into_implied());
@@ -79,7 +82,7 @@ impl<'a> Changes<'a> {
         Ok(Self { accounts, paths, manifest, root, earlier, desired, rules })
     }
 
-    /// Once accounts have changed, and with them owners and homes.
+    /// Compares again, once accounts have changed, and with them owners and homes.
     pub fn again(&self) -> Result<Self> {
         let again = Self::new(self.root, self.desired, self.earlier, self.rules)?;
         Ok(Self { manifest: Manifest { unsettled_since: self.manifest.unsettled_since, ..again.manifest }, ..again })
@@ -87,14 +90,15 @@ impl<'a> Changes<'a> {
 
     pub fn refuse_conflicts(&self) -> Result<()> {
         let conflicts = self.paths.iter().filter(|change| change.action == Action::Conflict);
-        match &conflicts.map(|change| change.path.as_str()).collect::<Vec<_>>()[..] {
-            [] => Ok(()),
-            paths => Err(Error::failed(format!(
-                "conflict: a script or hook edited {}, and that edit would be lost; \
-                 make the edit part of the configuration, and overwrite it with `nodeboot apply --force`",
-                paths.join(", ")
-            ))),
+        let paths = Vec::from_iter(conflicts.map(|change| change.path.as_str()));
+        if paths.is_empty() {
+            return Ok(());
         }
+        Err(Error::failed(format!(
+            "conflict: a script or hook edited {}, and that edit would be lost; \
+             make the edit part of the configuration, and overwrite it with `nodeboot apply --force`",
+            paths.join(", ")
+        )))
     }
 
     /// The node's paths that get other contents, appear or go.

@@ -20,9 +20,8 @@ pub fn check(root: &Root, changes: &[Change]) -> Result<()> {
         mounts.folders().filter(|mount| path.starts_with(mount)).max_by_key(|mount| mount.as_os_str().len())
     };
     let mut anchors = HashSet::new();
-    for change in
-        changes.iter().filter(|change| change.is_shown() && (change.put.is_some() || change.sets_attributes_in_place()))
-    {
+    let writes = |change: &&Change| change.is_shown() && (change.put.is_some() || change.sets_attributes_in_place());
+    for change in changes.iter().filter(writes) {
         let refuse = |why: String| Err(Error::failed(format!("cannot write {}: {why}", change.path)));
         if change.put.is_some() && anchors.insert(&change.anchor) {
             match access(&*change.anchor, AccessFlags::W_OK) {
@@ -46,8 +45,8 @@ pub fn check(root: &Root, changes: &[Change]) -> Result<()> {
         if change.found.as_ref().is_none_or(|found| found.at != change.target) {
             continue;
         }
-        if let Some(mount) =
-            change.put.as_ref().and_then(|_| mounts.folders().find(|mount| mount.starts_with(&change.target)))
+        if change.put.is_some()
+            && let Some(mount) = mounts.folders().find(|mount| mount.starts_with(&change.target))
         {
             return refuse(format!(
                 "{} is a mount point, which cannot be replaced; unmount it, or choose another path",
@@ -61,12 +60,15 @@ pub fn check(root: &Root, changes: &[Change]) -> Result<()> {
     Ok(())
 }
 
-/// Even root is told no for these.
+/// The first path at or below `path` that even root may not write to.
 fn unchangeable(path: &Path, with_contents: bool) -> Option<PathBuf> {
     let found = path.symlink_metadata().ok().filter(|found| !found.is_symlink())?;
     if matches!(access(path, AccessFlags::W_OK), Err(Errno::EPERM | Errno::EROFS)) {
         return Some(path.into());
     }
-    let entries = (found.is_dir() && with_contents).then(|| fs::read_dir(path).ok())??;
+    if !found.is_dir() || !with_contents {
+        return None;
+    }
+    let entries = fs::read_dir(path).ok()?;
     entries.flatten().find_map(|entry| unchangeable(&entry.path(), true))
 }

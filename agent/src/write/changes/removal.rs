@@ -13,7 +13,7 @@ use crate::host::Root;
 use crate::remote::fetch::Blob;
 use crate::write::manifest::{Addition, Before, Had, Look, Manifest, Record};
 
-/// From the inside out. What is dealt with leaves the manifest.
+/// The removals, with what a folder holds before the folder. Each path that is dealt with leaves the manifest.
 pub fn of_unwanted<'a>(
     root: &Root,
     desired: &Desired,
@@ -37,9 +37,12 @@ pub fn of_unwanted<'a>(
     let located = unwanted.map(|(path, record)| Ok((path, record, Change::at(root, path, record.author)?)));
     let mut unwanted = located.collect::<Result<Vec<_>>>()?;
     unwanted.sort_by(|(.., one), (.., other)| other.target.cmp(&one.target));
-    let (mut changes, mut gone, mut forgotten) = (Vec::new(), HashSet::new(), Vec::new());
+    let mut changes = Vec::new();
+    let mut gone = HashSet::new();
+    let mut forgotten = Vec::new();
     for (path, record, mut change) in unwanted {
-        (change.action, change.was_secret) = (Action::Keep, record.is_secret);
+        change.action = Action::Keep;
+        change.was_secret = record.is_secret;
         match withdraw(root, &mut change, record, rules, &gone)? {
             Err(why) if record.author != Author::Internal => {
                 tracing::warn!("{path} is no longer wanted, but stays: {why}");
@@ -56,7 +59,9 @@ pub fn of_unwanted<'a>(
             Ok(()) if record.is_secret && record.before == Before::Same && change.found.is_some() => {}
             Ok(()) => forgotten.push(path.clone()),
         }
-        gone.extend((change.action == Action::Remove).then(|| change.target.clone()));
+        if change.action == Action::Remove {
+            gone.insert(change.target.clone());
+        }
         if change.action != Action::Keep {
             if change.path.starts_with(&format!("{OLD_PLACE}/")) {
                 change.path = root.shown(&change.target);
@@ -64,7 +69,9 @@ pub fn of_unwanted<'a>(
             changes.push(change);
         }
     }
-    forgotten.iter().for_each(|path| drop(manifest.paths.remove(path)));
+    for path in &forgotten {
+        manifest.paths.remove(path);
+    }
     for (path, record) in &mut manifest.paths {
         let is_unlisted = record.author == Author::User && !is_directory.contains_key(path.as_str());
         if is_unlisted && rules.removes(Author::User) && record.is_directory() && parents.contains(path.as_str()) {
@@ -83,8 +90,10 @@ fn withdraw(
     gone: &HashSet<PathBuf>,
 ) -> Result<Result<(), &'static str>> {
     let found = change.found.as_deref();
-    if let Some(file) =
-        found.filter(|found| found.metadata.is_file() && !record.additions.is_empty() && !record.has_own_base)
+    if let Some(file) = found
+        && file.metadata.is_file()
+        && !record.additions.is_empty()
+        && !record.has_own_base
     {
         if file.metadata.len() > 0 && record.additions.iter().all(Addition::is_empty) {
             give_back_attributes(change, record);
@@ -93,16 +102,13 @@ fn withdraw(
         let Some(rest) = record.around_addition(&file.blob().bytes()?).map(|(start, end)| [start, end].concat()) else {
             return Ok(Ok(()));
         };
-        (change.mode, change.ids) = (Some(file.attributes().mode), file.ids());
-        if let Some(had) = record.had {
-            (change.mode, change.ids) = (Some(had.mode), had.ids());
-        }
-        let is_void = rest.is_empty() && record.before == Before::Nothing;
-        change.replace(if is_void {
-            Kind::Absent
+        change.mode = Some(record.had.map_or(file.attributes().mode, |had| had.mode));
+        change.ids = record.had.map_or(file.ids(), Had::ids);
+        if rest.is_empty() && record.before == Before::Nothing {
+            change.replace(Kind::Absent);
         } else {
-            Kind::File(Contents::Whole(Blob::Memory(Opaque::new(rest))))
-        });
+            change.replace(Kind::File(Contents::Whole(Blob::Memory(Opaque::new(rest)))));
+        }
         return Ok(Ok(()));
     }
     let Ok(look) = Look::of(&change.path, &change.target, found.map(|found| &found.metadata)) else {
@@ -129,7 +135,8 @@ fn withdraw(
         (Before::Kept, _, Some(original)) => {
             change.replace_with_copy(&original)?;
             if let Some(had) = record.had {
-                (change.mode, change.ids) = (Some(had.mode), had.ids());
+                change.mode = Some(had.mode);
+                change.ids = had.ids();
             }
         }
         _ => return Ok(Err("the image had something there, which was too large or too private to keep")),
@@ -158,13 +165,13 @@ fn give_back_attributes(change: &mut Change, record: &Record) {
     let is_same_kind = found.metadata.is_dir() == record.is_directory() && !found.metadata.is_symlink();
     let differs = had.mode != found.attributes().mode || !had.ids().are_those_of(found.attributes());
     if was_given_any && is_as_given && is_same_kind && !record.is_secret && differs {
-        (change.action, change.mode, change.ids) = (Action::Update, Some(had.mode), had.ids());
+        change.action = Action::Update;
+        change.mode = Some(had.mode);
+        change.ids = had.ids();
     }
 }
 
 fn is_emptied(directory: &Found, gone: &HashSet<PathBuf>) -> bool {
-    directory
-        .at
-        .read_dir()
-        .is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(|entry| gone.contains(&entry.path()))))
+    let Ok(mut entries) = directory.at.read_dir() else { return false };
+    entries.all(|entry| entry.is_ok_and(|entry| gone.contains(&entry.path())))
 }

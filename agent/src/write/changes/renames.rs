@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::rules::Rules;
 use crate::desired::model::{Author, Desired, Item, Kind};
 use crate::host::{Coming, Root};
-use crate::write::manifest::{Before, Look, Manifest, Record};
+use crate::write::manifest::{Before, Look, Manifest};
 
 /// Starts a second name for a place, for a record whose own name is about to lead elsewhere.
 pub const OLD_PLACE: &str = "/.";
@@ -72,7 +72,8 @@ fn coming_links(root: &Root, desired: &Desired, manifest: &Manifest, rules: Rule
     let keeps_link =
         |item: &Item| matches!(item.kind, Kind::Directory) && item.archive.is_some() && item.overwrite != Some(true);
     for item in desired.items.iter().filter(|item| parents.contains(item.path.as_str()) && !keeps_link(item)) {
-        note(item.path.as_str(), if let Kind::Symlink(target) = &item.kind { Some(target.into()) } else { None });
+        let link = if let Kind::Symlink(target) = &item.kind { Some(target.into()) } else { None };
+        note(item.path.as_str(), link);
     }
     all
 }
@@ -85,7 +86,7 @@ fn rename(root: &Root, manifest: &mut Manifest, old: &str, new: &str, place: &Pa
     // A file's hash has its name in it.
     let look = |name: &str| Look::of(name, place, root.inspect(place).ok()?.as_ref()).ok();
     if record.wanted.is_some() && look(old).is_some_and(|look| record.is_intact(&look)) {
-        record = Record { written: look(new), ..record };
+        record.written = look(new);
     }
     manifest.paths.insert(new.into(), record);
 }

@@ -7,7 +7,8 @@ use glob::Pattern;
 use crate::config::spec::{UNIT_DIRECTORY, WITHIN_NAMES};
 use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT, login_exemptions};
 
-/// What the two read only as they start, besides their units. They find new credentials and mirrors by themselves.
+/// What kubelet and containerd read only as they start, besides their units.
+/// They find new credentials and mirrors by themselves.
 /// In a pattern, `*` stays within one name.
 pub const READ_AT_START: [(&str, &str); 24] = [
     ("/etc/kubernetes/kubelet/**/*", KUBELET_UNIT),
@@ -44,16 +45,21 @@ static PATTERNS: LazyLock<Vec<(Pattern, &str)>> = LazyLock::new(|| {
 /// `authority` is the file of the cluster's CA.
 pub fn reader_of<'a>(path: &'a str, authority: Option<&str>) -> Option<&'a str> {
     let in_units = UNIT_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder)?.strip_prefix('/'));
-    match in_units.map(|rest| rest.split_once('/').ok_or(rest)) {
-        // It changes nothing for a session that is open, and a restart would end that.
-        Some(_) if login_exemptions().iter().any(|own| own == path) => None,
-        Some(Ok((folder, _))) => folder.strip_suffix(".d").filter(|unit| unit.contains('.')),
-        Some(Err(name)) => {
-            Some(name).filter(|name| ![".d", ".wants", ".requires"].iter().any(|end| name.ends_with(end)))
+    let Some(below_units) = in_units else {
+        if Some(path) == authority {
+            return Some(KUBELET_UNIT);
         }
-        None if Some(path) == authority => Some(KUBELET_UNIT),
-        None => PATTERNS.iter().find(|(pattern, _)| pattern.matches_with(path, WITHIN_NAMES)).map(|(_, unit)| *unit),
+        return PATTERNS.iter().find(|(pattern, _)| pattern.matches_with(path, WITHIN_NAMES)).map(|(_, unit)| *unit);
+    };
+    // Such a drop-in changes nothing for a session that is open, and a restart would end that session.
+    if login_exemptions().iter().any(|exemption| exemption == path) {
+        return None;
     }
+    if let Some((folder, _)) = below_units.split_once('/') {
+        return folder.strip_suffix(".d").filter(|unit| unit.contains('.'));
+    }
+    let is_folder = [".d", ".wants", ".requires"].iter().any(|end| below_units.ends_with(end));
+    if is_folder { None } else { Some(below_units) }
 }
 
 /// Whether it has settings for every service, such as the variables of `environment.default`.

@@ -85,11 +85,19 @@ impl Rules {
 
     /// The paths that others write to as well, if the agent may take its part out of them.
     pub fn shared(self, manifest: &Manifest) -> impl Iterator<Item = &str> {
-        let paths = manifest.paths.iter().filter(move |_| self.removes != Removes::Nothing);
-        paths.filter(|(_, record)| record.author == Author::Shared).map(|(path, _)| path.as_str())
+        let may_remove = self.removes != Removes::Nothing;
+        let shared = manifest.paths.iter().filter(move |(_, record)| may_remove && record.author == Author::Shared);
+        shared.map(|(path, _)| path.as_str())
     }
 
+    /// Turns an error into a warning, if the rules are lenient.
     pub(super) fn excuse(self, outcome: Result<()>) -> Result<()> {
-        outcome.or_else(|error| self.is_lenient.then(|| tracing::warn!("on this machine, {error}")).ok_or(error))
+        match outcome {
+            Err(error) if self.is_lenient => {
+                tracing::warn!("on this machine, {error}");
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 }

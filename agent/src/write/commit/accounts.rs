@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::base::error::{Context, Error, Result};
@@ -15,7 +15,7 @@ use crate::write::undo::{Entry, Undo, move_tree, restore_attributes};
 const TABLES: [&str; 6] = ["passwd", "group", "shadow", "gshadow", "subuid", "subgid"];
 
 pub fn change(root: &Root, changes: &[AccountChange], staging: &Staging, undo: &mut Undo) -> Result<()> {
-    let mut tools = Tools { root, staging, undo, is_privileged: root.is_live() || is_privileged() };
+    let mut tools = AccountTools { root, staging, undo, is_privileged: root.is_live() || is_privileged() };
     tools.prepare()?;
     for AccountChange { account, action } in changes.iter().filter(|change| change.action != Action::Keep) {
         let (place, outcome) = match account {
@@ -27,7 +27,7 @@ pub fn change(root: &Root, changes: &[AccountChange], staging: &Staging, undo: &
     sync::one(&root.resolve("/etc")?)
 }
 
-struct Tools<'a> {
+struct AccountTools<'a> {
     root: &'a Root,
     staging: &'a Staging,
     undo: &'a mut Undo,
@@ -45,10 +45,11 @@ fn switches<const N: usize>(wanted: [(&str, bool); N]) -> Vec<String> {
     wanted.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| name.into()).collect()
 }
 
-impl Tools<'_> {
+impl AccountTools<'_> {
     /// Saves the tables, and starts them in a folder that has none.
     fn prepare(&mut self) -> Result<()> {
-        let (root, etc) = (self.root, self.root.resolve("/etc")?);
+        let root = self.root;
+        let etc = root.resolve("/etc")?;
         if !self.is_privileged {
             self.refuse_links()?;
         }
@@ -56,8 +57,10 @@ impl Tools<'_> {
             self.undo.note([Entry::Absent(root.shown(&etc))])?;
             fs::create_dir_all(&etc).context(|| "cannot create /etc".into())?;
         }
-        let (mut entries, mut copies) = (Vec::new(), Vec::new());
-        for name in TABLES.iter().flat_map(|name| [name.to_string(), format!("{name}-")]).chain([".pwd.lock".into()]) {
+        let mut entries = Vec::new();
+        let mut copies = Vec::new();
+        let with_backups = TABLES.iter().flat_map(|name| [name.to_string(), format!("{name}-")]);
+        for name in with_backups.chain([".pwd.lock".into()]) {
             let table = root.resolve(format!("/etc/{name}"))?;
             let Some(found) = root.inspect(&table)? else {
                 entries.push(Entry::Absent(root.shown(&table)));
@@ -108,16 +111,18 @@ impl Tools<'_> {
     }
 
     fn user(&mut self, user: &User, action: Action) -> Result<()> {
-        let (name, is_privileged, known) = (&user.name, self.is_privileged, Accounts::read(self.root)?);
+        let name = &user.name;
+        let is_privileged = self.is_privileged;
+        let known = Accounts::read(self.root)?;
         let may_have_group = action == Action::Create && !user.no_user_group && user.primary_group.is_none();
         // useradd would stop at a group of the user's name.
-        let own_group = Some(name.clone()).filter(|name| may_have_group && known.groups.contains_key(name));
+        let namesake = (may_have_group && known.groups.contains_key(name)).then(|| name.clone());
         let fields = options([
             ("--uid", user.uid.map(|uid| uid.to_string())),
             ("--comment", user.gecos.clone()),
             (if action == Action::Create { "--home-dir" } else { "--home" }, user.home_dir.clone()),
             ("--shell", user.shell.clone()),
-            ("--gid", user.primary_group.clone().or(own_group.clone())),
+            ("--gid", user.primary_group.clone().or(namesake.clone())),
             ("--groups", Some(user.groups.join(",")).filter(|groups| !groups.is_empty())),
         ]);
         match known.users.get(name) {
@@ -141,14 +146,15 @@ impl Tools<'_> {
             None => {
                 let has_home = is_privileged && !user.no_create_home;
                 let home = self.root.resolve(known.home(user)?.0)?;
-                let new = home.ancestors().take_while(|above| has_home && above.symlink_metadata().is_err()).last();
+                let missing = home.ancestors().take_while(|above| above.symlink_metadata().is_err());
+                let new = if has_home { missing.last() } else { None };
                 self.undo.note_durably(new.map(|new| Entry::AbsentTree(self.root.shown(new))))?;
                 let creation = switches([
                     (if has_home { "--create-home" } else { "--no-create-home" }, true),
                     ("--system", user.system),
                     ("--no-user-group", user.no_user_group),
                     // The image says whether users get a group of their own. A bare folder does as images do.
-                    ("--user-group", may_have_group && own_group.is_none() && !self.root.exists("/etc/login.defs")),
+                    ("--user-group", may_have_group && namesake.is_none() && !self.root.exists("/etc/login.defs")),
                     ("--no-log-init", user.no_log_init || !is_privileged),
                 ]);
                 let locked = options([("--password", Some(Account::NO_PASSWORD.into()))]);
@@ -161,12 +167,17 @@ impl Tools<'_> {
     /// `userdel --remove` could not be undone. As there, a home goes only if it is this user's alone.
     fn delete(&mut self, name: &str, known: &Accounts) -> Result<()> {
         self.run("userdel", Vec::new(), name)?;
-        let Some(user) = known.users.get(name).filter(|_| self.is_privileged) else { return Ok(()) };
-        let is_shared = known
-            .users
-            .iter()
-            .any(|(other, entry)| other != name && std::path::Path::new(&entry.home).starts_with(&user.home));
-        for path in [format!("/var/mail/{name}")].into_iter().chain((!is_shared).then(|| user.home.clone())) {
+        if !self.is_privileged {
+            return Ok(());
+        }
+        let Some(user) = known.users.get(name) else { return Ok(()) };
+        let is_shared =
+            known.users.iter().any(|(other, entry)| other != name && Path::new(&entry.home).starts_with(&user.home));
+        let mut paths = vec![format!("/var/mail/{name}")];
+        if !is_shared {
+            paths.push(user.home.clone());
+        }
+        for path in paths {
             let target = self.root.resolve_entry(&path)?;
             if let Some(parent) = target.parent()
                 && self.root.inspect(&target)?.is_some_and(|found| Attributes::of(&found).user == user.uid)
@@ -186,8 +197,8 @@ impl Tools<'_> {
             tracing::warn!("the password of {name} is not set in this folder, because that takes root");
             return Ok(());
         }
-        let line = [name.as_bytes(), b":", if hash.is_empty() { Account::NO_PASSWORD.as_bytes() } else { hash }, b"\n"]
-            .concat();
+        let hash = if hash.is_empty() { Account::NO_PASSWORD.as_bytes() } else { hash };
+        let line = [name.as_bytes(), b":", hash, b"\n"].concat();
         let mut command = self.command(program);
         command.arg("--encrypted");
         process::output(command, &line, Timeout::minutes(5)).map(drop)

@@ -5,7 +5,7 @@ use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use super::stage::{Flushed, Old, Prepared, Staged};
+use super::stage::{Flushed, Prepared, Replaced, Staged};
 use crate::base::error::{Context, Result};
 use crate::base::paths;
 use crate::config::spec::Mode;
@@ -33,11 +33,11 @@ impl Flushed<'_> {
         for change in changes.iter().rev().map(|prepared| &prepared.change).filter(|change| is_set_in_place(change)) {
             set_attributes(&change.target, change.mode, change.ids)
                 .context(|| format!("cannot set the mode and owner of {}", change.path))?;
-            changed.extend(if change.target.is_symlink() {
-                change.target.parent()
+            if change.target.is_symlink() {
+                changed.extend(change.target.parent());
             } else {
-                Some(change.target.as_path())
-            });
+                changed.insert(&change.target);
+            }
         }
         let present = changes.iter().filter(|prepared| prepared.staged.is_some());
         selinux::relabel(root, present.map(|prepared| prepared.change.target.as_path()))?;
@@ -62,11 +62,11 @@ fn put(Staged { root, .. }: &Staged, Prepared { change, staged, old }: &Prepared
         let open = if is_folder { change.mode.map(|mode| Mode(mode.0 | 0o700)) } else { None };
         return set_attributes(target, open, Default::default()).context(failure);
     }
-    if let Some(Old::MovedTo(aside)) = old.as_deref() {
+    if let Some(Replaced::MovedTo(aside)) = old.as_deref() {
         move_tree(target, aside).context(failure)?;
     }
     let Some(staged) = staged else { return Ok(()) };
-    // It could not be made before its target was in place, and takes the place of an empty file.
+    // A hard link cannot be made before its target is in place, so staging has only an empty file for it.
     if let Some(Kind::HardLink(other)) = put {
         let link = staged.with_extension("link");
         fs::hard_link(root.resolve_entry(other)?, &link).and_then(|()| fs::rename(link, staged)).context(failure)?;

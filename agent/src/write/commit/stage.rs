@@ -35,11 +35,11 @@ pub(super) struct Prepared<'a> {
     pub change: Change<'a>,
     /// What is to be renamed to the target.
     pub staged: Option<PathBuf>,
-    pub old: Option<Box<Old>>,
+    pub old: Option<Box<Replaced>>,
 }
 
 /// Where what is replaced waits until the change has ended.
-pub(super) enum Old {
+pub(super) enum Replaced {
     /// It has this second name, so the path is never without the old or the new.
     AlsoAt(PathBuf),
     MovedTo(PathBuf),
@@ -52,12 +52,7 @@ impl<'a> Staged<'a> {
     pub fn new(root: &'a Root, staging: &'a Staging, changes: Vec<Change<'a>>) -> Result<Self> {
         let due = changes.into_iter().filter(|change| change.put.is_some() || change.sets_attributes_in_place());
         let mut changes = Vec::from_iter(due.map(|change| Prepared { change, staged: None, old: None }));
-        changes.sort_by_cached_key(|Prepared { change, .. }| match (&change.put, change.item.map(|item| &item.kind)) {
-            (Some(Kind::Absent), _) => (0, 0),
-            (Some(Kind::Directory), _) | (_, Some(Kind::Directory)) => (1, change.target.components().count()),
-            (Some(Kind::HardLink(_)), _) => (3, 0),
-            _ => (2, 0),
-        });
+        changes.sort_by_cached_key(|prepared| placing_order(&prepared.change));
         let threads = match changes.len() / FILES_A_THREAD {
             0 | 1 => 1,
             worthwhile => thread::available_parallelism().map_or(1, usize::from).min(worthwhile).min(THREADS),
@@ -67,7 +62,7 @@ impl<'a> Staged<'a> {
         Ok(Self { root, staging, changes })
     }
 
-    /// Notes how the files look whose look does not follow from what was wanted.
+    /// Records the `Look` of each file that is large or was appended to, since that does not follow from what was wanted.
     pub fn describe(&self, manifest: &mut Manifest) -> Result<()> {
         for Prepared { change, staged, .. } in &self.changes {
             if let (Some(Kind::File(Contents::Whole(blob))), Some(staged)) = (&change.put, staged)
@@ -105,7 +100,7 @@ impl<'a> Staged<'a> {
         let entries = self.changes.iter().flat_map(|prepared| prepared.entries(self.root));
         // After a power cut in the flush, a staged file that was lost looks like one that was renamed. That does harm
         // only where something of the old tree is still at its target, so only then does the log wait for the flush.
-        if self.changes.iter().any(|prepared| matches!(prepared.old.as_deref(), Some(Old::MovedTo(_)))) {
+        if self.changes.iter().any(|prepared| matches!(prepared.old.as_deref(), Some(Replaced::MovedTo(_)))) {
             self.sync(&[])?;
             undo.note_durably(entries)?;
         } else {
@@ -127,7 +122,8 @@ impl<'a> Staged<'a> {
         // The areas themselves count: a staged link or folder is flushed only through its directory.
         let areas = self.staging.areas();
         let areas: Vec<_> = areas.iter().map(PathBuf::as_path).collect();
-        sync::all(&staged.chain(areas.iter().chain(more).copied()).collect::<Vec<_>>(), &areas)
+        let paths: Vec<_> = staged.chain(areas.iter().chain(more).copied()).collect();
+        sync::all(&paths, &areas)
     }
 }
 
@@ -145,19 +141,20 @@ impl Prepared<'_> {
             let is_renamed_over = !found.metadata.is_dir() && !matches!(put, Kind::Absent | Kind::Directory);
             // Some file systems have no hard links.
             let is_linked = is_renamed_over && fs::hard_link(&change.target, &name).is_ok();
-            self.old = Some(Box::new(if is_linked { Old::AlsoAt(name) } else { Old::MovedTo(name) }));
+            self.old = Some(Box::new(if is_linked { Replaced::AlsoAt(name) } else { Replaced::MovedTo(name) }));
         }
         Ok(())
     }
 
     /// What takes it back.
     fn entries(&self, root: &Root) -> impl Iterator<Item = Entry> + use<> {
-        let (target, staged) = (root.shown(&self.change.target), self.staged.as_ref().map(|staged| root.shown(staged)));
+        let target = root.shown(&self.change.target);
+        let staged = self.staged.as_ref().map(|staged| root.shown(staged));
         let entries = match (self.old.as_deref(), staged, &self.change.found) {
-            (Some(Old::AlsoAt(kept)), Some(staged), _) => {
+            (Some(Replaced::AlsoAt(kept)), Some(staged), _) => {
                 [Some(Entry::Replace(staged, target, root.shown(kept))), None]
             }
-            (Some(Old::MovedTo(aside)), staged, _) => {
+            (Some(Replaced::MovedTo(aside)), staged, _) => {
                 let create = staged.map(|staged| Entry::Create(staged, target.clone()));
                 [Some(Entry::MoveAside(target, root.shown(aside))), create]
             }
@@ -175,6 +172,16 @@ impl Prepared<'_> {
 impl<'a> Flushed<'a> {
     pub(super) fn staged(&self) -> &Staged<'a> {
         &self.0
+    }
+}
+
+/// Removals, then folders from the outside in, then files and symbolic links, and last the hard links to those.
+fn placing_order(change: &Change) -> (u8, usize) {
+    match (&change.put, change.item.map(|item| &item.kind)) {
+        (Some(Kind::Absent), _) => (0, 0),
+        (Some(Kind::Directory), _) | (_, Some(Kind::Directory)) => (1, change.target.components().count()),
+        (Some(Kind::HardLink(_)), _) => (3, 0),
+        _ => (2, 0),
     }
 }
 
@@ -197,7 +204,9 @@ fn stage(change: &Change, staging: &Staging, area: &Path, adopted: &Mutex<HashSe
         }
         Some(Kind::Symlink(target)) => {
             let path = staging.new_name(area);
-            return symlink(target, &path).and_then(|()| lchown(&path, user, group)).map(|()| path);
+            symlink(target, &path)?;
+            lchown(&path, user, group)?;
+            return Ok(path);
         }
         Some(Kind::HardLink(_)) => return staging.create(area).map(|(_, path)| path),
         Some(Kind::Directory) => return stage_folder(change, staging.new_name(area)),

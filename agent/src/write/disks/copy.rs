@@ -19,7 +19,8 @@ const LOST: &str = "lost+found";
 
 /// `to` does not exist yet.
 pub fn as_new(from: &Path, to: &Path) -> Result<()> {
-    let (partial, failure) = (to.with_file_name(PARTIAL), || format!("cannot copy {} to the disk", from.display()));
+    let partial = to.with_file_name(PARTIAL);
+    let failure = || format!("cannot copy {} to the disk", from.display());
     if_present(fs::remove_dir_all(&partial)).context(failure)?;
     tool::run("cp", &["-a", "--one-file-system", &from.to_string_lossy(), &partial.to_string_lossy()])?;
     let flushed = File::open(&partial).and_then(|copy| Ok(nix::unistd::syncfs(copy)?));
@@ -43,7 +44,8 @@ pub fn into_empty(from: &Path, top: &Path) -> Result<bool> {
         fs::remove_dir_all(&whole)
     };
     unpack().context(|| format!("cannot copy {} to the disk", from.display()))?;
-    sync::one(top).map(|()| true)
+    sync::one(top)?;
+    Ok(true)
 }
 
 pub fn is_empty(folder: &Path) -> Result<bool> {

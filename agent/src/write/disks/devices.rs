@@ -1,6 +1,5 @@
 //! Finds a disk's block devices, and what they hold.
 
-use crate::base::paths::VOLUMES;
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -10,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::tool;
 use crate::base::error::{Context, Error, Result};
+use crate::base::paths::VOLUMES;
 use crate::config::spec::Disk;
 use crate::desired::disks::decide::{Contents, Device, Holder};
 use crate::host::mounts::Mounts;
@@ -27,7 +27,8 @@ pub struct Block(String);
 
 /// Waits for the disk's devices. Only an instance store can have none.
 pub fn find(disk: &Disk) -> Result<Vec<Block>> {
-    let (path, deadline) = (disk.device_path(), Instant::now() + disk.timeout().0);
+    let path = disk.device_path();
+    let deadline = Instant::now() + disk.timeout().0;
     let what = path.as_deref().unwrap_or("the instance store");
     for attempt in 0.. {
         // udev makes the links to volumes, and assembles the arrays that it finds. An image may do without it.
@@ -55,10 +56,10 @@ pub fn find(disk: &Disk) -> Result<Vec<Block>> {
 
 fn volume(path: &str) -> Result<Option<Block>> {
     if let Ok(real) = fs::canonicalize(path) {
-        return match fs::metadata(&real).is_ok_and(|found| found.file_type().is_block_device()) {
-            true => Ok(Some(Block::at(&real.to_string_lossy()))),
-            false => Err(Error::failed(format!("{path} is not a block device; name a volume"))),
-        };
+        if !fs::metadata(&real).is_ok_and(|found| found.file_type().is_block_device()) {
+            return Err(Error::failed(format!("{path} is not a block device; name a volume")));
+        }
+        return Ok(Some(Block::at(&real.to_string_lossy())));
     }
     let name = path.trim_start_matches("/dev/");
     // Xen's driver calls the mapping's sdf xvdf.
@@ -76,7 +77,8 @@ fn instance_store() -> Option<Vec<Block>> {
     let expected = controllers.iter().filter(|controller| text(controller.join("model")) == INSTANCE_STORE).count();
     let mut blocks = of_model(INSTANCE_STORE);
     blocks.sort_by_cached_key(|block| text(block.sys("device/serial")));
-    Some(blocks).filter(|blocks| blocks.len() >= expected && !controllers.iter().any(is_starting))
+    let has_all = blocks.len() >= expected && !controllers.iter().any(is_starting);
+    has_all.then_some(blocks)
 }
 
 fn of_model(model: &str) -> Vec<Block> {
@@ -125,6 +127,7 @@ impl Block {
         Holder { path: self.to_string(), level: is_running.then(|| text(self.sys("md/level"))) }
     }
 
+    /// The volume's name in the block device mapping.
     /// Nitro keeps it in the first 32 of the vendor's bytes, which nvme-cli prints as rows of 16 in hex.
     fn mapping_name(&self) -> Option<String> {
         let (_, printed) = tool::ask("nvme", &["id-ctrl", "--vendor-specific", &self.to_string()]).ok()?;
@@ -149,10 +152,11 @@ fn read_edges(path: &str) -> io::Result<()> {
     let mut device = File::open(path)?;
     let size = device.seek(SeekFrom::End(0))?;
     let mut edge = vec![0; EDGE_BYTES as usize];
-    [0, size.saturating_sub(EDGE_BYTES)].into_iter().try_for_each(|start| {
+    for start in [0, size.saturating_sub(EDGE_BYTES)] {
         device.seek(SeekFrom::Start(start))?;
-        device.read_exact(&mut edge)
-    })
+        device.read_exact(&mut edge)?;
+    }
+    Ok(())
 }
 
 /// In sysfs, a missing file only means that the device is of another kind.

@@ -9,8 +9,8 @@ use crate::base::error::{Context, Error, Result};
 use crate::config::spec::{Disk, Filesystem, ImageUse};
 use crate::desired::disks::decide::{self, ArrayAction, Device, FilesystemAction};
 
-/// The array of the EKS image's setup-local-disks. That script makes it anew unless it finds this record.
-const EKS_ARRAY: (&str, &str) = (ImageUse::DISK, "/.aws/mdadm.conf");
+/// The EKS image's setup-local-disks makes its array anew unless it finds this record.
+const EKS_RECORD: &str = "/.aws/mdadm.conf";
 
 /// Refuses what `array` or `filesystem` would, and changes nothing.
 pub fn check(disk: &Disk, blocks: &[Block]) -> Result<()> {
@@ -36,7 +36,8 @@ pub fn filesystem(disk: &Disk, block: &Block) -> Result<bool> {
     };
     arguments.extend(disk.label.iter().flat_map(|label| ["-L", label]));
     arguments.push(&device.path);
-    tool::run(&format!("mkfs.{}", disk.format), &arguments).map(|()| true)
+    tool::run(&format!("mkfs.{}", disk.format), &arguments)?;
+    Ok(true)
 }
 
 /// The running array.
@@ -50,11 +51,15 @@ pub fn array(disk: &Disk, blocks: &[Block]) -> Result<Block> {
     match decide()? {
         ArrayAction::Reuse(running) => return Ok(Block::at(&running)),
         ArrayAction::Assemble { members, stop } => {
-            stop.iter().try_for_each(|half| tool::run("mdadm", &["--stop", half]))?;
+            if let Some(half_assembled) = &stop {
+                tool::run("mdadm", &["--stop", half_assembled])?;
+            }
             mdadm(&format!("--assemble {path} --run"), &members)?;
         }
         ArrayAction::Create => {
-            let (name, level, count) = (&disk.name, disk.level().unwrap_or_default(), blocks.len());
+            let name = &disk.name;
+            let level = disk.level().unwrap_or_default();
+            let count = blocks.len();
             tracing::info!("making the {level} array {path} of {count} blank disks");
             // --force allows an array of one disk. Blank mirrors need no first sync. With `any`, the name outlasts the host's.
             let options = format!(
@@ -71,12 +76,16 @@ pub fn array(disk: &Disk, blocks: &[Block]) -> Result<Block> {
 }
 
 fn record_for_eks(name: &str) -> Result<()> {
-    let (array, record) = EKS_ARRAY;
-    let Some(folder) = Path::new(record).parent().filter(|_| name == array) else { return Ok(()) };
+    if name != ImageUse::DISK {
+        return Ok(());
+    }
+    let Some(folder) = Path::new(EKS_RECORD).parent() else { return Ok(()) };
     let (_, arrays) = tool::ask("mdadm", &["--detail", "--scan"])?;
-    let written = fs::create_dir_all(folder).and_then(|()| fs::write(record, arrays));
+    let written = fs::create_dir_all(folder).and_then(|()| fs::write(EKS_RECORD, arrays));
     // Some images have a read-only `/`, and none of those has the script.
-    written.context(|| format!("cannot write {record}")).unwrap_or_else(|error| tracing::info!("{error}"));
+    if let Err(error) = written.context(|| format!("cannot write {EKS_RECORD}")) {
+        tracing::info!("{error}");
+    }
     Ok(())
 }
 

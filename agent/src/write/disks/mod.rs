@@ -6,15 +6,15 @@ mod make;
 mod tool;
 mod users;
 
-use crate::base::warn::OrWarn;
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 
 use self::devices::Block;
 pub use self::users::InUse;
-use self::users::Paused;
+use self::users::PausedServices;
 use crate::base::error::{Context, Error, Result};
+use crate::base::warn::OrWarn;
 use crate::config::spec::{Disk, InstanceStore, last_name};
 use crate::desired::disks::Filesystems;
 use crate::desired::disks::units::{self, LINKS, LIST};
@@ -44,12 +44,19 @@ pub fn mount_all(root: &Root, disks: &[Disk], in_use: InUse) -> Result<Filesyste
     let found: Vec<_> = disks.iter().map(|disk| find(root, disk).context(|| failure(disk))).collect::<Result<_>>()?;
     let mut taken = std::collections::HashMap::new();
     for (disk, blocks) in disks.iter().zip(&found) {
-        if let Some((other, block)) = blocks.iter().find_map(|block| Some((taken.insert(block, &disk.name)?, block))) {
-            return Err(Error::failed(format!("the disks `{other}` and `{}` are both {block}; keep one", disk.name)));
+        for block in blocks {
+            if let Some(other) = taken.insert(block, &disk.name) {
+                return Err(Error::failed(format!(
+                    "the disks `{other}` and `{}` are both {block}; keep one",
+                    disk.name
+                )));
+            }
         }
     }
-    let mut mounter = Mounter { root, paused: Paused::new(in_use), mounted: Filesystems::new() };
-    disks.iter().zip(&found).try_for_each(|(disk, blocks)| mounter.mount(disk, blocks).context(|| failure(disk)))?;
+    let mut mounter = Mounter { root, paused: PausedServices::new(in_use), mounted: Filesystems::new() };
+    for (disk, blocks) in disks.iter().zip(&found) {
+        mounter.mount(disk, blocks).context(|| failure(disk))?;
+    }
     Ok(mounter.mounted)
 }
 
@@ -69,12 +76,13 @@ fn find(root: &Root, disk: &Disk) -> Result<Vec<Block>> {
             )));
         }
     }
-    make::check(disk, &blocks).map(|()| blocks)
+    make::check(disk, &blocks)?;
+    Ok(blocks)
 }
 
 struct Mounter<'a> {
     root: &'a Root,
-    paused: Paused,
+    paused: PausedServices,
     mounted: Filesystems,
 }
 
@@ -97,9 +105,11 @@ impl Mounter<'_> {
     fn mount_each(&mut self, disk: &Disk, blocks: &[Block], parent: &str) -> Result<()> {
         let mounts = Mounts::read()?;
         let mut free: Vec<usize> = (1..=blocks.len()).collect();
-        let (mut numbered, mut new) = (Vec::new(), Vec::new());
+        let mut numbered = Vec::new();
+        let mut new = Vec::new();
         for block in blocks {
-            let (device, number) = (block.describe()?, block.number()?);
+            let device = block.describe()?;
+            let number = block.number()?;
             let is_its_own = |index: &usize| {
                 let folder = format!("{parent}/{index}");
                 let unit = fs::read_to_string(units::unit_path(&folder)).unwrap_or_default();
@@ -114,9 +124,11 @@ impl Mounter<'_> {
             }
         }
         for (index, block) in numbered.into_iter().chain(free.into_iter().zip(new)) {
-            let (folder, link) = (format!("{parent}/{index}"), format!("{}:{index}", disk.name));
+            let folder = format!("{parent}/{index}");
+            let link = format!("{}:{index}", disk.name);
             self.mount_filesystem(disk, block, &folder)?;
-            let description = format!("The disk {link}, UUID={}", self.publish(&link, block)?);
+            let uuid = self.publish(&link, block)?;
+            let description = format!("The disk {link}, UUID={uuid}");
             self.write_unit(&units::unit_path(&folder), &units::filesystem_unit(disk, &description, &link, &folder))?;
         }
         Ok(())
@@ -135,9 +147,10 @@ impl Mounter<'_> {
         if Mounts::read()?.has(folder, &block.number()?, "/")? {
             return Ok(());
         }
-        self.clear(folder)?;
+        self.prepare_mount_point(folder)?;
         let is_new = make::filesystem(disk, block)?;
-        let (options, device) = (units::options(disk), block.to_string());
+        let options = units::options(disk);
+        let device = block.to_string();
         let mount = |at: &str| tool::run("mount", &["-t", disk.format.name(), "-o", &options, &device, at]);
         let is_writable = !options.split(',').any(|option| option == "ro");
         let mut is_filled = false;
@@ -166,7 +179,7 @@ impl Mounter<'_> {
         if Mounts::read()?.has(folder, &block.number()?, &format!("/{name}"))? {
             return Ok(());
         }
-        self.clear(folder)?;
+        self.prepare_mount_point(folder)?;
         let kept = format!("{mount}/{name}");
         match if_present(fs::symlink_metadata(&kept)).context(|| format!("cannot look at {kept}"))? {
             None => copy::as_new(Path::new(folder), Path::new(&kept))?,
@@ -179,7 +192,7 @@ impl Mounter<'_> {
     }
 
     /// Makes sure that a folder is there to mount on, and that nothing would go on writing beneath the mount.
-    fn clear(&mut self, folder: &str) -> Result<()> {
+    fn prepare_mount_point(&mut self, folder: &str) -> Result<()> {
         if !Path::new(folder).is_dir() {
             fs::create_dir_all(folder).context(|| format!("cannot create the folder {folder}"))?;
             selinux::relabel(self.root, [Path::new(folder)].into_iter())?;
@@ -189,7 +202,8 @@ impl Mounter<'_> {
 
     /// Tells the mount units that a filesystem is ready, and which device it is on. Gives its UUID.
     fn publish(&mut self, name: &str, block: &Block) -> Result<String> {
-        let (link, draft) = (format!("{LINKS}/{name}"), format!("{LINKS}/.new"));
+        let link = format!("{LINKS}/{name}");
+        let draft = format!("{LINKS}/.new");
         let made = if_present(fs::remove_file(&draft)).and_then(|_| symlink(block.to_string(), &draft));
         made.and_then(|()| fs::rename(&draft, &link)).context(|| format!("cannot create {link}"))?;
         let uuid = block.describe()?.contents.uuid().unwrap_or_default().to_owned();

@@ -26,12 +26,12 @@ pub enum InUse {
 }
 
 /// The services that were stopped. Dropping it starts them again.
-pub struct Paused {
+pub struct PausedServices {
     in_use: InUse,
     units: Vec<&'static str>,
 }
 
-impl Paused {
+impl PausedServices {
     pub fn new(in_use: InUse) -> Self {
         Self { in_use, units: Vec::new() }
     }
@@ -45,7 +45,7 @@ impl Paused {
         if let Some(mount) = Mounts::read()?.using(folder) {
             return refuse(&format!("the mount {mount}"));
         }
-        let concerned = SERVICES.iter().filter(|(_, own)| own.iter().any(|own| overlap(own, folder)));
+        let concerned = SERVICES.iter().filter(|(_, folders)| folders.iter().any(|used| overlap(used, folder)));
         let units: Vec<&str> = concerned.map(|(unit, _)| *unit).filter(|unit| !self.units.contains(unit)).collect();
         let states = Systemctl.show(&units)?;
         for (unit, state) in units.into_iter().zip(states) {
@@ -63,7 +63,7 @@ impl Paused {
     }
 }
 
-impl Drop for Paused {
+impl Drop for PausedServices {
     fn drop(&mut self) {
         Systemctl.queue("start", &self.units).or_warn();
     }

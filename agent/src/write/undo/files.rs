@@ -13,7 +13,7 @@ use crate::base::warn::OrWarn;
 use crate::config::spec::{Mode, Timeout};
 use crate::host::{Attributes, Ids, Root, if_present, is_privileged, process, selinux, sync};
 
-/// The last entry first, and durably.
+/// Reverses the entries, the last one first, and flushes the result.
 pub fn put_back(root: &Root, entries: &[Entry]) -> Result<()> {
     let mut touched = Vec::new();
     for entry in entries.iter().rev() {
@@ -22,10 +22,10 @@ pub fn put_back(root: &Root, entries: &[Entry]) -> Result<()> {
     let present = touched.iter().filter(|path| path.symlink_metadata().is_ok());
     selinux::relabel(root, present.map(PathBuf::as_path))?;
     // A file's own mode and owner are not flushed with its folder.
-    let own =
+    let themselves =
         touched.iter().map(PathBuf::as_path).filter(|path| !path.is_symlink() && (path.is_file() || path.is_dir()));
     let folders = touched.iter().filter_map(|path| path.parent()).filter(|folder| folder.is_dir());
-    let all = Vec::from_iter(BTreeSet::from_iter(own.chain(folders)));
+    let all = Vec::from_iter(BTreeSet::from_iter(themselves.chain(folders)));
     sync::all(&all, &all)
 }
 
@@ -134,7 +134,8 @@ pub fn move_tree(from: &Path, to: &Path) -> io::Result<()> {
             let attributes = Attributes::of(&from.symlink_metadata()?);
             fs::create_dir_all(to)?;
             restore_attributes(to, attributes)?;
-            for name in fs::read_dir(from)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()? {
+            let names = fs::read_dir(from)?.map(|entry| Ok(entry?.file_name()));
+            for name in names.collect::<io::Result<Vec<_>>>()? {
                 move_tree(&from.join(&name), &to.join(&name))?;
             }
             fs::remove_dir(from)

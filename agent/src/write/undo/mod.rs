@@ -41,7 +41,7 @@ pub enum Entry {
     Replace(String, String, String),
     /// `(target, aside)`: a rename into staging.
     MoveAside(String, String),
-    /// Those that it had.
+    /// The mode and the owner that `target` had.
     Attributes {
         target: String,
         mode: Mode,
@@ -133,8 +133,10 @@ impl Undo {
         if self.file.is_none() {
             return Ok(());
         }
-        let (log, folder) = (self.path()?, self.root.resolve(paths::STATE_DIRECTORY)?);
-        sync::one(&log).and_then(|()| sync::one(&folder))
+        let log = self.path()?;
+        let folder = self.root.resolve(paths::STATE_DIRECTORY)?;
+        sync::one(&log)?;
+        sync::one(&folder)
     }
 
     /// Ends the change, whether it has been made or taken back.

@@ -1,10 +1,10 @@
 //! containerd's configuration on EKS.
 
-use super::layout::{Config, Layout};
-use super::{SOCKET, choose_layout, config_file, own_settings, registries, rules, set_runtime};
+use super::layout::{ContainerdConfig, Layout};
+use super::{SOCKET, choose_layout, config_file, registries, rules, set_runtime, user_settings};
 use crate::base::problem::{Place, Problems};
 use crate::config::spec::{File, TomlSettings};
-use crate::desired::kube::{Node, al2, path, pause};
+use crate::desired::kube::{NodeInputs, al2, path, pause};
 
 pub const SOCI_SOCKET: &str = "/run/soci-snapshotter-grpc/soci-snapshotter-grpc.sock";
 const ROOT: &str = "/var/lib/containerd";
@@ -33,7 +33,7 @@ args = ["-d", "-c"]
 "#;
 
 /// Parallel pulls pay off only on an instance with room for them.
-pub fn uses_soci(node: &Node) -> bool {
+pub fn uses_soci(node: &NodeInputs) -> bool {
     node.is_eks()
         && node.spec.containerd.fast_image_pull.get() == Some(&true)
         && node.image.vcpus >= 4
@@ -41,17 +41,18 @@ pub fn uses_soci(node: &Node) -> bool {
 }
 
 /// The image's preloaded pause image lies in the usual root.
-pub fn has_other_root(node: &Node) -> bool {
-    let own = node.spec.containerd.config.get().and_then(|own| own.0.get("root")?.as_str());
-    node.is_eks() && own.is_some_and(|root| root.trim_end_matches('/') != ROOT)
+pub fn has_other_root(node: &NodeInputs) -> bool {
+    let root = node.spec.containerd.config.get().and_then(|settings| settings.0.get("root")?.as_str());
+    node.is_eks() && root.is_some_and(|root| root.trim_end_matches('/') != ROOT)
 }
 
-pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
-    let mut files = vec![from_template(node, problems).unwrap_or_else(|| {
+pub fn files(node: &NodeInputs, problems: &mut Problems) -> Vec<File> {
+    let main_file = from_template(node, problems).unwrap_or_else(|| {
         let mut config = defaults(node, choose_layout(node, None, problems));
-        config.lay(own_settings(node));
+        config.merge(user_settings(node));
         config_file(node, config, problems)
-    })];
+    });
+    let mut files = vec![main_file];
     files.extend(al2::sandbox_unit(node));
     if uses_soci(node) {
         files.push(File::generated("/etc/soci-snapshotter-grpc/config.toml", SOCI_CONFIG));
@@ -60,8 +61,8 @@ pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
     files
 }
 
-fn defaults(node: &Node, layout: Layout) -> Config {
-    let mut config = Config::new(layout);
+fn defaults(node: &NodeInputs, layout: Layout) -> ContainerdConfig {
+    let mut config = ContainerdConfig::new(layout);
     config.set("root", ROOT);
     config.set("state", "/run/containerd");
     config.set("grpc.address", SOCKET);
@@ -93,7 +94,7 @@ fn defaults(node: &Node, layout: Layout) -> Config {
 }
 
 /// bootstrap.sh takes a whole file in place of the defaults: the user's, or the one that AL2 ships.
-fn from_template(node: &Node, problems: &mut Problems) -> Option<File> {
+fn from_template(node: &NodeInputs, problems: &mut Problems) -> Option<File> {
     let layout = node.spec.image.al2_layout.located()?;
     let named = node.spec.image.containerd_template.get().map(|path| path.as_str());
     let source = named.unwrap_or(path::AL2_CONTAINERD_CONFIG);
@@ -102,18 +103,19 @@ fn from_template(node: &Node, problems: &mut Problems) -> Option<File> {
         problems.error(&layout.place, message);
         return None;
     };
-    let text = template.replace("SANDBOX_IMAGE", &pause::image(node).or_else(|| pause::in_ecr(node))?);
+    let pause_image = pause::image(node).or_else(|| pause::in_ecr(node))?;
+    let text = template.replace("SANDBOX_IMAGE", &pause_image);
     let TomlSettings(table) = problems.check(&Place::whole(source), text.parse())?;
     if node.spec.containerd.config.get().is_none() && !registries::are_given(node) {
-        let mut config = Config::new(Layout::of(&table).unwrap_or(Layout::V2));
+        let mut config = ContainerdConfig::new(Layout::of(&table).unwrap_or(Layout::V2));
         if table.contains_key("version") {
-            config.lay(table);
+            config.merge(table);
         }
         problems.extend(rules::refusals(node, &config, &Place::whole(source)));
         return Some(File::generated(path::CONTAINERD_CONFIG, text));
     }
-    let mut config = Config::new(choose_layout(node, Layout::of(&table), problems));
-    config.lay(table);
-    config.lay(own_settings(node));
+    let mut config = ContainerdConfig::new(choose_layout(node, Layout::of(&table), problems));
+    config.merge(table);
+    config.merge(user_settings(node));
     Some(config_file(node, config, problems))
 }

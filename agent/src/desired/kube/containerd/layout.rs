@@ -19,8 +19,10 @@ impl Layout {
     /// The one that a table is written in, if it shows.
     pub fn of(table: &Table) -> Option<Self> {
         let has = |plugin: &str| table.get("plugins").is_some_and(|plugins| plugins.get(plugin).is_some());
+        if has(IMAGES) || has(RUNTIME) {
+            return Some(Self::V3);
+        }
         match table.get("version").and_then(Value::as_integer) {
-            _ if has(IMAGES) || has(RUNTIME) => Some(Self::V3),
             Some(3..) => Some(Self::V3),
             Some(2) => Some(Self::V2),
             _ => has(CRI).then_some(Self::V2),
@@ -29,19 +31,20 @@ impl Layout {
 }
 
 /// A configuration in the making. Paths are keys joined by dots.
-pub struct Config {
+pub struct ContainerdConfig {
     layout: Layout,
     settings: TomlSettings,
 }
 
-impl Config {
+impl ContainerdConfig {
     pub fn new(layout: Layout) -> Self {
         let mut config = Self { layout, settings: TomlSettings::default() };
         config.set("version", layout as i64);
         config
     }
 
-    pub fn lay(&mut self, later: Table) {
+    /// Merges `later` in. Its values win.
+    pub fn merge(&mut self, later: Table) {
         self.settings.merge(TomlSettings(later));
     }
 
@@ -102,8 +105,9 @@ impl Config {
 
     fn set_below(&mut self, parents: &[&str], path: &str, value: Value) {
         let keys = parents.iter().copied().chain(path.split('.'));
-        if let Value::Table(table) = keys.rfold(value, |inner, key| Table::from_iter([(key.into(), inner)]).into()) {
-            self.lay(table);
+        let nested = keys.rfold(value, |inner, key| Table::from_iter([(key.into(), inner)]).into());
+        if let Value::Table(table) = nested {
+            self.merge(table);
         }
     }
 }

@@ -7,38 +7,40 @@ mod rules;
 mod unit;
 
 pub use eks::{SOCI_SOCKET, has_other_root, uses_soci};
-use layout::{Config, Layout};
+use layout::{ContainerdConfig, Layout};
 use toml::Table;
 
-use super::{HEADER, Node, Version, path, runtime_spec};
+use super::{HEADER, NodeInputs, Version, path, runtime_spec};
 use crate::base::problem::{Place, Problems};
 use crate::config::spec::{File, Mode, Opaque, TomlSettings};
 
 pub const SOCKET: &str = "/run/containerd/containerd.sock";
 const CNI_PLUGINS: &str = "/opt/cni/bin";
 
-pub fn files(node: &Node, problems: &mut Problems) -> Vec<File> {
+pub fn files(node: &NodeInputs, problems: &mut Problems) -> Vec<File> {
     let mut files = if node.is_eks() { eks::files(node, problems) } else { self_managed(node, problems) };
     files.extend(unit::dropin(node, problems));
-    files.extend(runtime_spec::is_used(node).then(|| runtime_spec::file(node)));
+    if runtime_spec::is_used(node) {
+        files.push(runtime_spec::file(node));
+    }
     files.extend(registries::files(node));
     files
 }
 
 /// The image knows where its own programs, plugins and pause image are, so its settings stay.
-fn self_managed(node: &Node, problems: &mut Problems) -> Vec<File> {
-    let original = images_own(node);
-    let inherited = base(node).map(|text| inherit(text, problems)).unwrap_or_default();
+fn self_managed(node: &NodeInputs, problems: &mut Problems) -> Vec<File> {
+    let original = original_text(node);
+    let inherited = inherited_text(node).map(|text| inherit(text, problems)).unwrap_or_default();
     let layout = choose_layout(node, Layout::of(&inherited), problems);
-    let mut config = Config::new(layout);
+    let mut config = ContainerdConfig::new(layout);
     set_runtime(node, "runc", &mut config);
     if Layout::of(&inherited).is_none_or(|theirs| theirs == layout) {
-        config.lay(inherited);
+        config.merge(inherited);
     } else {
         let message = "the image's settings for plugins are left out, since containerd.config is in another version's \
                        layout; repeat there those that you need";
         problems.warn(&Place::whole(path::CONTAINERD_CONFIG), message);
-        config.lay(inherited.into_iter().filter(|(key, _)| key != "version" && key != "plugins").collect());
+        config.merge(inherited.into_iter().filter(|(key, _)| key != "version" && key != "plugins").collect());
     }
     // Debian's file names a folder of its own.
     let names_folder =
@@ -49,7 +51,7 @@ fn self_managed(node: &Node, problems: &mut Problems) -> Vec<File> {
     let configured = node.kubelet.config.values.get("cgroupDriver").and_then(|driver| driver.as_str());
     let uses_systemd = node.kubelet.flag("cgroup-driver").or(configured) != Some("cgroupfs");
     config.set_runtime("containerd.runtimes.runc.options.SystemdCgroup", uses_systemd);
-    config.lay(own_settings(node));
+    config.merge(user_settings(node));
     // containerd refuses this folder beside mirrors that are listed in the file.
     if config.registry().is_none() {
         config.set_images("registry.config_path", registries::FOLDER);
@@ -59,12 +61,17 @@ fn self_managed(node: &Node, problems: &mut Problems) -> Vec<File> {
 }
 
 /// The file that the image's containerd would have read.
-fn base<'a>(node: &Node<'a>) -> Option<&'a str> {
-    let vendors = node.image.text(path::FLATCAR_CONTAINERD_CONFIG).filter(|_| unit::reads_flatcars_file(node));
-    vendors.or_else(|| images_own(node))
+fn inherited_text<'a>(node: &NodeInputs<'a>) -> Option<&'a str> {
+    if let Some(flatcars) = node.image.text(path::FLATCAR_CONTAINERD_CONFIG)
+        && unit::reads_flatcars_file(node)
+    {
+        return Some(flatcars);
+    }
+    original_text(node)
 }
 
-fn images_own<'a>(node: &Node<'a>) -> Option<&'a str> {
+/// The image's config.toml, or the copy of it that was kept when the agent replaced it.
+fn original_text<'a>(node: &NodeInputs<'a>) -> Option<&'a str> {
     let current = node.image.text(path::CONTAINERD_CONFIG).filter(|text| !text.starts_with(HEADER));
     current.or(node.image.text(path::IMAGE_CONTAINERD_CONFIG))
 }
@@ -103,19 +110,22 @@ fn inherit(text: &str, problems: &mut Problems) -> Table {
 }
 
 /// The user's settings decide, then the image's. Version 2 works with a containerd of unknown version.
-fn choose_layout(node: &Node, inherited: Option<Layout>, problems: &mut Problems) -> Layout {
+fn choose_layout(node: &NodeInputs, inherited: Option<Layout>, problems: &mut Problems) -> Layout {
     let reads_v3 = node.image.containerd_version.map(|version| version >= Version(2, 0));
-    let own =
-        node.spec.containerd.config.located().and_then(|own| Some((Layout::of(&own_settings(node))?, &own.place)));
-    if let (Some((Layout::V3, place)), Some(false)) = (own, reads_v3) {
+    let user_config = node.spec.containerd.config.located();
+    let users_choice = user_config.and_then(|config| Some((Layout::of(&user_settings(node))?, &config.place)));
+    if let Some((Layout::V3, place)) = users_choice
+        && reads_v3 == Some(false)
+    {
         let message = "containerd.config is in the layout of version 3, which this image's containerd 1 cannot read; \
                        put the settings under plugins.\"io.containerd.grpc.v1.cri\"";
         problems.error(place, message);
     }
-    own.map(|own| own.0).or(inherited).unwrap_or(if reads_v3 == Some(true) { Layout::V3 } else { Layout::V2 })
+    let default = if reads_v3 == Some(true) { Layout::V3 } else { Layout::V2 };
+    users_choice.map(|(layout, _)| layout).or(inherited).unwrap_or(default)
 }
 
-fn set_runtime(node: &Node, name: &str, config: &mut Config) {
+fn set_runtime(node: &NodeInputs, name: &str, config: &mut ContainerdConfig) {
     config.set_runtime("containerd.default_runtime_name", name);
     config.set_runtime(&format!("containerd.runtimes.{name}.runtime_type"), "io.containerd.runc.v2");
     config.set_runtime(&format!("containerd.runtimes.{name}.options.SystemdCgroup"), true);
@@ -124,17 +134,22 @@ fn set_runtime(node: &Node, name: &str, config: &mut Config) {
     }
 }
 
-fn own_settings(node: &Node) -> Table {
-    let own = node.spec.containerd.config.get().map(|own| own.0.clone()).unwrap_or_default();
+fn user_settings(node: &NodeInputs) -> Table {
+    let settings = node.spec.containerd.config.get().map(|settings| settings.0.clone()).unwrap_or_default();
     // Long names mean version 2, which would cost the settings of an image that is in version 3.
-    let image = base(node).filter(|_| !node.is_eks()).and_then(|text| Layout::of(&text.parse().ok()?));
-    if image == Some(Layout::V3) || rules::is_version_1(&own) { own } else { rules::with_long_names(own) }
+    let image_text = if node.is_eks() { None } else { inherited_text(node) };
+    let image_layout = image_text.and_then(|text| Layout::of(&text.parse().ok()?));
+    if image_layout == Some(Layout::V3) || rules::is_version_1(&settings) {
+        settings
+    } else {
+        rules::with_long_names(settings)
+    }
 }
 
-fn config_file(node: &Node, mut config: Config, problems: &mut Problems) -> File {
-    rules::make_way_for_mirrors(node, &own_settings(node), &mut config, problems);
+fn config_file(node: &NodeInputs, mut config: ContainerdConfig, problems: &mut Problems) -> File {
+    rules::make_way_for_mirrors(node, &user_settings(node), &mut config, problems);
     registries::configure(node, &mut config, problems);
-    let place = node.spec.containerd.config.located().map_or(&node.cluster.place, |own| &own.place);
+    let place = node.spec.containerd.config.located().map_or(&node.cluster.place, |settings| &settings.place);
     registries::keep_one_folder(node, &mut config, place, problems);
     registries::mend_logins(node, &mut config, place, problems);
     problems.extend(rules::refusals(node, &config, place));

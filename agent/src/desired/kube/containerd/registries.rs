@@ -2,33 +2,38 @@
 
 use toml::{Table, Value};
 
-use super::layout::Config;
+use super::layout::ContainerdConfig;
 use crate::base::problem::{Place, Problems};
 use crate::config::spec::{File, Located, Registry};
-use crate::desired::kube::{HEADER, Node, Version};
+use crate::desired::kube::{HEADER, NodeInputs, Version};
 
 pub const FOLDER: &str = "/etc/containerd/certs.d";
 pub const EKS_FOLDERS: &str = "/etc/containerd/certs.d:/etc/docker/certs.d";
-/// The one name under which containerd looks for Docker Hub's login, and those that other tools take.
-const HUB: (&str, [&str; 2]) = ("registry-1.docker.io", ["docker.io", "index.docker.io"]);
+/// The one name under which containerd looks for Docker Hub's login.
+const HUB: &str = "registry-1.docker.io";
+/// The names that other tools take for it.
+const HUB_ALIASES: [&str; 2] = ["docker.io", "index.docker.io"];
 
-fn all<'a>(node: &Node<'a>) -> impl Iterator<Item = (&'a str, &'a Located<Registry>)> {
+fn all<'a>(node: &NodeInputs<'a>) -> impl Iterator<Item = (&'a str, &'a Located<Registry>)> {
     node.spec.containerd.registries.get().into_iter().flat_map(|registries| registries.iter())
 }
 
-pub fn are_given(node: &Node) -> bool {
+pub fn are_given(node: &NodeInputs) -> bool {
     all(node).next().is_some()
 }
 
-pub fn have_a_login(node: &Node) -> bool {
+pub fn have_a_login(node: &NodeInputs) -> bool {
     all(node).any(|(name, registry)| registry.logins(name).next().is_some())
 }
 
-pub fn files(node: &Node) -> Vec<File> {
+pub fn files(node: &NodeInputs) -> Vec<File> {
     let mut files = Vec::new();
-    for (name, registry) in all(node).filter(|(_, own)| own.ca.get().is_some() || !own.mirrors().is_empty()) {
+    for (name, registry) in all(node) {
+        if registry.ca.get().is_none() && registry.mirrors().is_empty() {
+            continue;
+        }
         let ca_path = format!("{FOLDER}/{name}/ca.crt");
-        let ca = registry.ca.get().map_or(String::new(), |_| format!("ca = {}\n", Value::from(&*ca_path)));
+        let ca = if registry.ca.get().is_some() { format!("ca = {}\n", Value::from(&*ca_path)) } else { String::new() };
         // The order of the tables is that of the attempts, and a TOML library need not keep it.
         let mut hosts = format!("{HEADER}{ca}");
         for mirror in indexmap::IndexSet::<_>::from_iter(registry.mirrors()) {
@@ -43,7 +48,7 @@ pub fn files(node: &Node) -> Vec<File> {
 }
 
 /// A header in hosts.toml would not reach a token exchange, so the logins go to CRI.
-pub fn configure(node: &Node, config: &mut Config, problems: &mut Problems) {
+pub fn configure(node: &NodeInputs, config: &mut ContainerdConfig, problems: &mut Problems) {
     let Some((_, first)) = all(node).next() else { return };
     if let Some(older) = super::rules::older_registry_setting(node, config) {
         let advice = "move those to `registries`, from containerd.config or the image's config.toml";
@@ -65,7 +70,7 @@ pub fn configure(node: &Node, config: &mut Config, problems: &mut Problems) {
 }
 
 /// From 2.1 a pull may go through the transfer service, which takes a list of folders for one name, and finds nothing.
-pub fn keep_one_folder(node: &Node, config: &mut Config, place: &Place, problems: &mut Problems) {
+pub fn keep_one_folder(node: &NodeInputs, config: &mut ContainerdConfig, place: &Place, problems: &mut Problems) {
     let folders = config.registry().and_then(|registry| registry.get("config_path")?.as_str()).unwrap_or_default();
     let Some((first, _)) = folders.split_once(':') else { return };
     let is_older = node.image.containerd_version.is_some_and(|version| version < Version(2, 1));
@@ -83,12 +88,15 @@ pub fn keep_one_folder(node: &Node, config: &mut Config, place: &Place, problems
     config.set_images("registry.config_path", kept);
 }
 
-pub fn mend_logins(node: &Node, config: &mut Config, place: &Place, problems: &mut Problems) {
+/// Repeats Docker Hub's login under the name that containerd reads, and warns where logins may be ignored.
+pub fn mend_logins(node: &NodeInputs, config: &mut ContainerdConfig, place: &Place, problems: &mut Problems) {
     let Some(hosts) = config.registry().and_then(|registry| registry.get("configs")).cloned() else { return };
     let login = |host: &str| hosts.get(host)?.get("auth");
-    if let Some(auth) = HUB.1.into_iter().find_map(login).filter(|_| login(HUB.0).is_none()) {
+    if let Some(auth) = HUB_ALIASES.into_iter().find_map(login)
+        && login(HUB).is_none()
+    {
         let settings = Table::from_iter([("auth".into(), auth.clone())]);
-        config.set_images("registry.configs", Table::from_iter([(HUB.0.into(), settings.into())]));
+        config.set_images("registry.configs", Table::from_iter([(HUB.into(), settings.into())]));
     }
     if node.image.containerd_version >= Some(Version(2, 4)) {
         let message = "containerd 2.4 was due to drop registry.configs, which holds the registries' logins; \

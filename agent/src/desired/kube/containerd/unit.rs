@@ -2,7 +2,7 @@
 
 use crate::base::problem::{Place, Problems};
 use crate::config::spec::File;
-use crate::desired::kube::{HEADER, Node, UnitFile, path};
+use crate::desired::kube::{HEADER, NodeInputs, UnitFile, path};
 
 /// Early, so that a drop-in of the user's wins.
 const DROPIN: &str = "/etc/systemd/system/containerd.service.d/05-nodeboot-config.conf";
@@ -10,17 +10,17 @@ const DROPIN: &str = "/etc/systemd/system/containerd.service.d/05-nodeboot-confi
 /// A `--config` that names another file than the agent's.
 struct OtherConfig<'a> {
     path: String,
-    /// The one that holds the path, if the command does not.
+    /// The environment variable that holds the path, if the command does not.
     variable: Option<String>,
     unit: &'a UnitFile,
 }
 
-pub fn reads_flatcars_file(node: &Node) -> bool {
+pub fn reads_flatcars_file(node: &NodeInputs) -> bool {
     other_config(node).is_some_and(|other| other.path == path::FLATCAR_CONTAINERD_CONFIG)
 }
 
 /// Only Flatcar's file is known to be a mere default. Any other may be there on purpose.
-pub fn dropin(node: &Node, problems: &mut Problems) -> Option<File> {
+pub fn dropin(node: &NodeInputs, problems: &mut Problems) -> Option<File> {
     let OtherConfig { path: theirs, variable, unit } = other_config(node)?;
     let ours = path::CONTAINERD_CONFIG;
     if theirs == path::FLATCAR_CONTAINERD_CONFIG && unit.path.ends_with(".service") && !unit.is_delivered {
@@ -34,16 +34,18 @@ pub fn dropin(node: &Node, problems: &mut Problems) -> Option<File> {
     let message = format!(
         "containerd reads {theirs}, so the agent's {ours} has no effect; add a drop-in in `units` that {change}"
     );
-    match node.spec.containerd.has_settings() {
-        true => problems.ignored(&Place::whole(unit.path.as_str()), node.spec.containerd.is_native(), message),
-        false => problems.warn(&Place::whole(unit.path.as_str()), message),
+    let place = Place::whole(unit.path.as_str());
+    if node.spec.containerd.has_settings() {
+        problems.ignored(&place, node.spec.containerd.is_native(), message);
+    } else {
+        problems.warn(&place, message);
     }
     None
 }
 
-fn other_config<'a>(node: &Node<'a>) -> Option<OtherConfig<'a>> {
+fn other_config<'a>(node: &NodeInputs<'a>) -> Option<OtherConfig<'a>> {
     let files = Vec::from_iter(node.image.containerd_unit.iter().filter(|file| file.path != DROPIN));
-    // What these hold is not known here.
+    // A file that is still to be fetched may change the command.
     if files.iter().any(|file| file.text.is_none()) {
         return None;
     }
@@ -58,6 +60,9 @@ fn other_config<'a>(node: &Node<'a>) -> Option<OtherConfig<'a>> {
         let assignments = files.iter().flat_map(|file| file.values("Environment")).flat_map(|line| words(&line));
         assignments.rev().find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
     };
-    let theirs = variable.as_deref().map_or(Some(named.into()), assigned)?;
+    let theirs = match &variable {
+        Some(name) => assigned(name)?,
+        None => named.into(),
+    };
     (theirs != path::CONTAINERD_CONFIG).then_some(OtherConfig { path: theirs, variable, unit })
 }

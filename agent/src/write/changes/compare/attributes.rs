@@ -24,9 +24,10 @@ pub struct Owners<'a> {
 impl<'a> Owners<'a> {
     pub fn new(root: &Root, known: &'a Accounts, accounts: &'a [AccountChange<'a>]) -> Self {
         let mut coming = HashMap::new();
-        for AccountChange { account, action } in
-            accounts.iter().filter(|change| matches!(change.action, Action::Create | Action::Remove))
-        {
+        for AccountChange { account, action } in accounts {
+            if !matches!(action, Action::Create | Action::Remove) {
+                continue;
+            }
             coming.insert((account.kind(), account.name()), *action == Action::Create);
             if let (Account::User(user), Action::Create) = (account, action)
                 && !user.no_user_group
@@ -41,17 +42,16 @@ impl<'a> Owners<'a> {
     /// `None` for an account that is yet to be made.
     fn ids(&self, owner: &Owner, path: &str) -> Result<Option<Ids>> {
         let names = [("user", &owner.user), ("group", &owner.group)];
-        let mut ids = Some(Ids::default());
-        for (kind, name) in
-            names.into_iter().filter_map(|(kind, name)| Some((kind, name.as_deref().filter(|name| !name.is_empty())?)))
-        {
+        let mut is_yet_to_be_made = false;
+        for (kind, name) in names {
+            let Some(name) = name.as_deref().filter(|name| !name.is_empty()) else { continue };
             let alone = if kind == "user" {
                 Owner { group: None, ..owner.clone() }
             } else {
                 Owner { user: None, ..owner.clone() }
             };
             match (self.known.ids(&alone).is_ok(), self.coming.get(&(kind, name))) {
-                (false, Some(true)) => ids = None,
+                (false, Some(true)) => is_yet_to_be_made = true,
                 (true, None | Some(true)) => {}
                 _ => {
                     let advice = format!("which does not exist; add it under `{kind}s`");
@@ -59,7 +59,7 @@ impl<'a> Owners<'a> {
                 }
             }
         }
-        Ok(ids.and_then(|_| self.known.ids(owner).ok()))
+        Ok(if is_yet_to_be_made { None } else { self.known.ids(owner).ok() })
     }
 }
 
@@ -77,11 +77,11 @@ pub fn compare(
         _ => found.is_symlink(),
     };
     let found = change.found.as_deref().filter(|found| is_kind(&found.metadata));
-    // An edit has made something else of it.
+    // Hard links and removals have no attributes to set. Nor has a path that an edit has made something else of.
     if matches!(item.kind, Kind::HardLink(_) | Kind::Absent) || (found.is_none() && change.put.is_none()) {
         return Ok(());
     }
-    let is_pruned = earlier.filter(|earlier| rules.removes == Removes::All && earlier.before == Before::Nothing);
+    let pruned = earlier.filter(|earlier| rules.removes == Removes::All && earlier.before == Before::Nothing);
     // What an earlier document gave one of the image's own files or folders goes with that document.
     let gave_any =
         earlier.is_some_and(|earlier| earlier.mode.is_some() || earlier.owner.is_some()) && !record.is_secret;
@@ -90,31 +90,36 @@ pub fn compare(
         (Kind::File(Contents::Added(_) | Contents::Kept) | Kind::Directory, Some(_)) if had.is_some() => {
             (had.map(|had| had.mode), had.map(Had::ids).unwrap_or_default())
         }
-        (Kind::File(Contents::Added(_)), Some(_)) if gave_any && is_pruned.is_some() => (Some(item.mode_if_new), ROOT),
+        (Kind::File(Contents::Added(_)), Some(_)) if gave_any && pruned.is_some() => (Some(item.mode_if_new), ROOT),
         (Kind::File(Contents::Added(_) | Contents::Kept), Some(found)) => (Some(found.attributes().mode), found.ids()),
         (Kind::File(_), _) => (Some(item.mode_if_new), ROOT),
-        (Kind::Directory, _) => (
-            is_pruned.and_then(|earlier| earlier.mode).map(|_| Mode(0o755)),
-            is_pruned.and_then(|earlier| earlier.owner.as_ref()).map_or(Ids::default(), |_| ROOT),
-        ),
+        (Kind::Directory, _) => {
+            let gave_mode = pruned.is_some_and(|earlier| earlier.mode.is_some());
+            let gave_owner = pruned.is_some_and(|earlier| earlier.owner.is_some());
+            (gave_mode.then_some(Mode(0o755)), if gave_owner { ROOT } else { Ids::default() })
+        }
         _ => (None, Ids::default()),
     };
     let is_whole = matches!(item.kind, Kind::File(Contents::Whole(_) | Contents::Unopened));
-    (record.mode, record.owner) = (item.mode.or(usual_mode.filter(|_| is_whole)), item.owner.clone());
+    record.mode = if is_whole { item.mode.or(usual_mode) } else { item.mode };
+    record.owner = item.owner.clone();
     // A folder that was there before the archive keeps its mode, and its owner too if the archive only implies it.
     if item.is_member() && matches!(item.kind, Kind::Directory) && found.is_some() && record.before == Before::Same {
         record.mode = None;
-        record.owner = item.mode.and(item.owner.clone());
+        record.owner = if item.mode.is_some() { item.owner.clone() } else { None };
     }
 
-    let edited = earlier.filter(|_| rules.on_edit != OnEdit::Overwrite);
+    let edited = if rules.on_edit == OnEdit::Overwrite { None } else { earlier };
     record.edits.mode = edited.filter(|earlier| earlier.mode == record.mode).and_then(|earlier| earlier.edits.mode);
     record.edits.owner =
         edited.filter(|earlier| earlier.owner == record.owner).and_then(|earlier| earlier.edits.owner.clone());
     change.mode = record.edits.mode.or(record.mode).or(usual_mode);
     if owners.are_set {
         let owner = record.edits.owner.as_ref().or(record.owner.as_ref());
-        let ids = owner.map_or(Ok(Some(Ids::default())), |owner| owners.ids(owner, &change.path))?;
+        let ids = match owner {
+            Some(owner) => owners.ids(owner, &change.path)?,
+            None => Some(Ids::default()),
+        };
         let given = ids.unwrap_or_default();
         change.ids = Ids { user: given.user.or(usual_ids.user), group: given.group.or(usual_ids.group) };
         change.has_new_owner = found.is_some_and(|found| ids.is_none() || !change.ids.are_those_of(found.attributes()));
@@ -125,7 +130,7 @@ pub fn compare(
     Ok(())
 }
 
-/// From those of what is found.
+/// Whether the wanted mode or owner differs from that of what is found.
 pub fn differ(change: &Change) -> bool {
     let now = change.found.as_ref().map(|found| found.attributes().mode);
     change.has_new_owner || change.mode.zip(now).is_some_and(|(wanted, now)| wanted != now)

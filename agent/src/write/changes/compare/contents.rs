@@ -7,7 +7,7 @@ use crate::desired::model::{Author, Contents, Item, Kind};
 use crate::host::Root;
 use crate::remote::fetch::{Blob, SMALL};
 use crate::write::changes::change::{Change, Found};
-use crate::write::changes::layout::Layout;
+use crate::write::changes::layout::PathLayout;
 use crate::write::changes::rules::{Empties, Removes, Rules};
 use crate::write::manifest::{Addition, Before, Had, Look, Record};
 
@@ -28,12 +28,18 @@ pub fn compare(
     earlier: Option<&Record>,
     rules: Rules,
     linked: Option<&Change>,
-    layout: &Layout,
+    layout: &PathLayout,
 ) -> Result<Difference> {
     let found = change.found.as_deref();
     let file = found.filter(|found| found.metadata.is_file());
-    let (author, is_secret, is_hard_link) = (item.author, item.is_secret, matches!(item.kind, Kind::HardLink(_)));
-    let mut record = Record { author, is_secret, is_hard_link, wanted: wanted(item)?, ..Record::default() };
+    let mut record = Record {
+        author: item.author,
+        is_secret: item.is_secret,
+        is_hard_link: matches!(item.kind, Kind::HardLink(_)),
+        wanted: wanted(item)?,
+        ..Record::default()
+    };
+    // `None` where it cannot be told.
     let is_same = match &item.kind {
         Kind::File(Contents::Whole(blob)) => match file {
             // It was one more name of another file, and is now to be its own.
@@ -44,7 +50,13 @@ pub fn compare(
             _ => Some(false),
         },
         Kind::File(Contents::Added(_) | Contents::Kept) => Some(file.is_some()),
-        Kind::File(Contents::Unopened) => file.is_none().then_some(false),
+        Kind::File(Contents::Unopened) => {
+            if file.is_some() {
+                None
+            } else {
+                Some(false)
+            }
+        }
         Kind::Directory => {
             let is_emptied = item.overwrite == Some(true) && rules.empties == Empties::All;
             Some(found.is_some_and(|found| found.metadata.is_dir()) && !is_emptied)
@@ -56,20 +68,24 @@ pub fn compare(
         }
         Kind::Absent => Some(found.is_none()),
     };
-    // Nobody else writes just what the agent generates. But a file that it also reads has the image's settings in it.
+    // A file that already has the generated text is taken to be the agent's. That does not hold for a file that the
+    // agent also reads, since the image's settings are in it.
     let is_output = || item.author == Author::Agent && !path::READ.contains(&item.path.as_str());
     record.before = match earlier {
         Some(earlier) => earlier.before,
         None if found.is_none() || (is_same == Some(true) && is_output()) => Before::Nothing,
         None => Before::Same,
     };
-    (record.had, record.kept_as) = match earlier {
-        Some(earlier) => (earlier.had, earlier.kept_as.clone()),
-        None if record.before == Before::Nothing => (None, None),
-        None => (found.filter(|found| !found.metadata.is_symlink()).map(|found| Had::of(found.attributes())), None),
-    };
-    if let Some(file) =
-        file.filter(|file| is_same == Some(true) && file.metadata.len() > SMALL as u64 && record.wanted.is_some())
+    if let Some(earlier) = earlier {
+        record.had = earlier.had;
+        record.kept_as = earlier.kept_as.clone();
+    } else if record.before != Before::Nothing {
+        record.had = found.filter(|found| !found.metadata.is_symlink()).map(|found| Had::of(found.attributes()));
+    }
+    if let Some(file) = file
+        && is_same == Some(true)
+        && file.metadata.len() > SMALL as u64
+        && record.wanted.is_some()
     {
         record.written = Some(Look::of(&change.path, &file.at, Some(&file.metadata))?);
     }
@@ -79,8 +95,8 @@ pub fn compare(
     });
     let mut difference = Difference { put, is_certain: is_same.is_some(), fits_edits: false, record };
     if matches!(item.kind, Kind::File(Contents::Added(_) | Contents::Kept)) {
-        let starts_over =
-            matches!(item.kind, Kind::File(Contents::Added(_))) && earlier.is_some_and(|own| is_pruned(own, rules));
+        let starts_over = matches!(item.kind, Kind::File(Contents::Added(_)))
+            && earlier.is_some_and(|earlier| is_pruned(earlier, rules));
         difference.record.is_secret |= change.was_secret && !starts_over;
         difference.record.has_own_base = !starts_over && earlier.is_some_and(Record::is_wholly_own);
         difference.record.additions = vec![Addition::new(0, &[])];
@@ -107,11 +123,15 @@ fn append(
     difference: &mut Difference,
 ) -> Result<()> {
     let present = file.map(|file| file.blob().bytes()).transpose()?;
-    let original = earlier
-        .filter(|earlier| is_pruned(earlier, rules))
-        .map(|earlier| root.read(&earlier.original(path)))
-        .transpose()?;
-    let base = original.as_ref().unwrap_or(&present).as_deref().unwrap_or_default();
+    let original;
+    let base = match earlier {
+        Some(earlier) if is_pruned(earlier, rules) => {
+            original = root.read(&earlier.original(path))?;
+            &original
+        }
+        _ => &present,
+    };
+    let base = base.as_deref().unwrap_or_default();
     let around = earlier.and_then(|earlier| earlier.around_addition(base));
     let (start, end) = around.unwrap_or((base, &[]));
     let whole = [start, more, end].concat();
@@ -119,9 +139,11 @@ fn append(
     difference.record.additions = vec![Addition::new(start.len(), more)];
     difference.put =
         (present.as_ref() != Some(&whole)).then(|| Kind::File(Contents::Whole(Blob::Memory(Opaque::new(whole)))));
-    if let Some(earlier) = earlier.filter(|_| difference.put.is_none()) {
-        (difference.record.written, difference.record.edits.look) =
-            (earlier.written.clone(), earlier.edits.look.clone());
+    if let Some(earlier) = earlier
+        && difference.put.is_none()
+    {
+        difference.record.written = earlier.written.clone();
+        difference.record.edits.look = earlier.edits.look.clone();
     }
     Ok(())
 }
@@ -146,7 +168,7 @@ fn staying_inode(
     link: &Item,
     other: &str,
     linked: Option<&Change>,
-    layout: &Layout,
+    layout: &PathLayout,
 ) -> Result<Option<(u64, u64)>> {
     let resolved = layout.place_of(other)?;
     let found = Found::at(root, &resolved)?.filter(|found| !found.metadata.is_dir());
