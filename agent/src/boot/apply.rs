@@ -37,13 +37,13 @@ pub struct Update {
     pub config: Option<String>,
     pub prune: bool,
     pub force: bool,
-    /// It is a boot's own, and that boot does the reporting.
+    /// A boot that leaves a warm pool has started this `apply`, and that boot does the reporting.
     pub is_leaving_pool: bool,
 }
 
 /// Where the node's boot stands as a change comes to it.
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
+enum BootProgress {
     Booted,
     /// It has failed or was killed, or there has been none, so the change finishes it.
     Down,
@@ -56,7 +56,9 @@ enum Standing {
 /// The exit status. What went wrong in a step has been reported; an `Err` is from before the first.
 pub fn apply(update: &Update, target: &Target) -> Result<u8> {
     let (mut run, _alive) = begin(target)?;
-    run.machine.with_reports &= !update.is_leaving_pool;
+    if update.is_leaving_pool {
+        run.machine.with_reports = false;
+    }
     Ok(change(&mut run, |run| {
         let Some(uri) = update.user_data.as_ref().or(update.config.as_ref()) else {
             return propose(run, &Asked::Again, Rules::of_apply(update.prune, update.force));
@@ -71,11 +73,11 @@ pub fn apply(update: &Update, target: &Target) -> Result<u8> {
 /// Without a `number`, the revision before the current one.
 pub fn rollback(number: Option<u32>, force: bool, target: &Target) -> Result<u8> {
     let (mut run, _alive) = begin(target)?;
-    let revision = choose(&run.records.state, number)?.clone();
+    let revision = choose_revision(&run.records.state, number)?.clone();
     Ok(return_to(&mut run, &revision, force))
 }
 
-/// The exit status.
+/// Makes an earlier `revision` the current one again, and gives the exit status.
 pub(super) fn return_to(run: &mut Run, revision: &Revision, force: bool) -> u8 {
     change(run, |run| {
         tracing::info!("going back to revision {}", revision.number);
@@ -94,6 +96,7 @@ pub fn run_config(run: &mut Run, config: Result<Config>, uri: &str, force: bool)
     })
 }
 
+/// Takes the locks, takes back any change that was cut short, and reads the state.
 pub(super) fn begin(target: &Target) -> Result<(Run, Lock)> {
     let mut run = Run::new(target, false)?;
     let alive = run.machine.store.share(paths::ALIVE_LOCK)?;
@@ -107,7 +110,7 @@ pub(super) fn begin(target: &Target) -> Result<(Run, Lock)> {
     Ok((run, alive))
 }
 
-fn choose(state: &State, number: Option<u32>) -> Result<&Revision> {
+fn choose_revision(state: &State, number: Option<u32>) -> Result<&Revision> {
     let Some(number) = number else {
         let none = || Error::failed("this node has had only one revision, so there is none to go back to");
         return state.earlier.last().ok_or_else(none);
@@ -126,8 +129,8 @@ pub(super) fn propose(run: &Run, asked: &Asked, rules: Rules) -> Result<(Proposa
 fn warn_of_another_agent(config: &Config) {
     let pinned = agents::pinned(config).into_iter().find(|agent| agent.architecture == std::env::consts::ARCH);
     let Some(pinned) = pinned else { return };
-    let own = std::fs::File::open("/proc/self/exe").and_then(measure).map(|(_, hash)| hex::encode(hash));
-    if own.is_ok_and(|own| own != pinned.sha256) {
+    let running_hash = std::fs::File::open("/proc/self/exe").and_then(measure).map(|(_, hash)| hex::encode(hash));
+    if running_hash.is_ok_and(|hash| hash != pinned.sha256) {
         tracing::warn!(
             "the loader pins another agent ({:.12}), and `apply` never changes the agent; replace the node to get that one",
             pinned.sha256
@@ -135,16 +138,19 @@ fn warn_of_another_agent(config: &Config) {
     }
 }
 
-/// The exit status.
+/// Takes what `propose` gives, goes back if anything fails, and gives the exit status.
 pub(super) fn change(run: &mut Run, propose: impl FnOnce(&mut Run) -> Result<(Proposal, Terms)>) -> u8 {
     run.is_change = true;
     let earlier = run.records.state.applied.startup.as_ref().map(Audience::from).unwrap_or_default();
     run.audience = earlier.clone();
-    Run::speak_to(run.listeners());
+    Run::set_listeners(run.listeners());
     verdict::begin_apply(run);
     run.progress.begin(Step::Load);
-    let reached = run.machine.aws.with(&earlier.network).map(|aws| run.machine.aws = aws);
-    let outcome = reached.and_then(|()| propose(run)).and_then(|(proposal, terms)| try_out(run, proposal, terms));
+    let outcome = run.machine.aws.with(&earlier.network).and_then(|aws| {
+        run.machine.aws = aws;
+        let (proposal, terms) = propose(run)?;
+        take_proposal(run, proposal, terms)
+    });
     let outcome = outcome.map_err(|error| {
         run.progress.say("going back");
         let aftermath = match run.go_back() {
@@ -161,61 +167,62 @@ pub(super) fn change(run: &mut Run, propose: impl FnOnce(&mut Run) -> Result<(Pr
 }
 
 /// Says whether the change has finished a boot. After an error, the undo log has all that was done.
-fn try_out(run: &mut Run, proposal: Proposal, terms: Terms) -> Result<bool> {
-    let mut standing = standing(run);
+fn take_proposal(run: &mut Run, proposal: Proposal, terms: Terms) -> Result<bool> {
+    let mut boot = boot_progress(run);
     let mut state = State { base: proposal.base.clone(), ..run.records.state.clone() };
     state.input = proposal.documents.digest.clone().unwrap_or_default();
     if state.base == Location::UserData {
         state.user_data = Some(state.input.clone());
     }
     let candidate = run.resolve(proposal, terms)?;
-    let (manifest, change) = write_tentatively(run, &candidate, state, standing)?;
+    let (manifest, change) = write_tentatively(run, &candidate, state, boot)?;
     let startup = &candidate.desired.startup;
-    let mut has_ended = true;
+    let mut has_run_all_actions = true;
     for action in ORDER {
         if action == Action::Pool
-            && standing == Standing::Down
+            && boot == BootProgress::Down
             && warm_pool::is_warm(startup, &run.machine, &run.records)?
         {
             warm_pool::enter(&run.coordinator, &mut run.records)?;
-            standing = Standing::Warm;
+            boot = BootProgress::Warm;
         }
-        has_ended = match (action, standing) {
-            (Action::Scripts, Standing::UnderWay) | (Action::Pool, Standing::Warm) => false,
-            (Action::Pool, Standing::Down) => !reboot::is_due(&run.records),
-            _ => true,
+        let leaves_the_rest_to_a_boot = match (action, boot) {
+            (Action::Scripts, BootProgress::UnderWay) | (Action::Pool, BootProgress::Warm) => true,
+            (Action::Pool, BootProgress::Down) => reboot::is_due(&run.records),
+            _ => false,
         };
-        if !has_ended {
+        if leaves_the_rest_to_a_boot {
+            has_run_all_actions = false;
             run.touched.confirm(startup.kubelet.timeout, run.machine.systemd)?;
             break;
         }
         run.perform(action, startup, Some(&change))?;
     }
-    let finishes_boot = has_ended && standing == Standing::Down;
+    let finishes_boot = has_run_all_actions && boot == BootProgress::Down;
     if finishes_boot {
         run.records.session.phase = Phase::Ended(Verdict::success("`nodeboot apply` has finished the boot"));
     }
     keep_degraded_files(run, &change.paths);
-    confirm(run, &candidate, &manifest)?;
-    if matches!(standing, Standing::UnderWay | Standing::Warm) {
+    make_current(run, &candidate, &manifest)?;
+    if matches!(boot, BootProgress::UnderWay | BootProgress::Warm) {
         tracing::warn!(
             "this node's boot has not ended, so kubelet and the post hooks are left to it; see `systemctl status nodeboot`"
         );
     }
-    if standing == Standing::Warm {
+    if boot == BootProgress::Warm {
         run.coordinator.hand_over_to_unit().map(drop).or_warn();
     }
     Ok(finishes_boot)
 }
 
-fn standing(Run { coordinator, records, .. }: &Run) -> Standing {
+fn boot_progress(Run { coordinator, records, .. }: &Run) -> BootProgress {
     match &records.session.phase {
-        Phase::Warm => Standing::Warm,
-        Phase::AwaitingChecks => Standing::Booted,
-        Phase::Rebooting => Standing::UnderWay,
-        Phase::NotBegun | Phase::Working if coordinator.is_unit_at_work() => Standing::UnderWay,
-        Phase::Ended(verdict) if verdict.exit_status == 0 && !coordinator.is_holding() => Standing::Booted,
-        _ => Standing::Down,
+        Phase::Warm => BootProgress::Warm,
+        Phase::AwaitingChecks => BootProgress::Booted,
+        Phase::Rebooting => BootProgress::UnderWay,
+        Phase::NotBegun | Phase::Working if coordinator.is_unit_at_work() => BootProgress::UnderWay,
+        Phase::Ended(verdict) if verdict.exit_status == 0 && !coordinator.is_holding() => BootProgress::Booted,
+        _ => BootProgress::Down,
     }
 }
 
@@ -224,10 +231,11 @@ fn write_tentatively(
     run: &mut Run,
     candidate: &Candidate,
     mut state: State,
-    standing: Standing,
+    boot: BootProgress,
 ) -> Result<(Manifest, Change)> {
     let Run { machine, coordinator, progress, records, undo, .. } = run;
-    let (root, startup) = (machine.root.clone(), &candidate.desired.startup);
+    let root = machine.root.clone();
+    let startup = &candidate.desired.startup;
     let mut changes = Changes::new(&root, &candidate.desired, &candidate.manifest, candidate.rules)?;
     changes.refuse_conflicts()?;
     let reach = Reach::of(&changes, &records.state, &machine.aws)?;
@@ -235,20 +243,27 @@ fn write_tentatively(
     for (field, effect) in effect::changed(&records.state.applied.deferred, &candidate.applied.deferred) {
         tracing::warn!("{field} has changed, which takes effect {effect}");
     }
-    let mut news = candidate.enter_into(&mut state, &changes);
-    news.extend(reach.hooks.keys().cloned());
+    let mut new_keys = candidate.enter_into(&mut state, &changes);
+    new_keys.extend(reach.hooks.keys().cloned());
     state.done.retain(|key| !reach.hooks.contains_key(key));
-    let (changed, stale) = (log(&changes), BTreeSet::from_iter(reach.restarts.keys().cloned()));
-    reach.restarts.iter().for_each(|(unit, cause)| tracing::info!("{unit} reads {cause}"));
-    let (paths, is_empty) = (changes.written().map(String::from).collect(), changed == 0 && news.is_empty());
+    let changed = log_changes(&changes);
+    let stale = BTreeSet::from_iter(reach.restarts.keys().cloned());
+    for (unit, cause) in &reach.restarts {
+        tracing::info!("{unit} reads {cause}");
+    }
+    let paths = changes.written().map(String::from).collect();
+    let is_empty = changed == 0 && new_keys.is_empty();
 
-    let (mut was_at_level, mut pods) = (false, Vec::new());
-    if machine.has_services() && (!is_empty || standing != Standing::Booted) {
-        let touched = units_to_touch(startup, &news, &stale, standing).chain(reach.reloads.keys().map(String::as_str));
+    let mut was_at_level = false;
+    let mut pods = Vec::new();
+    if machine.has_services() && (!is_empty || boot != BootProgress::Booted) {
+        let touched = units_to_touch(startup, &new_keys, &stale, boot).chain(reach.reloads.keys().map(String::as_str));
         undo.note(going_back::units_before(touched, machine.systemd)?)?;
-        if standing == Standing::Booted {
-            let restarts_any = stale.len() + reach.reloads.len() + reach.pods.len() > 0
-                || news.iter().any(|key| key.starts_with("unit/"));
+        if boot == BootProgress::Booted {
+            let restarts_any = !stale.is_empty()
+                || !reach.reloads.is_empty()
+                || !reach.pods.is_empty()
+                || new_keys.iter().any(|key| key.starts_with("unit/"));
             if restarts_any
                 && !stale.contains(KUBELET_UNIT)
                 && let Some(earlier) = &records.state.applied.startup
@@ -267,7 +282,7 @@ fn write_tentatively(
     }
     records.state = state;
     records.session.stale_units.extend(stale);
-    records.session.done.retain(|key| !news.contains(key));
+    records.session.done.retain(|key| !new_keys.contains(key));
     records.session.mark(this_boot::FILES);
     if hooks::are_any_due(startup, machine, records) {
         records.expect_edits_to(&mut changes.manifest);
@@ -276,41 +291,46 @@ fn write_tentatively(
     let effects = Effects::of(&changes, false);
     let (staged, manifest) = commit::stage(changes, &candidate.staging, undo)?;
     staged.flush(undo)?.place()?;
-    effects.bring_about(machine, Some(undo), progress)?;
+    effects.put_in_force(machine, Some(undo), progress)?;
     machine.secrets.learn(&root, &manifest, startup.secrets());
     progress.end(count(changed, "change"));
 
-    let tasks = startup.tasks.iter().filter(|task| task.is_due(&news, &paths)).cloned().collect();
+    let tasks = startup.tasks.iter().filter(|task| task.is_due(&new_keys, &paths)).cloned().collect();
     let has_to_join = machine.has_services() && kubelet::due_command(startup, records).is_some();
-    let starts_kubelet = standing == Standing::Down || (standing == Standing::Booted && has_to_join);
-    Ok((manifest, Change { news, paths, tasks, reach, pods, is_empty, starts_kubelet, was_at_level }))
+    let starts_kubelet = boot == BootProgress::Down || (boot == BootProgress::Booted && has_to_join);
+    Ok((manifest, Change { new_keys, paths, tasks, reach, pods, is_empty, starts_kubelet, was_at_level }))
 }
 
 /// A file that the boot could not put in force is tried again only once it is written again.
 fn keep_degraded_files(Run { machine, progress, .. }: &mut Run, written: &BTreeSet<String>) {
     let earlier = LastBoot::as_written(&machine.root).ok().flatten().map(|boot| boot.status.degraded);
-    for own in earlier.into_iter().flatten().filter(|own| own.name.starts_with('/')) {
-        if own.name.split(", ").all(|path| !written.contains(path) && machine.root.exists(path)) {
-            progress.degrade(own.name, own.reason);
+    for degraded in earlier.into_iter().flatten().filter(|degraded| degraded.name.starts_with('/')) {
+        if degraded.name.split(", ").all(|path| !written.contains(path) && machine.root.exists(path)) {
+            progress.degrade(degraded.name, degraded.reason);
         }
     }
 }
 
 fn units_to_touch<'a>(
     startup: &'a Startup,
-    news: &'a BTreeSet<String>,
+    new_keys: &'a BTreeSet<String>,
     stale: &'a BTreeSet<String>,
-    standing: Standing,
+    boot: BootProgress,
 ) -> impl Iterator<Item = &'a str> {
     let orders = &startup.units;
-    let all =
-        if standing == Standing::Down { [&orders.start[..], &orders.restart, &orders.stop] } else { [&[][..]; 3] };
-    let ordered = news.iter().filter_map(|key| key.strip_prefix("unit/"));
-    ordered.chain(stale.iter().chain(all.into_iter().flatten()).map(String::as_str))
+    // A change that finishes a boot also gives the orders that have not changed.
+    let boot_orders: [&[String]; 3] =
+        if boot == BootProgress::Down { [&orders.start, &orders.restart, &orders.stop] } else { [&[]; 3] };
+    let ordered = new_keys.iter().filter_map(|key| key.strip_prefix("unit/"));
+    ordered.chain(stale.iter().chain(boot_orders.into_iter().flatten()).map(String::as_str))
 }
 
 /// Makes the candidate the current revision. Once the undo log is closed, nothing can fail the change.
-fn confirm(Run { machine, records, undo, .. }: &mut Run, candidate: &Candidate, manifest: &Manifest) -> Result<()> {
+fn make_current(
+    Run { machine, records, undo, .. }: &mut Run,
+    candidate: &Candidate,
+    manifest: &Manifest,
+) -> Result<()> {
     if records.session.phase != Phase::Warm {
         records.state.done.remove(once::WARM);
     }
@@ -329,8 +349,8 @@ fn confirm(Run { machine, records, undo, .. }: &mut Run, candidate: &Candidate, 
     Ok(())
 }
 
-/// Says how many there are.
-fn log(changes: &Changes) -> usize {
+/// Logs each account and path that changes, and says how many there are.
+fn log_changes(changes: &Changes) -> usize {
     let accounts = changes
         .accounts
         .iter()

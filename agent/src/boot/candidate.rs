@@ -28,18 +28,21 @@ impl Candidate {
     /// Makes `state` that of a node with this revision, and gives the keys of `Startup::digests` that are new to it.
     pub fn enter_into(&self, state: &mut State, changes: &Changes) -> BTreeSet<String> {
         let digests = self.applied.digests.clone().unwrap_or_default();
-        let news = state.news(&digests);
-        state.done.retain(|key| !key.contains('/') || (digests.contains_key(key) && !news.contains(key)));
-        state.done.extend(self.awaits_call.then(|| once::AWAITS_CALL.into()));
+        let new_keys = state.news(&digests);
+        // A key with a slash is a hook's, which stays done only while the hook stays the same.
+        state.done.retain(|key| !key.contains('/') || (digests.contains_key(key) && !new_keys.contains(key)));
+        if self.awaits_call {
+            state.done.insert(once::AWAITS_CALL.into());
+        }
         state.done_log = None;
         state.filesystems.extend(self.filesystems.clone());
         state.applied = Applied { is_pruned: changes.leave_nothing_over(), ..self.applied.clone() };
         let next = Attempts::read(changes.root, state.instance_id.as_deref()).next_number(state);
         state.advance(self.revision.clone(), self.is_repetition, next);
-        // Its contents may stand in their documents.
+        // The earlier revisions' documents may hold the contents of a file that is now known to be secret.
         if changes.reveal_a_secret() {
             state.earlier.iter_mut().for_each(Revision::give_up_copies);
         }
-        news
+        new_keys
     }
 }

@@ -33,15 +33,19 @@ pub fn clean(root: &Root) -> Result<Vec<String>> {
             }
             continue;
         };
-        // A name that the agent does not know would keep the plaintext.
+        // Empty it first, or its other hard links would keep the plaintext.
         if Attributes::of(&found).links > 1 {
             let opened = fs::set_permissions(&resolved, PermissionsExt::from_mode(0o600));
             opened.and_then(|()| fs::File::create(resolved)).context(|| format!("cannot empty {path}"))?;
         }
-        removed.extend(store.remove(path)?.then(|| path.to_owned()));
+        if store.remove(path)? {
+            removed.push(path.to_owned());
+        }
     }
     for path in kubelet_credentials(root)? {
-        removed.extend(store.remove(&path)?.then_some(path));
+        if store.remove(&path)? {
+            removed.push(path);
+        }
     }
     removed.extend(root.list(DELIVERED)?.iter().map(|name| format!("{DELIVERED}/{name}")));
     // Another instance must not format or await its disks before it has read its own configuration.
@@ -51,22 +55,22 @@ pub fn clean(root: &Root) -> Result<Vec<String>> {
     store.remove(paths::RUN_DIRECTORY)?;
     // An image may be taken at any moment from now.
     sync::flush_everything(root);
-    match manifest.is_incomplete {
-        false => Ok(removed),
-        true => Err(Error::failed(format!(
+    if manifest.is_incomplete {
+        return Err(Error::failed(format!(
             "the record of what the agent wrote was damaged or removed, so secrets may be left on this disk: \
              any file that a configuration marked `encrypted` or `secret`, took from a secret store, or matched with `decrypt`. \
              Remove those by hand before making an image. Removed so far: {}",
             if removed.is_empty() { "none".into() } else { removed.join(", ") }
-        ))),
+        )));
     }
+    Ok(removed)
 }
 
 /// With these, an instance made from the disk would join as this node, whatever its own token.
 fn kubelet_credentials(root: &Root) -> Result<Vec<String>> {
     let names = root.list(KUBELET_PKI)?.into_iter().filter(|name| name.starts_with("kubelet"));
     let mut paths = Vec::from_iter(names.map(|name| format!("{KUBELET_PKI}/{name}")));
-    // Only after a bootstrap is it kubelet's own.
+    // With a bootstrap kubeconfig, kubelet writes this one itself, with its credentials.
     if root.exists(kubeconfig::BOOTSTRAP_PATH) {
         paths.push(kubeconfig::PATH.into());
     }

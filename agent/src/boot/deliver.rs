@@ -20,8 +20,8 @@ use crate::remote::load::Config;
 const METADATA_WAIT: Duration = Duration::from_secs(60);
 /// A missing include would stop cloud-init before it makes the default user. The cause follows this.
 const PLACEHOLDER: &str = "#cloud-config\n{}\n# Not delivered: ";
-const AGAIN: &str = "cloud-init goes on without it, and a reboot will not run it; \
-                     mend that, then replace the instance or run `cloud-init clean --reboot`";
+const NOT_DELIVERED_ADVICE: &str = "cloud-init goes on without it, and a reboot will not run it; \
+                                    mend that, then replace the instance or run `cloud-init clean --reboot`";
 
 /// Gives the paths that it wrote.
 pub fn deliver(root: &Root, aws: &Aws) -> Result<Vec<String>> {
@@ -42,25 +42,23 @@ pub fn deliver(root: &Root, aws: &Aws) -> Result<Vec<String>> {
         }
     }
 
-    let named = parts.clone().and_then(|parts| Delivery::all(&parts));
+    let deliveries = parts.clone().and_then(|parts| Delivery::all(&parts));
     let mut written = Vec::new();
-    for path in wanted.iter().filter(|path| check(root, path).is_err()) {
+    for path in wanted.iter().filter(|path| check_delivered(root, path).is_err()) {
         let find = || {
-            let found = named.as_ref().map_err(Error::clone)?.iter().find(|named| named.path() == *path);
+            let found = deliveries.as_ref().map_err(Error::clone)?.iter().find(|delivery| delivery.path() == *path);
             found.ok_or_else(|| Error::failed(format!("no part of the user data names the object for {path}")))
         };
-        store.put_durably(path, &contents(root, &store, aws, || fetch(find()?, root, aws)))?;
+        store.put_durably(path, &document_or_placeholder(root, &store, aws, || fetch(find()?, root, aws)))?;
         written.push(path.to_string());
     }
-    wanted.iter().try_for_each(|path| check(root, path))?;
+    wanted.iter().try_for_each(|path| check_delivered(root, path))?;
     Ok(written)
 }
 
-/// The document, or else a placeholder.
-///
 /// Once cloud-init has had a placeholder it takes its modules for done. So that is recorded among its own records of
 /// the instance: it lasts exactly as long as they do, whatever becomes of the agent's.
-fn contents(root: &Root, store: &Store, aws: &Aws, fetch: impl FnOnce() -> Result<Vec<u8>>) -> Vec<u8> {
+fn document_or_placeholder(root: &Root, store: &Store, aws: &Aws, fetch: impl FnOnce() -> Result<Vec<u8>>) -> Vec<u8> {
     let instance = aws.within(METADATA_WAIT).identity().ok().and_then(|instance| instance.id).unwrap_or_default();
     let folder = format!("/var/lib/cloud/instances/{}", instance.replace('/', "_"));
     let record = format!("{folder}/nodeboot-not-delivered");
@@ -78,7 +76,8 @@ fn contents(root: &Root, store: &Store, aws: &Aws, fetch: impl FnOnce() -> Resul
 
 fn fetch(delivery: &Delivery, root: &Root, aws: &Aws) -> Result<Vec<u8>> {
     let spool = folder_in_memory(root)?;
-    let (fetcher, what) = (Fetcher::new(aws), delivery.source.to_string());
+    let fetcher = Fetcher::new(aws);
+    let what = delivery.source.to_string();
     let mut blob = fetcher.get(&delivery.resource(), &spool)?;
     if let Some(kms) = delivery.kms() {
         blob = fetcher.decrypt(&blob, &kms, None, &what, &spool)?;
@@ -86,12 +85,12 @@ fn fetch(delivery: &Delivery, root: &Root, aws: &Aws) -> Result<Vec<u8>> {
     blob.bytes()
 }
 
-/// Fails unless cloud-init has found them all.
+/// Fails unless each of `deliveries` was there for cloud-init to find.
 pub fn confirm(root: &Root, deliveries: &[Delivery]) -> Result<()> {
-    deliveries.iter().try_for_each(|delivery| check(root, &delivery.path()))
+    deliveries.iter().try_for_each(|delivery| check_delivered(root, &delivery.path()))
 }
 
-fn check(root: &Root, path: &str) -> Result<()> {
+fn check_delivered(root: &Root, path: &str) -> Result<()> {
     let Some(bytes) = root.read(path)? else {
         return Err(Error::failed(format!(
             "{path} was not delivered; `nodeboot deliver` must run before cloud-init's network stage, \
@@ -100,5 +99,5 @@ fn check(root: &Root, path: &str) -> Result<()> {
     };
     let Some(cause) = bytes.strip_prefix(PLACEHOLDER.as_bytes()) else { return Ok(()) };
     let cause = String::from_utf8_lossy(cause);
-    Err(Error::failed(format!("the user data was not delivered: {}. {AGAIN}", cause.trim_end())))
+    Err(Error::failed(format!("the user data was not delivered: {}. {NOT_DELIVERED_ADVICE}", cause.trim_end())))
 }

@@ -21,25 +21,29 @@ pub fn follow(fingerprint: &str, rollout: u64, target: &Target) -> Answer {
 }
 
 fn take_part(fingerprint: &str, rollout: u64, target: &Target) -> Result<(Outcome, String)> {
-    let plainly = |outcome| Ok((outcome, String::new()));
+    let without_detail = |outcome| Ok((outcome, String::new()));
     // Before the lock, so that a rollout neither waits for a node that is not its own nor touches it.
     match State::read(&target.root)? {
         None if target.root.is_locked(paths::WORK_LOCK) => {}
-        None => return plainly(Outcome::NotReady),
-        Some(state) if section_of(&state, fingerprint).is_none() => return plainly(Outcome::OtherChannel),
+        None => return without_detail(Outcome::NotReady),
+        Some(state) if section_of(&state, fingerprint).is_none() => return without_detail(Outcome::OtherChannel),
         Some(_) => {}
     }
     let (mut run, _alive) = match begin(target) {
-        Err(_) if !target.root.exists(paths::STATE) => return plainly(Outcome::NotReady),
+        Err(_) if !target.root.exists(paths::STATE) => return without_detail(Outcome::NotReady),
         begun => begun?,
     };
-    let Some(section) = section_of(&run.records.state, fingerprint) else { return plainly(Outcome::OtherChannel) };
+    let Some(section) = section_of(&run.records.state, fingerprint) else {
+        return without_detail(Outcome::OtherChannel);
+    };
     // With the lock, so that a late command cannot undo what a later claim has done.
     let channel = fetch(&run, &section)?;
     match channel.rollout.as_ref().filter(|claim| claim.id == rollout) {
-        None => plainly(Outcome::Superseded),
+        None => without_detail(Outcome::Superseded),
         Some(claim) if claim.has_failed => Ok(drop_trial(&mut run, &channel, claim)),
-        Some(claim) => Ok(take(&mut run, Followed { section, pin: claim.pin.clone(), serial: channel.serial })),
+        Some(claim) => {
+            Ok(take_revision(&mut run, Followed { section, pin: claim.pin.clone(), serial: channel.serial }))
+        }
     }
 }
 
@@ -52,10 +56,11 @@ fn fetch(Run { machine, records, .. }: &Run, section: &ChannelSection) -> Result
     let network = records.state.applied.startup.as_ref().map(|startup| startup.network.clone()).unwrap_or_default();
     let seen = serials::read(&machine.root, &records.state).of(&section.source);
     let channel = channel::fetch(&machine.aws.with(&network)?, section, seen)?;
-    serials::note(&channel, &machine.root, &machine.store).map(|()| channel)
+    serials::note(&channel, &machine.root, &machine.store)?;
+    Ok(channel)
 }
 
-fn take(run: &mut Run, wanted: Followed) -> (Outcome, String) {
+fn take_revision(run: &mut Run, wanted: Followed) -> (Outcome, String) {
     let status = change(run, |run| {
         let (mut proposal, terms) = propose(run, &Asked::Again, Rules::of_apply(false, false))?;
         proposal.channel.settled = Some(wanted.clone());
@@ -69,8 +74,9 @@ fn take(run: &mut Run, wanted: Followed) -> (Outcome, String) {
     } else if !matches!(run.records.session.phase, Phase::Ended(_) | Phase::AwaitingChecks) {
         (Outcome::Prepared, String::new())
     } else {
-        let mut remarks =
-            Vec::from_iter(run.progress.status.degraded.iter().map(|own| format!("degraded by {}", own.name)));
+        let mut remarks = Vec::from_iter(
+            run.progress.status.degraded.iter().map(|degraded| format!("degraded by {}", degraded.name)),
+        );
         let layers = current.documents.iter().filter(|document| document.role == Role::Layer);
         remarks.extend(layers.map(|layer| format!("keeps the layer {}", layer.origin)));
         (Outcome::Applied, remarks.join("; "))

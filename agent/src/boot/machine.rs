@@ -8,7 +8,7 @@ use crate::host::systemd::{Systemctl, Systemd};
 use crate::host::{Root, Store};
 use crate::remote::aws::Aws;
 
-/// What the command line says of it.
+/// What the command line says of the machine.
 pub struct Target {
     pub root: Root,
     pub facts: Option<Facts>,
@@ -43,7 +43,7 @@ impl Machine {
         })
     }
 
-    /// Why this machine leaves a step out, or of the report step its failure hooks.
+    /// Why this machine leaves a step out. For the report step, only the failure hooks are left out.
     pub fn skips(&self, step: Step) -> Option<&'static str> {
         match step {
             _ if self.root.is_live() => None,

@@ -19,8 +19,8 @@ use crate::remote::aws::Aws;
 use crate::remote::fetch::{Blob, Spool};
 use crate::write::manifest::Manifest;
 
-/// The boot can do without the answer.
-const REFETCH: Timeout = Timeout(Duration::from_secs(10));
+/// Short, since the boot can go on without a secret that it fetches only to mask it.
+const REFETCH_TIMEOUT: Timeout = Timeout(Duration::from_secs(10));
 
 #[derive(Default)]
 pub struct Secrets {
@@ -77,9 +77,12 @@ impl Secrets {
     /// Before commands run. A secret that an earlier run's hook has moved can be known only by fetching it again.
     /// Those under /run count only once this boot `has_files`.
     pub fn recall_moved(&mut self, root: &Root, aws: &Aws, has_files: bool) {
+        if self.withheld.is_some() {
+            return;
+        }
         let counts = |path: &str| has_files || !NodePath::trusted(path).is_volatile();
         let moved = self.is_known.iter().find(|(path, is_known)| !**is_known && counts(path));
-        let Some(path) = moved.map(|(path, _)| path.clone()).filter(|_| self.withheld.is_none()) else { return };
+        let Some(path) = moved.map(|(path, _)| path.clone()) else { return };
         match self.refetch(root, aws) {
             Ok(()) => self.is_known.values_mut().for_each(|is_known| *is_known = true),
             Err(error) => {
@@ -91,15 +94,16 @@ impl Secrets {
     }
 
     fn refetch(&mut self, root: &Root, aws: &Aws) -> Result<()> {
-        let aws = Aws::on_node(aws.given_facts().cloned(), Some(REFETCH));
+        let aws = Aws::on_node(aws.given_facts().cloned(), Some(REFETCH_TIMEOUT));
         let state = State::read(root)?.unwrap_or_default();
         let proposal = Proposal::of_revision(&state, &state.current, &aws, root)?;
         let merged = Merged::load(&proposal.loader(&aws, &aws), &proposal.documents, &aws, &mut Audience::default())?;
         let spec = merged.check(Extent::Whole, root, &aws)?.spec;
-        let (aws, folder) = (aws.with(&spec.network)?, folder_in_memory(root)?);
+        let aws = aws.with(&spec.network)?;
+        let folder = folder_in_memory(root)?;
         // `decrypt` makes a plaintext from the file of that name with `.enc`.
         let is_moved = |path: &str| {
-            [path, path.trim_end_matches(".enc")].iter().any(|own| self.is_known.get(*own) == Some(&false))
+            [path, path.trim_end_matches(".enc")].iter().any(|candidate| self.is_known.get(*candidate) == Some(&false))
         };
         let holds_moved = |folder: &NodePath| {
             self.is_known
@@ -131,23 +135,26 @@ impl Secrets {
     fn note(&mut self, path: &str, author: Author, contents: Option<&Blob>) {
         *self.is_known.entry(path.into()).or_default() |= contents.is_some();
         // What the agent cannot read, its hooks cannot print.
-        let Some(bytes) = contents.and_then(|blob| ends(blob).ok()) else { return };
+        let Some(bytes) = contents.and_then(|blob| searchable_bytes(blob).ok()) else { return };
         if author != Author::Agent {
-            return self.redactor.add(bytes);
+            self.redactor.add(bytes);
+            return;
         }
-        // The rest of a generated file is what explains a failure.
+        // Of a generated file only the secret values are masked, since the rest may explain a failure.
         let text = String::from_utf8_lossy(&bytes);
-        let secrets: Vec<String> = match path.ends_with(ENVIRONMENT_FILE) {
-            true => marks::variables_in(&text).iter().map(|value| password_in(value).unwrap_or(value).into()).collect(),
-            false => text.lines().filter_map(secret_in).collect(),
+        let secrets: Vec<String> = if path.ends_with(ENVIRONMENT_FILE) {
+            marks::variables_in(&text).iter().map(|value| password_in(value).unwrap_or(value).into()).collect()
+        } else {
+            text.lines().filter_map(secret_in).collect()
         };
         secrets.into_iter().for_each(|secret| self.redactor.add(secret.into()));
     }
 }
 
 /// All of it, or as much of its start and its end as can be searched for.
-fn ends(blob: &Blob) -> io::Result<Vec<u8>> {
-    let (half, mut bytes) = (Redactor::SEARCHED_BYTES / 2, Vec::new());
+fn searchable_bytes(blob: &Blob) -> io::Result<Vec<u8>> {
+    let half = Redactor::SEARCHED_BYTES / 2;
+    let mut bytes = Vec::new();
     match blob {
         Blob::Memory(whole) => bytes.extend(whole.expose()),
         Blob::Spooled(path) => {
@@ -167,5 +174,11 @@ fn secret_in(line: &str) -> Option<String> {
     let (name, value) = variable.as_deref().unwrap_or(line).split_once('=')?;
     let value = value.trim().trim_matches(['"', '\'']);
     let secret = if is_secret_name(name.trim()) { Some(value) } else { password_in(value) };
-    secret.map(|escaped| escaped.split(r"\\").map(|piece| piece.replace('\\', "")).collect::<Vec<_>>().join("\\"))
+    secret.map(unescape_backslashes)
+}
+
+/// A doubled backslash becomes one, and a single one goes.
+fn unescape_backslashes(escaped: &str) -> String {
+    let pieces: Vec<_> = escaped.split(r"\\").map(|piece| piece.replace('\\', "")).collect();
+    pieces.join("\\")
 }

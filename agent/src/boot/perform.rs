@@ -19,7 +19,7 @@ use crate::write::activate::kernel;
 /// What a change has written, and so what it has to put in force.
 pub struct Change {
     /// The keys of `Startup::digests` that are new.
-    pub news: BTreeSet<String>,
+    pub new_keys: BTreeSet<String>,
     pub paths: BTreeSet<String>,
     /// The tasks that those call for.
     pub tasks: Vec<Task>,
@@ -47,8 +47,8 @@ impl Run {
             (Action::Units, _) => {
                 coordinator.announce_written();
                 progress.begin(Step::Pre);
-                if let Some(Change { news, reach, .. }) = change {
-                    *touched = Touched::update(news, startup, machine, &mut records.session, progress)?;
+                if let Some(Change { new_keys, reach, .. }) = change {
+                    *touched = Touched::update(new_keys, startup, machine, &mut records.session, progress)?;
                     touched.reload(reach, startup, machine, undo)?;
                 }
                 if starts_kubelet {
@@ -60,11 +60,14 @@ impl Run {
             (Action::Scripts | Action::Pool | Action::Authority | Action::CloudInit, _) => Ok(()),
             (Action::PreHooks, _) => {
                 hooks::prepare(startup, machine, records);
-                hooks::note_due(Step::Pre, startup, machine, records, change.and(Some(undo)))?;
+                if change.is_some() {
+                    hooks::note_due(Step::Pre, startup, machine, records, undo)?;
+                }
                 let has_hooks = !hooks::due(Step::Pre, startup, machine, records).is_empty();
-                match starts_kubelet {
-                    true => images::pull_beside_hooks(startup, pulls, machine, records, progress)?,
-                    false => hooks::run(Step::Pre, startup, machine, records, progress)?,
+                if starts_kubelet {
+                    images::pull_beside_hooks(startup, pulls, machine, records, progress)?;
+                } else {
+                    hooks::run(Step::Pre, startup, machine, records, progress)?;
                 }
                 touched.confirm_start(has_hooks, timeout, machine.systemd)
             }
@@ -92,9 +95,10 @@ impl Run {
                 pods::stop(&change.reach.pods, &change.pods, startup, machine, undo, progress)
             }
             (Action::Kubelet, _) => {
-                self.kubelet = match starts_kubelet {
-                    true => kubelet::start(pulls, startup, machine, coordinator, records, progress)?,
-                    false => kubelet::restart(pulls, startup, machine, &mut records.session, progress)?,
+                self.kubelet = if starts_kubelet {
+                    kubelet::start(pulls, startup, machine, coordinator, records, progress)?
+                } else {
+                    kubelet::restart(pulls, startup, machine, &mut records.session, progress)?
                 };
                 Ok(())
             }
@@ -102,7 +106,9 @@ impl Run {
             (Action::Labels, Some(change)) => labels::update(&change.reach.labels, startup, machine, undo),
             (Action::PostHooks, _) => {
                 progress.begin(Step::Post);
-                hooks::note_due(Step::Post, startup, machine, records, change.and(Some(undo)))?;
+                if change.is_some() {
+                    hooks::note_due(Step::Post, startup, machine, records, undo)?;
+                }
                 hooks::run(Step::Post, startup, machine, records, progress)
             }
             (Action::Verify, _) => self.verify(startup, change),

@@ -1,7 +1,9 @@
 //! A boot's load, fetch and write steps, or as little of them as earlier runs have left to do.
 
+use std::collections::BTreeSet;
+
 use super::entry::cloud_init;
-use super::entry::decide::{Asked, Decision, decide};
+use super::entry::decide::{Decision, Invocation, decide};
 use super::entry::request::{Given, Request};
 use super::machine::Machine;
 use super::run::Run;
@@ -45,18 +47,25 @@ pub fn prepare(
     force: bool,
     is_retry: bool,
 ) -> Result<Prepared> {
-    let prepared = recovered.and_then(|()| carry_out(run, request, given, force, is_retry)).inspect_err(|_| {
-        let listeners = run.listeners().with_unread(&given.config).salvage();
-        run.audience.reporters = listeners.reporters;
-        run.machine.aws = listeners.aws;
-    })?;
+    let prepared =
+        recovered.and_then(|()| decide_and_prepare(run, request, given, force, is_retry)).inspect_err(|_| {
+            let listeners = run.listeners().with_unread(&given.config).salvage();
+            run.audience.reporters = listeners.reporters;
+            run.machine.aws = listeners.aws;
+        })?;
     if matches!(prepared, Prepared::Node(_)) {
         request.record_call(&run.machine, true)?;
     }
     Ok(prepared)
 }
 
-fn carry_out(run: &mut Run, request: &Request, given: &Given, force: bool, is_retry: bool) -> Result<Prepared> {
+fn decide_and_prepare(
+    run: &mut Run,
+    request: &Request,
+    given: &Given,
+    force: bool,
+    is_retry: bool,
+) -> Result<Prepared> {
     let Run { machine, progress, records, .. } = run;
     let instance = &machine.instance;
     progress.status.last_apply = Attempts::read(&machine.root, instance.id.as_deref()).last;
@@ -75,7 +84,7 @@ fn carry_out(run: &mut Run, request: &Request, given: &Given, force: bool, is_re
     {
         machine.store.put_durably(paths::STATE, &encode(&*state)?)?;
     }
-    let asked = Asked {
+    let invocation = Invocation {
         input: documents.digest.as_deref(),
         is_user_data: given.location == Location::UserData,
         force,
@@ -85,7 +94,7 @@ fn carry_out(run: &mut Run, request: &Request, given: &Given, force: bool, is_re
         is_retry,
         awaits_call: documents.awaits_call,
     };
-    let decision = decide(asked, &records.session, state.as_ref().ok().and_then(Option::as_ref));
+    let decision = decide(invocation, &records.session, state.as_ref().ok().and_then(Option::as_ref));
     if let Decision::Join(verdict) = decision {
         return Ok(Prepared::Ended(Ending::Joined(verdict)));
     }
@@ -94,11 +103,11 @@ fn carry_out(run: &mut Run, request: &Request, given: &Given, force: bool, is_re
     records.save_session()?;
     if !is_retry {
         run.progress.publish();
-        Run::speak_to(run.listeners().with_unread(&given.config));
+        Run::set_listeners(run.listeners().with_unread(&given.config));
         run.progress.post();
     }
     if given.location == Location::UserData && !documents.deliveries.is_empty() {
-        // By itself such a stub has no say over kubelet, however it ends.
+        // A stub that only delivers user data to cloud-init must not hold kubelet, even if the delivery has failed.
         if decision == Decision::Idle {
             run.coordinator.release_kubelet()?;
         }
@@ -146,9 +155,10 @@ fn write(
     earlier: Option<State>,
     force: bool,
 ) -> Result<Startup> {
-    let (root, instance_id) = (&run.machine.root, run.machine.instance.id.clone());
-    let mut rules =
-        Rules::of_run(force || (earlier.is_none() && !State::was_ever_written(root, instance_id.as_deref())));
+    let root = &run.machine.root;
+    let instance_id = run.machine.instance.id.clone();
+    let is_first_write = || earlier.is_none() && !State::was_ever_written(root, instance_id.as_deref());
+    let mut rules = Rules::of_run(force || is_first_write());
     // The script that calls has not asked for what it did before to be undone.
     if matches!(request, Request::Bootstrap(_)) && !force {
         rules.on_edit = OnEdit::Keep;
@@ -160,12 +170,16 @@ fn write(
     let is_retained = |role| keeps_given && role != Role::Base;
     let proposal = Proposal::retaining(&earlier, documents, base.clone(), is_retained, &run.machine.aws, root)?;
     let has_joined_by_command = !force && earlier.done.contains(once::KUBELET_RUN);
+    let mut done = BTreeSet::new();
+    if has_joined_by_command {
+        done.insert(once::KUBELET_RUN.into());
+    }
     let state = State {
         instance_id,
         base: base.clone(),
         user_data: if *base == Location::UserData { input.clone() } else { earlier.user_data.clone() },
         input: input.unwrap_or_default(),
-        done: has_joined_by_command.then(|| once::KUBELET_RUN.into()).into_iter().collect(),
+        done,
         ..earlier
     };
     let startup = run.take_for_good(proposal, Terms { rules, is_exact: false, fetches: Fetches::Everything }, state)?;

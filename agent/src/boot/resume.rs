@@ -26,8 +26,9 @@ pub fn resume(run: &mut Run, state: State) -> Result<Startup> {
     let has_new_disk = mounted != records.state.filesystems;
     if records.state.applied.is_mixed || (has_new_disk && has_lost_a_file(run)?) {
         let mut state = State { filesystems: mounted, ..run.records.state.clone() };
-        state.done.retain(|key| ![once::UNITS, once::LATE_UNITS].contains(&key.as_str()));
-        return repeat(run, state, Terms { rules: Rules::REPAIR, is_exact: false, fetches: Fetches::WhatIsNotIntact });
+        forget_started_units(&mut state);
+        let terms = Terms { rules: Rules::REPAIR, is_exact: false, fetches: Fetches::WhatIsNotIntact };
+        return rewrite_current_revision(run, state, terms);
     }
     if has_new_disk {
         run.records.state.filesystems = mounted;
@@ -42,7 +43,7 @@ pub fn resume(run: &mut Run, state: State) -> Result<Startup> {
     restore(run, startup)
 }
 
-/// That of the revision in `run.records`. From here on the run speaks for that revision.
+/// The startup of the revision in `run.records`. From here on the run uses that revision's reporters and proxy.
 pub fn current_startup(run: &mut Run) -> Result<Startup> {
     run.records.state.current.name_in(&mut run.progress.status);
     if let Some(stored) = &run.records.state.applied.startup {
@@ -52,22 +53,24 @@ pub fn current_startup(run: &mut Run) -> Result<Startup> {
     let startup = reopen::startup(&run.records, &run.machine)?;
     run.audience = Audience::from(&startup);
     run.machine.aws = run.machine.aws.with(&startup.network)?;
-    Run::speak_to(run.listeners());
+    Run::set_listeners(run.listeners());
     Ok(startup)
 }
 
 /// Resolves the current revision with the facts of now. A node with its old files is better than none, so a failure is
 /// only a warning, which `otherwise` starts.
 pub fn renew(run: &mut Run, otherwise: &str) -> Option<Startup> {
-    let (status, audience, aws) = (run.progress.status.clone(), run.audience.clone(), run.machine.aws.clone());
+    let status = run.progress.status.clone();
+    let audience = run.audience.clone();
+    let aws = run.machine.aws.clone();
     let mut state = run.records.state.clone();
     // A condition may have enabled other units.
     if !run.records.session.has(this_boot::FILES) {
-        state.done.retain(|key| ![once::UNITS, once::LATE_UNITS].contains(&key.as_str()));
+        forget_started_units(&mut state);
     }
     let removes = if state.applied.is_pruned { Removes::All } else { Removes::Generated };
     let terms = Terms { rules: Rules { removes, ..Rules::REPAIR }, is_exact: true, fetches: Fetches::WhatIsMissing };
-    match repeat(run, state, terms) {
+    match rewrite_current_revision(run, state, terms) {
         Ok(startup) => Some(startup),
         Err(error) => {
             run.progress.status = status;
@@ -79,7 +82,13 @@ pub fn renew(run: &mut Run, otherwise: &str) -> Option<Startup> {
     }
 }
 
-fn repeat(run: &mut Run, state: State, terms: Terms) -> Result<Startup> {
+/// So that this boot gives the units their orders again.
+fn forget_started_units(state: &mut State) {
+    state.done.remove(once::UNITS);
+    state.done.remove(once::LATE_UNITS);
+}
+
+fn rewrite_current_revision(run: &mut Run, state: State, terms: Terms) -> Result<Startup> {
     let proposal = Proposal::of_revision(&state, &state.current, &run.machine.aws, &run.machine.root)?;
     run.take_for_good(proposal, terms, state)
 }
@@ -99,13 +108,15 @@ fn has_lost_a_file(Run { machine, records, .. }: &Run) -> Result<bool> {
 /// Puts back what lived under /run.
 fn restore(Run { machine, progress, records, .. }: &mut Run, mut startup: Startup) -> Result<Startup> {
     let root = machine.root.clone();
-    let (mut manifest, staging) = (read_manifest(&root)?, Staging::new(&root)?);
+    let mut manifest = read_manifest(&root)?;
+    let staging = Staging::new(&root)?;
     if manifest.unsettled_since.is_some() {
         records.expect_edits_to(&mut manifest);
     }
     machine.secrets.learn(&root, &manifest, startup.secrets());
     if records.session.has(this_boot::FILES) || startup.volatile.is_empty() {
-        [Step::Fetch, Step::Write].into_iter().for_each(|step| progress.skip(step, APPLIED));
+        progress.skip(Step::Fetch, APPLIED);
+        progress.skip(Step::Write, APPLIED);
         records.session.mark(this_boot::FILES);
         return Ok(startup);
     }
@@ -122,7 +133,7 @@ fn restore(Run { machine, progress, records, .. }: &mut Run, mut startup: Startu
 
 pub fn warn_of_secrets_that_a_reboot_lacks(state: &State) {
     let has_withheld = state.applied.startup.as_ref().is_some_and(Startup::has_withheld);
-    if let Some(origin) = state.current.unreadable_document().filter(|_| has_withheld) {
+    if has_withheld && let Some(origin) = state.current.unreadable_document() {
         tracing::warn!(
             "a reboot will lack the secrets that stand in {origin}, which cannot be read again; \
              give a file or a URL, or name a source for each secret"

@@ -51,7 +51,7 @@ pub struct Run {
     pub is_change: bool,
     /// The user data has scripts or other parts for cloud-init.
     pub has_scripts: bool,
-    /// It has a packed cloud-config.
+    /// The user data has a packed cloud-config.
     pub has_deliveries: bool,
 }
 
@@ -80,7 +80,8 @@ impl Run {
     /// Who is to hear of it if the run is slow, or is told to stop.
     pub fn listeners(&self) -> Listeners {
         let Machine { root, store, aws, with_reports, .. } = &self.machine;
-        let (node, settings) = (root.clone(), self.audience.secrets.clone());
+        let node = root.clone();
+        let settings = self.audience.secrets.clone();
         Listeners {
             root: root.clone(),
             store: store.clone(),
@@ -94,20 +95,21 @@ impl Run {
         }
     }
 
-    /// From now on, and in the place of any earlier ones.
-    pub fn speak_to(listeners: Listeners) {
-        bulletin::tell_these(listeners.clone());
-        interruption::tell_these(listeners);
+    /// Says who hears of a slow or interrupted run from now on, in the place of any earlier listeners.
+    pub fn set_listeners(listeners: Listeners) {
+        bulletin::set_listeners(listeners.clone());
+        interruption::set_listeners(listeners);
     }
 
     /// The load, disks and fetch steps.
     pub fn resolve(&mut self, proposal: Proposal, mut terms: Terms) -> Result<Candidate> {
         let loaded = load::load(&proposal, &mut self.machine, &mut self.audience, &mut self.progress)?;
-        Self::speak_to(self.listeners());
+        Self::set_listeners(self.listeners());
         let Self { machine, progress, records, undo, audience, is_change, .. } = self;
-        let (root, configuration) = (machine.root.clone(), &loaded.configuration);
+        let root = machine.root.clone();
+        let configuration = &loaded.configuration;
         let changed_documents = proposal.changed_documents(&loaded.included, &configuration.digest);
-        terms.judge(&changed_documents)?;
+        terms.check_unchanged(&changed_documents)?;
         let is_replaced = records.state.current.is_replaced_by(loaded.followed.as_ref());
         if *is_change && is_replaced && terms.rules.removes != Removes::Nothing {
             terms.rules.removes = Removes::All;
@@ -115,7 +117,8 @@ impl Run {
 
         let spec = &configuration.spec;
         if *is_change {
-            let (name, revision) = (progress.status.config_name.clone(), progress.status.config_revision.clone());
+            let name = progress.status.config_name.clone();
+            let revision = progress.status.config_revision.clone();
             let attempt = Entry::Attempt { name, revision: revision.unwrap_or_default() };
             undo.note([attempt].into_iter().chain(disks::lasting_changes(&spec.disks(), machine)))?;
         }
@@ -137,14 +140,15 @@ impl Run {
         let resolve = |means: &resolve::Means| resolve::desired(spec, means, &image);
         let mut desired = fetch::fetch(resolve, &opening, &proposal.copies, &staging, machine, progress)?;
         resolve::withdraw_ssh_keys(&root, terms.rules.shared(&manifest), &mut desired)?;
-        terms.judge(&proposal.changed_sources(&desired)).inspect_err(|_| progress.blame(Step::Fetch))?;
+        terms.check_unchanged(&proposal.changed_sources(&desired)).inspect_err(|_| progress.blame(Step::Fetch))?;
         kept.note_sources(&desired, proposal.repeats.as_ref());
         desired.items.append(&mut kept.items);
         *audience = Audience::from(&desired.startup);
 
-        let from_stores = configuration.documents.iter().filter(|document| document.is_secret);
+        let secret_documents = configuration.documents.iter().filter(|document| document.is_secret);
+        let secret_origins = secret_documents.map(|document| document.origin.as_str()).collect();
         let applied = Applied {
-            startup: Some(desired.startup.withholding(&from_stores.map(|document| document.origin.as_str()).collect())),
+            startup: Some(desired.startup.withholding(&secret_origins)),
             digests: Some(desired.startup.digests()),
             deferred: spec.deferred.clone(),
             instance_type: if loaded.depends_on_facts { machine.instance.r#type.clone() } else { None },
@@ -177,10 +181,11 @@ impl Run {
 
     fn write_for_good(&mut self, candidate: Candidate, mut state: State) -> Result<Startup> {
         let Self { machine, coordinator, progress, records, undo, has_scripts, .. } = self;
-        let (root, startup) = (machine.root.clone(), &candidate.desired.startup);
+        let root = machine.root.clone();
+        let startup = &candidate.desired.startup;
         let mut changes = Changes::new(&root, &candidate.desired, &candidate.manifest, candidate.rules)?;
         candidate.enter_into(&mut state, &changes);
-        let has_hooks = machine.skips(Step::Pre).is_none() && startup.pre.len() + startup.post.len() > 0;
+        let has_hooks = machine.skips(Step::Pre).is_none() && (!startup.pre.is_empty() || !startup.post.is_empty());
         if has_hooks || *has_scripts {
             records.expect_edits_to(&mut changes.manifest);
         }
@@ -191,7 +196,7 @@ impl Run {
         coordinator.hold_kubelet()?;
         flushed.place()?;
         // A setting that the kernel refuses must not stay, to fail each later boot.
-        effects.bring_about(machine, Some(undo), progress)?;
+        effects.put_in_force(machine, Some(undo), progress)?;
         undo.close()?;
 
         records.state = state;

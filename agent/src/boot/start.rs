@@ -33,14 +33,21 @@ pub fn boot(request: &Request, target: &Target, force: bool) -> Result<u8> {
     // With jitter, since a fleet that failed together must not come back together.
     let policy = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE).with_jitter();
     let mut pauses = policy.without_max_times().build();
-    let mut verdict = attempt(request, target, force, true)?;
+    let mut verdict = attempt(request, target, force, Try::First)?;
     while verdict.is_retried && *request == Request::Unit {
         let pause = pauses.next().unwrap_or(LONGEST_PAUSE);
         tracing::info!("trying again in {} s", pause.as_secs());
         std::thread::sleep(pause);
-        verdict = attempt(request, target, false, false)?;
+        verdict = attempt(request, target, false, Try::Later)?;
     }
     Ok(verdict.exit_status)
+}
+
+#[derive(PartialEq)]
+enum Try {
+    First,
+    /// After a pause, in the same process.
+    Later,
 }
 
 /// One try at a boot.
@@ -59,9 +66,9 @@ enum Pass {
     Outdated,
 }
 
-fn attempt(request: &Request, target: &Target, force: bool, is_first: bool) -> Result<Verdict> {
+fn attempt(request: &Request, target: &Target, force: bool, which: Try) -> Result<Verdict> {
     let mut boot = Boot { run: Run::new(target, *request == Request::Unit)?, request, target, is_retry: false };
-    boot.run.coordinator.begin(request.is_user_data(), !is_first)?;
+    boot.run.coordinator.begin(request.is_user_data(), which == Try::Later)?;
     let ending = boot.steps(force);
     let verdict = verdict::of_boot(&mut boot.run, ending, boot.is_retry);
     if !boot.run.is_change && !reboot::is_due(&boot.run.records) {
@@ -76,7 +83,9 @@ fn attempt(request: &Request, target: &Target, force: bool, is_first: bool) -> R
 
 impl Boot<'_> {
     fn steps(&mut self, mut force: bool) -> Result<Ending> {
-        let (run, request, target) = (&mut self.run, self.request, self.target);
+        let run = &mut self.run;
+        let request = self.request;
+        let target = self.target;
         let mut named = None;
         if let Request::Script(path) = request {
             match request::for_script(path, target, &mut run.machine, &run.coordinator, &mut run.progress)? {
@@ -113,7 +122,8 @@ impl Boot<'_> {
         let read = || request::read(request, target, &mut run.machine, &mut run.progress);
         let given = named.unwrap_or_else(read);
         if run.machine.has_services() {
-            let (status, earlier) = (&mut run.progress.status, earlier.map(|boot| boot.status));
+            let status = &mut run.progress.status;
+            let earlier = earlier.map(|boot| boot.status);
             status.launch = launch::stretches(&run.machine.root, status, earlier, run.machine.aws.pending_since());
         }
         let mut given = given?;
@@ -122,9 +132,10 @@ impl Boot<'_> {
         run.has_scripts = given.config.scripts().next().is_some();
         request.record_call(&run.machine, false)?;
         loop {
-            let recovered = std::mem::replace(&mut recovered, Ok(()));
-            let prepared =
-                prepare::prepare(&mut self.run, request, &given, recovered, std::mem::take(&mut force), self.is_retry);
+            let prepared = prepare::prepare(&mut self.run, request, &given, recovered, force, self.is_retry);
+            // Both count only for the first pass.
+            recovered = Ok(());
+            force = false;
             let startup = match prepared? {
                 Prepared::Ended(ending) => return Ok(ending),
                 Prepared::Node(startup) => *startup,
@@ -165,7 +176,9 @@ impl Boot<'_> {
                 }
                 _ => None,
             };
-            startup = revised.unwrap_or(startup);
+            if let Some(revised) = revised {
+                startup = revised;
+            }
         }
         Ok(Pass::Ended(Ending::Done))
     }
@@ -185,7 +198,7 @@ impl Boot<'_> {
         progress.say("waiting for cloud-init's commands");
         records.session.phase = Phase::AwaitingChecks;
         records.save_session()?;
-        coordinator.stand_aside();
+        coordinator.release_locks();
         if coordinator.hand_over_to_unit()? {
             return Ok(Waited::Elsewhere(Verdict::success(Verdict::AWAITING_CHECKS)));
         }
@@ -198,7 +211,8 @@ impl Boot<'_> {
     fn take_up_again(&mut self) -> Result<Startup> {
         let run = &mut self.run;
         run.recover()?;
-        let (root, instance) = (&run.machine.root, run.machine.instance.id.as_deref());
+        let root = &run.machine.root;
+        let instance = run.machine.instance.id.as_deref();
         run.records.state = State::of_instance(root, instance)?.unwrap_or_default();
         run.progress.status.last_apply = Attempts::read(root, instance).last;
         warm_pool::leave(&mut run.records)?;
@@ -209,7 +223,8 @@ impl Boot<'_> {
 
     /// The lock is not held meanwhile. Says whether the scripts changed anything, so that the node must be prepared again.
     fn await_scripts(&mut self, given: &mut Given) -> Result<bool> {
-        let (run, request) = (&mut self.run, self.request);
+        let run = &mut self.run;
+        let request = self.request;
         if *request == Request::Unit
             && given.config.scripts().next().is_some()
             && !run.records.is_done(once::CLOUD_INIT)
@@ -220,7 +235,8 @@ impl Boot<'_> {
             given.config.for_cloud_init.clear();
             given.joins = true;
 
-            let (input, session) = (given.documents(request, &run.machine)?.digest, &run.records.session);
+            let input = given.documents(request, &run.machine)?.digest;
+            let session = &run.records.session;
             let is_open = session.is_about(input.as_deref())
                 && session.verdict().is_none_or(|verdict| self.is_retry && verdict.is_retried);
             let is_same = |now: &State| {
@@ -234,7 +250,8 @@ impl Boot<'_> {
             }
             run.records.record(once::CLOUD_INIT)?;
         }
-        cloud_init::refuse_failed_scripts(&run.machine, &mut run.records).map(|()| false)
+        cloud_init::refuse_failed_scripts(&run.machine, &mut run.records)?;
+        Ok(false)
     }
 
     /// Leaves the next try to the unit, and records the edits of the hooks and of the scripts that come after the stub.
@@ -243,7 +260,7 @@ impl Boot<'_> {
         if verdict.is_retried {
             if self.request.is_from_a_script() {
                 cloud_init::note_failed_call(machine)?;
-                coordinator.stand_aside();
+                coordinator.release_locks();
                 coordinator.hand_over_to_unit()?;
             }
             coordinator.announce_written();
@@ -252,11 +269,12 @@ impl Boot<'_> {
             return Ok(());
         }
         if *has_scripts && !cloud_init::has_finished(machine) {
-            // Anyone but the unit leaves them to whichever command next looks at the manifest.
+            // Only the unit waits for the scripts. Otherwise the next command that reads the manifest records
+            // their edits.
             if *self.request != Request::Unit || verdict.exit_status != 0 {
                 return Ok(());
             }
-            coordinator.stand_aside();
+            coordinator.release_locks();
             cloud_init::await_end(machine)?;
             coordinator.lock(&mut records.session)?;
         }

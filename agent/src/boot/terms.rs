@@ -28,15 +28,13 @@ pub enum Fetches {
 
 impl Terms {
     /// `changed` are the origins of documents or sources.
-    pub fn judge(self, changed: &BTreeSet<String>) -> Result<()> {
+    pub fn check_unchanged(self, changed: &BTreeSet<String>) -> Result<()> {
         if changed.is_empty() {
             return Ok(());
         }
         let names = Vec::from_iter(changed.iter().map(String::as_str)).join(", ");
-        let what = format!(
-            "{names} {} changed since this revision was applied",
-            if changed.len() == 1 { "has" } else { "have" }
-        );
+        let verb = if changed.len() == 1 { "has" } else { "have" };
+        let what = format!("{names} {verb} changed since this revision was applied");
         if self.is_exact {
             return Err(Error::failed(format!(
                 "{what}; put back what was there, or apply the configuration as it is now"
@@ -51,7 +49,8 @@ impl Fetches {
     /// What is filled in, added to or put under /run is always made afresh. So are authorities and units, from which
     /// other files and links follow.
     pub fn spares(self, file: &File, proposal: &Proposal, manifest: &Manifest, root: &Root) -> bool {
-        let (path, is_plain) = (file.path.as_str(), !file.template && !file.keeps_contents() && !file.is_archive());
+        let path = file.path.as_str();
+        let is_plain = !file.template && !file.keeps_contents() && !file.is_archive();
         let is_an_input = authority_at(path).is_some() || path.contains("/systemd/");
         if self == Self::Everything || !is_plain || is_an_input || file.path.is_volatile() {
             return false;

@@ -27,7 +27,7 @@ pub enum Ending {
     Changed(u8),
 }
 
-/// So that a node which dies before its verdict can be named. A rehearsal counts for nothing.
+/// Sends the first report, so that a node which dies before its verdict can be named. A run into a folder sends none.
 pub fn tell_of_start(Run { machine, progress, audience, .. }: &mut Run) {
     progress.status.node = node_name(audience, machine);
     if machine.has_services() {
@@ -59,11 +59,11 @@ pub fn of_boot(run: &mut Run, ending: Result<Ending>, is_retry: bool) -> Verdict
         Ok(Ending::Done) => None,
         Err(error) => Some(error),
     };
-    let may_pass = error.as_ref().is_some_and(|error| error.cause() == Cause::Outside);
+    let is_from_outside = error.as_ref().is_some_and(|error| error.cause() == Cause::Outside);
     // Before the failure hooks and the reporters, which may take long or end the instance.
-    let mut verdict = announce(run, error, [id::BOOT_SUCCEEDED, id::BOOT_FAILED]);
+    let mut verdict = log_verdict(run, error, [id::BOOT_SUCCEEDED, id::BOOT_FAILED]);
     let Run { machine, coordinator, progress, records, audience, has_scripts, .. } = run;
-    let is_news = !(is_retry && may_pass);
+    let is_news = !(is_retry && is_from_outside);
     if is_news {
         console::print(&machine.root, &verdict.text.lines().take(CONSOLE_LINES).collect::<Vec<_>>().join("\n"));
     }
@@ -74,18 +74,22 @@ pub fn of_boot(run: &mut Run, ending: Result<Ending>, is_retry: bool) -> Verdict
         hooks::run_after_failure(step, &message, audience, machine, records, progress);
     }
 
-    let will_retry = may_pass && coordinator.has_unit();
+    let will_retry = is_from_outside && coordinator.has_unit();
     let reporters = if is_news { machine.reporters(&audience.reporters) } else { &[] };
     let can_end = reporters.iter().any(|reporter| reporter.r#type.can_end_the_instance());
-    progress.status.error.iter_mut().for_each(|failure| failure.retrying = will_retry && !can_end);
+    if let Some(failure) = &mut progress.status.error {
+        failure.retrying = will_retry && !can_end;
+    }
     let mut log = None;
     if progress.status.error.is_some() && log::is_wanted(reporters) {
         hooks::learn_secrets(machine, records);
-        log = log::gather(&machine.root, &machine.secrets.mask(&machine.root));
+        log = log::collect(&machine.root, &machine.secrets.mask(&machine.root));
     }
-    let reached = tell(reporters, log, machine, progress);
+    let reached = send_reports(reporters, log, machine, progress);
     verdict.is_retried = will_retry && !reached.into_iter().any(ReporterType::can_end_the_instance);
-    progress.status.error.iter_mut().for_each(|failure| failure.retrying = verdict.is_retried);
+    if let Some(failure) = &mut progress.status.error {
+        failure.retrying = verdict.is_retried;
+    }
     progress.tell_systemd(&verdict.text);
 
     // A run that could not even read its input leaves an earlier verdict of this boot standing.
@@ -105,11 +109,13 @@ pub fn of_boot(run: &mut Run, ending: Result<Ending>, is_retry: bool) -> Verdict
 fn diagnose(machine: &Machine, progress: &mut Progress) -> Vec<Finding> {
     progress.say("looking for the cause");
     let found = doctor::diagnose(&machine.root, &machine.aws, &machine.secrets.redactor);
-    found.iter().for_each(|own| tracing::info!("diagnosis: {}: {}", own.name, own.detail));
+    for finding in &found {
+        tracing::info!("diagnosis: {}: {}", finding.name, finding.detail);
+    }
     found
 }
 
-/// Each further try fails as the first did, and is not worth another.
+/// A retry fails as the first try did, so it repeats that diagnosis and does not run `doctor` again.
 fn earlier_diagnosis(machine: &Machine) -> Vec<Finding> {
     LastBoot::as_written(&machine.root).ok().flatten().map(|boot| boot.status.diagnosis).unwrap_or_default()
 }
@@ -128,23 +134,27 @@ pub fn begin_apply(Run { machine, .. }: &Run) {
 /// One typo must not replace a fleet, so no hook runs, and no reporter that can end the instance.
 pub fn of_apply(run: &mut Run, outcome: Result<bool>) -> u8 {
     let finishes_boot = matches!(outcome, Ok(true));
-    let verdict = announce(run, outcome.err(), [id::APPLY_SUCCEEDED, id::APPLY_FAILED]);
+    let verdict = log_verdict(run, outcome.err(), [id::APPLY_SUCCEEDED, id::APPLY_FAILED]);
     let Run { machine, progress, records, audience, .. } = run;
     progress.status.state = if progress.status.error.is_some() { Outcome::Failed } else { Outcome::Succeeded };
     progress.end("");
 
-    let own = &progress.status;
-    let error = own.error.as_ref().map(|failure| format!("{}: {}", failure.step, failure.message));
+    let of_change = &progress.status;
+    let error = of_change.error.as_ref().map(|failure| format!("{}: {}", failure.step, failure.message));
     let mut attempts = Attempts::read(&machine.root, machine.instance.id.as_deref());
-    attempts.add(LastApply::ended(own.config_revision.clone(), error), own.config_name.clone(), &records.state);
+    attempts.add(
+        LastApply::ended(of_change.config_revision.clone(), error),
+        of_change.config_name.clone(),
+        &records.state,
+    );
     attempts.save(&machine.store).or_warn();
 
     let boot = if finishes_boot { None } else { LastBoot::as_written(&machine.root).ok().flatten() };
-    let mut status = boot.map_or_else(|| own.clone(), |boot| boot.status);
+    let mut status = boot.map_or_else(|| of_change.clone(), |boot| boot.status);
     records.state.current.name_in(&mut status);
     status.last_apply = attempts.last;
-    if own.error.is_none() {
-        status.degraded.clone_from(&own.degraded);
+    if of_change.error.is_none() {
+        status.degraded.clone_from(&of_change.degraded);
     }
     audience.reporters.retain(|reporter| !reporter.r#type.can_end_the_instance());
     reporters::report(machine.reporters(&audience.reporters), &Notice::of(&status), &machine.aws);
@@ -157,10 +167,11 @@ fn warn_of_lost_verdict(error: Error) {
 }
 
 /// `ids` are the journal's, for a success and for a failure.
-fn announce(Run { machine, progress, audience, .. }: &mut Run, error: Option<Error>, ids: [&str; 2]) -> Verdict {
+fn log_verdict(Run { machine, progress, audience, .. }: &mut Run, error: Option<Error>, ids: [&str; 2]) -> Verdict {
     if let Some(error) = error {
         machine.secrets.learn_earlier(&machine.root, audience.secrets.clone());
-        let (step, message) = (progress.current(), machine.secrets.redactor.clean(&error.to_string()));
+        let step = progress.current();
+        let message = machine.secrets.redactor.clean(&error.to_string());
         progress.fail();
         progress.status.error = Some(Failure { step, message, exit_status: error.exit_status(), retrying: false });
     }
@@ -174,7 +185,8 @@ fn announce(Run { machine, progress, audience, .. }: &mut Run, error: Option<Err
     progress.begin(Step::Report);
     progress.refresh();
     let status = Status { state: Outcome::Succeeded, ..progress.status.clone() };
-    let (text, [succeeded, failed]) = (status.verdict(), ids);
+    let text = status.verdict();
+    let [succeeded, failed] = ids;
     match &status.error {
         Some(failure) => tracing::error!(message_id = failed, step = %failure.step, "{text}"),
         None => tracing::info!(message_id = succeeded, duration_ms = status.duration_ms, "{text}"),
@@ -183,7 +195,7 @@ fn announce(Run { machine, progress, audience, .. }: &mut Run, error: Option<Err
 }
 
 /// Ends the report step, and gives the types of the reporters that were reached.
-fn tell(
+fn send_reports(
     all: &[Located<Reporter>],
     log: Option<Vec<u8>>,
     machine: &Machine,
@@ -200,9 +212,9 @@ fn tell(
     progress.refresh();
     let mut status = progress.status.clone();
     // To whoever receives the document, this step has worked.
-    if let Some(own) = status.steps.iter_mut().find(|step| step.name == Step::Report) {
-        own.state = Outcome::Succeeded;
-        own.detail.clear();
+    if let Some(report_step) = status.steps.iter_mut().find(|step| step.name == Step::Report) {
+        report_step.state = Outcome::Succeeded;
+        report_step.detail.clear();
     }
     let event = if has_failed { Event::Failed } else { Event::Succeeded };
     let reached = reporters::report(all, &Notice { event, document: serde_json::json!(status), log }, &machine.aws);

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use humantime::format_rfc3339_seconds;
 
-use super::patient::{NotPassed, Patient, Verdict, failed, skipped};
+use super::patient::{CheckResult, NotPassed, Patient, failed, skipped};
 use crate::boot::reach::NodeApi;
 use crate::boot::steps::registration;
 use crate::config::spec::Readiness;
@@ -12,7 +12,7 @@ use crate::desired::kube::{Identity, Membership};
 use crate::desired::node;
 use crate::remote::net::{Fault, Probe, validity};
 
-pub fn route(patient: &Patient) -> Verdict {
+pub fn route(patient: &Patient) -> CheckResult {
     let cluster = patient.cluster()?;
     let endpoint = &cluster.endpoint;
     match Probe::unverified(&patient.startup.network).get(&readiness_url(cluster), None) {
@@ -26,7 +26,7 @@ pub fn route(patient: &Patient) -> Verdict {
     }
 }
 
-pub fn authority(patient: &Patient) -> Verdict {
+pub fn authority(patient: &Patient) -> CheckResult {
     let file = &patient.cluster()?.ca_file;
     match ask_with_authority(patient)? {
         Ok(()) => Ok(format!("{file} has signed the API server's certificate")),
@@ -35,20 +35,22 @@ pub fn authority(patient: &Patient) -> Verdict {
     }
 }
 
-/// The dates of the node's own, of the CA's and of the API server's.
-pub fn certificate(patient: &Patient) -> Verdict {
+/// Checks the dates of three certificates: the node's, the CA's and the API server's.
+pub fn certificate(patient: &Patient) -> CheckResult {
     let cluster = patient.cluster()?;
-    let own = match &cluster.identity {
+    let client_certificate = match &cluster.identity {
         Identity::Certificate { cert_file, .. } => Some(cert_file),
         Identity::Eks { .. } => None,
     };
-    let (now, mut found) = (SystemTime::now(), Vec::new());
+    let now = SystemTime::now();
+    let mut found = Vec::new();
     let answer = ask_with_authority(patient);
     // While a CA is being replaced, its file may begin with one that has expired.
     let authority = if matches!(answer, Ok(Ok(()))) { None } else { Some(&cluster.ca_file) };
-    for file in own.into_iter().chain(authority) {
+    for file in client_certificate.into_iter().chain(authority) {
         let Some(valid) = patient.root.read(file.as_str())?.as_deref().and_then(validity) else { continue };
-        let (start, end) = (format_rfc3339_seconds(*valid.start()), format_rfc3339_seconds(*valid.end()));
+        let start = format_rfc3339_seconds(*valid.start());
+        let end = format_rfc3339_seconds(*valid.end());
         if now > *valid.end() {
             return Err(failed(format!("{file} expired at {end}; renew it")));
         } else if now < *valid.start() {
@@ -66,12 +68,12 @@ pub fn certificate(patient: &Patient) -> Verdict {
     if found.is_empty() { Err(skipped("there is none whose dates can be read")) } else { Ok(found.join("; ")) }
 }
 
-pub fn authentication(patient: &Patient) -> Verdict {
+pub fn authentication(patient: &Patient) -> CheckResult {
     if let Identity::Certificate { cert_file, .. } = &patient.cluster()?.identity
         && !patient.root.exists(cert_file.as_str())
     {
         // kubelet obtains one with its bootstrap token.
-        patient.require_release()?;
+        patient.require_kubelet_released()?;
     }
     let mut api = api(patient)?;
     match api.ask(None)?.map_err(failed)? {
@@ -80,8 +82,8 @@ pub fn authentication(patient: &Patient) -> Verdict {
     }
 }
 
-pub fn node(patient: &Patient) -> Verdict {
-    patient.require_release()?;
+pub fn node(patient: &Patient) -> CheckResult {
+    patient.require_kubelet_released()?;
     let mut api = api(patient)?;
     match registration::check(&mut api, Readiness::Ready)? {
         Ok(()) => Ok(format!("{} is Ready", api.name)),

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::patient::{GLANCE, Patient, Verdict, failed, skipped};
+use super::patient::{CheckResult, Patient, SHORT_TIMEOUT, failed, skipped};
 use crate::boot::report::progress::count;
 use crate::boot::state::read_manifest;
 use crate::config::spec::NodePath;
@@ -14,14 +14,15 @@ const LEAST_SPACE: u64 = 10;
 const LEAST_INODES: u64 = 5;
 const NAMED_PATHS: usize = 5;
 
-pub fn free_space(patient: &Patient) -> Verdict {
+pub fn free_space(patient: &Patient) -> CheckResult {
     patient.require_live()?;
     let mut found = Vec::new();
     for folder in ["/var/lib", &patient.startup.pull_settings.folder, "/var/lib/containerd"] {
         let Ok(disk) = rustix::fs::statvfs(folder) else { continue };
         // A file system with no limit has a total of 0.
         let share = |free: u64, total: u64| free.saturating_mul(100).checked_div(total).unwrap_or(100);
-        let (space, inodes) = (share(disk.f_bavail, disk.f_blocks), share(disk.f_favail, disk.f_files));
+        let space = share(disk.f_bavail, disk.f_blocks);
+        let inodes = share(disk.f_favail, disk.f_files);
         if space < LEAST_SPACE || inodes < LEAST_INODES {
             return Err(failed(format!(
                 "{folder} has {space}% of its space and {inodes}% of its inodes free, so kubelet evicts pods; \
@@ -34,7 +35,7 @@ pub fn free_space(patient: &Patient) -> Verdict {
 }
 
 /// By the manifest alone. `plan --check` also compares with the documents as they are now.
-pub fn drift(patient: &Patient) -> Verdict {
+pub fn drift(patient: &Patient) -> CheckResult {
     if !patient.is_configured.clone()? {
         return Err(skipped("the node has no state"));
     }
@@ -45,9 +46,10 @@ pub fn drift(patient: &Patient) -> Verdict {
     if manifest.is_incomplete && manifest.paths.is_empty() {
         return Err(skipped("the record of what the agent wrote is lost; `nodeboot plan --check` can still tell"));
     }
-    let (mut compared, mut drifted) = (0, Vec::new());
+    let mut compared = 0;
+    let mut drifted = Vec::new();
     for (path, record) in manifest.paths.iter().filter(|(path, record)| can_be_judged(path, record)) {
-        if Instant::now() + GLANCE > patient.deadline {
+        if Instant::now() + SHORT_TIMEOUT > patient.deadline {
             return Err(skipped("there are too many files for the time; use `nodeboot plan --check`"));
         }
         compared += 1;

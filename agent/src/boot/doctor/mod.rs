@@ -10,7 +10,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use self::patient::{NotPassed, Patient, Verdict};
+use self::patient::{CheckResult, NotPassed, Patient};
 use super::masking::Secrets;
 use super::report::{Finding, Grade, Redactor, printable};
 use crate::base::error::{Error, Result};
@@ -19,11 +19,11 @@ use crate::host::{Root, is_privileged};
 use crate::remote::aws::Aws;
 
 /// For all checks together. Each of their own waits is shorter.
-const ALLOWED: Duration = Duration::from_secs(8);
+const TOTAL_TIMEOUT: Duration = Duration::from_secs(8);
 
 struct Check {
     name: &'static str,
-    attempt: fn(&Patient) -> Verdict,
+    attempt: fn(&Patient) -> CheckResult,
     /// Checks above it. If one of those has failed, this one's failure would only repeat that.
     needs: &'static [&'static str],
 }
@@ -53,7 +53,7 @@ const CHECKS: &[Check] = &[
 ];
 const BOOT: &str = "boot";
 
-/// Every check.
+/// Runs every check, for the `doctor` command.
 pub fn examine(root: &Root, aws: &Aws) -> Result<Vec<Finding>> {
     if root.is_live() && !is_privileged() {
         return Err(Error::failed("only root can read what `doctor` needs; run it with sudo"));
@@ -79,24 +79,29 @@ fn masked(findings: Vec<Finding>, redactor: &Redactor) -> Vec<Finding> {
 }
 
 fn try_all(root: &Root, aws: &Aws, checks: Vec<&'static Check>) -> Vec<Finding> {
-    let deadline = Instant::now() + ALLOWED;
-    let (patient, group) = (Arc::new(Patient::new(root, aws, deadline)), Cancel::group());
+    let deadline = Instant::now() + TOTAL_TIMEOUT;
+    let patient = Arc::new(Patient::new(root, aws, deadline));
+    let group = Cancel::group();
     // No thread is joined, since one may be stuck where nothing can interrupt it.
     let start = |check: &&'static Check| {
-        let ((sender, answer), patient, group, attempt) =
-            (mpsc::channel(), patient.clone(), group.clone(), check.attempt);
+        let (sender, answer) = mpsc::channel();
+        let patient = patient.clone();
+        let group = group.clone();
+        let attempt = check.attempt;
         let started = thread::Builder::new().spawn(move || sender.send(group.within(|| attempt(&patient))).is_ok());
         started.map(|_handle| answer)
     };
     let answers = Vec::from_iter(checks.iter().map(start));
-    let (mut findings, mut broken) = (Vec::new(), Vec::<(&str, &str)>::new());
+    let mut findings = Vec::new();
+    // Each check that has failed, with the name of the check that is its first cause.
+    let mut broken: Vec<(&str, &str)> = Vec::new();
     for (check, answer) in checks.iter().zip(answers) {
         let verdict = match answer {
             Ok(answer) => {
                 answer.recv_timeout(deadline.saturating_duration_since(Instant::now())).unwrap_or_else(|_| {
                     Err(NotPassed::Failed(format!(
                         "there was no answer within {} s; look at it by hand",
-                        ALLOWED.as_secs()
+                        TOTAL_TIMEOUT.as_secs()
                     )))
                 })
             }

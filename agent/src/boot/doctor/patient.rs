@@ -14,12 +14,12 @@ use crate::remote::aws::Aws;
 use crate::remote::load::Config;
 
 /// For one request or connection.
-pub const PATIENCE: Duration = Duration::from_secs(5);
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// For what a check can do without.
-pub const GLANCE: Duration = Duration::from_secs(2);
+pub const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What was found, if the check has passed.
-pub type Verdict = Result<String, NotPassed>;
+pub type CheckResult = Result<String, NotPassed>;
 
 pub enum NotPassed {
     /// With the remedy.
@@ -30,11 +30,11 @@ pub enum NotPassed {
 
 pub struct Patient {
     pub root: Root,
-    /// It tries everything once.
+    /// Makes each request once, with no retry.
     pub aws: Aws,
     /// Whether the node has a state, or what is wrong with it.
     pub is_configured: Result<bool>,
-    /// The state's. Without one, it has only the user data's proxy.
+    /// From the node's state. On a node without a state, it has only the user data's proxy.
     pub startup: Startup,
     pub deadline: Instant,
 }
@@ -45,7 +45,7 @@ impl Patient {
         let is_configured = state.as_ref().map(Option::is_some).map_err(Error::clone);
         let stored = state.ok().flatten().and_then(|state| state.applied.startup);
         let startup = stored.unwrap_or_else(|| Startup { network: network_of_user_data(aws), ..Startup::default() });
-        let aws = aws.with(&startup.network).unwrap_or_else(|_| aws.clone()).once_within(PATIENCE);
+        let aws = aws.with(&startup.network).unwrap_or_else(|_| aws.clone()).once_within(REQUEST_TIMEOUT);
         Self { root: root.clone(), aws, is_configured, startup, deadline }
     }
 
@@ -65,14 +65,14 @@ impl Patient {
         if self.root.is_live() { Ok(()) } else { Err(skipped("nothing runs in a folder")) }
     }
 
-    pub fn require_release(&self) -> Result<(), NotPassed> {
+    pub fn require_kubelet_released(&self) -> Result<(), NotPassed> {
         self.require_live()?;
         if self.is_held() { Err(skipped("the boot has not got as far as kubelet")) } else { Ok(()) }
     }
 }
 
 fn network_of_user_data(aws: &Aws) -> Network {
-    let config = Config::user_data(&aws.once_within(GLANCE)).unwrap_or_default();
+    let config = Config::user_data(&aws.once_within(SHORT_TIMEOUT)).unwrap_or_default();
     format::fallback(config.inputs.iter().map(|input| input.document.as_ref())).network()
 }
 

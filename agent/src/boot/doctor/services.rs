@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use super::patient::{NotPassed, PATIENCE, Patient, Verdict, failed, skipped};
+use super::patient::{CheckResult, NotPassed, Patient, REQUEST_TIMEOUT, failed, skipped};
 use crate::base::paths;
 use crate::boot::report::{LastBoot, Outcome, Status, Step};
 use crate::boot::steps::cri::Cri;
@@ -16,8 +16,8 @@ use crate::remote::net::Probe;
 /// A boot whose step has lasted this long is what keeps the node out.
 const SLOW: Duration = Duration::from_secs(10);
 
-pub fn containerd(patient: &Patient) -> Verdict {
-    let socket = running_runtime(patient)?;
+pub fn containerd(patient: &Patient) -> CheckResult {
+    let socket = socket_of_running_runtime(patient)?;
     match (Cri { socket: &socket }).condition("RuntimeReady")? {
         Some(ready) if ready.is_met => Ok(format!("it answers at {socket}")),
         other => Err(failed(format!(
@@ -28,13 +28,13 @@ pub fn containerd(patient: &Patient) -> Verdict {
 }
 
 /// The image that holds each pod's sandbox open. To pull it would be a change, so only kubelet's attempts count.
-pub fn sandbox_image(patient: &Patient) -> Verdict {
-    let socket = running_runtime(patient)?;
+pub fn sandbox_image(patient: &Patient) -> CheckResult {
+    let socket = socket_of_running_runtime(patient)?;
     let image = name_of_sandbox_image().ok_or_else(|| skipped("`containerd config dump` does not name it"))?;
     if (Cri { socket: &socket }).has(&image)?.map_err(failed)? {
         return Ok(format!("{image} is there"));
     }
-    patient.require_release()?;
+    patient.require_kubelet_released()?;
     let remedy = "import it, or name one that the node can pull in containerd.config";
     let log = Systemctl.last_lines(KUBELET_UNIT, 2000);
     match log.lines().rev().find_map(|line| line.split_once("failed to get sandbox image")) {
@@ -48,12 +48,12 @@ pub fn sandbox_image(patient: &Patient) -> Verdict {
     }
 }
 
-pub fn cni(patient: &Patient) -> Verdict {
-    let socket = running_runtime(patient)?;
+pub fn cni(patient: &Patient) -> CheckResult {
+    let socket = socket_of_running_runtime(patient)?;
     match (Cri { socket: &socket }).condition("NetworkReady")? {
         Some(ready) if ready.is_met => Ok("containerd has a network for pods".into()),
         Some(ready) => {
-            patient.require_release()?;
+            patient.require_kubelet_released()?;
             // Its configuration comes from a pod.
             if !Systemctl.show_one(KUBELET_UNIT)?.is_active() {
                 return Err(skipped("kubelet is not running, so the CNI plugin's pod cannot"));
@@ -64,17 +64,18 @@ pub fn cni(patient: &Patient) -> Verdict {
     }
 }
 
-pub fn kubelet(patient: &Patient) -> Verdict {
-    patient.require_release()?;
-    let (unit, orders) = (Systemctl.show_one(KUBELET_UNIT)?, &patient.startup.kubelet);
+pub fn kubelet(patient: &Patient) -> CheckResult {
+    patient.require_kubelet_released()?;
+    let unit = Systemctl.show_one(KUBELET_UNIT)?;
+    let orders = &patient.startup.kubelet;
     if unit.is_dead() {
         return Err(Systemctl.with_log("it has died; mend what it names, and run `nodeboot run`", KUBELET_UNIT).into());
     }
     if unit.exists() && !unit.is_running() {
-        return Err(match orders.start.unwrap_or(unit.is_enabled()) {
-            true => failed("it is not running; start it with `nodeboot run`, and see `systemctl status kubelet`"),
-            false => skipped("nothing asks for kubelet to be started"),
-        });
+        if orders.start.unwrap_or(unit.is_enabled()) {
+            return Err(failed("it is not running; start it with `nodeboot run`, and see `systemctl status kubelet`"));
+        }
+        return Err(skipped("nothing asks for kubelet to be started"));
     }
     let Some(url) = &orders.health_url else {
         return if unit.is_active() {
@@ -94,7 +95,7 @@ pub fn kubelet(patient: &Patient) -> Verdict {
 }
 
 /// The loader, and the agent's own last boot.
-pub fn boot(patient: &Patient) -> Verdict {
+pub fn boot(patient: &Patient) -> CheckResult {
     let root = &patient.root;
     if root.exists(paths::LOADING) {
         let cause = root.text(paths::LOADING)?;
@@ -120,7 +121,7 @@ pub fn boot(patient: &Patient) -> Verdict {
     }
 }
 
-fn under_way(status: &Status) -> Verdict {
+fn under_way(status: &Status) -> CheckResult {
     let running = status.steps.iter().rfind(|step| step.state == Outcome::Running && step.name != Step::Pool);
     let age = humantime::parse_rfc3339(&status.started_at).ok().and_then(|began| began.elapsed().ok());
     match (running, age) {
@@ -134,8 +135,7 @@ fn under_way(status: &Status) -> Verdict {
     }
 }
 
-/// Gives its socket.
-fn running_runtime(patient: &Patient) -> Result<String, NotPassed> {
+fn socket_of_running_runtime(patient: &Patient) -> Result<String, NotPassed> {
     patient.require_live()?;
     let unit = Systemctl.show_one(RUNTIME_UNIT)?;
     if !unit.exists() {
@@ -145,7 +145,7 @@ fn running_runtime(patient: &Patient) -> Result<String, NotPassed> {
         return Err(Systemctl.with_log("it has died; mend what it names, and run `nodeboot run`", RUNTIME_UNIT).into());
     }
     if !unit.is_active() {
-        patient.require_release()?;
+        patient.require_kubelet_released()?;
         patient.cluster()?;
         return Err(failed("it is not running; see `systemctl status containerd`"));
     }
@@ -159,7 +159,7 @@ fn name_of_sandbox_image() -> Option<String> {
     let (program, arguments) = running.arguments.split_first()?;
     let mut dump = Command::new(program);
     dump.args(arguments).args(["config", "dump"]);
-    let printed = process::ask(dump, &[], Timeout(PATIENCE)).ok()?.answer;
+    let printed = process::ask(dump, &[], Timeout(REQUEST_TIMEOUT)).ok()?.answer;
     let plugins = toml::from_slice::<toml::Table>(&printed).ok()?.remove("plugins")?;
     let of_version_1 = || plugins.get("io.containerd.grpc.v1.cri")?.get("sandbox_image");
     let of_version_2 = || plugins.get("io.containerd.cri.v1.images")?.get("pinned_images")?.get("sandbox");

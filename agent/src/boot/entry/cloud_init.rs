@@ -19,7 +19,7 @@ use crate::remote::load::Config;
 const TIMEOUT: Timeout = Timeout::minutes(60);
 const RESULT: &str = "/run/cloud-init/result.json";
 
-/// Until cloud-init has come to the stub. The lock is not held meanwhile, since the scripts may run the agent.
+/// Waits until cloud-init has come to the stub. The lock is not held meanwhile, since the scripts may run the agent.
 pub fn await_scripts(
     given: &Given,
     request: &Request,
@@ -30,7 +30,8 @@ pub fn await_scripts(
 ) -> Result<()> {
     progress.say("waiting for cloud-init's scripts");
     coordinator.unlock();
-    let (root, were_early) = (&machine.root, session.has(this_boot::EARLY_SCRIPTS));
+    let root = &machine.root;
+    let were_early = session.has(this_boot::EARLY_SCRIPTS);
     // nodeadm leaves its marker, and then waits without end for the kubelet that is being held.
     let runs_nodeadm = mentions(&given.config, "nodeadm");
     let is_far_enough =
@@ -61,25 +62,31 @@ fn mentions(user_data: &Config, name: &str) -> bool {
 pub fn refuse_failed_scripts(machine: &Machine, records: &mut Records) -> Result<()> {
     if records.session.has(this_boot::EARLY_SCRIPTS) {
         let result = machine.root.text(RESULT)?;
-        let failed =
-            result.split_once("Runparts: ").and_then(|(_, rest)| rest.split(' ').next()?.parse::<usize>().ok());
-        let own_calls = machine.root.text(paths::FAILED_CALLS)?.lines().count();
-        if failed.is_some_and(|failed| failed > own_calls) {
+        let failed_scripts = count_failed_scripts(&result);
+        let failed_agent_calls = machine.root.text(paths::FAILED_CALLS)?.lines().count();
+        if failed_scripts.is_some_and(|failed| failed > failed_agent_calls) {
             records.record(once::SCRIPT_FAILED)?;
         }
     }
-    match records.is_done(once::SCRIPT_FAILED) {
-        false => Ok(()),
-        true => Err(Error::failed(
+    if records.is_done(once::SCRIPT_FAILED) {
+        return Err(Error::failed(
             "cloud-init's scripts ran during the outage, before the node's files were written, and one of them failed; \
              see /var/log/cloud-init-output.log. Replace the node, or do what the script left undone and run `nodeboot run --force`",
-        )),
+        ));
     }
+    Ok(())
+}
+
+/// `result` is cloud-init's result.json, which says for example `Runparts: 2 failures`.
+fn count_failed_scripts(result: &str) -> Option<usize> {
+    let (_, rest) = result.split_once("Runparts: ")?;
+    rest.split(' ').next()?.parse().ok()
 }
 
 /// cloud-init counts a failed call of the agent among its failed scripts, which `refuse_failed_scripts` must not.
 pub fn note_failed_call(machine: &Machine) -> Result<()> {
-    machine.store.put(paths::FAILED_CALLS, (machine.root.text(paths::FAILED_CALLS)? + "\n").as_bytes()).map(drop)
+    let line_per_call = machine.root.text(paths::FAILED_CALLS)? + "\n";
+    machine.store.put(paths::FAILED_CALLS, line_per_call.as_bytes()).map(drop)
 }
 
 pub fn await_end(machine: &Machine) -> Result<()> {
@@ -105,7 +112,7 @@ fn wait(machine: &Machine, is_far_enough: impl Fn() -> bool) -> Result<()> {
     })
 }
 
-/// With all of its scripts, those after the stub too.
+/// Whether cloud-init has run all of its scripts, those after the stub too.
 pub fn has_finished(Machine { root, systemd, .. }: &Machine) -> bool {
     let is_to_come = || systemd.show_one("cloud-final.service").is_ok_and(|unit| unit.is_pending());
     says_it_is_idle(root) || !root.is_live() || !is_to_come()

@@ -15,10 +15,10 @@ pub struct Coordinator {
     store: Store,
     systemd: &'static dyn Systemd,
     is_unit: bool,
-    /// For the user data, which is all that the unit can take over.
+    /// One of cloud-init's scripts has called the agent for the user data. The unit can take over no other call.
     pub is_from_a_script: bool,
-    work: Option<Lock>,
-    unit: Option<Lock>,
+    work_lock: Option<Lock>,
+    unit_lock: Option<Lock>,
 }
 
 /// How a wait without the lock has ended.
@@ -39,8 +39,8 @@ impl Coordinator {
             systemd: machine.systemd,
             is_unit,
             is_from_a_script: false,
-            work: None,
-            unit: None,
+            work_lock: None,
+            unit_lock: None,
         }
     }
 
@@ -49,13 +49,13 @@ impl Coordinator {
         if is_for_user_data && !self.root.exists(paths::SESSION) {
             self.hold_kubelet()?;
         }
-        self.unit = (self.is_unit && !is_retry).then(|| self.store.lock(paths::UNIT_LOCK)).transpose()?;
+        self.unit_lock = if self.is_unit && !is_retry { Some(self.store.lock(paths::UNIT_LOCK)?) } else { None };
         Ok(())
     }
 
-    /// Reads afresh what other processes have done, and says whether one had the lock.
+    /// Takes the work lock and reads `session` afresh. Says whether another process had the lock.
     pub fn lock(&mut self, session: &mut Session) -> Result<bool> {
-        let was_contended = self.work.insert(self.store.lock(paths::WORK_LOCK)?).was_contended;
+        let was_contended = self.work_lock.insert(self.store.lock(paths::WORK_LOCK)?).was_contended;
         if let Some(mark) = self.root.read(paths::HOOK)? {
             tracing::info!("stopping any hook that an earlier run left behind");
             process_tree::stop_marked(&String::from_utf8_lossy(&mark));
@@ -73,20 +73,22 @@ impl Coordinator {
             return Ok(Waited::Elsewhere(records.session.verdict().unwrap_or_else(ended)));
         }
         records.session.phase = Phase::Working;
-        records.save_session().map(|()| Waited::Here)
+        records.save_session()?;
+        Ok(Waited::Here)
     }
 
     pub fn has_lock(&self) -> bool {
-        self.work.is_some()
+        self.work_lock.is_some()
     }
 
     pub fn unlock(&mut self) {
-        self.work = None;
+        self.work_lock = None;
     }
 
-    /// Also lets cloud-init's call of the stub end, and the machine's boot with it.
-    pub fn stand_aside(&mut self) {
-        (self.work, self.unit) = (None, None);
+    /// Gives up both locks. That lets cloud-init's call of the stub end, and the machine's boot with it.
+    pub fn release_locks(&mut self) {
+        self.work_lock = None;
+        self.unit_lock = None;
     }
 
     /// The unit does the work if it is there, so that hooks run in its environment and log to its journal.

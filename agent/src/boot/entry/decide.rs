@@ -2,17 +2,18 @@
 
 use crate::boot::state::{Phase, Session, State, Verdict, once};
 
+/// What this run of the agent was called for, and by whom.
 #[derive(Clone, Copy, Default)]
-pub struct Asked<'a> {
+pub struct Invocation<'a> {
     /// The digest of the documents. `None` if there are none.
     pub input: Option<&'a str>,
     pub is_user_data: bool,
     pub force: bool,
     /// Another process's failure is this one's too.
     pub joins: bool,
-    /// In a warm pool the work is not over, and this run is one to see it through.
+    /// If the boot waits in a warm pool, this run takes up that wait and does not just report it.
     pub waits_in_pool: bool,
-    /// The same, of a boot whose checks wait for cloud-init.
+    /// If the boot's checks wait for cloud-init, this run takes up that wait and does not just report it.
     pub waits_for_checks: bool,
     pub is_retry: bool,
     pub awaits_call: bool,
@@ -30,32 +31,33 @@ pub enum Decision {
 }
 
 /// `state` is this instance's.
-pub fn decide(asked: Asked, session: &Session, state: Option<&State>) -> Decision {
+pub fn decide(invocation: Invocation, session: &Session, state: Option<&State>) -> Decision {
     let is_warm = session.phase == Phase::Warm;
-    let is_same_work = session.is_about(asked.input) && !asked.force;
+    let is_same_work = session.is_about(invocation.input) && !invocation.force;
     let is_over = is_same_work
-        && !(is_warm && asked.waits_in_pool)
-        && !(session.phase == Phase::AwaitingChecks && asked.waits_for_checks);
+        && !(is_warm && invocation.waits_in_pool)
+        && !(session.phase == Phase::AwaitingChecks && invocation.waits_for_checks);
     // Whoever has run the agent on other documents since has taken the node in hand.
-    let is_superseded = asked.is_retry && !session.is_new() && !is_same_work;
-    match &session.verdict() {
-        Some(verdict) if is_over && (asked.joins || verdict.exit_status == 0) => {
-            return Decision::Join(verdict.clone());
+    let is_superseded = invocation.is_retry && !session.is_new() && !is_same_work;
+    if let Some(verdict) = session.verdict() {
+        let shares_its_result = is_over && (invocation.joins || verdict.exit_status == 0);
+        if shares_its_result || (is_superseded && !verdict.is_retried) {
+            return Decision::Join(verdict);
         }
-        Some(verdict) if is_superseded && !verdict.is_retried => return Decision::Join(verdict.clone()),
-        _ => {}
     }
     let continues_this_boot = is_same_work || is_warm || session.is_new();
-    let is_written = |state: &&State| {
+    let is_written = |state: &State| {
         // What was run by hand stands across reboots, for as long as the user data does not change.
-        let stands = asked.is_user_data && continues_this_boot && state.user_data.as_deref() == asked.input;
-        let missed_call = state.done.contains(once::AWAITS_CALL) && !asked.awaits_call;
-        (Some(state.input.as_str()) == asked.input || stands) && !missed_call && !asked.force
+        let stands = invocation.is_user_data && continues_this_boot && state.user_data.as_deref() == invocation.input;
+        let missed_call = state.done.contains(once::AWAITS_CALL) && !invocation.awaits_call;
+        (Some(state.input.as_str()) == invocation.input || stands) && !missed_call && !invocation.force
     };
-    match state.filter(is_written) {
-        Some(_) => Decision::Resume,
-        None if asked.input.is_some() => Decision::Write,
-        None => Decision::Idle,
+    if state.is_some_and(is_written) {
+        Decision::Resume
+    } else if invocation.input.is_some() {
+        Decision::Write
+    } else {
+        Decision::Idle
     }
 }
 
@@ -66,8 +68,8 @@ mod tests {
 
     #[test]
     fn each_situation_has_its_decision() {
-        let boot = Asked { input: Some("a"), is_user_data: true, ..Asked::default() };
-        let by_hand = Asked { input: Some("b"), is_user_data: false, ..boot };
+        let boot = Invocation { input: Some("a"), is_user_data: true, ..Invocation::default() };
+        let by_hand = Invocation { input: Some("b"), is_user_data: false, ..boot };
         let (good, bad) = (Verdict::success("good"), Verdict { exit_status: 1, ..Verdict::default() });
         let retried = Verdict { is_retried: true, ..bad.clone() };
         let ended = |input: &str, verdict: &Verdict, is_warm| {
@@ -81,34 +83,40 @@ mod tests {
         let hotfixed = State { input: "b".into(), ..written.clone() };
         let put_off = State { done: [once::AWAITS_CALL.into()].into(), ..written.clone() };
 
-        for (situation, asked, session, state, decision) in [
+        for (situation, invocation, session, state, decision) in [
             ("a first boot", boot, &new, None, Write),
-            ("no user data", Asked { input: None, ..boot }, &new, None, Idle),
-            ("user data taken away", Asked { input: None, ..boot }, &new, Some(&written), Idle),
+            ("no user data", Invocation { input: None, ..boot }, &new, None, Idle),
+            ("user data taken away", Invocation { input: None, ..boot }, &new, Some(&written), Idle),
             ("a reboot", boot, &new, Some(&written), Resume),
-            ("new user data", Asked { input: Some("c"), ..boot }, &new, Some(&written), Write),
-            ("--force", Asked { force: true, ..boot }, &succeeded, Some(&written), Write),
+            ("new user data", Invocation { input: Some("c"), ..boot }, &new, Some(&written), Write),
+            ("--force", Invocation { force: true, ..boot }, &succeeded, Some(&written), Write),
             ("again after a success", boot, &succeeded, Some(&written), Join(good.clone())),
             ("again after a failure", boot, &failed, Some(&written), Resume),
             ("again after a failure to fetch", boot, &failed, None, Write),
-            ("the stub after a failure", Asked { joins: true, ..boot }, &failed, None, Join(bad.clone())),
+            ("the stub after a failure", Invocation { joins: true, ..boot }, &failed, None, Join(bad.clone())),
             (
                 "the stub in a pool",
-                Asked { joins: true, ..boot },
+                Invocation { joins: true, ..boot },
                 &warm,
                 Some(&written),
                 Join(Verdict::success(Verdict::WARM)),
             ),
-            ("the unit in a pool", Asked { waits_in_pool: true, ..boot }, &warm, Some(&written), Resume),
+            ("the unit in a pool", Invocation { waits_in_pool: true, ..boot }, &warm, Some(&written), Resume),
             ("a hotfix", by_hand, &succeeded, Some(&written), Write),
             ("a reboot after it", boot, &new, Some(&hotfixed), Resume),
             ("the user data by hand after it", boot, &rescued, Some(&hotfixed), Write),
-            ("a retry", Asked { is_retry: true, ..boot }, &ended("a", &retried, false), None, Write),
-            ("a retry after a rescue", Asked { is_retry: true, ..boot }, &rescued, Some(&hotfixed), Join(good.clone())),
-            ("a call that is to come", Asked { awaits_call: true, ..boot }, &new, Some(&put_off), Resume),
+            ("a retry", Invocation { is_retry: true, ..boot }, &ended("a", &retried, false), None, Write),
+            (
+                "a retry after a rescue",
+                Invocation { is_retry: true, ..boot },
+                &rescued,
+                Some(&hotfixed),
+                Join(good.clone()),
+            ),
+            ("a call that is to come", Invocation { awaits_call: true, ..boot }, &new, Some(&put_off), Resume),
             ("a call that never came", boot, &new, Some(&put_off), Write),
         ] {
-            assert_eq!(decide(asked, session, state), decision, "{situation}");
+            assert_eq!(decide(invocation, session, state), decision, "{situation}");
         }
     }
 }

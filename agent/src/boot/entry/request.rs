@@ -123,8 +123,8 @@ pub fn for_script(
     let Machine { root, aws, instance, .. } = machine;
     let bytes = if aws.given_facts().is_none() { aws.user_data()? } else { None };
     let user_data = bytes.and_then(|bytes| Config::unpack(&bytes, "user data", None).ok()).unwrap_or_default();
-    let own = script.as_ref().ok().and_then(|script| script.inputs.first()).map(|input| &input.digest);
-    let Some(position) = user_data.inputs.iter().rposition(|input| Some(&input.digest) == own) else {
+    let script_digest = script.as_ref().ok().and_then(|script| script.inputs.first()).map(|input| &input.digest);
+    let Some(position) = user_data.inputs.iter().rposition(|input| Some(&input.digest) == script_digest) else {
         return Ok(Ok(Given { config: script?, location: Location::of(path), joins: false }));
     };
     let has_later_stub = user_data.inputs.iter().skip(position + 1).any(|later| later.document.text.starts_with("#!"));
@@ -133,20 +133,23 @@ pub fn for_script(
     }
     coordinator.await_unit()?;
     // The unit's next try may have the lock for long, and cloud-init is not to wait for it.
-    let reported = Session::read(root).retried_failure();
-    Ok(reported.map_or(Ok(Given { config: user_data, location: Location::UserData, joins: true }), Err))
+    if let Some(failure) = Session::read(root).retried_failure() {
+        return Ok(Err(failure));
+    }
+    Ok(Ok(Given { config: user_data, location: Location::UserData, joins: true }))
 }
 
 /// A run into a folder may well be away from EC2, and then goes on as with `--facts` of `{}`.
 pub fn identify_if_possible(target: &Target, machine: &mut Machine, progress: &mut Progress) -> Result<()> {
     let aws = &mut machine.aws;
-    let identity = match target.root.is_live() {
-        true => aws.identity()?,
-        false => aws.within(AWAY_FROM_EC2).identity().or_else(|error| {
+    let identity = if target.root.is_live() {
+        aws.identity()?
+    } else {
+        aws.within(AWAY_FROM_EC2).identity().or_else(|error| {
             tracing::warn!("going on without facts (--facts gives them): {error}");
             *aws = Aws::on_node(Some(Facts::default()), target.fetch_timeout);
             Result::<_>::Ok(InstanceFacts::default())
-        })?,
+        })?
     };
     identify(identity, machine, progress);
     Ok(())

@@ -44,7 +44,7 @@ impl Settings {
             let present = written.changes.root.list(folder).unwrap_or_default().into_iter();
             let all = present
                 .map(|name| format!("{folder}/{name}"))
-                .chain(written.within(folder).map(|own| own.path.clone()));
+                .chain(written.within(folder).map(|change| change.path.clone()));
             paths.extend(BTreeSet::from_iter(all.filter(|path| path.ends_with(".conf"))));
         }
         for path in paths {
@@ -76,7 +76,7 @@ impl Settings {
     pub fn taints(&self) -> BTreeSet<String> {
         match self.flags.iter().rfind(|flag| flag.name == Flag::TAINTS) {
             Some(flag) => {
-                flag.items().filter_map(|word| word.parse::<Taint>().ok()).map(|own| own.to_string()).collect()
+                flag.items().filter_map(|word| word.parse::<Taint>().ok()).map(|taint| taint.to_string()).collect()
             }
             None => taints_in(self.config.get("registerWithTaints")),
         }
@@ -94,7 +94,7 @@ impl Settings {
     }
 }
 
-/// A list of them as Kubernetes has it, each written as on a command line.
+/// The taints of a list in Kubernetes' own form, each written as on a command line.
 pub fn taints_in(list: Option<&Value>) -> BTreeSet<String> {
     let word = |taint: &Value| {
         let field = |name: &str| taint.get(name).and_then(Value::as_str).unwrap_or_default();
@@ -106,11 +106,17 @@ pub fn taints_in(list: Option<&Value>) -> BTreeSet<String> {
 fn flags_in(words: &[String]) -> Vec<Flag> {
     let mut flags: Vec<Flag> = Vec::new();
     for word in words {
-        let (name, value) = word.split_once('=').map_or((&**word, None), |(name, value)| (name, Some(value.into())));
-        match flags.last_mut() {
-            _ if word.starts_with('-') => flags.push(Flag { name: Flag::plain_name(name), value }),
-            Some(flag) => flag.value = Some(flag.value.take().map_or(word.clone(), |start| format!("{start} {word}"))),
-            None => {}
+        if word.starts_with('-') {
+            let (name, value) = match word.split_once('=') {
+                Some((name, value)) => (name, Some(value.into())),
+                None => (word.as_str(), None),
+            };
+            flags.push(Flag { name: Flag::plain_name(name), value });
+        } else if let Some(flag) = flags.last_mut() {
+            flag.value = Some(match flag.value.take() {
+                Some(start) => format!("{start} {word}"),
+                None => word.clone(),
+            });
         }
     }
     flags

@@ -39,7 +39,9 @@ pub struct Reach {
 impl Reach {
     /// `state` is that of the revision that the node has.
     pub fn of(changes: &Changes, state: &State, aws: &Aws) -> Result<Self> {
-        let (root, startup, mut written) = (changes.root, &changes.desired.startup, Written::new(changes));
+        let root = changes.root;
+        let startup = &changes.desired.startup;
+        let mut written = Written::new(changes);
         let mut reach = Self::default();
         if written.paths.is_empty() {
             return Ok(reach);
@@ -60,7 +62,8 @@ impl Reach {
             if !node.is_absent && after.has_other_flags_only_for_the_node(&before) {
                 written.disregard(path::FLAGS);
             }
-            (reach.labels, reach.refusals) = (node.labels, node.refusals);
+            reach.labels = node.labels;
+            reach.refusals = node.refusals;
         }
         reach.pods = pods::reached(&written, &after, &mut reach.refusals)?;
         (reach.restarts, reach.reloads) = units::reached(&written, &services);
@@ -68,9 +71,10 @@ impl Reach {
     }
 
     pub fn refuse(&self) -> Result<()> {
-        match &Vec::from_iter(self.refusals.iter().map(Refusal::to_string))[..] {
-            [] => Ok(()),
-            all => Err(Error::failed(format!("conflict: {}", all.join("\n")))),
+        if self.refusals.is_empty() {
+            return Ok(());
         }
+        let refusals = Vec::from_iter(self.refusals.iter().map(Refusal::to_string));
+        Err(Error::failed(format!("conflict: {}", refusals.join("\n"))))
     }
 }

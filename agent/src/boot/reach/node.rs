@@ -14,13 +14,13 @@ use crate::host::Root;
 use crate::remote::aws::Aws;
 
 /// kubelet keeps state on the disk, or in running pods, that fits only the value it had. Each with its flag and default.
-const FIXED: [(&str, &str, &str); 3] = [
+const FIXED_SETTINGS: [(&str, &str, &str); 3] = [
     ("cpuManagerPolicy", "cpu-manager-policy", "none"),
     ("memoryManagerPolicy", "memory-manager-policy", "None"),
     ("cgroupDriver", "cgroup-driver", "cgroupfs"),
 ];
 
-/// Those that change. `None` stands for one that is not there.
+/// The labels that change. `None` stands for one that is not there.
 #[derive(Default)]
 pub struct Labels {
     pub wanted: BTreeMap<String, Option<String>>,
@@ -56,7 +56,7 @@ pub fn compare(
         }
     };
     if before.is_known() && after.is_known() {
-        for (field, flag, default) in FIXED {
+        for (field, flag, default) in FIXED_SETTINGS {
             refuse_change(field, before.get(flag, field).unwrap_or(default), after.get(flag, field).unwrap_or(default));
         }
     }
@@ -64,11 +64,13 @@ pub fn compare(
     let name = node::name(old)?;
     refuse_change("the Node's name", &name, &node::name(new)?);
 
-    let (had, has) = (before.labels(), after.labels());
-    let changed = had.keys().chain(has.keys()).filter(|key| had.get(*key) != has.get(*key));
-    let wanted = BTreeMap::from_iter(changed.map(|key| ((*key).to_owned(), has.get(key).map(|value| (*value).into()))));
-    let added = &after.taints() - &before.taints();
-    if !root.is_live() || (wanted.is_empty() && added.is_empty()) {
+    let old_labels = before.labels();
+    let new_labels = after.labels();
+    let changed = old_labels.keys().chain(new_labels.keys()).filter(|key| old_labels.get(*key) != new_labels.get(*key));
+    let wanted =
+        BTreeMap::from_iter(changed.map(|key| ((*key).to_owned(), new_labels.get(key).map(|value| (*value).into()))));
+    let added_taints = &after.taints() - &before.taints();
+    if !root.is_live() || (wanted.is_empty() && added_taints.is_empty()) {
         difference.labels.wanted = wanted;
         return Ok(difference);
     }
@@ -79,7 +81,7 @@ pub fn compare(
     };
     let label = |key: &str| object.pointer("/metadata/labels")?.get(key).and_then(Value::as_str).map(String::from);
     difference.labels = Labels { present: wanted.keys().map(|key| (key.clone(), label(key))).collect(), wanted };
-    for taint in &added - &taints_in(object.pointer("/spec/taints")) {
+    for taint in &added_taints - &taints_in(object.pointer("/spec/taints")) {
         let why = format!("a node may not taint itself; first run `kubectl taint --overwrite node {name} {taint}`");
         difference.refusals.push(Refusal { subject: format!("the taint {taint}"), why });
     }

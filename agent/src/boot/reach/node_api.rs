@@ -31,31 +31,33 @@ pub struct NodeApi<'a> {
 
 impl<'a> NodeApi<'a> {
     pub fn new(cluster: &'a Membership, network: &'a Network, root: &'a Root, aws: &'a Aws) -> Result<Self> {
-        let (name, authority) = (node::name(cluster)?, node::authority(cluster, root)?);
+        let name = node::name(cluster)?;
+        let authority = node::authority(cluster, root)?;
         Ok(Self { root, aws, network, cluster, name, authority, probe: None })
     }
 
     /// `None` if there is no such Node.
     pub fn read(&mut self) -> Result<Option<Value>> {
-        match self.insist(None)? {
+        match self.ask_with_retries(None)? {
             (200, object) => Ok(Some(object)),
             (404, _) => Ok(None),
             (status, reply) => Err(self.refused("be read", status, &reply)),
         }
     }
 
-    /// One without a value is removed. All others stay as they are.
+    /// A label without a value is removed. The Node's other labels stay as they are.
     #[cfg(target_os = "linux")]
     pub fn set_labels(&mut self, labels: &std::collections::BTreeMap<String, Option<String>>) -> Result<()> {
-        match self.insist(Some(&serde_json::json!({"metadata": {"labels": labels}})))? {
+        match self.ask_with_retries(Some(&serde_json::json!({"metadata": {"labels": labels}})))? {
             (200, _) => Ok(()),
             (status, reply) => Err(self.refused("be given its labels", status, &reply)),
         }
     }
 
-    /// One attempt: a merge patch, or without one a look.
+    /// One request: a PATCH that merges `patch` into the Node, or else a GET.
     pub fn ask(&mut self, patch: Option<&Value>) -> Result<Answer> {
-        let (root, network) = (self.root, self.network);
+        let root = self.root;
+        let network = self.network;
         let (certificate, key, token) = match &self.cluster.identity {
             Identity::Certificate { cert_file, key_file } => {
                 let (Some(certificate), Some(key)) = (root.read(cert_file.as_str())?, root.read(key_file.as_str())?)
@@ -65,8 +67,8 @@ impl<'a> NodeApi<'a> {
                          is valid, and that its certificate request is approved (kubectl get csr)"
                     )));
                 };
-                if let Some(expiry) =
-                    validity(&certificate).map(|valid| *valid.end()).filter(|end| *end < SystemTime::now())
+                if let Some(expiry) = validity(&certificate).map(|valid| *valid.end())
+                    && expiry < SystemTime::now()
                 {
                     return Ok(Err(format!(
                         "its client certificate {cert_file} expired at {}; renew it, or check this machine's clock",
@@ -94,7 +96,7 @@ impl<'a> NodeApi<'a> {
         Ok(answer.map(|(status, body)| (status, serde_json::from_slice(&body).unwrap_or_default())))
     }
 
-    fn insist(&mut self, patch: Option<&Value>) -> Result<(u16, Value)> {
+    fn ask_with_retries(&mut self, patch: Option<&Value>) -> Result<(u16, Value)> {
         let failure =
             format!("the API server at {} cannot be asked about the Node {}", self.cluster.endpoint, self.name);
         let attempt = || match self.ask(patch).map_err(|error| error.to_string())?? {

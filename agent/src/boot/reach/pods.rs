@@ -37,7 +37,8 @@ pub fn reached(written: &Written, kubelet: &Settings, refusals: &mut Vec<Refusal
     let files = written.changes.desired.items.iter().filter(|item| matches!(item.kind, Kind::File(_)));
     let mut pods = Vec::new();
     for path in files.map(|item| item.path.as_str()).filter(is_manifest) {
-        let [before, after] = [written.before(path), written.after(path)?].map(|bytes| yaml::value_of(&bytes?));
+        let before = written.before(path).and_then(|bytes| yaml::value_of(&bytes));
+        let after = written.after(path)?.and_then(|bytes| yaml::value_of(&bytes));
         let Some((manifest, pod)) = after.as_ref().and_then(|manifest| Some((manifest, pod_of(manifest)?))) else {
             if written.paths.contains(path) {
                 let why = "kubelet would not run it; make it one Pod, with a name, and a name and an image for each container";

@@ -18,11 +18,16 @@ const SPARED: [&str; 6] = ["systemd-", "dbus", "getty@", "serial-getty@", "user@
 /// Those to restart, and those to reload.
 pub fn reached(written: &Written, services: &[Service]) -> (Causes, Causes) {
     let startup = &written.changes.desired.startup;
-    let own: BTreeSet<&str> = startup.units.started().map(String::as_str).chain([KUBELET_UNIT, RUNTIME_UNIT]).collect();
+    let configured_units: BTreeSet<&str> =
+        startup.units.started().map(String::as_str).chain([KUBELET_UNIT, RUNTIME_UNIT]).collect();
     let by_pattern = |watched: &[(String, PathPattern)]| -> Causes {
-        watched.iter().filter_map(|(unit, own)| Some((unit.clone(), own.first_of(&written.paths)?.clone()))).collect()
+        watched
+            .iter()
+            .filter_map(|(unit, pattern)| Some((unit.clone(), pattern.first_of(&written.paths)?.clone())))
+            .collect()
     };
-    let (mut restarts, mut reloads) = (by_pattern(&startup.units.restart_on), by_pattern(&startup.units.reload_on));
+    let mut restarts = by_pattern(&startup.units.restart_on);
+    let mut reloads = by_pattern(&startup.units.reload_on);
     let mut restart = |unit: &str, cause: &str| {
         restarts.entry(unit.into()).or_insert_with(|| cause.into());
     };
@@ -36,20 +41,21 @@ pub fn reached(written: &Written, services: &[Service]) -> (Causes, Causes) {
     // A file that a unit names is no reason for a restart, if the unit says that a reload takes it.
     let is_reloaded = |unit: &str, path: &str| {
         let only = BTreeSet::from([path.to_owned()]);
-        startup.units.reload_on.iter().any(|(own, pattern)| own == unit && pattern.first_of(&only).is_some())
+        startup.units.reload_on.iter().any(|(listed, pattern)| listed == unit && pattern.first_of(&only).is_some())
     };
-    let for_all = written.paths.iter().map(String::as_str).find(|path| restarts::is_for_every_service(path));
+    let shared_file = written.paths.iter().map(String::as_str).find(|path| restarts::is_for_every_service(path));
     for service in services {
-        let (name, is_own) = (service.name.as_str(), own.contains(service.name.as_str()));
+        let name = service.name.as_str();
+        let is_configured = configured_units.contains(name);
         let is_spared = SPARED.iter().any(|start| name.starts_with(start));
-        if !is_own && (!service.is_running || is_spared) {
+        if !is_configured && (!service.is_running || is_spared) {
             continue;
         }
         let mut named = paths_named_by(service).into_iter().filter_map(|path| written.on_the_way_to(&path));
         // Every service names the file of shared secrets, and yet only the configuration's own are restarted for it.
-        match (named.find(|path| !is_reloaded(name, path) && !restarts::is_for_every_service(path)), for_all) {
+        match (named.find(|path| !is_reloaded(name, path) && !restarts::is_for_every_service(path)), shared_file) {
             (Some(path), _) => restart(name, path),
-            (None, Some(path)) if is_own => restart(name, path),
+            (None, Some(path)) if is_configured => restart(name, path),
             _ => {}
         }
     }

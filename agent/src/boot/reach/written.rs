@@ -37,15 +37,15 @@ impl<'a> Written<'a> {
         self.places.retain(|_, change| change.path != path);
     }
 
-    /// The one that whoever opens `path` comes to: the file itself, or a link on the way.
+    /// The first changed path that whoever opens `path` comes to: the file itself, or a link on the way.
     pub fn on_the_way_to(&self, path: &Path) -> Option<&'a str> {
-        let met = RefCell::new(None);
+        let first_met = RefCell::new(None);
         // A path that leads nowhere names nothing.
         let _ = self.changes.root.resolve_as(path, |place| {
-            met.replace_with(|first| first.or(self.places.get(place).copied()));
+            first_met.replace_with(|first| first.or(self.places.get(place).copied()));
             Coming::AsItIs
         });
-        met.into_inner().map(|change| change.path.as_str())
+        first_met.into_inner().map(|change| change.path.as_str())
     }
 
     /// Those at `path` or below it.

@@ -19,8 +19,8 @@ use crate::config::spec::ReporterType;
 /// A step is slow once it has lasted this long, and two reports are at least this far apart.
 const INTERVAL: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(250);
-/// A boot can do without these reports.
-const TO_STORE: Duration = Duration::from_secs(3);
+/// Short, since a boot can do without these reports.
+const STORE_TIMEOUT: Duration = Duration::from_secs(3);
 /// When the next report is promised for, if no wait has a deadline of its own.
 const USUAL_PROMISE: Duration = Duration::from_secs(120);
 const LONGEST_PROMISE: Duration = Duration::from_secs(24 * 3600);
@@ -28,26 +28,26 @@ const LONGEST_PROMISE: Duration = Duration::from_secs(24 * 3600);
 const MARGIN: Duration = Duration::from_secs(15);
 
 static BOARD: Mutex<Board> = Mutex::new(Board { listeners: None, boot: None, has_files: false, watcher: None });
-/// Held while one is stored.
-static LAST: Mutex<Option<Stored>> = Mutex::new(None);
+/// Locked while a report is being stored.
+static LAST_REPORT: Mutex<Option<StoredReport>> = Mutex::new(None);
 
 /// What the boot tells the thread.
 struct Board {
     listeners: Option<Listeners>,
-    boot: Option<Posted>,
+    boot: Option<BootSnapshot>,
     has_files: bool,
     watcher: Option<Thread>,
 }
 
 #[derive(Clone)]
-struct Posted {
+struct BootSnapshot {
     status: Status,
     step: Step,
     step_began: Instant,
     run_began: Instant,
 }
 
-struct Stored {
+struct StoredReport {
     at: Instant,
     news: News,
     /// After this long another is due, whatever has happened.
@@ -62,8 +62,8 @@ struct News {
     error: Option<String>,
 }
 
-/// From now on, and in the place of any earlier ones.
-pub fn tell_these(listeners: Listeners) {
+/// Says who gets these reports from now on, in the place of any earlier listeners.
+pub fn set_listeners(listeners: Listeners) {
     let has_store = listeners.reporters.iter().any(|reporter| reporter.r#type == ReporterType::S3);
     let mut board = lock(&BOARD);
     board.listeners = None;
@@ -82,7 +82,7 @@ pub fn post(status: &Status, step: Step, run_began: Instant) {
     let step_began = same_step.map_or_else(Instant::now, |earlier| earlier.step_began);
     // A node waits in a warm pool for as long as it is left there, and has a report of its own for that.
     if step != Step::Pool {
-        board.boot = Some(Posted { status: status.clone(), step, step_began, run_began });
+        board.boot = Some(BootSnapshot { status: status.clone(), step, step_began, run_began });
     }
 }
 
@@ -90,28 +90,30 @@ pub fn post(status: &Status, step: Step, run_began: Instant) {
 pub fn announce() {
     let mut board = lock(&BOARD);
     board.has_files = true;
-    board.watcher.as_ref().inspect(|watcher| watcher.unpark());
+    if let Some(watcher) = &board.watcher {
+        watcher.unpark();
+    }
 }
 
-/// Returns once none is on its way. None follows until the next `post`.
+/// Returns once no report is on its way. No other follows until the next `post`.
 pub fn stop() {
     lock(&BOARD).boot = None;
-    drop(lock(&LAST));
+    drop(lock(&LAST_REPORT));
 }
 
-/// For another thread than the boot's, which may go on posting.
+/// For the thread that ends an interrupted run. The boot's thread may go on posting, so the lock is never released.
 pub fn stop_for_good() {
-    std::mem::forget(lock(&LAST));
+    std::mem::forget(lock(&LAST_REPORT));
 }
 
 fn watch() {
     loop {
         thread::park_timeout(TICK);
-        store_if_due(&mut lock(&LAST));
+        store_if_due(&mut lock(&LAST_REPORT));
     }
 }
 
-fn store_if_due(last: &mut Option<Stored>) {
+fn store_if_due(last: &mut Option<StoredReport>) {
     let board = lock(&BOARD);
     let (Some(listeners), Some(boot)) = (&board.listeners, &board.boot) else { return };
     let Waits { hook, error, left } = Waits::now();
@@ -126,16 +128,17 @@ fn store_if_due(last: &mut Option<Stored>) {
     if !is_due {
         return;
     }
-    let (listeners, boot) = (listeners.clone(), boot.clone());
+    let listeners = listeners.clone();
+    let boot = boot.clone();
     drop(board);
     let promise = left.unwrap_or(USUAL_PROMISE).min(LONGEST_PROMISE);
     let is_stored = store(listeners.salvage(), boot, &news, promise);
-    *last = Some(Stored { at: Instant::now(), news, promise: if is_stored { promise } else { Duration::ZERO } });
+    *last = Some(StoredReport { at: Instant::now(), news, promise: if is_stored { promise } else { Duration::ZERO } });
 }
 
 /// Says whether that has worked. Whatever is wrong with a reporter is told of at the end of the boot.
-fn store(listeners: Listeners, boot: Posted, news: &News, promise: Duration) -> bool {
-    let Posted { mut status, step, run_began, .. } = boot;
+fn store(listeners: Listeners, boot: BootSnapshot, news: &News, promise: Duration) -> bool {
+    let BootSnapshot { mut status, step, run_began, .. } = boot;
     // While the unit waits for cloud-init's scripts, one of them may do the boot, and report on it.
     if let Ok(Some(written)) = LastBoot::as_written(&listeners.root)
         && written.status.started_at != status.started_at
@@ -155,5 +158,5 @@ fn store(listeners: Listeners, boot: Posted, news: &News, promise: Duration) -> 
         error: news.error.as_ref().map(|error| (listeners.mask)().redactor.clean(error)),
         deadline: humantime::format_rfc3339_seconds(SystemTime::now() + promise + MARGIN).to_string(),
     });
-    reporters::store(&listeners.reporters, &Notice::of(&status), &listeners.aws.once_within(TO_STORE))
+    reporters::store(&listeners.reporters, &Notice::of(&status), &listeners.aws.once_within(STORE_TIMEOUT))
 }

@@ -16,23 +16,25 @@ use crate::base::warn::OrWarn;
 use crate::host::process_tree;
 use crate::host::store::to_json;
 
-/// The machine may be shutting down.
-const TO_TELL: Duration = Duration::from_secs(10);
+/// Short, since the machine may be shutting down.
+const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
 
 static LISTENERS: Mutex<Option<Listeners>> = Mutex::new(None);
 
-/// From now on, and in the place of any earlier ones.
-pub fn tell_these(listeners: Listeners) {
+/// Says who hears of an interruption from now on, in the place of any earlier listeners.
+pub fn set_listeners(listeners: Listeners) {
     *lock(&LISTENERS) = Some(listeners);
     process_tree::when_told_to_end(|| {
         let mut listeners = lock(&LISTENERS);
-        listeners.take().map(Listeners::salvage).map_or(Ok(()), tell).or_warn();
-        // The run itself stops at its next word.
+        if let Some(taken) = listeners.take() {
+            report_interruption(taken.salvage()).or_warn();
+        }
+        // The lock is never released, so the run's own thread blocks before it can overwrite the status.
         std::mem::forget(listeners);
     });
 }
 
-fn tell(mut listeners: Listeners) -> Result<()> {
+fn report_interruption(mut listeners: Listeners) -> Result<()> {
     let last_error = Waits::now().error;
     bulletin::stop_for_good();
     let Listeners { root, store, aws, reporters, mask, with_reports, is_change, .. } = &mut listeners;
@@ -53,13 +55,13 @@ fn tell(mut listeners: Listeners) -> Result<()> {
     reporters.retain(|reporter| *with_reports && !reporter.r#type.can_end_the_instance());
     let mut notice = Notice::of(&status);
     if !*is_change && log::is_wanted(reporters) {
-        notice.log = log::gather(root, &mask);
+        notice.log = log::collect(root, &mask);
     }
-    reporters::report(reporters, &notice, &aws.within(TO_TELL));
+    reporters::report(reporters, &notice, &aws.within(REPORT_TIMEOUT));
     saved
 }
 
-/// Held while the status is written. Once the run has been told to end, it is never had.
-pub fn turn() -> MutexGuard<'static, Option<Listeners>> {
+/// Held while the status is written. Once the run has been told to end, this blocks for ever.
+pub fn lock_status() -> MutexGuard<'static, Option<Listeners>> {
     lock(&LISTENERS)
 }

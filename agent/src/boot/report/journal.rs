@@ -34,7 +34,7 @@ const WARNINGS_KEPT: usize = 50;
 
 static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 /// This run's own entries, with its hooks' output. journald may drop some, and a run into a folder has no journal.
-static OWN: Mutex<Tail> = Mutex::new(Tail { lines: VecDeque::new(), bytes: 0 });
+static AGENT_LOG: Mutex<Tail> = Mutex::new(Tail { lines: VecDeque::new(), bytes: 0 });
 
 /// The end of a log.
 #[derive(Default)]
@@ -74,7 +74,7 @@ impl fmt::Display for Tail {
 /// `to_journal` is for a run on the node itself, whoever started it.
 pub fn start(to_journal: bool) {
     let (journal, stderr_is_journal) = journal(to_journal);
-    let plain = Plain { prints: !(journal.is_some() && stderr_is_journal) };
+    let plain = TextLayer { prints: !(journal.is_some() && stderr_is_journal) };
     // It fails only if logging has been started already.
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(plain).with(journal));
 }
@@ -85,10 +85,11 @@ pub fn warnings() -> Vec<String> {
 }
 
 #[cfg(target_os = "linux")]
-pub fn own_lines() -> impl Iterator<Item = (SystemTime, String)> {
-    lock(&OWN).lines.clone().into_iter()
+pub fn agent_lines() -> impl Iterator<Item = (SystemTime, String)> {
+    lock(&AGENT_LOG).lines.clone().into_iter()
 }
 
+/// The layer that writes to the journal, and whether standard error goes to the journal too.
 #[cfg(target_os = "linux")]
 fn journal(wanted: bool) -> (Option<tracing_journald::Layer>, bool) {
     use tracing_journald::{Priority, PriorityMappings};
@@ -106,11 +107,12 @@ fn journal(_: bool) -> (Option<tracing_subscriber::layer::Identity>, bool) {
     (None, false)
 }
 
-struct Plain {
+/// Prints each entry to standard error, and keeps it for the stored log and for the status's warnings.
+struct TextLayer {
     prints: bool,
 }
 
-impl<S: Subscriber> Layer<S> for Plain {
+impl<S: Subscriber> Layer<S> for TextLayer {
     /// For every layer: the libraries' own entries can hold requests, and the secrets in them.
     fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
         metadata.target().starts_with("nodeboot") && *metadata.level() <= Level::INFO
@@ -133,7 +135,9 @@ impl<S: Subscriber> Layer<S> for Plain {
             let _ = std::io::stderr().write_all(format!("{prefix}{message}\n").as_bytes());
         }
         let now = SystemTime::now();
-        format!("{prefix}{message}").lines().for_each(|line| lock(&OWN).push(now, line.into()));
+        for line in format!("{prefix}{message}").lines() {
+            lock(&AGENT_LOG).push(now, line.into());
+        }
         let mut warnings = lock(&WARNINGS);
         // Retries would crowd out the rest, and one that fails in the end is told of anyway.
         if *event.metadata().level() == Level::WARN

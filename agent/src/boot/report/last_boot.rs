@@ -38,7 +38,8 @@ impl LastBoot {
     }
 
     fn find(root: &Root) -> Result<Option<Self>> {
-        // Asked first: a run that ends in between has written its verdict by then. One that begins is seen by the second.
+        // The lock is tested before and after the read, so that a run which ends or begins meanwhile is not
+        // taken for one that was killed.
         let was_alive = root.is_locked(paths::ALIVE_LOCK);
         let Some(mut last) = Self::as_written(root)? else { return Ok(None) };
         if was_alive || root.is_locked(paths::ALIVE_LOCK) {
@@ -47,7 +48,8 @@ impl LastBoot {
         let killed = "interrupted: the agent was killed, or the machine lost power";
         let has_given_up = last.status.error.as_mut().is_some_and(|failure| std::mem::take(&mut failure.retrying));
         let boot_is_broken_off = last.status.break_off(killed, None);
-        if last.status.break_off_apply(killed) || boot_is_broken_off || has_given_up {
+        let apply_is_broken_off = last.status.break_off_apply(killed);
+        if apply_is_broken_off || boot_is_broken_off || has_given_up {
             last.json = format!("{:#}\n", serde_json::json!(last.status)).into();
         }
         Ok(Some(last))
@@ -55,10 +57,11 @@ impl LastBoot {
 
     pub fn as_written(root: &Root) -> Result<Option<Self>> {
         let read = |path| root.read(path).context(|| "the status is for root to read".into());
-        let Some(json) = read(paths::SPARE_STATUS)?.map_or_else(|| read(paths::STATUS), |spare| Ok(Some(spare)))?
-        else {
-            return Ok(None);
+        let json = match read(paths::SPARE_STATUS)? {
+            Some(spare) => Some(spare),
+            None => read(paths::STATUS)?,
         };
+        let Some(json) = json else { return Ok(None) };
         let status = serde_json::from_slice(&json)
             .context(|| format!("{} is damaged; the journal has the same story", paths::STATUS))?;
         Ok(Some(Self { status, json }))

@@ -19,12 +19,12 @@ struct Moments {
 /// `earlier` is the status that was on the disk as this run began, and `pending_since` when EC2 was asked for the instance.
 pub fn stretches(
     root: &Root,
-    own: &Status,
+    current: &Status,
     earlier: Option<Status>,
     pending_since: Option<SystemTime>,
 ) -> Vec<Stretch> {
     let earlier_start = match earlier {
-        Some(earlier) if earlier.boot_id == own.boot_id && !earlier.launch.is_empty() => return earlier.launch,
+        Some(earlier) if earlier.boot_id == current.boot_id && !earlier.launch.is_empty() => return earlier.launch,
         Some(earlier) => humantime::parse_rfc3339(&earlier.started_at).ok(),
         None => None,
     };

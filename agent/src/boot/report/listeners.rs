@@ -18,7 +18,7 @@ pub struct Mask {
     pub is_complete: bool,
 }
 
-/// As far as they are known yet.
+/// The reporters that are known so far, and what it takes to reach them.
 #[derive(Clone)]
 pub struct Listeners {
     pub root: Root,
@@ -41,14 +41,16 @@ impl Listeners {
         Self { unread: config.inputs.iter().map(|input| input.document.clone()).collect(), ..self }
     }
 
-    /// With the reporters that the unread documents name, however wrong they are otherwise, and their way out.
+    /// Adds the reporters and the network settings that the unread documents name, however wrong those are otherwise.
     pub fn salvage(mut self) -> Self {
         let fallback = format::fallback(self.unread.iter().map(Arc::as_ref));
         self.reporters.merge(fallback.report.clone().or_default());
         self.network.merge(fallback.network());
         // Where the proxy is what is wrong, the direct way may still work.
         let mut problems = Problems::default();
-        self.network.proxy.get().inspect(|proxy| proxy.check(&mut problems));
+        if let Some(proxy) = self.network.proxy.get() {
+            proxy.check(&mut problems);
+        }
         if problems.has_errors() {
             self.network.proxy = Field::Unset;
         }

@@ -22,7 +22,7 @@ const JOURNALS: [(&str, &[&str]); 3] = [
     ("cloud-init and the loader", &["cloud-*.service", "nodeboot-loader.service"]),
 ];
 const LINES: &str = "--lines=3000";
-const TO_READ: Timeout = Timeout(Duration::from_secs(2));
+const READ_TIMEOUT: Timeout = Timeout(Duration::from_secs(2));
 const WITHHELD: &str = "withheld: a secret has been moved or removed, and so cannot be masked\n";
 
 pub fn is_wanted(reporters: &[Located<Reporter>]) -> bool {
@@ -30,14 +30,16 @@ pub fn is_wanted(reporters: &[Located<Reporter>]) -> bool {
 }
 
 /// As gzip. In a folder it has only the agent's part, since the journal is not that node's.
-pub fn gather(root: &Root, mask: &Mask) -> Option<Vec<u8>> {
-    let mut own = Tail::default();
+pub fn collect(root: &Root, mask: &Mask) -> Option<Vec<u8>> {
+    let mut agent_log = Tail::default();
     let mut masker = mask.redactor.stream();
-    journal::own_lines().for_each(|(time, line)| own.push(time, masker.clean(&line, false)));
-    let mut text = format!("== nodeboot and its hooks\n{own}");
+    for (time, line) in journal::agent_lines() {
+        agent_log.push(time, masker.clean(&line, false));
+    }
+    let mut text = format!("== nodeboot and its hooks\n{agent_log}");
     if root.is_live() {
         for (title, units) in JOURNALS {
-            let lines = if mask.is_complete { read(units, &mask.redactor) } else { WITHHELD.into() };
+            let lines = if mask.is_complete { read_journal(units, &mask.redactor) } else { WITHHELD.into() };
             text += &format!("\n== {title}\n{lines}");
         }
     }
@@ -46,12 +48,14 @@ pub fn gather(root: &Root, mask: &Mask) -> Option<Vec<u8>> {
 }
 
 /// As JSON, so that a secret of several lines is masked before any time stands between them.
-fn read(units: &[&str], redactor: &Redactor) -> String {
+fn read_journal(units: &[&str], redactor: &Redactor) -> String {
     let mut journalctl = Command::new("journalctl");
     journalctl.args(["--boot", "--quiet", "--no-pager", "--all", "--output=json", LINES]);
     journalctl.args(units.iter().map(|unit| format!("--unit={unit}")));
-    let (mut tail, mut masker, mut entry) = (Tail::default(), redactor.stream(), String::new());
-    let ended = process::stream_pieces(journalctl, &[], TO_READ, &mut |piece, goes_on| {
+    let mut tail = Tail::default();
+    let mut masker = redactor.stream();
+    let mut entry = String::new();
+    let ended = process::stream_pieces(journalctl, &[], READ_TIMEOUT, &mut |piece, goes_on| {
         entry += piece;
         if !goes_on && let Ok(fields) = serde_json::from_str::<Value>(&std::mem::take(&mut entry)) {
             let micros = fields.get("__REALTIME_TIMESTAMP").and_then(Value::as_str).and_then(|text| text.parse().ok());
@@ -66,7 +70,7 @@ fn read(units: &[&str], redactor: &Redactor) -> String {
     }
 }
 
-/// One that is not plain text comes as a list of bytes.
+/// A message that is not plain text comes as a list of bytes.
 fn message_of(fields: &Value) -> String {
     match fields.get("MESSAGE") {
         Some(Value::String(text)) => text.clone(),

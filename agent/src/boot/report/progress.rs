@@ -63,7 +63,8 @@ impl Progress {
         self.current = step;
         let now = self.now_ms();
         let Some(entry) = self.entry(step).filter(|entry| entry.state != Outcome::Running) else { return };
-        (entry.state, entry.start_ms) = (Outcome::Running, now);
+        entry.state = Outcome::Running;
+        entry.start_ms = now;
         tracing::info!(target: QUIET, message_id = id::STEP_STARTED, step = %step, "{step}: started");
         self.tell_systemd(&format!("{step}: running"));
         // These are often empty. When they are not, they `say` so.
@@ -79,11 +80,11 @@ impl Progress {
         let step = self.current;
         self.tell_systemd(&format!("{step}: {doing}"));
         self.edit(|entry| entry.detail = doing.into());
-        let older =
-            |step: &mut StepStatus| Vec::from_iter(step.hooks.drain(..step.hooks.len().saturating_sub(DRAFTED_HOOKS)));
-        let older = Vec::from_iter(self.status.steps.iter_mut().map(older));
+        let older_hooks = Vec::from_iter(self.status.steps.iter_mut().map(take_older_hooks));
         self.save_draft();
-        self.status.steps.iter_mut().zip(older).for_each(|(step, older)| drop(step.hooks.splice(..0, older)));
+        for (step, older) in self.status.steps.iter_mut().zip(older_hooks) {
+            step.hooks.splice(..0, older);
+        }
     }
 
     pub fn end(&mut self, detail: impl Into<String>) {
@@ -110,7 +111,8 @@ impl Progress {
         let now = self.now_ms();
         let unfinished = |entry: &&mut StepStatus| matches!(entry.state, Outcome::Pending | Outcome::Running);
         for entry in self.status.steps.iter_mut().filter(unfinished).filter(|entry| entry.name != Step::Report) {
-            (entry.state, entry.start_ms) = (Outcome::Skipped, now);
+            entry.state = Outcome::Skipped;
+            entry.start_ms = now;
         }
     }
 
@@ -183,11 +185,14 @@ impl Progress {
         } else {
             tracing::info!(message_id = id::STEP_ENDED, step = %step, state = %state, duration_ms, "{text}");
         }
-        (entry.state, entry.detail) = (state, detail);
+        entry.state = state;
+        entry.detail = detail;
     }
 
     fn edit(&mut self, change: impl FnOnce(&mut StepStatus)) {
-        self.entry(self.current).map(change);
+        if let Some(entry) = self.entry(self.current) {
+            change(entry);
+        }
     }
 
     fn entry(&mut self, step: Step) -> Option<&mut StepStatus> {
@@ -195,8 +200,15 @@ impl Progress {
     }
 }
 
+/// Leaves the step only the hooks that a draft lists.
+fn take_older_hooks(step: &mut StepStatus) -> Vec<HookStatus> {
+    let older = step.hooks.len().saturating_sub(DRAFTED_HOOKS);
+    step.hooks.drain(..older).collect()
+}
+
 pub fn save_status(status: &Status, store: &Store, put: fn(&Store, &str, &[u8]) -> Result<()>) -> Result<()> {
-    let (json, _turn) = (to_json(status)?, super::interruption::turn());
+    let json = to_json(status)?;
+    let _guard = super::interruption::lock_status();
     let saved = put(store, paths::STATUS, &json);
     if saved.is_ok() {
         let _ = store.remove(paths::SPARE_STATUS);

@@ -292,10 +292,12 @@ impl Status {
         let index = running.or_else(|| self.steps.iter().position(|step| step.state == Outcome::Pending));
         let current = index.and_then(|index| self.steps.get_mut(index));
         let is_at_work = self.state == Outcome::Running && !self.rebooting;
-        let Some(step) = current.filter(|step| is_at_work && step.name != Step::Pool) else {
+        let Some(step) = current else { return false };
+        if !is_at_work || step.name == Step::Pool {
             return false;
-        };
-        (step.state, self.state) = (Outcome::Failed, Outcome::Failed);
+        }
+        step.state = Outcome::Failed;
+        self.state = Outcome::Failed;
         let doing = if step.detail.is_empty() { String::new() } else { format!(" ({})", step.detail) };
         let cause = last_error.map(|error| format!(". The last error was: {error}")).unwrap_or_default();
         let message = format!("{message}{doing}; `nodeboot run` or a reboot takes it up again{cause}");
@@ -312,12 +314,10 @@ impl Status {
                 format!("succeeded: {}", self.note.as_deref().unwrap_or("there was nothing to do"))
             }
             (None, Outcome::Succeeded) => {
-                let names = Vec::from_iter(self.degraded.iter().map(|own| own.name.as_str())).join(", ");
-                let degraded = if names.is_empty() { names } else { format!(", but is degraded by {names}") };
-                format!(
-                    "succeeded in {took}{degraded}{}",
-                    self.note.as_ref().map(|note| format!("; {note}")).unwrap_or_default()
-                )
+                let names = Vec::from_iter(self.degraded.iter().map(|degraded| degraded.name.as_str())).join(", ");
+                let degraded = if names.is_empty() { String::new() } else { format!(", but is degraded by {names}") };
+                let note = self.note.as_ref().map(|note| format!("; {note}")).unwrap_or_default();
+                format!("succeeded in {took}{degraded}{note}")
             }
             (None, state) => state.to_string(),
         }

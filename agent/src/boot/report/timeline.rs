@@ -16,8 +16,8 @@ pub fn timeline(status: &Status) -> String {
     text += "\n";
     let hook_names = status.steps.iter().flat_map(|step| &step.hooks).map(|hook| hook.name.chars().count() + 2);
     let width = hook_names.max().unwrap_or(0).max(7);
-    let before: u64 = status.launch.iter().fold(0, |sum, stretch| stretch.duration_ms.saturating_add(sum));
-    let total_ms = before.saturating_add(status.duration_ms);
+    let launch_ms: u64 = status.launch.iter().fold(0, |sum, stretch| stretch.duration_ms.saturating_add(sum));
+    let total_ms = launch_ms.saturating_add(status.duration_ms);
     let mut row = |name: &str, state: Outcome, start_ms: u64, duration_ms: u64, detail: &str| {
         let (took, bar) = match state {
             Outcome::Pending | Outcome::Skipped => (String::new(), " ".repeat(BAR_WIDTH as usize)),
@@ -33,12 +33,18 @@ pub fn timeline(status: &Status) -> String {
         start_ms = start_ms.saturating_add(*duration_ms);
     }
     for step in &status.steps {
-        row(&step.name.to_string(), step.state, before.saturating_add(step.start_ms), step.duration_ms, &step.detail);
+        row(
+            &step.name.to_string(),
+            step.state,
+            launch_ms.saturating_add(step.start_ms),
+            step.duration_ms,
+            &step.detail,
+        );
         for hook in &step.hooks {
             row(
                 &format!("  {}", hook.name),
                 hook.state,
-                before.saturating_add(hook.start_ms),
+                launch_ms.saturating_add(hook.start_ms),
                 hook.duration_ms,
                 &hook.detail,
             );
@@ -48,9 +54,9 @@ pub fn timeline(status: &Status) -> String {
     let outlook = if retrying { "nodeboot.service goes on trying\n" } else { "" };
     let warnings: String = status.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
     let degraded: String =
-        status.degraded.iter().map(|own| format!("degraded: {}: {}\n", own.name, own.reason)).collect();
+        status.degraded.iter().map(|entry| format!("degraded: {}: {}\n", entry.name, entry.reason)).collect();
     let diagnosis: String =
-        status.diagnosis.iter().map(|own| format!("diagnosis: {}: {}\n", own.name, own.detail)).collect();
+        status.diagnosis.iter().map(|finding| format!("diagnosis: {}: {}\n", finding.name, finding.detail)).collect();
     printable(&format!("{text}\n{warnings}{degraded}{diagnosis}{}\n{outlook}{}", status.verdict(), last_apply(status)))
 }
 

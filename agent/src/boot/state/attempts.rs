@@ -28,12 +28,12 @@ pub struct FailedAttempt {
 }
 
 impl Attempts {
-    /// Nothing in it is worth a failure.
+    /// A file that is missing or damaged counts as empty: nothing in it is worth a failure.
     pub fn read(root: &Root, instance: Option<&str>) -> Self {
         let stored =
             root.read(paths::ATTEMPTS).ok().flatten().and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
-        let own = stored.filter(|stored| stored.instance_id.as_deref() == instance);
-        own.unwrap_or(Self { instance_id: instance.map(Into::into), ..Self::default() })
+        let of_this_instance = stored.filter(|stored| stored.instance_id.as_deref() == instance);
+        of_this_instance.unwrap_or(Self { instance_id: instance.map(Into::into), ..Self::default() })
     }
 
     /// The status has the last of them too, and is what must outlive a power cut.
@@ -50,7 +50,8 @@ impl Attempts {
     /// `name` is that of the configuration that it was about.
     pub fn add(&mut self, ended: LastApply, name: Option<String>, state: &State) {
         if let Some(error) = ended.error.clone() {
-            let (revision, at) = (ended.revision.clone(), ended.finished_at.clone());
+            let revision = ended.revision.clone();
+            let at = ended.finished_at.clone();
             self.failed.push(FailedAttempt { number: self.next_number(state), name, revision, at, error });
             self.failed.drain(..self.failed.len().saturating_sub(HISTORY));
         }

@@ -35,8 +35,9 @@ pub fn keep(
     spool: &dyn Spool,
 ) -> Result<Kept> {
     let Configuration { spec, digest: whole_digest, secrecy, .. } = configuration;
-    let (judge, roles) = (Judge::new(secrecy, parts, included), roles_by_origin(parts, included));
-    let mut shelf = Shelf { root, spool, items: BTreeMap::new() };
+    let tracer = SecretTracer::new(secrecy, parts, included);
+    let roles = roles_by_origin(parts, included);
+    let mut new_copies = NewCopies { root, spool, items: BTreeMap::new() };
     let mut revision = Revision {
         name: spec.metadata.name.get().map(ToString::to_string),
         revision: spec.metadata.revision.get().cloned().unwrap_or(Designation::of_hash(whole_digest)).to_string(),
@@ -45,29 +46,32 @@ pub fn keep(
         ..Revision::default()
     };
     for part in parts {
-        let (document, base) = (&part.input.document, part.input.base.as_ref());
+        let document = &part.input.document;
+        let base = part.input.base.as_ref();
         let is_from_a_store = base.is_some_and(|base| base.is_secret_store());
         let keeping =
-            judge.keeping(&document.origin, document.text.as_bytes(), is_from_a_store, part.role != Role::Base);
+            tracer.keeping(&document.origin, document.text.as_bytes(), is_from_a_store, part.role != Role::Base);
         let stored = StoredDocument::new(part, keeping);
         if let (Text::File(name), Keeping::WhileCurrent | Keeping::InHistory) = (&stored.text, keeping) {
-            shelf.put(name, document.text.as_bytes())?;
+            new_copies.put(name, document.text.as_bytes())?;
         }
         revision.documents.push(stored);
     }
     // A data URL is a part of the document that has it.
     for Included { key, source, bytes, is_sealed, .. } in
-        included.iter().filter(|own| own.source.scheme() != Scheme::Data)
+        included.iter().filter(|document| document.source.scheme() != Scheme::Data)
     {
-        let (origin, name) = (source.origin(), digest([&**bytes]));
+        let origin = source.origin();
+        let name = digest([&**bytes]);
         let came_with = roles.get(origin.as_str()).copied();
-        let keeping = match is_sealed {
+        let keeping = if *is_sealed {
             // It is kept as it was fetched, so the disk gives away nothing of what it holds.
-            true => Keeping::InHistory,
-            false => judge.keeping(&origin, bytes, source.is_secret_store(), came_with.is_some()),
+            Keeping::InHistory
+        } else {
+            tracer.keeping(&origin, bytes, source.is_secret_store(), came_with.is_some())
         };
         if keeping != Keeping::Never {
-            shelf.put(&name, bytes)?;
+            new_copies.put(&name, bytes)?;
         }
         revision.included.push(StoredCopy { key: key.clone(), origin, name, keeping, came_with });
     }
@@ -75,7 +79,7 @@ pub fn keep(
         let (Some(path), Some(source)) = (local_path(&file), file.source.get()) else { continue };
         let Some(role) = roles.get(whole_origin(&file.place.origin)) else { continue };
         let copy = copies.get(&source.key()).map(|copy| copy.origin());
-        let (name, keeping) = shelf.put_source(&file, copy.as_ref().map_or(&path, Path::new))?;
+        let (name, keeping) = new_copies.put_source(&file, copy.as_ref().map_or(&path, Path::new))?;
         revision.local_sources.push(StoredCopy {
             key: source.key(),
             origin: source.origin(),
@@ -84,7 +88,7 @@ pub fn keep(
             came_with: Some(*role),
         });
     }
-    Ok(Kept { revision, items: shelf.items.into_values().collect() })
+    Ok(Kept { revision, items: new_copies.items.into_values().collect() })
 }
 
 impl Kept {
@@ -108,17 +112,18 @@ fn roles_by_origin(parts: &[Part], included: &[Included]) -> HashMap<String, Rol
     let given = parts.iter().filter(|part| part.role != Role::Base);
     let mut roles: HashMap<_, _> =
         given.map(|part| (whole_origin(&part.input.document.origin).to_owned(), part.role)).collect();
-    let mut local = Vec::from_iter(included.iter().filter(|own| own.source.scheme() == Scheme::File));
-    while let Some(index) = local.iter().position(|own| roles.contains_key(whole_origin(&own.parent))) {
+    let mut local = Vec::from_iter(included.iter().filter(|document| document.source.scheme() == Scheme::File));
+    while let Some(index) = local.iter().position(|document| roles.contains_key(whole_origin(&document.parent))) {
         let child = local.swap_remove(index);
-        let role = roles.get(whole_origin(&child.parent)).copied();
-        roles.extend(role.map(|role| (child.source.origin(), role)));
+        if let Some(&role) = roles.get(whole_origin(&child.parent)) {
+            roles.insert(child.source.origin(), role);
+        }
     }
     roles
 }
 
 /// Traces what is secret in a configuration to the documents that it stands in.
-struct Judge<'a> {
+struct SecretTracer<'a> {
     secrecy: &'a Secrecy,
     /// The origins of the documents that can be kept by themselves.
     known: Vec<String>,
@@ -126,12 +131,13 @@ struct Judge<'a> {
     carriers: Vec<&'a str>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> SecretTracer<'a> {
     fn new(secrecy: &'a Secrecy, parts: &[Part], included: &'a [Included]) -> Self {
-        let (inline, fetched): (Vec<_>, Vec<_>) = included.iter().partition(|own| own.source.scheme() == Scheme::Data);
+        let (inline, fetched): (Vec<_>, Vec<_>) =
+            included.iter().partition(|document| document.source.scheme() == Scheme::Data);
         let given = parts.iter().map(|part| part.input.document.origin.to_string());
-        let known = given.chain(fetched.iter().map(|own| own.source.origin())).collect();
-        Self { secrecy, known, carriers: inline.iter().map(|own| &*own.parent).collect() }
+        let known = given.chain(fetched.iter().map(|document| document.source.origin())).collect();
+        Self { secrecy, known, carriers: inline.iter().map(|document| &*document.parent).collect() }
     }
 
     /// `must_last` is for a stub or a layer that `apply` was given, which a later `apply` needs even if its file is gone.
@@ -166,13 +172,13 @@ impl<'a> Judge<'a> {
 }
 
 /// The files that are to be added to `paths::DOCUMENTS`.
-struct Shelf<'a> {
+struct NewCopies<'a> {
     root: &'a Root,
     spool: &'a dyn Spool,
     items: BTreeMap<String, Item>,
 }
 
-impl Shelf<'_> {
+impl NewCopies<'_> {
     /// By way of staging, so that a large document is not in memory twice.
     fn put(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
         let path = paths::document(name);
@@ -189,9 +195,10 @@ impl Shelf<'_> {
     fn put_source(&mut self, file: &File, source: &Path) -> Result<(String, Keeping)> {
         let failure = || format!("cannot keep a copy of {}, the source of {}", source.display(), file.path);
         let (mut copy, spooled) = self.spool.create()?;
-        let copied = match source.is_dir() {
-            true => folder::write(source, &mut copy),
-            false => std::fs::File::open(source).and_then(|mut source| io::copy(&mut source, &mut copy).map(drop)),
+        let copied = if source.is_dir() {
+            folder::write(source, &mut copy)
+        } else {
+            std::fs::File::open(source).and_then(|mut source| io::copy(&mut source, &mut copy).map(drop))
         };
         let blob = copied.map(|()| Blob::Spooled(spooled)).context(failure)?;
         let (size, hash) = blob.reader().and_then(measure).context(failure)?;

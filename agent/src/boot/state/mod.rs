@@ -41,7 +41,7 @@ pub struct State {
     pub base: Location,
     /// `Documents::digest` of what was last read there.
     pub input: String,
-    /// The same, of the user data. What is applied by hand stands for as long as that is the same.
+    /// `Documents::digest` of the user data. What is applied by hand stands until the user data changes.
     pub user_data: Option<String>,
     /// What the node is running.
     pub current: Revision,
@@ -49,7 +49,8 @@ pub struct State {
     pub earlier: Vec<Revision>,
     /// What the current revision has come to on this instance.
     pub applied: Applied,
-    /// What happens once for an instance, and has: `pre/NAME` and `post/NAME` for hooks, and those of `once`.
+    /// What has been done, of all that happens once for an instance: `pre/NAME` and `post/NAME` for hooks, and the
+    /// keys in `once`.
     pub done: BTreeSet<String>,
     /// There is more of `done` in `paths::DONE`, if this is its first line. So a log never outlives its state.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -112,7 +113,8 @@ impl State {
     /// `is_repetition` of it.
     pub fn advance(&mut self, revision: Revision, is_repetition: bool, next: u32) {
         if self.is_configured() && (is_repetition || self.current.is_same_as(&revision)) {
-            let (number, applied_at) = (self.current.number, self.current.applied_at.clone());
+            let number = self.current.number;
+            let applied_at = self.current.applied_at.clone();
             // It keeps the serial at which the node first took it.
             let channel = self.current.channel.take().or(revision.channel);
             self.current = Revision { number, applied_at, channel, ..revision };

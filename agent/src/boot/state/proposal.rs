@@ -57,10 +57,12 @@ impl Asked<'_> {
 
 impl Proposal {
     pub fn of_change(state: &State, asked: &Asked, aws: &Aws, root: &Root) -> Result<Self> {
-        let (mut new, mut new_base) = (Vec::new(), None);
+        let mut new = Vec::new();
+        let mut new_base = None;
         if let Asked::Stub(config, uri) | Asked::Layer(config, uri) | Asked::Run(config, uri) = asked {
             warn_of(&config.warnings);
-            let (location, is_run) = (Location::of(uri), matches!(asked, Asked::Run(..)));
+            let location = Location::of(uri);
+            let is_run = matches!(asked, Asked::Run(..));
             let is_the_base =
                 !matches!(asked, Asked::Stub(..)) && location == state.base && location != Location::Unknown;
             if is_the_base || (is_run && state.base.is_gone() && state.user_data.is_none()) {
@@ -73,7 +75,10 @@ impl Proposal {
             }
         }
         let has_new_base = new_base.is_some();
-        let (documents, base) = new_base.map_or_else(|| read_base(state, asked, aws, root), Ok)?;
+        let (documents, base) = match new_base {
+            Some(new_base) => new_base,
+            None => read_base(state, asked, aws, root)?,
+        };
         if documents.parts.is_empty() {
             let what = if let Location::Uri(uri) = &base { uri } else { "the user data" };
             return Err(Error::failed(format!("{what} no longer has anything for nodeboot; put it back")));
@@ -147,8 +152,10 @@ impl Proposal {
     pub fn changed_documents(&self, included: &[Included], whole_digest: &str) -> BTreeSet<String> {
         let Some(revision) = &self.repeats else { return BTreeSet::new() };
         if revision.unlisted_base.is_some() {
-            let differs = revision.digest != whole_digest;
-            return BTreeSet::from_iter(differs.then(|| "the user data, or a document that it includes".into()));
+            if revision.digest == whole_digest {
+                return BTreeSet::new();
+            }
+            return BTreeSet::from(["the user data, or a document that it includes".into()]);
         }
         let given = revision.documents.iter().zip(&self.documents.parts);
         let given = given.filter(|(stored, part)| stored.digest != part.input.digest).map(|(stored, _)| &stored.origin);
@@ -159,7 +166,7 @@ impl Proposal {
         given.chain(revision.included.iter().filter(differs).map(|stored| &stored.origin)).cloned().collect()
     }
 
-    /// The same, of the public sources.
+    /// The public sources that are not what they were in the revision that is repeated.
     pub fn changed_sources(&self, desired: &Desired) -> BTreeSet<String> {
         let Some(revision) = &self.repeats else { return BTreeSet::new() };
         let changed = desired.used_sources.iter().filter(|(path, used)| {
@@ -170,9 +177,11 @@ impl Proposal {
     }
 }
 
-/// Afresh. What has no place to be read, or has been replaced as a whole, comes from the state.
+/// Reads the node's base documents afresh. What has no place to be read, or has been replaced as a whole, comes
+/// from the state.
 fn read_base(state: &State, asked: &Asked, aws: &Aws, root: &Root) -> Result<(Documents, Location)> {
-    let (current, instance) = (&state.current, state.instance_id.as_deref());
+    let current = &state.current;
+    let instance = state.instance_id.as_deref();
     let has_stub = asked.replaces_the_stub() || current.documents.iter().any(|stored| stored.role == Role::Stub);
     let is_stored = current.unlisted_base.is_none()
         && (state.base == Location::Unknown || (has_stub && state.base != Location::UserData));
@@ -191,8 +200,10 @@ fn read_base(state: &State, asked: &Asked, aws: &Aws, root: &Root) -> Result<(Do
 /// `apply --config` promises that a layer lasts even if its file goes, so the node must be able to keep it.
 fn check_layer(config: &Config, is_run: bool, aws: &Aws) -> Result<()> {
     if is_run {
-        let empty = || Error::failed("there is nothing in it for nodeboot, so this node stays as it is");
-        return if config.inputs.is_empty() { Err(empty()) } else { Ok(()) };
+        if config.inputs.is_empty() {
+            return Err(Error::failed("there is nothing in it for nodeboot, so this node stays as it is"));
+        }
+        return Ok(());
     }
     if let Some(part) = config.for_cloud_init.first() {
         let message = "this is for cloud-init, and `apply` cannot run it; make it a hook";

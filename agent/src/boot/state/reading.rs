@@ -29,7 +29,7 @@ impl State {
         Ok(Some(state))
     }
 
-    /// That of a disk's earlier instance is not this one's.
+    /// `None` also if the state is that of another instance, from which this disk was made.
     pub fn of_instance(root: &Root, instance: Option<&str>) -> Result<Option<Self>> {
         Ok(Self::read(root)?.filter(|state| state.instance_id.as_deref() == instance))
     }
@@ -52,7 +52,7 @@ impl Session {
     }
 }
 
-/// One that is damaged or missing costs only what it knew, and that is remembered.
+/// A manifest that is damaged or missing is no error: the result is then empty, and marked as incomplete.
 pub fn read_manifest(root: &Root) -> Result<Manifest> {
     let found = match root.read(paths::MANIFEST)? {
         None => migrate::manifest(None, root)?,

@@ -19,7 +19,7 @@ use crate::write::manifest::{Before, Manifest};
 /// File times come from a clock that may be this far behind.
 const TICK_MS: i64 = 10;
 /// With up to this many hooks and units, the whole state is saved after each. With more, that would be quadratic.
-const FEW: usize = 50;
+const MOST_WITHOUT_LOG: usize = 50;
 
 pub struct Records {
     root: Root,
@@ -41,7 +41,8 @@ enum Edits {
 
 impl Records {
     pub fn new(root: &Root, store: &Store) -> Self {
-        let (state, session) = (State::default(), Session::default());
+        let state = State::default();
+        let session = Session::default();
         Self { root: root.clone(), store: store.clone(), state, session, is_tentative: false, edits: Edits::None }
     }
 
@@ -49,7 +50,7 @@ impl Records {
         self.state.done.contains(key) || self.session.has(key)
     }
 
-    /// For the instance.
+    /// Notes that `key` is done for this instance.
     pub fn record(&mut self, key: &str) -> Result<()> {
         if !self.state.done.insert(key.into()) {
             return Ok(());
@@ -59,7 +60,9 @@ impl Records {
         }
         // First, since beginning a log ends the one before.
         self.save_state()?;
-        if self.state.applied.digests.as_ref().is_some_and(|digests| digests.len() > FEW) && !self.is_tentative {
+        if self.state.applied.digests.as_ref().is_some_and(|digests| digests.len() > MOST_WITHOUT_LOG)
+            && !self.is_tentative
+        {
             let mark = format!("{}.{}", std::process::id(), UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());
             self.store.put_durably(paths::DONE, format!("{mark}\n").as_bytes())?;
             let marked = State { done_log: Some(mark), ..self.state.clone() };
@@ -80,7 +83,7 @@ impl Records {
         self.record(key)
     }
 
-    /// For this boot of the machine.
+    /// Notes that `key` is done until the machine next starts.
     pub fn record_for_this_boot(&mut self, key: &str) -> Result<()> {
         self.session.mark(key);
         self.save_session()
@@ -95,7 +98,7 @@ impl Records {
         if self.is_tentative { Ok(()) } else { self.store.put(paths::SESSION, &encode(&self.session)?).map(drop) }
     }
 
-    /// Takes them from the disk again, once a change has been taken back.
+    /// Reads the state and the session from the disk again, once a change has been taken back.
     pub fn revert(&mut self, instance: Option<&str>) {
         if std::mem::take(&mut self.is_tentative) {
             self.state = State::of_instance(&self.root, instance).ok().flatten().unwrap_or_default();
@@ -110,7 +113,7 @@ impl Records {
         self.edits = Edits::SinceWriting(*manifest.unsettled_since.get_or_insert(now - TICK_MS));
     }
 
-    /// The same, of the files as they are. It is called before each command.
+    /// Called before each command: what changes in the agent's files from now on is an edit.
     pub fn expect_edits(&mut self) -> Result<()> {
         if !self.expects_edits() {
             self.edits = Edits::Since(Snapshot::take(&self.root, &read_manifest(&self.root)?));
@@ -135,7 +138,8 @@ impl Records {
         }
         let root = &self.root;
         for path in manifest.record_edits(root, before.as_ref())? {
-            let (resolved, failure) = (root.resolve_entry(&path)?, || format!("cannot keep a copy of {path}"));
+            let resolved = root.resolve_entry(&path)?;
+            let failure = || format!("cannot keep a copy of {path}");
             if !NodePath::trusted(path.as_str()).is_volatile()
                 && root.inspect(&resolved)?.as_ref().is_some_and(is_small_and_public)
                 && manifest.paths.get(&path).is_some_and(|record| !record.is_secret)
@@ -152,8 +156,12 @@ impl Records {
         let volatile = self.state.applied.startup.iter().flat_map(|startup| &startup.volatile);
         let mut needed: HashSet<_> = volatile.filter_map(Volatile::copy).map(Volatile::copy_path).collect();
         for (path, record) in &manifest.paths {
-            needed.extend((record.before == Before::Kept).then(|| record.original(path)));
-            needed.extend((record.edits.look.is_some() && !record.is_secret).then(|| paths::edited(path)));
+            if record.before == Before::Kept {
+                needed.insert(record.original(path));
+            }
+            if record.edits.look.is_some() && !record.is_secret {
+                needed.insert(paths::edited(path));
+            }
         }
         let earlier = self.state.earlier.iter().flat_map(|revision| revision.kept_names(false));
         needed.extend(self.state.current.kept_names(true).chain(earlier).map(paths::document));

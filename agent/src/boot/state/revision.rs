@@ -117,7 +117,7 @@ impl Revision {
     /// The same documents in the same roles, and the same public sources.
     pub fn is_same_as(&self, other: &Self) -> bool {
         let given = |revision: &Self| {
-            Vec::from_iter(revision.documents.iter().map(|own| own.role).filter(|role| *role != Role::Base))
+            Vec::from_iter(revision.documents.iter().map(|stored| stored.role).filter(|role| *role != Role::Base))
         };
         let has_same_sources = self.unlisted_base.is_some() || self.sources == other.sources;
         self.digest == other.digest && given(self) == given(other) && has_same_sources
@@ -125,7 +125,7 @@ impl Revision {
 
     /// Whether a channel has given another revision, which takes this one's place as a new stub does.
     pub fn is_replaced_by(&self, followed: Option<&Followed>) -> bool {
-        followed.is_some_and(|new| self.channel.as_ref().is_none_or(|own| own.pin != new.pin))
+        followed.is_some_and(|new| self.channel.as_ref().is_none_or(|taken| taken.pin != new.pin))
     }
 
     /// Says in a status that the node has this revision.
@@ -137,19 +137,22 @@ impl Revision {
 
     /// From now on its documents are known only by their sources and hashes.
     pub fn give_up_copies(&mut self) {
-        let copies = self.included.iter_mut().chain(&mut self.local_sources).map(|copy| &mut copy.keeping);
-        self.documents
-            .iter_mut()
-            .map(|stored| &mut stored.keeping)
-            .chain(copies)
-            .for_each(|keeping| *keeping = Keeping::Never);
+        for stored in &mut self.documents {
+            stored.keeping = Keeping::Never;
+        }
+        for copy in self.included.iter_mut().chain(&mut self.local_sources) {
+            copy.keeping = Keeping::Never;
+        }
     }
 
     /// Its base is now to be found there.
     pub fn relocate(&mut self, location: &Location) {
-        let listed =
-            self.documents.iter_mut().filter(|stored| stored.role == Role::Base).map(|stored| &mut stored.location);
-        listed.chain(&mut self.unlisted_base).for_each(|own| *own = location.clone());
+        for stored in self.documents.iter_mut().filter(|stored| stored.role == Role::Base) {
+            stored.location = location.clone();
+        }
+        if let Some(base) = &mut self.unlisted_base {
+            *base = location.clone();
+        }
     }
 
     /// The origin of a document that it neither keeps nor can find again.
@@ -210,7 +213,7 @@ impl Revision {
         Ok(all)
     }
 
-    /// The same, of its local sources.
+    /// The local sources that it has copies of, of those for which `is_wanted` holds.
     pub fn copies(&self, is_wanted: impl Fn(&StoredCopy) -> bool, root: &Root) -> Result<Copies> {
         let mut all = Copies::new();
         for copy in self.local_sources.iter().filter(|copy| is_wanted(copy)) {
@@ -269,7 +272,7 @@ impl StoredDocument {
         Ok([parts, pieces].concat())
     }
 
-    /// Itself, or else what has taken its place.
+    /// The part that is this document, or else the one that now stands at its place in the source.
     fn find_among<'a>(&self, mut parts: impl Iterator<Item = &'a Part> + Clone) -> Option<Input> {
         let same = parts.clone().find(|part| part.input.digest == self.digest);
         // A path may have been given in another way.

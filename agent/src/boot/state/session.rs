@@ -28,7 +28,7 @@ pub enum Phase {
     AwaitingChecks,
     /// The machine is going down for a hook.
     Rebooting,
-    /// It stays here while a failure is tried again.
+    /// The phase stays `Ended` while the unit retries, so that cloud-init's call of the stub still finds the failure.
     Ended(Verdict),
 }
 
@@ -78,7 +78,7 @@ impl Session {
     }
 
     pub fn is_about(&self, input: Option<&str>) -> bool {
-        matches!(&self.subject, Subject::Read(own) if own.as_deref() == input)
+        matches!(&self.subject, Subject::Read(digest) if digest.as_deref() == input)
     }
 
     pub fn has(&self, key: &str) -> bool {

@@ -1,10 +1,10 @@
 //! The check step: the user's own word on whether the node works.
 
-use crate::base::waiting::Waiting;
 use std::time::{Duration, Instant};
 
 use super::hooks;
 use crate::base::error::Result;
+use crate::base::waiting::Waiting;
 use crate::boot::machine::Machine;
 use crate::boot::report::progress::{Progress, count};
 use crate::boot::report::{Outcome, Step};
@@ -26,8 +26,12 @@ pub fn run(
         return Ok(());
     }
     progress.add(Step::Check);
-    if let Some(why) = machine.skips(Step::Check).or((!is_due).then_some("nothing has changed")) {
+    if let Some(why) = machine.skips(Step::Check) {
         progress.skip(Step::Check, why);
+        return Ok(());
+    }
+    if !is_due {
+        progress.skip(Step::Check, "nothing has changed");
         return Ok(());
     }
     progress.begin(Step::Check);
@@ -42,7 +46,7 @@ pub fn run(
             continue;
         }
         progress.say(&format!("running the check {}", check.name));
-        let outcome = repeat(check, startup, machine);
+        let outcome = run_until_it_passes(check, startup, machine);
         hooks::note_outcome(check, &outcome, started, progress);
         match outcome {
             Err(error) if check.may_fail => tracing::warn!("going on, although {error}"),
@@ -53,21 +57,22 @@ pub fn run(
     Ok(())
 }
 
-fn repeat(check: &Command, startup: &Startup, machine: &Machine) -> Result<()> {
-    let (started, variables) = (Instant::now(), startup.variables());
-    let left = || check.timeout.0.saturating_sub(started.elapsed());
+fn run_until_it_passes(check: &Command, startup: &Startup, machine: &Machine) -> Result<()> {
+    let started = Instant::now();
+    let variables = startup.variables();
+    let time_left = || check.timeout.0.saturating_sub(started.elapsed());
     let what = format!("the check `{}` did not pass within {}: it", check.name, check.timeout);
     let waiting = Waiting::for_hook(&check.name, check.timeout.0);
     let mut outcome = hooks::run_command(check, &what, &variables, machine);
     while let Err(error) = &outcome
-        && left() > PAUSE
+        && time_left() > PAUSE
     {
         waiting.note(error.to_string().replacen(&what, "it", 1));
         std::thread::sleep(PAUSE);
         let again =
-            hooks::run_command(&Command { timeout: Timeout(left()), ..check.clone() }, &what, &variables, machine);
+            hooks::run_command(&Command { timeout: Timeout(time_left()), ..check.clone() }, &what, &variables, machine);
         // An attempt that the deadline has cut short says less than the one before.
-        if again.is_ok() || !left().is_zero() {
+        if again.is_ok() || !time_left().is_zero() {
             outcome = again;
         }
     }

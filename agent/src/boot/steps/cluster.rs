@@ -23,14 +23,15 @@ pub fn wait(startup: &Startup, machine: &Machine, records: &Records, progress: &
         return Ok(());
     };
     // Its pods are better off running than waiting for a server that may be down.
-    let has_joined = records.is_done(once::JOINED).then_some("the node has joined before");
-    if let Some(why) = machine.skips(Step::Cluster).or(has_joined) {
+    let why_not_again = records.is_done(once::JOINED).then_some("the node has joined before");
+    if let Some(why) = machine.skips(Step::Cluster).or(why_not_again) {
         discovery::discover(startup, machine)?;
         progress.skip(Step::Cluster, why);
         return Ok(());
     }
     progress.begin(Step::Cluster);
-    let (endpoint, timeout) = (&cluster.endpoint, wait.timeout);
+    let endpoint = &cluster.endpoint;
+    let timeout = wait.timeout;
     progress.say(&format!("waiting for {endpoint}"));
     if !wait.script.is_empty() || wait.is_withheld {
         let waited =

@@ -18,9 +18,9 @@ impl Daemons {
         Ok(Self { kubelet: units.next().unwrap_or_default(), runtime: units.next().unwrap_or_default() })
     }
 
-    /// For an image that starts it at boot. What requires it goes on, as it does over a crash.
+    /// For an image that starts containerd at boot. The units that require it keep running, as they do if it crashes.
     pub fn stop_runtime(&self, timeout: Timeout, systemd: &dyn Systemd) -> Result<()> {
-        // Cancelling its start would cancel theirs.
+        // A pending start is awaited, since cancelling it would cancel the start of those units too.
         let is_running = self.runtime.is_active()
             || (self.runtime.is_pending() && systemd.act("start", RUNTIME_UNIT, timeout).is_ok());
         if is_running {
@@ -41,9 +41,10 @@ impl Daemons {
                 "there is no {RUNTIME_UNIT}; install containerd, or leave out `images`"
             )));
         }
-        let restarted = match self.kubelet.is_active() {
-            true => systemd.act_alone("restart", RUNTIME_UNIT, timeout),
-            false => systemd.act("restart", RUNTIME_UNIT, timeout),
+        let restarted = if self.kubelet.is_active() {
+            systemd.act_alone("restart", RUNTIME_UNIT, timeout)
+        } else {
+            systemd.act("restart", RUNTIME_UNIT, timeout)
         };
         restarted.map_err(|error| with_runtime_log(&error, systemd))
     }

@@ -22,7 +22,9 @@ pub fn survey(startup: &Startup, started: Option<Instant>, machine: &Machine) ->
     for (place, reason) in &startup.shortfalls {
         reasons.entry(place).or_default().push(reason);
     }
-    all.extend(reasons.iter().map(|(place, own)| Degraded::new(format!("what stands at {place}"), own.join("\n"))));
+    for (place, reasons) in &reasons {
+        all.push(Degraded::new(format!("what stands at {place}"), reasons.join("\n")));
+    }
     if !machine.has_services() {
         return Ok(all);
     }
@@ -32,8 +34,8 @@ pub fn survey(startup: &Startup, started: Option<Instant>, machine: &Machine) ->
         );
     }
     let orders = &startup.units;
-    let own = orders.started().filter(|name| !orders.optional.contains(name)).map(String::as_str);
-    let mut names = Vec::from_iter(own);
+    let started_units = orders.started().filter(|name| !orders.optional.contains(name)).map(String::as_str);
+    let mut names = Vec::from_iter(started_units);
     if !names.is_empty()
         && let Some(started) = started
     {

@@ -20,15 +20,14 @@ const AUTHORITY: &str = "clusters.0.cluster.certificate-authority-data";
 
 /// Stores the CA, unless the one that is stored still has a pin. The token goes nowhere.
 pub fn discover(startup: &Startup, machine: &Machine) -> Result<()> {
-    let Some((cluster, discovery)) = startup.membership.as_ref().and_then(|own| Some((own, own.discovery.as_ref()?)))
-    else {
-        return Ok(());
-    };
+    let Some(cluster) = &startup.membership else { return Ok(()) };
+    let Some(discovery) = &cluster.discovery else { return Ok(()) };
     let stored = machine.root.read(cluster.ca_file.as_str())?.unwrap_or_default();
     if !machine.has_services() || pinned_certificates(&stored, &discovery.pins).is_ok() {
         return Ok(());
     }
-    let (token, probe) = (Token::read(discovery, machine)?, Probe::unverified(&startup.network));
+    let token = BootstrapToken::read(discovery, machine)?;
+    let probe = Probe::unverified(&startup.network);
     let url = format!("{}/{CLUSTER_INFO}", cluster.endpoint.trim_end_matches('/'));
     let timeout = startup.wait.as_ref().map_or(Timeout::minutes(5), |wait| wait.timeout);
     let found = poll::until(timeout, || -> Result<Check> {
@@ -54,29 +53,34 @@ pub fn discover(startup: &Startup, machine: &Machine) -> Result<()> {
 /// On a running node. Says whether the CA has changed, which kubelet reads only as it starts.
 pub fn rediscover(startup: &Startup, machine: &Machine, undo: &mut Undo) -> Result<bool> {
     let pins = startup.membership.as_ref().and_then(|cluster| Some(&cluster.discovery.as_ref()?.pins));
-    let Some(pins) = pins.filter(|_| machine.has_services()) else { return Ok(false) };
+    let Some(pins) = pins else { return Ok(false) };
+    if !machine.has_services() {
+        return Ok(false);
+    }
     let stored = machine.root.text(paths::CLUSTER_CA)?;
     if pinned_certificates(stored.as_bytes(), pins).is_ok() {
         return Ok(false);
     }
     undo.note_durably([Entry::Authority(stored)])?;
-    discover(startup, machine).map(|()| true)
+    discover(startup, machine)?;
+    Ok(true)
 }
 
 fn pinned_authority(kubeconfig: &str, discovery: &Discovery) -> Result<String, String> {
-    let Certificate(bundle) = AUTHORITY.parse::<Key>()?.take(kubeconfig.as_bytes()).and_then(|data| data.parse()).map_err(
-        |_| "its kubeconfig has no certificate-authority-data; give cluster.certificateAuthority in place of the pins",
-    )?;
+    let missing =
+        "its kubeconfig has no certificate-authority-data; give cluster.certificateAuthority in place of the pins";
+    let data = AUTHORITY.parse::<Key>()?.take(kubeconfig.as_bytes());
+    let Certificate(bundle) = data.and_then(|data| data.parse()).map_err(|_| missing)?;
     pinned_certificates(&bundle, &discovery.pins)
         .map_err(|why| format!("{why}; check cluster.caCertHashes and cluster.endpoint"))
 }
 
-struct Token {
+struct BootstrapToken {
     id: String,
     secret: Opaque,
 }
 
-impl Token {
+impl BootstrapToken {
     fn read(Discovery { token_file, .. }: &Discovery, machine: &Machine) -> Result<Self> {
         let bytes = machine.root.read(token_file.as_str())?.unwrap_or_default();
         let text = str::from_utf8(&bytes).unwrap_or_default().trim_start_matches('\u{FEFF}').trim();

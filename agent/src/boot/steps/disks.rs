@@ -32,7 +32,7 @@ pub fn lasting_changes(disks: &[Disk], machine: &Machine) -> Vec<Entry> {
         return Vec::new();
     }
     let known = stored(&machine.root).unwrap_or_default();
-    let is_new = |disk: &&Disk| !known.iter().any(|own| serde_json::json!(own) == serde_json::json!(disk));
+    let is_new = |disk: &&Disk| !known.iter().any(|stored| serde_json::json!(stored) == serde_json::json!(disk));
     let stays =
         |disk: &Disk| Entry::Stays(format!("the disk `{}` stays formatted and mounted, if it got that far", disk.name));
     disks.iter().filter(is_new).map(stays).collect()

@@ -20,7 +20,8 @@ pub fn fetch(
     progress: &mut Progress,
 ) -> Result<Desired> {
     progress.begin(Step::Fetch);
-    let (aws, spool) = (&machine.aws, |path: &NodePath, _| staging.spool(path));
+    let aws = &machine.aws;
+    let spool = |path: &NodePath, _| staging.spool(path);
     let desired =
         resolve(&Means { aws, facts: aws, spool: &spool, opening, copies, is_workstation: false, is_plan: false })?;
     machine.secrets.learn_fetched(&desired);

@@ -42,11 +42,13 @@ pub struct WentBack {
 pub fn units_before<'a>(names: impl Iterator<Item = &'a str>, systemd: &dyn Systemd) -> Result<Vec<Entry>> {
     let mut next = BTreeSet::from_iter(names.chain(daemons::UNITS).map(|name| name.replace("@.", "@*.")));
     // The agent's own unit would wait for this very run.
-    let (mut known, mut entries) = (BTreeSet::from(["", "nodeboot.service"].map(String::from)), Vec::new());
+    let mut known = BTreeSet::from(["", "nodeboot.service"].map(String::from));
+    let mut entries = Vec::new();
     while !next.is_empty() {
         let units = systemd.show(&Vec::from_iter(std::mem::take(&mut next).iter().map(String::as_str)))?;
         for unit in units.iter().filter(|unit| known.insert(unit.get("Id").into())) {
-            let (name, start_mark) = (unit.get("Id").into(), unit.start_mark().into());
+            let name = unit.get("Id").into();
+            let start_mark = unit.start_mark().into();
             entries.push(Entry::Unit(UnitBefore { name, was_running: unit.is_running(), start_mark }));
             let followers = ["RequiredBy", "BoundBy", "ConsistsOf"].map(|list| unit.get(list).split_whitespace());
             next.extend(followers.into_iter().flatten().filter(|name| name.ends_with(".service")).map(String::from));
@@ -64,8 +66,12 @@ pub fn go_back(
 ) -> Result<Option<WentBack>> {
     let Some(entries) = undo.read()? else { return Ok(None) };
     let paths = Vec::from_iter(entries.iter().filter_map(Entry::written_path));
-    let (mut went, mut units, mut is_same_boot) = (WentBack::default(), Vec::new(), false);
-    let (mut pods, mut reloaded, mut labels) = (Vec::new(), Vec::new(), None);
+    let mut went = WentBack::default();
+    let mut units = Vec::new();
+    let mut is_same_boot = false;
+    let mut pods = Vec::new();
+    let mut reloaded = Vec::new();
+    let mut labels = None;
     for entry in &entries {
         match entry {
             Entry::Begin { boot_id, .. } => is_same_boot = *boot_id == host::boot_id(),
@@ -87,8 +93,8 @@ pub fn go_back(
             State::read(&machine.root).ok().flatten().and_then(|state| state.applied.startup).unwrap_or_default();
         let systemd = machine.systemd;
         went.stays.extend(kernel::put_back(&machine.root, &entries));
-        went.failures.extend(put_in_force(&paths, &startup, machine, progress).err());
-        // containerd comes before the kubelet that needs it.
+        went.failures.extend(put_old_files_in_force(&paths, &startup, machine, progress).err());
+        // First all other units, then containerd, and last the kubelet that needs it.
         for turn in [None, Some(RUNTIME_UNIT), Some(KUBELET_UNIT)] {
             let is_due = |unit: &&UnitBefore| daemons::UNITS.into_iter().find(|name| *name == unit.name) == turn;
             let restarted =
@@ -108,27 +114,32 @@ pub fn go_back(
                 if is_same_boot { systemd.act(RELOAD, name, UNIT_TIMEOUT) } else { systemd.queue(RELOAD, &[name]) };
             went.failures.extend(outcome.context(|| format!("{name} has not read its earlier files again")).err());
         }
+        // All are stopped before any is awaited, since one may need another.
         let stopped = Vec::from_iter(pods.into_iter().map(|pod| pod.and_then(|pod| pod.stop().map(|()| pod))));
-        went.failures
-            .extend(stopped.into_iter().filter_map(|pod| pod.and_then(|pod| pod.await_running(UNIT_TIMEOUT)).err()));
-        let relabelled = labels.map_or(Ok(()), |labels| labels::set(labels, &startup, machine));
-        went.failures.extend(relabelled.context(|| "the Node may still have the change's labels".into()).err());
+        for pod in stopped {
+            let running = pod.and_then(|pod| pod.await_running(UNIT_TIMEOUT));
+            went.failures.extend(running.err());
+        }
+        if let Some(labels) = labels {
+            let relabelled = labels::set(labels, &startup, machine);
+            went.failures.extend(relabelled.context(|| "the Node may still have the change's labels".into()).err());
+        }
     }
     undo.close()?;
     Staging::sweep(&machine.root)?;
     Ok(Some(went))
 }
 
-fn put_in_force(paths: &[&str], startup: &Startup, machine: &Machine, progress: &mut Progress) -> Result<()> {
-    Effects::of_paths(paths).bring_about(machine, None, progress)?;
+fn put_old_files_in_force(paths: &[&str], startup: &Startup, machine: &Machine, progress: &mut Progress) -> Result<()> {
+    Effects::of_paths(paths).put_in_force(machine, None, progress)?;
     let readers = startup.tasks.iter().filter(|task| task.reads.iter().any(|path| paths.contains(&path.as_str())));
     tasks::run(Stage::Written, &Vec::from_iter(readers.cloned()), startup, machine, progress)
 }
 
 /// Gives those that it has restarted. One that the change did not reach is left alone.
 fn put_units_back<'a>(all: &[&'a UnitBefore], is_same_boot: bool, systemd: &dyn Systemd) -> Result<Vec<&'a str>> {
-    let (states, mut restarted) =
-        (systemd.show(&Vec::from_iter(all.iter().map(|unit| unit.name.as_str())))?, Vec::new());
+    let states = systemd.show(&Vec::from_iter(all.iter().map(|unit| unit.name.as_str())))?;
+    let mut restarted = Vec::new();
     let mut stopped = Ok(());
     for (before, unit) in all.iter().zip(states) {
         let name = before.name.as_str();
@@ -146,7 +157,10 @@ fn put_units_back<'a>(all: &[&'a UnitBefore], is_same_boot: bool, systemd: &dyn 
         } else if before.was_running {
             restarted.push(name);
         } else {
-            stopped = stopped.and(if unit.is_running() { systemd.act("stop", name, UNIT_TIMEOUT) } else { Ok(()) });
+            if unit.is_running() {
+                let outcome = systemd.act("stop", name, UNIT_TIMEOUT);
+                stopped = stopped.and(outcome);
+            }
             systemd.forget_failures(&[name]);
         }
     }
@@ -166,12 +180,12 @@ fn dead_among(names: &[&str], systemd: &dyn Systemd) -> Vec<Error> {
     if !names.is_empty() {
         std::thread::sleep(SETTLING);
     }
-    let is_down = |(_, unit): &(_, UnitState)| unit.is_dead() || unit.is_pending();
-    let error =
-        |(name, _): (&&str, _)| systemd.with_log(&format!("{name} is down: it did not start again with them"), name);
-    systemd
-        .show(names)
-        .map_or_else(|error| vec![error], |units| names.iter().zip(units).filter(is_down).map(error).collect())
+    let units: Vec<UnitState> = match systemd.show(names) {
+        Ok(units) => units,
+        Err(error) => return vec![error],
+    };
+    let down = names.iter().zip(units).filter(|(_, unit)| unit.is_dead() || unit.is_pending());
+    down.map(|(name, _)| systemd.with_log(&format!("{name} is down: it did not start again with them"), name)).collect()
 }
 
 impl WentBack {

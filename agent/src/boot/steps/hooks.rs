@@ -41,23 +41,16 @@ pub fn are_any_due(startup: &Startup, machine: &Machine, records: &Records) -> b
     [Step::Pre, Step::Post].into_iter().any(|step| !due(step, startup, machine, records).is_empty())
 }
 
-/// For a change: what hooks do has no way back.
-pub fn note_due(
-    step: Step,
-    startup: &Startup,
-    machine: &Machine,
-    records: &Records,
-    undo: Option<&mut Undo>,
-) -> Result<()> {
-    match (undo, &due(step, startup, machine, records)[..]) {
-        (None, _) | (_, []) => Ok(()),
-        (Some(undo), names) => {
-            undo.note([Entry::Stays(format!("whatever the {step} hooks did (`{}`)", names.join("`, `")))])
-        }
+/// Notes in a change's undo log that what the step's hooks are about to do has no way back.
+pub fn note_due(step: Step, startup: &Startup, machine: &Machine, records: &Records, undo: &mut Undo) -> Result<()> {
+    let names = due(step, startup, machine, records);
+    if names.is_empty() {
+        return Ok(());
     }
+    undo.note([Entry::Stays(format!("whatever the {step} hooks did (`{}`)", names.join("`, `")))])
 }
 
-/// Their names.
+/// The names of the step's hooks that have yet to run.
 pub fn due<'a>(step: Step, startup: &'a Startup, machine: &Machine, records: &Records) -> Vec<&'a str> {
     if machine.skips(step).is_some() {
         return Vec::new();
@@ -66,7 +59,7 @@ pub fn due<'a>(step: Step, startup: &'a Startup, machine: &Machine, records: &Re
     hooks.iter().filter(|hook| !records.is_done(&hook.key(step))).map(|hook| hook.name.as_str()).collect()
 }
 
-/// Those of the pre or the post step that are not done yet.
+/// Runs the hooks of the pre or the post step that are not done yet.
 pub fn run(
     step: Step,
     startup: &Startup,
@@ -78,13 +71,13 @@ pub fn run(
         progress.skip(step, why);
         return Ok(());
     }
-    let ran = match step {
-        Step::Pre => {
-            run_each(step, startup.first_hooks().chain(startup.later_hooks()), startup, machine, records, progress)
-        }
-        _ => run_each(step, startup.post.iter(), startup, machine, records, progress),
+    let ran = if step == Step::Pre {
+        run_each(step, startup.first_hooks().chain(startup.later_hooks()), startup, machine, records, progress)?
+    } else {
+        run_each(step, startup.post.iter(), startup, machine, records, progress)?
     };
-    ran.map(|ran| progress.end(count(ran, "hook")))
+    progress.end(count(ran, "hook"));
+    Ok(())
 }
 
 /// Says how many of them ran.
@@ -150,8 +143,8 @@ pub fn run_after_failure(
     }
     learn_secrets(machine, records);
     let message: String = message.chars().filter(|c| *c != '\0').take(16 * 1024).collect();
-    let own = [("NODEBOOT_FAILED_STEP".into(), failed.to_string()), ("NODEBOOT_ERROR".into(), message)];
-    let variables = [&audience.variables[..], &own].concat();
+    let about_failure = [("NODEBOOT_FAILED_STEP".into(), failed.to_string()), ("NODEBOOT_ERROR".into(), message)];
+    let variables = [&audience.variables[..], &about_failure].concat();
     for hook in &audience.failure_hooks {
         run_hook(hook, "failure", &variables, machine, progress).or_warn();
     }
@@ -164,7 +157,8 @@ fn run_hook(
     machine: &Machine,
     progress: &mut Progress,
 ) -> Result<()> {
-    let (name, started) = (&hook.name, progress.now_ms());
+    let name = &hook.name;
+    let started = progress.now_ms();
     progress.say(&format!("running the hook {name}"));
     let what = format!("the {kind} hook `{name}`");
     let longest = (hook.timeout.0 + LONGEST_PAUSE).saturating_mul(hook.retries.saturating_add(1));
@@ -189,7 +183,8 @@ pub fn note_outcome(hook: &Command, outcome: &Result<()>, start_ms: u64, progres
 }
 
 pub fn note(hook: &Command, state: Outcome, start_ms: u64, detail: String, progress: &mut Progress) {
-    let (name, duration_ms) = (hook.name.clone(), progress.now_ms() - start_ms);
+    let name = hook.name.clone();
+    let duration_ms = progress.now_ms() - start_ms;
     tracing::info!(message_id = id::HOOK_ENDED, hook = name, state = %state, duration_ms, "hook {name}: {state}");
     progress.add_hook(HookStatus { name, state, start_ms, duration_ms, detail });
 }
@@ -205,17 +200,19 @@ pub fn run_command(hook: &Command, what: &str, variables: &[(String, String)], m
         )));
     }
     let mut command = command(hook, variables, machine)?;
-    let (own, secrets) =
+    let (hook_environment, secrets) =
         environment_of(hook, &machine.aws).context(|| format!("{what} could not be given its `env`"))?;
     // On a later boot they have only just been fetched.
-    let wider = (hook.opened.is_none() && !secrets.is_empty()).then(|| machine.secrets.redactor.and(secrets.values()));
+    let wider_redactor =
+        (hook.opened.is_none() && !secrets.is_empty()).then(|| machine.secrets.redactor.and(secrets.values()));
     let _waiting = Waiting::for_hook(&hook.name, hook.timeout.0);
     let mark = process_tree::new_mark();
     machine.store.put(paths::HOOK, mark.as_bytes())?;
-    command.envs(own).env(process_tree::MARK, mark);
+    command.envs(hook_environment).env(process_tree::MARK, mark);
     let program = command.get_program().to_string_lossy().into_owned();
-    let (name, mut last_lines) = (hook.name.as_str(), Quote::default());
-    let mut masker = wider.as_ref().unwrap_or(&machine.secrets.redactor).stream();
+    let name = hook.name.as_str();
+    let mut last_lines = Quote::default();
+    let mut masker = wider_redactor.as_ref().unwrap_or(&machine.secrets.redactor).stream();
     let exit = process::stream_pieces(command, &[], hook.timeout, &mut |piece, goes_on| {
         let line = match &machine.secrets.withheld {
             None => masker.clean(piece, goes_on),

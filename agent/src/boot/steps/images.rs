@@ -39,10 +39,10 @@ pub fn pull_beside_hooks(
     }
     // A later hook may mend what is wrong, and the images step has the last word.
     let put_off = |error| tracing::info!("the pulls have to wait: {error}");
-    pulls.go(startup, machine, &records.session, progress).unwrap_or_else(put_off);
+    pulls.start(startup, machine, &records.session, progress).unwrap_or_else(put_off);
     let later = hooks::run_each(Step::Pre, startup.later_hooks(), startup, machine, records, progress)?;
     if later > 0 && !reboot::is_due(records) {
-        pulls.go(startup, machine, &records.session, progress).unwrap_or_else(put_off);
+        pulls.start(startup, machine, &records.session, progress).unwrap_or_else(put_off);
     }
     ran += later;
     progress.end(count(ran, "hook"));
@@ -67,7 +67,7 @@ pub fn step(
         return Ok(());
     }
     progress.begin(Step::Images);
-    if let Err(error) = pulls.go(startup, machine, session, progress).context(|| "no image can be pulled".into()) {
+    if let Err(error) = pulls.start(startup, machine, session, progress).context(|| "no image can be pulled".into()) {
         pulls.queue = None;
         if startup.images.iter().any(|image| image.wait) {
             return Err(error);
@@ -83,10 +83,13 @@ pub fn step(
         progress.say(&format!("waiting for {}", count(awaited, "image")));
         progress.waiting(|| queue.wait_for(is_awaited));
     }
-    let (mut failures, summary) = (queue.take_failures(), queue.summary());
+    let mut failures = queue.take_failures();
+    let summary = queue.summary();
     let fatal = failures.iter().position(|(wait, _)| *wait).map(|index| failures.remove(index));
     failures.iter().for_each(|(_, error)| warn(error, machine));
-    fatal.map_or(Ok(()), |(_, error)| Err(error))?;
+    if let Some((_, error)) = fatal {
+        return Err(error);
+    }
     progress.end(summary);
     Ok(())
 }
@@ -99,7 +102,7 @@ pub fn finish_for_pool(pulls: &mut Pulls, machine: &Machine, progress: &mut Prog
     queue.take_failures().into_iter().for_each(|(_, error)| warn(&error, machine));
 }
 
-/// So that the verdict has them.
+/// Logs the pulls that have failed so far, so that the verdict has them among its warnings.
 pub fn warn_of_failures(pulls: &Pulls, machine: &Machine) {
     pulls.queue.iter().flat_map(Queue::take_failures).for_each(|(_, error)| warn(&error, machine));
 }
@@ -112,14 +115,17 @@ pub fn finish_after_verdict(
     progress: &Progress,
 ) -> Result<()> {
     let Some(queue) = &pulls.queue else { return Ok(()) };
-    coordinator.stand_aside();
+    coordinator.release_locks();
     queue.wait_for(|_| true);
     warn_of_failures(pulls, machine);
     coordinator.lock(&mut Session::default())?;
     // An `apply` may have added to the status meanwhile, and another run may have replaced it.
     let Some(LastBoot { mut status, .. }) = LastBoot::as_written(&machine.root)? else { return Ok(()) };
-    let (summary, is_own) = (queue.summary(), status.started_at == progress.status.started_at);
-    let step = status.steps.iter_mut().find(|step| is_own && step.name == Step::Images && step.detail != summary);
+    let summary = queue.summary();
+    if status.started_at != progress.status.started_at {
+        return Ok(());
+    }
+    let step = status.steps.iter_mut().find(|step| step.name == Step::Images && step.detail != summary);
     let Some(step) = step else { return Ok(()) };
     step.detail = summary;
     status.warnings = journal::warnings();

@@ -38,7 +38,8 @@ pub fn load(
         serials::note(channel, &machine.root, &machine.store)?;
     }
     let followed = loader.found().map(|found| found.followed.clone());
-    let (merged, included) = (merged?, loader.into_included());
+    let merged = merged?;
+    let included = loader.into_included();
     progress.status.config_digest = Some(merged.digest.clone());
     progress.status.config_revision.get_or_insert_with(|| Designation::of_hash(&merged.digest).to_string());
     let detail = count(merged.count, "document");

@@ -6,7 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::time::{Duration, Instant};
 
 use super::cri::{Container, Cri};
-use super::pulls::{self, Keyring};
+use super::pulls::{self, RegistryKeyring};
 use crate::base::error::{Context, Error, Result};
 use crate::base::quote::Quote;
 use crate::boot::machine::Machine;
@@ -33,14 +33,14 @@ pub struct Replacement {
 
 /// Before the files are written, since kubelet acts on a manifest at once.
 pub fn prepare(reached: &[ReachedPod], undo: &mut Undo) -> Result<Vec<Replacement>> {
-    let prepare = |own: &ReachedPod| {
-        if own.has_new_manifest
-            && let Some(before) = &own.before
+    let prepare = |reached: &ReachedPod| {
+        if reached.has_new_manifest
+            && let Some(before) = &reached.before
             && Replacement::of(before)?.is_ready()
         {
             undo.note([Entry::Pod(before.clone())])?;
         }
-        Replacement::of(&own.pod)
+        Replacement::of(&reached.pod)
     };
     reached.iter().map(prepare).collect()
 }
@@ -54,7 +54,7 @@ pub fn stop(
     undo: &mut Undo,
     progress: &mut Progress,
 ) -> Result<()> {
-    let keyring = Keyring::new(startup, &machine.root);
+    let keyring = RegistryKeyring::new(startup, &machine.root);
     for (ReachedPod { pod, cause, has_new_manifest, .. }, replacement) in reached.iter().zip(replacements) {
         let doing = format!("starting the static pod {} afresh, for {cause}", pod.name);
         tracing::info!("{doing}");
@@ -72,9 +72,10 @@ pub fn stop(
 
 impl Replacement {
     pub fn of(pod: &StaticPod) -> Result<Self> {
-        let own =
-            Cri { socket: &pod.socket }.sandboxes()?.into_iter().filter(|own| own.is_of(&pod.namespace, &pod.name));
-        Ok(Self { pod: pod.clone(), earlier: own.map(|sandbox| (sandbox.id.clone(), sandbox.is_ready())).collect() })
+        let sandboxes = Cri { socket: &pod.socket }.sandboxes()?;
+        let of_this_pod = sandboxes.iter().filter(|sandbox| sandbox.is_of(&pod.namespace, &pod.name));
+        let earlier = of_this_pod.map(|sandbox| (sandbox.id.clone(), sandbox.is_ready())).collect();
+        Ok(Self { pod: pod.clone(), earlier })
     }
 
     fn is_ready(&self) -> bool {
@@ -89,38 +90,44 @@ impl Replacement {
     /// takes any stopped container for a crash, and waits up to five minutes before it starts another.
     pub fn stop(&self) -> Result<()> {
         let cri = Cri { socket: &self.pod.socket };
-        for container in cri.containers()?.iter().filter(|own| own.is_running() && self.is_earlier(&own.sandbox)) {
-            cri.stop_container(container, self.pod.grace_seconds)?;
+        for container in &cri.containers()? {
+            if container.is_running() && self.is_earlier(&container.sandbox) {
+                cri.stop_container(container, self.pod.grace_seconds)?;
+            }
         }
         self.earlier.iter().try_for_each(|(id, _)| cri.remove_sandbox(id))
     }
 
     /// Until all its containers run in a new sandbox, and have done so for a moment.
     pub fn await_running(&self, timeout: Timeout) -> Result<()> {
-        let (cri, StaticPod { name, namespace, containers: names, .. }) = (Cri { socket: &self.pod.socket }, &self.pod);
-        let (mut dead, mut running, mut since) = (BTreeSet::new(), BTreeSet::new(), Instant::now());
+        let cri = Cri { socket: &self.pod.socket };
+        let StaticPod { name, namespace, containers: names, .. } = &self.pod;
+        let mut dead = BTreeSet::new();
+        let mut running = BTreeSet::new();
+        let mut since = Instant::now();
         let waited = poll::until(timeout, || -> Result<Check> {
             std::thread::sleep(PAUSE);
             let mut sandboxes = cri.sandboxes()?;
-            sandboxes.retain(|own| own.is_of(namespace, name) && !self.is_earlier(&own.id));
+            sandboxes.retain(|sandbox| sandbox.is_of(namespace, name) && !self.is_earlier(&sandbox.id));
             let mut containers = cri.containers()?;
-            containers.retain(|own| sandboxes.iter().any(|sandbox| sandbox.id == own.sandbox));
-            for container in containers.iter().filter(|own| own.has_exited()) {
+            containers.retain(|container| sandboxes.iter().any(|sandbox| sandbox.id == container.sandbox));
+            for container in containers.iter().filter(|container| container.has_exited()) {
                 let is_a_death =
                     names.iter().any(|name| name == container.name()) || cri.ending_of(container)?.exit_code != 0;
                 if is_a_death {
                     dead.insert((container.name().to_owned(), container.id.clone()));
                 }
-                if dead.iter().filter(|(own, _)| own == container.name()).count() >= DEATHS {
+                if dead.iter().filter(|(dead_name, _)| dead_name == container.name()).count() >= DEATHS {
                     return Err(death_of(container, name, &cri)?);
                 }
             }
             containers.retain(Container::is_running);
-            let now = BTreeSet::from_iter(containers.iter().map(|own| own.id.clone()));
+            let now = BTreeSet::from_iter(containers.iter().map(|container| container.id.clone()));
             if now != running {
-                (running, since) = (now, Instant::now());
+                running = now;
+                since = Instant::now();
             }
-            Ok(match names.iter().find(|name| containers.iter().all(|own| own.name() != *name)) {
+            Ok(match names.iter().find(|name| containers.iter().all(|container| container.name() != *name)) {
                 _ if sandboxes.is_empty() => Err("kubelet has not started it".into()),
                 Some(missing) => Err(format!("its container {missing} has not started")),
                 None if since.elapsed() < SETTLING => Err("it has only just started".into()),
@@ -151,8 +158,10 @@ fn death_of(container: &Container, pod: &str, cri: &Cri) -> Result<Error> {
 
 /// Whole lines only, since half of a secret would not be masked.
 fn end_of(path: &str) -> std::io::Result<String> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    let mut file = File::open(path)?;
+    let mut bytes = Vec::new();
     let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(SEARCHED_BYTES)))?;
     file.take(SEARCHED_BYTES).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).split_inclusive('\n').skip(usize::from(start > 0)).collect())
+    let cut_lines = if start > 0 { 1 } else { 0 };
+    Ok(String::from_utf8_lossy(&bytes).split_inclusive('\n').skip(cut_lines).collect())
 }

@@ -3,8 +3,7 @@
 use crate::base::error::{Context, Error, Result};
 use crate::boot::machine::Machine;
 use crate::boot::state::{Proposal, Records, this_boot};
-use crate::config::spec::Purpose;
-use crate::config::spec::{Extent, File, NodePath};
+use crate::config::spec::{Extent, File, NodePath, Purpose};
 use crate::desired::model::{Audience, Author, Startup, Volatile};
 use crate::desired::resolve::{self, Means, Merged, Opening};
 use crate::host::store::folder_in_memory;
@@ -37,7 +36,8 @@ fn needs_withheld(stored: &Startup, records: &Records) -> bool {
 }
 
 fn from_documents(stored: Option<&Startup>, records: &Records, machine: &Machine) -> Result<Startup> {
-    let (state, root) = (&records.state, &machine.root);
+    let state = &records.state;
+    let root = &machine.root;
     let proposal = Proposal::of_revision(state, &state.current, &machine.aws, root)?;
     let loader = proposal.loader(&machine.aws, &machine.aws);
     let merged = Merged::load(&loader, &proposal.documents, &machine.aws, &mut Audience::default())?;

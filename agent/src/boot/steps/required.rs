@@ -12,14 +12,14 @@ pub const SETTLING: Duration = Duration::from_secs(1);
 
 /// Fails if one has died, even if systemd is about to start it again.
 pub fn check_alive(names: &[String], systemd: &dyn Systemd) -> Result<()> {
-    living(names, systemd).map(drop)
+    states_if_alive(names, systemd).map(drop)
 }
 
 /// Until none of `names` is still starting.
 pub fn await_start(names: &[String], startup: &Startup, systemd: &dyn Systemd) -> Result<()> {
     let timeout = startup.kubelet.timeout;
     let waited = poll::until(timeout, || {
-        let starting = names.iter().zip(living(names, systemd)?).find(|(_, unit)| unit.is_pending());
+        let starting = names.iter().zip(states_if_alive(names, systemd)?).find(|(_, unit)| unit.is_pending());
         Ok(starting.map_or(Ok(()), |(name, _)| Err(name.clone())))
     })?;
     waited
@@ -33,9 +33,9 @@ pub fn confirm(startup: &Startup, systemd: &dyn Systemd) -> Result<()> {
         return Ok(());
     }
     await_start(names, startup, systemd)?;
-    let before = living(names, systemd)?;
+    let before = states_if_alive(names, systemd)?;
     std::thread::sleep(SETTLING);
-    for ((name, before), now) in names.iter().zip(before).zip(living(names, systemd)?) {
+    for ((name, before), now) in names.iter().zip(before).zip(states_if_alive(names, systemd)?) {
         let why = match now.get("LoadState") {
             "loaded" if now.restarts() != before.restarts() => "died".into(),
             "loaded" if matches!(now.get("ActiveState"), "active" | "reloading") => continue,
@@ -48,7 +48,7 @@ pub fn confirm(startup: &Startup, systemd: &dyn Systemd) -> Result<()> {
     Ok(())
 }
 
-fn living(names: &[String], systemd: &dyn Systemd) -> Result<Vec<UnitState>> {
+fn states_if_alive(names: &[String], systemd: &dyn Systemd) -> Result<Vec<UnitState>> {
     let units = systemd.show(&Vec::from_iter(names.iter().map(String::as_str)))?;
     match names.iter().zip(&units).find(|(_, unit)| unit.is_dead()) {
         Some((name, _)) => Err(systemd.with_log(&format!("the required unit {name} died"), name)),

@@ -15,7 +15,10 @@ use crate::host::process;
 const TIMEOUT: Timeout = Timeout::minutes(15);
 
 pub fn run(stage: Stage, tasks: &[Task], startup: &Startup, machine: &Machine, progress: &mut Progress) -> Result<()> {
-    for task in tasks.iter().filter(|task| task.stage == stage && machine.has_services()) {
+    if !machine.has_services() {
+        return Ok(());
+    }
+    for task in tasks.iter().filter(|task| task.stage == stage) {
         let mut run = |words: &[&str]| {
             let Some((program, arguments)) = words.split_first() else { return Ok(()) };
             progress.say(&format!("running {}", task.work));

@@ -21,16 +21,16 @@ pub const RELOAD: &str = "try-reload-or-restart";
 
 #[derive(Default)]
 pub struct Touched {
-    /// Those that it is answerable for, and whether each was running before.
+    /// The units that must stay up, and whether each was running before.
     units: BTreeMap<String, bool>,
     /// When the last of them had started.
     since: Option<Instant>,
 }
 
 impl Touched {
-    /// Acts on those with new orders, by their keys in `news`, and on the stale ones. A failure to start is told later.
+    /// Acts on the units with orders among `new_keys`, and on the stale ones. A failure to start is told later.
     pub fn update(
-        news: &BTreeSet<String>,
+        new_keys: &BTreeSet<String>,
         startup: &Startup,
         machine: &Machine,
         session: &mut Session,
@@ -39,28 +39,30 @@ impl Touched {
         let has_own_step = |name: &str| daemons::UNITS.contains(&name);
         let stale: BTreeSet<_> =
             session.stale_units.extract_if(.., |name| !has_own_step(name) || !machine.has_services()).collect();
-        let (mut touched, orders, systemd) = (Self::default(), &startup.units, machine.systemd);
+        let mut touched = Self::default();
+        let orders = &startup.units;
+        let systemd = machine.systemd;
         if !machine.has_services() {
             return Ok(touched);
         }
-        let ordered = news.iter().filter_map(|key| key.strip_prefix("unit/"));
+        let ordered = new_keys.iter().filter_map(|key| key.strip_prefix("unit/"));
         let mut commands = BTreeMap::<_, Vec<String>>::new();
         // Restarted, the agent's unit would wait for this very run.
         let names = ordered.chain(stale.iter().map(String::as_str)).filter(|name| *name != "nodeboot.service");
         for name in BTreeSet::from_iter(names) {
             let pattern = name.replace("@.", "@*.");
             for unit in systemd.show(&[&pattern])?.iter().filter(|unit| !unit.get("Id").is_empty()) {
-                let own = if pattern == name { name } else { unit.get("Id") };
-                let verb = match (orders.started().any(|listed| listed == own), stale.contains(name)) {
+                let instance = if pattern == name { name } else { unit.get("Id") };
+                let verb = match (orders.started().any(|listed| listed == instance), stale.contains(name)) {
                     (true, true) => "restart",
                     (true, false) => "start",
                     _ if !unit.is_running() => continue,
-                    _ if orders.stop.iter().any(|listed| listed == own) || !unit.exists() => "stop",
+                    _ if orders.stop.iter().any(|listed| listed == instance) || !unit.exists() => "stop",
                     _ => "restart",
                 };
-                commands.entry(verb).or_default().push(own.into());
+                commands.entry(verb).or_default().push(instance.into());
                 if verb != "stop" && !orders.optional.iter().any(|listed| listed == name) {
-                    touched.units.insert(own.into(), unit.get("SubState") == "running");
+                    touched.units.insert(instance.into(), unit.get("SubState") == "running");
                 }
             }
         }
@@ -115,19 +117,25 @@ impl Touched {
 
     /// At the end: each is up, and has stayed so for a moment.
     pub fn confirm(&mut self, timeout: Timeout, systemd: &dyn Systemd) -> Result<()> {
-        let (Some(since), false) = (self.since, self.units.is_empty()) else { return Ok(()) };
+        let Some(since) = self.since else { return Ok(()) };
+        if self.units.is_empty() {
+            return Ok(());
+        }
         std::thread::sleep(SETTLING.saturating_sub(since.elapsed()));
         self.await_start(timeout, systemd)?.map_or(Ok(()), Err)
     }
 
-    /// Until all have started, or one has died. That is the inner error.
+    /// Waits until all have started. Gives the error of a unit that has died, or has not started in time.
     fn await_start(&mut self, timeout: Timeout, systemd: &dyn Systemd) -> Result<Option<Error>> {
-        let (mut death, mut has_waited) = (None, false);
+        let mut death = None;
+        let mut has_waited = false;
         let waited = poll::until(timeout, || {
             let states = self.states(systemd)?;
             death = states.iter().find_map(|(name, unit)| Some((name.clone(), self.fault(name, unit)?)));
-            let mut starting = states.into_iter().filter(|(_, unit)| death.is_none() && unit.is_pending());
-            let starting = starting.find(|(_, unit)| !waits_for_this_run(unit, systemd));
+            if death.is_some() {
+                return Ok(Ok(()));
+            }
+            let starting = states.into_iter().find(|(_, unit)| unit.is_pending() && !waits_for_this_run(unit, systemd));
             has_waited |= starting.is_some();
             Ok(starting.map_or(Ok(()), |(name, _)| Err(name)))
         })?;

@@ -13,7 +13,7 @@ use crate::host::systemd::UnitState;
 
 const PULLS_IN: [&str; 3] = ["Requires", "Wants", "BindsTo"];
 
-/// Those that have nothing to do with kubelet. What kubelet pulls in starts with it, and only then.
+/// Starts the units that have nothing to do with kubelet. What kubelet pulls in starts with it, and only then.
 pub fn start_early(
     orders: &UnitOrders,
     machine: &Machine,
@@ -50,7 +50,7 @@ pub fn confirm(startup: &Startup, machine: &Machine, progress: &mut Progress) ->
     }
 }
 
-/// Those that come after kubelet. Started earlier, they would take the hold for kubelet's start.
+/// Starts the units that come after kubelet. Started earlier, they would take the hold for kubelet's start.
 pub fn start_late(
     orders: &UnitOrders,
     has_kubelet: bool,
@@ -59,10 +59,7 @@ pub fn start_late(
     progress: &mut Progress,
 ) -> Result<()> {
     start_once(once::LATE_UNITS, orders, machine, records, progress, |name, unit, kubelet| {
-        match is_pulled_in(name, unit, kubelet) {
-            true => !has_kubelet,
-            false => follows_kubelet(unit),
-        }
+        if is_pulled_in(name, unit, kubelet) { !has_kubelet } else { follows_kubelet(unit) }
     })
 }
 
@@ -80,16 +77,18 @@ fn start_once(
     let stop: Vec<&str> =
         if key == once::UNITS { orders.stop.iter().map(String::as_str).collect() } else { Vec::new() };
     let names: Vec<&str> = orders.start.iter().chain(&orders.restart).map(String::as_str).collect();
-    if names.len() + stop.len() == 0 {
+    if names.is_empty() && stop.is_empty() {
         return Ok(());
     }
     progress.waiting(|| {
         let states = machine.systemd.show(&[&[KUBELET_UNIT], &names[..], &stop[..]].concat())?;
         let Some((kubelet, states)) = states.split_first() else { return Ok(()) };
-        let (mut start, mut restart) = (Vec::new(), Vec::new());
-        for (index, (name, unit)) in
-            names.iter().zip(states).enumerate().filter(|(_, (name, unit))| is_due(name, unit, kubelet))
-        {
+        let mut start = Vec::new();
+        let mut restart = Vec::new();
+        for (index, (name, unit)) in names.iter().zip(states).enumerate() {
+            if !is_due(name, unit, kubelet) {
+                continue;
+            }
             match unit.get("LoadState") {
                 "loaded" if index < orders.start.len() => start.push(*name),
                 "loaded" => restart.push(*name),
@@ -100,9 +99,8 @@ fn start_once(
         }
         let running =
             stop.iter().zip(states.iter().skip(names.len())).filter(|(_, unit)| unit.is_active() || unit.is_pending());
-        for (verb, units) in
-            [("stop", running.map(|(name, _)| *name).collect()), ("start", start), ("restart", restart)]
-        {
+        let running = running.map(|(name, _)| *name).collect();
+        for (verb, units) in [("stop", running), ("start", start), ("restart", restart)] {
             // As on any later boot, a unit that kubelet does not need cannot fail the node.
             machine.systemd.queue(verb, &units).or_warn();
         }

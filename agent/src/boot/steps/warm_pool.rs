@@ -22,7 +22,7 @@ use crate::host::{console, poll};
 
 const PAUSE: Duration = Duration::from_millis(500);
 /// For the `apply` on leaving the pool.
-const FRESH_LOOK: Timeout = Timeout(Duration::from_secs(10));
+const APPLY_TIMEOUT: Timeout = Timeout(Duration::from_secs(10));
 /// How long an instance that is known to be in a group may go without a target.
 const TARGET_WAIT: Timeout = Timeout(Duration::from_secs(3));
 
@@ -44,7 +44,7 @@ pub fn wait(
         progress.say(Verdict::WARM);
         tracing::info!(message_id = id::BOOT_WARM, "{}", Verdict::WARM);
         console::print(&machine.root, Verdict::WARM);
-        coordinator.stand_aside();
+        coordinator.release_locks();
         if coordinator.hand_over_to_unit()? {
             return Ok(Waited::Elsewhere(Verdict::success(Verdict::WARM)));
         }
@@ -59,7 +59,7 @@ pub fn wait(
         return Ok(Waited::Not);
     }
     if Session::read(&machine.root).phase == Phase::Warm {
-        take_a_fresh_look(machine, progress);
+        apply_latest_changes(machine, progress);
     }
     let waited = coordinator.take_over(Phase::Warm, records)?;
     if matches!(waited, Waited::Here) {
@@ -85,13 +85,16 @@ pub fn is_warm(startup: &Startup, machine: &Machine, records: &Records) -> Resul
     let has_hook = reporters.iter().any(|reporter| reporter.r#type == ReporterType::LifecycleHook);
     // In a folder there is no kubelet to hold, so only a lifecycle hook makes the pool matter.
     let matters = (machine.has_services() || has_hook) && machine.aws.given_facts().is_none();
-    let (true, Some(instance)) = (matters, &machine.instance.id) else { return Ok(false) };
+    if !matters {
+        return Ok(false);
+    }
+    let Some(instance) = &machine.instance.id else { return Ok(false) };
     let mut target = machine.aws.target_lifecycle_state()?;
     let has_group = || Result::<_>::Ok(reporters.iter().any(acts_on_a_group) || machine.aws.has_group_tag()?);
     if target.is_none() && !records.is_done(once::WARM) && has_group()? {
         let ask = || {
             target = machine.aws.target_lifecycle_state()?;
-            Ok(target.as_ref().map(drop).ok_or_else(String::new))
+            Ok(if target.is_some() { Ok(()) } else { Err(String::new()) })
         };
         poll::until(TARGET_WAIT, ask).map(drop)?;
     }
@@ -133,19 +136,22 @@ fn await_service(startup: &Startup, machine: &Machine, progress: &mut Progress) 
 }
 
 /// A node may have waited for months. `apply` is a process of its own, so that it can be stopped at any point.
-fn take_a_fresh_look(machine: &Machine, progress: &mut Progress) {
+fn apply_latest_changes(machine: &Machine, progress: &mut Progress) {
     progress.say("looking for changes");
     let mut apply = Command::new("/proc/self/exe");
     apply.arg0("nodeboot").args(["apply", "--leaving-pool"]).env_remove("NOTIFY_SOCKET");
     if !machine.root.is_live() {
         apply.arg("--root").arg(machine.root.path());
-        apply.args(machine.skips(Step::Pre).is_none().then_some("--with-hooks"));
+        if machine.skips(Step::Pre).is_none() {
+            apply.arg("--with-hooks");
+        }
     }
-    let why = match process::ask(apply, &[], FRESH_LOOK) {
+    let why = match process::ask(apply, &[], APPLY_TIMEOUT) {
         Ok(reply) if reply.exit.is_success() => return,
         Ok(reply) => {
-            let own = LastBoot::as_written(&machine.root).ok().flatten().and_then(|boot| boot.status.last_apply?.error);
-            match own {
+            let recorded_error =
+                LastBoot::as_written(&machine.root).ok().flatten().and_then(|boot| boot.status.last_apply?.error);
+            match recorded_error {
                 Some(error) if !matches!(reply.exit, Exit::TimedOut(_)) => error,
                 _ => format!("it {}", reply.failure()),
             }

@@ -35,7 +35,7 @@ impl Effects {
     }
 
     /// `undo` gets the kernel's settings as they are.
-    pub fn bring_about(&self, machine: &Machine, undo: Option<&mut Undo>, progress: &mut Progress) -> Result<()> {
+    pub fn put_in_force(&self, machine: &Machine, undo: Option<&mut Undo>, progress: &mut Progress) -> Result<()> {
         if !machine.has_services() {
             return Ok(());
         }
@@ -49,7 +49,11 @@ impl Effects {
         let moment = if has_no_workload { Moment::Boot } else { Moment::Running };
         if let Some(undo) = undo {
             let before = kernel::before(&machine.root, &self.activations)?;
-            if self.is_boot || before.is_empty() { undo.note(before) } else { undo.note_durably(before) }?;
+            if self.is_boot || before.is_empty() {
+                undo.note(before)?;
+            } else {
+                undo.note_durably(before)?;
+            }
         }
         self.activations.iter().try_for_each(|(activation, paths)| {
             progress.say(&activation.to_string());
@@ -79,5 +83,5 @@ pub fn add_records(staged: &mut Staged, state: &State, manifest: &Manifest) -> R
 pub fn restore(changes: Changes, staging: &Staging, machine: &Machine, progress: &mut Progress) -> Result<()> {
     let effects = Effects::of(&changes, true);
     commit::restore(changes, staging)?;
-    effects.bring_about(machine, None, progress)
+    effects.put_in_force(machine, None, progress)
 }

@@ -43,7 +43,8 @@ impl Index {
         let others = secrets.iter().flat_map(|secret| other_forms(secret.expose()));
         let texts: Vec<_> = secrets.iter().cloned().chain(others.map(Opaque::new)).collect();
         let mut all = Vec::new();
-        let (mut uses, mut seen) = (HashMap::<&[u8], u8>::new(), HashSet::new());
+        let mut uses = HashMap::<&[u8], u8>::new();
+        let mut seen = HashSet::new();
         for (text, bytes) in texts.iter().map(Opaque::expose).enumerate() {
             let mut anchor = |span: &Range<usize>, starts: Range<usize>| {
                 let window = |at: usize| Some((at, bytes.get(at..span.end.min(at + ANCHOR))?));
@@ -86,10 +87,10 @@ impl Index {
         for hit in self.matcher.find_overlapping_iter(bytes) {
             let Some(Anchor { text, span, at }) = self.anchors.get(hit.pattern().as_usize()) else { continue };
             let secret = self.texts.get(*text).and_then(|text| text.expose().get(span.clone())).unwrap_or_default();
-            let ((before, after), (own_before, own_after)) =
-                (bytes.split_at(hit.start()), secret.split_at(at - span.start));
-            let left = alike(before.iter().rev(), own_before.iter().rev());
-            let right = alike(after.iter(), own_after.iter());
+            let (before, after) = bytes.split_at(hit.start());
+            let (secret_before, secret_after) = secret.split_at(at - span.start);
+            let left = common_length(before.iter().rev(), secret_before.iter().rev());
+            let right = common_length(after.iter(), secret_after.iter());
             if left + right >= LONG.min(secret.len()) {
                 found(hit.start() - left..hit.start() + right);
             }
@@ -98,7 +99,7 @@ impl Index {
 }
 
 /// It need only reach the next anchor, which may have been moved by up to a stride.
-fn alike<'a>(a: impl Iterator<Item = &'a u8>, b: impl Iterator<Item = &'a u8>) -> usize {
+fn common_length<'a>(a: impl Iterator<Item = &'a u8>, b: impl Iterator<Item = &'a u8>) -> usize {
     a.zip(b).take(2 * STRIDE).take_while(|(a, b)| a == b).count()
 }
 
@@ -108,10 +109,9 @@ fn words(secret: &[u8]) -> impl Iterator<Item = &str> {
     // A key that is stored on one line has its armour, and often spaces, where its line ends were.
     let lines = lines.flat_map(|line| {
         let is_armoured = line.contains("-----");
-        line.split("-----").flat_map(move |part| {
-            let is_label = is_armoured && ["BEGIN ", "END "].iter().any(|start| part.starts_with(start));
-            part.split(move |c| is_armoured && c == ' ').filter(move |_| !is_label)
-        })
+        let is_label = move |part: &str| is_armoured && (part.starts_with("BEGIN ") || part.starts_with("END "));
+        let parts = line.split("-----").filter(move |part| !is_label(part));
+        parts.flat_map(move |part| part.split(move |c| is_armoured && c == ' '))
     });
     lines.map(str::trim).filter(|line| line.len() >= SHORTEST_LINE).flat_map(|line| {
         let values = line.split(|c: char| c.is_whitespace() || "=:,;@\"'".contains(c));

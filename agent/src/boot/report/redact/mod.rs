@@ -61,7 +61,7 @@ impl Redactor {
         }
     }
 
-    /// Another, which also knows these.
+    /// A new redactor, which knows this one's secrets and `more`.
     pub fn and<'a>(&'a self, more: impl Iterator<Item = &'a Opaque>) -> Self {
         let mut wider = Self::default();
         self.secrets.iter().chain(more).for_each(|secret| wider.add(secret.expose().into()));
@@ -83,7 +83,11 @@ impl Redactor {
         let Some(index) = self.index.get_or_init(|| Index::of(&self.secrets)) else { return vec![true; text.len()] };
         let mut hidden = vec![false; text.len()];
         for view in views::of(text) {
-            index.find(&view.bytes, |found| hidden.get_mut(view.source(found)).into_iter().for_each(|b| b.fill(true)));
+            index.find(&view.bytes, |found| {
+                if let Some(stretch) = hidden.get_mut(view.source(found)) {
+                    stretch.fill(true);
+                }
+            });
         }
         hidden
     }
@@ -119,14 +123,16 @@ impl Stream<'_> {
         if self.redactor.has_binary() && words.contains(char::REPLACEMENT_CHARACTER) {
             return MASK.into();
         }
-        let (mut cleaned, mut was_hidden) = (margin.to_owned(), false);
+        let mut cleaned = margin.to_owned();
+        let mut was_hidden = false;
         for (at, character) in passed.split_at(start).1.char_indices() {
             let is_hidden = hidden.get(start + at) == Some(&true);
-            match (is_hidden, std::mem::replace(&mut was_hidden, is_hidden)) {
-                (false, _) => cleaned.push(character),
-                (true, false) => cleaned.push_str(MASK),
-                (true, true) => {}
+            if !is_hidden {
+                cleaned.push(character);
+            } else if !was_hidden {
+                cleaned.push_str(MASK);
             }
+            was_hidden = is_hidden;
         }
         cleaned
     }

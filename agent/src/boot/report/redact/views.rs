@@ -62,7 +62,8 @@ pub fn decode(run: &str) -> Vec<u8> {
         _ => digit,
     };
     // A last digit by itself holds no whole byte.
-    let digits = run.bytes().take(run.len() - usize::from(run.len() % 4 == 1));
+    let length = if run.len() % 4 == 1 { run.len() - 1 } else { run.len() };
+    let digits = run.bytes().take(length);
     BASE64.decode(digits.map(standard).collect::<Vec<_>>()).unwrap_or_default()
 }
 
@@ -71,7 +72,9 @@ pub fn unescaped(text: &str) -> Option<View> {
     if !text.contains(['\\', '%']) {
         return None;
     }
-    let (mut bytes, mut starts, mut at) = (Vec::new(), Vec::new(), 0);
+    let mut bytes = Vec::new();
+    let mut starts = Vec::new();
+    let mut at = 0;
     while let Some(rest @ [first, ..]) = text.as_bytes().get(at..) {
         let length = unescape(rest, &mut bytes).unwrap_or_else(|| {
             bytes.push(*first);

@@ -10,7 +10,7 @@ use crate::config::spec::{Fact, FactSource, Headers, Source, Target};
 use crate::remote::aws::{Aws, Call, Object, PutIf, Service, arn_region};
 use crate::remote::net::Fault;
 
-const TO_STORE_LOG: Duration = Duration::from_secs(3);
+const LOG_TIMEOUT: Duration = Duration::from_secs(3);
 /// EC2's limit for a tag's value.
 const TAG_LENGTH: usize = 256;
 /// EC2 may not know of a new instance at once.
@@ -18,20 +18,22 @@ const INSTANCE_WAIT: Duration = Duration::from_secs(30);
 
 pub fn send(target: &Target, notice: &Notice, aws: &Aws) -> Result<()> {
     let is_well = notice.event != Event::Failed;
-    let instance = || known(aws, &Fact::Id, "the instance's ID is not known; give instance.id in --facts");
+    let instance = || required_fact(aws, &Fact::Id, "the instance's ID is not known; give instance.id in --facts");
     match target {
         Target::S3 { bucket, key, log_key } => {
             let document = format!("{:#}\n", notice.document);
             aws.s3_put_bytes(&Object::new(bucket, key), document.as_bytes(), "application/json", PutIf::Always)?;
             if let (Some(log), Some(key)) = (&notice.log, log_key) {
                 // S3 has just answered, so a refusal will not pass, and the other reporters are not to wait for that.
-                let stored = aws.once_within(TO_STORE_LOG).s3_put_bytes(
+                let stored = aws.once_within(LOG_TIMEOUT).s3_put_bytes(
                     &Object::new(bucket, key),
                     log,
                     "application/gzip",
                     PutIf::Always,
                 );
-                stored.map(drop).unwrap_or_else(|error| tracing::warn!("the log was not stored: {error}"));
+                if let Err(error) = stored {
+                    tracing::warn!("the log was not stored: {error}");
+                }
             }
             Ok(())
         }
@@ -39,7 +41,10 @@ pub fn send(target: &Target, notice: &Notice, aws: &Aws) -> Result<()> {
         Target::Webhook { url, headers } => post(aws, url, headers, notice),
         Target::LifecycleHook { hook, group } => {
             let instance = instance()?;
-            let group = group.clone().map_or_else(|| aws.auto_scaling_group(&instance), Ok)?;
+            let group = match group {
+                Some(group) => group.clone(),
+                None => aws.auto_scaling_group(&instance)?,
+            };
             aws.complete_lifecycle_action(&group, hook, &instance, if is_well { "CONTINUE" } else { "ABANDON" })
         }
         // A node in a warm pool is not yet one that a stack can count, or that is known to be healthy.
@@ -48,14 +53,17 @@ pub fn send(target: &Target, notice: &Notice, aws: &Aws) -> Result<()> {
         Target::CloudFormation { stack, resource } => {
             let or_tag = |given: &Option<String>, tag: &str| {
                 let advice = "the instance's tags name no stack; give `stack` and `resource`";
-                given.clone().map_or_else(|| known(aws, &Fact::Tag(format!("aws:cloudformation:{tag}")), advice), Ok)
+                match given {
+                    Some(given) => Ok(given.clone()),
+                    None => required_fact(aws, &Fact::Tag(format!("aws:cloudformation:{tag}")), advice),
+                }
             };
             signal(aws, &or_tag(stack, "stack-name")?, &or_tag(resource, "logical-id")?, &instance()?, is_well)
         }
     }
 }
 
-fn known(aws: &Aws, fact: &Fact, otherwise: &str) -> Result<String> {
+fn required_fact(aws: &Aws, fact: &Fact, otherwise: &str) -> Result<String> {
     aws.fact(fact)?.ok_or_else(|| Error::failed(otherwise))
 }
 

@@ -28,7 +28,8 @@ impl SealedStartup {
         let find = |holder: &Holder| seen.iter().find(|document| digest(["mark", &document.digest]) == holder.mark);
         let holders = self.documents.iter().map(find).collect::<Option<Vec<_>>>()?;
         let key = hex::decode(digest(holders.iter().map(|document| document.digest.as_str()).chain(["key"]))).ok()?;
-        let (sealed, mut plaintext) = (BASE64_STANDARD.decode(&self.sealed).ok()?, Vec::new());
+        let sealed = BASE64_STANDARD.decode(&self.sealed).ok()?;
+        let mut plaintext = Vec::new();
         Sealed::read(sealed.as_slice()).and_then(|sealed| sealed.open(&key, &mut plaintext)).ok()?;
         serde_json::from_slice(&plaintext).ok()
     }

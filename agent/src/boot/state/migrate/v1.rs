@@ -18,9 +18,9 @@ use crate::desired::task::{Stage, Task, Work};
 use crate::host::Root;
 use crate::write::manifest::{Addition, Before, Look, Manifest, Record};
 
-/// What it had in the place of a manifest.
+/// What version 1 had in the place of a manifest.
 pub const LEDGER: &str = "/var/lib/nodeboot/ledger.json";
-/// It kept no list of what it generated. Nothing else writes these, and they must go when their setting does.
+/// Version 1 kept no list of what it generated. Nothing else writes these, and they must go when their setting does.
 const GENERATED: [&str; 5] = [
     "/etc/systemd/system/containerd.service.d/20-nodeboot-proxy.conf",
     "/etc/systemd/system/kubelet.service.d/20-nodeboot-proxy.conf",
@@ -123,7 +123,8 @@ impl From<Startup> for desired::Startup {
             proxy.reach = reach;
         }
         if let Some(fetch) = fetch.get_mut() {
-            (fetch.authorities, fetch.variables) = (authorities, variables);
+            fetch.authorities = authorities;
+            fetch.variables = variables;
         }
         Self {
             environment: old.environment,
@@ -143,10 +144,16 @@ impl From<Startup> for desired::Startup {
 impl Membership {
     fn tasks(&self) -> Vec<Task> {
         let Preparation { restarts_resolver, mounts_bpf, before_containerd, after_containerd } = &self.preparation;
-        let marker = || Task::new(Stage::BeforeContainerd, Work::Mark(Task::NODEADM_MARKER.into()));
-        let mut tasks = Vec::from_iter(restarts_resolver.then(Task::restart_resolver));
-        tasks.extend(matches!(self.cluster.identity, Identity::Eks { .. }).then(marker));
-        tasks.extend(mounts_bpf.then(Task::mount_bpf));
+        let mut tasks = Vec::new();
+        if *restarts_resolver {
+            tasks.push(Task::restart_resolver());
+        }
+        if matches!(self.cluster.identity, Identity::Eks { .. }) {
+            tasks.push(Task::new(Stage::BeforeContainerd, Work::Mark(Task::NODEADM_MARKER.into())));
+        }
+        if *mounts_bpf {
+            tasks.push(Task::mount_bpf());
+        }
         for (stage, all) in [(Stage::BeforeContainerd, before_containerd), (Stage::AfterContainerd, after_containerd)] {
             tasks.extend(all.iter().map(|words| Task::new(stage, Work::Run(words.clone()))));
         }

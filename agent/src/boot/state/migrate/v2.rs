@@ -134,7 +134,11 @@ impl From<Session> for session::Session {
             (this_boot::REBOOT_DUE, old.awaits_reboot),
             (this_boot::EARLY_SCRIPTS, old.has_early_scripts),
         ];
-        marks.into_iter().filter(|(_, is_set)| *is_set).for_each(|(key, _)| new.mark(key));
+        for (key, is_set) in marks {
+            if is_set {
+                new.mark(key);
+            }
+        }
         if old.has_new_config && !matches!(&new.phase, Phase::Ended(verdict) if verdict.exit_status == 0) {
             new.stale_units.extend([KUBELET_UNIT, RUNTIME_UNIT].map(String::from));
         }
@@ -150,7 +154,8 @@ pub fn manifest(finished: Option<Manifest>, root: &Root) -> Result<Option<Manife
     if finished.is_none() && unfinished.is_none() {
         return Ok(None);
     }
-    let (mut manifest, unfinished) = (finished.unwrap_or_default(), unfinished.unwrap_or_default());
+    let mut manifest = finished.unwrap_or_default();
+    let unfinished = unfinished.unwrap_or_default();
     manifest.is_incomplete |= unfinished.is_incomplete;
     for (path, mut record) in unfinished.paths {
         let look = Look::at(root, &path).ok().filter(|look| *look != Look::absent());

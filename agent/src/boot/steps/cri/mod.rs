@@ -10,7 +10,6 @@ pub use messages::{Container, Sandbox};
 use percent_encoding::percent_decode_str;
 use prost::Message;
 
-use self::messages as m;
 use crate::base::error::{Context, Error, Result};
 use crate::config::spec::Timeout;
 use crate::desired::kube::RegistryLogin;
@@ -21,7 +20,7 @@ const FRAME_BYTES: usize = 5;
 const STATUS_TIMEOUT: Timeout = Timeout::minutes(1);
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum CallError {
     #[error("{0}")]
     NotFound(String),
     #[error("it timed out after {0}")]
@@ -35,47 +34,50 @@ pub struct Cri<'a> {
 }
 
 impl Cri<'_> {
-    pub fn has(&self, image: &str) -> Result<Result<bool, Refusal>> {
-        let request = m::ImageRequest { image: Some(m::Name::of(image)), login: None };
+    pub fn has(&self, image: &str) -> Result<Result<bool, CallError>> {
+        let request = messages::ImageRequest { image: Some(messages::Name::of(image)), login: None };
         let answer = self.call("ImageService/ImageStatus", &request, STATUS_TIMEOUT)?;
         Ok(answer.map(|answer| answer.len() > FRAME_BYTES))
     }
 
-    pub fn pull(&self, image: &str, login: Option<&RegistryLogin>, timeout: Timeout) -> Result<Result<(), Refusal>> {
-        let login = login
-            .map(|own| m::Login { username: own.username.expose().into(), password: own.password.expose().into() });
-        let request = m::ImageRequest { image: Some(m::Name::of(image)), login };
+    pub fn pull(&self, image: &str, login: Option<&RegistryLogin>, timeout: Timeout) -> Result<Result<(), CallError>> {
+        let login = login.map(|login| messages::Login {
+            username: login.username.expose().into(),
+            password: login.password.expose().into(),
+        });
+        let request = messages::ImageRequest { image: Some(messages::Name::of(image)), login };
         Ok(self.call("ImageService/PullImage", &request, timeout)?.map(drop))
     }
 
     /// `RuntimeReady` or `NetworkReady`.
-    pub fn condition(&self, kind: &str) -> Result<Option<m::Condition>> {
-        let status = self.ask::<m::RuntimeStatus>("Status", &(), STATUS_TIMEOUT)?.status.unwrap_or_default();
+    pub fn condition(&self, kind: &str) -> Result<Option<messages::Condition>> {
+        let status = self.ask::<messages::RuntimeStatus>("Status", &(), STATUS_TIMEOUT)?.status.unwrap_or_default();
         Ok(status.items.into_iter().find(|condition| condition.kind == kind))
     }
 
     pub fn sandboxes(&self) -> Result<Vec<Sandbox>> {
-        self.ask::<m::Sandboxes>("ListPodSandbox", &(), STATUS_TIMEOUT).map(|all| all.items)
+        self.ask::<messages::Sandboxes>("ListPodSandbox", &(), STATUS_TIMEOUT).map(|all| all.items)
     }
 
     pub fn containers(&self) -> Result<Vec<Container>> {
-        self.ask::<m::Containers>("ListContainers", &(), STATUS_TIMEOUT).map(|all| all.items)
+        self.ask::<messages::Containers>("ListContainers", &(), STATUS_TIMEOUT).map(|all| all.items)
     }
 
-    pub fn ending_of(&self, container: &Container) -> Result<m::Ending> {
-        let status = self.ask::<m::Status>("ContainerStatus", &m::Name::of(&container.id), STATUS_TIMEOUT);
+    pub fn ending_of(&self, container: &Container) -> Result<messages::Ending> {
+        let status =
+            self.ask::<messages::Status>("ContainerStatus", &messages::Name::of(&container.id), STATUS_TIMEOUT);
         status.map(|status| status.ending.unwrap_or_default())
     }
 
     pub fn stop_container(&self, container: &Container, grace_seconds: u32) -> Result<()> {
         let timeout = Timeout(STATUS_TIMEOUT.0 + std::time::Duration::from_secs(grace_seconds.into()));
-        self.ask("StopContainer", &m::Stop { id: container.id.clone(), grace_seconds }, timeout)
+        self.ask("StopContainer", &messages::Stop { id: container.id.clone(), grace_seconds }, timeout)
     }
 
     /// With its containers.
     pub fn remove_sandbox(&self, id: &str) -> Result<()> {
-        self.ask::<()>("StopPodSandbox", &m::Name::of(id), STATUS_TIMEOUT)?;
-        self.ask("RemovePodSandbox", &m::Name::of(id), STATUS_TIMEOUT)
+        self.ask::<()>("StopPodSandbox", &messages::Name::of(id), STATUS_TIMEOUT)?;
+        self.ask("RemovePodSandbox", &messages::Name::of(id), STATUS_TIMEOUT)
     }
 
     /// Of the runtime service. What is not found has been removed meanwhile, and so gets an empty answer.
@@ -83,12 +85,12 @@ impl Cri<'_> {
         let failure = || format!("CRI's {method} failed at {}; see `journalctl -u containerd`", self.socket);
         match self.call(&format!("RuntimeService/{method}"), request, timeout)? {
             Ok(answer) => T::decode(answer.get(FRAME_BYTES..).unwrap_or_default()).context(failure),
-            Err(Refusal::NotFound(_)) => Ok(T::default()),
+            Err(CallError::NotFound(_)) => Ok(T::default()),
             Err(refusal) => Err(Error::failed(refusal.to_string())).context(failure),
         }
     }
 
-    fn call(&self, method: &str, request: &impl Message, timeout: Timeout) -> Result<Result<Vec<u8>, Refusal>> {
+    fn call(&self, method: &str, request: &impl Message, timeout: Timeout) -> Result<Result<Vec<u8>, CallError>> {
         let message = &request.encode_to_vec()[..];
         let mut curl = Command::new("curl");
         curl.args(["--disable", "--silent", "--show-error", "--noproxy", "*", "--http2-prior-knowledge"]);
@@ -101,11 +103,11 @@ impl Cri<'_> {
         let header = |name: &str| reply.remarks.iter().find_map(|line| line.strip_prefix(name)).map(str::trim);
         let why = || percent_decode_str(header("grpc-message:").unwrap_or_default()).decode_utf8_lossy().into_owned();
         Ok(match (reply.exit, header("grpc-status:")) {
-            (Exit::TimedOut(timeout), _) => Err(Refusal::TimedOut(timeout)),
+            (Exit::TimedOut(timeout), _) => Err(CallError::TimedOut(timeout)),
             (_, Some("0")) => Ok(reply.answer),
-            (_, Some("5")) => Err(Refusal::NotFound(why())),
-            (_, Some(_)) => Err(Refusal::Other(why())),
-            (_, None) => Err(Refusal::Other(format!("{} gave no answer: curl {}", self.socket, reply.failure()))),
+            (_, Some("5")) => Err(CallError::NotFound(why())),
+            (_, Some(_)) => Err(CallError::Other(why())),
+            (_, None) => Err(CallError::Other(format!("{} gave no answer: curl {}", self.socket, reply.failure()))),
         })
     }
 }

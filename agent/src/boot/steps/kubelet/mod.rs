@@ -40,10 +40,12 @@ pub fn start(
     if let Some(why) = machine.skips(Step::Kubelet) {
         progress.skip(Step::Kubelet, why);
         records.session.stale_units.clear();
-        return coordinator.release_kubelet().map(|()| None);
+        coordinator.release_kubelet()?;
+        return Ok(None);
     }
     progress.begin(Step::Kubelet);
-    let (since, daemons) = (Instant::now(), Daemons::now(machine.systemd)?);
+    let since = Instant::now();
+    let daemons = Daemons::now(machine.systemd)?;
     let Daemons { kubelet, .. } = &daemons;
     let image_wants_it = kubelet.is_enabled() || kubelet.was_held_back();
     if !startup.kubelet.start.unwrap_or(image_wants_it) {
@@ -106,7 +108,7 @@ fn prepare_runtime(
     tasks::run(Stage::AfterContainerd, &startup.tasks, startup, machine, progress)
 }
 
-/// The step's time runs `since` it began, but that of `kubelet.run` is its own.
+/// kubelet's timeout counts from `since`, the start of the step. With `kubelet.run`, it counts from kubelet's start.
 fn start_afresh(
     kubelet: &UnitState,
     since: Instant,
@@ -133,7 +135,7 @@ fn start_afresh(
 
 /// `kubelet.run`, until it has succeeded.
 pub fn due_command<'a>(startup: &'a Startup, records: &Records) -> Option<&'a Command> {
-    startup.kubelet.run.as_ref().filter(|_| !records.is_done(once::KUBELET_RUN))
+    if records.is_done(once::KUBELET_RUN) { None } else { startup.kubelet.run.as_ref() }
 }
 
 /// On a running node: containerd only if its own files have changed, between the `tasks` that are due.
@@ -148,7 +150,8 @@ pub fn restart_runtime(
     if machine.skips(Step::Kubelet).is_some() {
         return Ok(());
     }
-    let (systemd, is_stale) = (machine.systemd, session.stale_units.remove(RUNTIME_UNIT));
+    let systemd = machine.systemd;
+    let is_stale = session.stale_units.remove(RUNTIME_UNIT);
     if is_stale || !tasks.is_empty() {
         progress.begin(Step::Kubelet);
     }
@@ -159,7 +162,7 @@ pub fn restart_runtime(
             systemd.forget_failures(&[RUNTIME_UNIT]);
             let restarted = systemd.act_alone("restart", RUNTIME_UNIT, startup.kubelet.timeout);
             restarted.map_err(|error| with_runtime_log(&error, systemd))?;
-            pulls.beside_kubelet = kubelet.is_active().then(|| kubelet.restarts());
+            pulls.kubelet_restarts = kubelet.is_active().then(|| kubelet.restarts());
         }
     }
     if !startup.images.is_empty() {
@@ -180,9 +183,10 @@ pub fn restart(
         progress.skip(Step::Kubelet, why);
         return Ok(None);
     }
-    let (systemd, orders) = (machine.systemd, &startup.kubelet);
+    let systemd = machine.systemd;
+    let orders = &startup.kubelet;
     // It has to outlive a restart of containerd too.
-    let mut started = pulls.beside_kubelet.map(|restarts| Started { restarts, since: Instant::now() });
+    let mut started = pulls.kubelet_restarts.map(|restarts| Started { restarts, since: Instant::now() });
     if session.stale_units.remove(UNIT) {
         progress.begin(Step::Kubelet);
         let kubelet = systemd.show_one(UNIT)?;
@@ -217,7 +221,7 @@ pub fn is_at_level(startup: &Startup, machine: &Machine) -> bool {
         .is_ok()
 }
 
-/// It may have been restarted meanwhile, along with a unit that it requires.
+/// At the end of a change. kubelet may have been restarted meanwhile, along with a unit that it requires.
 pub fn confirm_level(startup: &Startup, machine: &Machine, progress: &mut Progress) -> Result<()> {
     let started = Started { restarts: machine.systemd.show_one(UNIT)?.restarts(), since: Instant::now() };
     let reached = started.await_level(&startup.kubelet, &[], api(startup, machine)?, Duration::ZERO, machine.systemd);
@@ -258,6 +262,9 @@ fn await_level(
 
 /// `None` if the level takes no API server.
 fn api<'a>(startup: &'a Startup, machine: &'a Machine) -> Result<Option<NodeApi<'a>>> {
-    let cluster = startup.membership.as_ref().filter(|_| startup.kubelet.ready > Readiness::Healthy);
-    cluster.map(|cluster| NodeApi::new(cluster, &startup.network, &machine.root, &machine.aws)).transpose()
+    let Some(cluster) = &startup.membership else { return Ok(None) };
+    if startup.kubelet.ready <= Readiness::Healthy {
+        return Ok(None);
+    }
+    NodeApi::new(cluster, &startup.network, &machine.root, &machine.aws).map(Some)
 }

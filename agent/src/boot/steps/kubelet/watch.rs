@@ -29,18 +29,25 @@ impl Started {
         systemd: &dyn Systemd,
     ) -> Result<()> {
         let health = Probe::new(None, None, &Network::default())?;
-        let (mut ask_systemd, mut healthy_since) = (Every::new(Duration::from_millis(250)), None);
-        let reached = poll::until(Timeout(orders.timeout.0.saturating_sub(self.since.elapsed())), || {
+        let mut ask_systemd = Every::new(Duration::from_millis(250));
+        let mut healthy_since = None;
+        let time_left = Timeout(orders.timeout.0.saturating_sub(self.since.elapsed()));
+        let reached = poll::until(time_left, || {
             if ask_systemd.is_due() {
                 required::check_alive(required, systemd)?;
                 self.check_alive(systemd)?;
             }
-            if let Err(why) = orders.health_url.as_ref().map_or(Ok(()), |url| is_healthy(&health, url)) {
+            if let Some(url) = &orders.health_url
+                && let Err(why) = is_healthy(&health, url)
+            {
                 healthy_since = None;
                 return Ok(Err(why));
             }
             healthy_since.get_or_insert_with(Instant::now);
-            api.as_mut().map_or(Ok(Ok(())), |api| registration::check(api, orders.ready))
+            match &mut api {
+                Some(api) => registration::check(api, orders.ready),
+                None => Ok(Ok(())),
+            }
         })?;
         if let (Ok(()), Some(since)) = (&reached, healthy_since) {
             std::thread::sleep(settling.saturating_sub(since.elapsed()));
@@ -90,7 +97,8 @@ pub fn explain_start_failure(error: &Error, systemd: &dyn Systemd) -> Error {
     let states = systemd.show(&needed).unwrap_or_default();
     match states.iter().find(|unit| unit.has_failed() || unit.is_pending()) {
         Some(unit) => {
-            let (name, state) = (unit.get("Id"), unit.get("ActiveState"));
+            let name = unit.get("Id");
+            let state = unit.get("ActiveState");
             systemd.with_log(&format!("kubelet could not start, because it requires {name}, which is {state}"), name)
         }
         None => systemd.with_log(&format!("kubelet could not start: {error}"), UNIT),

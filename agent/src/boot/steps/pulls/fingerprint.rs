@@ -20,11 +20,11 @@ type Stamp = (u64, u64, Option<(i64, i64)>);
 
 impl Fingerprint {
     pub fn take() -> Self {
-        let own =
+        let config_files =
             READ_AT_START.iter().filter(|(_, unit)| *unit == RUNTIME_UNIT).map(|(pattern, _)| pattern.to_string());
-        let units =
+        let unit_files =
             UNIT_FOLDERS.iter().flat_map(|folder| ["", ".d/*"].map(|end| format!("{folder}/{RUNTIME_UNIT}{end}")));
-        let paths = own.chain(units).flat_map(|pattern| glob::glob(&pattern)).flatten().flatten();
+        let paths = config_files.chain(unit_files).flat_map(|pattern| glob::glob(&pattern)).flatten().flatten();
         let look = |path: PathBuf| {
             let found = fs::metadata(&path).ok().filter(|found| found.is_file() || path.as_os_str() == DATA)?;
             Some((path, (found.dev(), found.ino(), found.is_file().then(|| (found.ctime(), found.ctime_nsec())))))

@@ -12,24 +12,34 @@ use crate::host::{Root, process};
 /// As kubelet's.
 const PROVIDER_TIMEOUT: Timeout = Timeout::minutes(1);
 
-pub struct Keyring {
+pub struct RegistryKeyring {
     pub root: Root,
     pub settings: PullSettings,
     /// For providers: the proxy, and the variables that every service has.
     pub environment: Vec<(String, String)>,
 }
 
-impl Keyring {
+impl RegistryKeyring {
     pub fn new(startup: &Startup, root: &Root) -> Self {
         Self { root: root.clone(), settings: startup.pull_settings.clone(), environment: startup.environment.clone() }
     }
 
-    /// And why there may be fewer than there should. As with kubelet, a pull is tried all the same.
+    /// The logins for `image`, and what went wrong in finding them. As with kubelet, a pull is tried all the same.
     pub fn logins(&self, image: &str) -> (Vec<RegistryLogin>, Vec<Error>) {
         let mut errors = Vec::new();
-        let calls = self.calls(image).map_err(|error| errors.push(error)).unwrap_or_default();
-        let found = calls.into_iter().map(|call| self.ask(call, image)).chain([self.stored(image)]);
-        (found.flat_map(|logins| logins.map_err(|error| errors.push(error))).flatten().collect(), errors)
+        let calls = self.calls(image).unwrap_or_else(|error| {
+            errors.push(error);
+            Vec::new()
+        });
+        let stored = self.stored(image);
+        let mut logins = Vec::new();
+        for found in calls.into_iter().map(|call| self.ask(call, image)).chain([stored]) {
+            match found {
+                Ok(found) => logins.extend(found),
+                Err(error) => errors.push(error),
+            }
+        }
+        (logins, errors)
     }
 
     fn calls(&self, image: &str) -> Result<Vec<ProviderCall>> {

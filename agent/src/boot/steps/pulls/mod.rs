@@ -5,7 +5,7 @@ mod logins;
 mod pull;
 mod queue;
 
-pub use logins::Keyring;
+pub use logins::RegistryKeyring;
 pub use pull::check_exists;
 pub use queue::Queue;
 
@@ -21,10 +21,10 @@ use crate::desired::model::Startup;
 #[derive(Default)]
 pub struct Pulls {
     pub queue: Option<Queue>,
-    /// Those that come before containerd.
+    /// The tasks that come before containerd have been run.
     pub has_run_tasks: bool,
-    /// `apply` has restarted containerd beside a kubelet that systemd had restarted so many times.
-    pub beside_kubelet: Option<u32>,
+    /// If `apply` has restarted containerd while kubelet was running: systemd's count of kubelet's restarts then.
+    pub kubelet_restarts: Option<u32>,
     /// Of the files that containerd is known to be running with.
     files: Option<Fingerprint>,
 }
@@ -41,7 +41,7 @@ impl Pulls {
     }
 
     /// Has containerd run with its files as they now are, and the pulls go on.
-    pub fn go(
+    pub fn start(
         &mut self,
         startup: &Startup,
         machine: &Machine,
@@ -49,12 +49,16 @@ impl Pulls {
         progress: &mut Progress,
     ) -> Result<()> {
         let daemons = progress.waiting(|| Daemons::now(machine.systemd))?;
-        let is_stale = self.files.take().map_or(session.is_stale(RUNTIME_UNIT), |files| files != Fingerprint::take());
+        let is_stale = match self.files.take() {
+            Some(files) => files != Fingerprint::take(),
+            None => session.is_stale(RUNTIME_UNIT),
+        };
         if is_stale || !daemons.runtime.is_active() {
             progress.say("starting containerd");
             progress.waiting(|| daemons.restart_runtime(startup.kubelet.timeout, machine.systemd))?;
         }
         self.accept_runtime();
-        self.queue.get_or_insert_with(|| Queue::new(&startup.images, Keyring::new(startup, &machine.root))).go()
+        let new_queue = || Queue::new(&startup.images, RegistryKeyring::new(startup, &machine.root));
+        self.queue.get_or_insert_with(new_queue).start_or_retry()
     }
 }

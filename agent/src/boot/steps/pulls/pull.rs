@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::logins::Keyring;
+use super::logins::RegistryKeyring;
 use crate::base::error::{Error, Result};
 use crate::base::parallel::Cancel;
-use crate::boot::steps::cri::{Cri, Refusal};
+use crate::boot::steps::cri::{CallError, Cri};
 use crate::config::spec::Timeout;
 use crate::desired::model::ImageOrder;
 use crate::host::poll;
@@ -21,11 +21,11 @@ pub enum Pulled {
     TimedOut(Error),
 }
 
-pub fn pull(image: &ImageOrder, keyring: &Keyring) -> Pulled {
+pub fn pull(image: &ImageOrder, keyring: &RegistryKeyring) -> Pulled {
     let failed = |why: &dyn std::fmt::Display| format!("the image {} was not pulled: {why}", image.name);
-    match attempts(image, keyring) {
+    match pull_with_retries(image, keyring) {
         Ok(Ok(())) => Pulled::There,
-        Ok(Err((refusal @ Refusal::TimedOut(_), _))) => Pulled::TimedOut(Error::outside(format!(
+        Ok(Err((refusal @ CallError::TimedOut(_), _))) => Pulled::TimedOut(Error::outside(format!(
             "{}. Check the way to its registry, or raise its `timeout`",
             failed(&refusal)
         ))),
@@ -39,18 +39,19 @@ pub fn pull(image: &ImageOrder, keyring: &Keyring) -> Pulled {
 }
 
 /// The last refusal comes with what went wrong in the search for logins.
-fn attempts(image: &ImageOrder, keyring: &Keyring) -> Result<Result<(), (Refusal, Vec<Error>)>> {
-    let (service, mut pauses) = (Cri { socket: &keyring.settings.socket }, PAUSES.into_iter());
-    while !is_there(&service, &image.name)? {
+fn pull_with_retries(image: &ImageOrder, keyring: &RegistryKeyring) -> Result<Result<(), (CallError, Vec<Error>)>> {
+    let cri = Cri { socket: &keyring.settings.socket };
+    let mut pauses = PAUSES.into_iter();
+    while !is_there(&cri, &image.name)? {
         let (logins, errors) = keyring.logins(&image.name);
-        let mut outcome = service.pull(&image.name, logins.first(), image.timeout)?;
+        let mut outcome = cri.pull(&image.name, logins.first(), image.timeout)?;
         for login in logins.iter().skip(1) {
-            if matches!(outcome, Err(Refusal::NotFound(_) | Refusal::Other(_))) {
-                outcome = service.pull(&image.name, Some(login), image.timeout)?;
+            if matches!(outcome, Err(CallError::NotFound(_) | CallError::Other(_))) {
+                outcome = cri.pull(&image.name, Some(login), image.timeout)?;
             }
         }
         match (outcome, pauses.next()) {
-            (Err(Refusal::Other(_)), Some(pause)) => Cancel::sleep(pause)?,
+            (Err(CallError::Other(_)), Some(pause)) => Cancel::sleep(pause)?,
             (outcome, _) => return Ok(outcome.map_err(|refusal| (refusal, errors))),
         }
     }
@@ -58,9 +59,17 @@ fn attempts(image: &ImageOrder, keyring: &Keyring) -> Result<Result<(), (Refusal
 }
 
 /// Also the wait for containerd, whose CRI is ready a moment after its unit.
-fn is_there(service: &Cri, name: &str) -> Result<bool> {
+fn is_there(cri: &Cri, name: &str) -> Result<bool> {
     let mut is_there = false;
-    let ask = || Ok(service.has(name)?.map(|has| is_there = has).map_err(|refusal| refusal.to_string()));
+    let ask = || {
+        Ok(match cri.has(name)? {
+            Ok(has) => {
+                is_there = has;
+                Ok(())
+            }
+            Err(refusal) => Err(refusal.to_string()),
+        })
+    };
     poll::until(RUNTIME_TIMEOUT, ask)?.map_err(|why| {
         Error::failed(format!("CRI was not ready within {RUNTIME_TIMEOUT}: {why}; see `journalctl -u containerd`"))
     })?;
@@ -68,15 +77,15 @@ fn is_there(service: &Cri, name: &str) -> Result<bool> {
 }
 
 /// One try. Only an image that its registry does not know is a failure: anything else kubelet may yet overcome.
-pub fn check_exists(image: &str, timeout: Timeout, keyring: &Keyring) -> Result<()> {
-    let service = Cri { socket: &keyring.settings.socket };
-    if is_there(&service, image)? {
+pub fn check_exists(image: &str, timeout: Timeout, keyring: &RegistryKeyring) -> Result<()> {
+    let cri = Cri { socket: &keyring.settings.socket };
+    if is_there(&cri, image)? {
         return Ok(());
     }
     let (logins, _) = keyring.logins(image);
-    match service.pull(image, logins.first(), timeout)? {
+    match cri.pull(image, logins.first(), timeout)? {
         // Some registries hide an image from a login that may not have it.
-        Err(Refusal::NotFound(why)) if logins.len() < 2 => {
+        Err(CallError::NotFound(why)) if logins.len() < 2 => {
             Err(Error::failed(format!("the image {image} does not exist; check its name and tag: {why}")))
         }
         _ => Ok(()),
