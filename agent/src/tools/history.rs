@@ -10,12 +10,12 @@ use crate::host::Root;
 #[derive(Serialize)]
 pub struct History {
     /// The oldest first.
-    revisions: Vec<Entry>,
+    revisions: Vec<HistoryRow>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry {
+struct HistoryRow {
     number: u32,
     name: Option<String>,
     revision: Option<String>,
@@ -32,7 +32,7 @@ impl History {
         let state = state.ok_or_else(|| {
             Error::failed("this node has not been configured, so it has no history; see `nodeboot status`")
         })?;
-        let taken = state.revisions().map(|revision| Entry {
+        let taken = state.revisions().map(|revision| HistoryRow {
             number: revision.number,
             name: revision.name.clone(),
             revision: Some(revision.revision.clone()),
@@ -40,7 +40,7 @@ impl History {
             state: if revision.number == state.current.number { "current" } else { "superseded" },
             error: None,
         });
-        let failed = Attempts::read(root, state.instance_id.as_deref()).failed.into_iter().map(|attempt| Entry {
+        let failed = Attempts::read(root, state.instance_id.as_deref()).failed.into_iter().map(|attempt| HistoryRow {
             number: attempt.number,
             name: attempt.name,
             revision: attempt.revision,
@@ -55,7 +55,7 @@ impl History {
 
     pub fn to_text(&self) -> String {
         let cell = |text: &Option<String>| text.clone().unwrap_or_else(|| "-".into());
-        let row = |entry: &Entry| {
+        let row = |entry: &HistoryRow| {
             let cause = entry.error.as_ref().and_then(|error| error.lines().next()).map(|line| format!(": {line}"));
             let state = format!("{}{}", entry.state, cause.unwrap_or_default());
             [entry.number.to_string(), cell(&entry.name), cell(&entry.revision), cell(&entry.applied_at), state]

@@ -26,11 +26,12 @@ pub fn seal_files(files: &[PathBuf], aws: &Aws, key: &str, context: BTreeMap<Str
     let Key { header, data_key } = Key::generate(aws, key, context, None)?;
     let sealed = |path: &PathBuf| {
         let doing = || format!("cannot seal {}", path.display());
-        let (plaintext, staged) = (fs::File::open(path).context(doing)?, beside(path)?);
+        let plaintext = fs::File::open(path).context(doing)?;
+        let staged = temporary_beside(path)?;
         seal::seal(&header, data_key.expose(), plaintext, BufWriter::new(staged.as_file())).context(doing)?;
         Ok((staged.into_temp_path(), path.with_added_extension(EXTENSION)))
     };
-    install(files.iter().map(sealed).collect::<Result<_>>()?)
+    rename_into_place(files.iter().map(sealed).collect::<Result<_>>()?)
 }
 
 /// Gives the paths written, which only their owner can read.
@@ -39,7 +40,8 @@ pub fn unseal_files(files: &[PathBuf], aws: &Aws, kms: &Kms, force: bool) -> Res
     check_each(files, |path, _| misnamed(path).then_some("its name must end in .enc, which the plaintext's loses"))?;
     let fetcher = Fetcher::new(aws);
     let opened = |path: &PathBuf| {
-        let (staged, target) = (Staged(beside(path)?), path.with_extension(""));
+        let staged = PlaintextFile(temporary_beside(path)?);
+        let target = path.with_extension("");
         let plaintext =
             fetcher.decrypt(&Blob::Spooled(path.clone()), kms, None, &path.display().to_string(), &staged)?;
         if let Blob::Memory(bytes) = plaintext {
@@ -53,7 +55,7 @@ pub fn unseal_files(files: &[PathBuf], aws: &Aws, kms: &Kms, force: bool) -> Res
         }
         Ok((staged.0.into_temp_path(), target))
     };
-    install(files.iter().map(opened).collect::<Result<_>>()?)
+    rename_into_place(files.iter().map(opened).collect::<Result<_>>()?)
 }
 
 pub fn seal_stream(
@@ -63,7 +65,8 @@ pub fn seal_stream(
     key: &str,
     context: BTreeMap<String, String>,
 ) -> Result<()> {
-    let (doing, mut start) = (|| format!("cannot seal {INPUT}"), Vec::new());
+    let doing = || format!("cannot seal {INPUT}");
+    let mut start = Vec::new();
     input.by_ref().take(seal::PREFIX_LEN as u64).read_to_end(&mut start).context(doing)?;
     if seal::is_sealed(&start) {
         return Err(Error::config(&Place::whole(INPUT), SEALED_ALREADY));
@@ -75,7 +78,8 @@ pub fn seal_stream(
 /// Nothing comes out until all of it has proved whole, so a large plaintext waits in a temporary file.
 pub fn unseal_stream(mut input: impl Read, mut output: impl Write, aws: &Aws, kms: &Kms) -> Result<()> {
     let doing = || format!("cannot unseal {INPUT}");
-    let (mut sealed, staged) = (NamedTempFile::new().context(doing)?, Staged(NamedTempFile::new().context(doing)?));
+    let mut sealed = NamedTempFile::new().context(doing)?;
+    let staged = PlaintextFile(NamedTempFile::new().context(doing)?);
     io::copy(&mut input, &mut sealed).context(doing)?;
     let plaintext = Fetcher::new(aws).decrypt(&Blob::Spooled(sealed.path().into()), kms, None, INPUT, &staged)?;
     let mut reader = plaintext.reader().context(doing)?;
@@ -104,7 +108,7 @@ fn check_each(files: &[PathBuf], objection: impl Fn(&Path, &[u8]) -> Option<&'st
     if problems.has_errors() { Err(Error::Config(problems)) } else { Ok(()) }
 }
 
-fn beside(path: &Path) -> Result<NamedTempFile> {
+fn temporary_beside(path: &Path) -> Result<NamedTempFile> {
     let folder = path.parent().unwrap_or(Path::new("."));
     NamedTempFile::with_prefix_in(".nodeboot-", folder).context(|| format!("cannot write beside {}", path.display()))
 }
@@ -115,19 +119,19 @@ fn is_same(a: &Path, b: &Path) -> bool {
 }
 
 /// People delete the original once it is sealed, so the results are made durable.
-fn install(staged: Vec<(TempPath, PathBuf)>) -> Result<Vec<PathBuf>> {
-    let install = |(staged, target): (TempPath, PathBuf)| {
+fn rename_into_place(staged: Vec<(TempPath, PathBuf)>) -> Result<Vec<PathBuf>> {
+    let rename = |(staged, target): (TempPath, PathBuf)| {
         let synced = fs::File::options().write(true).open(&staged).and_then(|file| file.sync_all());
         let renamed = synced.and_then(|()| Ok(staged.persist(&target)?));
         renamed.context(|| format!("cannot write {}", target.display())).map(|()| target)
     };
-    staged.into_iter().map(install).collect()
+    staged.into_iter().map(rename).collect()
 }
 
 /// Sends a large plaintext straight into the file that will be renamed.
-struct Staged(NamedTempFile);
+struct PlaintextFile(NamedTempFile);
 
-impl Spool for Staged {
+impl Spool for PlaintextFile {
     fn create(&self) -> Result<(fs::File, PathBuf)> {
         let path = self.0.path();
         Ok((self.0.as_file().try_clone().context(|| format!("cannot write {}", path.display()))?, path.into()))

@@ -66,29 +66,32 @@ impl Search {
     }
 
     pub fn in_bytes(&self, bytes: &[u8]) -> Option<Credential> {
-        self.decoded(bytes, 0, &mut { UNPACKED })
+        let mut room = UNPACKED;
+        self.in_encoded(bytes, 0, &mut room)
     }
 
     pub fn in_file(&self, path: &Path) -> io::Result<Option<Credential>> {
         let mut file = BufReader::new(File::open(path)?);
         if is_gzip(file.fill_buf()?) {
-            return Ok(self.unpacked(file, 0, &mut { UNPACKED }));
+            let mut room = UNPACKED;
+            return Ok(self.in_gzip(file, 0, &mut room));
         }
-        self.stream(file, 0, &mut { u64::MAX })
+        let mut room = u64::MAX;
+        self.in_stream(file, 0, &mut room)
     }
 
     /// Damaged gzip is searched as far as it goes.
-    fn unpacked(&self, gzip: impl BufRead, depth: usize, room: &mut u64) -> Option<Credential> {
-        self.stream(MultiGzDecoder::new(gzip), depth + 1, room).ok().flatten()
+    fn in_gzip(&self, gzip: impl BufRead, depth: usize, room: &mut u64) -> Option<Credential> {
+        self.in_stream(MultiGzDecoder::new(gzip), depth + 1, room).ok().flatten()
     }
 
-    fn stream(&self, mut reader: impl Read, depth: usize, room: &mut u64) -> io::Result<Option<Credential>> {
+    fn in_stream(&self, mut reader: impl Read, depth: usize, room: &mut u64) -> io::Result<Option<Credential>> {
         let mut window = Vec::new();
         loop {
             let kept = window.len();
             let read = reader.by_ref().take(WINDOW.min(*room)).read_to_end(&mut window);
             *room -= (window.len() - kept) as u64;
-            if let Some(found) = self.decoded(&window, depth, room) {
+            if let Some(found) = self.in_encoded(&window, depth, room) {
                 return Ok(Some(found));
             }
             if (read? as u64) < WINDOW {
@@ -98,12 +101,12 @@ impl Search {
         }
     }
 
-    fn decoded(&self, bytes: &[u8], depth: usize, room: &mut u64) -> Option<Credential> {
+    fn in_encoded(&self, bytes: &[u8], depth: usize, room: &mut u64) -> Option<Credential> {
         if depth > WRAPPINGS {
             return None;
         }
         if is_gzip(bytes) {
-            return self.unpacked(bytes, depth, room);
+            return self.in_gzip(bytes, depth, room);
         }
         if is_der_key(bytes) {
             return Some(Credential::PrivateKey);
@@ -113,19 +116,19 @@ impl Search {
         let bytes = unescaped.as_deref().unwrap_or(bytes);
         let marked = self.markers.find_iter(bytes).find_map(|found| {
             let (_, credential) = MARKERS.get(found.pattern().as_usize())?;
-            follows(*credential, bytes.get(found.end()..)?, is_text).then_some(*credential)
+            credential_follows(*credential, bytes.get(found.end()..)?, is_text).then_some(*credential)
         });
         marked.or_else(|| {
             let runs = base64_runs(bytes).filter_map(|run| LENIENT_BASE64.decode(run).ok());
             // Many a Go program holds its library's public "TESTING KEY".
             runs.filter(|decoded| is_text || !is_der_key(decoded))
-                .find_map(|decoded| self.decoded(&decoded, depth + 1, room))
+                .find_map(|decoded| self.in_encoded(&decoded, depth + 1, room))
         })
     }
 }
 
 /// Programs and their manuals name these markers too, so the credential itself must come next.
-fn follows(credential: Credential, rest: &[u8], is_text: bool) -> bool {
+fn credential_follows(credential: Credential, rest: &[u8], is_text: bool) -> bool {
     let near = |length: usize| String::from_utf8_lossy(rest.get(..length).unwrap_or(rest));
     let run = |text: &str| text.bytes().take(SHORTEST_RUN).take_while(is_base64).count();
     match credential {
@@ -133,7 +136,8 @@ fn follows(credential: Credential, rest: &[u8], is_text: bool) -> bool {
             let body = after.trim_start_matches(char::is_whitespace).trim_start_matches("\\n");
             let is_on_the_next_line = is_text && after.trim_start_matches([' ', '\r']).starts_with('\n');
             let is_key = label.contains("PRIVATE KEY") && !label.contains("ENCRYPTED") && body.len() < after.len();
-            is_key && run(body) >= if is_on_the_next_line { 1 } else { SHORTEST_RUN }
+            let shortest = if is_on_the_next_line { 1 } else { SHORTEST_RUN };
+            is_key && run(body) >= shortest
         }),
         Credential::AgeKey => run(near(50).trim_start_matches("PQ-")) == SHORTEST_RUN,
         Credential::AwsKey => assigned(&near(100)).is_some_and(|value| run(value) == SHORTEST_RUN),
@@ -189,7 +193,10 @@ fn base64_runs(mut rest: &[u8]) -> impl Iterator<Item = Vec<u8>> {
             }
             rest = after.trim_ascii_start();
         }
-        run.truncate(run.len() - usize::from(run.len() % 4 == 1));
+        // A single character left over is no whole byte, and would fail the decoding.
+        if run.len() % 4 == 1 {
+            run.pop();
+        }
         (!run.is_empty()).then_some(run)
     })
 }
@@ -202,7 +209,9 @@ fn unescape_fully(text: &[u8]) -> Vec<u8> {
             break;
         }
         let next: Vec<u8> = percent_encoding::percent_decode(&unescape(&text)).collect();
-        if std::mem::replace(&mut text, next).len() == text.len() {
+        let is_done = next.len() == text.len();
+        text = next;
+        if is_done {
             break;
         }
     }
@@ -213,8 +222,7 @@ fn unescape_fully(text: &[u8]) -> Vec<u8> {
 fn unescape(mut rest: &[u8]) -> Vec<u8> {
     let mut text = Vec::with_capacity(rest.len());
     loop {
-        let byte;
-        (byte, rest) = match rest {
+        let (byte, after) = match rest {
             [] => return text,
             [b'\\', b'n', rest @ ..] => (b'\n', rest),
             [b'\\', b'r' | b't', rest @ ..] => (b' ', rest),
@@ -224,5 +232,6 @@ fn unescape(mut rest: &[u8]) -> Vec<u8> {
             [byte, rest @ ..] => (*byte, rest),
         };
         text.push(byte);
+        rest = after;
     }
 }

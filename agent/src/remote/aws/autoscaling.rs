@@ -10,7 +10,8 @@ use crate::remote::net::Fault;
 const HOOK_WAIT: Duration = Duration::from_secs(10);
 /// How long Auto Scaling may know nothing of an instance that it has just launched.
 const GROUP_WAIT: Duration = Duration::from_secs(10);
-const TAG: &str = "aws:autoscaling:groupName";
+const GROUP_TAG: &str = "aws:autoscaling:groupName";
+/// The code of the fault for an instance that is in no group.
 const UNLISTED: &str = "Unlisted";
 
 impl Aws {
@@ -21,31 +22,38 @@ impl Aws {
 
     /// The state that the instance is in. `None` outside a group.
     pub fn lifecycle_state(&self, instance: &str) -> Result<Option<String>> {
-        self.as_member("cannot ask for the instance's lifecycle state", instance, "LifecycleState")
+        self.membership_field("cannot ask for the instance's lifecycle state", instance, "LifecycleState")
     }
 
     /// As far as the metadata service tells, which needs no permission.
     pub fn has_group_tag(&self) -> Result<bool> {
-        Ok(self.served_tag(TAG)?.is_some())
+        Ok(self.served_tag(GROUP_TAG)?.is_some())
     }
 
     pub fn auto_scaling_group(&self, instance: &str) -> Result<String> {
-        let given = self.given_facts().map(|given| Ok(given.instance.tags.get(TAG).cloned()));
-        if let Some(group) = given.unwrap_or_else(|| self.served_tag(TAG))? {
+        let tagged = match self.given_facts() {
+            Some(given) => given.instance.tags.get(GROUP_TAG).cloned(),
+            None => self.served_tag(GROUP_TAG)?,
+        };
+        if let Some(group) = tagged {
             return Ok(group);
         }
-        self.as_member("cannot find the instance's Auto Scaling group", instance, "AutoScalingGroupName")?
+        self.membership_field("cannot find the instance's Auto Scaling group", instance, "AutoScalingGroupName")?
             .ok_or_else(|| Error::failed(format!("{instance} is in no Auto Scaling group; remove the reporter")))
     }
 
     /// One field of the instance's entry in its group.
-    fn as_member(&self, what: &str, instance: &str, field: &str) -> Result<Option<String>> {
+    fn membership_field(&self, what: &str, instance: &str, field: &str) -> Result<Option<String>> {
         self.http.persist(what, |deadline| {
             let listed = deadline.retry(what, || {
-                let text = xml::text(&self.try_call(&describe(instance), deadline)?, &format!("member/{field}"));
+                let text = xml::text(&self.try_call(&describe_call(instance), deadline)?, &format!("member/{field}"));
                 text.ok_or_else(|| Fault::permanent("no group lists it").coded(UNLISTED).retried_for(GROUP_WAIT))
             });
-            listed.map(Some).or_else(|fault| if fault.code == UNLISTED { Ok(None) } else { Err(fault) })
+            match listed {
+                Ok(text) => Ok(Some(text)),
+                Err(fault) if fault.code == UNLISTED => Ok(None),
+                Err(fault) => Err(fault),
+            }
         })
     }
 
@@ -66,7 +74,7 @@ impl Aws {
 
     /// Auto Scaling says the same of a hook that is over, one that has not begun, and one that does not exist.
     fn judge_absent_hook(&self, instance: &str, fault: Fault) -> Result<(), Fault> {
-        let state = match self.try_call(&describe(instance), self.http.deadline()) {
+        let state = match self.try_call(&describe_call(instance), self.http.deadline()) {
             Err(other) if !other.is_permanent() => return Err(other),
             reply => reply.ok().and_then(|reply| xml::text(&reply, "member/LifecycleState")),
         };
@@ -89,6 +97,6 @@ impl Aws {
     }
 }
 
-fn describe(instance: &str) -> Call {
+fn describe_call(instance: &str) -> Call {
     Call::query(Service::AutoScaling, "DescribeAutoScalingInstances", &[("InstanceIds.member.1", instance)])
 }

@@ -66,7 +66,7 @@ impl Aws {
         self.call_judged(what, call, |reply| from_json(&reply?))
     }
 
-    /// As `call`, but `judge` has the last word on each attempt: it can accept a refusal by its `code`,
+    /// As `call`, but `judge` decides the outcome of each attempt: it can accept a refusal by its `code`,
     /// or turn a reply that is not yet complete into `Fault::transient`.
     pub fn call_judged<T>(
         &self,
@@ -80,9 +80,11 @@ impl Aws {
     pub(super) fn try_call(&self, call: &Call, deadline: Deadline) -> Result<Vec<u8>, Fault> {
         let signer = self.try_signer(call.service, call.region.as_deref(), deadline)?;
         let url = format!("{}/{}", self.endpoint_url(call.service, &signer.region)?, call.path);
-        let request = Request::builder().method(&call.method).uri(url);
-        let mut request =
-            call.headers.iter().fold(request, |request, (name, value)| request.header(*name, value)).body(())?;
+        let mut builder = Request::builder().method(&call.method).uri(url);
+        for (name, value) in &call.headers {
+            builder = builder.header(*name, value);
+        }
+        let mut request = builder.body(())?;
         signer.sign(&mut request, SignableBody::Bytes(call.body.as_bytes()))?;
         let reply = read_whole(match call.method {
             Method::GET => self.http.send(request, deadline)?,

@@ -17,10 +17,10 @@ const RENEW_BEFORE: Duration = Duration::from_secs(300);
 const KEEP_AT_LEAST: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub struct Held {
+pub struct CachedCredentials {
     credentials: Credentials,
     /// Not an `Instant`, which stands still while an instance hibernates.
-    since: SystemTime,
+    fetched_at: SystemTime,
 }
 
 impl Aws {
@@ -38,27 +38,28 @@ impl Aws {
     }
 
     pub(super) fn try_credentials(&self, deadline: Deadline) -> Result<Credentials, Fault> {
-        let is_good = |held: &Held| {
-            held.credentials.expiry().is_none_or(|expiry| self.now() + RENEW_BEFORE < expiry)
-                || held.since.elapsed().is_ok_and(|age| age < KEEP_AT_LEAST)
+        let is_good = |cached: &CachedCredentials| {
+            cached.credentials.expiry().is_none_or(|expiry| self.now() + RENEW_BEFORE < expiry)
+                || cached.fetched_at.elapsed().is_ok_and(|age| age < KEEP_AT_LEAST)
         };
         let load = || {
-            let credentials = match from_environment().filter(|_| self.known.profile_name.is_none()) {
-                Some(credentials) => credentials,
-                None if self.known.profile.is_some() => self.profile_credentials()?,
-                None => self.role_credentials(deadline)?,
+            let credentials = match from_environment() {
+                // `--profile` wins over the environment.
+                Some(credentials) if self.known.profile_name.is_none() => credentials,
+                _ if self.known.profile.is_some() => self.profile_credentials()?,
+                _ => self.role_credentials(deadline)?,
             };
-            Ok(Held { credentials, since: SystemTime::now() })
+            Ok(CachedCredentials { credentials, fetched_at: SystemTime::now() })
         };
         Ok(self.known.credentials.get(is_good, load)?.credentials)
     }
 
-    /// After AWS has called `used` expired or unknown. Only a role has others to give.
+    /// After AWS has called `used` expired or unknown. Only an instance role can give new credentials.
     pub(super) fn renew_credentials(&self, used: &Credentials, fault: Fault) -> Fault {
         if self.known.profile.is_some() || from_environment().is_some() {
             return fault.advise("renew the AWS credentials");
         }
-        self.known.credentials.forget_if(|held| held.credentials == *used);
+        self.known.credentials.forget_if(|cached| cached.credentials == *used);
         fault.retried_for(ROLE_WAIT)
     }
 
@@ -87,6 +88,7 @@ impl Aws {
 }
 
 fn from_environment() -> Option<Credentials> {
-    let (id, secret) = (variable("AWS_ACCESS_KEY_ID")?, variable("AWS_SECRET_ACCESS_KEY")?);
+    let id = variable("AWS_ACCESS_KEY_ID")?;
+    let secret = variable("AWS_SECRET_ACCESS_KEY")?;
     Some(Credentials::new(id, secret, variable("AWS_SESSION_TOKEN"), None, "environment"))
 }

@@ -54,7 +54,7 @@ fn read_limits(reply: &[u8]) -> Option<EniLimits> {
     let of_cards = |name: &str| xml::texts(reply, &format!("networkCards/item/{name}"));
     let default_card = field("defaultNetworkCardIndex").unwrap_or_else(|| "0".into());
     let mut cards = of_cards("networkCardIndex").into_iter().zip(of_cards("maximumNetworkInterfaces"));
-    let interfaces = cards.find(|card| card.0 == default_card).map(|card| card.1);
+    let interfaces = cards.find(|(index, _)| *index == default_card).map(|(_, interfaces)| interfaces);
     Some(EniLimits {
         interfaces: interfaces.or_else(|| field("maximumNetworkInterfaces"))?.parse().ok()?,
         addresses_each: field("ipv4AddressesPerInterface")?.parse().ok()?,

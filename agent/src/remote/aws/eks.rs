@@ -10,9 +10,9 @@ use crate::config::spec::{Certificate, Cidr, Endpoint};
 use crate::remote::net::{Deadline, Fault};
 
 /// As long as bootstrap.sh waits on Amazon Linux 2.
-const CREATION: Duration = Duration::from_secs(20 * 60);
+const CREATION_WAIT: Duration = Duration::from_secs(20 * 60);
 /// How long an active cluster may lack its endpoint or its CA.
-const DETAILS: Duration = Duration::from_secs(300);
+const DETAILS_WAIT: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug)]
 pub struct ClusterDescription {
@@ -32,19 +32,20 @@ impl Aws {
         let call = Call::get(Service::Eks, "DescribeCluster", &["clusters", name]);
         let what = format!("cannot describe the cluster {name}");
         let usual = self.http.timeouts.total;
-        Deadline::after(if self.known.profile.is_some() { usual } else { usual.max(CREATION) }).persist(&what, |_| {
+        let allowed = if self.known.profile.is_some() { usual } else { usual.max(CREATION_WAIT) };
+        Deadline::after(allowed).persist(&what, |_| {
             let deadline = self.http.deadline();
             let reply = deadline.retry(&what, || match self.try_call(&call, deadline) {
                 Ok(reply) => Ok(serde_json::from_slice(&reply).map_err(|_| Fault::transient("the reply is not JSON"))?),
                 Err(fault) if fault.status == Some(404) => Err(fault.advise("check the cluster's name and region")),
                 Err(fault) => Err(fault),
             });
-            read(&reply?)
+            read_description(&reply?)
         })
     }
 }
 
-fn read(reply: &Value) -> Result<ClusterDescription, Fault> {
+fn read_description(reply: &Value) -> Result<ClusterDescription, Fault> {
     let field = |path: &str| reply.pointer(&format!("/cluster/{path}")).filter(|value| !value.is_null());
     let text = |path: &str| field(path)?.as_str();
     match text("status") {
@@ -54,7 +55,7 @@ fn read(reply: &Value) -> Result<ClusterDescription, Fault> {
         }
         _ => {}
     }
-    let lacks = |what: &str| Fault::permanent(format!("the reply holds no {what}")).retried_for(DETAILS);
+    let lacks = |what: &str| Fault::permanent(format!("the reply holds no {what}")).retried_for(DETAILS_WAIT);
     let range = |name: &str| text(&format!("kubernetesNetworkConfig/{name}"))?.parse().ok();
     Ok(ClusterDescription {
         endpoint: text("endpoint").and_then(|url| url.parse().ok()).ok_or_else(|| lacks("endpoint"))?,

@@ -4,31 +4,47 @@ use super::settings::{DUAL_STACK, FIPS};
 use super::{Aws, Service};
 use crate::remote::net::Fault;
 
-/// The start of a region's name, its partition, its DNS suffix, and its suffix for dual-stack.
-type Partition = (&'static str, &'static str, &'static str, &'static str);
+struct Partition {
+    /// How the names of its regions start.
+    region_prefix: &'static str,
+    name: &'static str,
+    dns_suffix: &'static str,
+    dual_stack_suffix: &'static str,
+}
 
-const COMMERCIAL: Partition = ("", "aws", "amazonaws.com", "api.aws");
+impl Partition {
+    const fn new(
+        region_prefix: &'static str,
+        name: &'static str,
+        dns_suffix: &'static str,
+        dual_stack_suffix: &'static str,
+    ) -> Self {
+        Self { region_prefix, name, dns_suffix, dual_stack_suffix }
+    }
+}
+
+const COMMERCIAL: Partition = Partition::new("", "aws", "amazonaws.com", "api.aws");
 const OTHERS: [Partition; 7] = [
-    ("us-gov-", "aws-us-gov", "amazonaws.com", "api.aws"),
-    ("cn-", "aws-cn", "amazonaws.com.cn", "api.amazonwebservices.com.cn"),
-    ("eusc-", "aws-eusc", "amazonaws.eu", "api.amazonwebservices.eu"),
-    ("us-iso-", "aws-iso", "c2s.ic.gov", "api.aws.ic.gov"),
-    ("us-isob-", "aws-iso-b", "sc2s.sgov.gov", "api.aws.scloud"),
-    ("eu-isoe-", "aws-iso-e", "cloud.adc-e.uk", "api.cloud-aws.adc-e.uk"),
-    ("us-isof-", "aws-iso-f", "csp.hci.ic.gov", "api.aws.hci.ic.gov"),
+    Partition::new("us-gov-", "aws-us-gov", "amazonaws.com", "api.aws"),
+    Partition::new("cn-", "aws-cn", "amazonaws.com.cn", "api.amazonwebservices.com.cn"),
+    Partition::new("eusc-", "aws-eusc", "amazonaws.eu", "api.amazonwebservices.eu"),
+    Partition::new("us-iso-", "aws-iso", "c2s.ic.gov", "api.aws.ic.gov"),
+    Partition::new("us-isob-", "aws-iso-b", "sc2s.sgov.gov", "api.aws.scloud"),
+    Partition::new("eu-isoe-", "aws-iso-e", "cloud.adc-e.uk", "api.cloud-aws.adc-e.uk"),
+    Partition::new("us-isof-", "aws-iso-f", "csp.hci.ic.gov", "api.aws.hci.ic.gov"),
 ];
 
 fn partition(region: &str) -> Partition {
-    OTHERS.into_iter().find(|partition| region.starts_with(partition.0)).unwrap_or(COMMERCIAL)
+    OTHERS.into_iter().find(|partition| region.starts_with(partition.region_prefix)).unwrap_or(COMMERCIAL)
 }
 
 /// `aws`, `aws-cn` and so on.
 pub fn partition_of(region: &str) -> &'static str {
-    partition(region).1
+    partition(region).name
 }
 
 pub fn dns_suffix(region: &str) -> &'static str {
-    partition(region).2
+    partition(region).dns_suffix
 }
 
 /// `None` for what is not an ARN, or names no region.
@@ -63,28 +79,25 @@ impl Aws {
             .settings
             .get(&format!("AWS_ENDPOINT_URL_{}", service.variable()))
             .or_else(|| self.settings.get("AWS_ENDPOINT_URL"))
-            .or_else(|| profile?.endpoint_url().map(Into::into))
-            .filter(|_| self.settings.switch("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS") != Some(true));
-        match given {
-            Some(url) if url.starts_with("http://") || url.starts_with("https://") => {
-                Ok(Endpoint::Given(url.trim_end_matches('/').into()))
-            }
-            Some(url) => Err(Fault::permanent(format!("the AWS endpoint `{url}` must start with https:// or http://"))),
-            None => {
-                let (fips, dual_stack) = self.variant(profile);
-                host(service, region, fips, dual_stack).map(Endpoint::Host)
-            }
+            .or_else(|| profile?.endpoint_url().map(Into::into));
+        let is_ignored = || self.settings.switch("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS") == Some(true);
+        if let Some(url) = given
+            && !is_ignored()
+        {
+            return given_endpoint(&url);
         }
+        let (fips, dual_stack) = self.fips_and_dual_stack(profile);
+        host(service, region, fips, dual_stack).map(Endpoint::Host)
     }
 
     /// For a request that EKS makes in the node's name. It accepts no private endpoint.
     pub(super) fn public_sts_host(&self, region: &str) -> Result<String, Fault> {
         check_region(region)?;
-        host(Service::Sts, region, self.variant(None).0, false)
+        let (fips, _) = self.fips_and_dual_stack(None);
+        host(Service::Sts, region, fips, false)
     }
 
-    /// Whether to use FIPS, and dual-stack.
-    fn variant(&self, profile: Option<&aws_config::SdkConfig>) -> (bool, bool) {
+    fn fips_and_dual_stack(&self, profile: Option<&aws_config::SdkConfig>) -> (bool, bool) {
         let fips = self.settings.switch(FIPS).or_else(|| profile?.use_fips());
         let dual_stack = self.settings.switch(DUAL_STACK);
         let dual_stack = dual_stack.or_else(|| profile?.use_dual_stack()).unwrap_or_else(|| self.is_ipv6_only());
@@ -93,13 +106,23 @@ impl Aws {
 }
 
 fn check_region(region: &str) -> Result<(), Fault> {
-    let wrong = || Fault::permanent(format!("`{}` is not the name of an AWS region", region.escape_debug()));
-    is_label(region).then_some(()).ok_or_else(wrong)
+    if !is_label(region) {
+        return Err(Fault::permanent(format!("`{}` is not the name of an AWS region", region.escape_debug())));
+    }
+    Ok(())
+}
+
+fn given_endpoint(url: &str) -> Result<Endpoint, Fault> {
+    if !url.starts_with("http://") && !url.starts_with("https://") {
+        return Err(Fault::permanent(format!("the AWS endpoint `{url}` must start with https:// or http://")));
+    }
+    Ok(Endpoint::Given(url.trim_end_matches('/').into()))
 }
 
 fn host(service: Service, region: &str, fips: bool, dual_stack: bool) -> Result<String, Fault> {
-    let (_, partition, suffix, dual_suffix) = partition(region);
-    let (name, mark) = (service.name(), if fips { "-fips" } else { "" });
+    let Partition { name: partition, dns_suffix: suffix, dual_stack_suffix: dual_suffix, .. } = partition(region);
+    let name = service.name();
+    let mark = if fips { "-fips" } else { "" };
     Ok(match (service, partition, fips, dual_stack) {
         (Service::S3, "aws-cn", true, _) => return Err(Fault::permanent("S3 has no FIPS endpoint in China")),
         (Service::S3, _, _, true) => format!("s3{mark}.dualstack.{region}.{suffix}"),
@@ -156,7 +179,7 @@ mod tests {
             aws.known.identity.get(|_| true, || Ok(facts)).unwrap();
             let fetch = serde_json::from_value(serde_json::json!({"fips": true, "dualStack": written})).unwrap();
             let aws = aws.with(&crate::config::spec::Network { fetch, ..Default::default() }).unwrap();
-            assert_eq!(aws.variant(None), (true, expected));
+            assert_eq!(aws.fips_and_dual_stack(None), (true, expected));
         }
     }
 }

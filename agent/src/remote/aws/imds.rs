@@ -18,7 +18,7 @@ const SEARCH_STALL: Duration = Duration::from_secs(1);
 
 /// The address that answered, and its token.
 #[derive(Clone, PartialEq)]
-pub struct Access {
+pub struct TokenSession {
     endpoint: String,
     token: Opaque,
 }
@@ -54,15 +54,15 @@ impl Aws {
 
     fn ask_metadata(&self, path: &str, deadline: Deadline) -> Result<Option<Response<Vec<u8>>>, Fault> {
         let attempt = || {
-            let access = self.known.access.get(|_| true, || self.get_access(deadline))?;
-            let request = Request::get(format!("{}/latest/{path}", access.endpoint));
-            let request = request.header("x-aws-ec2-metadata-token", access.token.expose()).body(())?;
+            let session = self.known.imds_session.get(|_| true, || self.open_session(deadline))?;
+            let request = Request::get(format!("{}/latest/{path}", session.endpoint));
+            let request = request.header("x-aws-ec2-metadata-token", session.token.expose()).body(())?;
             let reply = read_whole(self.http.direct().send(request, deadline)?)?;
             match reply.status().as_u16() {
                 200 => Ok(Some(reply)),
                 404 => Ok(None),
                 401 => {
-                    self.known.access.forget_if(|held| *held == access);
+                    self.known.imds_session.forget_if(|cached| *cached == session);
                     Err(Fault::from_status(401).corrected())
                 }
                 status => Err(refused(status)),
@@ -71,7 +71,7 @@ impl Aws {
         attempt().map_err(|fault| fault.during("the instance metadata service"))
     }
 
-    fn get_access(&self, deadline: Deadline) -> Result<Access, Fault> {
+    fn open_session(&self, deadline: Deadline) -> Result<TokenSession, Fault> {
         if self.settings.switch("AWS_EC2_METADATA_DISABLED") == Some(true) {
             return Err(Fault::permanent("AWS_EC2_METADATA_DISABLED turns it off"));
         }
@@ -79,7 +79,7 @@ impl Aws {
         self.first_to_answer(&endpoints(endpoint, variable("AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE"))?, deadline)
     }
 
-    fn first_to_answer(&self, endpoints: &[String], deadline: Deadline) -> Result<Access, Fault> {
+    fn first_to_answer(&self, endpoints: &[String], deadline: Deadline) -> Result<TokenSession, Fault> {
         let http = self.http.direct();
         let http = if endpoints.len() > 1 { http.stalling_after(SEARCH_STALL) } else { http };
         let mut silences = Vec::new();
@@ -88,7 +88,10 @@ impl Aws {
             let request = request.header("x-aws-ec2-metadata-token-ttl-seconds", TOKEN_SECONDS).body("")?;
             match http.send(request, deadline).and_then(read_whole) {
                 Ok(reply) if reply.status() == 200 => {
-                    return Ok(Access { endpoint: endpoint.clone(), token: Opaque::new(reply.body().trim_ascii()) });
+                    return Ok(TokenSession {
+                        endpoint: endpoint.clone(),
+                        token: Opaque::new(reply.body().trim_ascii()),
+                    });
                 }
                 Ok(reply) => return Err(refused(reply.status().as_u16()).during("asking for an IMDSv2 token")),
                 Err(fault) => silences.push(fault),
@@ -133,7 +136,7 @@ mod tests {
         let (silent, answering) = (nodeboot_testkit::Aws::start(), nodeboot_testkit::Aws::bind("[::1]:0"));
         silent.intercept(|_, _| nodeboot_testkit::Reply::stall());
         let (aws, both) = (Aws::on_node(None, None), [silent.url(), answering.url()]);
-        let access = aws.http.persist("token", |deadline| aws.first_to_answer(&both, deadline)).unwrap();
-        assert_eq!(access.endpoint, answering.url());
+        let session = aws.http.persist("token", |deadline| aws.first_to_answer(&both, deadline)).unwrap();
+        assert_eq!(session.endpoint, answering.url());
     }
 }

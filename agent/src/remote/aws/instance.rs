@@ -74,16 +74,17 @@ impl Aws {
     /// A tag, if the metadata service has it. That takes only names of these characters.
     pub(super) fn served_tag(&self, name: &str) -> Result<Option<String>> {
         let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "+-=.,_:@".contains(c));
-        if is_plain && !matches!(name, "." | "..") { self.remembered(&format!("{TAGS}/{name}")) } else { Ok(None) }
+        if is_plain && !matches!(name, "." | "..") { self.cached_metadata(&format!("{TAGS}/{name}")) } else { Ok(None) }
     }
 
     /// EC2 lets no instance whose tags have a `/` in a name serve them, so most nodes must ask EC2 itself.
     fn tag(&self, name: &str) -> Result<Option<String>> {
         let served = self.served_tag(name)?;
-        if served.is_some() || self.remembered(TAGS)?.is_some() {
+        if served.is_some() || self.cached_metadata(TAGS)?.is_some() {
             return Ok(served);
         }
-        let (id, mut tags) = (self.identity()?.id.unwrap_or_default(), lock(&self.known.tags));
+        let id = self.identity()?.id.unwrap_or_default();
+        let mut tags = lock(&self.known.tags);
         if tags.is_none() {
             *tags = Some(self.instance_tags(&id)?);
         }
@@ -91,12 +92,12 @@ impl Aws {
     }
 
     fn first_word(&self, path: &str) -> Result<Option<String>> {
-        Ok(self.remembered(path)?.and_then(|item| item.split_whitespace().next().map(Into::into)))
+        Ok(self.cached_metadata(path)?.and_then(|item| item.split_whitespace().next().map(Into::into)))
     }
 
-    fn remembered(&self, path: &str) -> Result<Option<String>> {
+    fn cached_metadata(&self, path: &str) -> Result<Option<String>> {
         // Held while asking, so that many templates make one request.
-        let mut items = lock(&self.known.items);
+        let mut items = lock(&self.known.metadata_items);
         if !items.contains_key(path) {
             items.insert(path.into(), self.metadata(path)?);
         }
@@ -108,17 +109,17 @@ impl FactSource for Aws {
     fn fact(&self, fact: &Fact) -> Result<Option<String>> {
         match (self.given_facts(), fact) {
             (Some(given), _) => given.instance.fact(fact),
-            (None, Fact::Lifecycle) => self.remembered("instance-life-cycle"),
+            (None, Fact::Lifecycle) => self.cached_metadata("instance-life-cycle"),
             // Under a DHCP option set with several domains, it is a list.
             (None, Fact::Hostname) => self.first_word("local-hostname"),
             (None, Fact::ZoneId) => self.first_word("placement/availability-zone-id"),
             (None, Fact::PartitionNumber) => self.first_word("placement/partition-number"),
             (None, Fact::Ipv6) => self.first_word("ipv6"),
-            (None, Fact::Vcpus) => Ok(Some(hardware::own_vcpus().to_string())),
-            (None, Fact::MemoryMib) => Ok(Some(hardware::own_memory_mib().to_string())),
+            (None, Fact::Vcpus) => Ok(Some(hardware::local_vcpus().to_string())),
+            (None, Fact::MemoryMib) => Ok(Some(hardware::local_memory_mib().to_string())),
             (None, Fact::Tag(name)) => self.tag(name),
             (None, Fact::PrivateIp) => match self.identity()?.private_ip {
-                None => self.remembered("ipv6"),
+                None => self.cached_metadata("ipv6"),
                 address => Ok(address),
             },
             (None, _) => self.identity()?.fact(fact),

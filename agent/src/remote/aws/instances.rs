@@ -9,9 +9,9 @@ use crate::base::error::Result;
 use crate::remote::net::Fault;
 
 /// An instance takes about 8 KB of a reply.
-const PAGE: &str = "200";
+const PAGE_SIZE: &str = "200";
 
-/// One that both EC2 and Systems Manager can select by.
+/// A tag that both EC2 and Systems Manager can select by.
 #[derive(Clone)]
 pub struct Tag {
     pub key: String,
@@ -20,7 +20,7 @@ pub struct Tag {
 
 #[derive(Clone, Copy)]
 pub enum Selection<'a> {
-    /// Those that have all of them.
+    /// The instances that have all of these tags.
     Tagged(&'a [Tag]),
     Named(&'a [String]),
 }
@@ -28,7 +28,7 @@ pub enum Selection<'a> {
 pub struct Instance {
     pub id: String,
     pub life: Life,
-    /// Or last started.
+    /// When it was launched, or last started.
     pub launched: SystemTime,
 }
 
@@ -41,7 +41,7 @@ pub enum Life {
 
 impl Aws {
     pub fn instances(&self, selection: Selection<'_>) -> Result<Vec<Instance>> {
-        let mut fields = vec![("MaxResults".to_owned(), PAGE.to_owned())];
+        let mut fields = vec![("MaxResults".to_owned(), PAGE_SIZE.to_owned())];
         match selection {
             Selection::Tagged(tags) => {
                 for (number, Tag { key, value }) in (1..).zip(tags) {
@@ -55,7 +55,8 @@ impl Aws {
                 fields.extend((1..).zip(ids).map(|(number, id)| (format!("Filter.1.Value.{number}"), id.clone())));
             }
         }
-        let (mut all, mut token) = (Vec::new(), None::<String>);
+        let mut all = Vec::new();
+        let mut token: Option<String> = None;
         loop {
             let mut parameters = Vec::from_iter(fields.iter().map(|(name, value)| (name.as_str(), value.as_str())));
             parameters.extend(token.as_deref().map(|token| ("NextToken", token)));
@@ -70,7 +71,7 @@ impl Aws {
     }
 }
 
-/// With the token of the next.
+/// The instances of one page, and the token of the next page.
 fn read_page(reply: &[u8]) -> Result<(Vec<Instance>, Option<String>), Fault> {
     let [ids, states, times, list, tokens] = xml::texts_of_each(
         reply,

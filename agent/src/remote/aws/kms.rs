@@ -17,10 +17,10 @@ use crate::base::parallel::lock;
 use crate::config::spec::Opaque;
 use crate::remote::net::{Deadline, Fault};
 
-type Context = BTreeMap<String, String>;
+type EncryptionContext = BTreeMap<String, String>;
 
 /// By the wrapped key, and the KMS key and context that it was opened with.
-pub(super) type DataKeys = HashMap<(Vec<u8>, String, Context), Opaque>;
+pub(super) type DataKeys = HashMap<(Vec<u8>, String, EncryptionContext), Opaque>;
 
 pub struct DataKey {
     /// The ARN of the KMS key.
@@ -35,15 +35,15 @@ impl Aws {
         &self,
         ciphertext: &[u8],
         key: Option<&str>,
-        context: &Context,
+        context: &EncryptionContext,
         region: Option<&str>,
         what: &str,
     ) -> Result<Opaque> {
         let named = key.map_or("KMS".into(), |key| format!("the KMS key {key}"));
         let what = format!("cannot decrypt {what} with {named}");
-        self.kms(&what, "Decrypt", key.and_then(arn_region).or(region), |client| {
+        self.call_kms(&what, "Decrypt", key.and_then(arn_region).or(region), |client| {
             let request = client.decrypt().ciphertext_blob(Blob::new(ciphertext)).set_key_id(key.map(Into::into));
-            let output = sdk::block_on(request.set_encryption_context(pairs(context)).send())?;
+            let output = sdk::block_on(request.set_encryption_context(context_for_sdk(context)).send())?;
             output.map_err(|error| sdk::cause(&error))?.plaintext.map(Opaque::new).ok_or_else(incomplete)
         })
     }
@@ -53,7 +53,7 @@ impl Aws {
         &self,
         wrapped: &[u8],
         key: &str,
-        context: &Context,
+        context: &EncryptionContext,
         region: Option<&str>,
         what: &str,
     ) -> Result<Opaque> {
@@ -67,11 +67,16 @@ impl Aws {
     }
 
     /// A new AES-256 key, under `key`: an ARN, an ID or an alias.
-    pub fn kms_generate_data_key(&self, key: &str, context: &Context, region: Option<&str>) -> Result<DataKey> {
+    pub fn kms_generate_data_key(
+        &self,
+        key: &str,
+        context: &EncryptionContext,
+        region: Option<&str>,
+    ) -> Result<DataKey> {
         let what = format!("cannot make a data key with the KMS key {key}");
-        self.kms(&what, "GenerateDataKey", arn_region(key).or(region), |client| {
+        self.call_kms(&what, "GenerateDataKey", arn_region(key).or(region), |client| {
             let request = client.generate_data_key().key_id(key).key_spec(DataKeySpec::Aes256);
-            let output = sdk::block_on(request.set_encryption_context(pairs(context)).send())?;
+            let output = sdk::block_on(request.set_encryption_context(context_for_sdk(context)).send())?;
             let output = output.map_err(|error| sdk::cause(&error))?;
             Ok(DataKey {
                 key: output.key_id.ok_or_else(incomplete)?,
@@ -81,7 +86,7 @@ impl Aws {
         })
     }
 
-    fn kms<T>(
+    fn call_kms<T>(
         &self,
         what: &str,
         operation: &'static str,
@@ -105,9 +110,12 @@ impl Aws {
             .timeout_config(TimeoutConfig::disabled())
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
         let aws = self.clone();
-        let http = sdk::http_client(&self.http, Some(deadline), move |reply| match reply.status().is_success() {
-            true => Ok(reply),
-            false => Err(aws.explain_kms(aws.refusal(&reply, &signer, operation), &signer.region)),
+        let http = sdk::http_client(&self.http, Some(deadline), move |reply| {
+            if reply.status().is_success() {
+                return Ok(reply);
+            }
+            let fault = aws.refusal(&reply, &signer, operation);
+            Err(aws.explain_kms(fault, &signer.region))
         });
         Ok(Client::from_conf(config.http_client(http).build()))
     }
@@ -126,7 +134,7 @@ impl Aws {
     }
 }
 
-fn pairs(context: &Context) -> Option<HashMap<String, String>> {
+fn context_for_sdk(context: &EncryptionContext) -> Option<HashMap<String, String>> {
     (!context.is_empty()).then(|| context.clone().into_iter().collect())
 }
 

@@ -60,6 +60,7 @@ pub struct Aws {
     known: Arc<Known>,
 }
 
+/// What the clones of an `Aws` share: the command line's choices, and the answers so far.
 #[derive(Default)]
 struct Known {
     facts: Option<Facts>,
@@ -69,13 +70,13 @@ struct Known {
     profile: Option<OnceLock<Result<aws_config::SdkConfig, crate::remote::net::Fault>>>,
     /// From `--profile`, which wins over credentials in the environment.
     profile_name: Option<String>,
-    access: Shared<imds::Access>,
+    imds_session: Shared<imds::TokenSession>,
     identity: Shared<InstanceFacts>,
     /// When EC2 was asked to launch or start the instance, once the identity document has been read.
     pending_since: OnceLock<SystemTime>,
-    credentials: Shared<credentials::Held>,
+    credentials: Shared<credentials::CachedCredentials>,
     /// Tags and the like, by their path in the metadata service.
-    items: Mutex<HashMap<String, Option<String>>>,
+    metadata_items: Mutex<HashMap<String, Option<String>>>,
     /// As EC2 gave them, where the metadata service has none.
     tags: Mutex<Option<BTreeMap<String, String>>>,
     bucket_regions: Mutex<HashMap<String, String>>,
@@ -105,7 +106,8 @@ impl Aws {
     pub fn with(&self, network: &Network) -> Result<Self> {
         // A workstation that only plays the node cannot reach the node's proxy.
         let direct = Network { proxy: Field::Unset, ..network.clone() };
-        let network = if self.known.profile.is_some() && self.known.facts.is_some() { &direct } else { network };
+        let plays_the_node = self.known.profile.is_some() && self.known.facts.is_some();
+        let network = if plays_the_node { &direct } else { network };
         let http = self.http.with(network, self.known.timeouts(network))?;
         Ok(Self { http, settings: Settings::of(network), known: self.known.clone() })
     }

@@ -9,7 +9,7 @@ use super::sign::Signer;
 use super::{Aws, xml};
 use crate::remote::net::{Fault, date_of, header};
 
-/// These pass, under whatever status they come.
+/// The codes that are worth a retry, whatever their HTTP status.
 const TRANSIENT: &[&str] = &[
     "ConditionalRequestConflict",
     "DependencyTimeoutException",
@@ -39,7 +39,7 @@ const BAD_CREDENTIALS: &[&str] = &[
 ];
 pub const DENIED: &[&str] = &["AccessDenied", "AccessDeniedException", "UnauthorizedOperation"];
 /// Refusals that share the code `ValidationError`: the words that mark each, and the code that it gets here.
-const TOLD_IN_WORDS: [(&str, &str); 2] =
+const CODES_BY_MESSAGE: [(&str, &str); 2] =
     [("cannot be signaled", "StackSettled"), ("No active Lifecycle Action", "NoLifecycleAction")];
 const MISSING: &[&str] = &[
     "NoSuchBucket",
@@ -51,7 +51,7 @@ const MISSING: &[&str] = &[
     "ResourceNotFoundException",
 ];
 /// A node is often launched by the very change that makes its policy and its objects, which take a while to spread.
-const SETTLING: Duration = Duration::from_secs(60);
+const PROPAGATION_WAIT: Duration = Duration::from_secs(60);
 /// The strictest services allow five minutes.
 const SKEW_SECONDS: u64 = 240;
 const MESSAGE_CHARACTERS: usize = 500;
@@ -59,10 +59,12 @@ const MESSAGE_CHARACTERS: usize = 500;
 impl Aws {
     /// `operation` is as IAM names it, less the service.
     pub(super) fn refusal(&self, reply: &Response<Vec<u8>>, signer: &Signer, operation: &str) -> Fault {
-        let fault = read(reply);
+        let fault = read_fault(reply);
         let is_on_node = self.known.profile.is_none();
-        let may_settle = is_on_node && [DENIED, MISSING].iter().any(|codes| codes.contains(&fault.code.as_str()));
-        let fault = if may_settle && fault.is_permanent() { fault.settling_within(SETTLING) } else { fault };
+        let may_be_propagating =
+            is_on_node && [DENIED, MISSING].iter().any(|codes| codes.contains(&fault.code.as_str()));
+        let fault =
+            if may_be_propagating && fault.is_permanent() { fault.propagating_within(PROPAGATION_WAIT) } else { fault };
         let code = fault.code.as_str();
         if let Some(skew) = skew(reply).filter(|skew| skew.abs_diff(signer.skew) > SKEW_SECONDS)
             && matches!(fault.status, Some(400 | 401 | 403))
@@ -82,7 +84,7 @@ impl Aws {
     }
 }
 
-fn read(reply: &Response<Vec<u8>>) -> Fault {
+fn read_fault(reply: &Response<Vec<u8>>) -> Fault {
     let json: serde_json::Value = serde_json::from_slice(reply.body()).unwrap_or_default();
     let field = |name: &str| json.get(name)?.as_str().map(str::to_owned);
     let code = (field("__type").or_else(|| header(reply, "x-amzn-errortype").map(Into::into)))
@@ -95,8 +97,12 @@ fn read(reply: &Response<Vec<u8>>) -> Fault {
     let said =
         message.filter(|message| !message.is_empty()).map_or(code.into(), |message| format!("{code}: {message}"));
     fault.message = said.replace(char::is_control, " ").chars().take(MESSAGE_CHARACTERS).collect();
-    let code = TOLD_IN_WORDS.iter().find(|(words, _)| said.contains(words)).map_or(code, |(_, own)| own);
-    if TRANSIENT.contains(&code) || code.contains("Throttl") { fault.retried() } else { fault }.coded(code)
+    let code =
+        CODES_BY_MESSAGE.iter().find(|(words, _)| said.contains(words)).map_or(code, |(_, agent_code)| agent_code);
+    if TRANSIENT.contains(&code) || code.contains("Throttl") {
+        fault = fault.retried();
+    }
+    fault.coded(code)
 }
 
 fn skew(reply: &Response<Vec<u8>>) -> Option<i64> {
@@ -109,7 +115,7 @@ mod tests {
     use super::*;
 
     fn fault(status: u16, body: &str) -> Fault {
-        read(&Response::builder().status(status).body(body.into()).unwrap())
+        read_fault(&Response::builder().status(status).body(body.into()).unwrap())
     }
 
     #[test]
@@ -123,7 +129,7 @@ mod tests {
             assert!([400, 403, 503].into_iter().all(|status| !fault(status, body).is_permanent()), "{body}");
         }
         let rest = Response::builder().status(400).header("x-amzn-errortype", "TooManyRequestsException:urn:x");
-        assert!(!read(&rest.body(Vec::new()).unwrap()).is_permanent());
+        assert!(!read_fault(&rest.body(Vec::new()).unwrap()).is_permanent());
     }
 
     #[test]

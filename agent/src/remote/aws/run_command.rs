@@ -11,13 +11,14 @@ use super::call::from_json;
 use super::{Aws, Call, Selection, Service, Tag};
 use crate::base::error::{Context, Result};
 
-/// The most that a command can name, and that a page holds.
+/// The most instances that a command can name, and that a page holds.
 pub const NAMED_NODES: usize = 50;
-/// The most that a command can select by.
+/// The most tags that a command can select by.
 pub const TAGS: usize = 5;
 /// Systems Manager allows an account few calls a second, which others need too.
 const BETWEEN_PAGES: Duration = Duration::from_millis(200);
-const DELIVERY_SECONDS: (u64, u64) = (30, 30 * 24 * 3600);
+const SHORTEST_DELIVERY_SECONDS: u64 = 30;
+const LONGEST_DELIVERY_SECONDS: u64 = 30 * 24 * 3600;
 pub const LONGEST_EXECUTION: Duration = Duration::from_secs(48 * 3600);
 
 pub struct ShellCommand<'a> {
@@ -154,7 +155,7 @@ impl Aws {
             field: nodes,
             "MaxConcurrency": command.at_once.max(1).to_string(),
             "MaxErrors": if command.stops_at_an_error { "0" } else { "100%" },
-            "TimeoutSeconds": command.delivery.as_secs().clamp(DELIVERY_SECONDS.0, DELIVERY_SECONDS.1),
+            "TimeoutSeconds": command.delivery.as_secs().clamp(SHORTEST_DELIVERY_SECONDS, LONGEST_DELIVERY_SECONDS),
         });
         let call = Call::json(Service::Ssm, "SendCommand", &input);
         self.call_judged("cannot send the command to the nodes", &call, |reply| match reply {

@@ -40,7 +40,7 @@ pub struct Tagged {
 }
 
 #[derive(Default)]
-struct Ask<'a, 'u> {
+struct S3Request<'a, 'u> {
     method: Method,
     /// As IAM names it.
     operation: &'a str,
@@ -58,7 +58,7 @@ impl Aws {
         deadline: Deadline,
     ) -> Result<Response<Body>, Fault> {
         let operation = if object.version.is_some() { "GetObjectVersion" } else { "GetObject" };
-        self.try_s3(object, &Ask { operation, headers, ..Ask::default() }, deadline).map_err(|fault| {
+        self.try_s3(object, &S3Request { operation, headers, ..S3Request::default() }, deadline).map_err(|fault| {
             match fault.code.as_str() {
                 "AccessDenied" => fault.advise(
                     "S3 says the same of a missing object, and one that is encrypted with SSE-KMS also needs kms:Decrypt",
@@ -96,18 +96,21 @@ impl Aws {
 
     /// The object's size. `None` if there is none or it may not be read, which S3 does not tell apart.
     pub fn s3_head(&self, object: &Object) -> Result<Option<u64>> {
-        let ask = Ask { method: Method::HEAD, operation: "GetObject", ..Ask::default() };
-        self.http.persist(&format!("cannot look for {object}"), |deadline| match self.try_s3(object, &ask, deadline) {
-            Err(fault) if fault.is_permanent() && matches!(fault.status, Some(400 | 403 | 404)) => Ok(None),
-            reply => Ok(header(&reply?, "content-length").and_then(|length| length.parse().ok())),
+        let request = S3Request { method: Method::HEAD, operation: "GetObject", ..S3Request::default() };
+        self.http.persist(&format!("cannot look for {object}"), |deadline| {
+            match self.try_s3(object, &request, deadline) {
+                Err(fault) if fault.is_permanent() && matches!(fault.status, Some(400 | 403 | 404)) => Ok(None),
+                reply => Ok(header(&reply?, "content-length").and_then(|length| length.parse().ok())),
+            }
         })
     }
 
     /// The ARN of the KMS key that S3 itself encrypts the object with, if there is one.
     pub fn s3_kms_key(&self, object: &Object) -> Result<Option<String>> {
-        let ask = Ask { method: Method::HEAD, operation: "GetObject", ..Ask::default() };
-        let reply =
-            self.http.persist(&format!("cannot look at {object}"), |deadline| self.try_s3(object, &ask, deadline))?;
+        let request = S3Request { method: Method::HEAD, operation: "GetObject", ..S3Request::default() };
+        let reply = self
+            .http
+            .persist(&format!("cannot look at {object}"), |deadline| self.try_s3(object, &request, deadline))?;
         Ok(header(&reply, "x-amz-server-side-encryption-aws-kms-key-id").map(Into::into))
     }
 
@@ -125,11 +128,18 @@ impl Aws {
             PutIf::Absent => headers.push(("if-none-match", "*".into())),
             PutIf::Unchanged(etag) => headers.push(("if-match", etag.into())),
         }
-        let ask =
-            Ask { method: Method::PUT, operation: "PutObject", headers: &headers, upload: Some(upload), query: &[] };
-        self.http.persist(&format!("cannot upload {object}"), |deadline| match self.try_s3(object, &ask, deadline) {
-            Err(fault) if fault.status == Some(412) => Ok(false),
-            reply => read_whole(reply?).map(|_| true),
+        let request = S3Request {
+            method: Method::PUT,
+            operation: "PutObject",
+            headers: &headers,
+            upload: Some(upload),
+            query: &[],
+        };
+        self.http.persist(&format!("cannot upload {object}"), |deadline| {
+            match self.try_s3(object, &request, deadline) {
+                Err(fault) if fault.status == Some(412) => Ok(false),
+                reply => read_whole(reply?).map(|_| true),
+            }
         })
     }
 
@@ -141,20 +151,23 @@ impl Aws {
         condition: PutIf<'_>,
     ) -> Result<bool> {
         let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes);
-        let (length, sha256) = (bytes.len() as u64, digest.as_ref().try_into().unwrap_or_default());
+        let length = bytes.len() as u64;
+        let sha256 = digest.as_ref().try_into().unwrap_or_default();
         self.s3_put(object, &Upload { open: &|| Ok(Box::new(bytes)), length, sha256, content_type, condition })
     }
 
     /// The keys that start with `prefix`, and their objects' sizes.
     pub fn s3_list(&self, bucket: &str, prefix: &str) -> Result<Vec<(String, u64)>> {
-        let (what, root) = (format!("cannot list s3://{bucket}/{prefix}"), Object::new(bucket, ""));
-        let (mut keys, mut token) = (Vec::new(), None::<String>);
+        let what = format!("cannot list s3://{bucket}/{prefix}");
+        let root = Object::new(bucket, "");
+        let mut keys = Vec::new();
+        let mut token: Option<String> = None;
         loop {
             let mut query = vec![("list-type", "2"), ("prefix", prefix)];
             query.extend(token.as_deref().map(|token| ("continuation-token", token)));
-            let ask = Ask { operation: "ListBucket", query: &query, ..Ask::default() };
+            let request = S3Request { operation: "ListBucket", query: &query, ..S3Request::default() };
             let page =
-                self.http.persist(&what, |deadline| read_whole(self.try_s3(&root, &ask, deadline)?))?.into_body();
+                self.http.persist(&what, |deadline| read_whole(self.try_s3(&root, &request, deadline)?))?.into_body();
             let sizes = xml::texts(&page, "Contents/Size").into_iter().map(|size| size.parse().unwrap_or(0));
             keys.extend(xml::texts(&page, "Contents/Key").into_iter().zip(sizes));
             let next = xml::text(&page, "NextContinuationToken").filter(|next| !next.is_empty());
@@ -165,56 +178,73 @@ impl Aws {
         }
     }
 
-    fn try_s3(&self, object: &Object, ask: &Ask<'_, '_>, deadline: Deadline) -> Result<Response<Body>, Fault> {
+    fn try_s3(
+        &self,
+        object: &Object,
+        request: &S3Request<'_, '_>,
+        deadline: Deadline,
+    ) -> Result<Response<Body>, Fault> {
         let known =
             object.access_point.clone().or_else(|| lock(&self.known.bucket_regions).get(&object.bucket).cloned());
-        let region = known.map_or_else(|| self.try_region(deadline), Ok)?;
+        let region = match known {
+            Some(region) => region,
+            None => self.try_region(deadline)?,
+        };
+        // Without a role, a GET goes unsigned, since the object may be public. The fault is kept for a refusal.
         let signer = match self.try_signer(Service::S3, Some(&region), deadline) {
-            Err(fault) if fault.code == NO_ROLE && ask.method == Method::GET => Err(fault),
+            Err(fault) if fault.code == NO_ROLE && request.method == Method::GET => Err(fault),
             signer => Ok(signer?),
         };
-        let reply = self.send_s3(object, ask, &region, signer.as_ref().ok(), deadline)?;
+        let reply = self.send_s3(object, request, &region, signer.as_ref().ok(), deadline)?;
         if reply.status().is_success() {
             return Ok(reply);
         }
         let reply = read_whole(reply)?;
-        let named =
+        let named_region =
             header(&reply, "x-amz-bucket-region").map(Into::into).or_else(|| xml::text(reply.body(), "Error/Region"));
-        let home = named.or_else(|| {
-            let head = Ask { method: Method::HEAD, ..Ask::default() };
+        let bucket_region = named_region.or_else(|| {
+            let head = S3Request { method: Method::HEAD, ..S3Request::default() };
             let is_misplaced = reply.status().is_redirection()
                 || xml::text(reply.body(), "Error/Code")
                     .is_some_and(|code| code == "IllegalLocationConstraintException");
-            let reply =
-                is_misplaced.then(|| self.send_s3(&object.root(), &head, &region, signer.as_ref().ok(), deadline));
-            header(&reply?.ok()?, "x-amz-bucket-region").map(Into::into)
-        });
-        match home.filter(|home| *home != region && is_label(home) && object.access_point.is_none()) {
-            Some(home) => {
-                let fault = Fault::permanent(format!("the bucket is in {home}")).corrected();
-                lock(&self.known.bucket_regions).insert(object.bucket.clone(), home);
-                Err(fault)
+            if !is_misplaced {
+                return None;
             }
-            None => Err(self.refusal(&reply, &signer?, ask.operation)),
+            let reply = self.send_s3(&object.root(), &head, &region, signer.as_ref().ok(), deadline).ok()?;
+            header(&reply, "x-amz-bucket-region").map(Into::into)
+        });
+        if let Some(bucket_region) = bucket_region
+            && bucket_region != region
+            && is_label(&bucket_region)
+            && object.access_point.is_none()
+        {
+            let fault = Fault::permanent(format!("the bucket is in {bucket_region}")).corrected();
+            lock(&self.known.bucket_regions).insert(object.bucket.clone(), bucket_region);
+            return Err(fault);
         }
+        Err(self.refusal(&reply, &signer?, request.operation))
     }
 
     fn send_s3(
         &self,
         object: &Object,
-        ask: &Ask<'_, '_>,
+        request: &S3Request<'_, '_>,
         region: &str,
         signer: Option<&Signer>,
         deadline: Deadline,
     ) -> Result<Response<Body>, Fault> {
-        let request =
-            Request::builder().method(&ask.method).uri(object.url(&self.endpoint(Service::S3, region)?, ask.query));
-        let mut request =
-            ask.headers.iter().fold(request, |request, (name, value)| request.header(*name, value)).body(())?;
-        let hash = ask.upload.map(|upload| SignableBody::Precomputed(hex::encode(upload.sha256)));
-        signer.map(|signer| signer.sign(&mut request, hash.unwrap_or(SignableBody::Bytes(&[])))).transpose()?;
-        let Some(upload) = ask.upload else { return self.http.send(request, deadline) };
+        let url = object.url(&self.endpoint(Service::S3, region)?, request.query);
+        let mut builder = Request::builder().method(&request.method).uri(url);
+        for (name, value) in request.headers {
+            builder = builder.header(*name, value);
+        }
+        let mut http_request = builder.body(())?;
+        let hash = request.upload.map(|upload| SignableBody::Precomputed(hex::encode(upload.sha256)));
+        if let Some(signer) = signer {
+            signer.sign(&mut http_request, hash.unwrap_or(SignableBody::Bytes(&[])))?;
+        }
+        let Some(upload) = request.upload else { return self.http.send(http_request, deadline) };
         let mut reader = (upload.open)().map_err(|error| Fault::permanent(error.to_string()))?;
-        self.http.send(request.map(|()| SendBody::from_reader(&mut reader)), deadline)
+        self.http.send(http_request.map(|()| SendBody::from_reader(&mut reader)), deadline)
     }
 }

@@ -30,13 +30,16 @@ impl Object {
         let (arn, version) = arn.split_once("?versionId=").map_or((arn, None), |(arn, id)| (arn, Some(id)));
         let version = version.map(|id| percent_encoding::percent_decode_str(id).decode_utf8_lossy().into_owned());
         let [_, _, _, region, account, resource] = arn.splitn(6, ':').collect::<Vec<_>>().try_into().ok()?;
-        let object = match resource.strip_prefix("accesspoint/").filter(|_| !account.is_empty()) {
-            Some(rest) => {
+        let object = match resource.strip_prefix("accesspoint/") {
+            Some(rest) if !account.is_empty() => {
                 let (name, key) = rest.split_once("/object/")?;
-                let bucket = Some(format!("{name}-{account}")).filter(|name| is_label(name) && is_label(region))?;
+                let bucket = format!("{name}-{account}");
+                if !is_label(&bucket) || !is_label(region) {
+                    return None;
+                }
                 Self { access_point: Some(region.into()), ..Self::new(bucket, key) }
             }
-            None => resource.split_once('/').map(|(bucket, key)| Self::new(bucket, key))?,
+            _ => resource.split_once('/').map(|(bucket, key)| Self::new(bucket, key))?,
         };
         (!object.bucket.is_empty() && !object.key.is_empty()).then(|| object.at_version(version))
     }

@@ -39,7 +39,8 @@ impl Connector {
             Method::GET => self.http.send(request, deadline),
             _ => self.http.send(request.map(|()| body.bytes().unwrap_or_default()), deadline),
         };
-        (self.judge)(read_whole(reply?)?)?.map(SdkBody::from).try_into().map_err(|error| cause(&error))
+        let reply = (self.judge)(read_whole(reply?)?)?;
+        reply.map(SdkBody::from).try_into().map_err(|error| cause(&error))
     }
 }
 
@@ -91,7 +92,8 @@ impl Aws {
             }
             block_on(loader.load())
         };
-        self.known.profile.as_ref().map(|profile| profile.get_or_init(load).as_ref().map_err(Fault::clone)).transpose()
+        let Some(profile) = &self.known.profile else { return Ok(None) };
+        profile.get_or_init(load).as_ref().map(Some).map_err(Fault::clone)
     }
 
     pub(super) fn profile_credentials(&self) -> Result<Credentials, Fault> {

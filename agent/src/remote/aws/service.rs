@@ -16,17 +16,20 @@ pub enum Service {
 impl Service {
     /// In host names, signatures and IAM actions.
     pub fn name(self) -> &'static str {
-        self.names().0
+        let (name, _, _) = self.names();
+        name
     }
 
     /// In `AWS_ENDPOINT_URL_…`.
     pub(super) fn variable(self) -> &'static str {
-        self.names().1
+        let (_, variable, _) = self.names();
+        variable
     }
 
     /// The API version of the query protocol, or the target prefix of the JSON protocol.
     pub(super) fn dialect(self) -> &'static str {
-        self.names().2
+        let (_, _, dialect) = self.names();
+        dialect
     }
 
     fn names(self) -> (&'static str, &'static str, &'static str) {

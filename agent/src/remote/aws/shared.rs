@@ -6,6 +6,7 @@ use std::time::Instant;
 use crate::base::parallel::lock;
 use crate::remote::net::Fault;
 
+/// Holds when the last attempt ended, and its outcome.
 pub struct Shared<T>(Mutex<Option<(Instant, Result<T, Fault>)>>);
 
 impl<T> Default for Shared<T> {
@@ -31,7 +32,9 @@ impl<T: Clone> Shared<T> {
     }
 
     pub fn known(&self) -> Option<T> {
-        lock(&self.0).as_ref()?.1.clone().ok()
+        let last = lock(&self.0);
+        let (_, outcome) = last.as_ref()?;
+        outcome.clone().ok()
     }
 
     pub fn forget_if(&self, is_stale: impl Fn(&T) -> bool) {

@@ -29,7 +29,7 @@ pub struct Signer {
 impl Aws {
     /// The time at AWS, as far as its replies have shown it.
     pub fn now(&self) -> SystemTime {
-        corrected(self.known.skew.load(Ordering::Relaxed))
+        corrected_time(self.known.skew.load(Ordering::Relaxed))
     }
 
     /// For a signature that is not sent by the agent itself. Without `region`, that of the instance.
@@ -43,16 +43,21 @@ impl Aws {
         region: Option<&str>,
         deadline: Deadline,
     ) -> Result<Signer, Fault> {
-        let region = region.map_or_else(|| self.try_region(deadline), |region| Ok(region.into()))?;
+        let region = match region {
+            Some(region) => region.into(),
+            None => self.try_region(deadline)?,
+        };
         let credentials = self.try_credentials(deadline)?;
         let skew = self.known.skew.load(Ordering::Relaxed);
-        Ok(Signer { service, region, credentials, time: corrected(skew), skew })
+        Ok(Signer { service, region, credentials, time: corrected_time(skew), skew })
     }
 }
 
-fn corrected(skew: i64) -> SystemTime {
-    let (now, by) = (SystemTime::now(), Duration::from_secs(skew.unsigned_abs()));
-    if skew < 0 { now.checked_sub(by) } else { now.checked_add(by) }.unwrap_or(now)
+fn corrected_time(skew: i64) -> SystemTime {
+    let now = SystemTime::now();
+    let offset = Duration::from_secs(skew.unsigned_abs());
+    let corrected = if skew < 0 { now.checked_sub(offset) } else { now.checked_add(offset) };
+    corrected.unwrap_or(now)
 }
 
 impl Signer {
@@ -61,8 +66,11 @@ impl Signer {
         let mut settings = SigningSettings::default();
         settings.signature_location = SignatureLocation::QueryParams;
         settings.expires_in = Some(lifetime);
-        let request = headers.iter().fold(Request::get(url), |request, (name, value)| request.header(*name, *value));
-        let mut request = request.body(())?;
+        let mut builder = Request::get(url);
+        for (name, value) in headers {
+            builder = builder.header(*name, *value);
+        }
+        let mut request = builder.body(())?;
         self.apply(&mut request, SignableBody::Bytes(&[]), settings)?;
         Ok(request.uri().to_string())
     }
@@ -85,7 +93,7 @@ impl Signer {
     ) -> Result<(), Fault> {
         let failed = |cause: &dyn std::error::Error| Fault::permanent(format!("cannot sign the request: {cause}"));
         let keys = [self.credentials.access_key_id(), self.credentials.session_token().unwrap_or_default()];
-        // The library would panic.
+        // The library panics on a key that cannot stand in a header.
         if !keys.iter().all(|key| key.bytes().all(|byte| byte.is_ascii_graphic())) {
             return Err(Fault::permanent("the AWS credentials hold a space or a line break; copy them again"));
         }
@@ -95,7 +103,8 @@ impl Signer {
         let headers = request.headers().iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
         let signable = SignableRequest::new(request.method().as_str(), request.uri().to_string(), headers, body);
         let signed = signable.and_then(|signable| sign(signable, &params.into())).map_err(|error| failed(&error))?;
-        signed.into_parts().0.apply_to_request_http1x(request);
+        let (instructions, _) = signed.into_parts();
+        instructions.apply_to_request_http1x(request);
         Ok(())
     }
 }

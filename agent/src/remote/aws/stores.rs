@@ -25,7 +25,7 @@ impl Aws {
         text("SecretString").map(Opaque::new).or_else(binary).ok_or_else(no_value)
     }
 
-    /// A parser's message could quote the secret.
+    /// The parser's own error is dropped, since it could quote the secret.
     fn try_json(&self, call: &Call, deadline: Deadline) -> Result<Value, Fault> {
         serde_json::from_slice(&self.try_call(call, deadline)?).map_err(|_| no_value())
     }

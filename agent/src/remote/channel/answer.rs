@@ -32,7 +32,7 @@ pub enum Outcome {
 
 impl Answer {
     /// Run Command may keep no more than the first 1,200 characters of standard output.
-    const BYTES: usize = 1100;
+    const LINE_BYTES: usize = 1100;
 
     pub fn new(rollout: u64, outcome: Outcome) -> Self {
         Self { rollout, outcome, detail: String::new() }
@@ -40,10 +40,10 @@ impl Answer {
 
     /// With as much of the detail as is sure to arrive.
     pub fn into_line(mut self) -> String {
-        self.detail = self.detail.chars().take(Self::BYTES).collect();
+        self.detail = self.detail.chars().take(Self::LINE_BYTES).collect();
         loop {
             let line = serde_json::json!(self).to_string();
-            if line.len() <= Self::BYTES || self.detail.pop().is_none() {
+            if line.len() <= Self::LINE_BYTES || self.detail.pop().is_none() {
                 return line;
             }
         }

@@ -10,7 +10,7 @@ const ANCESTORS: usize = 100;
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Channel {
-    /// Its own, so that it cannot be passed off as another.
+    /// The channel's own URL, so that it cannot be passed off as another.
     pub url: ChannelUrl,
     pub serial: u64,
     /// The KMS key that has signed it.
@@ -18,7 +18,7 @@ pub struct Channel {
     pub current: Pin,
     pub staged: Option<Pin>,
     pub previous: Option<Pin>,
-    /// One that is under way, or was left unfinished.
+    /// A rollout that is under way, or was left unfinished.
     pub rollout: Option<Claim>,
     /// The serials of the objects that this one was made from, the oldest first.
     pub ancestors: Vec<u64>,
@@ -54,7 +54,7 @@ pub struct Claim {
 }
 
 impl Channel {
-    /// It has yet to be written.
+    /// A channel that has yet to be written, and so has no serial or signer.
     pub(super) fn new(url: &ChannelUrl, current: &Pin) -> Self {
         Self {
             url: url.clone(),

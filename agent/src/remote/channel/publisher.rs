@@ -9,8 +9,8 @@ use crate::base::limits::CHANNEL_BYTES;
 use crate::config::spec::{ChannelSection, ChannelUrl, PublicKey};
 use crate::remote::aws::{Aws, PutIf, SigningKey, Tagged};
 
-/// Each that fails means that another writer has succeeded.
-const WRITES: usize = 20;
+/// How often `update` tries. Each attempt that fails means that another writer has succeeded.
+const WRITE_ATTEMPTS: usize = 20;
 
 pub struct Publisher<'a> {
     aws: &'a Aws,
@@ -66,10 +66,11 @@ impl<'a> Publisher<'a> {
 
     /// `edit` is also given the serial that its result will have. It is called again if another writer comes between.
     pub fn update(&self, mut edit: impl FnMut(&mut Channel, u64)) -> Result<Channel> {
-        for _ in 0..WRITES {
+        for _ in 0..WRITE_ATTEMPTS {
             let stored = self.fetch()?.ok_or_else(|| missing(&self.url))?;
             let before = self.open(&stored)?;
-            let (mut after, serial) = (before.clone(), next_serial(before.serial));
+            let mut after = before.clone();
+            let serial = next_serial(before.serial);
             edit(&mut after, serial);
             if after == before && before.signer == self.signer.id {
                 return Ok(before);

@@ -37,7 +37,8 @@ pub fn open(bytes: &[u8], url: &ChannelUrl, keys: &[PublicKey]) -> Result<Channe
 
 /// The KMS key that the object says has signed it. Anyone who can write the bucket can say so.
 pub fn alleged_signer(bytes: &[u8]) -> Result<String, String> {
-    Ok(parse(split(bytes)?.0)?.signer)
+    let (contents, _) = split(bytes)?;
+    Ok(parse(contents)?.signer)
 }
 
 /// KMS signs at most 4,096 bytes. The first line keeps a signature for any other purpose from passing for this one.

@@ -13,7 +13,10 @@ const READ_STEP: u64 = 1 << 20;
 const SYNC_STEP: u64 = 16 << 20;
 
 #[derive(Default)]
-pub struct Arrivals(Mutex<Arrived>, Condvar);
+pub struct Arrivals {
+    arrived: Mutex<Arrived>,
+    changed: Condvar,
+}
 
 #[derive(Default)]
 struct Arrived {
@@ -38,18 +41,18 @@ impl Arrived {
 
 impl Arrivals {
     pub fn add(&self, written: Range<u64>) {
-        let mut arrived = lock(&self.0);
+        let mut arrived = lock(&self.arrived);
         let steps = arrived.whole / READ_STEP;
         arrived.add(written);
         if arrived.whole / READ_STEP > steps {
-            self.1.notify_all();
+            self.changed.notify_all();
         }
     }
 
     /// Nothing more will come, whether or not the file is whole.
     pub fn end(&self) {
-        lock(&self.0).is_over = true;
-        self.1.notify_all();
+        lock(&self.arrived).is_over = true;
+        self.changed.notify_all();
     }
 
     /// It reads back from the page cache, so that parts can arrive in any order without being held in memory.
@@ -75,7 +78,8 @@ impl Arrivals {
 
     /// How much of the file is whole, and whether receiving is over, which it is by the source's deadline.
     fn wait_for(&self, wanted: u64) -> (u64, bool) {
-        let arrived = self.1.wait_while(lock(&self.0), |arrived| arrived.whole < wanted && !arrived.is_over);
+        let arrived =
+            self.changed.wait_while(lock(&self.arrived), |arrived| arrived.whole < wanted && !arrived.is_over);
         let arrived = arrived.unwrap_or_else(PoisonError::into_inner);
         (arrived.whole, arrived.is_over)
     }
@@ -119,7 +123,8 @@ struct Appender<'a> {
 
 impl Write for Appender<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (start, count) = (self.length, self.file.write(bytes)?);
+        let start = self.length;
+        let count = self.file.write(bytes)?;
         self.length += count as u64;
         self.arrivals.add(start..self.length);
         Ok(count)

@@ -60,9 +60,11 @@ impl Blob {
     }
 
     pub fn equals(&self, other: &Self) -> io::Result<bool> {
-        let (mut ours, mut theirs) = (BufReader::new(self.reader()?), BufReader::new(other.reader()?));
+        let mut ours = BufReader::new(self.reader()?);
+        let mut theirs = BufReader::new(other.reader()?);
         loop {
-            let (left, right) = (ours.fill_buf()?, theirs.fill_buf()?);
+            let left = ours.fill_buf()?;
+            let right = theirs.fill_buf()?;
             let length = left.len().min(right.len());
             if length == 0 || left.get(..length) != right.get(..length) {
                 return Ok(left.is_empty() && right.is_empty());

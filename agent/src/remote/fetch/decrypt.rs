@@ -23,12 +23,14 @@ impl Fetcher {
         let doing = || format!("cannot decrypt {what}");
         let plaintext = match Encrypted::read(blob.reader().context(doing)?).context(doing)? {
             Encrypted::Kms(ciphertext) => {
-                let (key, region) = (kms.key.get().map(String::as_str), kms.region.get().map(String::as_str));
+                let key = kms.key.get().map(String::as_str);
+                let region = kms.region.get().map(String::as_str);
                 Blob::Memory(self.aws.kms_decrypt(&ciphertext, key, &kms.context(), region, what)?)
             }
-            Encrypted::Not(why) => return Err(why).context(doing),
+            Encrypted::Unrecognized(why) => return Err(why).context(doing),
             Encrypted::Sealed(sealed) => {
-                let (data_key, mut sink) = (self.data_key(&sealed.header, kms, what)?, Sink::new(spool));
+                let data_key = self.data_key(&sealed.header, kms, what)?;
+                let mut sink = Sink::new(spool);
                 sealed.open(data_key.expose(), &mut sink).context(doing)?;
                 sink.finish()
             }
@@ -48,7 +50,10 @@ impl Fetcher {
             let region = self.aws.region().ok();
             fitting.sort_by_key(|header| arn_region(&header.key) != region.as_deref());
         }
-        fitting.extend(recipients.first().filter(|_| fitting.is_empty()));
+        if fitting.is_empty() {
+            // `data_key` then says why the first one does not fit.
+            fitting.extend(recipients.first());
+        }
         let mut failures = Vec::new();
         for header in fitting {
             match self.data_key(header, kms, what) {
@@ -73,7 +78,8 @@ impl Fetcher {
 }
 
 fn disagreement(header: &Header, kms: &Kms) -> Option<String> {
-    let (key, context) = (kms.key.get().unwrap_or(&header.key), kms.context());
+    let key = kms.key.get().unwrap_or(&header.key);
+    let context = kms.context();
     if !context.is_empty() && context != header.context {
         return Some(format!("it was sealed with the context {:?}, but kms.context is {context:?}", header.context));
     }

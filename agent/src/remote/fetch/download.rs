@@ -12,7 +12,7 @@ use super::pins::Pins;
 use crate::base::parallel::{Cancel, both, lock, spread};
 use crate::remote::net::Fault;
 
-const PART: u64 = 8 << 20;
+const PART_BYTES: u64 = 8 << 20;
 const CONNECTIONS: usize = 8;
 
 /// `first` is the whole source, freshly opened. `follow` runs meanwhile, to write the file back or to read it.
@@ -31,9 +31,11 @@ pub fn download<T: Send>(
     }
     let version = first.version;
     let length = version.as_ref().map_or(u64::MAX, |version| version.length);
-    let size = if version.is_some() && origin.is_faster_in_parts() { PART.max(length / 10_000) } else { length };
-    let parts: Vec<_> =
-        (0..length.div_ceil(size)).map(|n| n * size..length.min((n * size).saturating_add(size))).collect();
+    let part_size =
+        if version.is_some() && origin.is_faster_in_parts() { PART_BYTES.max(length / 10_000) } else { length };
+    let parts: Vec<_> = (0..length.div_ceil(part_size))
+        .map(|index| index * part_size..length.min((index * part_size).saturating_add(part_size)))
+        .collect();
     let transfer =
         Transfer { origin, path, version, first: Mutex::new(Some(first.reader)), arrivals: Arrivals::default() };
 
@@ -41,7 +43,10 @@ pub fn download<T: Send>(
         let outcomes = spread(CONNECTIONS, &parts, |part| transfer.receive(part.clone()));
         transfer.arrivals.end();
         let faults = outcomes.into_iter().filter_map(Result::err).chain(Cancel::check().err().map(Fault::from));
-        faults.min_by_key(|fault| fault.cause).map_or(Ok(()), Err)
+        match faults.min_by_key(|fault| fault.cause) {
+            Some(fault) => Err(fault),
+            None => Ok(()),
+        }
     };
     let pins = Mutex::new(pins);
     let receive_and_hash = || both(receive, || transfer.hash(&mut lock(&pins)));
@@ -67,24 +72,25 @@ impl Transfer<'_> {
     fn receive(&self, part: Range<u64>) -> Result<(), Fault> {
         let on_disk = |error: io::Error| disk_fault(self.path, &error);
         let mut file = File::options().write(true).open(self.path).map_err(on_disk)?;
-        let mut at = file.seek(SeekFrom::Start(part.start)).map_err(on_disk)?;
+        let mut position = file.seek(SeekFrom::Start(part.start)).map_err(on_disk)?;
         let write = |bytes: &[u8]| {
             Cancel::check()?;
             file.write_all(bytes).map_err(on_disk)?;
-            let written = at..at + bytes.len() as u64;
-            at = written.end;
+            let written = position..position + bytes.len() as u64;
+            position = written.end;
             self.arrivals.add(written);
             Ok(())
         };
-        let open = if part.start == 0 { lock(&self.first).take() } else { None };
+        let already_open = if part.start == 0 { lock(&self.first).take() } else { None };
         match &self.version {
-            Some(version) => self.origin.receive(open, version, part, write),
-            None => open.map_or(Ok(()), |reader| pour(reader, write)),
+            Some(version) => self.origin.receive(already_open, version, part, write),
+            None => already_open.map_or(Ok(()), |reader| pour(reader, write)),
         }
     }
 
     fn hash(&self, pins: &mut Pins<'_>) -> io::Result<()> {
-        let (mut reader, mut buffer) = (self.arrivals.reader(self.path)?, vec![0; BUFFER]);
+        let mut reader = self.arrivals.reader(self.path)?;
+        let mut buffer = vec![0; BUFFER];
         while !pins.is_empty()
             && let count @ 1.. = reader.read(&mut buffer)?
         {

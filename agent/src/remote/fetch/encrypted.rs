@@ -17,7 +17,7 @@ pub enum Encrypted<'a> {
     Sealed(Sealed<'a>),
     Sops(Sops),
     /// It is none of them, for this reason.
-    Not(&'static str),
+    Unrecognized(&'static str),
 }
 
 impl<'a> Encrypted<'a> {
@@ -31,7 +31,7 @@ impl<'a> Encrypted<'a> {
         }
         match read_whole(reader).map_err(|error| error.to_string())? {
             Some(bytes) if is_sops(&bytes) => Sops::read(&bytes).map(Self::Sops),
-            Some(bytes) => Ok(ciphertext(&bytes).map_or_else(Self::Not, Self::Kms)),
+            Some(bytes) => Ok(ciphertext(&bytes).map_or_else(Self::Unrecognized, Self::Kms)),
             None => Err(format!(
                 "only a sealed file may be past {} MiB; encrypt it with `nodeboot seal`",
                 DOCUMENT_BYTES >> 20
@@ -42,7 +42,7 @@ impl<'a> Encrypted<'a> {
     /// The keys that the file itself names. Any one opens it.
     pub fn recipients(self) -> Vec<Header> {
         match self {
-            Self::Kms(_) | Self::Not(_) => Vec::new(),
+            Self::Kms(_) | Self::Unrecognized(_) => Vec::new(),
             Self::Sealed(sealed) => vec![sealed.header],
             Self::Sops(sops) => sops.recipients,
         }

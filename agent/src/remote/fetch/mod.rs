@@ -39,7 +39,7 @@ use origin::{CHANGED, Opened, Origin, pour};
 /// Up to this size, fetched bytes stay in memory.
 pub const SMALL: usize = 256 << 10;
 /// For how long bytes that fail their check are fetched again, if they may only have been cut short.
-const DOUBT: Duration = Duration::from_secs(60);
+const REFETCH_WAIT: Duration = Duration::from_secs(60);
 const TOO_LARGE: &str = "TooLarge";
 
 /// Local files that are read in the place of sources, by the keys of those.
@@ -63,10 +63,10 @@ impl Fetcher {
 
     fn or_its_copy<'a>(&self, resource: &'a Resource) -> Cow<'a, Resource> {
         let is_local = resource.source.has_scheme(&[Scheme::File]);
-        match is_local.then(|| self.copies.get(&resource.source.key())).flatten() {
-            Some(copy) => Cow::Owned(Resource { source: copy.clone(), ..resource.clone() }),
-            None => Cow::Borrowed(resource),
+        if is_local && let Some(copy) = self.copies.get(&resource.source.key()) {
+            return Cow::Owned(Resource { source: copy.clone(), ..resource.clone() });
         }
+        Cow::Borrowed(resource)
     }
 
     /// A document's bytes: checked, and with any `compression` undone. A sealed one is still sealed.
@@ -80,7 +80,7 @@ impl Fetcher {
             if opened.length.is_some_and(|length| length > DOCUMENT_BYTES as u64) {
                 return Ok(Err(too_large(resource)));
             }
-            let stored = collect(room, |write| match &opened.version {
+            let stored = collect_within(room, |write| match &opened.version {
                 Some(version) if version.length > SMALL as u64 => {
                     origin.receive(Some(opened.reader), version, 0..version.length, write)
                 }
@@ -95,13 +95,15 @@ impl Fetcher {
         let resource = &*self.or_its_copy(resource);
         let mut staged = None;
         self.attempt(resource, |origin, mut opened| {
-            let (mut pins, length) = (Pins::of_stored(resource), opened.length);
+            let mut pins = Pins::of_stored(resource);
+            let length = opened.length;
             let mut start = Vec::new();
             if length.is_none_or(|length| length <= SMALL as u64) {
                 start.reserve_exact(length.unwrap_or_default() as usize);
                 opened.reader.by_ref().take(SMALL as u64 + 1).read_to_end(&mut start)?;
             }
-            let blob = if length.unwrap_or_default().max(start.len() as u64) <= SMALL as u64 {
+            let is_small = length.unwrap_or_default().max(start.len() as u64) <= SMALL as u64;
+            let blob = if is_small {
                 pins.update(&start);
                 if resource.sealed {
                     let plaintext = pins.verify().and_then(|()| self.open_in_memory(&start, &resource.source));
@@ -150,9 +152,9 @@ impl Fetcher {
             let may_be_cut = opened.length.is_none();
             match read(&origin, opened) {
                 Err(fault) if fault.code == CHANGED => Err(fault.retried()),
-                Ok(Err(Error::Failed(_, why))) if may_be_cut => {
-                    Err(Fault::permanent(why).during("it came with no length, and may be cut short").retried_for(DOUBT))
-                }
+                Ok(Err(Error::Failed(_, why))) if may_be_cut => Err(Fault::permanent(why)
+                    .during("it came with no length, and may be cut short")
+                    .retried_for(REFETCH_WAIT)),
                 outcome => outcome,
             }
         })?
@@ -166,21 +168,24 @@ fn open_document(resource: &Resource, stored: Vec<u8>, room: &Allowance) -> Resu
     }
     room.give_back(stored.len());
     checked?;
-    let unpacked = collect(room, |write| pour(unpack::decoder(stored.as_slice()), write));
+    let unpacked = collect_within(room, |write| pour(unpack::decoder(stored.as_slice()), write));
     let unpacked = unpacked.map_err(|fault| unpack::failed(resource, &fault))?.ok_or_else(|| too_large(resource))?;
     Pins::of_unpacked(resource).verify_bytes(&unpacked).inspect_err(|_| room.give_back(unpacked.len()))?;
     Ok(unpacked)
 }
 
 /// What `read` writes. `None` if there is no room for it.
-fn collect(
+fn collect_within(
     room: &Allowance,
     read: impl FnOnce(&mut dyn FnMut(&[u8]) -> Result<(), Fault>) -> Result<(), Fault>,
 ) -> Result<Option<Vec<u8>>, Fault> {
     let mut all = Vec::new();
     let outcome = read(&mut |bytes| {
-        let full = || Fault::permanent("there is no room for it").coded(TOO_LARGE);
-        room.take(bytes.len()).then(|| all.extend_from_slice(bytes)).ok_or_else(full)
+        if !room.take(bytes.len()) {
+            return Err(Fault::permanent("there is no room for it").coded(TOO_LARGE));
+        }
+        all.extend_from_slice(bytes);
+        Ok(())
     });
     let Err(fault) = outcome else { return Ok(Some(all)) };
     room.give_back(all.len());

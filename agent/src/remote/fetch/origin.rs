@@ -83,15 +83,17 @@ impl<'a> Origin<'a> {
 
     /// One attempt, at all of the source or at a part of one version.
     pub fn open(&self, part: Option<(&Range<u64>, &Version)>) -> Result<Opened, Fault> {
-        let range = part.map(|(range, _)| format!("bytes={}-{}", range.start, range.end.saturating_sub(1)));
-        let mut headers = Vec::from_iter(range.map(|range| ("range", range)));
-        headers.extend(part.map(|(_, version)| ("if-match", version.etag.clone())));
+        let mut headers = Vec::new();
+        if let Some((range, version)) = part {
+            headers.push(("range", format!("bytes={}-{}", range.start, range.end.saturating_sub(1))));
+            headers.push(("if-match", version.etag.clone()));
+        }
         let reply = match &self.location {
-            Location::Data(bytes) => return Ok(at_hand(bytes)),
-            Location::File(path) => return local(path),
-            Location::Ssm(name) => return Ok(at_hand(&self.aws.try_parameter(name, self.deadline)?)),
-            Location::SecretsManager(id) => return Ok(at_hand(&self.aws.try_secret(id, self.deadline)?)),
-            Location::Http(url) => self.follow(url, &headers),
+            Location::Data(bytes) => return Ok(open_bytes(bytes)),
+            Location::File(path) => return open_local_file(path),
+            Location::Ssm(name) => return Ok(open_bytes(&self.aws.try_parameter(name, self.deadline)?)),
+            Location::SecretsManager(id) => return Ok(open_bytes(&self.aws.try_secret(id, self.deadline)?)),
+            Location::Http(url) => self.get_following_redirects(url, &headers),
             Location::S3 { bucket, key, version } => {
                 self.aws.try_s3_get(&Object::new(bucket, key).at_version(version.clone()), &headers, self.deadline)
             }
@@ -103,36 +105,45 @@ impl<'a> Origin<'a> {
         };
         let changed = || Fault::permanent("it changed during the download, or the server cannot resume").coded(CHANGED);
         let reply = reply.map_err(|fault| if matches!(fault.status, Some(412 | 416)) { changed() } else { fault })?;
-        let (etag, length) = (header(&reply, "etag"), reply.body().content_length());
-        let holds = |range: &Range<u64>, of: u64| {
+        let etag = header(&reply, "etag");
+        let length = reply.body().content_length();
+        let is_range_sent = |range: &Range<u64>, full_length: u64| {
             let named = format!("bytes {}-{}/", range.start, range.end.saturating_sub(1));
             let total = header(&reply, "content-range").and_then(|sent| sent.strip_prefix(&named));
-            total.is_some_and(|total| total.parse() == Ok(of) || (total == "*" && part.is_some()))
+            total.is_some_and(|total| total.parse() == Ok(full_length) || (total == "*" && part.is_some()))
         };
-        let has_own_range = self.resource.headers.keys().any(|name| name.eq_ignore_ascii_case("range"));
-        let is_whole = reply.status() != 206 || length.is_some_and(|length| holds(&(0..length), length));
+        let document_sets_range = self.resource.headers.keys().any(|name| name.eq_ignore_ascii_case("range"));
+        let is_whole = reply.status() != 206 || length.is_some_and(|length| is_range_sent(&(0..length), length));
         match part {
             // A server may pass over `If-Match`, so only the same strong ETag shows that the content is the same.
-            Some((range, first)) if !holds(range, first.length) || etag != Some(&first.etag) => return Err(changed()),
-            None if !is_whole && !has_own_range => {
+            Some((range, first)) if !is_range_sent(range, first.length) || etag != Some(&first.etag) => {
+                return Err(changed());
+            }
+            None if !is_whole && !document_sets_range => {
                 return Err(Fault::transient("the server sent only a part, although all of it was asked for"));
             }
             _ => {}
         }
         let has_ranges = self.is_faster_in_parts() || header(&reply, "accept-ranges") == Some("bytes");
-        let etag = etag.filter(|etag| has_ranges && !has_own_range && !etag.starts_with("W/"));
+        let etag = etag.filter(|etag| has_ranges && !document_sets_range && !etag.starts_with("W/"));
         let version = etag.zip(length).map(|(etag, length)| Version { etag: etag.into(), length });
         Ok(Opened { reader: Box::new(reply.into_body().into_reader()), length, version })
     }
 
     /// The document's headers go to the first URL only.
-    fn follow(&self, url: &Url, headers: &[(&str, String)]) -> Result<Response<Body>, Fault> {
+    fn get_following_redirects(&self, url: &Url, headers: &[(&str, String)]) -> Result<Response<Body>, Fault> {
         let is_pinned = self.resource.sha256.is_some() || self.resource.sha512.is_some();
         let mut url = url.clone();
         for hop in 0..=REDIRECTS {
-            let own = self.resource.headers.iter().filter(|_| hop == 0).map(|(name, value)| (&**name, value.expose()));
-            let all = own.chain(headers.iter().map(|(name, value)| (*name, value.as_bytes())));
-            let request = all.fold(Request::get(url.as_str()), |request, (name, value)| request.header(name, value));
+            let mut request = Request::get(url.as_str());
+            if hop == 0 {
+                for (name, value) in self.resource.headers.iter() {
+                    request = request.header(&**name, value.expose());
+                }
+            }
+            for (name, value) in headers {
+                request = request.header(*name, value.as_bytes());
+            }
             let reply = self.aws.http().send(request.body(())?, self.deadline)?;
             let next = match (reply.status().as_u16(), header(&reply, "location")) {
                 (200 | 204 | 206, _) => return Ok(reply),
@@ -158,12 +169,12 @@ pub fn pour(mut reader: impl Read, mut write: impl FnMut(&[u8]) -> Result<(), Fa
     Ok(())
 }
 
-fn at_hand(bytes: &Opaque) -> Opened {
+fn open_bytes(bytes: &Opaque) -> Opened {
     let bytes = bytes.expose().to_vec();
     Opened { length: Some(bytes.len() as u64), reader: Box::new(Cursor::new(bytes)), version: None }
 }
 
-fn local(path: &Path) -> Result<Opened, Fault> {
+fn open_local_file(path: &Path) -> Result<Opened, Fault> {
     let unreadable = |error: std::io::Error| Fault::on_node(error.to_string());
     let metadata = path.metadata().map_err(unreadable)?;
     // A pipe or a device could keep the boot waiting for ever.

@@ -12,17 +12,21 @@ pub struct Pins<'a> {
 
 impl<'a> Pins<'a> {
     pub fn of_stored(resource: &'a Resource) -> Self {
-        Self::new(resource, !(resource.hash_covers_unpacked && resource.compression.is_some()))
+        let is_for_unpacked = resource.hash_covers_unpacked && resource.compression.is_some();
+        Self::new(resource, !is_for_unpacked)
     }
 
     pub fn of_unpacked(resource: &'a Resource) -> Self {
         Self::new(resource, resource.hash_covers_unpacked)
     }
 
-    fn new(resource: &'a Resource, apply: bool) -> Self {
+    fn new(resource: &'a Resource, hashes_apply: bool) -> Self {
+        if !hashes_apply {
+            return Self { source: &resource.source, hashes: Vec::new() };
+        }
         let sha256 = resource.sha256.iter().map(|pin| ("sha256", pin.0.as_slice(), Context::new(&SHA256)));
         let sha512 = resource.sha512.iter().map(|pin| ("sha512", pin.0.as_slice(), Context::new(&SHA512)));
-        Self { source: &resource.source, hashes: sha256.chain(sha512).filter(|_| apply).collect() }
+        Self { source: &resource.source, hashes: sha256.chain(sha512).collect() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -30,7 +34,9 @@ impl<'a> Pins<'a> {
     }
 
     pub fn update(&mut self, bytes: &[u8]) {
-        self.hashes.iter_mut().for_each(|(_, _, context)| context.update(bytes));
+        for (_, _, context) in &mut self.hashes {
+            context.update(bytes);
+        }
     }
 
     pub fn verify_bytes(mut self, bytes: &[u8]) -> Result<()> {

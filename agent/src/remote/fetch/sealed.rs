@@ -13,13 +13,15 @@ impl Fetcher {
     /// Has KMS open an include's `dataKey` while the document is on its way. The file's own header is what counts,
     /// so another one only costs that time, and KMS's refusal is told when the document is opened.
     pub fn ask_for_data_key(&self, header: Header, source: &Source) {
-        let (fetcher, what) = (self.clone(), source.to_string());
+        let fetcher = self.clone();
+        let what = source.to_string();
         drop(thread::Builder::new().spawn(move || fetcher.data_key(&header, &Kms::default(), &what)));
     }
 
     pub fn open_in_memory(&self, stored: &[u8], source: &Source) -> Result<Vec<u8>> {
         let mut text = Vec::with_capacity(stored.len());
-        self.open(stored, source, &mut text).map(|()| text)
+        self.open(stored, source, &mut text)?;
+        Ok(text)
     }
 
     /// Names the key that opens a sealed source. The rest of the source is not fetched.

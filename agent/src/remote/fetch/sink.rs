@@ -43,12 +43,14 @@ impl Write for Sink<'_> {
     }
 }
 
-/// One after another.
+/// The bytes of all `blobs`, one after another.
 pub fn join(blobs: &[Blob], spool: &dyn Spool) -> io::Result<Blob> {
     if let [only] = blobs {
         return Ok(only.clone());
     }
     let mut sink = Sink::new(spool);
-    blobs.iter().try_for_each(|blob| io::copy(&mut blob.reader()?, &mut sink).map(drop))?;
+    for blob in blobs {
+        io::copy(&mut blob.reader()?, &mut sink)?;
+    }
     Ok(sink.finish())
 }

@@ -15,8 +15,10 @@ pub fn unpack(blob: Blob, resource: &Resource, spool: &dyn Spool) -> Result<Blob
         return Ok(blob);
     }
     let doing = || format!("cannot unpack {}", resource.source);
-    let (mut sink, mut pins) = (Sink::new(spool), Pins::of_unpacked(resource));
-    let (mut reader, mut buffer) = (decoder(blob.reader().context(doing)?), vec![0; 64 << 10]);
+    let mut sink = Sink::new(spool);
+    let mut pins = Pins::of_unpacked(resource);
+    let mut reader = decoder(blob.reader().context(doing)?);
+    let mut buffer = vec![0; 64 << 10];
     while let count @ 1.. = reader.read(&mut buffer).map_err(|error| failed(resource, &error))? {
         let bytes = buffer.get(..count).unwrap_or_default();
         pins.update(bytes);

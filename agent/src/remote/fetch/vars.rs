@@ -11,11 +11,13 @@ impl Fetcher {
     /// `file` is `Vars::file`.
     pub fn secret_var(&self, file: &File) -> Result<Opaque> {
         let resource = file.resource().unwrap_or_default();
-        let (what, key) = (format!("{} (from {})", file.path, resource.source), file.key.as_ref());
-        let stored = self.get(&resource, &Nowhere)?;
-        let value = match file.encrypted {
-            true => self.decrypt(&stored, &file.kms.clone().unwrap_or_default(), key, &what, &Nowhere)?,
-            false => pick(stored, key, &what)?,
+        let what = format!("{} (from {})", file.path, resource.source);
+        let key = file.key.as_ref();
+        let stored = self.get(&resource, &NoSpool)?;
+        let value = if file.encrypted {
+            self.decrypt(&stored, &file.kms.clone().unwrap_or_default(), key, &what, &NoSpool)?
+        } else {
+            pick(stored, key, &what)?
         };
         let text = String::from_utf8(value.bytes()?).ok().filter(|text| !text.contains('\0'));
         let binary = || Error::failed(format!("{what} is not UTF-8 text, or has a NUL character; make it a file"));
@@ -41,9 +43,9 @@ impl Fetcher {
 }
 
 /// A var is never staged on a disk.
-struct Nowhere;
+struct NoSpool;
 
-impl Spool for Nowhere {
+impl Spool for NoSpool {
     fn create(&self) -> Result<(std::fs::File, std::path::PathBuf)> {
         Err(Error::failed(format!("it is past the limit of {} KiB for a var's source; make it a file", SMALL >> 10)))
     }

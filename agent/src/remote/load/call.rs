@@ -22,10 +22,11 @@ pub fn unfinished_script(user_data: &Config) -> Option<Place> {
     user_data.after_stub.clone().or_else(|| Some(Place::whole(caller()?.origin.clone())))
 }
 
+/// Whether the line can run bootstrap.sh, and does not just name it.
 fn calls(line: &str) -> bool {
     let code = line.split(" #").next().filter(|code| !code.trim_start().starts_with('#')).unwrap_or_default();
-    let commands = code.split([';', '&', '|', '(', '`']).filter_map(|command| command.split_once(SCRIPT));
-    commands.into_iter().any(|(before, after)| {
+    let mut commands = code.split([';', '&', '|', '(', '`']).filter_map(|command| command.split_once(SCRIPT));
+    commands.any(|(before, after)| {
         let is_other_file = after.starts_with(|c: char| c.is_alphanumeric() || ".-_".contains(c));
         let mut words = before.split_whitespace().map(|word| word.trim_matches(['"', '\'', ',']));
         let program =

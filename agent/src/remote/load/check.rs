@@ -54,29 +54,31 @@ pub fn check(files: &[String], role: Role, set: &[Assignment]) -> Result<Vec<Che
     let included: HashSet<_> = included.map(|source| canonical(&source.origin())).collect();
     let check = |(file, (size, mut loaded)): (&String, (usize, Loaded))| {
         if role == Role::Layer || included.contains(&canonical(file)) {
-            return judge(loaded, Extent::Partial);
+            return check_branches(loaded, Extent::Partial);
         }
-        loaded.problems.extend((size > USER_DATA_BYTES).then(|| too_large(file, size, role)));
-        Ok(Checked { size: Some(size), ..judge(loaded, Extent::Whole)? })
+        if size > USER_DATA_BYTES {
+            loaded.problems.extend([too_large(file, size, role)]);
+        }
+        Ok(Checked { size: Some(size), ..check_branches(loaded, Extent::Whole)? })
     };
     files.iter().zip(read).map(check).collect()
 }
 
 pub fn check_config(config: Config, aws: &Aws, extent: Extent) -> Result<Checked> {
-    judge(load(config, aws, Problems::default())?, extent)
+    check_branches(load(config, aws, Problems::default())?, extent)
 }
 
 /// `Loaded::choose` is left for when it is known whether this is a layer.
 fn load(config: Config, aws: &Aws, mut problems: Problems) -> Result<Loaded> {
-    let lost = call::unfinished_script(&config);
+    let unfinished_script = call::unfinished_script(&config);
     let edits_settings = config.edits_settings();
     problems.extend(config.warnings);
     let loader = Loader::new(aws, &TypicalFacts).offline();
-    let loaded = loader.read(config.inputs).and_then(|read| loader.gather(read));
+    let loaded = loader.read(config.inputs).and_then(|read| loader.follow_includes(read));
     let mut loaded = record_problems(loaded, &mut problems)?.unwrap_or_default();
-    if lost.is_some() {
+    if unfinished_script.is_some() {
         let hooks = merge_all(loaded.layers.iter().cloned()).hooks.or_default();
-        hooks.check_reboots(lost.as_ref(), &mut problems);
+        hooks.check_reboots(unfinished_script.as_ref(), &mut problems);
     }
     loaded.problems.extend(problems);
     loaded.scripts_edit_settings = edits_settings;
@@ -84,7 +86,7 @@ fn load(config: Config, aws: &Aws, mut problems: Problems) -> Result<Loaded> {
 }
 
 /// Once for a typical instance, and once for each branch that it does not take.
-fn judge(mut loaded: Loaded, extent: Extent) -> Result<Checked> {
+fn check_branches(mut loaded: Loaded, extent: Extent) -> Result<Checked> {
     let extent = if loaded.is_partial { Extent::Partial } else { extent };
     let chooser = loaded.chooser(&TypicalFacts, extent);
     let vars = chooser.vars(&loaded.layers);
@@ -92,28 +94,28 @@ fn judge(mut loaded: Loaded, extent: Extent) -> Result<Checked> {
     let Loaded { layers, as_written, mut problems, mut included, scripts_edit_settings, .. } = loaded;
     let is_usable = record_problems(chosen, &mut problems)?.is_some();
     let scope = Scope::new(&TypicalFacts, &vars).partial(chooser.is_partial);
-    let mut judge = Judge { read: HashSet::new(), scripts_edit_settings };
-    let merged = judge.layers(layers, extent, &scope, &mut problems)?;
+    let mut checker = LayerChecker { seen_sources: HashSet::new(), scripts_edit_settings };
+    let merged = checker.check(layers, extent, &scope, &mut problems)?;
     let branches = if is_usable { chooser.other_branches(&as_written) } else { Vec::new() };
     let rehearsal = LazyCell::new(|| Rehearsal::new(chooser, &as_written));
     for branch in &branches {
         let assumed = rehearsal.assume(branch, &mut problems);
         let Some((layers, vars, is_partial)) = record_problems(assumed, &mut problems)? else { break };
         let scope = Scope::new(&TypicalFacts, &vars).partial(is_partial);
-        judge.layers(layers, Extent::Partial, &scope, &mut problems)?;
+        checker.check(layers, Extent::Partial, &scope, &mut problems)?;
     }
     included.retain(|source| !source.has_scheme(&[Scheme::File, Scheme::Data]));
     Ok(Checked { problems, unread: included, merged, as_written, size: None })
 }
 
-struct Judge {
+struct LayerChecker {
     /// A source that has been read for another branch is not read again, unless it is a template.
-    read: HashSet<(Place, Option<Source>)>,
+    seen_sources: HashSet<(Place, Option<Source>)>,
     scripts_edit_settings: bool,
 }
 
-impl Judge {
-    fn layers(
+impl LayerChecker {
+    fn check(
         &mut self,
         layers: Vec<Layer>,
         extent: Extent,
@@ -125,7 +127,7 @@ impl Judge {
         record_problems(Spec::new(merged.clone(), extent, &TypicalFacts, problems), problems)?;
         for mut layer in layers {
             layer.edit_sources(|file| {
-                file.template || self.read.insert((file.place.clone(), file.source.get().cloned()))
+                file.template || self.seen_sources.insert((file.place.clone(), file.source.get().cloned()))
             });
             check_local_sources(&layer, &merged, scope, problems)?;
         }

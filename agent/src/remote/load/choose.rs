@@ -21,7 +21,8 @@ impl Chooser<'_> {
     /// For the instance whose facts these are.
     pub fn choose(self, layers: &[Layer], problems: &mut Problems) -> Result<Vec<Layer>> {
         let mut different = BTreeSet::new();
-        for condition in layers.iter().flat_map(|layer| &layer.pending.written).flat_map(|own| own.conditions()) {
+        for condition in layers.iter().flat_map(|layer| &layer.pending.written).flat_map(|written| written.conditions())
+        {
             different.insert(&condition.text);
             check_condition_count(different.len()).map_err(|why| Error::config(&condition.place, why))?;
         }
@@ -31,7 +32,8 @@ impl Chooser<'_> {
         resolve(kept, &scope, &|condition| condition.holds(&scope), problems)
     }
 
-    /// A typical instance may be none of those that the configuration is for, and so it borrows their vars.
+    /// A typical instance may be none of those that the configuration is for, so it also gets
+    /// the vars of the layers that a fact has dropped.
     pub fn vars(self, layers: &[Layer]) -> Vars {
         let is_lent = |layer: &&Layer| self.facts.is_typical() && layer.pending.is_dropped && depends_on_facts(layer);
         merge_vars(layers.iter().filter(is_lent).chain(layers.iter().filter(|layer| !layer.pending.is_dropped)))
@@ -41,17 +43,21 @@ impl Chooser<'_> {
     pub fn other_branches(self, layers: &[Layer]) -> Vec<Branch> {
         let mut all = BTreeMap::new();
         for pending in layers.iter().map(|layer| &layer.pending) {
-            let own = pending.written.iter().flat_map(|written| written.branches());
-            for branch in own.map(|own| [&pending.branch[..], own].concat()).chain([pending.branch.clone()]) {
-                all.entry(BTreeSet::from_iter(branch.iter().map(|own| own.text.clone()))).or_insert(branch);
+            let of_entries = pending.written.iter().flat_map(|written| written.branches());
+            let of_entries = of_entries.map(|inner| [&pending.branch[..], inner].concat());
+            for branch in of_entries.chain([pending.branch.clone()]) {
+                let texts = BTreeSet::from_iter(branch.iter().map(|condition| condition.text.clone()));
+                all.entry(texts).or_insert(branch);
             }
         }
         let vars = self.vars(layers);
         let scope = Scope::new(self.facts, &vars).partial(self.is_partial);
-        all.into_values().filter(|branch| !branch.iter().all(|own| own.holds(&scope).unwrap_or(false))).collect()
+        all.into_values()
+            .filter(|branch| !branch.iter().all(|condition| condition.holds(&scope).unwrap_or(false)))
+            .collect()
     }
 
-    /// As if the conditions of `branch` held, and no others. With whether an unknown var is then to be borne with.
+    /// As if the conditions of `branch` held, and no others. The flag says whether unknown vars are allowed.
     pub fn assume(
         self,
         layers: &[Layer],
@@ -73,7 +79,7 @@ impl Chooser<'_> {
         branch: &Branch,
         problems: &mut Problems,
     ) -> Result<(Vec<Layer>, bool)> {
-        let holds = |condition: &Condition| Ok(branch.iter().any(|own| own.text == condition.text));
+        let holds = |condition: &Condition| Ok(branch.iter().any(|assumed| assumed.text == condition.text));
         let kept = layers.iter().filter(|layer| is_within(&layer.pending.branch, branch));
         let is_partial = self.is_partial || branch.iter().any(|condition| condition.asks_for_a_var());
         let scope = Scope::new(self.facts, vars).partial(is_partial);
@@ -85,18 +91,20 @@ impl Chooser<'_> {
 
     /// The layers of each other branch that an instance could take, given the vars.
     pub fn alternatives(self, layers: &[Layer]) -> Result<Vec<Vec<Layer>>> {
-        let settled = settled_vars(layers);
-        let scope = Scope::new(self.facts, &settled);
-        let is_open = |name: &str| settled.find(name).is_none() && layers.iter().any(|layer| defines(layer, name));
-        let may_hold =
-            |own: &Condition| own.names_a_fact() || own.vars().any(is_open) || own.holds(&scope).unwrap_or(true);
-        let branches = self.other_branches(layers).into_iter().filter(|branch| branch.iter().all(|own| may_hold(own)));
+        let fixed = fixed_vars(layers);
+        let scope = Scope::new(self.facts, &fixed);
+        let is_open = |name: &str| fixed.find(name).is_none() && layers.iter().any(|layer| defines(layer, name));
+        let may_hold = |condition: &Condition| {
+            condition.names_a_fact() || condition.vars().any(is_open) || condition.holds(&scope).unwrap_or(true)
+        };
+        let branches =
+            self.other_branches(layers).into_iter().filter(|branch| branch.iter().all(|condition| may_hold(condition)));
         branches.map(|branch| Ok(self.assume(layers, &branch, &mut Problems::default())?.0)).collect()
     }
 }
 
 fn is_within(part: &Branch, whole: &Branch) -> bool {
-    part.iter().all(|condition| whole.iter().any(|own| own.text == condition.text))
+    part.iter().all(|condition| whole.iter().any(|other| other.text == condition.text))
 }
 
 fn resolve<'a>(
@@ -120,30 +128,39 @@ fn resolve<'a>(
 
 /// For a layer from a secret store.
 pub(super) fn mark_secret(layer: &mut Layer) {
-    layer.files.entries_mut().iter_mut().for_each(|file| file.secret = true);
-    layer.directories.entries_mut().iter_mut().for_each(|own| own.secret |= own.source.get().is_some());
-    layer.units.entries_mut().iter_mut().for_each(|unit| unit.is_secret = true);
+    for file in layer.files.entries_mut() {
+        file.secret = true;
+    }
+    for directory in layer.directories.entries_mut() {
+        directory.secret |= directory.source.get().is_some();
+    }
+    for unit in layer.units.entries_mut() {
+        unit.is_secret = true;
+    }
 }
 
 /// The vars that are the same on every node, whatever its facts.
-pub fn settled_vars(layers: &[Layer]) -> Vars {
+pub fn fixed_vars(layers: &[Layer]) -> Vars {
     let mut vars = merge_vars(layers.iter().filter(|layer| !layer.pending.is_dropped));
-    let last_settled = |name: &str| {
+    let deciding_layer = |name: &str| {
         layers.iter().rfind(|layer| defines(layer, name) && (depends_on_facts(layer) || !layer.pending.is_dropped))
     };
-    vars.retain(|name| !last_settled(name).is_some_and(depends_on_facts));
+    vars.retain(|name| !deciding_layer(name).is_some_and(depends_on_facts));
     vars
 }
 
 /// Leaves in `merged` only the reporters that every node has, just as they are there.
-pub fn keep_settled_reporters(merged: &mut Layer, layers: &[Layer]) {
-    let (vars, mut places, mut keys) = (settled_vars(layers), HashSet::new(), HashSet::new());
+pub fn keep_fixed_reporters(merged: &mut Layer, layers: &[Layer]) {
+    let vars = fixed_vars(layers);
+    let mut places = HashSet::new();
+    let mut keys = HashSet::new();
     for Layer { report, pending, .. } in layers {
         for reporter in report.entries() {
-            let own = pending.written.as_ref().and_then(|written| written.condition_of(&reporter.place));
+            let reporter_condition = pending.written.as_ref().and_then(|written| written.condition_of(&reporter.place));
             let is_open = |name: &str| vars.get(name).is_none();
             let text = serde_json::to_string(reporter).unwrap_or_default();
-            if pending.branch.iter().chain(own).any(|own| own.names_a_fact() || own.vars().any(is_open))
+            let varies = |condition: &Condition| condition.names_a_fact() || condition.vars().any(is_open);
+            if pending.branch.iter().chain(reporter_condition).any(|condition| varies(condition))
                 || vars_in(&text).any(|name| is_open(&name))
             {
                 places.insert(&reporter.place);
@@ -166,6 +183,8 @@ fn defines(layer: &Layer, name: &str) -> bool {
 
 pub fn merge_vars<'a>(layers: impl Iterator<Item = &'a Layer>) -> Vars {
     let mut merged = Field::Unset;
-    layers.for_each(|layer| merged.merge(layer.vars.clone()));
+    for layer in layers {
+        merged.merge(layer.vars.clone());
+    }
     merged.or_default()
 }

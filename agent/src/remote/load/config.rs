@@ -36,7 +36,10 @@ impl Config {
     }
 
     pub fn user_data(aws: &Aws) -> Result<Self> {
-        aws.user_data()?.map_or(Ok(Self::default()), |bytes| Self::unpack(&bytes, "user data", None))
+        match aws.user_data()? {
+            Some(bytes) => Self::unpack(&bytes, "user data", None),
+            None => Ok(Self::default()),
+        }
     }
 
     /// cloud-init's parts but for boothooks, which have ended before the agent's unit starts.
@@ -53,7 +56,8 @@ impl Config {
     pub fn open(uri: &str, aws: &Aws) -> Result<Self> {
         let source = Source::new(uri);
         if source.scheme() != Scheme::Relative && !Path::new(uri).exists() {
-            let (origin, resource) = (source.to_string(), Resource::new(source));
+            let origin = source.to_string();
+            let resource = Resource::new(source);
             let usable = resource.source.locate().and_then(|_| resource.check());
             usable.map_err(|why| Error::config(&Place::whole("--config"), why))?;
             return Self::unpack(&Fetcher::new(aws).document(&resource)?, &origin, Some(&resource.source));
@@ -62,11 +66,14 @@ impl Config {
     }
 
     pub fn set(&mut self, assignments: &[Assignment]) {
-        self.inputs.extend(Input::of_assignments(assignments).filter(|_| !self.inputs.is_empty()));
+        if !self.inputs.is_empty() {
+            self.inputs.extend(Input::of_assignments(assignments));
+        }
     }
 
     pub fn open_local(uri: &str) -> Result<Self> {
-        Ok(Self::open_local_with_bytes(uri)?.0)
+        let (config, _) = Self::open_local_with_bytes(uri)?;
+        Ok(config)
     }
 
     pub fn open_local_with_bytes(uri: &str) -> Result<(Self, Vec<u8>)> {

@@ -26,16 +26,16 @@ pub struct Followed {
 /// Which of a channel's revisions is loaded.
 #[derive(Clone, Default)]
 pub struct Following {
-    /// It is taken without a look at its channel. Otherwise the current one is.
+    /// The revision to take without fetching its channel. With `None`, the channel's current one is taken.
     pub settled: Option<Followed>,
     pub seen: Serials,
 }
 
-/// What has come of that.
+/// The revision that was taken from a channel while loading.
 #[derive(Clone)]
 pub struct Found {
     pub followed: Followed,
-    /// If it was fetched.
+    /// `None` if `Following::settled` made it needless to fetch the channel.
     pub channel: Option<Channel>,
 }
 

@@ -128,7 +128,7 @@ impl<'a> Loader<'a> {
         Self { is_offline: true, follows: Follows::Every, ..self }
     }
 
-    /// Leaves the documents in them unread.
+    /// Leaves the documents in secret stores unread.
     pub fn sparing_secret_stores(self) -> Self {
         Self { spares_secret_stores: true, ..self }
     }
@@ -153,7 +153,7 @@ impl<'a> Loader<'a> {
     /// Every document that has been included so far.
     pub fn into_included(self) -> Vec<Included> {
         let mut all = std::mem::take(&mut *lock(&self.included));
-        // They came side by side.
+        // They were fetched in parallel, so their order is chance.
         all.sort_by(|one, other| one.key.cmp(&other.key));
         all
     }
@@ -165,12 +165,13 @@ impl<'a> Loader<'a> {
 
     /// Puts each layer's includes before it, and applies `if` and vars.
     pub fn follow(&self, read: Loaded) -> Result<Loaded> {
-        let mut loaded = self.gather(read)?;
-        loaded.choose(loaded.chooser(self.facts, Extent::Whole)).map(|()| loaded)
+        let mut loaded = self.follow_includes(read)?;
+        loaded.choose(loaded.chooser(self.facts, Extent::Whole))?;
+        Ok(loaded)
     }
 
     /// The first half of `follow`.
-    pub(super) fn gather(&self, read: Loaded) -> Result<Loaded> {
+    pub(super) fn follow_includes(&self, read: Loaded) -> Result<Loaded> {
         let lineage = Lineage { networks: vec![read.network()], ..Lineage::default() };
         let read = self.follow_channel(read, &lineage)?;
         self.follow_waiting(self.follow_below(read, &lineage)?)
@@ -196,19 +197,24 @@ impl<'a> Loader<'a> {
     fn follow_waiting(&self, mut loaded: Loaded) -> Result<Loaded> {
         let mut used = Vec::new();
         while !loaded.waiting.is_empty() {
-            let (waiting, vars) =
-                (std::mem::take(&mut loaded.waiting), loaded.chooser(self.facts, Extent::Whole).vars(&loaded.layers));
+            let waiting = std::mem::take(&mut loaded.waiting);
+            let vars = loaded.chooser(self.facts, Extent::Whole).vars(&loaded.layers);
             let is_offline = self.is_offline || loaded.problems.has_errors();
             let followed = at_once(&waiting, |(_, include, lineage)| {
                 let scope = Scope::new(self.facts, &vars).partial(is_offline || lineage.is_dropped);
                 let fetcher = Fetcher::new(&self.aws.with(&lineage.network(None))?);
                 self.include(include, &scope, lineage, &fetcher, is_offline)
             })?;
-            let (mut layers, mut done) = (std::mem::take(&mut loaded.layers).into_iter(), 0);
+            let mut layers = std::mem::take(&mut loaded.layers).into_iter();
+            let mut done = 0;
             for ((after, include, lineage), below) in waiting.into_iter().zip(followed) {
-                loaded.layers.extend(layers.by_ref().take(after - std::mem::replace(&mut done, after)));
+                loaded.layers.extend(layers.by_ref().take(after - done));
+                done = after;
                 loaded.append(below);
-                for name in include.vars().into_iter().filter(|_| !lineage.is_dropped) {
+                if lineage.is_dropped {
+                    continue;
+                }
+                for name in include.vars() {
                     used.push((include.resource.place.clone(), vars.get(&name).map(String::from), name));
                 }
             }
@@ -228,9 +234,10 @@ impl<'a> Loader<'a> {
         let mut loaded = Loaded::default();
         let children = FormatChildren { loader: self, lineage, seen: RefCell::default() };
         for Input { document, base, digest, is_call } in inputs {
-            let mut layers = match is_call {
-                true => Vec::from_iter(format::bootstrap::read(&document, &mut loaded.problems)),
-                false => format::read(&document, base.as_ref(), &children, &mut loaded.problems)?,
+            let mut layers = if is_call {
+                Vec::from_iter(format::bootstrap::read(&document, &mut loaded.problems))
+            } else {
+                format::read(&document, base.as_ref(), &children, &mut loaded.problems)?
             };
             let is_secret = base.is_some_and(|base| base.is_secret_store());
             if is_secret {
@@ -240,7 +247,8 @@ impl<'a> Loader<'a> {
             loaded.documents.push(Seen { origin: document.origin.to_string(), digest, is_secret });
         }
         for pending in loaded.layers.iter_mut().map(|layer| &mut layer.pending) {
-            (pending.branch, pending.is_dropped) = (lineage.branch.clone(), lineage.is_dropped);
+            pending.branch = lineage.branch.clone();
+            pending.is_dropped = lineage.is_dropped;
         }
         loaded.append(children.seen.into_inner());
         Ok(loaded)
@@ -252,19 +260,24 @@ impl<'a> Loader<'a> {
             return Ok(Loaded { layers, ..loaded });
         }
         let includes: Vec<_> = layers.iter().flat_map(Include::all_of).collect();
-        self.count(&Vec::from_iter(includes.iter().map(|include| &include.resource)))?;
+        self.count_documents(&Vec::from_iter(includes.iter().map(|include| &include.resource)))?;
         // A stub that is already known to be wrong is not worth waiting for the network.
         let is_offline = self.is_offline || loaded.problems.has_errors();
         let fetcher = Fetcher::new(&self.aws.with(&lineage.network(None))?);
         let no_vars = Vars::default();
         let scope = Scope::new(self.facts, &no_vars);
-        let follow = |include: &Include| match include.vars().is_empty() {
-            true => self.include(include, &scope, lineage, &fetcher, is_offline),
-            false => Ok(Loaded { waiting: vec![(0, include.clone(), lineage.clone())], ..Loaded::default() }),
+        let follow = |include: &Include| {
+            if include.vars().is_empty() {
+                self.include(include, &scope, lineage, &fetcher, is_offline)
+            } else {
+                Ok(Loaded { waiting: vec![(0, include.clone(), lineage.clone())], ..Loaded::default() })
+            }
         };
         let mut followed = at_once(&includes, follow)?.into_iter();
         for layer in layers {
-            followed.by_ref().take(layer.include.entries().len()).for_each(|below| loaded.append(below));
+            for below in followed.by_ref().take(layer.include.entries().len()) {
+                loaded.append(below);
+            }
             loaded.layers.push(layer);
         }
         Ok(loaded)
@@ -279,7 +292,8 @@ impl<'a> Loader<'a> {
         is_offline: bool,
     ) -> Result<Loaded> {
         let mut loaded = Loaded::default();
-        let (mut lineage, mut scope) = (lineage.clone(), *scope);
+        let mut lineage = lineage.clone();
+        let mut scope = *scope;
         if let Some(condition) = condition {
             lineage.is_dropped =
                 lineage.is_dropped || record_problems(condition.holds(&scope), &mut loaded.problems)? != Some(true);
@@ -290,7 +304,9 @@ impl<'a> Loader<'a> {
             Follows::Chosen => !lineage.is_dropped,
             Follows::Possible => {
                 !lineage.is_dropped
-                    || condition.as_ref().is_none_or(|own| own.names_a_fact() || own.holds(&scope).unwrap_or(false))
+                    || condition
+                        .as_ref()
+                        .is_none_or(|condition| condition.names_a_fact() || condition.holds(&scope).unwrap_or(false))
             }
             Follows::Every => true,
         };
@@ -299,12 +315,12 @@ impl<'a> Loader<'a> {
         }
         let bound = bind_source(&include.source, &include.place, &scope);
         let Some(bound) = record_problems(bound, &mut loaded.problems)? else { return Ok(loaded) };
-        let filled = record_problems(fill_source(&bound, &include.place, self.facts), &mut loaded.problems)?;
-        let usable = |source: &Source| source.locate().and_then(|_| lineage.admits(source));
-        let Some(source) = filled.filter(|source| loaded.problems.check(&include.place, usable(source)).is_some())
-        else {
+        let filled = fill_source(&bound, &include.place, self.facts);
+        let Some(source) = record_problems(filled, &mut loaded.problems)? else { return Ok(loaded) };
+        let usable = source.locate().and_then(|_| lineage.check_include(&source));
+        if loaded.problems.check(&include.place, usable).is_none() {
             return Ok(loaded);
-        };
+        }
         let headers =
             record_problems(fill_include_headers(&include.headers, &include.place, &scope), &mut loaded.problems)?;
         let Some((headers, secrets)) = headers else { return Ok(loaded) };
@@ -312,7 +328,7 @@ impl<'a> Loader<'a> {
         loaded.included.push(source.clone());
         let is_spared = self.spares_secret_stores && source.is_secret_store();
         if is_spared || (is_offline && (!is_local(&source) || source != bound || include.sealed)) {
-            // For want of a var, it is that var that is to be reported.
+            // A partial result would excuse unknown vars, and so hide the one that this source lacks.
             let lacks_var = vars_in(include.source.expose()).any(|name| scope.awaits(&name));
             return Ok(Loaded { is_partial: !lacks_var, ..loaded });
         }
@@ -323,11 +339,13 @@ impl<'a> Loader<'a> {
             }
             resource = fetcher.with_header_values(resource, &secrets, self.facts)?;
         }
-        let unpacked =
-            self.fetch(fetcher, &Located::new(resource, &include.place)).and_then(|bytes| match include.sealed {
-                true => self.unpack(&fetcher.open_in_memory(&bytes, &source)?, &source),
-                false => self.unpack(&bytes, &source),
-            });
+        let unpacked = self.fetch(fetcher, &Located::new(resource, &include.place)).and_then(|bytes| {
+            if include.sealed {
+                self.unpack(&fetcher.open_in_memory(&bytes, &source)?, &source)
+            } else {
+                self.unpack(&bytes, &source)
+            }
+        });
         let Some(config) = record_problems(unpacked, &mut loaded.problems)? else { return Ok(loaded) };
         loaded.problems.extend(config.warnings);
         if !config.for_cloud_init.is_empty() {
@@ -366,7 +384,7 @@ impl<'a> Loader<'a> {
         Ok(Config::of(unpacked, bytes.len(), Some(source)))
     }
 
-    fn count(&self, more: &[&Located<Resource>]) -> Result<()> {
+    fn count_documents(&self, more: &[&Located<Resource>]) -> Result<()> {
         let before = self.documents.fetch_add(more.len(), Ordering::Relaxed);
         match more.get(limits::DOCUMENTS.saturating_sub(before)) {
             Some(excess) => {
@@ -418,7 +436,8 @@ impl Loaded {
 
     fn append(&mut self, later: Self) {
         let before = self.layers.len();
-        self.waiting.extend(later.waiting.into_iter().map(|(after, include, way)| (before + after, include, way)));
+        self.waiting
+            .extend(later.waiting.into_iter().map(|(after, include, lineage)| (before + after, include, lineage)));
         self.layers.extend(later.layers);
         self.problems.extend(later.problems);
         self.included.extend(later.included);
@@ -428,7 +447,7 @@ impl Loaded {
 }
 
 impl Lineage {
-    fn admits(&self, source: &Source) -> Result<(), String> {
+    fn check_include(&self, source: &Source) -> Result<(), String> {
         if self.sources.contains(source) {
             let chain: Vec<_> = self.sources.iter().chain([source]).map(Source::origin).collect();
             Err(format!("the includes go round in a circle: {}; remove one", chain.join(" → ")))
@@ -465,7 +484,7 @@ impl Children for FormatChildren<'_> {
 
     fn fetch(&self, resources: &[Located<Resource>], network: &Network) -> Result<Vec<Option<Vec<u8>>>> {
         let loader = self.loader;
-        loader.count(&resources.iter().collect::<Vec<_>>())?;
+        loader.count_documents(&resources.iter().collect::<Vec<_>>())?;
         let fetcher = Fetcher::new(&loader.aws.with(&self.lineage.network(Some(network)))?);
         let fetched = at_once(resources, |resource| {
             if loader.is_offline && !is_local(&resource.source) {

@@ -12,7 +12,7 @@ use crate::config::spec::{File, Layer, Located, Location, Scheme, Scope, Secrets
 use crate::remote::fetch::{self, Encrypted, archive};
 use crate::remote::seal::Sealed;
 
-/// KMS makes no smaller one, while many a password is valid base64.
+/// KMS makes no smaller ciphertext. The length tells one from a password that happens to be valid base64.
 const SHORTEST_CIPHERTEXT: usize = 60;
 /// How a binary key or certificate starts.
 const DER: &[u8] = b"\x30\x82";
@@ -23,7 +23,10 @@ const CHOSEN_BY_FACT: &str = "`nodeboot pack` will refuse a local source that is
 
 /// Where a file's source is, if that is on this machine and not on the node.
 pub fn local_path(file: &File) -> Option<PathBuf> {
-    match file.source.get().filter(|_| file.is_beside_document && !file.skip)?.locate() {
+    if !file.is_beside_document || file.skip {
+        return None;
+    }
+    match file.source.get()?.locate() {
         Ok(Location::File(path)) => Some(path),
         _ => None,
     }
@@ -74,11 +77,17 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, scope: &Scope<'_>, pro
             if is_template || is_authority || file.key.is_some() {
                 opened.take(DOCUMENT_BYTES as u64).read_to_end(&mut text).map_err(|error| error.to_string())?;
             }
-            let text = file.key.as_ref().map(|key| key.take(&text).map(String::into_bytes)).unwrap_or(Ok(text))?;
-            is_authority.then(|| certificates(&text).map_err(|why| format!("it {why}"))).transpose()?;
+            if let Some(key) = &file.key {
+                text = key.take(&text)?.into_bytes();
+            }
+            if is_authority {
+                certificates(&text).map_err(|why| format!("it {why}"))?;
+            }
             Ok(text)
         });
-        if let Some(text) = problems.check(&file.place, checked.map_err(about)).filter(|_| is_template) {
+        if let Some(text) = problems.check(&file.place, checked.map_err(about))
+            && is_template
+        {
             record_problems(
                 fill(&String::from_utf8_lossy(&text), &file.place, &scope.with(Secrets::Example)),
                 problems,
@@ -87,7 +96,9 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, scope: &Scope<'_>, pro
     }
     for directory in layer.directories.entries().iter().filter(|directory| !directory.encrypted && !directory.sealed) {
         let path = directory.archive().as_ref().and_then(local_path).filter(|path| path.is_file());
-        if let Some((archive, path)) = path.and_then(|path| Some((fs::File::open(&path).ok()?, path))) {
+        if let Some(path) = path
+            && let Ok(archive) = fs::File::open(&path)
+        {
             let about = |why| format!("{}, the source of {}: {why}", path.display(), directory.path);
             problems.check(
                 &directory.place,
@@ -98,11 +109,13 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, scope: &Scope<'_>, pro
     Ok(())
 }
 
-fn check_folder(file: &File, path: &Path) -> Result<Vec<archive::folder::Found>, String> {
+fn check_folder(file: &File, path: &Path) -> Result<Vec<archive::folder::FolderEntry>, String> {
     if file.encrypted || file.sealed {
         return Err("a folder is not a ciphertext; write `secret: true`, and let `nodeboot pack` seal it".into());
     }
-    file.resource().as_ref().map_or(Ok(()), archive::folder::check_pins)?;
+    if let Some(resource) = file.resource() {
+        archive::folder::check_pins(&resource)?;
+    }
     archive::folder::list(path).map_err(|error| error.to_string())
 }
 
@@ -131,7 +144,7 @@ fn check_pins(file: &Located<File>, path: &Path) -> Result<(), String> {
 pub fn check_ciphertext(stored: impl Read, file: &File) -> Result<(), String> {
     const ADVICE: &str = "for plaintext, write `secret: true` and let `nodeboot pack` seal it";
     match Encrypted::read(stored)? {
-        Encrypted::Not(why) => Err(format!("{why} ({ADVICE})")),
+        Encrypted::Unrecognized(why) => Err(format!("{why} ({ADVICE})")),
         Encrypted::Kms(bytes)
             if bytes.len() < SHORTEST_CIPHERTEXT || bytes.starts_with(DER) || str::from_utf8(&bytes).is_ok() =>
         {

@@ -13,7 +13,7 @@ mod rehearsal;
 use std::sync::Arc;
 
 pub use check::{Checked, Role, check, check_config};
-pub use choose::{Chooser, keep_settled_reporters, merge_vars, settled_vars};
+pub use choose::{Chooser, fixed_vars, keep_fixed_reporters, merge_vars};
 pub use config::{Config, read_facts};
 pub use following::{Followed, Following, Found, Serials};
 pub use included::{Included, Recalled};

@@ -24,7 +24,8 @@ impl<'a> Rehearsal<'a> {
     pub fn new(chooser: Chooser<'a>, whole: &'a [Layer]) -> Self {
         let common = Vec::from_iter(whole.iter().filter(|layer| layer.pending.branch.is_empty()));
         let written = common.iter().flat_map(|layer| &layer.pending.written);
-        let (mut near, mut above) = (HashSet::new(), HashSet::new());
+        let mut near = HashSet::new();
+        let mut above = HashSet::new();
         for (list, name) in written.flat_map(|written| written.conditional_entries()) {
             near.extend(parents(name).chain([name]));
             if list != "directories" {

@@ -22,7 +22,7 @@ use crate::config::spec::{Network, Opaque};
 /// The most that a reply from an API may hold.
 const REPLY_BYTES: u64 = 16 << 20;
 const IDLE_CONNECTIONS: usize = 64;
-/// As many of one host's as ureq has room for.
+/// How many addresses of one host ureq has room for.
 const ADDRESSES: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
@@ -114,8 +114,12 @@ impl Http {
     pub fn send(&self, request: Request<impl AsSendBody>, deadline: Deadline) -> Result<Response<Body>, Fault> {
         let proxy = self.proxies.choose(request.uri())?;
         let mut route = request.uri().host().unwrap_or_default().to_owned();
-        route.extend(request.uri().port_u16().map(|port| format!(":{port}")));
-        route.extend(proxy.map(|proxy| format!(" through the proxy {}:{}", proxy.host(), proxy.port())));
+        if let Some(port) = request.uri().port_u16() {
+            route += &format!(":{port}");
+        }
+        if let Some(proxy) = proxy {
+            route += &format!(" through the proxy {}:{}", proxy.host(), proxy.port());
+        }
         let stall = Some(self.timeouts.stall);
         let request = (self.agent.configure_request(request))
             .proxy(proxy.cloned())
@@ -150,14 +154,14 @@ fn agent(trust: Trust) -> Agent {
         .build();
     let tls = LazyTls::new(trust);
     let connector = ().chain(ConnectProxyConnector::default()).chain(TcpConnector::default()).chain(tls);
-    Agent::with_parts(config, connector, Names)
+    Agent::with_parts(config, connector, NameResolver)
 }
 
 /// ureq's own resolver starts a thread for every request, even for an address, and panics if there is none to be had.
 #[derive(Debug)]
-struct Names;
+struct NameResolver;
 
-impl Resolver for Names {
+impl Resolver for NameResolver {
     fn resolve(&self, uri: &Uri, _: &Config, timeout: NextTimeout) -> Result<ResolvedSocketAddrs, ureq::Error> {
         let found = look_up(bare_host(uri), super::proxy::port(uri), *timeout.after);
         let found = found.ok_or(ureq::Error::Timeout(timeout.reason))?;
@@ -169,14 +173,16 @@ impl Resolver for Names {
 
 /// `None` if there is no answer in time.
 pub fn look_up(host: &str, port: u16, time: Duration) -> Option<io::Result<Vec<SocketAddr>>> {
-    let (is_name, host) = (host.parse::<IpAddr>().is_err(), host.to_owned());
+    let is_name = host.parse::<IpAddr>().is_err();
+    let host = host.to_owned();
     let ask = move || (host.as_str(), port).to_socket_addrs().map(Vec::from_iter);
-    let ((sender, answer), aside) = (mpsc::channel(), ask.clone());
+    let ask_on_thread = ask.clone();
+    let (sender, answer) = mpsc::channel();
     // A lookup cannot be interrupted. Without a thread, the system's own time limit has to do.
-    match is_name && thread::Builder::new().spawn(move || sender.send(aside())).is_ok() {
-        true => answer.recv_timeout(time).ok(),
-        false => Some(ask()),
+    if is_name && thread::Builder::new().spawn(move || sender.send(ask_on_thread())).is_ok() {
+        return answer.recv_timeout(time).ok();
     }
+    Some(ask())
 }
 
 /// The time by the server's clock.

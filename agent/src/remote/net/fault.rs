@@ -26,8 +26,8 @@ pub(super) enum Remedy {
     None,
     /// Try again, for at most this long.
     Wait(Duration),
-    /// Most likely final, but also seen for this long after a change.
-    Settle(Duration),
+    /// Most likely final, but also seen for this long while a change, such as a new policy, spreads.
+    Propagating(Duration),
     /// The cause has been put right: try again at once.
     Corrected,
 }
@@ -44,7 +44,8 @@ impl Fault {
 
     /// Trying again would not help.
     pub fn permanent(message: impl Into<String>) -> Self {
-        let (message, code) = (message.into(), String::new());
+        let message = message.into();
+        let code = String::new();
         Self { message, status: None, code, cause: Cause::Outside, remedy: Remedy::None, follows_progress: false }
     }
 
@@ -75,8 +76,8 @@ impl Fault {
     }
 
     /// Retried for `time`, but still permanent to a caller that can do without the answer.
-    pub fn settling_within(self, time: Duration) -> Self {
-        Self { remedy: Remedy::Settle(time), ..self }
+    pub fn propagating_within(self, time: Duration) -> Self {
+        Self { remedy: Remedy::Propagating(time), ..self }
     }
 
     /// The attempt got part of the work done, so earlier faults no longer count against it.
@@ -89,7 +90,7 @@ impl Fault {
     }
 
     pub fn is_permanent(&self) -> bool {
-        matches!(self.remedy, Remedy::None | Remedy::Settle(_))
+        matches!(self.remedy, Remedy::None | Remedy::Propagating(_))
     }
 
     pub fn coded(self, code: impl Into<String>) -> Self {

@@ -13,7 +13,7 @@ use crate::config::spec::{Network, Reach};
 
 const TIMEOUTS: Timeouts =
     Timeouts { total: Duration::from_secs(10), stall: Duration::from_secs(5), spares_transfers: false };
-const GLANCE: Duration = Duration::from_secs(1);
+const DISTRUST_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Probe(Http);
 
@@ -28,14 +28,14 @@ impl Probe {
             without_system: ca_pem.is_some(),
             authorities: authorities.unwrap_or_default(),
             client,
-            is_blind: false,
+            skips_verification: false,
         };
         Ok(Self::trusting(trust, network))
     }
 
     /// Takes any server's word, so nothing secret may be sent with it, and nothing that it gets be believed.
     pub fn unverified(network: &Network) -> Self {
-        Self::trusting(Trust { is_blind: true, without_system: true, ..Trust::default() }, network)
+        Self::trusting(Trust { skips_verification: true, without_system: true, ..Trust::default() }, network)
     }
 
     fn trusting(trust: Trust, network: &Network) -> Self {
@@ -47,7 +47,7 @@ impl Probe {
 
     /// Whether the server shows a certificate that no trusted authority has signed. Silence is not waited for.
     pub fn distrusts(&self, url: &str) -> bool {
-        let ask = || self.0.send(Request::get(url).body(())?, Deadline::after(GLANCE));
+        let ask = || self.0.send(Request::get(url).body(())?, Deadline::after(DISTRUST_WAIT));
         ask().is_err_and(|fault| fault.code == Fault::UNTRUSTED)
     }
 
@@ -71,8 +71,11 @@ impl Probe {
 
     fn attempt(&self, request: Builder, bearer: Option<&str>, body: impl AsSendBody) -> Result<(u16, Vec<u8>), String> {
         let attempt = || -> Result<_, Fault> {
-            let authorize = |request: Builder, token| request.header("authorization", format!("Bearer {token}"));
-            let request = bearer.into_iter().fold(request, authorize).body(body)?;
+            let request = match bearer {
+                Some(token) => request.header("authorization", format!("Bearer {token}")),
+                None => request,
+            };
+            let request = request.body(body)?;
             let reply = read_whole(self.0.send(request, self.0.deadline())?)?;
             Ok((reply.status().as_u16(), reply.into_body()))
         };

@@ -23,7 +23,7 @@ impl Proxies {
         let variable = |name: &str| {
             [name.to_lowercase(), name.into()]
                 .iter()
-                .find_map(|name| std::env::var(name).ok().filter(|v| !v.is_empty()))
+                .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
         };
         match network.proxy.get() {
             Some(proxy) => {
@@ -58,10 +58,10 @@ impl Proxies {
         if is_local || self.exempt.iter().any(|exemption| exemption.covers(&host, port(uri))) {
             return Ok(None);
         }
-        server
-            .as_ref()
-            .map(Some)
-            .map_err(|cause| Fault::permanent(format!("cannot use the proxy for {scheme}: {cause}")))
+        match server {
+            Ok(proxy) => Ok(Some(proxy)),
+            Err(cause) => Err(Fault::permanent(format!("cannot use the proxy for {scheme}: {cause}"))),
+        }
     }
 }
 

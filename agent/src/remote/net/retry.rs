@@ -48,7 +48,8 @@ impl Deadline {
 
     /// Repeats `attempt` while its faults may pass. `what` names the work in the log.
     pub fn retry<T>(self, what: &str, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
-        let (mut attempts, mut streak) = (0, Streak::new());
+        let mut attempts = 0;
+        let mut streak = Streak::new();
         let mut previous: Option<Fault> = None;
         let mut waiting = None;
         loop {
@@ -77,7 +78,7 @@ impl Deadline {
             });
             match waited {
                 Ok(()) => previous = Some(fault),
-                // It is worth listing beside the failure that ended the wait.
+                // Another thread's failure has cancelled the wait. This fault is likely real too, so it is reported.
                 Err(_) if fault.is_permanent() => return Err(Fault { remedy: Remedy::None, ..fault }),
                 Err(cancelled) => return Err(cancelled.into()),
             }
@@ -110,7 +111,7 @@ impl Streak {
                 return Some(Duration::ZERO);
             }
             Remedy::Corrected | Remedy::Wait(Duration::MAX) => Duration::MAX,
-            Remedy::Wait(time) | Remedy::Settle(time) => {
+            Remedy::Wait(time) | Remedy::Propagating(time) => {
                 let since = self.first_met.entry(fault.code.clone()).or_insert_with(|| {
                     // The long pause that other faults have earned could use up all of this one's time.
                     self.pauses = growing_pauses();
@@ -171,7 +172,7 @@ mod tests {
     #[test]
     fn a_faults_time_counts_from_when_it_is_first_met() {
         let minute = Duration::from_secs(60);
-        let denied = Fault::permanent("no").coded("AccessDenied").settling_within(minute);
+        let denied = Fault::permanent("no").coded("AccessDenied").propagating_within(minute);
         let expired = Fault::permanent("old").coded("ExpiredToken").retried_for(minute);
         let mut streak = throttled();
         let mut at = |second, fault| streak.pause_after(fault, Duration::from_secs(second));

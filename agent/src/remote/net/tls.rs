@@ -20,7 +20,7 @@ pub struct LazyTls {
     loaded: OnceLock<Result<Arc<ClientConfig>, String>>,
 }
 
-pub struct Encrypted {
+pub struct TlsTransport {
     buffers: LazyBuffers,
     stream: StreamOwned<ClientConnection, TransportAdapter>,
 }
@@ -32,7 +32,7 @@ impl LazyTls {
 }
 
 impl<In: Transport> Connector<In> for LazyTls {
-    type Out = Either<In, Encrypted>;
+    type Out = Either<In, TlsTransport>;
 
     fn connect(&self, details: &ConnectionDetails, chained: Option<In>) -> Result<Option<Self::Out>, Error> {
         let plain = match chained {
@@ -47,11 +47,11 @@ impl<In: Transport> Connector<In> for LazyTls {
         socket.set_timeout(details.timeout);
         connection.complete_io(&mut socket)?;
         let buffers = LazyBuffers::new(details.config.input_buffer_size(), details.config.output_buffer_size());
-        Ok(Some(Either::B(Encrypted { buffers, stream: StreamOwned::new(connection, socket) })))
+        Ok(Some(Either::B(TlsTransport { buffers, stream: StreamOwned::new(connection, socket) })))
     }
 }
 
-impl Transport for Encrypted {
+impl Transport for TlsTransport {
     fn buffers(&mut self) -> &mut dyn Buffers {
         &mut self.buffers
     }
@@ -83,8 +83,8 @@ impl fmt::Debug for LazyTls {
     }
 }
 
-impl fmt::Debug for Encrypted {
+impl fmt::Debug for TlsTransport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Encrypted")
+        f.write_str("TlsTransport")
     }
 }

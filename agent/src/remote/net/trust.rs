@@ -35,7 +35,7 @@ pub struct Trust {
     pub authorities: Certificates,
     pub without_system: bool,
     /// Any server is taken for the one that was meant.
-    pub is_blind: bool,
+    pub skips_verification: bool,
     pub client: Option<Arc<CertifiedKey>>,
 }
 
@@ -46,13 +46,20 @@ impl Trust {
         if !self.without_system {
             listed.extend(SYSTEM.clone()?);
         }
-        let (mut roots, provider) = (RootCertStore::empty(), Arc::new(default_provider()));
+        let mut roots = RootCertStore::empty();
+        let provider = Arc::new(default_provider());
         roots.add_parsable_certificates(listed.iter().map(|der| der.as_ref().into()));
-        let chains = || WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
-        let chains = (!self.is_blind).then(chains).transpose().map_err(|_| match self.without_system {
-            true => "the certificate authority is damaged",
-            false => "this machine trusts no certificate authority; install its ca-certificates package",
-        })?;
+        let chains = if self.skips_verification {
+            None
+        } else {
+            let why_unusable = if self.without_system {
+                "the certificate authority is damaged"
+            } else {
+                "this machine trusts no certificate authority; install its ca-certificates package"
+            };
+            let built = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
+            Some(built.map_err(|_| why_unusable)?)
+        };
         let verifier = Verifier { chains, listed, algorithms: provider.signature_verification_algorithms };
         let config = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let config = config.map_err(|error| error.to_string())?;
@@ -64,12 +71,12 @@ impl Trust {
     }
 }
 
-fn without_mark(pem: &[u8]) -> &[u8] {
+fn without_byte_order_mark(pem: &[u8]) -> &[u8] {
     pem.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(pem)
 }
 
 pub fn certificates(pem: &[u8]) -> Result<Certificates, String> {
-    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(without_mark(pem)).collect();
+    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(without_byte_order_mark(pem)).collect();
     all.ok().filter(|all| !all.is_empty()).ok_or_else(|| "it holds no certificate in PEM".into())
 }
 
@@ -80,7 +87,8 @@ pub fn to_pem(certificate: &[u8]) -> String {
 
 /// Those whose public keys have one of the hashes, as PEM. Any other is left out, since nothing vouches for it.
 pub fn pinned_certificates(pem: &[u8], pins: &[Sha256]) -> Result<String, String> {
-    let (mut kept, mut found) = (String::new(), Vec::new());
+    let mut kept = String::new();
+    let mut found = Vec::new();
     for der in certificates(pem)? {
         let key = ParsedCertificate::try_from(&der).map_err(|_| "its CA is damaged")?.subject_public_key_info();
         let hash = digest(&SHA256, &key);
@@ -100,7 +108,8 @@ pub fn pinned_certificates(pem: &[u8], pins: &[Sha256]) -> Result<String, String
 /// When the first certificate is valid. `None` if it cannot be read, as one of X.509 version 1 cannot.
 pub fn validity(pem: &[u8]) -> Option<RangeInclusive<SystemTime>> {
     let certificate = certificates(pem).ok()?.into_iter().next()?;
-    let (parsed, roots) = (ParsedCertificate::try_from(&certificate).ok()?, RootCertStore::empty());
+    let parsed = ParsedCertificate::try_from(&certificate).ok()?;
+    let roots = RootCertStore::empty();
     // The library gives the dates only in its errors, so it is asked about the first and the last moment.
     let limit_from = |seconds: u64| {
         let moment = UnixTime::since_unix_epoch(Duration::from_secs(seconds));
@@ -116,14 +125,18 @@ pub fn validity(pem: &[u8]) -> Option<RangeInclusive<SystemTime>> {
 }
 
 pub fn client_identity(chain: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>, String> {
-    let key = PrivateKeyDer::from_pem_slice(without_mark(key)).map_err(|_| "its key is not a private key in PEM")?;
+    let key = PrivateKeyDer::from_pem_slice(without_byte_order_mark(key))
+        .map_err(|_| "its key is not a private key in PEM")?;
     let key = default_provider().key_provider.load_private_key(key);
     let identity = CertifiedKey::new(certificates(chain)?, key.map_err(|error| format!("its key: {error}"))?);
     // The library's own check parses the certificate, and refuses X.509 version 1, which API servers take.
     let fits = identity.key.public_key().zip(identity.cert.first()).is_none_or(|(public, certificate)| {
         certificate.windows(public.len().max(1)).any(|bytes| bytes == public.as_ref())
     });
-    fits.then(|| identity.into()).ok_or_else(|| "it was made for another key".into())
+    if !fits {
+        return Err("it was made for another key".into());
+    }
+    Ok(identity.into())
 }
 
 /// Also takes a server's certificate that is itself listed as an authority, as kubelet and Ignition do.
@@ -138,19 +151,19 @@ struct Verifier {
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
-        own: &CertificateDer<'_>,
+        certificate: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
         name: &ServerName<'_>,
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let Some(chains) = &self.chains else { return Ok(ServerCertVerified::assertion()) };
-        match chains.verify_server_cert(own, intermediates, name, ocsp, now) {
+        match chains.verify_server_cert(certificate, intermediates, name, ocsp, now) {
             // The dates are checked before either of these can be found. `Other` is an authority in a server's place.
             Err(Error::InvalidCertificate(CertificateError::Other(_) | CertificateError::UnknownIssuer))
-                if self.listed.contains(own) =>
+                if self.listed.contains(certificate) =>
             {
-                rustls::client::verify_server_name(&ParsedCertificate::try_from(own)?, name)?;
+                rustls::client::verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
                 Ok(ServerCertVerified::assertion())
             }
             verdict => verdict,
@@ -160,19 +173,19 @@ impl ServerCertVerifier for Verifier {
     fn verify_tls12_signature(
         &self,
         message: &[u8],
-        own: &CertificateDer<'_>,
+        certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        rustls::crypto::verify_tls12_signature(message, own, signed, &self.algorithms)
+        rustls::crypto::verify_tls12_signature(message, certificate, signed, &self.algorithms)
     }
 
     fn verify_tls13_signature(
         &self,
         message: &[u8],
-        own: &CertificateDer<'_>,
+        certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        rustls::crypto::verify_tls13_signature(message, own, signed, &self.algorithms)
+        rustls::crypto::verify_tls13_signature(message, certificate, signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -27,7 +27,7 @@ fn as_base64(prefix: &[u8]) -> Option<&[u8]> {
 /// The binary form of what `reader` holds.
 pub(super) fn strip<'a>(mut reader: impl Read + 'a) -> Result<Box<dyn Read + 'a>, SealError> {
     let mut prefix = Vec::new();
-    (reader.by_ref().take(PREFIX_LEN as u64)).read_to_end(&mut prefix)?;
+    reader.by_ref().take(PREFIX_LEN as u64).read_to_end(&mut prefix)?;
     if prefix.starts_with(MAGIC) {
         return Ok(Box::new(Cursor::new(prefix).chain(reader)));
     }

@@ -28,10 +28,10 @@ impl FileKey {
     pub(super) fn encrypt(&self, mut from: impl Read, mut to: impl Write) -> Result<(), SealError> {
         let mut chunk = Vec::new();
         for number in 0.. {
-            let last = !read_whole(&mut from, CHUNK, &mut chunk)?;
-            (self.0).seal_in_place_append_tag(nonce(number), Aad::empty(), &mut chunk)?;
+            let is_last = !read_chunk(&mut from, CHUNK, &mut chunk)?;
+            self.0.seal_in_place_append_tag(nonce(number), Aad::empty(), &mut chunk)?;
             to.write_all(&chunk)?;
-            if last {
+            if is_last {
                 break;
             }
         }
@@ -41,13 +41,13 @@ impl FileKey {
     pub(super) fn decrypt(&self, mut from: impl Read, mut to: impl Write) -> Result<(), SealError> {
         let mut chunk = Vec::new();
         for number in 0.. {
-            let last = !read_whole(&mut from, CHUNK + TAG, &mut chunk)?;
+            let is_last = !read_chunk(&mut from, CHUNK + TAG, &mut chunk)?;
             if chunk.len() < TAG {
                 return Err(SealError::Cut);
             }
-            let opened = (self.0).open_in_place(nonce(number), Aad::empty(), &mut chunk);
+            let opened = self.0.open_in_place(nonce(number), Aad::empty(), &mut chunk);
             to.write_all(opened.map_err(|_| SealError::Altered)?)?;
-            if last {
+            if is_last {
                 break;
             }
         }
@@ -56,7 +56,7 @@ impl FileKey {
 }
 
 /// Returns whether there were `size` bytes to read.
-fn read_whole(from: impl Read, size: usize, chunk: &mut Vec<u8>) -> Result<bool, SealError> {
+fn read_chunk(from: impl Read, size: usize, chunk: &mut Vec<u8>) -> Result<bool, SealError> {
     chunk.clear();
     Ok(from.take(size as u64).read_to_end(chunk)? == size)
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::SealError;
 
 pub(super) const MAGIC: &[u8; 15] = b"nodeboot-sealed";
-/// The NUL makes git treat the file as binary; the rest shows when something has not.
+/// The NUL makes git treat the file as binary; the line endings show whether a copy as text has changed it.
 const GUARD: &[u8; 4] = b"\0\r\n\n";
 const VERSION: u8 = 1;
 
@@ -26,7 +26,7 @@ pub struct Header {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Stored {
+struct StoredHeader {
     key: String,
     context: BTreeMap<String, String>,
     wrapped_key: String,
@@ -39,7 +39,7 @@ impl Header {
     }
 
     pub(super) fn preamble(&self, salt: &Salt) -> Result<Vec<u8>, SealError> {
-        let stored = Stored {
+        let stored = StoredHeader {
             key: self.key.clone(),
             context: self.context.clone(),
             wrapped_key: BASE64_STANDARD.encode(&self.wrapped_key),
@@ -52,22 +52,22 @@ impl Header {
 
     /// Returns the header, and the whole preamble as it was stored.
     pub(super) fn read(reader: &mut impl Read) -> Result<(Self, Vec<u8>), SealError> {
-        if take(reader)? != *MAGIC {
+        if read_array(reader)? != *MAGIC {
             return Err(SealError::NotSealed);
         }
-        if take(reader)? != *GUARD {
+        if read_array(reader)? != *GUARD {
             return Err(SealError::CopiedAsText);
         }
-        let [version] = take(reader)?;
+        let [version] = read_array(reader)?;
         if version != VERSION {
             return Err(SealError::Version(version));
         }
-        let length = take(reader)?;
+        let length = read_array(reader)?;
         let mut json = vec![0; u16::from_be_bytes(length).into()];
         fill(reader, &mut json)?;
-        let salt: Salt = take(reader)?;
+        let salt: Salt = read_array(reader)?;
 
-        let stored: Stored = serde_json::from_slice(&json).map_err(|_| SealError::Header)?;
+        let stored: StoredHeader = serde_json::from_slice(&json).map_err(|_| SealError::Header)?;
         let wrapped_key = BASE64_STANDARD.decode(stored.wrapped_key);
         let header =
             Self { key: stored.key, context: stored.context, wrapped_key: wrapped_key.map_err(|_| SealError::Header)? };
@@ -76,7 +76,7 @@ impl Header {
     }
 }
 
-fn take<const N: usize>(reader: &mut impl Read) -> Result<[u8; N], SealError> {
+fn read_array<const N: usize>(reader: &mut impl Read) -> Result<[u8; N], SealError> {
     let mut bytes = [0; N];
     fill(reader, &mut bytes)?;
     Ok(bytes)

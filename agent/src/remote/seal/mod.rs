@@ -93,13 +93,13 @@ pub fn seal_repeatably(
     let key = hmac::sign(&key, format!("nodeboot-salt {name}").as_bytes());
     let key = hmac::Key::new(hmac::HMAC_SHA256, key.as_ref());
 
-    let mut first = Measured(&mut plaintext, hmac::Context::with_key(&key));
+    let mut first = MacReader { reader: &mut plaintext, mac: hmac::Context::with_key(&key) };
     io::copy(&mut first, &mut io::sink())?;
     let salt = first.salt()?;
     plaintext.rewind()?;
 
     // Two contents under one salt would reuse nonces, so the second reading is checked too.
-    let mut second = Measured(&mut plaintext, hmac::Context::with_key(&key));
+    let mut second = MacReader { reader: &mut plaintext, mac: hmac::Context::with_key(&key) };
     seal_with(header, data_key, &salt, &mut second, sealed)?;
     if second.salt()? != salt {
         return Err(SealError::Changed);
@@ -120,18 +120,21 @@ fn seal_with(
 }
 
 /// A reader that keeps a MAC of what has passed.
-struct Measured<R>(R, hmac::Context);
+struct MacReader<R> {
+    reader: R,
+    mac: hmac::Context,
+}
 
-impl<R> Measured<R> {
+impl<R> MacReader<R> {
     fn salt(self) -> Result<Salt, SealError> {
-        Salt::try_from(self.1.sign().as_ref()).map_err(|_| SealError::Key)
+        Salt::try_from(self.mac.sign().as_ref()).map_err(|_| SealError::Key)
     }
 }
 
-impl<R: Read> Read for Measured<R> {
+impl<R: Read> Read for MacReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(buffer)?;
-        self.1.update(buffer.get(..count).unwrap_or_default());
+        let count = self.reader.read(buffer)?;
+        self.mac.update(buffer.get(..count).unwrap_or_default());
         Ok(count)
     }
 }

@@ -65,20 +65,21 @@ impl Sops {
 
     /// The value at `key`. Without one, the file that was encrypted whole.
     pub fn open(&self, data_key: &[u8], key: Option<&Key>) -> Result<Vec<u8>, String> {
-        let mut walk = Walk {
+        let mut decryption = Decryption {
             cipher: Cipher::new(data_key).ok_or(DAMAGED)?,
             mac: digest::Context::new(&SHA512),
             covers_clear: !self.metadata.get("mac_only_encrypted").is_some_and(Node::is_true),
         };
-        if !walk.covers_clear {
-            walk.mac.update(digest::digest(&SHA256, METADATA.as_bytes()).as_ref());
+        if !decryption.covers_clear {
+            decryption.mac.update(digest::digest(&SHA256, METADATA.as_bytes()).as_ref());
         }
         let Some(key) = key else {
-            let bytes = walk.leaf(self.whole()?, &format!("{WHOLE}:"))?.bytes;
-            return self.verify(walk).map(|()| bytes);
+            let bytes = decryption.leaf(self.whole()?, &format!("{WHOLE}:"))?.bytes;
+            self.verify(decryption)?;
+            return Ok(bytes);
         };
-        let values = walk.open(&self.values, &mut String::new())?;
-        self.verify(walk)?;
+        let values = decryption.open(&self.values, &mut String::new())?;
+        self.verify(decryption)?;
         value_at(key, &values).map(String::into_bytes)
     }
 
@@ -91,10 +92,10 @@ impl Sops {
         }
     }
 
-    fn verify(&self, walk: Walk) -> Result<(), String> {
+    fn verify(&self, decryption: Decryption) -> Result<(), String> {
         let text = |name| self.metadata.get(name).and_then(Node::text).ok_or(DAMAGED);
-        let stated = walk.cipher.decrypt(text("mac")?, text("lastmodified")?).ok_or(ALTERED)?;
-        let is_right = stated.bytes == hex::encode_upper(walk.mac.finish()).as_bytes();
+        let stated = decryption.cipher.decrypt(text("mac")?, text("lastmodified")?).ok_or(ALTERED)?;
+        let is_right = stated.bytes == hex::encode_upper(decryption.mac.finish()).as_bytes();
         if is_right { Ok(()) } else { Err(ALTERED.into()) }
     }
 }
@@ -127,14 +128,14 @@ fn recipient(entry: &Node) -> Option<Header> {
 }
 
 /// One pass over the values, in the order of the file.
-struct Walk {
+struct Decryption {
     cipher: Cipher,
     mac: digest::Context,
     /// Whether the MAC also covers the values that were left in the clear.
     covers_clear: bool,
 }
 
-impl Walk {
+impl Decryption {
     /// `path` is the names above `node`, each with a colon after it. A value opens only at its own path.
     fn open(&mut self, node: &Node, path: &mut String) -> Result<Node, String> {
         if let Some(entries) = node.entries() {

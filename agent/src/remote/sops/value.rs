@@ -29,9 +29,9 @@ impl Cipher {
         let nonce: [u8; 32] = nonce?.try_into().ok()?;
         let payload = Payload { msg: &[data?, tag?].concat(), aad: bound_to.as_bytes() };
         let kind = match kind {
-            "bool" => Kind::Boolean,
-            "int" | "float" => Kind::Number,
-            _ => Kind::Text,
+            "bool" => ValueType::Boolean,
+            "int" | "float" => ValueType::Number,
+            _ => ValueType::Text,
         };
         Some(Plaintext { bytes: self.0.decrypt(&nonce.into(), payload).ok()?, kind })
     }
@@ -40,10 +40,10 @@ impl Cipher {
 pub struct Plaintext {
     /// As the MAC takes it.
     pub bytes: Vec<u8>,
-    kind: Kind,
+    kind: ValueType,
 }
 
-enum Kind {
+enum ValueType {
     Text,
     Boolean,
     Number,
@@ -53,15 +53,15 @@ impl Plaintext {
     /// SOPS wrote the file, so any text that could pass for something else is in quotes.
     pub fn of_clear(node: &Node) -> Self {
         let (text, kind) = match node.plain_text() {
-            Some("true") => ("True".into(), Kind::Boolean),
-            Some("false") => ("False".into(), Kind::Boolean),
-            Some(".inf") => ("+Inf".into(), Kind::Number),
-            Some("-.inf") => ("-Inf".into(), Kind::Number),
-            Some(".nan") => ("NaN".into(), Kind::Number),
-            Some(whole) if whole.parse::<i128>().is_ok() => (whole.into(), Kind::Number),
+            Some("true") => ("True".into(), ValueType::Boolean),
+            Some("false") => ("False".into(), ValueType::Boolean),
+            Some(".inf") => ("+Inf".into(), ValueType::Number),
+            Some("-.inf") => ("-Inf".into(), ValueType::Number),
+            Some(".nan") => ("NaN".into(), ValueType::Number),
+            Some(whole) if whole.parse::<i128>().is_ok() => (whole.into(), ValueType::Number),
             plain => match plain.and_then(|text| text.parse::<f64>().ok()).filter(|number| number.is_finite()) {
-                Some(number) => (number.to_string(), Kind::Number),
-                None => (node.text().unwrap_or_default().to_owned(), Kind::Text),
+                Some(number) => (number.to_string(), ValueType::Number),
+                None => (node.text().unwrap_or_default().to_owned(), ValueType::Text),
             },
         };
         Self { bytes: text.into(), kind }
@@ -70,9 +70,9 @@ impl Plaintext {
     pub fn in_place_of(self, node: &Node) -> Option<Node> {
         let text = String::from_utf8(self.bytes).ok()?;
         Some(match self.kind {
-            Kind::Text => node.with_text(&text),
-            Kind::Boolean => node.with_plain(&text.to_lowercase()),
-            Kind::Number => node.with_plain(&text),
+            ValueType::Text => node.with_text(&text),
+            ValueType::Boolean => node.with_plain(&text.to_lowercase()),
+            ValueType::Number => node.with_plain(&text),
         })
     }
 }

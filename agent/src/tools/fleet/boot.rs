@@ -31,7 +31,7 @@ pub struct Boot {
     pub rehearsal: bool,
     #[serde(default)]
     pub launch: Vec<Stretch>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<ReportedStep>,
     pub under_way: Option<UnderWay>,
     #[serde(default)]
     pub diagnosis: Vec<Finding>,
@@ -39,8 +39,8 @@ pub struct Boot {
     pub warnings: Vec<String>,
     #[serde(default)]
     pub degraded: Vec<Degraded>,
-    pub error: Option<Failure>,
-    pub last_apply: Option<Apply>,
+    pub error: Option<ReportedFailure>,
+    pub last_apply: Option<LastApply>,
 }
 
 #[derive(Deserialize)]
@@ -63,14 +63,14 @@ pub struct Degraded {
 }
 
 #[derive(Deserialize)]
-pub struct Apply {
+pub struct LastApply {
     pub state: String,
     pub error: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Step {
+pub struct ReportedStep {
     pub name: String,
     pub state: String,
     pub duration_ms: Option<u64>,
@@ -79,7 +79,7 @@ pub struct Step {
 }
 
 #[derive(Default, Deserialize)]
-pub struct Failure {
+pub struct ReportedFailure {
     pub step: String,
     pub message: String,
 }
@@ -92,20 +92,20 @@ impl FromStr for Since {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        // To the library `M` is a month.
-        let age = humantime::parse_duration(text).ok().filter(|_| !text.contains('M'));
-        let time = age.and_then(|age| SystemTime::now().checked_sub(age)).or_else(|| moment(text));
+        // The library takes `M` for a month, where a user most likely means minutes.
+        let age = if text.contains('M') { None } else { humantime::parse_duration(text).ok() };
+        let time = age.and_then(|age| SystemTime::now().checked_sub(age)).or_else(|| parse_time(text));
         time.map(Self).ok_or("write an age, such as 1h, or a time, such as 2026-01-31T09:00:00Z")
     }
 }
 
-fn moment(text: &str) -> Option<SystemTime> {
+fn parse_time(text: &str) -> Option<SystemTime> {
     DateTime::from_str(text, Format::DateTimeWithOffset).ok()?.try_into().ok()
 }
 
 impl Boot {
     pub fn began_since(&self, since: Since) -> bool {
-        self.started_at.as_deref().and_then(moment).is_some_and(|began| began >= since.0)
+        self.started_at.as_deref().and_then(parse_time).is_some_and(|began| began >= since.0)
     }
 
     pub fn is_unfinished(&self) -> bool {
@@ -114,9 +114,9 @@ impl Boot {
     }
 
     /// The step that an unfinished boot was last known to be in, and what it was doing there.
-    pub fn standing(&self) -> Option<(&str, String)> {
+    pub fn last_activity(&self) -> Option<(&str, String)> {
         let UnderWay { step, hook, error, .. } = self.under_way.as_ref()?;
-        let detail = self.steps.iter().find(|own| own.name == *step).map(|own| own.detail.clone());
+        let detail = self.steps.iter().find(|listed| listed.name == *step).map(|listed| listed.detail.clone());
         let doing = hook.as_ref().map(|hook| format!("running the hook `{hook}`")).or(detail);
         let parts = [doing.as_deref(), error.as_deref()].into_iter().flatten().filter(|part| !part.is_empty());
         Some((step, Vec::from_iter(parts).join(": ")))
@@ -124,12 +124,12 @@ impl Boot {
 
     /// A node that is alive stores another report by its deadline. So one that has not is taken to have failed.
     pub fn fail_if_overdue(&mut self, now: SystemTime) {
-        let promised = self.under_way.as_ref().and_then(|own| moment(own.deadline.as_deref()?));
-        let deadline = promised.or_else(|| moment(self.started_at.as_deref()?)?.checked_add(WITHOUT_DEADLINE));
+        let promised = self.under_way.as_ref().and_then(|under_way| parse_time(under_way.deadline.as_deref()?));
+        let deadline = promised.or_else(|| parse_time(self.started_at.as_deref()?)?.checked_add(WITHOUT_DEADLINE));
         if self.is_unfinished() && deadline.is_some_and(|deadline| deadline < now) {
-            let (step, doing) = self.standing().unwrap_or(("an unknown step", String::new()));
+            let (step, doing) = self.last_activity().unwrap_or(("an unknown step", String::new()));
             let last = if doing.is_empty() { doing } else { format!("; its last word was: {doing}") };
-            self.error = Some(Failure { step: step.into(), message: format!("it is past its deadline{last}") });
+            self.error = Some(ReportedFailure { step: step.into(), message: format!("it is past its deadline{last}") });
             self.state = "failed".into();
         }
     }
@@ -147,7 +147,7 @@ impl Boot {
             ["i", number] if is_number(number) => Some(format!("i-{number}")),
             _ => None,
         }));
-        !named.is_empty() && self.instance_id.as_ref().is_some_and(|own| !named.contains(own))
+        !named.is_empty() && self.instance_id.as_ref().is_some_and(|id| !named.contains(id))
     }
 
     /// A line, without what differs from one node to the next.
@@ -160,8 +160,8 @@ impl Boot {
             };
             let name = word.trim_matches(|c: char| !c.is_alphanumeric());
             let is_host = ["ip-", "i-"].iter().any(|start| name.starts_with(start)) && name.contains(char::is_numeric);
-            let is_own = !name.is_empty() && self.node.as_deref() == Some(name);
-            if is_host || is_own || name.parse::<IpAddr>().is_ok() { word.replace(name, "HOST") } else { word }
+            let is_node_name = !name.is_empty() && self.node.as_deref() == Some(name);
+            if is_host || is_node_name || name.parse::<IpAddr>().is_ok() { word.replace(name, "HOST") } else { word }
         };
         line.split(' ').map(general).collect::<Vec<_>>().join(" ")
     }

@@ -26,23 +26,30 @@ pub fn read(url: &str, question: &Question, aws: &Aws) -> Result<Fleet> {
     let wrong = || Error::config(&shown, "this is not a place for reports; write s3://BUCKET/PREFIX/");
     let is_bucket = |name: &str| Source::new(format!("s3://{name}/key")).locate().is_ok();
     let (_, rest) = url.split_once("://").filter(|(scheme, _)| scheme.eq_ignore_ascii_case("s3")).ok_or_else(wrong)?;
-    let (bucket, prefix) =
-        Some(rest.split_once('/').unwrap_or((rest, ""))).filter(|s| is_bucket(s.0)).ok_or_else(wrong)?;
+    let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+    if !is_bucket(bucket) {
+        return Err(wrong());
+    }
     let prefix = percent_encoding::percent_decode_str(prefix).decode_utf8().map_err(|_| wrong())?;
 
     let mut keys = aws.s3_list(bucket, &prefix)?;
     keys.retain(|(key, _)| !key.ends_with('/') && !key.ends_with(".log.gz"));
-    let (started, is_watched) = (AtomicUsize::new(0), stderr().is_terminal());
-    let show = |text: &str| drop(is_watched.then(|| stderr().write_all(format!("{text:40}\r").as_bytes())));
+    let started = AtomicUsize::new(0);
+    let is_terminal = stderr().is_terminal();
+    let show_progress = |text: &str| {
+        if is_terminal {
+            let _ = stderr().write_all(format!("{text:40}\r").as_bytes());
+        }
+    };
     let boots = at_once(&keys, |(key, size)| {
         let count = started.fetch_add(1, Ordering::Relaxed) + 1;
-        if count % PROGRESS_STEP == 0 {
-            show(&format!("reading {count} of {} reports", keys.len()));
+        if count.is_multiple_of(PROGRESS_STEP) {
+            show_progress(&format!("reading {count} of {} reports", keys.len()));
         }
         let document = if *size <= STATUS_BYTES { aws.s3_get(&Object::new(bucket, key))? } else { None };
         Ok(document.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
     });
-    show("");
+    show_progress("");
     let fleet = Fleet::of(keys.into_iter().map(|(key, _)| key).zip(boots?), question);
     if let Some(first) = fleet.misplaced.first() {
         tracing::warn!(
@@ -51,7 +58,10 @@ pub fn read(url: &str, question: &Question, aws: &Aws) -> Result<Fleet> {
             first.escape_debug()
         );
     }
-    if let (Some(name), 0, 0) = (&question.name, fleet.nodes, fleet.earlier) {
+    if let Some(name) = &question.name
+        && fleet.nodes == 0
+        && fleet.earlier == 0
+    {
         return Err(Error::failed(format!(
             "no node under {url} has the name {name}; leave out --name to see them all"
         )));

@@ -104,14 +104,19 @@ pub struct Times {
     pub max_ms: u64,
 }
 
-/// A boot, and its instance's ID or else its object's key.
-type Node = (String, Boot);
+struct ReportedNode {
+    /// The instance's ID, or else the key of the report's object.
+    instance: String,
+    boot: Boot,
+}
 
 impl Fleet {
     /// Each object's key, and its boot if it is a status document.
     pub fn of(objects: impl Iterator<Item = (String, Option<Boot>)>, question: &Question) -> Self {
-        let (Question { since, name, expect }, now) = (question, SystemTime::now());
-        let (mut fleet, mut nodes) = (Self::default(), Vec::<Node>::new());
+        let Question { since, name, expect } = question;
+        let now = SystemTime::now();
+        let mut fleet = Self::default();
+        let mut nodes = Vec::<ReportedNode>::new();
         for (key, boot) in objects {
             match boot {
                 None => fleet.ignored.push(key),
@@ -119,36 +124,45 @@ impl Fleet {
                 Some(boot) if boot.is_misplaced_at(&key) => fleet.misplaced.push(key),
                 Some(boot) if name.is_some() && boot.config_name != *name => fleet.others += 1,
                 Some(boot) if since.is_some_and(|since| !boot.began_since(since)) => fleet.earlier += 1,
-                Some(boot) => nodes.push((boot.instance_id.clone().filter(|id| !id.is_empty()).unwrap_or(key), boot)),
+                Some(boot) => {
+                    let instance = boot.instance_id.clone().filter(|id| !id.is_empty()).unwrap_or(key);
+                    nodes.push(ReportedNode { instance, boot });
+                }
             }
         }
-        nodes.iter_mut().for_each(|(_, boot)| boot.fail_if_overdue(now));
-        let that = |state: &'static str| nodes.iter().filter(move |(_, boot)| boot.state == state);
-        let by = |text: fn(&Boot) -> &Option<String>| {
-            groups(nodes.iter().map(|node| (text(&node.1).clone().unwrap_or_else(|| "unknown".into()), node)))
+        for node in &mut nodes {
+            node.boot.fail_if_overdue(now);
+        }
+        let in_state = |state: &'static str| nodes.iter().filter(move |node| node.boot.state == state);
+        let grouped_by = |text: fn(&Boot) -> &Option<String>| {
+            groups(nodes.iter().map(|node| (text(&node.boot).clone().unwrap_or_else(|| "unknown".into()), node)))
         };
         let warnings = nodes.iter().flat_map(|node| {
-            let texts: indexmap::IndexSet<_> = node.1.warnings.iter().map(|text| node.1.common_part(text)).collect();
+            let texts: indexmap::IndexSet<_> =
+                node.boot.warnings.iter().map(|text| node.boot.common_part(text)).collect();
             texts.into_iter().map(move |text| (text, node))
         });
-        let (succeeded, failed) = (that("succeeded").count(), that("failed").count());
-        let (launch, steps, total) = times(that("succeeded").map(|(_, boot)| boot));
+        let succeeded = in_state("succeeded").count();
+        let failed = in_state("failed").count();
+        let (launch, steps, total) = times(in_state("succeeded").map(|node| &node.boot));
         Self {
             nodes: nodes.len(),
             succeeded,
             failed,
             running: nodes.len() - succeeded - failed,
-            failures: causes(that("failed")),
+            failures: causes(in_state("failed")),
             degraded: groups(
-                nodes.iter().flat_map(|node| node.1.degraded.iter().map(move |own| (own.name.clone(), node))),
+                nodes
+                    .iter()
+                    .flat_map(|node| node.boot.degraded.iter().map(move |degraded| (degraded.name.clone(), node))),
             ),
-            failed_applies: groups(nodes.iter().filter_map(|node| Some((failed_apply(&node.1)?, node)))),
+            failed_applies: groups(nodes.iter().filter_map(|node| Some((failed_apply(&node.boot)?, node)))),
             unfinished: unfinished(&nodes),
             warnings: groups(warnings),
-            revisions: groups(nodes.iter().map(|node| (name_and_revision(&node.1), node))),
+            revisions: groups(nodes.iter().map(|node| (name_and_revision(&node.boot), node))),
             expected: expect.clone().map(|revision| Expected::of(revision, &nodes)),
-            configurations: by(|boot| &boot.config_digest),
-            agent_versions: by(|boot| &boot.agent_version),
+            configurations: grouped_by(|boot| &boot.config_digest),
+            agent_versions: grouped_by(|boot| &boot.agent_version),
             launch,
             steps,
             total,
@@ -157,16 +171,17 @@ impl Fleet {
     }
 
     pub fn is_well(&self) -> bool {
-        let is_as_expected = self.expected.as_ref().is_none_or(|own| own.lacking.is_empty() && self.nodes > 0);
+        let is_as_expected =
+            self.expected.as_ref().is_none_or(|expected| expected.lacking.is_empty() && self.nodes > 0);
         self.failed == 0 && self.degraded.is_empty() && is_as_expected
     }
 }
 
 impl Expected {
     /// A node that is still booting has the revision only once it is up.
-    fn of(revision: String, nodes: &[Node]) -> Self {
+    fn of(revision: String, nodes: &[ReportedNode]) -> Self {
         let lacks_it = |boot: &Boot| boot.is_unfinished() || boot.revision().as_ref() != Some(&revision);
-        let lacking = nodes.iter().filter(|(_, boot)| lacks_it(boot)).map(|(instance, _)| instance.clone()).collect();
+        let lacking = nodes.iter().filter(|node| lacks_it(&node.boot)).map(|node| node.instance.clone()).collect();
         Self { revision, lacking }
     }
 }
@@ -177,55 +192,66 @@ fn name_and_revision(boot: &Boot) -> String {
 }
 
 /// The commonest first.
-fn gather<K: Hash + Eq, T>(items: impl Iterator<Item = (K, T)>) -> impl Iterator<Item = (K, Vec<T>)> {
+fn group_by_key<K: Hash + Eq, T>(items: impl Iterator<Item = (K, T)>) -> impl Iterator<Item = (K, Vec<T>)> {
     let mut all = IndexMap::<K, Vec<T>>::new();
-    items.for_each(|(key, item)| all.entry(key).or_default().push(item));
+    for (key, item) in items {
+        all.entry(key).or_default().push(item);
+    }
     all.sort_by_key(|_, items| Reverse(items.len()));
     all.into_iter()
 }
 
-fn groups<'a>(nodes: impl Iterator<Item = (String, &'a Node)>) -> Vec<Group> {
-    gather(nodes).map(|(text, nodes)| Group::of(text, &nodes)).collect()
+fn groups<'a>(nodes: impl Iterator<Item = (String, &'a ReportedNode)>) -> Vec<Group> {
+    group_by_key(nodes).map(|(text, nodes)| Group::of(text, &nodes)).collect()
 }
 
 impl Group {
-    fn of(text: String, nodes: &[&Node]) -> Self {
-        let failed = nodes.iter().filter(|(_, boot)| boot.state == "failed").count();
-        Self { text, instances: nodes.iter().map(|(instance, _)| instance.clone()).collect(), failed }
+    fn of(text: String, nodes: &[&ReportedNode]) -> Self {
+        let failed = nodes.iter().filter(|node| node.boot.state == "failed").count();
+        Self { text, instances: nodes.iter().map(|node| node.instance.clone()).collect(), failed }
     }
 }
 
-fn causes<'a>(failed: impl Iterator<Item = &'a Node>) -> Vec<FailureGroup> {
+fn causes<'a>(failed: impl Iterator<Item = &'a ReportedNode>) -> Vec<FailureGroup> {
     /// The step, the message's first line, and its others.
-    fn parts((_, boot): &Node) -> (&str, &str, &str) {
+    fn split_failure(ReportedNode { boot, .. }: &ReportedNode) -> (&str, &str, &str) {
         let (step, message) = boot.error.as_ref().map_or(("", ""), |error| (&error.step, &error.message));
         let (first, rest) = message.split_once('\n').unwrap_or((message, ""));
         (step, first, rest.trim_end())
     }
-    let cause = |((step, cause), nodes): ((&str, String), Vec<&Node>)| {
+    let cause = |((step, cause), nodes): ((&str, String), Vec<&ReportedNode>)| {
         // Times, process IDs and ports differ where the cause does not.
-        let ending = |node: &Node| {
-            let mut lines = parts(node).2.lines();
+        let ending = |node: &ReportedNode| {
+            let (_, _, output) = split_failure(node);
+            let mut lines = output.lines();
             let telling = lines.clone().find(|line| is_fatal(line)).or_else(|| lines.next_back())?;
-            Some(node.1.common_part(telling).replace(|c: char| c.is_ascii_digit(), ""))
+            Some(node.boot.common_part(telling).replace(|c: char| c.is_ascii_digit(), ""))
         };
-        let endings = gather(nodes.iter().filter_map(|node| Some((ending(node)?, *node))));
-        let outputs = endings.filter_map(|(_, nodes)| Some(Group::of(parts(nodes.first()?).2.into(), &nodes)));
-        let instances = nodes.iter().map(|(instance, _)| instance.clone()).collect();
+        let endings = group_by_key(nodes.iter().filter_map(|node| Some((ending(node)?, *node))));
+        let outputs = endings.filter_map(|(_, nodes)| {
+            let (_, _, example) = split_failure(nodes.first()?);
+            Some(Group::of(example.into(), &nodes))
+        });
+        let instances = nodes.iter().map(|node| node.instance.clone()).collect();
         FailureGroup { step: step.into(), cause, instances, outputs: outputs.collect(), diagnoses: diagnoses(&nodes) }
     };
-    gather(failed.map(|node| ((parts(node).0, node.1.common_part(parts(node).1)), node))).map(cause).collect()
+    let by_cause = failed.map(|node| {
+        let (step, first_line, _) = split_failure(node);
+        ((step, node.boot.common_part(first_line)), node)
+    });
+    group_by_key(by_cause).map(cause).collect()
 }
 
 /// One example for each check.
-fn diagnoses(nodes: &[&Node]) -> Vec<Group> {
-    let findings = nodes.iter().flat_map(|node| node.1.diagnosis.iter().map(move |own| (&own.name, (own, *node))));
-    let group = |(name, all): (&String, Vec<(&Finding, &Node)>)| {
-        let (example, (_, boot)) = all.first()?;
+fn diagnoses(nodes: &[&ReportedNode]) -> Vec<Group> {
+    let findings =
+        nodes.iter().flat_map(|node| node.boot.diagnosis.iter().map(move |finding| (&finding.name, (finding, *node))));
+    let group = |(name, all): (&String, Vec<(&Finding, &ReportedNode)>)| {
+        let (example, ReportedNode { boot, .. }) = all.first()?;
         let text = format!("{name}: {}", boot.common_part(example.detail.lines().next()?));
         Some(Group::of(text, &Vec::from_iter(all.iter().map(|(_, node)| *node))))
     };
-    gather(findings).filter_map(group).collect()
+    group_by_key(findings).filter_map(group).collect()
 }
 
 fn failed_apply(boot: &Boot) -> Option<String> {
@@ -233,9 +259,9 @@ fn failed_apply(boot: &Boot) -> Option<String> {
     Some(boot.common_part(apply.error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default()))
 }
 
-fn unfinished(nodes: &[Node]) -> Vec<Unfinished> {
-    let named = |(instance, boot): &Node| {
-        let (step, doing) = boot.standing().unzip();
+fn unfinished(nodes: &[ReportedNode]) -> Vec<Unfinished> {
+    let named = |ReportedNode { instance, boot }: &ReportedNode| {
+        let (step, doing) = boot.last_activity().unzip();
         Unfinished {
             instance: instance.clone(),
             started_at: boot.started_at.clone(),
@@ -243,14 +269,15 @@ fn unfinished(nodes: &[Node]) -> Vec<Unfinished> {
             doing,
         }
     };
-    let mut all = Vec::from_iter(nodes.iter().filter(|(_, boot)| boot.is_unfinished()).map(named));
+    let mut all = Vec::from_iter(nodes.iter().filter(|node| node.boot.is_unfinished()).map(named));
     all.sort_by(|a, b| a.started_at.cmp(&b.started_at));
     all
 }
 
 /// Of each part of the launch, of each step, and of all steps together.
 fn times<'a>(boots: impl Iterator<Item = &'a Boot>) -> (Vec<Times>, Vec<Times>, Option<Times>) {
-    let (mut steps, mut totals) = (IndexMap::<&str, Vec<u64>>::new(), Vec::new());
+    let mut steps = IndexMap::<&str, Vec<u64>>::new();
+    let mut totals = Vec::new();
     let mut launch = IndexMap::<&str, Vec<u64>>::new();
     for boot in boots {
         let mut total = 0_u64;

@@ -21,7 +21,10 @@ impl Fleet {
     /// Any node can write these texts, and none may steer the reader's terminal.
     pub fn to_text(&self) -> String {
         let mut text = String::new();
-        self.write(&mut text).map_or_else(|_| String::new(), |()| printable(&text))
+        match self.write(&mut text) {
+            Ok(()) => printable(&text),
+            Err(_) => String::new(),
+        }
     }
 
     fn write(&self, out: &mut String) -> fmt::Result {
@@ -31,7 +34,9 @@ impl Fleet {
         for (count, what) in
             [(degraded, "degraded"), (unfinished, "unfinished"), (self.running - unfinished, "waiting in a warm pool")]
         {
-            (count > 0).then(|| write!(out, ", {count} {what}")).transpose()?;
+            if count > 0 {
+                write!(out, ", {count} {what}")?;
+            }
         }
         match self.failed_applies.iter().map(|group| group.instances.len()).sum() {
             0 => writeln!(out)?,
@@ -40,27 +45,31 @@ impl Fleet {
         }
         if let Some(Expected { revision, lacking }) = &self.expected {
             write!(out, "{} of {} run revision {revision}", self.nodes - lacking.len(), self.nodes)?;
-            if lacking.is_empty() { writeln!(out)? } else { writeln!(out, "; not {}", some(lacking))? }
+            if lacking.is_empty() { writeln!(out)? } else { writeln!(out, "; not {}", first_few(lacking))? }
         }
-        self.failures.iter().try_for_each(|failure| write_failure(out, failure))?;
-        section(out, "Degraded", &self.degraded, |group| {
-            format!("{:>5}  {}: {}", group.instances.len(), group.text, some(&group.instances))
+        for failure in &self.failures {
+            write_failure(out, failure)?;
+        }
+        write_section(out, "Degraded", &self.degraded, |group| {
+            format!("{:>5}  {}: {}", group.instances.len(), group.text, first_few(&group.instances))
         })?;
-        section(out, "Failed applies", &self.failed_applies, |group| {
+        write_section(out, "Failed applies", &self.failed_applies, |group| {
             format!("{:>5}  {}", group.instances.len(), group.text)
         })?;
-        section(out, "Began, and have not finished", &self.unfinished, |node| {
+        write_section(out, "Began, and have not finished", &self.unfinished, |node| {
             let since = node.started_at.as_deref().unwrap_or("an unknown time");
             let standing = node.step.iter().chain(&node.doing).filter(|part| !part.is_empty());
             format!("{}, since {since}{}", node.instance, String::from_iter(standing.map(|part| format!(": {part}"))))
         })?;
-        section(out, "Warnings", &self.warnings, |group| format!("{:>5}  {}", group.instances.len(), group.text))?;
+        write_section(out, "Warnings", &self.warnings, |group| {
+            format!("{:>5}  {}", group.instances.len(), group.text)
+        })?;
         let share = |group: &Group, name: &str| {
             let failed = if group.failed > 0 { format!(", {} failed", group.failed) } else { String::new() };
             format!("{:>5}  {name}{failed}", group.instances.len())
         };
-        section(out, "Revisions", &self.revisions, |group| share(group, &group.text))?;
-        section(out, "Agent versions", &self.agent_versions, |group| share(group, &group.text))?;
+        write_section(out, "Revisions", &self.revisions, |group| share(group, &group.text))?;
+        write_section(out, "Agent versions", &self.agent_versions, |group| share(group, &group.text))?;
         if let Some(total) = &self.total {
             writeln!(out, "\n{:<12}{:>7}{:>10}{:>10}{:>10}", "step", "nodes", "median", "90%", "slowest")?;
             for times in self.launch.iter().chain(&self.steps).chain([total]) {
@@ -73,7 +82,9 @@ impl Fleet {
             (self.earlier, "Boots before --since"),
             (self.others, "Nodes of other names"),
         ] {
-            (count > 0).then(|| writeln!(out, "\n{what}, left out: {count}")).transpose()?;
+            if count > 0 {
+                writeln!(out, "\n{what}, left out: {count}")?;
+            }
         }
         match self.ignored.as_slice() {
             [] => Ok(()),
@@ -86,18 +97,15 @@ fn write_failure(out: &mut String, failure: &FailureGroup) -> fmt::Result {
     let FailureGroup { step, cause, instances, outputs, diagnoses } = failure;
     writeln!(out, "\n{} failed in {}: {cause}", instances.len(), one_line(step))?;
     if outputs.iter().map(|output| output.instances.len()).sum::<usize>() < instances.len() {
-        writeln!(out, "  {}", some(instances))?;
+        writeln!(out, "  {}", first_few(instances))?;
     }
     for output in outputs.iter().take(OUTPUTS) {
-        writeln!(out, "  {}", some(&output.instances))?;
+        writeln!(out, "  {}", first_few(&output.instances))?;
         let before_the_end = output.text.lines().count().saturating_sub(OUTPUT_LINES);
         let skipped = output.text.lines().position(is_fatal).unwrap_or(before_the_end);
-        output
-            .text
-            .lines()
-            .skip(skipped)
-            .take(OUTPUT_LINES)
-            .try_for_each(|line| writeln!(out, "    | {}", line.trim_start()))?;
+        for line in output.text.lines().skip(skipped).take(OUTPUT_LINES) {
+            writeln!(out, "    | {}", line.trim_start())?;
+        }
     }
     write_rest(out, outputs.len(), OUTPUTS)?;
     for found in diagnoses.iter().take(ROWS) {
@@ -106,11 +114,13 @@ fn write_failure(out: &mut String, failure: &FailureGroup) -> fmt::Result {
     write_rest(out, diagnoses.len(), ROWS)
 }
 
-fn section<T>(out: &mut String, title: &str, all: &[T], row: impl Fn(&T) -> String) -> fmt::Result {
+fn write_section<T>(out: &mut String, title: &str, all: &[T], row: impl Fn(&T) -> String) -> fmt::Result {
     if !all.is_empty() {
         writeln!(out, "\n{title}:")?;
     }
-    all.iter().take(ROWS).try_for_each(|item| writeln!(out, "  {}", one_line(&row(item))))?;
+    for item in all.iter().take(ROWS) {
+        writeln!(out, "  {}", one_line(&row(item)))?;
+    }
     write_rest(out, all.len(), ROWS)
 }
 
@@ -118,7 +128,7 @@ fn write_rest(out: &mut String, count: usize, shown: usize) -> fmt::Result {
     if count > shown { writeln!(out, "  and {} more, which --json lists", count - shown) } else { Ok(()) }
 }
 
-fn some(instances: &[String]) -> String {
+fn first_few(instances: &[String]) -> String {
     let (shown, rest) = instances.split_at(INSTANCES.min(instances.len()));
     let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
     one_line(&(shown.join(", ") + &more))

@@ -45,35 +45,43 @@ pub fn read(paths: &[PathBuf], problems: &mut Problems) -> Agents {
         };
         problems.check(&Place::whole(path.display().to_string()), architecture(path).and_then(add));
     }
-    for (missing, _) in ARCHITECTURES.iter().filter(|(name, _)| !agents.is_empty() && !agents.contains_key(name)) {
+    if agents.is_empty() {
+        return agents;
+    }
+    for (missing, _) in ARCHITECTURES.iter().filter(|(name, _)| !agents.contains_key(name)) {
         problems.warn(&Place::whole("--agent"), format!("none is for {missing}, so such an instance will not join"));
     }
     agents
 }
 
 fn architecture(path: &Path) -> Result<&'static str, String> {
-    let about = fs::metadata(path).map_err(unreadable)?;
+    let metadata = fs::metadata(path).map_err(unreadable)?;
     let mut header = Vec::new();
-    if about.is_file() {
+    if metadata.is_file() {
         File::open(path).and_then(|file| file.take(64).read_to_end(&mut header)).map_err(unreadable)?;
     }
     let number = |at: usize, length: usize| {
         header.iter().skip(at).take(length).rfold(0, |number, byte| number << 8 | u64::from(*byte))
     };
+    let file_type = number(16, 2);
+    let machine = number(18, 2);
+    let entry_point = number(24, 8);
+    let section_table_start = number(40, 8);
+    let section_table_bytes = number(58, 2) * number(60, 2);
     // 64 bits, little-endian, and for System V or Linux. Then a fixed or a movable program, with an entry point.
     let is_linux = matches!(header[..], [0x7f, b'E', b'L', b'F', 2, 1, _, 0 | 3, ..]);
-    if !is_linux || !matches!(number(16, 2), 2 | 3) || number(24, 8) == 0 {
+    if !is_linux || !matches!(file_type, 2 | 3) || entry_point == 0 {
         return Err(format!("it is not a 64-bit Linux executable; {ADVICE}"));
     }
     // The table of sections comes last.
-    if number(40, 8).saturating_add(number(58, 2) * number(60, 2)).max(64) > about.len() {
+    if section_table_start.saturating_add(section_table_bytes).max(64) > metadata.len() {
         return Err("this Linux executable is cut short; copy it again".into());
     }
     let glibc = newest_glibc(&fs::read(path).map_err(unreadable)?);
     if glibc > NEWEST_GLIBC {
         return Err(format!("it needs glibc 2.{glibc}, and Amazon Linux 2023 has 2.{NEWEST_GLIBC}; {ADVICE}"));
     }
-    let known = ARCHITECTURES.into_iter().find(|(_, machine)| *machine == number(18, 2));
+    let known = ARCHITECTURES.into_iter().find(|(_, known)| *known == machine);
     known.map(|(name, _)| name).ok_or_else(|| format!("it is for neither x86_64 nor aarch64; {ADVICE}"))
 }
 

@@ -16,9 +16,9 @@ use crate::remote::load::{is_ciphertext, local_path};
 use crate::remote::seal::{SealError, seal_repeatably};
 
 /// The most that one request to S3 can carry.
-const LARGEST: u64 = 5 << 30;
+const LARGEST_UPLOAD: u64 = 5 << 30;
 
-enum Body {
+enum Storage {
     Memory(Opaque),
     Local(PathBuf),
     /// Never a secret's plaintext.
@@ -26,36 +26,36 @@ enum Body {
 }
 
 pub struct Artifact {
-    body: Body,
+    storage: Storage,
     pub length: u64,
     pub sha256: Sha256,
 }
 
 impl Artifact {
     pub fn of_bytes(bytes: &[u8]) -> Result<Self> {
-        Self::new(Body::Memory(Opaque::new(bytes))).context(|| "cannot hash the packed document".into())
+        Self::new(Storage::Memory(Opaque::new(bytes))).context(|| "cannot hash the packed document".into())
     }
 
     pub fn of_file(path: &Path) -> io::Result<Self> {
-        Self::new(Body::Local(path.into()))
+        Self::new(Storage::Local(path.into()))
     }
 
     /// `name` goes into the salt.
     pub fn sealed(name: &str, bytes: &[u8], key: &Key) -> Result<Self> {
-        seal_bytes(name, bytes, key).and_then(|body| Ok(Self::new(body)?)).context(|| "cannot seal".into())
+        seal_bytes(name, bytes, key).and_then(|storage| Ok(Self::new(storage)?)).context(|| "cannot seal".into())
     }
 
-    fn new(body: Body) -> io::Result<Self> {
-        let (length, hash) = measure(body.open()?)?;
-        Ok(Self { body, length, sha256: Digest(hash.into()) })
+    fn new(storage: Storage) -> io::Result<Self> {
+        let (length, hash) = measure(storage.open()?)?;
+        Ok(Self { storage, length, sha256: Digest(hash.into()) })
     }
 
     pub fn open(&self) -> io::Result<Box<dyn Read + '_>> {
-        self.body.open()
+        self.storage.open()
     }
 }
 
-impl Body {
+impl Storage {
     fn path(&self) -> Option<&Path> {
         match self {
             Self::Memory(_) => None,
@@ -92,17 +92,21 @@ pub fn detach(
         file.value = File { path: file.path.clone(), skip: true, ..File::default() };
         return Ok(None);
     }
-    let (local, path, place) = (local_path(file), file.path.clone(), file.place.clone());
+    let local = local_path(file);
+    let path = file.path.clone();
+    let place = file.place.clone();
     let doing = || format!("cannot pack {path}");
-    let body = if is_open_secret(file, merged) {
+    let storage = if is_open_secret(file, merged) {
         let key = keyring.key_for(file.kms.as_deref())?;
-        let body = seal_secret(file, local.as_deref(), key).context(doing)?;
+        let storage = seal_secret(file, local.as_deref(), key).context(doing)?;
         let kms = Kms::new(Some(key.header.key.clone()), key.header.context.clone());
         // With its own key and context, the file opens whatever later layers say of `kms`.
-        (file.kms, file.encrypted, file.secret) = (Some(kms.into()), true, false);
-        body
+        file.kms = Some(kms.into());
+        file.encrypted = true;
+        file.secret = false;
+        storage
     } else if let Some(local) = local {
-        let plain = if local.is_dir() { archived(&local).context(doing)? } else { Body::Local(local) };
+        let plain = if local.is_dir() { archived(&local).context(doing)? } else { Storage::Local(local) };
         match (keyring.common_key()?, plain.path()) {
             (Some(key), Some(plain)) if !file.sealed => {
                 file.sealed = true;
@@ -113,8 +117,8 @@ pub fn detach(
     } else {
         return Ok(None);
     };
-    let artifact = Artifact::new(body).context(doing)?;
-    if artifact.length > LARGEST {
+    let artifact = Artifact::new(storage).context(doing)?;
+    if artifact.length > LARGEST_UPLOAD {
         return Err(Error::config(
             &place,
             format!("{path} is past pack's limit of 5 GiB; upload it, and name it by URL"),
@@ -122,12 +126,14 @@ pub fn detach(
     }
     file.source = Field::new(to.source(&artifact.sha256), &place);
     // A hash of the plaintext would let anyone test a guess.
-    (file.content, file.sha256, file.sha512) = (None, Some(artifact.sha256.clone()), None);
+    file.content = None;
+    file.sha256 = Some(artifact.sha256.clone());
+    file.sha512 = None;
     Ok(Some(artifact))
 }
 
 /// Its plaintext goes into no temporary file.
-fn seal_secret(file: &File, local: Option<&Path>, key: &Key) -> Result<Body, SealError> {
+fn seal_secret(file: &File, local: Option<&Path>, key: &Key) -> Result<Storage, SealError> {
     let name = file.path.as_str();
     match local {
         Some(folder) if folder.is_dir() => {
@@ -140,22 +146,22 @@ fn seal_secret(file: &File, local: Option<&Path>, key: &Key) -> Result<Body, Sea
     }
 }
 
-fn seal_bytes(name: &str, bytes: &[u8], key: &Key) -> Result<Body, SealError> {
+fn seal_bytes(name: &str, bytes: &[u8], key: &Key) -> Result<Storage, SealError> {
     let mut sealed = Vec::new();
     seal_repeatably(&key.header, key.data_key.expose(), name, Cursor::new(bytes), &mut sealed)?;
-    Ok(Body::Memory(Opaque::new(sealed)))
+    Ok(Storage::Memory(Opaque::new(sealed)))
 }
 
-fn seal_file(name: &str, path: &Path, key: &Key) -> Result<Body, SealError> {
+fn seal_file(name: &str, path: &Path, key: &Key) -> Result<Storage, SealError> {
     let sealed = NamedTempFile::new()?;
     seal_repeatably(&key.header, key.data_key.expose(), name, fs::File::open(path)?, BufWriter::new(sealed.as_file()))?;
-    Ok(Body::Temporary(sealed.into_temp_path()))
+    Ok(Storage::Temporary(sealed.into_temp_path()))
 }
 
-fn archived(folder: &Path) -> io::Result<Body> {
+fn archived(folder: &Path) -> io::Result<Storage> {
     let archive = NamedTempFile::new()?;
     archive_folder(folder, archive.as_file())?;
-    Ok(Body::Temporary(archive.into_temp_path()))
+    Ok(Storage::Temporary(archive.into_temp_path()))
 }
 
 /// The library's gzip header holds no time.

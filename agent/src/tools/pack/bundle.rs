@@ -27,7 +27,7 @@ pub struct Part {
 
 pub struct Bundle(Vec<Part>);
 
-struct Gathering<'a> {
+struct Bundler<'a> {
     parts: Vec<Part>,
     fetcher: Fetcher,
     /// A local path is fixed now, by the vars that are the same on every node.
@@ -37,11 +37,11 @@ struct Gathering<'a> {
 
 impl Bundle {
     /// The documents must have been checked: that rules out circles.
-    pub fn gather(inputs: Vec<Input>, settled: &Vars, aws: &Aws, problems: &mut Problems) -> Result<Self> {
-        let scope = Scope::new(&TypicalFacts, settled).partial(true);
-        let mut gathering = Gathering { parts: Vec::new(), fetcher: Fetcher::new(aws), scope, problems };
-        gathering.add(inputs, &Branch::new())?;
-        Ok(Self(gathering.parts))
+    pub fn of_inputs(inputs: Vec<Input>, fixed_vars: &Vars, aws: &Aws, problems: &mut Problems) -> Result<Self> {
+        let scope = Scope::new(&TypicalFacts, fixed_vars).partial(true);
+        let mut bundler = Bundler { parts: Vec::new(), fetcher: Fetcher::new(aws), scope, problems };
+        bundler.add(inputs, &Branch::new())?;
+        Ok(Self(bundler.parts))
     }
 
     pub fn parts(&self) -> &[Part] {
@@ -71,10 +71,12 @@ impl Bundle {
 
 /// The parts have their first `depth` conditions in common. Those under one more become an include of their own text.
 fn stream(parts: &[Part], depth: usize) -> Result<String> {
-    let is_same =
-        |a: &Part, b: &Part| a.branch.get(depth).zip(b.branch.get(depth)).is_some_and(|(a, b)| Arc::ptr_eq(a, b));
+    let share_a_condition = |a: &Part, b: &Part| match (a.branch.get(depth), b.branch.get(depth)) {
+        (Some(a), Some(b)) => Arc::ptr_eq(a, b),
+        _ => false,
+    };
     let mut texts = Vec::new();
-    for (part, chunk) in parts.chunk_by(is_same).filter_map(|chunk| Some((chunk.first()?, chunk))) {
+    for (part, chunk) in parts.chunk_by(share_a_condition).filter_map(|chunk| Some((chunk.first()?, chunk))) {
         texts.push(match (part.branch.get(depth), &part.layer) {
             (Some(condition), _) => {
                 let source = format!("data:;base64,{}", BASE64_STANDARD.encode(stream(chunk, depth + 1)?));
@@ -94,20 +96,22 @@ fn stream(parts: &[Part], depth: usize) -> Result<String> {
 /// With its conditions and templates as they were written.
 pub fn to_json(layer: &Layer) -> Result<Value> {
     let mut json = serde_json::to_value(layer).context(|| "cannot write the packed document".into())?;
-    layer.pending.written.iter().for_each(|written| written.restore(&mut json));
+    if let Some(written) = &layer.pending.written {
+        written.restore(&mut json);
+    }
     Ok(json)
 }
 
-impl Gathering<'_> {
+impl Bundler<'_> {
     fn add(&mut self, inputs: Vec<Input>, branch: &Branch) -> Result<()> {
         for Input { document, base, .. } in inputs {
             for written in format::parts(&document) {
                 let mut layer = format::read_native(&written, base.as_ref(), self.problems).map(Box::new);
                 if let Some(layer) = &mut layer {
                     for include in std::mem::take(&mut layer.include).or_default() {
-                        let own =
+                        let condition =
                             layer.pending.written.as_ref().and_then(|written| written.condition_of(&include.place));
-                        self.include(include, &written, &branch.iter().chain(own).cloned().collect())?;
+                        self.include(include, &written, &branch.iter().chain(condition).cloned().collect())?;
                     }
                     layer.try_edit_sources(|file| match (local_path(file), &mut file.source) {
                         (Some(_), Field::Set(Located { value, place })) => {
@@ -124,7 +128,8 @@ impl Gathering<'_> {
 
     fn include(&mut self, mut include: Located<Resource>, within: &Document, branch: &Branch) -> Result<()> {
         if !include.source.has_scheme(&[Scheme::File, Scheme::Data]) {
-            let (place, written) = (include.place.clone(), Document::new(within.origin.clone(), ""));
+            let place = include.place.clone();
+            let written = Document::new(within.origin.clone(), "");
             let layer = Layer { include: Field::new(vec![include], &place), ..Layer::default() };
             self.parts.push(Part { layer: Some(layer.into()), written, branch: branch.clone() });
             return Ok(());

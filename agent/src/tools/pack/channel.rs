@@ -25,7 +25,8 @@ pub fn publisher<'a>(aws: &'a Aws, options: &Options) -> Result<Option<Publisher
 }
 
 pub fn publish(publisher: &Publisher<'_>, pin: &Pin, is_dry_run: bool) -> Result<()> {
-    let (url, revision) = (publisher.section().source, &pin.revision);
+    let url = publisher.section().source;
+    let revision = &pin.revision;
     let current = if !is_dry_run {
         publisher.publish(pin)?.current
     } else if publisher.exists()? {
@@ -33,12 +34,12 @@ pub fn publish(publisher: &Publisher<'_>, pin: &Pin, is_dry_run: bool) -> Result
     } else {
         pin.clone()
     };
-    let is = if is_dry_run { "would be" } else { "is" };
+    let verb = if is_dry_run { "would be" } else { "is" };
     if current == *pin {
-        tracing::info!("{url}: {revision} {is} current, with nothing staged");
+        tracing::info!("{url}: {revision} {verb} current, with nothing staged");
     } else {
         let current = current.revision;
-        tracing::info!("{url}: {revision} {is} staged, and {current} stays current until `nodeboot rollout`");
+        tracing::info!("{url}: {revision} {verb} staged, and {current} stays current until `nodeboot rollout`");
     }
     Ok(())
 }

@@ -58,7 +58,7 @@ fn objection(file: &File, merged: &Layer, search: &Search) -> Result<Option<Stri
         return Ok((!has_own_key).then(|| "it is secret, and there is no key to seal it with".into()));
     }
     let found = match local_path(file) {
-        // That is an error of its own.
+        // `check_sources` refuses a local source that is chosen by a fact.
         Some(path) if path.to_string_lossy().contains("{{") => None,
         Some(path) if path.is_dir() => {
             return in_folder(&path, search).context(|| format!("cannot read {}", path.display()));

@@ -11,7 +11,7 @@ use crate::config::spec::{Designation, Kms, Opaque};
 use crate::remote::aws::{Aws, DataKey, Object, PutIf};
 use crate::remote::seal::{self, Header, Sealed};
 
-type Pairs = BTreeMap<String, String>;
+type EncryptionContext = BTreeMap<String, String>;
 
 pub struct Key {
     pub header: Header,
@@ -19,7 +19,7 @@ pub struct Key {
 }
 
 impl Key {
-    pub fn generate(aws: &Aws, key: &str, context: Pairs, region: Option<&str>) -> Result<Self> {
+    pub fn generate(aws: &Aws, key: &str, context: EncryptionContext, region: Option<&str>) -> Result<Self> {
         let DataKey { key, plaintext, wrapped } = aws.kms_generate_data_key(key, &context, region)?;
         Ok(Self { header: Header { key, context, wrapped_key: wrapped }, data_key: plaintext })
     }
@@ -34,7 +34,7 @@ pub struct Keyring<'a> {
     name: Option<&'a Designation>,
     kms: Kms,
     options: &'a Options,
-    known: BTreeMap<(String, Pairs, Option<String>), Key>,
+    known: BTreeMap<(String, EncryptionContext, Option<String>), Key>,
 }
 
 impl<'a> Keyring<'a> {
@@ -58,24 +58,25 @@ impl<'a> Keyring<'a> {
     }
 
     /// For an entry with this `kms` of its own.
-    pub fn key_for(&mut self, own: Option<&Kms>) -> Result<&Key> {
-        let kms = self.kms.overridden_by(own);
+    pub fn key_for(&mut self, entry_kms: Option<&Kms>) -> Result<&Key> {
+        let kms = self.kms.overridden_by(entry_kms);
         let key = kms.key.get().or(self.options.default_key.as_ref()).map_or("", String::as_str);
-        let (mut context, region) = (kms.context(), kms.region.get());
+        let mut context = kms.context();
+        let region = kms.region.get();
         context.extend(self.name.map(|name| (NAME_IN_CONTEXT.into(), name.to_string())));
         Ok(match self.known.entry((key.into(), context.clone(), region.cloned())) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => {
                 // Even if it goes unused, this tells which key an alias names today.
                 let fresh = Key::generate(self.aws, key, context, region.map(String::as_str))?;
-                slot.insert(keep_or_recall(self.aws, self.to, fresh, self.options.is_dry_run)?)
+                slot.insert(store_or_load(self.aws, self.to, fresh, self.options.is_dry_run)?)
             }
         })
     }
 }
 
 /// The stored form of a key is an empty sealed file.
-fn keep_or_recall(aws: &Aws, to: &Destination, fresh: Key, is_dry_run: bool) -> Result<Key> {
+fn store_or_load(aws: &Aws, to: &Destination, fresh: Key, is_dry_run: bool) -> Result<Key> {
     let Header { key, context, .. } = &fresh.header;
     let object = to.data_key(&digest([key].into_iter().chain(context.iter().flat_map(|(name, value)| [name, value]))));
     if aws.s3_head(&object)?.is_none() {
@@ -90,11 +91,11 @@ fn keep_or_recall(aws: &Aws, to: &Destination, fresh: Key, is_dry_run: bool) -> 
             return Ok(fresh);
         }
     }
-    recall(aws, &object, fresh.header)
+    load_stored(aws, &object, fresh.header)
 }
 
 /// Whatever the record says, it must open under the key and context of `wanted`.
-fn recall(aws: &Aws, object: &Object, wanted: Header) -> Result<Key> {
+fn load_stored(aws: &Aws, object: &Object, wanted: Header) -> Result<Key> {
     let doing = || format!("cannot use the data key {object} (delete it, and pack makes a new one)");
     let record = aws.s3_get(object)?.ok_or_else(|| Error::failed(format!("{object} has just gone; try again")))?;
     let sealed = Sealed::read(record.as_slice()).context(doing)?;

@@ -64,8 +64,8 @@ pub fn pack(file: &str, options: &Options) -> Result<String> {
     if problems.has_errors() {
         return Err(Error::Config(problems));
     }
-    load::keep_settled_reporters(&mut merged, &as_written);
-    let mut bundle = Bundle::gather(inputs, &load::settled_vars(&as_written), &aws, &mut problems)?;
+    load::keep_fixed_reporters(&mut merged, &as_written);
+    let mut bundle = Bundle::of_inputs(inputs, &load::fixed_vars(&as_written), &aws, &mut problems)?;
     bundle.mark_secret_files(&merged);
     let kms = merged.kms.clone().or_default();
     check_sources(&bundle, &merged, &mut problems);
@@ -90,10 +90,11 @@ pub fn pack(file: &str, options: &Options) -> Result<String> {
     let mut artifacts = Vec::new();
     for layer in bundle.layers_mut() {
         layer.try_edit_sources(|file| {
-            artifact::detach(file, &merged, to, &mut keyring).map(|own| artifacts.extend(own))
+            artifact::detach(file, &merged, to, &mut keyring).map(|detached| artifacts.extend(detached))
         })?;
     }
-    let (text, key) = (bundle.text()?, keyring.common_key()?);
+    let text = bundle.text()?;
+    let key = keyring.common_key()?;
     let document = match key {
         Some(key) => Artifact::sealed("the document", text.as_bytes(), key)?,
         None => Artifact::of_bytes(text.as_bytes())?,

@@ -7,17 +7,17 @@ use std::time::{Duration, Instant};
 
 use crate::base::parallel::lock;
 
-const FIRST: Duration = Duration::from_millis(500);
-const ON_A_TERMINAL: Duration = Duration::from_millis(200);
-const IN_A_LOG: Duration = Duration::from_secs(2);
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const PAUSE_ON_A_TERMINAL: Duration = Duration::from_millis(200);
+const PAUSE_IN_A_LOG: Duration = Duration::from_secs(2);
 
 pub struct Progress {
     total: u64,
     is_terminal: bool,
-    state: Mutex<State>,
+    tally: Mutex<Tally>,
 }
 
-struct State {
+struct Tally {
     sent: u64,
     next: Instant,
     is_shown: bool,
@@ -29,12 +29,15 @@ pub struct Share<'a> {
     sent: Cell<u64>,
 }
 
-struct Counted<'a, R>(R, &'a Share<'a>);
+struct CountingReader<'a, R> {
+    reader: R,
+    share: &'a Share<'a>,
+}
 
 impl Progress {
     pub fn new(total: u64) -> Self {
-        let state = Mutex::new(State { sent: 0, next: Instant::now() + FIRST, is_shown: false });
-        Self { total, is_terminal: io::stderr().is_terminal(), state }
+        let tally = Mutex::new(Tally { sent: 0, next: Instant::now() + FIRST_PAUSE, is_shown: false });
+        Self { total, is_terminal: io::stderr().is_terminal(), tally }
     }
 
     pub fn share(&self) -> Share<'_> {
@@ -42,21 +45,22 @@ impl Progress {
     }
 
     fn advance(&self, more: u64) {
-        let mut state = lock(&self.state);
-        state.sent += more;
-        if Instant::now() < state.next {
+        let mut tally = lock(&self.tally);
+        tally.sent += more;
+        if Instant::now() < tally.next {
             return;
         }
-        let (pause, end) = if self.is_terminal { (ON_A_TERMINAL, "   \r") } else { (IN_A_LOG, "\n") };
-        (state.next, state.is_shown) = (Instant::now() + pause, true);
-        let percent = state.sent * 100 / self.total.max(1);
-        let _ = write!(io::stderr(), "uploading: {} of {} ({percent}%){end}", size(state.sent), size(self.total));
+        let (pause, end) = if self.is_terminal { (PAUSE_ON_A_TERMINAL, "   \r") } else { (PAUSE_IN_A_LOG, "\n") };
+        tally.next = Instant::now() + pause;
+        tally.is_shown = true;
+        let percent = tally.sent * 100 / self.total.max(1);
+        let _ = write!(io::stderr(), "uploading: {} of {} ({percent}%){end}", size(tally.sent), size(self.total));
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if self.is_terminal && lock(&self.state).is_shown {
+        if self.is_terminal && lock(&self.tally).is_shown {
             let _ = write!(io::stderr(), "{:50}\r", "");
         }
     }
@@ -64,16 +68,16 @@ impl Drop for Progress {
 
 impl Share<'_> {
     pub fn restart(&self, reader: impl Read) -> impl Read {
-        lock(&self.whole.state).sent -= self.sent.take();
-        Counted(reader, self)
+        lock(&self.whole.tally).sent -= self.sent.take();
+        CountingReader { reader, share: self }
     }
 }
 
-impl<R: Read> Read for Counted<'_, R> {
+impl<R: Read> Read for CountingReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(buffer)?;
-        self.1.sent.update(|sent| sent + count as u64);
-        self.1.whole.advance(count as u64);
+        let count = self.reader.read(buffer)?;
+        self.share.sent.update(|sent| sent + count as u64);
+        self.share.whole.advance(count as u64);
         Ok(count)
     }
 }

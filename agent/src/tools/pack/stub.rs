@@ -49,9 +49,9 @@ pub fn settings(merged: &Layer, problems: &mut Problems) -> Result<String> {
     let mut lines = String::new();
     let sections = serde_json::to_value(&kept).unwrap_or_default();
     for name in ["report", "proxy", "fetch"] {
-        if let Some(section) =
-            sections.get(name).filter(|section| section.as_object().is_none_or(|map| !map.is_empty()))
-        {
+        let Some(section) = sections.get(name) else { continue };
+        let is_empty = section.as_object().is_some_and(|map| map.is_empty());
+        if !is_empty {
             lines += &format!("{name}: {}\n", as_yaml(section, serde_json::to_string)?);
         }
     }

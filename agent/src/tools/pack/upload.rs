@@ -21,12 +21,14 @@ pub fn upload(
     let distinct: BTreeMap<_, _> = artifacts.iter().map(|artifact| (&artifact.sha256.0, artifact)).collect();
     let all: Vec<&Artifact> = distinct.into_values().chain([document]).collect();
     let lacking = at_once(&all, |artifact| {
-        Ok((aws.s3_head(&to.content(&artifact.sha256))? != Some(artifact.length)).then_some(*artifact))
+        let is_there = aws.s3_head(&to.content(&artifact.sha256))? == Some(artifact.length);
+        Ok(if is_there { None } else { Some(*artifact) })
     })?;
     let lacking: Vec<&Artifact> = lacking.into_iter().flatten().collect();
     let bytes = lacking.iter().map(|artifact| artifact.length).sum();
 
-    let (sent, kept) = (lacking.len(), all.len() - lacking.len());
+    let sent = lacking.len();
+    let kept = all.len() - lacking.len();
     if is_dry_run {
         for artifact in lacking {
             tracing::info!("would upload {} ({})", to.content(&artifact.sha256), size(artifact.length));

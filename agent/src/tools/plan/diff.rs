@@ -13,18 +13,29 @@ const DIFF_TIME: Duration = Duration::from_secs(1);
 
 /// `None` unless both are text of a readable size.
 pub fn of_blobs(old: Option<&Blob>, new: &Blob) -> Option<String> {
-    let shown = |blob: &Blob| {
-        let text =
-            String::from_utf8(blob.size().is_ok_and(|size| size <= SMALL as u64).then(|| blob.bytes().ok())??).ok()?;
-        (!text.contains('\0') && !text.contains("PRIVATE KEY-----")).then_some(text)
+    let old = match old {
+        Some(old) => showable_text(old)?,
+        None => String::new(),
     };
-    Some(of_texts(&old.map_or(Some(String::new()), shown)?, &shown(new)?))
+    Some(of_texts(&old, &showable_text(new)?))
+}
+
+fn showable_text(blob: &Blob) -> Option<String> {
+    if blob.size().ok()? > SMALL as u64 {
+        return None;
+    }
+    let text = String::from_utf8(blob.bytes().ok()?).ok()?;
+    if text.contains('\0') || text.contains("PRIVATE KEY-----") {
+        return None;
+    }
+    Some(text)
 }
 
 pub fn of_texts(old: &str, new: &str) -> String {
     // `TextDiff` would link all five of the library's algorithms, at 400 KB.
     let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let (mut edits, deadline) = (Replace::new(Capture::new()), Some(Instant::now() + DIFF_TIME));
+    let mut edits = Replace::new(Capture::new());
+    let deadline = Some(Instant::now() + DIFF_TIME);
     let Ok(()) = myers::diff_deadline_raw(&mut edits, &old, 0..old.len(), &new, 0..new.len(), deadline);
     let mut diff = String::new();
     for hunk in similar::group_diff_ops(edits.into_inner().into_ops(), 3) {

@@ -83,7 +83,8 @@ impl Entry {
 
 /// A path under the working directory, from there; anything else as it is.
 pub fn nearby(origin: &str) -> String {
-    let (path, here) = (std::path::Path::new(origin), std::env::current_dir().unwrap_or_default());
+    let path = std::path::Path::new(origin);
+    let here = std::env::current_dir().unwrap_or_default();
     path.strip_prefix(here).map_or_else(|_| origin.into(), |inside| inside.display().to_string())
 }
 
@@ -111,7 +112,9 @@ impl Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.entries.iter().try_for_each(|entry| entry.fmt(f))?;
+        for entry in &self.entries {
+            entry.fmt(f)?;
+        }
         let [create, update, unchanged] = [Sign::Create, Sign::Update, Sign::Unchanged].map(|sign| self.count(sign));
         write!(f, "\n{create} to create, {update} to change, {unchanged} unchanged")?;
         for (sign, words) in
@@ -139,15 +142,18 @@ impl fmt::Display for Entry {
         };
         let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
         let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-        writeln!(f, "{}", harmless(&format!("{sign} {kind} {name}{details}  [{layer}{line}]")))?;
-        diff.iter()
-            .flat_map(|diff| diff.split_terminator('\n'))
-            .try_for_each(|line| writeln!(f, "    {}", harmless(line)))
+        writeln!(f, "{}", escape_controls(&format!("{sign} {kind} {name}{details}  [{layer}{line}]")))?;
+        if let Some(diff) = diff {
+            for line in diff.split_terminator('\n') {
+                writeln!(f, "    {}", escape_controls(line))?;
+            }
+        }
+        Ok(())
     }
 }
 
 /// Contents must not be able to steer the terminal, and so hide part of the plan.
-fn harmless(text: &str) -> String {
+fn escape_controls(text: &str) -> String {
     let shown = |c: char| if c.is_control() && c != '\t' { c.escape_default().to_string() } else { c.into() };
     text.chars().map(shown).collect()
 }

@@ -23,7 +23,7 @@ use crate::tools::pack::CONTENT_FOLDER;
 /// Stands for a fact's value until the name around it has been escaped. It is valid in any name.
 const ANY: &str = "_any-fact_";
 
-type Context = BTreeMap<String, String>;
+type EncryptionContext = BTreeMap<String, String>;
 
 struct AnyInstance;
 
@@ -34,9 +34,9 @@ impl FactSource for AnyInstance {
 }
 
 /// Those of `--facts`, and any value for the rest.
-struct Given<'a>(&'a InstanceFacts);
+struct GivenFacts<'a>(&'a InstanceFacts);
 
-impl FactSource for Given<'_> {
+impl FactSource for GivenFacts<'_> {
     fn fact(&self, fact: &Fact) -> Result<Option<String>> {
         // The policy is for all the instances of a group, and these tell them apart.
         if matches!(fact, Fact::Id | Fact::PrivateIp | Fact::Ipv6 | Fact::Hostname) {
@@ -51,20 +51,20 @@ type Grant = (&'static str, String);
 
 struct Needs<'a> {
     subject: &'a Subject,
-    given: Given<'a>,
+    given: GivenFacts<'a>,
     narrowing: &'a Narrowing,
     /// A ciphertext's key is not named.
     needs_every_key: bool,
     policy: Policy,
     partition: String,
     /// `REGION:ACCOUNT`, with a wildcard for what is not known.
-    home: String,
+    region_and_account: String,
 }
 
 impl Subject {
     pub fn policy(&self, narrowing: &Narrowing) -> Result<serde_json::Value> {
         // Never from the metadata service: the machine that asks is seldom the node.
-        let given = self.aws.given_facts().filter(|_| !self.has_typical_facts);
+        let given = if self.has_typical_facts { None } else { self.aws.given_facts() };
         let instance = given.map(|given| given.instance.clone()).unwrap_or_default();
         let region =
             instance.region.clone().or_else(|| self.spec.kms.key.get().and_then(|key| arn_region(key)).map(Into::into));
@@ -75,22 +75,24 @@ impl Subject {
         }
         let mut needs = Needs {
             subject: self,
-            given: Given(&instance),
+            given: GivenFacts(&instance),
             narrowing,
             needs_every_key: false,
             policy: Policy::default(),
             partition: region.as_deref().map_or("aws", partition_of).into(),
-            home: [&instance.region, &instance.account].map(|part| part.as_deref().unwrap_or("*")).join(":"),
+            region_and_account: [&instance.region, &instance.account]
+                .map(|part| part.as_deref().unwrap_or("*"))
+                .join(":"),
         };
         for subject in [self].into_iter().chain(&self.other_revisions).chain(&alternatives) {
             needs.subject = subject;
-            needs.sources();
-            needs.keys()?;
-            needs.cluster(instance.r#type.as_deref());
-            needs.images();
-            needs.tags();
-            needs.reports()?;
-            needs.bucket_keys()?;
+            needs.allow_sources();
+            needs.allow_keys()?;
+            needs.allow_cluster(instance.r#type.as_deref());
+            needs.allow_images();
+            needs.allow_tags();
+            needs.allow_reports()?;
+            needs.allow_bucket_keys()?;
         }
         if !narrowing.allows_wildcards {
             needs.refuse_wildcards()?;
@@ -114,7 +116,8 @@ impl Needs<'_> {
         if problems.has_errors() { Err(Error::Config(problems)) } else { Ok(()) }
     }
 
-    /// For any instance. Only if that reaches all of a kind, for those that have the given facts.
+    /// The grants for any instance. If one of those would reach every resource of its kind, then the grants
+    /// for the instances that have the given facts.
     fn narrowed(&self, grants: impl Fn(&dyn FactSource) -> Vec<Grant>) -> Vec<Grant> {
         let for_any = grants(&AnyInstance);
         if for_any.iter().any(|(_, resource)| all_of_a_kind(resource).is_some()) {
@@ -125,10 +128,10 @@ impl Needs<'_> {
     }
 
     fn arn(&self, service: &str, resource: &str) -> String {
-        format!("arn:{}:{service}:{}:{resource}", self.partition, self.home)
+        format!("arn:{}:{service}:{}:{resource}", self.partition, self.region_and_account)
     }
 
-    fn object(&self, bucket: &str, key: &str) -> String {
+    fn object_arn(&self, bucket: &str, key: &str) -> String {
         // What `pack` uploads changes its name with its contents, and a launch from an older stub must still work.
         let packed = key.rsplit_once('/').filter(|(folder, name)| {
             folder.rsplit('/').next() == Some(CONTENT_FOLDER) && name.len() == 64 && hex::decode(name).is_ok()
@@ -137,7 +140,7 @@ impl Needs<'_> {
         format!("arn:{}:s3:::{}/{key}", self.partition, literal(bucket))
     }
 
-    fn sources(&mut self) {
+    fn allow_sources(&mut self) {
         let Subject { merged, documents, .. } = self.subject;
         let files = Vec::from_iter(merged.sources());
         if files.iter().any(|file| local_path(file).is_some()) {
@@ -145,18 +148,18 @@ impl Needs<'_> {
         }
         let appended = files.iter().flat_map(|file| &file.append).map(|more| &more.source);
         for source in documents.iter().chain(files.iter().filter_map(|file| file.source.get())).chain(appended) {
-            for (action, resource) in self.narrowed(|facts| self.reading(source, facts)) {
+            for (action, resource) in self.narrowed(|facts| self.grants_to_read(source, facts)) {
                 self.policy.allow(action, resource);
             }
         }
     }
 
-    fn reading(&self, source: &Source, facts: &dyn FactSource) -> Vec<Grant> {
+    fn grants_to_read(&self, source: &Source, facts: &dyn FactSource) -> Vec<Grant> {
         let mut grants = Vec::new();
         let get = |is_versioned: bool| if is_versioned { "s3:GetObjectVersion" } else { "s3:GetObject" };
         let filled = fill_source(source, &Place::default(), facts).unwrap_or_else(|_| source.clone());
         let (action, resource) = match filled.locate().ok() {
-            Some(Location::S3 { bucket, key, version }) => (get(version.is_some()), self.object(&bucket, &key)),
+            Some(Location::S3 { bucket, key, version }) => (get(version.is_some()), self.object_arn(&bucket, &key)),
             Some(Location::S3Arn(arn)) => {
                 let object = arn.split("?versionId=").next().unwrap_or_default();
                 (get(object != arn), literal(object))
@@ -165,18 +168,18 @@ impl Needs<'_> {
                 // A version or label follows the name, after a colon.
                 let (arn, name) =
                     name.split_once(":parameter/").map_or((None, &*name), |(arn, name)| (Some(arn), name));
-                let name = format!(
-                    "parameter/{}",
-                    literal(name.split(':').next().unwrap_or_default().trim_start_matches('/'))
-                );
-                (
-                    "ssm:GetParameter",
-                    arn.map_or_else(|| self.arn("ssm", &name), |arn| format!("{}:{name}", literal(arn))),
-                )
+                let unversioned = name.split(':').next().unwrap_or_default().trim_start_matches('/');
+                let parameter = format!("parameter/{}", literal(unversioned));
+                let resource = match arn {
+                    Some(arn) => format!("{}:{parameter}", literal(arn)),
+                    None => self.arn("ssm", &parameter),
+                };
+                ("ssm:GetParameter", resource)
             }
             Some(Location::SecretsManager(id)) => {
                 // IAM matches the whole ARN, which ends in six characters that a call may leave out.
-                let (action, is_arn) = ("secretsmanager:GetSecretValue", id.starts_with("arn:"));
+                let action = "secretsmanager:GetSecretValue";
+                let is_arn = id.starts_with("arn:");
                 let is_suffix = |end: &str| end.len() == 6 && end.bytes().all(|byte| byte.is_ascii_alphanumeric());
                 if is_arn && id.rsplit('-').next().is_some_and(is_suffix) {
                     grants.push((action, literal(&id)));
@@ -191,9 +194,10 @@ impl Needs<'_> {
         grants
     }
 
-    fn keys(&mut self) -> Result<()> {
+    fn allow_keys(&mut self) -> Result<()> {
         let Subject { spec, merged, sealed_documents, .. } = self.subject;
-        let (fetcher, scratch) = (Fetcher::new(&self.subject.aws), Scratch::new(false)?);
+        let fetcher = Fetcher::new(&self.subject.aws);
+        let scratch = Scratch::new(false)?;
         // A secret that is not packed yet will be sealed, if there is a key.
         let will_be_sealed = |file: &File| {
             let is_at_hand = file.secret && (local_path(file).is_some() || file.is_inline_secret());
@@ -217,15 +221,16 @@ impl Needs<'_> {
             keys.insert((spec.kms.key.get().cloned(), spec.kms.context()));
         }
         for (key, context) in keys {
-            self.key(key, &context);
+            self.allow_key(key, &context);
         }
         Ok(())
     }
 
-    fn key(&mut self, key: Option<String>, context: &Context) {
-        let mut condition = context.iter().fold(Condition::default(), |condition, (name, value)| {
-            condition.and("StringEquals", format!("kms:EncryptionContext:{name}"), literal(value))
-        });
+    fn allow_key(&mut self, key: Option<String>, context: &EncryptionContext) {
+        let mut condition = Condition::default();
+        for (name, value) in context {
+            condition = condition.and("StringEquals", format!("kms:EncryptionContext:{name}"), literal(value));
+        }
         let resource = match key.as_deref().map(|key| (key, key.split_once("alias/"))) {
             None => {
                 self.needs_every_key = true;
@@ -242,7 +247,7 @@ impl Needs<'_> {
         self.policy.allow_if("kms:Decrypt", resource, condition);
     }
 
-    fn cluster(&mut self, instance_type: Option<&str>) {
+    fn allow_cluster(&mut self, instance_type: Option<&str>) {
         let spec = &self.subject.spec;
         if spec.cluster.is_some() && spec.node_name == Some(NodeName::PrivateDnsName) {
             self.policy.allow("ec2:DescribeInstances", "*");
@@ -253,8 +258,9 @@ impl Needs<'_> {
             self.policy.allow("eks:DescribeCluster", self.arn("eks", &format!("cluster/{name}")));
         }
 
-        let is_settled = spec.kubelet.as_ref().is_some_and(|kubelet| EniLimits::decide_nothing(&kubelet.config.values));
-        if instance_type.and_then(EniLimits::of).is_none() && !is_settled {
+        let limits_decide_nothing =
+            spec.kubelet.as_ref().is_some_and(|kubelet| EniLimits::decide_nothing(&kubelet.config.values));
+        if instance_type.and_then(EniLimits::of).is_none() && !limits_decide_nothing {
             self.policy.allow("ec2:DescribeInstanceTypes", "*");
         }
     }
@@ -266,12 +272,12 @@ impl Needs<'_> {
             Filling::Typed.fill(text, false, &Place::default(), &Scope::new(facts, &spec.vars)).ok().flatten()
         };
         let templates = as_written.iter().filter_map(|layer| layer.pending.written.as_ref()?.cluster_name());
-        let own = templates.filter(|text| fill(text, &self.subject.facts()).as_deref() == Some(name));
-        own.filter_map(|text| fill(text, &AnyInstance)).next_back().unwrap_or_else(|| name.into())
+        let matching = templates.filter(|text| fill(text, &self.subject.facts()).as_deref() == Some(name));
+        matching.filter_map(|text| fill(text, &AnyInstance)).next_back().unwrap_or_else(|| name.into())
     }
 
     /// For those in a private registry of ECR, whose logins kubelet's credential provider gets with the node's role.
-    fn images(&mut self) {
+    fn allow_images(&mut self) {
         for image in self.subject.merged.images.entries() {
             let name = fill(&image.name, &image.place, &AnyInstance).unwrap_or_default();
             let (registry, path) = repository_of(&name);
@@ -286,7 +292,7 @@ impl Needs<'_> {
     }
 
     /// For the instance's tags, which the metadata service seldom has.
-    fn tags(&mut self) {
+    fn allow_tags(&mut self) {
         let Subject { merged, as_written, documents, .. } = self.subject;
         let is_asked = as_written.iter().flat_map(|layer| &layer.pending.written).any(|written| written.names_a_tag());
         let written = serde_json::to_string(&(merged, documents)).unwrap_or_default();
@@ -297,7 +303,7 @@ impl Needs<'_> {
     }
 
     /// A bucket that encrypts the documents with a KMS key does the same to files and reports.
-    fn bucket_keys(&mut self) -> Result<()> {
+    fn allow_bucket_keys(&mut self) -> Result<()> {
         let Subject { aws, documents, spec, .. } = self.subject;
         let as_fetched = documents.iter().filter(|source| !source.expose().contains("{{"));
         let objects = as_fetched.filter_map(|source| match source.locate() {
@@ -320,11 +326,11 @@ impl Needs<'_> {
         Ok(())
     }
 
-    fn reports(&mut self) -> Result<()> {
+    fn allow_reports(&mut self) -> Result<()> {
         let Narrowing { group: group_pattern, stack: stack_pattern, .. } = self.narrowing;
         let named = |name: Option<String>, pattern: &Option<String>| {
-            let own = name.filter(|name| name != ANY).map(|name| literal(&name));
-            own.or(pattern.clone()).unwrap_or_else(|| "*".into())
+            let fixed = name.filter(|name| name != ANY).map(|name| literal(&name));
+            fixed.or(pattern.clone()).unwrap_or_else(|| "*".into())
         };
         for reporter in &self.subject.spec.report {
             let group = |name| {
@@ -338,11 +344,13 @@ impl Needs<'_> {
                     let writing = |facts: &dyn FactSource| match reporter.target(&reporter.place, facts) {
                         Ok(Target::S3 { bucket, key, log_key }) => {
                             let keys = log_key.into_iter().chain([key]);
-                            keys.map(|key| ("s3:PutObject", self.object(&bucket, &key))).collect()
+                            keys.map(|key| ("s3:PutObject", self.object_arn(&bucket, &key))).collect()
                         }
                         _ => Vec::new(),
                     };
-                    self.narrowed(writing).into_iter().for_each(|(action, object)| self.policy.allow(action, object));
+                    for (action, object) in self.narrowed(writing) {
+                        self.policy.allow(action, object);
+                    }
                     continue;
                 }
                 Target::InstanceHealth => ("autoscaling:SetInstanceHealth", group(None)),
@@ -364,8 +372,8 @@ impl Needs<'_> {
                 }
                 Target::Tag { key } => {
                     // An instance's session is named after it, so each can tag only itself.
-                    let own = Condition::default().and("StringLike", "aws:userid", "*:${ec2:InstanceID}");
-                    let condition = own.and("ForAllValues:StringLike", "aws:TagKeys", literal(&key));
+                    let only_itself = Condition::default().and("StringLike", "aws:userid", "*:${ec2:InstanceID}");
+                    let condition = only_itself.and("ForAllValues:StringLike", "aws:TagKeys", literal(&key));
                     self.policy.allow_if("ec2:CreateTags", self.arn("ec2", "instance/*"), condition);
                     continue;
                 }
@@ -378,17 +386,20 @@ impl Needs<'_> {
 }
 
 /// The key and context that the document names, or else those that the file itself does.
-fn keys_of(file: &File, kms: &Kms, fetcher: &Fetcher, scratch: &Scratch) -> Vec<(Option<String>, Context)> {
+fn keys_of(file: &File, kms: &Kms, fetcher: &Fetcher, scratch: &Scratch) -> Vec<(Option<String>, EncryptionContext)> {
     let kms = kms.overridden_by(file.kms.as_deref());
     let stored = || match file.resource() {
         Some(resource) => fetcher.get(&resource, &*scratch.spool(file.is_secret() && !file.encrypted)).ok(),
         None => file.content.clone().map(Blob::Memory),
     };
-    let own = || Some(Encrypted::read(stored()?.reader().ok()?).ok()?.recipients());
-    match kms.key.get().is_none().then(own).flatten().filter(|recipients| !recipients.is_empty()) {
-        Some(recipients) => recipients.into_iter().map(|header| (Some(header.key), header.context)).collect(),
-        None => vec![(kms.key.get().cloned(), kms.context())],
+    let read_recipients = || Some(Encrypted::read(stored()?.reader().ok()?).ok()?.recipients());
+    if kms.key.get().is_none()
+        && let Some(recipients) = read_recipients()
+        && !recipients.is_empty()
+    {
+        return recipients.into_iter().map(|header| (Some(header.key), header.context)).collect();
     }
+    vec![(kms.key.get().cloned(), kms.context())]
 }
 
 /// A name in a policy, where only facts are wildcards.

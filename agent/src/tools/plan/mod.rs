@@ -54,13 +54,19 @@ pub fn make(subject: &Subject, root: &Root, options: Options) -> Result<Plan> {
     let rules = Rules { is_lenient: *has_typical_facts && root.is_live(), ..rules };
 
     // KMS and the secret stores are asked only where there is something to compare with.
-    let opening = |file: &File| match file.is_secret() && !options.opens_secrets {
-        _ if subject.proposal.does_without(file, root) => Opening::Not,
-        false => Opening::Whole,
-        true if root.exists(file.path.as_str()) => Opening::IfPossible,
-        true => Opening::Ciphertext,
+    let opening = |file: &File| {
+        if subject.proposal.does_without(file, root) {
+            Opening::Not
+        } else if !file.is_secret() || options.opens_secrets {
+            Opening::Whole
+        } else if root.exists(file.path.as_str()) {
+            Opening::IfPossible
+        } else {
+            Opening::Ciphertext
+        }
     };
-    let (scratch, facts) = (Scratch::new(options.opens_secrets)?, subject.facts());
+    let scratch = Scratch::new(options.opens_secrets)?;
+    let facts = subject.facts();
     let spool = |_: &NodePath, is_secret| scratch.spool(is_secret);
     let means = Means {
         aws: &subject.aws,

@@ -21,24 +21,29 @@ pub fn entry(change: &Change, hides_all: bool) -> Entry {
     };
     let place = change.item.map_or(Place::whole("no longer wanted"), |item| item.place.clone());
     let entry = Entry { action: change.action.into(), ..Entry::new(kind, &change.path, &place) };
-    let Some(item) = change.item.filter(|_| change.action != Action::Remove) else {
-        return entry.with([(change.action != Action::Remove).then(|| "as it was before".into())]);
+    if change.action == Action::Remove {
+        return entry;
+    }
+    let Some(item) = change.item else {
+        return entry.with([Some("as it was before".into())]);
     };
-    let (same_kind, is_replaced) = (found.filter(|found| is_kind(&found.metadata)), change.put.is_some());
+    let same_kind = found.filter(|found| is_kind(&found.metadata));
+    let is_replaced = change.put.is_some();
     let old_mode = same_kind.map(|found| found.attributes().mode);
+    let link_target = match &item.kind {
+        Kind::Symlink(target) | Kind::HardLink(target) => Some(format!("to {target}")),
+        _ => None,
+    };
     let mut entry = entry.with([
-        if let Kind::Symlink(target) | Kind::HardLink(target) = &item.kind {
-            Some(format!("to {target}"))
-        } else {
-            None
-        },
+        link_target,
         (found.is_some() && same_kind.is_none() && is_replaced)
             .then(|| format!("in place of something that is not a {kind}")),
         same_kind
             .filter(|found| found.metadata.is_symlink() && is_replaced)
             .and_then(|found| Some(format!("was {}", found.link().ok()?))),
-        change.mode.map(|new| {
-            old_mode.filter(|old| *old != new).map_or(format!("mode {new}"), |old| format!("mode {old} -> {new}"))
+        change.mode.map(|new| match old_mode {
+            Some(old) if old != new => format!("mode {old} -> {new}"),
+            _ => format!("mode {new}"),
         }),
         match (&item.owner, change.has_new_owner) {
             (owner, true) => Some(format!("new owner {}", owner.as_ref().map_or("root".into(), ToString::to_string))),
@@ -49,14 +54,19 @@ pub fn entry(change: &Change, hides_all: bool) -> Entry {
         (change.action == Action::Conflict).then(|| "a script or hook has edited it".into()),
         item.is_secret.then(|| "secret, not shown".into()),
     ]);
-    if let Some(Kind::File(Contents::Whole(new))) =
-        change.put.as_ref().filter(|_| !item.is_secret && change.action != Action::Unknown)
+    if let Some(Kind::File(Contents::Whole(new))) = &change.put
+        && !item.is_secret
+        && change.action != Action::Unknown
     {
         let is_private = [change.mode, old_mode].into_iter().flatten().any(|mode| mode.0 & 0o004 == 0)
             || change.was_secret
             || hides_all;
-        entry.diff = (!is_private).then(|| diff::of_blobs(same_kind.map(|found| found.blob()).as_ref(), new)).flatten();
-        entry.details.extend(entry.diff.is_none().then(|| "contents not shown".into()));
+        if !is_private {
+            entry.diff = diff::of_blobs(same_kind.map(|found| found.blob()).as_ref(), new);
+        }
+        if entry.diff.is_none() {
+            entry.details.push("contents not shown".into());
+        }
     }
     entry
 }

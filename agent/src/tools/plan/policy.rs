@@ -38,9 +38,12 @@ impl Policy {
     }
 
     pub fn json(&self) -> Value {
-        let statements = self.0.iter().map(|((action, Condition(tests)), resources)| match tests.is_empty() {
-            true => json!({"Effect": "Allow", "Action": action, "Resource": broadest(resources)}),
-            false => json!({"Effect": "Allow", "Action": action, "Resource": broadest(resources), "Condition": tests}),
+        let statements = self.0.iter().map(|((action, Condition(tests)), resources)| {
+            if tests.is_empty() {
+                json!({"Effect": "Allow", "Action": action, "Resource": broadest(resources)})
+            } else {
+                json!({"Effect": "Allow", "Action": action, "Resource": broadest(resources), "Condition": tests})
+            }
         });
         json!({"Version": "2012-10-17", "Statement": statements.collect::<Vec<_>>()})
     }

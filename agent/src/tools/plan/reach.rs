@@ -11,7 +11,7 @@ pub fn units(reach: &Reach) -> impl Iterator<Item = Entry> {
 }
 
 pub fn pods(reach: &Reach) -> impl Iterator<Item = Entry> {
-    reach.pods.iter().map(|own| caused("static pod", &own.pod.name, &own.cause))
+    reach.pods.iter().map(|reached| caused("static pod", &reached.pod.name, &reached.cause))
 }
 
 pub fn removed_labels(reach: &Reach, is_secret: bool) -> impl Iterator<Item = Entry> {

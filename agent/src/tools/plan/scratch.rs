@@ -14,20 +14,21 @@ pub struct Scratch {
     in_memory: Option<TempDir>,
 }
 
-struct Folder<'a>(Option<&'a TempDir>);
+struct ScratchSpool<'a>(Option<&'a TempDir>);
 
 impl Scratch {
     pub fn new(takes_secrets: bool) -> Result<Self> {
         let on_disk = TempDir::new().context(|| "cannot make a temporary folder".into())?;
-        Ok(Self { on_disk, in_memory: takes_secrets.then(|| TempDir::new_in("/dev/shm").ok()).flatten() })
+        let in_memory = if takes_secrets { TempDir::new_in("/dev/shm").ok() } else { None };
+        Ok(Self { on_disk, in_memory })
     }
 
     pub fn spool(&self, is_secret: bool) -> Box<dyn Spool + '_> {
-        Box::new(Folder(if is_secret { self.in_memory.as_ref() } else { Some(&self.on_disk) }))
+        Box::new(ScratchSpool(if is_secret { self.in_memory.as_ref() } else { Some(&self.on_disk) }))
     }
 }
 
-impl Spool for Folder<'_> {
+impl Spool for ScratchSpool<'_> {
     fn create(&self) -> Result<(File, PathBuf)> {
         self.0.ok_or_else(|| Error::failed("it is too large to compare in memory"))?.create()
     }

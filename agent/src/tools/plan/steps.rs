@@ -38,12 +38,12 @@ impl<'a> Due<'a> {
         let mut keys = state.unwrap_or(&State::default()).news(&digests);
         let known = state.and_then(|state| state.applied.digests.as_ref()).into_iter().flat_map(BTreeMap::keys);
         let dropped = known.filter(|key| !digests.contains_key(*key)).cloned().collect();
-        // In a folder hooks need not ever run.
-        for (list, hooks) in
-            [("pre", &startup.pre), ("post", &startup.post)].into_iter().filter(|_| changes.root.is_live())
-        {
-            let once = hooks.iter().filter(|hook| !hook.every_boot).map(|hook| hook.key(list));
-            keys.extend(once.filter(|key| state.is_some_and(|state| !state.done.contains(key))));
+        // Under `--root`, a hook that has never run is not due: there it need not ever run.
+        if changes.root.is_live() {
+            for (list, hooks) in [("pre", &startup.pre), ("post", &startup.post)] {
+                let once = hooks.iter().filter(|hook| !hook.every_boot).map(|hook| hook.key(list));
+                keys.extend(once.filter(|key| state.is_some_and(|state| !state.done.contains(key))));
+            }
         }
         keys.extend(reach.hooks.keys().cloned());
         let actions = changes.paths.iter().filter(|change| change.is_shown()).map(|change| change.action);
@@ -103,11 +103,12 @@ pub fn activations(all: &Activations) -> impl Iterator<Item = Entry> {
 
 /// With `is_secret`, a document came from a secret store, so no command or value is shown.
 pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool) -> Vec<Entry> {
-    let ([pre, post, check, failure], generated) = (spec.hooks.lists(), Place::whole("generated"));
+    let [pre, post, check, failure] = spec.hooks.lists();
+    let generated = Place::whole("generated");
     let hooks = |kind, list, all: &[Located<Hook>]| {
         let cause = |name: &str| due.reach.hooks.get(&format!("{list}/{name}")).map(|path| format!("for {path}"));
         all.iter()
-            .map(|own| hook(kind, own).with([cause(&own.name)]).due_if(due.has(list, &own.name)))
+            .map(|hook| hook_entry(kind, hook).with([cause(&hook.name)]).due_if(due.has(list, &hook.name)))
             .collect::<Vec<_>>()
     };
     let tasks = |stage: Stage| {
@@ -121,7 +122,11 @@ pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool)
         match action {
             order::Action::EarlyTasks => entries.extend(tasks(Stage::Written)),
             order::Action::Units => {
-                entries.extend(spec.units.iter().filter_map(|own| Some(unit(own)?.due_if(due.has("unit", &own.name)))));
+                for unit in spec.units.iter() {
+                    if let Some(entry) = unit_entry(unit) {
+                        entries.push(entry.due_if(due.has("unit", &unit.name)));
+                    }
+                }
                 entries.extend(reach::units(due.reach));
             }
             order::Action::PreHooks => {
@@ -134,21 +139,23 @@ pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool)
                 }));
                 entries.extend(hooks("pre hook", "pre", &later));
             }
-            order::Action::Cluster => entries.extend(spec.cluster.iter().flat_map(cluster).map(reaches_kubelet)),
+            order::Action::Cluster => {
+                entries.extend(spec.cluster.iter().flat_map(cluster_entries).map(reaches_kubelet))
+            }
             order::Action::Runtime => {
                 entries.extend([Stage::BeforeContainerd, Stage::AfterContainerd].into_iter().flat_map(tasks))
             }
             order::Action::Kubelet => {
-                entries.extend(spec.kubelet.iter().flat_map(|settings| kubelet(settings, due, is_secret)));
+                entries.extend(spec.kubelet.iter().flat_map(|kubelet| kubelet_entries(kubelet, due, is_secret)));
                 let command = spec.kubelet.as_ref().and_then(|kubelet| kubelet.run.as_ref());
-                entries.extend(command.map(|command| hook("command", command).due_if(due.runs_kubelet)));
+                entries.extend(command.map(|command| hook_entry("command", command).due_if(due.runs_kubelet)));
             }
             order::Action::StopPods => entries.extend(reach::pods(due.reach)),
             order::Action::Labels => entries.extend(reach::removed_labels(due.reach, is_secret)),
             order::Action::Checks => {
                 let is_due = due.is_fresh || due.changes_a_path || !due.keys.is_empty();
-                let timeout = |own: &Hook| when(own.timeout.is_none(), &format!("timeout {}", Hook::CHECK_TIMEOUT));
-                entries.extend(check.iter().map(|own| hook("check", own).with([timeout(own)]).due_if(is_due)));
+                let timeout = |hook: &Hook| when(hook.timeout.is_none(), &format!("timeout {}", Hook::CHECK_TIMEOUT));
+                entries.extend(check.iter().map(|hook| hook_entry("check", hook).with([timeout(hook)]).due_if(is_due)));
             }
             order::Action::PostHooks => entries.extend(hooks("post hook", "post", post)),
             // These only wait or look.
@@ -162,9 +169,10 @@ pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool)
         }
     }
     entries.extend(hooks("failure hook", "failure", failure));
-    entries.extend(
-        spec.report.iter().map(|own| Entry::new("report", own.key(), &own.place).due_if(due.has("report", &own.key()))),
-    );
+    for reporter in spec.report.iter() {
+        let entry = Entry::new("report", reporter.key(), &reporter.place);
+        entries.push(entry.due_if(due.has("report", &reporter.key())));
+    }
     entries.extend(due.dropped.iter().filter_map(|key| dropped(key)));
     if is_secret {
         entries.iter_mut().for_each(|entry| entry.diff = None);
@@ -189,7 +197,7 @@ fn dropped(key: &str) -> Option<Entry> {
 }
 
 /// Its files and links are entries of their own.
-fn unit(unit: &Located<Unit>) -> Option<Entry> {
+fn unit_entry(unit: &Located<Unit>) -> Option<Entry> {
     let either = |choice: Option<bool>, yes: &str, no: &str| choice.map(|choice| if choice { yes } else { no }.into());
     let entry = Entry::new("unit", &unit.name, &unit.place).with([
         either(unit.enabled, "enabled", "disabled"),
@@ -200,7 +208,7 @@ fn unit(unit: &Located<Unit>) -> Option<Entry> {
     (!entry.details.is_empty()).then_some(entry)
 }
 
-fn hook(kind: &'static str, hook: &Located<Hook>) -> Entry {
+fn hook_entry(kind: &'static str, hook: &Located<Hook>) -> Entry {
     let entry = Entry::new(kind, &hook.name, &hook.place).with([
         hook.source.get().map(|source| format!("from {}", source.origin())),
         hook.interpreter.as_ref().map(|words| words.join(" ")),
@@ -215,7 +223,7 @@ fn hook(kind: &'static str, hook: &Located<Hook>) -> Entry {
     Entry { diff: hook.source.get().is_none().then(|| script(&hook.run)), ..entry }
 }
 
-fn cluster(cluster: &Located<Cluster>) -> Vec<Entry> {
+fn cluster_entries(cluster: &Located<Cluster>) -> Vec<Entry> {
     let endpoint = cluster.endpoint.as_ref().map(|endpoint| without_passwords(&endpoint.to_string()));
     let auth = match cluster.auth {
         Auth::Eks => "eks",
@@ -236,7 +244,7 @@ fn cluster(cluster: &Located<Cluster>) -> Vec<Entry> {
     [Entry::new("cluster", name, &cluster.place).with(details)].into_iter().chain(wait).collect()
 }
 
-fn kubelet(kubelet: &Kubelet, due: &Due, is_secret: bool) -> Vec<Entry> {
+fn kubelet_entries(kubelet: &Kubelet, due: &Due, is_secret: bool) -> Vec<Entry> {
     let entry = |kind, text: String, place, is_due: bool| {
         Entry::new(kind, if is_secret { "[secret]".into() } else { text }, place).due_if(due.is_fresh || is_due)
     };

@@ -47,8 +47,8 @@ pub struct Subject {
     was_asked: AtomicBool,
 }
 
-/// The instance's facts, or typical ones.
-struct Answers<'a> {
+/// The instance's facts, or typical ones. It notes whether any was asked for.
+struct WatchedFacts<'a> {
     instance: Option<&'a Aws>,
     was_asked: &'a AtomicBool,
 }
@@ -117,22 +117,22 @@ impl Subject {
 
         let named = uri.map(Source::new).into_iter().chain(deliveries.into_iter().map(|delivery| delivery.source));
         let follows = if stands_alone { Follows::Possible } else { Follows::Chosen };
-        let reading = Reading { aws: &aws, root, extent, follows, has_typical_facts, sources: named.collect() };
+        let loader = SubjectLoader { aws: &aws, root, extent, follows, has_typical_facts, sources: named.collect() };
 
-        let (mut subject, found) = reading.subject(proposal)?;
+        let (mut subject, found) = loader.subject(proposal)?;
         let followed = found.as_ref().map(|found| &found.followed);
         subject.prunes =
             asked.replaces_the_stub() || state.as_ref().is_some_and(|state| state.current.is_replaced_by(followed));
         subject.state = state;
         if stands_alone && let Some(found) = found {
-            subject.other_revisions = reading.other_revisions(&subject.proposal, found)?;
+            subject.other_revisions = loader.other_revisions(&subject.proposal, found)?;
         }
         Ok(subject)
     }
 }
 
 /// What it takes to make a subject of a proposal.
-struct Reading<'a> {
+struct SubjectLoader<'a> {
     aws: &'a Aws,
     root: &'a Root,
     extent: Extent,
@@ -142,7 +142,7 @@ struct Reading<'a> {
     sources: Vec<Source>,
 }
 
-impl Reading<'_> {
+impl SubjectLoader<'_> {
     /// A node must be allowed to take the staged revision before the rollout, and the previous one after it.
     fn other_revisions(&self, proposal: &Proposal, Found { followed, channel }: Found) -> Result<Vec<Subject>> {
         let Some(channel) = channel else { return Ok(Vec::new()) };
@@ -162,21 +162,24 @@ impl Reading<'_> {
     fn subject(&self, proposal: Proposal) -> Result<(Subject, Option<Found>)> {
         let Self { aws, root, extent, follows, has_typical_facts, .. } = *self;
         let was_asked = AtomicBool::new(false);
-        let facts = Answers { instance: (!has_typical_facts).then_some(aws), was_asked: &was_asked };
+        let facts = WatchedFacts { instance: (!has_typical_facts).then_some(aws), was_asked: &was_asked };
         let loader = proposal.loader(aws, &facts).following(follows);
         let mut loaded = Merged::load(&loader, &proposal.documents, &facts, &mut Audience::default())?;
         let found = loader.found().cloned();
         let sealed = loader.into_included().into_iter().filter(|included| included.is_sealed);
-        let sealed_documents = sealed.filter_map(|own| Some(Sealed::read(own.bytes.as_slice()).ok()?.header)).collect();
-        let (merged, as_written) = (loaded.layer.clone(), std::mem::take(&mut loaded.as_written));
+        let sealed_documents =
+            sealed.filter_map(|included| Some(Sealed::read(included.bytes.as_slice()).ok()?.header)).collect();
+        let merged = loaded.layer.clone();
+        let as_written = std::mem::take(&mut loaded.as_written);
         let documents = [&self.sources[..], &loaded.included, &proposal.documents.agents].concat();
         let vars = merged.vars.clone().or_default();
-        // Those were checked when they were given, and may be gone.
+        // The local sources of earlier parts were checked when they were given, and may be gone by now.
         if !proposal.has_earlier_parts {
             check_local_sources(&merged, &merged, &Scope::new(&TypicalFacts, &vars), &mut loaded.problems)?;
         }
         let configuration = loaded.check(extent, root, &facts)?;
-        let (is_secret, spec) = (configuration.documents.iter().any(|document| document.is_secret), configuration.spec);
+        let is_secret = configuration.documents.iter().any(|document| document.is_secret);
+        let spec = configuration.spec;
         let subject = Subject {
             aws: aws.with(&spec.network)?,
             spec,
@@ -201,21 +204,22 @@ impl Subject {
     pub(super) fn alternatives(&self) -> Result<Vec<Self>> {
         let facts = self.facts();
         let alternative = |layers: Vec<Layer>| {
-            let included = layers.iter().flat_map(|layer| layer.include.entries()).map(|own| own.source.clone());
-            let (documents, merged) = (included.chain(self.documents.clone()).collect(), merge_all(layers));
+            let included =
+                layers.iter().flat_map(|layer| layer.include.entries()).map(|include| include.source.clone());
+            let documents = included.chain(self.documents.clone()).collect();
+            let merged = merge_all(layers);
             let spec = Spec::new(merged.clone(), Extent::Partial, &TypicalFacts, &mut Problems::default())?;
-            let (aws, as_written, was_asked) = (self.aws.clone(), self.as_written.clone(), AtomicBool::new(false));
             Ok(Self {
-                aws,
+                aws: self.aws.clone(),
                 spec,
                 merged,
-                as_written,
+                as_written: self.as_written.clone(),
                 documents,
                 sealed_documents: Vec::new(),
                 state: None,
                 proposal: Proposal::default(),
                 other_revisions: Vec::new(),
-                was_asked,
+                was_asked: AtomicBool::new(false),
                 ..*self
             })
         };
@@ -227,7 +231,7 @@ impl Subject {
     }
 
     pub(super) fn facts(&self) -> impl FactSource {
-        Answers { instance: (!self.has_typical_facts).then_some(&self.aws), was_asked: &self.was_asked }
+        WatchedFacts { instance: (!self.has_typical_facts).then_some(&self.aws), was_asked: &self.was_asked }
     }
 
     pub(super) fn uses_facts(&self) -> bool {
@@ -235,7 +239,7 @@ impl Subject {
     }
 }
 
-impl FactSource for Answers<'_> {
+impl FactSource for WatchedFacts<'_> {
     fn fact(&self, fact: &Fact) -> Result<Option<String>> {
         self.was_asked.store(true, Ordering::Relaxed);
         self.instance.map_or_else(|| TypicalFacts.fact(fact), |instance| instance.fact(fact))
@@ -248,10 +252,13 @@ impl FactSource for Answers<'_> {
 
 /// Away from any instance, a run into a folder has had no instance's ID either.
 fn state_of(root: &Root, aws: &Aws, has_typical_facts: bool) -> Result<Option<State>> {
-    let state = State::read(root).or_else(|error| {
-        let warn = || tracing::warn!("the plan takes this for a fresh node; run it as root: {error}");
-        (root.is_live() && !is_privileged()).then(warn).map(|()| None).ok_or(error)
-    })?;
+    let state = match State::read(root) {
+        Err(error) if root.is_live() && !is_privileged() => {
+            tracing::warn!("the plan takes this for a fresh node; run it as root: {error}");
+            None
+        }
+        state => state?,
+    };
     let instance = if has_typical_facts || state.is_none() { None } else { aws.identity()?.id };
     Ok(state.filter(|state| state.instance_id == instance))
 }

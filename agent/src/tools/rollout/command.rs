@@ -25,7 +25,7 @@ pub fn run(aws: &Aws, command: &ShellCommand<'_>, absent: &BTreeSet<String>) -> 
     if summary.as_ref().is_none_or(|summary| !summary.is_over()) {
         aws.cancel_command(&id).or_warn();
     }
-    let invocations = results(aws, &id, summary.as_ref().map_or(0, |summary| summary.completed_count))?;
+    let invocations = await_results(aws, &id, summary.as_ref().map_or(0, |summary| summary.completed_count))?;
     if invocations.is_empty()
         && let Some(summary) = summary
     {
@@ -49,22 +49,26 @@ fn run_singly(aws: &Aws, command: &ShellCommand<'_>, absent: &BTreeSet<String>) 
 
 /// The last summary. It gives up once no node has ended for the time `patience`.
 fn await_end(aws: &Aws, id: &str, patience: Duration, absent: &BTreeSet<String>) -> Result<Option<Summary>> {
-    let (mut last_news, mut lull, mut completed) = (Instant::now(), LULL, 0);
+    let mut last_news = Instant::now();
+    let mut lull = LULL;
+    let mut completed = 0;
     let mut pauses = pauses();
     loop {
         sleep(pauses.next().unwrap_or(LONGEST_PAUSE));
         let summary = aws.command_summary(id)?;
-        if let Some(now) = &summary {
-            if now.completed_count > completed {
-                (last_news, lull, completed) = (Instant::now(), LULL, now.completed_count);
-                tracing::info!("  {completed} of {} have ended", now.target_count);
+        if let Some(latest) = &summary {
+            if latest.completed_count > completed {
+                last_news = Instant::now();
+                lull = LULL;
+                completed = latest.completed_count;
+                tracing::info!("  {completed} of {} have ended", latest.target_count);
             }
-            if now.is_over() && now.unfinished() == 0 {
+            if latest.is_over() && latest.unfinished() == 0 {
                 return Ok(summary);
             }
             if last_news.elapsed() >= lull {
                 lull = last_news.elapsed() * 2;
-                if awaits_nobody(aws, id, now, absent)? {
+                if awaits_nobody(aws, id, latest, absent)? {
                     return Ok(summary);
                 }
             }
@@ -87,12 +91,14 @@ fn awaits_nobody(aws: &Aws, id: &str, summary: &Summary, absent: &BTreeSet<Strin
     if is_list_behind || awaited.len() > NAMED_NODES {
         return Ok(false);
     }
-    Ok(awaited.is_empty() || aws.instances(Selection::Named(&awaited))?.iter().all(|own| own.life != Life::Running))
+    Ok(awaited.is_empty()
+        || aws.instances(Selection::Named(&awaited))?.iter().all(|instance| instance.life != Life::Running))
 }
 
 /// Asks until the list has caught up with the `completed` that the summary has counted.
-fn results(aws: &Aws, id: &str, completed: usize) -> Result<Vec<Invocation>> {
-    let (started, mut pauses) = (Instant::now(), pauses());
+fn await_results(aws: &Aws, id: &str, completed: usize) -> Result<Vec<Invocation>> {
+    let started = Instant::now();
+    let mut pauses = pauses();
     loop {
         let is_last_try = started.elapsed() > LAG;
         let invocations = aws.invocations(id)?;

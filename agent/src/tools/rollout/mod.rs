@@ -13,7 +13,7 @@ mod script;
 pub use options::{Batch, Options};
 use passes::Passes;
 use report::{Report, Verdict};
-use roster::{Node, Roster, State};
+use roster::{Node, NodeState, Roster};
 
 use crate::base::error::{Error, Result};
 use crate::config::spec::ChannelUrl;
@@ -26,13 +26,13 @@ pub fn roll_out(url: &ChannelUrl, options: &Options, aws: &Aws) -> Result<Report
     options.check()?;
     let publisher = Publisher::of_existing(aws, url)?;
     let found = publisher.read()?;
-    let pin = wanted(&found, options)?;
+    let pin = wanted_pin(&found, options)?;
     let mut roster = Roster::new(aws, &options.tags);
     if options.is_for_new_nodes {
         return for_new_nodes(&publisher, found, &pin, options, &roster);
     }
     roster.ask_ec2()?;
-    if roster.count(State::Untouched) == 0 {
+    if roster.count(NodeState::Untouched) == 0 {
         let tags = Vec::from_iter(options.tags.iter().map(ToString::to_string)).join(" and ");
         return Err(Error::failed(format!(
             "no running instance has {tags}; check the tags and the region. With no nodes, use --new-nodes-only"
@@ -61,11 +61,11 @@ pub fn roll_out(url: &ChannelUrl, options: &Options, aws: &Aws) -> Result<Report
     Ok(Report::new(verdict, summary, &rollout.pin, &rollout.channel, &rollout.passes.roster))
 }
 
-fn wanted(channel: &Channel, options: &Options) -> Result<Pin> {
+fn wanted_pin(channel: &Channel, options: &Options) -> Result<Pin> {
     if !options.is_back {
         return Ok(channel.staged.as_ref().unwrap_or(&channel.current).clone());
     }
-    // One that was cut short may have swapped the two revisions already.
+    // A `--back` that was cut short may have swapped the two revisions already.
     let unfinished = channel.rollout.as_ref().filter(|claim| claim.is_back).map(|claim| &claim.pin);
     let none = || Error::failed(format!("{} has had only one revision, so there is none to go back to", channel.url));
     unfinished.or(channel.previous.as_ref()).cloned().ok_or_else(none)
@@ -92,11 +92,16 @@ fn for_new_nodes(
 }
 
 fn plan(channel: &Channel, pin: &Pin, options: &Options, mut roster: Roster<'_>) -> Report {
-    let (running, mut canaries) = (roster.count(State::Untouched), roster.ids(Node::is_due));
+    let running = roster.count(NodeState::Untouched);
+    let mut canaries = roster.ids(Node::is_due);
     let within_reach = canaries.len();
     canaries.truncate(options.canaries);
-    roster.mark(&canaries, State::Untouched, "it would be a canary");
-    roster.nodes.values_mut().filter(|node| node.state == State::Untouched && !node.is_due()).for_each(Node::give_up);
+    roster.mark(&canaries, NodeState::Untouched, "it would be a canary");
+    for node in roster.nodes.values_mut() {
+        if node.state == NodeState::Untouched && !node.is_due() {
+            node.give_up();
+        }
+    }
     let summary = format!(
         "{} would go to {within_reach} instances, up to {} at a time, in the place of {}; nothing was changed",
         pin.revision,
@@ -118,19 +123,19 @@ impl Rollout<'_> {
     fn carry_out(&mut self) -> Result<(Verdict, String)> {
         let revision = self.pin.revision.clone();
         let at_the_start = self.passes.roster.nodes.keys().cloned().collect();
-        self.passes.canaries()?;
-        self.passes.the_rest()?;
+        self.passes.take_canaries()?;
+        self.passes.take_the_rest()?;
         self.passes.catch_up(&at_the_start)?;
         if self.passes.has_stopped() {
             return self.take_back();
         }
-        if self.passes.roster.count(State::Unreachable) > 0 && self.pin != self.channel.current {
+        if self.passes.roster.count(NodeState::Unreachable) > 0 && self.pin != self.channel.current {
             let advice = "mend or terminate those, and run the rollout again";
             let summary = format!("not every node was reached, so {revision} is not current; {advice}. {ANYWAY}");
             return Ok((Verdict::Incomplete, summary));
         }
-        if self.passes.roster.count(State::Updated) + self.passes.roster.count(State::Unreachable) == 0 {
-            self.release()?;
+        if self.passes.roster.count(NodeState::Updated) + self.passes.roster.count(NodeState::Unreachable) == 0 {
+            self.release_claim()?;
             let summary = format!("no node has taken {revision}, since none follows this channel; check the tags");
             return Ok((Verdict::Incomplete, summary));
         }
@@ -153,14 +158,14 @@ impl Rollout<'_> {
         self.passes.roster.ask_ec2()?;
         let all = self.passes.roster.nodes.keys().cloned().collect();
         self.passes.catch_up(&all)?;
-        if !self.passes.has_stopped() && self.passes.roster.count(State::Unreachable) > 0 {
+        if !self.passes.has_stopped() && self.passes.roster.count(NodeState::Unreachable) > 0 {
             let advice = "mend or terminate those, and run the rollout again";
             return Ok((
                 Verdict::Incomplete,
                 format!("{revision} is current, but not every node was reached; {advice}"),
             ));
         }
-        Ok(if !self.release()? {
+        Ok(if !self.release_claim()? {
             superseded()
         } else if self.passes.has_stopped() {
             let advice = "replace that node, or go back with `nodeboot rollout --back`";
@@ -178,26 +183,27 @@ impl Rollout<'_> {
         if !is_held {
             return Ok(superseded());
         }
-        let failed = self.passes.roster.ids(|node| node.state == State::Failed).join(", ");
+        let failed = self.passes.roster.ids(|node| node.state == NodeState::Failed).join(", ");
         let summary = format!("{} has failed on {failed}", self.pin.revision);
         tracing::info!("{summary}");
         self.passes.roll_back(self.channel.serial)?;
         // While the claim stays, the next rollout that fails takes these back too.
-        if self.passes.roster.count(State::NotRolledBack) + self.passes.roster.count(State::Unreachable) == 0 {
-            self.release()?;
+        if self.passes.roster.count(NodeState::NotRolledBack) + self.passes.roster.count(NodeState::Unreachable) == 0 {
+            self.release_claim()?;
         }
         Ok((Verdict::Failed, format!("{summary}, and {} stays current", self.channel.current.revision)))
     }
 
-    fn release(&mut self) -> Result<bool> {
+    fn release_claim(&mut self) -> Result<bool> {
         self.edit_if_held(|channel, _, _| channel.rollout = None)
     }
 
     /// Says whether the channel still had this rollout's claim. `edit` is given that, and the next serial.
     fn edit_if_held(&mut self, edit: impl Fn(&mut Channel, Claim, u64)) -> Result<bool> {
-        let (own, mut is_held) = (self.passes.claim, false);
+        let claim_id = self.passes.claim;
+        let mut is_held = false;
         self.channel = self.publisher.update(|channel, serial| {
-            let claim = channel.rollout.clone().filter(|claim| claim.id == own);
+            let claim = channel.rollout.clone().filter(|claim| claim.id == claim_id);
             is_held = claim.is_some();
             if let Some(claim) = claim {
                 edit(channel, claim, serial);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::command;
 use super::options::Options;
-use super::roster::{Node, Roster, State};
+use super::roster::{Node, NodeState, Roster};
 use super::script::script;
 use crate::base::error::Result;
 use crate::config::spec::ChannelUrl;
@@ -41,12 +41,13 @@ impl<'a> Passes<'a> {
     }
 
     pub fn has_stopped(&self) -> bool {
-        self.is_superseded || self.roster.count(State::Failed) > 0
+        self.is_superseded || self.roster.count(NodeState::Failed) > 0
     }
 
     /// A node that does not follow the channel, or cannot verify the revision yet, is no canary. So another is tried.
-    pub fn canaries(&mut self) -> Result<()> {
-        let (mut candidates, mut tried) = (self.roster.ids(Node::is_due).into_iter(), Vec::new());
+    pub fn take_canaries(&mut self) -> Result<()> {
+        let mut candidates = self.roster.ids(Node::is_due).into_iter();
+        let mut tried = Vec::new();
         while !self.has_stopped() {
             let lacking = self.options.canaries.saturating_sub(self.roster.ids(|node| node.has_verified).len());
             let canaries = Vec::from_iter(candidates.by_ref().take(lacking));
@@ -61,19 +62,19 @@ impl<'a> Passes<'a> {
         Ok(())
     }
 
-    /// The revision may be what cuts a node off, or gets it replaced. One that is terminated can be chance.
+    /// The revision may be what cuts a node off, or gets it replaced. A single terminated canary can be chance.
     fn fail_lost_canaries(&mut self, tried: &[String]) {
-        for node in self.roster.nodes.values_mut().filter(|node| node.state == State::Unreachable) {
-            node.state = State::Failed;
+        for node in self.roster.nodes.values_mut().filter(|node| node.state == NodeState::Unreachable) {
+            node.state = NodeState::Failed;
         }
-        let mut gone = self.roster.ids(|node| matches!(node.state, State::Terminated | State::Stopped));
+        let mut gone = self.roster.ids(|node| matches!(node.state, NodeState::Terminated | NodeState::Stopped));
         gone.retain(|id| tried.contains(id));
         if gone.len() > 1 {
-            self.roster.mark(&gone, State::Failed, "it went away while it was a canary, and so did another");
+            self.roster.mark(&gone, NodeState::Failed, "it went away while it was a canary, and so did another");
         }
     }
 
-    pub fn the_rest(&mut self) -> Result<()> {
+    pub fn take_the_rest(&mut self) -> Result<()> {
         let due = self.roster.ids(Node::is_due).len();
         if due == 0 || self.has_stopped() {
             return Ok(());
@@ -84,10 +85,11 @@ impl<'a> Passes<'a> {
 
     /// For those of `awaited` that have not answered. A new instance is given time to come within reach.
     pub fn catch_up(&mut self, awaited: &BTreeSet<String>) -> Result<()> {
-        let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
+        let started = Instant::now();
+        let mut pause = FIRST_PAUSE;
         let timeout = self.options.timeout;
         let untouched = |roster: &Roster<'_>, is_wanted: &dyn Fn(&Node) -> bool| {
-            let mut ids = roster.ids(|node| node.state == State::Untouched && is_wanted(node));
+            let mut ids = roster.ids(|node| node.state == NodeState::Untouched && is_wanted(node));
             ids.retain(|id| awaited.contains(id));
             ids
         };
@@ -119,25 +121,27 @@ impl<'a> Passes<'a> {
             pause = LONGEST_PAUSE.min(pause * 2);
             self.roster.ask_ec2()?;
         }
-        let missed =
-            self.roster.nodes.iter_mut().filter(|(id, node)| awaited.contains(*id) && node.state == State::Untouched);
-        missed.for_each(|(_, node)| node.give_up());
+        for (id, node) in &mut self.roster.nodes {
+            if awaited.contains(id) && node.state == NodeState::Untouched {
+                node.give_up();
+            }
+        }
         Ok(())
     }
 
     /// `claim` is the one that says that the rollout has failed. Each node knows by itself whether it was changed.
     pub fn roll_back(&mut self, claim: u64) -> Result<()> {
         self.claim = claim;
-        let (updated, failed) =
-            (self.roster.ids(|node| node.state == State::Updated), self.roster.ids(|node| node.state == State::Failed));
-        self.roster.mark(&updated, State::NotRolledBack, "it gave no answer, and may still have the revision");
+        let updated = self.roster.ids(|node| node.state == NodeState::Updated);
+        let failed = self.roster.ids(|node| node.state == NodeState::Failed);
+        self.roster.mark(&updated, NodeState::NotRolledBack, "it gave no answer, and may still have the revision");
         tracing::info!("rolling back the nodes that were changed");
         if self.is_widespread && !self.has_stalled {
             for invocation in self.send(Selection::Tagged(&self.options.tags), false)? {
                 self.roster.note_rolling_back(&invocation, claim);
             }
         }
-        let mut named = self.roster.ids(|node| node.state == State::NotRolledBack);
+        let mut named = self.roster.ids(|node| node.state == NodeState::NotRolledBack);
         if !self.is_widespread || self.has_stalled {
             // One that was killed in the middle of the change goes back when it is next called.
             named.extend(failed);
@@ -154,8 +158,9 @@ impl<'a> Passes<'a> {
         self.is_widespread = true;
         let invocations = self.send(Selection::Tagged(&self.options.tags), true)?;
         self.note(&invocations);
-        let is_due = |own: &Invocation| self.roster.nodes.get(&own.instance_id).is_some_and(Node::is_due);
-        self.has_stalled = invocations.iter().any(|own| own.ending() == Ending::Cancelled && is_due(own));
+        let is_due = |invocation: &Invocation| self.roster.nodes.get(&invocation.instance_id).is_some_and(Node::is_due);
+        self.has_stalled =
+            invocations.iter().any(|invocation| invocation.ending() == Ending::Cancelled && is_due(invocation));
         self.roster.ask_ec2()
     }
 
@@ -167,10 +172,13 @@ impl<'a> Passes<'a> {
             if self.has_stopped() {
                 break;
             }
-            let has_ended =
-                |id: &String| invocations.iter().any(|own| own.instance_id == *id && own.ending() != Ending::Cancelled);
+            let has_ended = |id: &String| {
+                invocations
+                    .iter()
+                    .any(|invocation| invocation.instance_id == *id && invocation.ending() != Ending::Cancelled)
+            };
             let missing = Vec::from_iter(named.iter().filter(|id| !has_ended(id)).cloned());
-            self.roster.mark(&missing, State::Unreachable, "Run Command has no result for it");
+            self.roster.mark(&missing, NodeState::Unreachable, "Run Command has no result for it");
         }
         self.roster.ask_ec2()
     }
@@ -184,7 +192,8 @@ impl<'a> Passes<'a> {
     }
 
     fn send(&self, nodes: Selection<'_>, stops_at_an_error: bool) -> Result<Vec<Invocation>> {
-        let (at_once, execution) = (self.batch(), self.options.timeout);
+        let at_once = self.batch();
+        let execution = self.options.timeout;
         let count = match nodes {
             Selection::Named(ids) => ids.len(),
             Selection::Tagged(_) => self.roster.nodes.len(),
@@ -203,7 +212,8 @@ impl<'a> Passes<'a> {
     }
 
     fn batch(&self) -> usize {
-        let is_in_fleet = |node: &Node| !matches!(node.state, State::Stopped | State::Terminated | State::OtherChannel);
+        let is_in_fleet =
+            |node: &Node| !matches!(node.state, NodeState::Stopped | NodeState::Terminated | NodeState::OtherChannel);
         self.options.batch.of(self.roster.ids(is_in_fleet).len())
     }
 }

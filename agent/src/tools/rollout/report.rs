@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::roster::{Roster, State};
+use super::roster::{NodeState, Roster};
 use crate::config::spec::{ChannelUrl, Designation};
 use crate::remote::channel::{Channel, Pin};
 
@@ -18,7 +18,7 @@ pub struct Report {
     revision: Designation,
     /// The one that new nodes take now.
     current: Designation,
-    nodes: Vec<Entry>,
+    nodes: Vec<NodeReport>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -35,16 +35,16 @@ pub enum Verdict {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry {
+struct NodeReport {
     instance_id: String,
-    state: State,
+    state: NodeState,
     detail: String,
 }
 
 impl Report {
     /// `channel` is as the rollout has left it.
     pub(super) fn new(state: Verdict, summary: String, pin: &Pin, channel: &Channel, roster: &Roster<'_>) -> Self {
-        let nodes = roster.nodes.iter().map(|(id, node)| Entry {
+        let nodes = roster.nodes.iter().map(|(id, node)| NodeReport {
             instance_id: id.clone(),
             state: node.state,
             detail: node.detail.clone(),
@@ -65,10 +65,11 @@ impl Report {
 
     /// The nodes that need a look, the counts, and the verdict.
     pub fn to_text(&self) -> String {
-        let (mut text, mut counts) = (String::new(), BTreeMap::<State, usize>::new());
-        for Entry { instance_id, state, detail } in &self.nodes {
+        let mut text = String::new();
+        let mut counts = BTreeMap::<NodeState, usize>::new();
+        for NodeReport { instance_id, state, detail } in &self.nodes {
             *counts.entry(*state).or_default() += 1;
-            if *state == State::Stopped || (*state != State::RolledBack && !detail.is_empty()) {
+            if *state == NodeState::Stopped || (*state != NodeState::RolledBack && !detail.is_empty()) {
                 let detail =
                     if detail.is_empty() { String::new() } else { format!(": {}", detail.replace('\n', "\n    ")) };
                 text += &format!("{instance_id} {}{detail}\n", in_words(*state));
@@ -83,16 +84,16 @@ impl Report {
     }
 }
 
-fn in_words(state: State) -> &'static str {
+fn in_words(state: NodeState) -> &'static str {
     match state {
-        State::Updated => "updated",
-        State::Failed => "failed",
-        State::RolledBack => "rolled back",
-        State::NotRolledBack => "not rolled back",
-        State::Unreachable => "unreachable",
-        State::Untouched => "untouched",
-        State::OtherChannel => "not on this channel",
-        State::Stopped => "stopped",
-        State::Terminated => "terminated",
+        NodeState::Updated => "updated",
+        NodeState::Failed => "failed",
+        NodeState::RolledBack => "rolled back",
+        NodeState::NotRolledBack => "not rolled back",
+        NodeState::Unreachable => "unreachable",
+        NodeState::Untouched => "untouched",
+        NodeState::OtherChannel => "not on this channel",
+        NodeState::Stopped => "stopped",
+        NodeState::Terminated => "terminated",
     }
 }

@@ -11,10 +11,10 @@ use crate::remote::aws::run_command::{Ending, Invocation};
 use crate::remote::aws::{Aws, Life, Selection, Tag};
 use crate::remote::channel::{Answer, Outcome};
 
-/// These names are public.
+/// These names are in the output of `--json`, so they must not change.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum State {
+pub enum NodeState {
     Updated,
     Failed,
     RolledBack,
@@ -29,7 +29,7 @@ pub enum State {
 }
 
 pub struct Node {
-    pub state: State,
+    pub state: NodeState,
     pub detail: String,
     /// It is in service with the revision, and its checks have passed.
     pub has_verified: bool,
@@ -79,7 +79,7 @@ impl<'a> Roster<'a> {
         wanted.into_iter().map(|(id, _)| id.clone()).collect()
     }
 
-    pub fn count(&self, state: State) -> usize {
+    pub fn count(&self, state: NodeState) -> usize {
         self.nodes.values().filter(|node| node.state == state).count()
     }
 
@@ -87,7 +87,7 @@ impl<'a> Roster<'a> {
         self.ids(|node| !node.is_within_reach()).into_iter().collect()
     }
 
-    pub fn mark(&mut self, ids: &[String], state: State, detail: &str) {
+    pub fn mark(&mut self, ids: &[String], state: NodeState, detail: &str) {
         for id in ids {
             self.nodes.entry(id.clone()).or_insert_with(Node::new).set(state, detail);
         }
@@ -96,26 +96,29 @@ impl<'a> Roster<'a> {
     /// Enters a node's result of a command to take the revision.
     pub fn note_taking(&mut self, invocation: &Invocation, rollout: u64) {
         let node = self.nodes.entry(invocation.instance_id.clone()).or_insert_with(Node::new);
-        let (outcome, detail) = said(invocation, rollout);
+        let (outcome, detail) = outcome_and_detail(invocation, rollout);
         match (invocation.ending(), outcome) {
             (Ending::Succeeded, Some(Outcome::Applied)) => {
-                node.set(State::Updated, &detail);
+                node.set(NodeState::Updated, &detail);
                 node.has_verified = true;
             }
             (Ending::Succeeded, Some(Outcome::Prepared)) => {
-                node.set(State::Updated, "its boot has not ended, as in a warm pool, so its checks are still to come");
+                node.set(
+                    NodeState::Updated,
+                    "its boot has not ended, as in a warm pool, so its checks are still to come",
+                );
             }
-            (Ending::Succeeded, Some(Outcome::OtherChannel)) => node.set(State::OtherChannel, ""),
+            (Ending::Succeeded, Some(Outcome::OtherChannel)) => node.set(NodeState::OtherChannel, ""),
             (Ending::Succeeded, Some(Outcome::NotReady)) => {
-                node.set(State::Untouched, "it has no nodeboot, or nodeboot has not configured it");
+                node.set(NodeState::Untouched, "it has no nodeboot, or nodeboot has not configured it");
             }
             (Ending::Failed, Some(Outcome::Superseded)) | (Ending::Withheld | Ending::Cancelled, _) => {}
             (Ending::Succeeded | Ending::Failed, _) => {
-                node.set(State::Failed, &detail);
+                node.set(NodeState::Failed, &detail);
                 node.was_cut_off = outcome.is_none();
             }
             // A command by tag goes to every node, also to one that has answered before or is not expected to.
-            (Ending::Silent, _) if node.is_due() => node.set(State::Unreachable, &detail),
+            (Ending::Silent, _) if node.is_due() => node.set(NodeState::Unreachable, &detail),
             (Ending::Silent, _) => {}
         }
     }
@@ -123,24 +126,24 @@ impl<'a> Roster<'a> {
     /// The same, of a command to roll back.
     pub fn note_rolling_back(&mut self, invocation: &Invocation, rollout: u64) {
         let node = self.nodes.entry(invocation.instance_id.clone()).or_insert_with(Node::new);
-        let (outcome, detail) = said(invocation, rollout);
+        let (outcome, detail) = outcome_and_detail(invocation, rollout);
         match (invocation.ending(), outcome) {
             // The first cause is the one to show.
-            (Ending::Failed, _) if node.state == State::Failed => {
+            (Ending::Failed, _) if node.state == NodeState::Failed => {
                 node.detail += &format!("\nIt could not be rolled back either: {detail}");
             }
-            _ if node.state == State::Failed => {}
-            (Ending::Succeeded, Some(Outcome::RolledBack)) => node.set(State::RolledBack, &detail),
-            (Ending::Succeeded, Some(Outcome::Untouched)) => node.set(State::Untouched, ""),
-            (Ending::Succeeded, Some(Outcome::OtherChannel)) => node.set(State::OtherChannel, ""),
-            (Ending::Failed, _) => node.set(State::NotRolledBack, &detail),
+            _ if node.state == NodeState::Failed => {}
+            (Ending::Succeeded, Some(Outcome::RolledBack)) => node.set(NodeState::RolledBack, &detail),
+            (Ending::Succeeded, Some(Outcome::Untouched)) => node.set(NodeState::Untouched, ""),
+            (Ending::Succeeded, Some(Outcome::OtherChannel)) => node.set(NodeState::OtherChannel, ""),
+            (Ending::Failed, _) => node.set(NodeState::NotRolledBack, &detail),
             _ => {}
         }
     }
 }
 
-/// Without an answer, all that Run Command knows.
-fn said(invocation: &Invocation, rollout: u64) -> (Option<Outcome>, String) {
+/// Without an answer from the node, the detail is all that Run Command knows.
+fn outcome_and_detail(invocation: &Invocation, rollout: u64) -> (Option<Outcome>, String) {
     match Answer::read(invocation.output(), rollout) {
         Some(answer) => (Some(answer.outcome), answer.detail),
         None => {
@@ -153,7 +156,7 @@ fn said(invocation: &Invocation, rollout: u64) -> (Option<Outcome>, String) {
 impl Node {
     fn new() -> Self {
         Self {
-            state: State::Untouched,
+            state: NodeState::Untouched,
             detail: String::new(),
             has_verified: false,
             life: Life::Running,
@@ -167,9 +170,9 @@ impl Node {
         self.life == Life::Running && self.is_online
     }
 
-    /// It can be asked, and has not settled yet.
+    /// It can be asked, and has no result yet.
     pub fn is_due(&self) -> bool {
-        self.state == State::Untouched && self.is_within_reach()
+        self.state == NodeState::Untouched && self.is_within_reach()
     }
 
     pub fn is_younger_than(&self, age: Duration) -> bool {
@@ -178,30 +181,32 @@ impl Node {
 
     /// For one that is `Untouched` when there is no more waiting for it.
     pub fn give_up(&mut self) {
-        self.state = State::Unreachable;
+        self.state = NodeState::Unreachable;
         if self.detail.is_empty() {
             let why = if self.is_online { "Run Command has no result for it" } else { "its SSM Agent is not online" };
             self.detail = why.into();
         }
     }
 
-    fn set(&mut self, state: State, detail: &str) {
+    fn set(&mut self, state: NodeState, detail: &str) {
         self.state = state;
         self.was_cut_off = false;
         self.detail = printable(detail.trim_end());
     }
 
     fn follow_life(&mut self) {
-        let is_open = match self.state {
-            State::Untouched | State::Unreachable | State::Stopped => true,
-            State::Failed => self.was_cut_off,
-            State::NotRolledBack => self.life == Life::Gone,
+        let is_undecided = match self.state {
+            NodeState::Untouched | NodeState::Unreachable | NodeState::Stopped => true,
+            NodeState::Failed => self.was_cut_off,
+            NodeState::NotRolledBack => self.life == Life::Gone,
             _ => false,
         };
         match self.life {
-            Life::Gone if is_open => self.set(State::Terminated, ""),
-            Life::Stopped if is_open => self.set(State::Stopped, ""),
-            Life::Running if matches!(self.state, State::Stopped | State::Terminated) => self.set(State::Untouched, ""),
+            Life::Gone if is_undecided => self.set(NodeState::Terminated, ""),
+            Life::Stopped if is_undecided => self.set(NodeState::Stopped, ""),
+            Life::Running if matches!(self.state, NodeState::Stopped | NodeState::Terminated) => {
+                self.set(NodeState::Untouched, "")
+            }
             _ => {}
         }
     }

@@ -6,7 +6,7 @@ use crate::remote::channel::{Answer, Outcome, fingerprint};
 /// Run Command can reach an instance before the loader has ended. An agent without `follow` knows no channel.
 pub fn script(channel: &ChannelUrl, rollout: u64) -> String {
     let [not_ready, other] =
-        [Outcome::NotReady, Outcome::OtherChannel].map(|own| Answer::new(rollout, own).into_line());
+        [Outcome::NotReady, Outcome::OtherChannel].map(|outcome| Answer::new(rollout, outcome).into_line());
     let channel = fingerprint(channel);
     format!(
         "PATH=$PATH:/usr/bin:/opt/bin\n\

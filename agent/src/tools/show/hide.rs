@@ -40,7 +40,9 @@ impl Hider<'_> {
             }
             Value::String(text) => {
                 let shown = self.shown(text, is_marked);
-                self.count += usize::from(shown != *text);
+                if shown != *text {
+                    self.count += 1;
+                }
                 *text = shown;
             }
             _ => {}
@@ -48,11 +50,11 @@ impl Hider<'_> {
     }
 
     fn shown(&self, text: &str, is_marked: bool) -> String {
-        let holds_one = || self.search.in_bytes(text.as_bytes()).is_some();
+        let holds_credential = || self.search.in_bytes(text.as_bytes()).is_some();
         match self.path.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
             [.., "source"] => match Source::new(text) {
                 source if !source.has_scheme(&[Scheme::Data]) => source.to_string(),
-                _ if is_marked || holds_one() => format!("data:,{HIDDEN}"),
+                _ if is_marked || holds_credential() => format!("data:,{HIDDEN}"),
                 _ => text.into(),
             },
             // The number keeps two webhooks on one host apart.
@@ -61,13 +63,13 @@ impl Hider<'_> {
                 format!("{host}/{HIDDEN}{}", self.count)
             }
             ["proxy", "http" | "https"] => without_secrets(text),
-            ["containerd", "config"] => text.lines().map(|line| setting(line) + "\n").collect(),
+            ["containerd", "config"] => text.lines().map(|line| hide_setting(line) + "\n").collect(),
             _ if is_only_a_var(text) => text.into(),
             [.., "headers", _] if names_a_var(text) => text.into(),
             [.., "headers", _] | [.., "password" | "passwordHash"] => HIDDEN.into(),
             ["environment", _, name] | [.., "env", name] if is_secret_name(name) => HIDDEN.into(),
             ["files", "content"] if is_marked => HIDDEN.into(),
-            _ if holds_one() => HIDDEN.into(),
+            _ if holds_credential() => HIDDEN.into(),
             _ => without_passwords(text),
         }
     }
@@ -84,11 +86,9 @@ fn is_only_a_var(text: &str) -> bool {
 }
 
 /// A line of TOML as the library writes it: a table's header, or one whole setting.
-fn setting(line: &str) -> String {
-    match line
-        .split_once(" = ")
-        .filter(|(name, value)| is_secret_name(name) && !is_only_a_var(value.trim_matches(['"', '\''])))
-    {
+fn hide_setting(line: &str) -> String {
+    let is_secret = |name: &str, value: &str| is_secret_name(name) && !is_only_a_var(value.trim_matches(['"', '\'']));
+    match line.split_once(" = ").filter(|(name, value)| is_secret(name, value)) {
         Some((name, value)) if value.starts_with('[') => format!("{name} = [\"{HIDDEN}\"]"),
         Some((name, value)) if value.starts_with(['"', '\'']) => format!("{name} = \"{HIDDEN}\""),
         _ => without_passwords(line),

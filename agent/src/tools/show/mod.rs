@@ -39,18 +39,18 @@ pub fn show(uri: &str, set: &[Assignment], aws: &Aws) -> Result<(String, Problem
         problems
             .warn(&whole, format!("secrets are left out of {hidden} of its values; put them back before you use it"));
     }
-    let (text, mut refused) = (yaml::write(&document), Problems::default());
+    let text = yaml::write(&document);
+    let mut refused = Problems::default();
     format::read_native(&Document::new("the result", &*text), base.as_ref(), &mut refused);
     // One warning has told of all that is hidden.
-    refused
-        .iter()
-        .filter(|problem| problem.message != HIDDEN_REFUSAL)
-        .for_each(|problem| problems.warn(&problem.place, &problem.message));
+    for problem in refused.iter().filter(|problem| problem.message != HIDDEN_REFUSAL) {
+        problems.warn(&problem.place, &problem.message);
+    }
     Ok((text, problems))
 }
 
 fn merged(config: Config, aws: &Aws, whole: &Place) -> Result<(Layer, Problems)> {
-    let facts = Watched { given: aws.given_facts().map(|_| aws), was_asked: false.into() };
+    let facts = GivenOrTypical { given: aws.given_facts().map(|_| aws), was_asked: false.into() };
     let loader = Loader::new(aws, &facts).sparing_secret_stores();
     let Loaded { layers, mut problems, .. } = loader.follow(loader.read(config.inputs)?)?;
     problems.extend(config.warnings);
@@ -80,9 +80,8 @@ pub fn with_vars_named(layer: &Layer) -> Result<Value> {
     let failure = || "cannot write the document".into();
     let names = layer.vars.get().into_iter().flat_map(|vars| vars.names());
     let named = names.map(|name| (name.to_owned(), Opaque::new(format!("{{{{ vars.{name} }}}}")))).collect();
-    let mut document: Value =
-        serde_json::from_str(&marks::reveal(&serde_json::to_string(layer).context(failure)?, &named))
-            .context(failure)?;
+    let json = serde_json::to_string(layer).context(failure)?;
+    let mut document: Value = serde_json::from_str(&marks::reveal(&json, &named)).context(failure)?;
     if let Some(Value::String(toml)) = document.pointer_mut("/containerd/config") {
         *toml = marks::reveal(toml, &named);
     }
@@ -90,12 +89,12 @@ pub fn with_vars_named(layer: &Layer) -> Result<Value> {
 }
 
 /// The given facts, or else typical ones.
-struct Watched<'a> {
+struct GivenOrTypical<'a> {
     given: Option<&'a Aws>,
     was_asked: AtomicBool,
 }
 
-impl FactSource for Watched<'_> {
+impl FactSource for GivenOrTypical<'_> {
     fn fact(&self, fact: &Fact) -> Result<Option<String>> {
         self.was_asked.store(true, Relaxed);
         self.given.map_or_else(|| TypicalFacts.fact(fact), |given| given.fact(fact))

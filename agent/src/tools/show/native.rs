@@ -9,7 +9,10 @@ use crate::remote::fetch::Pins;
 /// `base` is the URL that local sources are made relative to.
 pub fn convert(layer: &mut Layer, base: Option<&Source>, whole: &Place, problems: &mut Problems) {
     layer.edit_sources(|file| {
-        if let Some((source, base)) = file.value.source.get_mut().zip(base).filter(|_| file.value.is_beside_document) {
+        if file.value.is_beside_document
+            && let Some(source) = file.value.source.get_mut()
+            && let Some(base) = base
+        {
             *source = relative(source, base);
         }
         true
@@ -19,7 +22,9 @@ pub fn convert(layer: &mut Layer, base: Option<&Source>, whole: &Place, problems
             problems.warn(place, format!("{}: a native document cannot {loss}", file.path));
         }
     }
-    layer.kubelet.get_mut().into_iter().for_each(gather_flags);
+    if let Some(kubelet) = layer.kubelet.get_mut() {
+        merge_repeated_flags(kubelet);
+    }
     if layer.image.storage.get().is_some() {
         layer.disks = Field::new(layer.all_disks(), whole);
     }
@@ -46,27 +51,37 @@ fn has_null(config: &crate::config::spec::JsonSettings) -> bool {
 fn convert_file(file: &mut File) -> Option<&'static str> {
     file.mode = file.mode.or(file.mode_if_new);
     let is_only_added_to = file.keeps_contents() && file.overwrite != Some(true);
-    let own = match file.resource() {
-        Some(resource) => text_of(&resource).filter(|_| !file.encrypted && file.key.is_none()),
+    let contents = match file.resource() {
+        Some(_) if file.encrypted || file.key.is_some() => None,
+        Some(resource) => text_of(&resource),
         None => Some(file.content.clone().unwrap_or_default().expose().to_vec()),
     };
-    let all: Option<Vec<_>> = [own].into_iter().chain(file.append.iter().map(text_of)).collect();
+    let all: Option<Vec<_>> = [contents].into_iter().chain(file.append.iter().map(text_of)).collect();
     let has_additions = !file.append.is_empty();
     match all {
         Some(parts) if file.content.is_none() || has_additions => {
-            (file.content, file.source) = (Some(Opaque::new(parts.concat())), Field::Unset);
-            (file.sha256, file.sha512, file.compression) = (None, None, None);
+            file.content = Some(Opaque::new(parts.concat()));
+            file.source = Field::Unset;
+            file.sha256 = None;
+            file.sha512 = None;
+            file.compression = None;
         }
         None if file.keeps_contents() => file.content = Some(Opaque::default()),
         None if has_additions => return Some("append a source to a file; what is appended is left out"),
         None if file.hash_covers_unpacked && file.compression.is_some() => {
-            let was_pinned = file.sha256.take().is_some() | file.sha512.take().is_some();
+            let was_pinned = file.sha256.is_some() || file.sha512.is_some();
+            file.sha256 = None;
+            file.sha512 = None;
             return was_pinned.then_some("pin the unpacked bytes; add the hash of the compressed ones");
         }
         _ => {}
     }
+    if !is_only_added_to {
+        return None;
+    }
     // With this, a node that has the file fails, and does not lose what is in it.
-    is_only_added_to.then(|| file.overwrite = Some(false)).map(|()| "keep or append to what is in a file; use a hook")
+    file.overwrite = Some(false);
+    Some("keep or append to what is in a file; use a hook")
 }
 
 /// Of a `data:` URL that holds plain text.
@@ -86,7 +101,7 @@ fn relative(source: &Source, base: &Source) -> Source {
 }
 
 /// A command line may repeat a flag, and a map cannot. kubelet adds up lists of pairs, and otherwise takes the last.
-fn gather_flags(kubelet: &mut KubeletSection) {
+fn merge_repeated_flags(kubelet: &mut KubeletSection) {
     for Located { value: flag, place } in std::mem::take(&mut kubelet.repeatable).into_iter().rev() {
         let field = |text: &str| Field::new(text.replace("{{", r#"{{ "{{" }}"#), &place);
         if flag.name == Flag::LABELS {
@@ -100,14 +115,16 @@ fn gather_flags(kubelet: &mut KubeletSection) {
             kubelet.labels = Field::new(labels, &place);
             continue;
         }
-        let (mut flags, value) =
-            (std::mem::take(&mut kubelet.flags).or_default(), flag.value.as_deref().unwrap_or("true"));
+        let mut flags = std::mem::take(&mut kubelet.flags).or_default();
+        let value = flag.value.as_deref().unwrap_or("true");
         match flags.get_mut(&flag.name).map(Field::get_mut) {
             Some(Some(later)) if flag.name != Flag::TAINTS && value.contains(['=', '<']) => {
                 *later = format!("{value},{later}")
             }
             Some(_) => {}
-            None => drop(flags.shift_insert(0, flag.name.clone(), field(value))),
+            None => {
+                flags.shift_insert(0, flag.name.clone(), field(value));
+            }
         }
         kubelet.flags = Field::new(flags, &place);
     }

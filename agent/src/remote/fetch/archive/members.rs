@@ -35,29 +35,37 @@ pub enum Member {
     HardLink(String),
 }
 
-struct Reading<'a> {
+struct MemberReader<'a> {
     strip_components: usize,
     /// Without one, the members are only checked.
     spool: Option<&'a dyn Spool>,
     members: Members,
-    linked: HashSet<String>,
+    hard_link_targets: HashSet<String>,
     bytes: u64,
     in_memory: u64,
     buffer: Vec<u8>,
 }
 
 pub fn read(stored: impl Read, strip_components: u32, spool: Option<&dyn Spool>) -> Result<Members, String> {
-    let (members, linked, buffer) = (Members::new(), HashSet::new(), vec![0; BUFFER]);
-    let mut reading =
-        Reading { strip_components: strip_components as usize, spool, members, linked, bytes: 0, in_memory: 0, buffer };
-    let (plain, is_gzip) = stream::plain(stored).map_err(|error| error.to_string())?;
-    let (meter, mut count) = (Meter::default(), 0);
+    let mut reader = MemberReader {
+        strip_components: strip_components as usize,
+        spool,
+        members: Members::new(),
+        hard_link_targets: HashSet::new(),
+        bytes: 0,
+        in_memory: 0,
+        buffer: vec![0; BUFFER],
+    };
+    let (plain, is_gzip) = stream::decompress(stored).map_err(|error| error.to_string())?;
+    let meter = Meter::default();
+    let mut count = 0;
     let mut archive = Archive::new(Metered(plain, &meter));
     meter.expect_headers(HEADER_BYTES);
     for entry in archive.entries().map_err(damaged)? {
         let mut entry = entry.map_err(damaged)?;
-        (count, reading.bytes) = (count + 1, reading.bytes.saturating_add(entry.size()));
-        if reading.bytes > ARCHIVE_BYTES {
+        count += 1;
+        reader.bytes = reader.bytes.saturating_add(entry.size());
+        if reader.bytes > ARCHIVE_BYTES {
             return Err(format!("it unpacks to more than the limit of {} GiB; split it", ARCHIVE_BYTES >> 30));
         }
         let attributes = Attributes::read(&meter.end_headers(entry.size() + HEADER_BYTES));
@@ -65,17 +73,17 @@ pub fn read(stored: impl Read, strip_components: u32, spool: Option<&dyn Spool>)
             .filter(|attributes| attributes.size.is_none_or(|size| size == entry.size()))
             .ok_or("a member's pax attributes cannot be read; make the archive again, with --format=gnu")?;
         let name = attributes.path.take().unwrap_or_else(|| entry.path_bytes().into_owned());
-        reading.add(&mut entry, &name, attributes).map_err(|why| {
+        reader.add(&mut entry, &name, attributes).map_err(|why| {
             let shown: String = String::from_utf8_lossy(&name).chars().take(200).collect();
             format!("its member `{}` {why}", shown.escape_debug())
         })?;
         io::copy(&mut entry, &mut io::sink()).map_err(damaged)?;
         meter.expect_headers(HEADER_BYTES);
-        if reading.members.len().max(count) > ARCHIVE_MEMBERS {
+        if reader.members.len().max(count) > ARCHIVE_MEMBERS {
             return Err(format!("it has more than the limit of {ARCHIVE_MEMBERS} members; split it"));
         }
     }
-    let ending = meter.end_headers(ARCHIVE_BYTES - reading.bytes + HEADER_BYTES);
+    let ending = meter.end_headers(ARCHIVE_BYTES - reader.bytes + HEADER_BYTES);
     if count == 0 && ending.is_empty() {
         return Err("it is empty; store the archive again".into());
     }
@@ -86,10 +94,10 @@ pub fn read(stored: impl Read, strip_components: u32, spool: Option<&dyn Spool>)
     if !stream::holds_only_zeros(archive.into_inner()).map_err(damaged)? {
         return Err("it goes on after a block of zeros, so it is damaged, or is two archives; make it again".into());
     }
-    if reading.members.is_empty() && count > 0 && strip_components > 0 {
+    if reader.members.is_empty() && count > 0 && strip_components > 0 {
         return Err(format!("`stripComponents: {strip_components}` leaves none of its members; lower it"));
     }
-    Ok(reading.members)
+    Ok(reader.members)
 }
 
 /// The library's own words may quote the bytes, which may be a secret.
@@ -102,7 +110,7 @@ fn damaged(error: io::Error) -> String {
     }
 }
 
-impl Reading<'_> {
+impl MemberReader<'_> {
     /// The error is the end of a sentence about the member.
     fn add(&mut self, entry: &mut Entry<impl Read>, name: &[u8], attributes: Attributes) -> Result<(), String> {
         let kind = entry.header().entry_type();
@@ -116,12 +124,12 @@ impl Reading<'_> {
             return Err("is a device node or a pipe; leave it out".into());
         }
         let Some(path) = self.path(name)? else { return Ok(()) };
-        // Root owns what was another's, so no setuid or setgid bit is taken over.
+        // Root will own the member, so a setuid or setgid bit that was meant for another owner is dropped.
         let mode = Mode(entry.header().mode().map_err(unreadable)? & 0o777);
         let target = attributes.link_target.unwrap_or_else(|| entry.link_name_bytes().unwrap_or_default().into_owned());
         let member = match kind {
             EntryType::Directory => Member::Directory(Some(mode)),
-            // The oldest format has no other sign of one.
+            // In the oldest tar format, only the final slash marks a directory.
             EntryType::Regular if name.ends_with(b"/") => Member::Directory(Some(mode)),
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => self.file(entry, mode)?,
             EntryType::Symlink => {
@@ -134,10 +142,11 @@ impl Reading<'_> {
             EntryType::Link => {
                 let target = self.path(&target).ok().flatten().unwrap_or_default();
                 match self.members.get(&target) {
-                    // So tar stores a file that it was given twice.
+                    // tar stores a file that it was given twice as a link to itself.
                     Some(_) if target == path => return Ok(()),
                     Some(Member::File { .. }) => {
-                        Member::HardLink(self.linked.replace(target.clone()).unwrap_or(target))
+                        self.hard_link_targets.insert(target.clone());
+                        Member::HardLink(target)
                     }
                     Some(link @ (Member::HardLink(_) | Member::Symlink(_))) => link.clone(),
                     _ => return Err("is a hard link to something that is not an earlier member; leave it out".into()),
@@ -162,14 +171,13 @@ impl Reading<'_> {
         if !path.is_empty() && path.parse::<NodePath>().is_err() {
             return Err("has a control character in its name, or too long a name; rename it".into());
         }
-        Ok(Some(path).filter(|path| !path.is_empty()))
+        Ok(if path.is_empty() { None } else { Some(path) })
     }
 
     /// A later member replaces an earlier one, but nothing is ever written through a link.
     fn insert(&mut self, path: String, member: Member) -> Result<(), String> {
-        for parent in
-            path.rmatch_indices('/').filter_map(|(end, _)| path.get(..end)).filter(|parent| !parent.is_empty())
-        {
+        let parents = path.rmatch_indices('/').filter_map(|(end, _)| path.get(..end));
+        for parent in parents.filter(|parent| !parent.is_empty()) {
             match self.members.get(parent) {
                 Some(Member::Directory(_)) => break,
                 Some(_) => {
@@ -177,12 +185,15 @@ impl Reading<'_> {
                         "lies below a link or a file, and so could land outside the folder; leave one out".into()
                     );
                 }
-                None => drop(self.members.insert(parent.into(), Member::Directory(None))),
+                None => {
+                    self.members.insert(parent.into(), Member::Directory(None));
+                }
             }
         }
         let is_directory = |member: &Member| matches!(member, Member::Directory(_));
         let earlier = self.members.get(&path);
-        if self.linked.contains(&path) || earlier.is_some_and(|earlier| is_directory(earlier) != is_directory(&member))
+        if self.hard_link_targets.contains(&path)
+            || earlier.is_some_and(|earlier| is_directory(earlier) != is_directory(&member))
         {
             return Err("is in the archive twice, as different things; keep one".into());
         }
@@ -191,13 +202,20 @@ impl Reading<'_> {
     }
 
     fn file(&mut self, entry: &mut Entry<impl Read>, mode: Mode) -> Result<Member, String> {
-        let (size, mut memory, mut crc) = (entry.size(), Vec::new(), flate2::Crc::new());
+        let size = entry.size();
+        let mut memory = Vec::new();
+        let mut crc = flate2::Crc::new();
         let unstaged = |error: &dyn std::fmt::Display| format!("cannot be staged: {error}");
         let is_small = size <= SMALL as u64 && self.in_memory + size <= IN_MEMORY;
-        self.in_memory += if is_small { size } else { 0 };
-        let staged = self.spool.filter(|_| !is_small).map(|spool| spool.create());
-        let (mut staged, mut nowhere, mut left) =
-            (staged.transpose().map_err(|error| unstaged(&error))?, io::sink(), size);
+        if is_small {
+            self.in_memory += size;
+        }
+        let mut staged = match self.spool {
+            Some(spool) if !is_small => Some(spool.create().map_err(|error| unstaged(&error))?),
+            _ => None,
+        };
+        let mut nowhere = io::sink();
+        let mut left = size;
         let output: &mut dyn Write = match &mut staged {
             Some((file, _)) => file,
             None if is_small => &mut memory,
@@ -212,7 +230,10 @@ impl Reading<'_> {
         if left > 0 {
             return Err(unreadable(io::ErrorKind::UnexpectedEof.into()));
         }
-        let contents = staged.map_or_else(|| Blob::Memory(Opaque::new(memory)), |(_, path)| Blob::Spooled(path));
+        let contents = match staged {
+            Some((_, path)) => Blob::Spooled(path),
+            None => Blob::Memory(Opaque::new(memory)),
+        };
         Ok(Member::File { contents, mode, checksum: format!("{size} bytes, CRC {:08x}", crc.sum()) })
     }
 }

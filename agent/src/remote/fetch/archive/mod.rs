@@ -34,7 +34,7 @@ impl Fetcher {
             && path.is_dir()
         {
             folder::check_pins(resource).map_err(Error::failed).context(|| unpacking.failure())?;
-            return match unpacking.beside(|pipe| folder::write(&path, pipe))? {
+            return match unpacking.unpack_while(|pipe| folder::write(&path, pipe))? {
                 (Err(error), ..) if error.kind() != io::ErrorKind::BrokenPipe => {
                     Err(error).context(|| unpacking.failure())
                 }
@@ -43,12 +43,12 @@ impl Fetcher {
         }
         self.attempt(resource, |origin, opened| {
             let mut pins = Pins::of_stored(resource);
-            let beside = unpacking.beside(|pipe| receive(origin, opened, &mut pins, pipe));
-            let (received, members, was_read_to_end) = beside.map_err(|error| Fault::on_node(error.to_string()))?;
+            let unpacked = unpacking.unpack_while(|pipe| receive(origin, opened, &mut pins, pipe));
+            let (received, members, was_read_to_end) = unpacked.map_err(|error| Fault::on_node(error.to_string()))?;
             match (received.map(|()| pins.verify()), members) {
                 (Err(fault), _) if fault.code != UNREAD => Err(fault),
                 (Ok(Err(mismatch)), _) => Ok(Err(mismatch)),
-                // No cut can be the cause, so there is no use in fetching it again.
+                // It was refused before its end, so a download that was cut short is not the cause: do not retry.
                 (_, Err(refusal)) if !was_read_to_end => Err(Fault::on_node(refusal.to_string())),
                 (Err(fault), _) => Err(fault),
                 (Ok(Ok(())), members) => Ok(members),
@@ -88,7 +88,7 @@ impl Unpacking<'_> {
     }
 
     /// Unpacks, on a thread of its own, what `write` writes. Also says whether that was read to its end.
-    fn beside<T>(&self, write: impl FnOnce(&mut dyn Write) -> T) -> Result<(T, Result<Members>, bool)> {
+    fn unpack_while<T>(&self, write: impl FnOnce(&mut dyn Write) -> T) -> Result<(T, Result<Members>, bool)> {
         let (mut writer, mut reader) = stream::pipe();
         std::thread::scope(|scope| {
             let read = move || (self.read(&mut reader), reader.is_over);

@@ -14,7 +14,7 @@ pub fn select(mut members: Members, only: &[String]) -> Result<Members, String> 
     let mut taken = BTreeSet::new();
     for name in only {
         let pattern = member_pattern(name)?;
-        let is_named = |path: &Path| path.ancestors().any(|own| pattern.matches_path_with(own, WITHIN_NAMES));
+        let is_named = |path: &Path| path.ancestors().any(|ancestor| pattern.matches_path_with(ancestor, WITHIN_NAMES));
         let mut named = members.keys().map(Path::new).filter(|path| is_named(path)).peekable();
         if named.peek().is_none() {
             return Err(unmatched(name, &members));

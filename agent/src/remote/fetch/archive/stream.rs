@@ -12,23 +12,23 @@ const GZIP: &[u8] = b"\x1f\x8b";
 const OTHER_FORMATS: [(&[u8], &str); 4] =
     [(b"\xfd7zXZ\0", "xz"), (b"\x28\xb5\x2f\xfd", "zstd"), (b"BZh91AY", "bzip2"), (b"PK\x03\x04", "zip")];
 /// How many writes may wait for the reader.
-const WAITING: usize = 16;
+const QUEUED_WRITES: usize = 16;
 
-pub struct Writer(SyncSender<Vec<u8>>);
+pub struct PipeWriter(SyncSender<Vec<u8>>);
 
-pub struct Reader {
+pub struct PipeReader {
     receiver: Receiver<Vec<u8>>,
     current: Cursor<Vec<u8>>,
     pub is_over: bool,
 }
 
-/// The kernel's own would copy twice, and hold too little to keep both sides busy.
-pub fn pipe() -> (Writer, Reader) {
-    let (sender, receiver) = sync_channel(WAITING);
-    (Writer(sender), Reader { receiver, current: Cursor::default(), is_over: false })
+/// A pipe in memory. The kernel's pipe would copy twice, and hold too little to keep both sides busy.
+pub fn pipe() -> (PipeWriter, PipeReader) {
+    let (sender, receiver) = sync_channel(QUEUED_WRITES);
+    (PipeWriter(sender), PipeReader { receiver, current: Cursor::default(), is_over: false })
 }
 
-impl Write for Writer {
+impl Write for PipeWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.send(bytes.into()).map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
@@ -38,7 +38,7 @@ impl Write for Writer {
     }
 }
 
-impl Read for Reader {
+impl Read for PipeReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.current.fill_buf()?.is_empty() && !self.is_over {
             match self.receiver.recv() {
@@ -51,7 +51,7 @@ impl Read for Reader {
 }
 
 /// Undoes gzip, and says whether there was any.
-pub fn plain<'a>(mut stored: impl Read + 'a) -> io::Result<(Box<dyn Read + 'a>, bool)> {
+pub fn decompress<'a>(mut stored: impl Read + 'a) -> io::Result<(Box<dyn Read + 'a>, bool)> {
     let mut start = Vec::new();
     stored.by_ref().take(8).read_to_end(&mut start)?;
     if let Some((_, name)) = OTHER_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) {
@@ -70,7 +70,10 @@ struct Gzip<R>(Option<GzDecoder<R>>);
 
 impl<R: BufRead> Read for Gzip<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(decoder) = self.0.as_mut().filter(|_| !buffer.is_empty()) {
+        if buffer.is_empty() {
+            return Ok(0);
+        }
+        while let Some(decoder) = &mut self.0 {
             if let count @ 1.. = decoder.read(buffer)? {
                 return Ok(count);
             }
@@ -85,7 +88,8 @@ impl<R: BufRead> Read for Gzip<R> {
     }
 }
 
-/// The tar library reads a member's long names and extensions into memory, however long they say they are.
+/// Limits what is read, since the tar library reads a member's long names and extensions into memory,
+/// however long they say they are.
 #[derive(Default)]
 pub struct Meter {
     allowed: Cell<u64>,
