@@ -30,8 +30,10 @@ pub fn user_data(bytes: &[u8]) {
 
 /// Native, NodeConfig and Ignition documents, as far as kubelet's files.
 pub fn documents(bytes: &[u8]) {
-    let (document, mut problems) = (Document::new("fuzz", String::from_utf8_lossy(bytes)), Problems::default());
-    let layers = format::read(&document, Some(&Source::new("s3://bucket/a/b")), &Inline::default(), &mut problems);
+    let document = Document::new("fuzz", String::from_utf8_lossy(bytes));
+    let mut problems = Problems::default();
+    let layers =
+        format::read(&document, Some(&Source::new("s3://bucket/a/b")), &InlineChildren::default(), &mut problems);
     configure(layers.unwrap_or_default(), problems);
 }
 
@@ -50,9 +52,11 @@ pub fn sealed_file(bytes: &[u8]) {
         let mut plaintext = Vec::new();
         Sealed::read(sealed).and_then(|sealed| sealed.open(&KEY, &mut plaintext)).map(|()| plaintext)
     };
-    let _ = (seal::is_sealed(bytes), open(bytes));
+    let _ = seal::is_sealed(bytes);
+    let _ = open(bytes);
     if let Ok(sops) = crate::remote::sops::Sops::read(bytes) {
-        let _ = (sops.open(&KEY, None), sops.open(&KEY, "a".parse().ok().as_ref()));
+        let _ = sops.open(&KEY, None);
+        let _ = sops.open(&KEY, "a".parse().ok().as_ref());
     }
 
     let header = Header { key: "arn:aws:kms:r:1:key/1".into(), context: [].into(), wrapped_key: vec![1] };
@@ -82,7 +86,8 @@ pub fn channel(bytes: &[u8]) {
     let open = |object: &[u8]| signed::open(object, &channel.url, &keys);
 
     assert!(open(bytes).is_err());
-    let _ = (signed::alleged_signer(bytes), Answer::read(&String::from_utf8_lossy(bytes), 1));
+    let _ = signed::alleged_signer(bytes);
+    let _ = Answer::read(&String::from_utf8_lossy(bytes), 1);
 
     let mut object = signed::write(&channel, sign).unwrap();
     assert!(open(&object).unwrap() == channel);
@@ -92,10 +97,11 @@ pub fn channel(bytes: &[u8]) {
     assert!(open(&object).is_err());
 }
 
+/// Serves the children that are data URLs, and no others.
 #[derive(Default)]
-struct Inline(Budget);
+struct InlineChildren(Budget);
 
-impl Children for Inline {
+impl Children for InlineChildren {
     fn fetch(&self, resources: &[Located<Resource>], _: &Network) -> Result<Vec<Option<Vec<u8>>>> {
         let bytes = |resource: &Located<Resource>| match resource.source.locate() {
             Ok(Location::Data(bytes)) => Some(bytes.expose().to_vec()),

@@ -14,7 +14,7 @@ pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     hex::encode(hash.finish())
 }
 
-/// Of a file's contents. With the path in it, it is found in no table of known hashes.
+/// The hash of a file's contents. The path goes into it too, so that no table of known hashes gives a secret away.
 pub fn of_file(path: &str, contents: impl Read) -> io::Result<String> {
     let (_, hash) = measure(path.as_bytes().chain(&b"\0"[..]).chain(contents))?;
     Ok(hex::encode(hash.split_at(16).0))

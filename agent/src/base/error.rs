@@ -22,7 +22,7 @@ pub enum Cause {
     Node,
     /// A server, or the way to it: it may be over with no change to the node.
     Outside,
-    /// Only the echo of a failure in work that went on beside this.
+    /// The work was stopped because parallel work failed. That other failure is the one to report.
     Cancelled,
 }
 
@@ -46,7 +46,7 @@ impl Error {
         Problem::error(place, message).into()
     }
 
-    /// With more to say. A wrong configuration that has had consequences is a failure like any other.
+    /// Adds `more` to the message. A `Config` error then becomes `Failed`, as it has had consequences.
     pub fn followed_by(self, more: &str) -> Self {
         if more.is_empty() { self } else { Self::Failed(self.cause(), format!("{self}{more}")) }
     }

@@ -36,7 +36,7 @@ impl fmt::Display for Place {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Severity {
-    /// It may be right.
+    /// It looks wrong, but may be what the user meant.
     Warning,
     /// The node will lack something that was asked for. It is shown as a warning, and makes the node degraded.
     Shortfall,
@@ -44,7 +44,8 @@ pub enum Severity {
 }
 
 impl Severity {
-    /// For what certainly has no effect. The programs that read the other formats accept it, and so does the agent.
+    /// For a setting that has no effect. Only a native document is refused for one, since the programs that
+    /// the other formats were made for accept it.
     pub fn of_ignored(is_native: bool) -> Self {
         if is_native { Self::Error } else { Self::Shortfall }
     }
@@ -179,7 +180,9 @@ impl fmt::Display for Problems {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (shown, more) = self.shown();
         let mut lines: Vec<String> = shown.into_iter().map(Problem::to_string).collect();
-        lines.extend((more > 0).then(|| format!("and {more} more")));
+        if more > 0 {
+            lines.push(format!("and {more} more"));
+        }
         f.write_str(&lines.join("\n"))
     }
 }
@@ -202,6 +205,6 @@ pub fn is_slip_for(name: &str, known: &str) -> bool {
     if name.len() > 2 * known.len() || digits(name) != digits(known) {
         return false;
     }
-    let slips = usize::from(known.len() > 4);
-    strsim::osa_distance(&letters(name), &letters(known)) <= slips
+    let allowed_edits = if known.len() > 4 { 1 } else { 0 };
+    strsim::osa_distance(&letters(name), &letters(known)) <= allowed_edits
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt;
 
 const LINES: usize = 15;
-/// Of those, from the first fatal line on. The others are the last ones, in case the program went on.
+/// How many of `LINES` are taken from the first fatal line on. The rest are the last ones, in case the program went on.
 const FROM_FATAL: usize = 10;
 const LINE_CHARACTERS: usize = 600;
 
@@ -48,7 +48,7 @@ impl fmt::Display for Quote {
     }
 }
 
-/// As Go's runtime, klog, logrus, zap and Rust write such a line.
+/// Whether the line tells of a crash, in the words of Go's runtime, klog, logrus, zap or Rust.
 pub fn is_fatal(line: &str) -> bool {
     const STARTS: [&str; 4] = ["panic:", "fatal error:", "fatal:", "sigsegv:"];
     const MARKS: [&str; 6] =

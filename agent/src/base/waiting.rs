@@ -8,9 +8,9 @@ use super::parallel::lock;
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 /// The oldest first.
-static ALL: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
+static ALL: Mutex<Vec<Wait>> = Mutex::new(Vec::new());
 
-struct Entry {
+struct Wait {
     id: u64,
     began: Instant,
     allowed: Duration,
@@ -27,7 +27,7 @@ pub struct Waits {
     pub hook: Option<String>,
     /// Why the last attempt failed, in the oldest wait that has had a failure.
     pub error: Option<String>,
-    /// Until the last of them gives up.
+    /// The time until the last wait gives up.
     pub left: Option<Duration>,
 }
 
@@ -42,20 +42,20 @@ impl Waiting {
 
     fn begin(allowed: Duration, hook: Option<String>) -> Self {
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        lock(&ALL).push(Entry { id, began: Instant::now(), allowed, hook, error: None });
+        lock(&ALL).push(Wait { id, began: Instant::now(), allowed, hook, error: None });
         Self(id)
     }
 
     pub fn note(&self, error: impl ToString) {
-        if let Some(entry) = lock(&ALL).iter_mut().find(|entry| entry.id == self.0) {
-            entry.error = Some(error.to_string()).filter(|error| !error.is_empty());
+        if let Some(wait) = lock(&ALL).iter_mut().find(|wait| wait.id == self.0) {
+            wait.error = Some(error.to_string()).filter(|error| !error.is_empty());
         }
     }
 }
 
 impl Drop for Waiting {
     fn drop(&mut self) {
-        lock(&ALL).retain(|entry| entry.id != self.0);
+        lock(&ALL).retain(|wait| wait.id != self.0);
     }
 }
 
@@ -63,9 +63,9 @@ impl Waits {
     pub fn now() -> Self {
         let all = lock(&ALL);
         Self {
-            hook: all.iter().find_map(|entry| entry.hook.clone()),
-            error: all.iter().find_map(|entry| entry.error.clone()),
-            left: all.iter().map(|entry| entry.allowed.saturating_sub(entry.began.elapsed())).max(),
+            hook: all.iter().find_map(|wait| wait.hook.clone()),
+            error: all.iter().find_map(|wait| wait.error.clone()),
+            left: all.iter().map(|wait| wait.allowed.saturating_sub(wait.began.elapsed())).max(),
         }
     }
 }

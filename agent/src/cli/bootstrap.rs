@@ -18,7 +18,7 @@ pub struct Bootstrap {
 /// The agent's own options, which the original would ignore.
 #[derive(Parser)]
 #[command(name = "nodeboot bootstrap", no_binary_name = true)]
-struct Own {
+struct AgentOptions {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -32,19 +32,25 @@ impl Bootstrap {
 
     pub fn execute(self) -> Result<u8> {
         let mut call = Arguments::parse(self.words, |name| std::env::var(name).ok());
-        let (mut words, mut own) = (std::mem::take(&mut call.others).into_iter(), Vec::new());
+        let mut words = std::mem::take(&mut call.others).into_iter();
+        let mut agent_words = Vec::new();
         while let Some(word) = words.next() {
-            match word.split_once('=').map_or((&*word, false), |(name, _)| (name, true)) {
-                ("--root" | "--facts" | "--fetch-timeout", false) => own.extend([word].into_iter().chain(words.next())),
-                ("--root" | "--facts" | "--fetch-timeout" | "--with-hooks" | "--with-reports" | "--force", _) => {
-                    own.push(word)
+            let has_value = word.contains('=');
+            let name = word.split_once('=').map_or(word.as_str(), |(name, _)| name);
+            match name {
+                "--root" | "--facts" | "--fetch-timeout" => {
+                    agent_words.push(word);
+                    if !has_value {
+                        agent_words.extend(words.next());
+                    }
                 }
-                ("-h" | "--help", _) => return super::print(options_help()).map(|()| 0),
+                "--with-hooks" | "--with-reports" | "--force" => agent_words.push(word),
+                "-h" | "--help" => return super::print(options_help()).map(|()| 0),
                 _ => call.others.push(word),
             }
         }
-        let own = Own::parse_from(own);
-        boot(&Request::Bootstrap(call.to_document()), &own.node.target()?, own.force)
+        let options = AgentOptions::parse_from(agent_words);
+        boot(&Request::Bootstrap(call.to_document()), &options.node.target()?, options.force)
     }
 }
 

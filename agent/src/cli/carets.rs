@@ -12,10 +12,10 @@ use crate::base::problem::{Problem, Problems, Severity};
 use crate::boot::report::printable;
 
 /// With more problems than this, their lines would bury them.
-const MOST: usize = 10;
+const MOST_EXCERPTS: usize = 10;
 const FILE_BYTES: u64 = 1 << 20;
 /// Each way in which a document can hold a secret comes with one of these.
-const SIGNS: [&str; 14] = [
+const SIGNS_OF_SECRETS: [&str; 14] = [
     "secret", "pass", "token", "key-", "key_", "private", "auth", "header", "webhook", "report", "env", "data:", "@",
     "?",
 ];
@@ -23,27 +23,40 @@ const SIGNS: [&str; 14] = [
 /// `prefix` starts the first line. Colour is for a terminal only, and honours `NO_COLOR`.
 pub fn print(prefix: &str, problems: &Problems) {
     let (shown, _) = problems.shown();
-    let text = match shown.len() {
-        ..=MOST => shown.iter().map(|one| printable(&format!("{one}\n")) + &excerpt(one).unwrap_or_default()).collect(),
-        _ => printable(&format!("{problems}\n")),
+    let text = if shown.len() <= MOST_EXCERPTS {
+        let with_excerpt =
+            |problem: &Problem| printable(&format!("{problem}\n")) + &excerpt(problem).unwrap_or_default();
+        shown.into_iter().map(with_excerpt).collect()
+    } else {
+        printable(&format!("{problems}\n"))
     };
     // A closed standard error changes no verdict.
     let _ = write!(anstream::stderr(), "{prefix}{text}");
 }
 
-/// Only of a local document in plain text: a file that was named by mistake may be a key.
+/// The text of a local document. Any other file may be a private key that was named by mistake.
+fn read_document(path: &Path) -> Option<String> {
+    let metadata = path.metadata().ok()?;
+    if !metadata.is_file() || metadata.len() > FILE_BYTES {
+        return None;
+    }
+    let text = std::fs::read_to_string(path).ok()?;
+    let is_document = text.contains("apiVersion") || text.contains("\"ignition\"");
+    is_document.then_some(text)
+}
+
+/// The problem's line, with a caret under its column.
 fn excerpt(Problem { severity, place, message }: &Problem) -> Option<String> {
-    let path = Path::new(&*place.origin);
-    path.metadata().ok().filter(|file| file.is_file() && file.len() <= FILE_BYTES)?;
-    let text = std::fs::read_to_string(path).ok();
-    let text = text.filter(|text| text.contains("apiVersion") || text.contains("\"ignition\""))?;
+    let text = read_document(Path::new(&*place.origin))?;
     let line = text.trim_start_matches('\u{feff}').lines().nth((place.line as usize).checked_sub(1)?)?;
     let line = line.replace(|c: char| c.is_control() && c != '\t', " ");
     let at = line.char_indices().nth((place.column as usize).saturating_sub(1)).map_or(line.len(), |(at, _)| at);
     let lower = text.to_lowercase();
-    let is_harmless = !SIGNS.iter().any(|sign| lower.contains(sign));
+    let is_harmless = !SIGNS_OF_SECRETS.iter().any(|sign| lower.contains(sign));
 
-    let (mut shown, mut caret, mut rest) = (String::new(), None, line.as_str());
+    let mut shown = String::new();
+    let mut caret = None;
+    let mut rest = line.as_str();
     while let Some(token) = first_token(rest) {
         rest = rest.split_at(token.len()).1;
         let word = token.trim_matches(['"', '\'']);
@@ -53,7 +66,10 @@ fn excerpt(Problem { severity, place, message }: &Problem) -> Option<String> {
         let is_shown = is_harmless || is_known || token.chars().all(is_separator);
         let start = shown.len();
         shown += if is_shown { token } else { "…" };
-        caret = caret.or((line.len() - rest.len() > at).then_some(start..shown.len()));
+        let token_end = line.len() - rest.len();
+        if caret.is_none() && token_end > at {
+            caret = Some(start..shown.len());
+        }
     }
     let caret = AnnotationKind::Primary.span(caret.unwrap_or(shown.len()..shown.len()));
     let snippet = Snippet::source(&shown).line_start(place.line as usize).annotation(caret);

@@ -34,7 +34,7 @@ impl Deliver {
             return deliver::confirm(&root, &Delivery::all(&Config::open_local(&script)?.for_cloud_init)?);
         }
         if root.is_live() {
-            adopt_settings(&root)?;
+            restart_with_settings(&root)?;
         }
         let written = deliver::deliver(&root, &Aws::on_node(None, self.fetch_timeout))?;
         super::print(written.iter().map(|path| format!("delivered {path}\n")).collect::<String>())
@@ -42,7 +42,7 @@ impl Deliver {
 }
 
 /// Starts this command again under the agent's variables. As an `EnvironmentFile` they would reach cloud-init too.
-fn adopt_settings(root: &Root) -> Result<()> {
+fn restart_with_settings(root: &Root) -> Result<()> {
     let text = root.text(SETTINGS)?;
     let pairs = text.lines().filter_map(|line| line.split_once('='));
     let mut settings: BTreeMap<_, _> =

@@ -17,7 +17,7 @@ pub struct Follow {
 impl Follow {
     pub fn execute(self) -> Result<u8> {
         let answer = follow(&self.channel, self.rollout, &self.node.target()?);
-        // At a failure, Run Command begins no more nodes.
+        // Status 1 keeps Run Command from going on to more nodes.
         let status = u8::from(matches!(answer.outcome, Outcome::Failed | Outcome::Superseded));
         super::print(answer.into_line() + "\n").map(|()| status)
     }

@@ -37,12 +37,12 @@ impl Install {
     }
 }
 
-/// It is written into a unit and a script, so it holds nothing that either would read as more than text.
+/// The prefix is written into a unit and a script, so it may hold no character that is special in either.
 fn prefix(text: &str) -> Result<String, &'static str> {
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
     let names: Vec<_> = text.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
-    match is_plain && text.starts_with('/') && !names.contains(&"..") {
-        true => Ok(names.iter().flat_map(|name| ["/", name]).collect()),
-        false => Err("write an absolute path of letters, digits and . _ -, such as /opt"),
+    if !is_plain || !text.starts_with('/') || names.contains(&"..") {
+        return Err("write an absolute path of letters, digits and . _ -, such as /opt");
     }
+    Ok(names.iter().flat_map(|name| ["/", name]).collect())
 }

@@ -30,7 +30,8 @@ fn render(page: &mut Vec<u8>) -> io::Result<()> {
     man.render_synopsis_section(page)?;
     writeln!(page, ".SH DESCRIPTION\n{}\n.SH COMMANDS", whole.get_after_help().cloned().unwrap_or_default())?;
     for command in whole.get_subcommands().filter(|command| !command.is_hide_set()) {
-        let (man, mut sections) = (clap_mangen::Man::new(command.clone()), Vec::new());
+        let man = clap_mangen::Man::new(command.clone());
+        let mut sections = Vec::new();
         man.render_synopsis_section(&mut sections)?;
         man.render_description_section(&mut sections)?;
         man.render_options_section(&mut sections)?;

@@ -68,9 +68,11 @@ impl Pack {
             profile: self.profile.name,
         };
         let stub = pack::pack(&self.file, &options)?;
-        match self.output.filter(|_| !self.dry_run) {
-            Some(path) => std::fs::write(&path, stub).context(|| format!("cannot write {}", path.display())),
-            None => super::print(stub),
+        match self.output {
+            Some(path) if !self.dry_run => {
+                std::fs::write(&path, stub).context(|| format!("cannot write {}", path.display()))
+            }
+            _ => super::print(stub),
         }
     }
 }

@@ -80,6 +80,9 @@ impl Plan {
             Options { opens_secrets: self.check, prune: self.prune, force: self.force },
         )?;
         super::print(if self.json { format!("{:#}\n", plan.json()) } else { plan.to_string() })?;
-        plan.refusal.clone().map_or(Ok(if self.check && plan.has_changes() { WOULD_CHANGE } else { 0 }), Err)
+        if let Some(refusal) = &plan.refusal {
+            return Err(refusal.clone());
+        }
+        Ok(if self.check && plan.has_changes() { WOULD_CHANGE } else { 0 })
     }
 }

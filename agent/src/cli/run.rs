@@ -64,10 +64,9 @@ impl Node {
     }
 
     pub fn target(&self) -> Result<Target> {
-        let (root, facts) = (Root::new(self.root.as_deref())?, read_facts(self.facts.as_deref())?);
         Ok(Target {
-            root,
-            facts,
+            root: Root::new(self.root.as_deref())?,
+            facts: read_facts(self.facts.as_deref())?,
             fetch_timeout: self.fetch_timeout,
             with_hooks: self.with_hooks,
             with_reports: self.with_reports,

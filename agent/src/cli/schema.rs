@@ -22,7 +22,7 @@ pub fn of_documents() -> Value {
         "description": "CEL over `instance` and `vars`. Where it is false, the entry is dropped before layers merge.",
         "type": ["string", "boolean"],
     });
-    for entry in entries(&schema) {
+    for entry in entry_definitions(&schema) {
         if let Some(Value::Object(fields)) = schema.pointer_mut(&format!("{entry}/properties")) {
             fields.insert(IF.into(), condition.clone());
         }
@@ -31,9 +31,14 @@ pub fn of_documents() -> Value {
 }
 
 /// A pointer to the definition of each list's items. They all take `if`, which no type has as a field.
-fn entries(schema: &Value) -> Vec<String> {
-    let own = schema.pointer("/items/$ref").and_then(Value::as_str).map(|reference| reference.replace('#', ""));
-    let below =
-        schema.as_object().into_iter().flat_map(|map| map.values()).chain(schema.as_array().into_iter().flatten());
-    below.flat_map(entries).chain(own).collect()
+fn entry_definitions(schema: &Value) -> Vec<String> {
+    let mut pointers: Vec<String> = match schema {
+        Value::Object(map) => map.values().flat_map(entry_definitions).collect(),
+        Value::Array(items) => items.iter().flat_map(entry_definitions).collect(),
+        _ => Vec::new(),
+    };
+    if let Some(reference) = schema.pointer("/items/$ref").and_then(Value::as_str) {
+        pointers.push(reference.replace('#', ""));
+    }
+    pointers
 }

@@ -43,38 +43,41 @@ pub struct Unseal {
 
 impl Seal {
     pub fn execute(self) -> Result<()> {
-        let (aws, context) = (self.profile.aws(), self.context.into_iter().collect());
+        let aws = self.profile.aws();
+        let context = self.context.into_iter().collect();
         if is_stream(&self.files)? {
             return seal::seal_stream(stdin().lock(), stdout().lock(), &aws, &self.key, context);
         }
-        list(&seal::seal_files(&self.files, &aws, &self.key, context)?)
+        print_paths(&seal::seal_files(&self.files, &aws, &self.key, context)?)
     }
 }
 
 impl Unseal {
     pub fn execute(self) -> Result<()> {
-        let (aws, kms) = (self.profile.aws(), Kms::new(self.key, self.context.into_iter().collect()));
+        let aws = self.profile.aws();
+        let kms = Kms::new(self.key, self.context.into_iter().collect());
         if is_stream(&self.files)? {
             return seal::unseal_stream(stdin().lock(), stdout().lock(), &aws, &kms);
         }
-        list(&seal::unseal_files(&self.files, &aws, &kms, self.force)?)
+        print_paths(&seal::unseal_files(&self.files, &aws, &kms, self.force)?)
     }
 }
 
 fn is_stream(files: &[PathBuf]) -> Result<bool> {
-    match files.iter().any(|file| file.as_os_str() == "-") {
-        true if files.len() > 1 => {
-            Err(Error::config(&Place::whole("-"), "it cannot go with other files; give it alone"))
-        }
-        found => Ok(found),
+    let has_dash = files.iter().any(|file| file.as_os_str() == "-");
+    if has_dash && files.len() > 1 {
+        return Err(Error::config(&Place::whole("-"), "it cannot go with other files; give it alone"));
     }
+    Ok(has_dash)
 }
 
-fn list(written: &[PathBuf]) -> Result<()> {
+fn print_paths(written: &[PathBuf]) -> Result<()> {
     super::print(written.iter().map(|path| format!("{}\n", path.display())).collect::<String>())
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    pair.map(|(name, value)| (name.into(), value.into())).ok_or("write NAME=VALUE, such as cluster=prod")
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
+        _ => Err("write NAME=VALUE, such as cluster=prod"),
+    }
 }

@@ -42,5 +42,5 @@ impl Token {
 
 fn cluster_name(text: &str) -> Result<String, &'static str> {
     let is_name = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
-    is_name.then(|| text.into()).ok_or("a cluster's name is letters, digits, - and _")
+    if is_name { Ok(text.into()) } else { Err("a cluster's name is letters, digits, - and _") }
 }

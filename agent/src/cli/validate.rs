@@ -26,10 +26,12 @@ pub struct Validate {
 
 impl Validate {
     pub fn execute(self) -> Result<u8> {
-        let role = match (self.partial, self.user_data) {
-            (true, _) => Role::Layer,
-            (_, true) => Role::UserData,
-            _ => Role::Configuration,
+        let role = if self.partial {
+            Role::Layer
+        } else if self.user_data {
+            Role::UserData
+        } else {
+            Role::Configuration
         };
         let results = load::check(&self.files, role, &self.set.vars)?;
         let status = if results.iter().any(|checked| checked.problems.has_errors()) { 2 } else { 0 };

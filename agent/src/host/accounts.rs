@@ -41,7 +41,7 @@ pub struct Accounts {
 }
 
 impl Ids {
-    /// Those that a copy can be given.
+    /// The owner to give a copy of a file. Only root can choose one.
     pub fn for_copy_of(Attributes { user, group, .. }: Attributes) -> Self {
         if super::is_privileged() { Self { user: Some(user), group: Some(group) } } else { Self::default() }
     }
@@ -72,17 +72,23 @@ impl Accounts {
 
     /// The error is the kind of account that does not exist, and its name.
     pub fn ids<'a>(&self, owner: &'a Owner) -> Result<Ids, (&'static str, &'a str)> {
-        let obvious = |name: &str| name.parse().ok().or((name == "root").then_some(0));
-        let user = |name: &str| self.users.get(name).map(|user| (user.uid, user.gid)).or_else(|| self.other_user(name));
-        let uid = |name: &'a str| obvious(name).or_else(|| Some(user(name)?.0)).ok_or(("user", name));
+        let without_lookup = |name: &str| if name == "root" { Some(0) } else { name.parse().ok() };
+        let uid = |name: &'a str| {
+            without_lookup(name).or_else(|| self.uid_and_gid(name).map(|(uid, _)| uid)).ok_or(("user", name))
+        };
         let gid = |name: &'a str| match (name, owner.user.as_deref()) {
-            ("", Some(login)) => user(login).map(|(_, gid)| gid).ok_or(("user", login)),
-            _ => self.gid(name).or(obvious(name)).ok_or(("group", name)),
+            // An empty group stands for the user's primary group.
+            ("", Some(login)) => self.uid_and_gid(login).map(|(_, gid)| gid).ok_or(("user", login)),
+            _ => self.gid(name).or(without_lookup(name)).ok_or(("group", name)),
         };
         Ok(Ids {
             user: owner.user.as_deref().map(uid).transpose()?,
             group: owner.group.as_deref().map(gid).transpose()?,
         })
+    }
+
+    fn uid_and_gid(&self, name: &str) -> Option<(u32, u32)> {
+        self.users.get(name).map(|user| (user.uid, user.gid)).or_else(|| self.other_user(name))
     }
 
     pub fn gid(&self, name: &str) -> Option<u32> {
@@ -96,25 +102,32 @@ impl Accounts {
             let value = defaults.lines().rev().find_map(|line| line.trim().strip_prefix(key));
             value.unwrap_or(usual).trim_end_matches('/').to_owned()
         };
-        let now = self.users.get(&user.name).map(|entry| entry.home.trim_end_matches('/').to_owned());
+        let current_home = self.users.get(&user.name).map(|entry| entry.home.trim_end_matches('/').to_owned());
         let path = user
             .home_dir
             .clone()
-            .or(now.clone())
+            .or(current_home.clone())
             .unwrap_or_else(|| format!("{}/{}", default("HOME=", "/home"), user.name));
         let path = path.trim_end_matches('/').to_owned();
-        let from = match now {
-            _ if self.root.exists(&path) => Some(path.clone()),
-            _ if !self.root.is_live() && !super::is_privileged() => None,
-            None => (!user.no_create_home).then(|| default("SKEL=", "/etc/skel")),
-            now => now.filter(|now| self.root.exists(now)),
+        let contents_from = if self.root.exists(&path) {
+            Some(path.clone())
+        } else if !self.root.is_live() && !super::is_privileged() {
+            None
+        } else if let Some(current_home) = current_home {
+            self.root.exists(&current_home).then_some(current_home)
+        } else if user.no_create_home {
+            None
+        } else {
+            Some(default("SKEL=", "/etc/skel"))
         };
-        Ok((path, from))
+        Ok((path, contents_from))
     }
 
     /// The running system may know accounts that are in no table.
     fn other_user(&self, name: &str) -> Option<(u32, u32)> {
-        let name = self.root.is_live().then_some(name)?;
+        if !self.root.is_live() {
+            return None;
+        }
         #[cfg(target_os = "linux")]
         return nix::unistd::User::from_name(name).ok()?.map(|user| (user.uid.as_raw(), user.gid.as_raw()));
         #[cfg(not(target_os = "linux"))]
@@ -122,7 +135,9 @@ impl Accounts {
     }
 
     fn other_group(&self, name: &str) -> Option<u32> {
-        let name = self.root.is_live().then_some(name)?;
+        if !self.root.is_live() {
+            return None;
+        }
         #[cfg(target_os = "linux")]
         return nix::unistd::Group::from_name(name).ok()?.map(|group| group.gid.as_raw());
         #[cfg(not(target_os = "linux"))]
@@ -132,7 +147,8 @@ impl Accounts {
 
 /// `entry` takes the fields that follow the name. Of two lines with one name, the first counts.
 fn table<T>(root: &Root, path: &str, entry: impl Fn(&[&str]) -> Option<T>) -> Result<HashMap<String, T>> {
-    let bare = || BARE_TABLES.iter().find(|table| table.0 == path).map(|table| table.1.into()).unwrap_or_default();
+    let bare =
+        || BARE_TABLES.iter().find(|(name, ..)| *name == path).map(|(_, text, _)| (*text).into()).unwrap_or_default();
     let bytes = root.read(path)?.unwrap_or_else(bare);
     let line = |line: &str| {
         let (name, rest) = line.split_once(':')?;

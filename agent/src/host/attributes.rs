@@ -10,7 +10,7 @@ pub struct Attributes {
     pub mode: Mode,
     pub user: u32,
     pub group: u32,
-    /// With its device.
+    /// The device's number, and the inode's on that device.
     pub inode: (u64, u64),
     pub links: u64,
     /// When anything about it last changed, in milliseconds since 1970.

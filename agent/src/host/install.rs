@@ -11,14 +11,14 @@ use super::store::{Lock, replace_file};
 use super::systemd::{Systemctl, Systemd};
 use super::{Root, selinux};
 use crate::base::error::{Context, Result};
+use crate::base::paths;
 use crate::base::warn::OrWarn;
 
 pub const USUAL_PREFIX: &str = "/usr";
 const SERVICE: &str = "nodeboot.service";
 const ENABLED: &str = "/etc/systemd/system/multi-user.target.wants/nodeboot.service";
 const BOOTSTRAP_SH: &str = "/etc/eks/bootstrap.sh";
-const LOADING: &str = "/run/nodeboot/loading";
-const FRONT: &str = include_str!("../../../packaging/bootstrap.sh");
+const BOOTSTRAP_SCRIPT: &str = include_str!("../../../packaging/bootstrap.sh");
 
 macro_rules! units {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../../units/", $name)))),*] };
@@ -36,28 +36,32 @@ const UNITS: &[(&str, &str)] = units![
 /// `manuals` are files for `PREFIX/share`. Gives the paths that it changed.
 pub fn install(root: &Root, prefix: &str, manuals: Vec<(&str, Vec<u8>)>) -> Result<Vec<String>> {
     umask(Mode::from_bits_truncate(0o022));
-    // The loader and a package may both be here, and would write the same drafts.
-    let (top, shown) = (root.path(), root.path().display().to_string());
+    // The loader and a package may install at the same time, and would write the same temporary files.
+    let top = root.path();
+    let shown = top.display().to_string();
     let folder = fs::create_dir_all(top).and_then(|()| File::open(top)).context(|| format!("cannot open {shown}"))?;
     let _lock = Lock::take(folder, &shown, File::try_lock)?;
     let units = if prefix == USUAL_PREFIX { "/usr/lib/systemd/system" } else { "/etc/systemd/system" };
-    let (agent, front) = (format!("{prefix}/bin/nodeboot"), format!("{prefix}/share/nodeboot/bootstrap.sh"));
-    let moved = |text: &str| text.replace("/usr/bin/nodeboot", &agent).into_bytes();
+    let agent = format!("{prefix}/bin/nodeboot");
+    let script_path = format!("{prefix}/share/nodeboot/bootstrap.sh");
+    let with_agent_path = |text: &str| text.replace("/usr/bin/nodeboot", &agent).into_bytes();
     let service = format!("{units}/{SERVICE}");
     // An upgrade leaves a disabled unit disabled.
     let is_first = !root.exists(&service) || !root.exists(&agent);
     let binary =
-        own_binary().context(|| "cannot read this program; call it by its whole path, or mount /proc".into())?;
+        read_this_program().context(|| "cannot read this program; call it by its whole path, or mount /proc".into())?;
 
-    let mut files: Vec<_> = UNITS.iter().map(|(name, text)| (format!("{units}/{name}"), moved(text), 0o644)).collect();
-    files.push((front.clone(), FRONT.replace(":/usr/bin", &format!(":{prefix}/bin")).into_bytes(), 0o755));
+    let mut files: Vec<_> =
+        UNITS.iter().map(|(name, text)| (format!("{units}/{name}"), with_agent_path(text), 0o644)).collect();
+    let script = BOOTSTRAP_SCRIPT.replace(":/usr/bin", &format!(":{prefix}/bin"));
+    files.push((script_path.clone(), script.into_bytes(), 0o755));
     files.extend(manuals.into_iter().map(|(path, bytes)| (format!("{prefix}/share/{path}"), bytes, 0o644)));
 
     let mut installer = Installer { root, changed: Vec::new() };
     files.iter().try_for_each(|(path, bytes, mode)| installer.file(path, bytes, *mode))?;
     if is_first {
         installer.link(ENABLED, &service)?;
-        installer.link(BOOTSTRAP_SH, &front)?;
+        installer.link(BOOTSTRAP_SH, &script_path)?;
     }
     // The loader takes the binary as the sign that all else is there, so it comes last.
     installer.file(&agent, &binary, 0o755)?;
@@ -68,8 +72,8 @@ pub fn install(root: &Root, prefix: &str, manuals: Vec<(&str, Vec<u8>)>) -> Resu
         selinux::label_as_program(root, &binary).or_warn();
     }
     // The loader's own drop-ins serve for that boot, and systemd finds a unit that it has never heard of by itself.
-    let is_covered = is_first && prefix == USUAL_PREFIX && root.exists(LOADING);
-    if root.is_live() && root.exists("/run/systemd/system") && !is_covered {
+    let can_skip_reload = is_first && prefix == USUAL_PREFIX && root.exists(paths::LOADING);
+    if root.is_live() && root.exists("/run/systemd/system") && !can_skip_reload {
         Systemctl.reload()?;
     }
     Ok(installer.changed)
@@ -91,7 +95,7 @@ impl Installer<'_> {
         if is_masked || is_there {
             return Ok(());
         }
-        self.change(path, target, |_, target| replace_file(target, bytes, mode, File::sync_all))
+        self.change(path, target, |target| replace_file(target, bytes, mode, File::sync_all))
     }
 
     /// Whatever is there already stays.
@@ -100,15 +104,15 @@ impl Installer<'_> {
         if self.root.inspect(&target)?.is_some() {
             return Ok(());
         }
-        self.change(path, target, |_, target| match symlink(to, target) {
+        self.change(path, target, |target| match symlink(to, target) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
             linked => linked,
         })
     }
 
-    fn change(&mut self, path: &str, target: PathBuf, make: impl Fn(&Path, &Path) -> io::Result<()>) -> Result<()> {
+    fn change(&mut self, path: &str, target: PathBuf, make: impl Fn(&Path) -> io::Result<()>) -> Result<()> {
         let folder = target.parent().unwrap_or(&target);
-        let made = fs::create_dir_all(folder).and_then(|()| make(folder, &target));
+        let made = fs::create_dir_all(folder).and_then(|()| make(&target));
         made.and_then(|()| File::open(folder)?.sync_all())
             .context(|| format!("cannot write {path} (run as root; where /usr is read-only, with --prefix /opt)"))?;
         self.changed.push(path.into());
@@ -117,7 +121,7 @@ impl Installer<'_> {
 }
 
 /// /proc has the running program even after it has been replaced. The chroot of an image build may have no /proc.
-fn own_binary() -> std::io::Result<Vec<u8>> {
+fn read_this_program() -> std::io::Result<Vec<u8>> {
     fs::read("/proc/self/exe").or_else(|error| {
         let called = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
         if called.components().count() > 1 {

@@ -25,10 +25,10 @@ impl Mount {
         let [_, _, device, part, folder, .., kind, source, options] = Vec::from_iter(line.split(' '))[..] else {
             return None;
         };
-        let plain = |text: &str| {
+        let unescape = |text: &str| {
             text.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\")
         };
-        let [device, part, folder, kind, source, options] = [device, part, folder, kind, source, options].map(plain);
+        let [device, part, folder, kind, source, options] = [device, part, folder, kind, source, options].map(unescape);
         Some(Self { device, part, folder, kind, source, options })
     }
 }
@@ -47,7 +47,7 @@ impl Mounts {
         self.0.iter().any(|mount| mount.kind == kind)
     }
 
-    /// The topmost.
+    /// Of several mounts at one folder, the topmost.
     pub fn at(&self, folder: &str) -> Option<&Mount> {
         self.0.iter().rfind(|mount| mount.folder == folder)
     }

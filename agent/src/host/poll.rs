@@ -1,10 +1,10 @@
 //! Waits for a condition.
 
-use crate::base::waiting::Waiting;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::base::error::Result;
+use crate::base::waiting::Waiting;
 use crate::config::spec::Timeout;
 
 /// `Err` is what is still being waited for.

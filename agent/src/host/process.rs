@@ -75,7 +75,8 @@ impl Reply {
 
 /// Keeps the program's two outputs apart. It is stopped if the calling thread's work is cancelled.
 pub fn ask(command: Command, input: &[u8], timeout: Timeout) -> io::Result<Reply> {
-    let (mut file, mut remarks) = (File::from(memfd_create("answer", MemfdFlags::CLOEXEC)?), Vec::new());
+    let mut file = File::from(memfd_create("answer", MemfdFlags::CLOEXEC)?);
+    let mut remarks = Vec::new();
     let exit = run(command, input, Some(file.try_clone()?), timeout, &mut |line, _| {
         remarks.push(line.to_owned());
         remarks.drain(..remarks.len().saturating_sub(REMARKS));
@@ -111,7 +112,10 @@ fn run(
     let (pipe, writer) = io::pipe()?;
     let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
     let may_cancel = answer.is_some();
-    let stdout = answer.map_or_else(|| writer.try_clone().map(Stdio::from), |file| Ok(file.into()))?;
+    let stdout = match answer {
+        Some(file) => Stdio::from(file),
+        None => Stdio::from(writer.try_clone()?),
+    };
     command.stdin(stdin).stdout(stdout).stderr(writer).process_group(0).env_remove("NOTIFY_SOCKET");
     let (mut child, tree) = ProcessTree::start(command)?;
     if let Some(mut stdin) = child.stdin.take() {
@@ -119,8 +123,8 @@ fn run(
         // A program that does not read all of it says so by how it ends.
         std::thread::Builder::new().spawn(move || stdin.write_all(&input))?;
     }
-    let mut lines = Lines { pipe: Some(pipe), unfinished: Vec::new(), on_line };
-    let exit = follow(&mut child, &mut lines, timeout, may_cancel);
+    let mut lines = OutputLines { pipe: Some(pipe), unfinished: Vec::new(), on_line };
+    let exit = wait_for_exit(&mut child, &mut lines, timeout, may_cancel);
     if !exit.as_ref().is_ok_and(|exit| exit.is_success()) {
         tree.stop();
         child.try_wait()?;
@@ -129,7 +133,12 @@ fn run(
     exit
 }
 
-fn follow(child: &mut Child, lines: &mut Lines<'_>, timeout: Timeout, may_cancel: bool) -> io::Result<Exit> {
+fn wait_for_exit(
+    child: &mut Child,
+    lines: &mut OutputLines<'_>,
+    timeout: Timeout,
+    may_cancel: bool,
+) -> io::Result<Exit> {
     let deadline = Instant::now() + timeout.0;
     let mut pause = Duration::from_micros(100);
     loop {
@@ -151,14 +160,14 @@ fn follow(child: &mut Child, lines: &mut Lines<'_>, timeout: Timeout, may_cancel
     }
 }
 
-struct Lines<'a> {
+struct OutputLines<'a> {
     /// `None` once every writer has closed it.
     pipe: Option<PipeReader>,
     unfinished: Vec<u8>,
     on_line: &'a mut dyn FnMut(&str, bool),
 }
 
-impl Lines<'_> {
+impl OutputLines<'_> {
     /// Whether there may be more to read at once.
     fn read(&mut self, wait_ms: u8) -> io::Result<bool> {
         let Some(pipe) = &mut self.pipe else { return Ok(false) };
@@ -177,10 +186,7 @@ impl Lines<'_> {
             if piece.ends_with(b"\n") {
                 self.pass_on();
             } else if self.unfinished.len() >= LINE_BYTES {
-                // The last character may not be whole. Kept back, it also makes sure of a piece that ends the line.
-                let kept = self.unfinished.iter().rev().take(4).position(|byte| byte & 0xC0 != 0x80).unwrap_or(0) + 1;
-                let rest = self.unfinished.split_off(self.unfinished.len() - kept);
-                (self.on_line)(&String::from_utf8_lossy(&std::mem::replace(&mut self.unfinished, rest)), true);
+                self.pass_on_piece();
             }
         }
         Ok(count > 0)
@@ -189,6 +195,16 @@ impl Lines<'_> {
     fn pass_on(&mut self) {
         (self.on_line)(String::from_utf8_lossy(&self.unfinished).trim_end_matches(['\n', '\r']), false);
         self.unfinished.clear();
+    }
+
+    /// Passes on a line that is too long, except for its last character, which may not be whole yet.
+    /// Keeping that back also leaves something for the piece that ends the line.
+    fn pass_on_piece(&mut self) {
+        let starts_a_character = |byte: &u8| byte & 0xC0 != 0x80;
+        let kept = self.unfinished.iter().rev().take(4).position(starts_a_character).unwrap_or(0) + 1;
+        let rest = self.unfinished.split_off(self.unfinished.len() - kept);
+        let piece = std::mem::replace(&mut self.unfinished, rest);
+        (self.on_line)(&String::from_utf8_lossy(&piece), true);
     }
 
     fn finish(mut self) -> io::Result<()> {

@@ -24,7 +24,8 @@ static RUNNING: Mutex<Vec<Members>> = Mutex::new(Vec::new());
 static LAST_WORDS: OnceLock<fn()> = OnceLock::new();
 
 thread_local! {
-    /// This thread has `RUNNING` for good, so that no other starts a program. It may still run some for the last words.
+    /// Set on the thread that handles a signal. It keeps `RUNNING` locked so that no other thread starts a program,
+    /// and so must not lock it again when `LAST_WORDS` runs one.
     static IS_ENDING: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -67,7 +68,7 @@ pub fn new_mark() -> String {
     format!("{}.{}.{now}", std::process::id(), STARTED.fetch_add(1, Ordering::Relaxed))
 }
 
-/// What is left of a program whose agent was killed. Its group's number may be another's by now.
+/// Stops what is left of a program whose agent was killed. It goes by the mark, as the group's ID may have been reused.
 pub fn stop_marked(mark: &str) {
     Members { group: None, mark: format!("{MARK}={mark}") }.stop();
 }
@@ -142,14 +143,17 @@ fn parent_and_group(pid: i32) -> Option<(i32, i32)> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-    fields.next().filter(|state| *state != "Z")?;
+    let is_zombie = fields.next()? == "Z";
+    if is_zombie {
+        return None;
+    }
     Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?))
 }
 
 /// A program in its own group would outlive the agent, and still be running when the boot is resumed.
 fn stop_with_the_agent() {
     let (ready, is_ready) = std::sync::mpsc::channel::<()>();
-    // The thread takes the signals over itself: if there is none to be had, they must still end the agent.
+    // The handlers are set inside the thread, so that signals still end the agent if no thread can be started.
     let _ = thread::Builder::new().spawn(move || {
         let signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP]);
         drop(ready);
@@ -158,7 +162,9 @@ fn stop_with_the_agent() {
             let running = lock(&RUNNING);
             IS_ENDING.set(true);
             running.iter().for_each(Members::stop);
-            LAST_WORDS.get().inspect(|last_words| last_words());
+            if let Some(last_words) = LAST_WORDS.get() {
+                last_words();
+            }
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
     });

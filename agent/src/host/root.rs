@@ -75,7 +75,8 @@ impl Root {
         }
         let mut resolved = self.folder.clone();
         let mut pending: Vec<OsString> = names_in_reverse(path).collect();
-        let (mut links, mut is_missing) = (0, false);
+        let mut links = 0;
+        let mut is_missing = false;
         while let Some(name) = pending.pop() {
             if name == ".." {
                 if resolved != self.folder {
@@ -170,9 +171,11 @@ impl Root {
         let mut names: BTreeSet<_> = names.into_iter().flatten().filter_map(|name| name.into_string().ok()).collect();
         let start = format!("{}/", directory.trim_end_matches('/'));
         for name in self.unwritten.range(start.clone()..).map_while(|path| path.strip_prefix(&start)) {
-            match name.contains('/') || self.inspect(&self.resolve_entry(format!("{start}{name}"))?)?.is_some() {
-                true => names.extend(name.split('/').next().map(String::from)),
-                false => drop(names.remove(name)),
+            let existed = name.contains('/') || self.inspect(&self.resolve_entry(format!("{start}{name}"))?)?.is_some();
+            if existed {
+                names.extend(name.split('/').next().map(String::from));
+            } else {
+                names.remove(name);
             }
         }
         Ok(names.into_iter().collect())

@@ -20,7 +20,7 @@ pub struct Service {
 pub fn started() -> Result<Vec<Service>> {
     let properties = "--property=Id,MainPID,ExecStart,EnvironmentFiles,WorkingDirectory";
     let words = ["show", properties, "--state=active,activating,reloading,failed"];
-    Ok(parse(&super::systemd::systemctl(&words, &["*.service"], super::systemd::PROMPT)?))
+    Ok(parse(&super::systemd::systemctl(&words, &["*.service"], super::systemd::QUICK_TIMEOUT)?))
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -35,7 +35,8 @@ pub fn own() -> Option<String> {
 }
 
 fn parse(printed: &str) -> Vec<Service> {
-    let (mut services, mut settings) = (Vec::new(), String::new());
+    let mut services = Vec::new();
+    let mut settings = String::new();
     // A command may have blank lines of its own, but it comes before the unit's name.
     for block in printed.split("\n\n") {
         settings.extend([block, "\n"]);

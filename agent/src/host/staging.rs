@@ -102,7 +102,7 @@ impl Staging {
 
     /// Spools on the mount of `destination`: nothing is copied later, and a secret bound for /run never touches a disk.
     pub fn spool(&self, destination: &NodePath) -> Box<dyn Spool + '_> {
-        Box::new(Beside { staging: self, destination: destination.clone() })
+        Box::new(SpoolOnSameMount { staging: self, destination: destination.clone() })
     }
 }
 
@@ -121,12 +121,12 @@ impl Drop for Staging {
     }
 }
 
-struct Beside<'a> {
+struct SpoolOnSameMount<'a> {
     staging: &'a Staging,
     destination: NodePath,
 }
 
-impl Spool for Beside<'_> {
+impl Spool for SpoolOnSameMount<'_> {
     fn create(&self) -> Result<(File, PathBuf)> {
         let resolved = self.staging.root.resolve_entry(self.destination.as_str())?;
         let existing = resolved.ancestors().skip(1).find(|above| above.is_dir()).unwrap_or(&self.staging.main);

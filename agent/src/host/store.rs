@@ -82,7 +82,7 @@ impl Store {
         removed.map(|()| true).context(|| format!("cannot remove {path}"))
     }
 
-    /// Many may have it at once. Nobody keeps it to themselves for longer than a look.
+    /// Takes a shared lock. It never waits long: only `Root::is_locked` takes such a file exclusively, for an instant.
     pub fn share(&self, path: &str) -> Result<Lock> {
         Lock::take(self.open_lock(path)?, path, File::try_lock_shared)
     }
@@ -100,7 +100,8 @@ impl Store {
 impl Lock {
     /// `file` is open at `path`.
     pub fn take(file: File, path: &str, attempt: fn(&File) -> Result<(), TryLockError>) -> Result<Self> {
-        let (deadline, mut was_contended) = (Instant::now() + LOCK_TIMEOUT, false);
+        let deadline = Instant::now() + LOCK_TIMEOUT;
+        let mut was_contended = false;
         while let Err(error) = attempt(&file) {
             if let TryLockError::Error(error) = error {
                 return Err(error).context(|| format!("cannot lock {path}"));
@@ -110,7 +111,8 @@ impl Lock {
                     "another nodeboot has held {path} for a day; see `nodeboot status`"
                 )));
             }
-            if !std::mem::replace(&mut was_contended, true) {
+            if !was_contended {
+                was_contended = true;
                 tracing::info!("waiting for the run that is under way");
             }
             std::thread::sleep(Duration::from_millis(10));
@@ -119,7 +121,7 @@ impl Lock {
     }
 }
 
-/// To append to, made if need be. Opening a FIFO would wait for a reader, for ever.
+/// Opens a file for appending, and makes it if need be. Opening a FIFO would wait for a reader, for ever.
 pub fn open_regular(path: &Path, mode: u32) -> std::io::Result<File> {
     if path.metadata().is_ok_and(|found| !found.is_file()) {
         return Err(std::io::Error::other("it is not a regular file; remove it"));

@@ -11,7 +11,7 @@ use crate::base::quote::Quote;
 use crate::config::spec::Timeout;
 
 /// For calls that wait for no unit.
-pub(super) const PROMPT: Timeout = Timeout::minutes(2);
+pub(super) const QUICK_TIMEOUT: Timeout = Timeout::minutes(2);
 const PROPERTIES: &str = "Id,LoadState,ActiveState,SubState,Result,UnitFileState,Job,NRestarts,NeedDaemonReload,\
                           ConditionResult,ConditionTimestampMonotonic,ExecMainStatus,InactiveExitTimestampMonotonic,\
                           Type,After,Requires,Wants,BindsTo,RequiredBy,BoundBy,ConsistsOf";
@@ -71,7 +71,7 @@ impl UnitState {
         self.get("ActiveState") == "deactivating"
     }
 
-    /// Even if systemd is about to start it again.
+    /// It has died, whether or not systemd is about to start it again.
     pub fn is_dead(&self) -> bool {
         self.has_failed() || self.is_restarting()
     }
@@ -107,12 +107,12 @@ pub trait Systemd: Sync {
     }
 
     fn reload(&self) -> Result<()> {
-        self.command(&["daemon-reload"], &[], PROMPT)
+        self.command(&["daemon-reload"], &[], QUICK_TIMEOUT)
     }
 
     /// Returns once the shutdown has begun.
     fn reboot(&self) -> Result<()> {
-        self.command(&["start", "--no-block", "--job-mode=replace-irreversibly"], &["reboot.target"], PROMPT)
+        self.command(&["start", "--no-block", "--job-mode=replace-irreversibly"], &["reboot.target"], QUICK_TIMEOUT)
     }
 
     /// Runs `start`, `restart` or `stop`, and waits for it.
@@ -127,7 +127,7 @@ pub trait Systemd: Sync {
 
     /// Queues `start`, `restart` or `stop`.
     fn queue(&self, verb: &str, units: &[&str]) -> Result<()> {
-        if units.is_empty() { Ok(()) } else { self.command(&[verb, "--no-block"], units, PROMPT) }
+        if units.is_empty() { Ok(()) } else { self.command(&[verb, "--no-block"], units, QUICK_TIMEOUT) }
     }
 
     /// Gives units that have failed a new chance. systemctl fails for one that is not loaded, and so has not failed.
@@ -164,7 +164,7 @@ impl Systemd for Systemctl {
         if units.is_empty() {
             return Ok(Vec::new());
         }
-        let printed = systemctl(&["show", "--all", "--property", PROPERTIES], units, PROMPT)?;
+        let printed = systemctl(&["show", "--all", "--property", PROPERTIES], units, QUICK_TIMEOUT)?;
         let pairs = |block: &str| {
             block.lines().filter_map(|line| line.split_once('=')).map(|(k, v)| (k.into(), v.into())).collect()
         };
@@ -183,7 +183,8 @@ impl Systemd for Systemctl {
         };
         // Without this the lines that say why a unit has just died may not be there yet.
         let _ = journalctl(&["--sync"]);
-        let (unit, lines) = (format!("--unit={unit}"), format!("--lines={count}"));
+        let unit = format!("--unit={unit}");
+        let lines = format!("--lines={count}");
         journalctl(&["--boot", "--quiet", "--no-pager", "--output=cat", &unit, &lines])
             .unwrap_or_else(|error| error.to_string())
     }

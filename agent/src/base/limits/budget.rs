@@ -7,7 +7,7 @@ use super::{DOCUMENT_BYTES, VALUES};
 
 /// Documents draw on it while they are read, so those that are read side by side cannot outgrow it.
 pub struct Budget {
-    /// As unpacked.
+    /// The documents' bytes, once unpacked.
     pub bytes: Allowance,
     /// The bytes of YAML's keys and values, with aliases expanded.
     pub text: Allowance,

@@ -42,15 +42,15 @@ impl Cancel {
     }
 
     pub fn cancel(&self) {
-        self.0.last().inspect(|flag| flag.store(true, Ordering::Relaxed));
+        if let Some(flag) = self.0.last() {
+            flag.store(true, Ordering::Relaxed);
+        }
     }
 
     /// Fails if a group of the calling thread has been cancelled.
     pub fn check() -> Result<(), Cancelled> {
-        match CURRENT.with_borrow(|current| current.0.iter().any(|flag| flag.load(Ordering::Relaxed))) {
-            true => Err(Cancelled),
-            false => Ok(()),
-        }
+        let is_cancelled = CURRENT.with_borrow(|current| current.0.iter().any(|flag| flag.load(Ordering::Relaxed)));
+        if is_cancelled { Err(Cancelled) } else { Ok(()) }
     }
 
     pub fn sleep(time: Duration) -> Result<(), Cancelled> {

@@ -14,14 +14,15 @@ use crate::base::problem::Problems;
 const AT_ONCE: usize = 32;
 const FAILURES_LISTED: usize = 10;
 
-/// What these locks guard is whole after every statement, so a thread's panic spoils nothing.
+/// Ignores poisoning: what these locks guard is valid after every statement, even if a thread then panics.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The results, in order. The first failure ends the others' retries, and the error lists all real failures.
 pub fn at_once<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
-    let (mut values, mut errors) = (Vec::with_capacity(items.len()), Vec::new());
+    let mut values = Vec::with_capacity(items.len());
+    let mut errors = Vec::new();
     for outcome in spread(AT_ONCE, items, work) {
         match outcome {
             Ok(value) => values.push(value),
@@ -37,7 +38,7 @@ pub fn at_once<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> Result<U> + S
     Ok(values)
 }
 
-/// The two results. Where no thread is to be had, one follows the other.
+/// Runs the two at once, or one after the other if no thread can be started.
 pub fn both<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + Sync) -> (A, B) {
     thread::scope(|scope| match thread::Builder::new().spawn_scoped(scope, &second) {
         Ok(other) => (first(), other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
@@ -47,17 +48,21 @@ pub fn both<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + Sync
 
 /// For many short system calls: each of `threads` takes an equal share, and stops at its first failure.
 pub fn in_shares<T: Send>(items: &mut [T], threads: usize, work: impl Fn(&mut T) -> Result<()> + Sync) -> Result<()> {
-    let shares: Vec<_> = items.chunks_mut(items.len().div_ceil(threads.max(1)).max(1)).map(Mutex::new).collect();
+    let share_size = items.len().div_ceil(threads.max(1)).max(1);
+    let shares: Vec<_> = items.chunks_mut(share_size).map(Mutex::new).collect();
     spread(shares.len(), &shares, |share| lock(share).iter_mut().try_for_each(&work)).into_iter().collect()
 }
 
-/// The outcomes, in order, of the items that were started. The first `width` always are.
+/// Works on up to `width` items at a time, and gives the outcomes in order.
+/// After a failure no more items are started, except that the first `width` always are.
 pub fn spread<T: Sync, U: Send, E: Send>(
     width: usize,
     items: &[T],
     work: impl Fn(&T) -> Result<U, E> + Sync,
 ) -> Vec<Result<U, E>> {
-    let (group, queue, done) = (Cancel::group(), Mutex::new(items.iter().enumerate()), Mutex::new(Vec::new()));
+    let group = Cancel::group();
+    let queue = Mutex::new(items.iter().enumerate());
+    let done = Mutex::new(Vec::new());
     let next = || lock(&queue).next().filter(|(index, _)| *index < width || Cancel::check().is_ok());
     let worker = || {
         group.within(|| {
@@ -84,19 +89,25 @@ pub fn spread<T: Sync, U: Send, E: Send>(
 fn combine(mut errors: Vec<Error>) -> Error {
     let cause = errors.iter().map(Error::cause).min().unwrap_or(Cause::Node);
     errors.retain(|error| cause == Cause::Cancelled || error.cause() != Cause::Cancelled);
-    let (mut problems, mut messages) = (Problems::default(), IndexSet::new());
+    let mut problems = Problems::default();
+    let mut messages = IndexSet::new();
     for error in errors {
         match error {
             Error::Config(found) => problems.extend(found),
-            Error::Failed(_, message) => drop(messages.insert(message)),
+            Error::Failed(_, message) => {
+                messages.insert(message);
+            }
         }
     }
     if problems.has_errors() {
         return Error::Config(problems);
     }
     let more = messages.len().saturating_sub(FAILURES_LISTED);
-    let lines = messages.into_iter().take(FAILURES_LISTED).chain((more > 0).then(|| format!("and {more} more")));
-    Error::Failed(cause, lines.collect::<Vec<_>>().join("\n"))
+    let mut lines: Vec<_> = messages.into_iter().take(FAILURES_LISTED).collect();
+    if more > 0 {
+        lines.push(format!("and {more} more"));
+    }
+    Error::Failed(cause, lines.join("\n"))
 }
 
 #[cfg(test)]

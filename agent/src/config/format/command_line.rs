@@ -28,8 +28,13 @@ pub fn of_words(words: impl IntoIterator<Item = Located<String>>, problems: &mut
             }
             continue;
         };
-        let pair = flag.strip_prefix('v').filter(is_number).map(|level| ("v", level)).or(flag.split_once('='));
-        let (name, value) = pair.map_or((flag, None), |(name, value)| (name, Some(value.into())));
+        let (name, value) = if let Some(level) = flag.strip_prefix('v').filter(is_number) {
+            ("v", Some(level.into()))
+        } else if let Some((name, value)) = flag.split_once('=') {
+            (name, Some(value.into()))
+        } else {
+            (flag, None)
+        };
         flags.push(Located::new(Flag { name: Flag::plain_name(name), value }, &place));
     }
     flags

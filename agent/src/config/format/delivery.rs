@@ -14,14 +14,14 @@ use crate::config::yaml::{self, Dialect};
 #[serde(deny_unknown_fields)]
 pub struct Delivery {
     pub source: Source,
-    /// Of the object as stored.
+    /// The hash of the object as it is stored.
     pub sha256: Sha256,
     /// The KMS key that it is sealed with, if it is.
     pub key: Option<String>,
 }
 
 impl Delivery {
-    /// Those that cloud-init's `parts` name.
+    /// The deliveries that cloud-init's `parts` ask for.
     pub fn all(parts: &[Document]) -> Result<Vec<Self>> {
         let mut problems = Problems::default();
         let read = |part| {
@@ -48,14 +48,16 @@ impl Delivery {
 
     /// A native document that takes the same permissions.
     pub fn as_document(&self) -> Document {
-        let (source, encrypted) = (self.source.expose(), self.key.is_some());
+        let source = self.source.expose();
+        let encrypted = self.key.is_some();
         let file = json!({"path": self.path(), "source": source, "encrypted": encrypted, "kms": self.kms()});
         Document::new("the stub", json!({"apiVersion": "nodeboot/v1", "kind": "Node", "files": [file]}).to_string())
     }
 
     /// It has no cloud-config part, which would replace the `runcmd` and `write_files` of the included one.
     pub fn stub(&self) -> String {
-        let (path, Self { source, sha256, key }) = (self.path(), self);
+        let path = self.path();
+        let Self { source, sha256, key } = self;
         let key = key.as_ref().map(|key| format!("key: {key}\n")).unwrap_or_default();
         format!(
             "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"//\"\n\n\

@@ -20,7 +20,7 @@ struct Fallback {
     fetch: Field<FetchSettings>,
 }
 
-/// Asking may be just what failed.
+/// Refuses every fact, since the failure to report may be that of the metadata service.
 struct NoFacts;
 
 impl FactSource for NoFacts {
@@ -39,7 +39,8 @@ pub fn fallback<'a>(documents: impl Iterator<Item = &'a Document>) -> Layer {
     trees.iter().for_each(|tree| vars.merge(read(tree).vars));
     let vars = vars.or_default();
     let scope = Scope::new(&NoFacts, &vars);
-    let (mut merged, mut ignored) = (Layer::default(), Problems::default());
+    let mut merged = Layer::default();
+    let mut ignored = Problems::default();
     for mut tree in trees {
         if let Some((_, written)) = Written::survey(&tree.root, None, &mut ignored) {
             let holds = |condition: &Condition| condition.holds(&scope);

@@ -37,30 +37,31 @@ pub fn read(
     problems: &mut Problems,
 ) -> Result<Vec<Layer>> {
     let Some(parts) = ignition::split(document) else { return read_one(document, base, children, problems) };
-    parts.iter().try_fold(Vec::new(), |mut layers, part| {
+    let mut layers = Vec::new();
+    for part in &parts {
         layers.extend(read_one(part, base, children, problems)?);
-        Ok(layers)
-    })
+    }
+    Ok(layers)
 }
 
 /// Each YAML or JSON document in a text by itself, less the empty ones.
 pub fn parts(document: &Document) -> Vec<Document> {
-    let starts = |line: &str| matches!(line.split(char::is_whitespace).next(), Some("---" | "..."));
+    let is_separator = |line: &str| matches!(line.split(char::is_whitespace).next(), Some("---" | "..."));
     let lines: Vec<&str> = document.text.split_inclusive('\n').collect();
     let mut lines_before = document.lines_before;
     let part = |lines: &[&str]| {
         let text = lines.concat();
-        let text = if starts(&text) { text.get(3..).unwrap_or_default().into() } else { text };
+        let text = if is_separator(&text) { text.get(3..).unwrap_or_default().into() } else { text };
         let part = Document { origin: document.origin.clone(), text, lines_before, indent: document.indent };
         lines_before = lines_before.saturating_add(u32::try_from(lines.len()).unwrap_or(u32::MAX));
         part
     };
-    let parts = lines.chunk_by(|_, next| !starts(next)).map(part);
+    let parts = lines.chunk_by(|_, next| !is_separator(next)).map(part);
     parts.filter(|part| crate::config::userdata::first_content(&part.text).is_some()).collect()
 }
 
 pub fn is_ignition(part: &Document) -> bool {
-    ignition::Found::within(part).is_some()
+    ignition::ConfigText::within(part).is_some()
 }
 
 /// The layer in one of the `parts`, if that is a native document.
@@ -69,7 +70,10 @@ pub fn read_native(part: &Document, base: Option<&Source>, problems: &mut Proble
         return None;
     }
     let tree = yaml::parse(part).map_err(|problem| problems.push(problem)).ok()?.pop()?;
-    (!nodeconfig::is_one(&tree)).then(|| native::read(&tree, base, problems))?
+    if nodeconfig::is_one(&tree) {
+        return None;
+    }
+    native::read(&tree, base, problems)
 }
 
 fn read_one(
@@ -78,21 +82,21 @@ fn read_one(
     children: &dyn Children,
     problems: &mut Problems,
 ) -> Result<Vec<Layer>> {
-    if let Some(config) = ignition::Found::within(document) {
+    if let Some(config) = ignition::ConfigText::within(document) {
         let mut layers = Vec::from_iter(config.read(base, children, problems)?);
         layers.iter_mut().for_each(|layer| layer.pending.is_ignition = true);
         return Ok(layers);
     }
     let trees = yaml::parse_within(document, children.budget());
     let trees = trees.map_err(|problem| problems.push(problem)).unwrap_or_default();
-    let read = |tree| match nodeconfig::is_one(tree) {
-        true => nodeconfig::read(tree, problems),
-        false => native::read(tree, base, problems),
+    let read = |tree| {
+        if nodeconfig::is_one(tree) { nodeconfig::read(tree, problems) } else { native::read(tree, base, problems) }
     };
     Ok(trees.iter().filter_map(read).collect())
 }
 
-/// Before layers merge, so that a later one replaces a field however it is spelt.
+/// Corrects the letter case of kubelet's settings. That comes before layers merge, so that a later layer replaces
+/// a field however it is spelt.
 fn mend_case(config: &mut Field<JsonSettings>, problems: &mut Problems) {
     let Field::Set(Located { value, place }) = config else { return };
     let mut mended = Vec::new();

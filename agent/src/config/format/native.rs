@@ -38,7 +38,9 @@ pub fn read_resolved(root: Node, base: Option<&Source>, problems: &mut Problems)
 
 fn read_typed(tree: &Tree, base: Option<&Source>, problems: &mut Problems) -> Option<Layer> {
     let mut layer: Layer = yaml::read(tree, Dialect::Native, problems)?;
-    layer.vars.get().inspect(|vars| vars.check(problems));
+    if let Some(vars) = layer.vars.get() {
+        vars.check(problems);
+    }
     resolve_sources(&mut layer, base, problems);
     if let Some(kubelet) = layer.kubelet.get_mut() {
         super::mend_case(&mut kubelet.config, problems);
@@ -56,7 +58,8 @@ fn resolve_sources(layer: &mut Layer, base: Option<&Source>, problems: &mut Prob
     layer.edit_sources(|file| {
         file.is_beside_document = file.source.get().is_some_and(|source| source.is_beside(base));
         let Field::Set(source) = &mut file.source else { return true };
-        let (place, resolved) = (source.place.clone(), source.resolve(base));
+        let place = source.place.clone();
+        let resolved = source.resolve(base);
         let checked = resolved.and_then(|()| file.resource().map_or(Ok(()), |resource| resource.check()));
         problems.check(&place, checked).is_some()
     });
@@ -106,14 +109,24 @@ fn check_entries(layer: &Layer, problems: &mut Problems) {
     for hook in failure_hooks.iter().filter(|hook| hook.reboot) {
         problems.error(&hook.place, "a failure hook cannot have `reboot`, since the next boot may fail too; remove it");
     }
-    layer.channel.located().map(|channel| problems.check(&channel.place, channel.check()));
-    layer.fetch.located().map(|fetch| problems.check(&fetch.place, fetch.check()));
+    if let Some(channel) = layer.channel.located() {
+        problems.check(&channel.place, channel.check());
+    }
+    if let Some(fetch) = layer.fetch.located() {
+        problems.check(&fetch.place, fetch.check());
+    }
     each(layer.trust.entries(), |authority| authority.check(), problems);
-    layer.kernel.get().inspect(|kernel| kernel.check(problems));
-    layer.proxy.get().inspect(|proxy| proxy.check(problems));
+    if let Some(kernel) = layer.kernel.get() {
+        kernel.check(problems);
+    }
+    if let Some(proxy) = layer.proxy.get() {
+        proxy.check(problems);
+    }
     each(layer.directories.entries(), |directory| directory.check(), problems);
     check_unique(layer.images.entries(), problems);
-    layer.hooks.get().inspect(|hooks| hooks.check_order(problems));
+    if let Some(hooks) = layer.hooks.get() {
+        hooks.check_order(problems);
+    }
     check_unique(layer.users.entries(), problems);
     check_unique(layer.groups.entries(), problems);
     for unit in layer.units.entries() {

@@ -23,22 +23,32 @@ pub fn explain(document: &Document, bytes: &[u8]) -> Problem {
         let message = "cloud-init needs `#cloud-config` as the very first line; remove the `---` or comment above it";
         return Problem::error(&document.place(1, 1), message);
     }
-    let is_placeholder = |line: &str| line.starts_with(['$', '%']) || owner::api_version(line).is_some();
-    let placeholder = document.text.lines().zip(1..).find_map(|(line, number)| {
-        let is_cause =
-            is_placeholder(line.trim_start()) && (owner::starts_with_key(text) || text.starts_with(['$', '%']));
-        let found = yaml::first_placeholder(line).filter(|_| is_cause && !is_butane(text))?;
-        let column = line.split(found).next()?.chars().count() + 1;
-        Some(yaml::unfilled(&document.place(number, column), found))
-    });
-    placeholder.unwrap_or_else(|| Problem::error(&document.place(1, 1), other_format(text)))
+    unfilled_placeholder(document, text).unwrap_or_else(|| Problem::error(&document.place(1, 1), other_format(text)))
 }
 
-/// For a part whose MIME type gives it to cloud-init. A script may be one path, but not a template's.
-pub fn doubt(document: &Document) -> Option<Problem> {
+/// A placeholder that starts a line or stands for the `apiVersion`. `text` is the document from its first content.
+fn unfilled_placeholder(document: &Document, text: &str) -> Option<Problem> {
+    let is_suspect = |line: &str| line.starts_with(['$', '%']) || owner::api_version(line).is_some();
+    document.text.lines().zip(1..).find_map(|(line, number)| {
+        let is_cause = is_suspect(line.trim_start()) && (owner::starts_with_key(text) || text.starts_with(['$', '%']));
+        let found = yaml::first_placeholder(line)?;
+        if !is_cause || is_butane(text) {
+            return None;
+        }
+        let column = line.split(found).next()?.chars().count() + 1;
+        Some(yaml::unfilled(&document.place(number, column), found))
+    })
+}
+
+/// Warns if a part that its MIME type gives to cloud-init is only the path of a template.
+/// Any other path may be a script of one command.
+pub fn template_path_warning(document: &Document) -> Option<Problem> {
     let text = document.text.trim();
     let is_template = [".tpl", ".tftpl", ".tmpl", ".yaml", ".yml", ".ign"].iter().any(|end| text.ends_with(end));
-    let cause = reference(text).filter(|_| is_template)?;
+    if !is_template {
+        return None;
+    }
+    let cause = reference(text)?;
     Some(Problem::warning(&Place::whole(document.origin.clone()), cause))
 }
 
@@ -59,7 +69,10 @@ fn binary(bytes: &[u8]) -> Option<&'static str> {
 
 /// One line that names the configuration in place of holding it.
 fn reference(text: &str) -> Option<String> {
-    let line = Some(text.trim_matches(['"', '\''])).filter(|line| line.len() <= 500 && !line.contains('\n'))?;
+    let line = text.trim_matches(['"', '\'']);
+    if line.len() > 500 || line.contains('\n') {
+        return None;
+    }
     let shown: String = line.chars().filter(|c| !c.is_control()).collect();
     let has_extension = line.rsplit_once('.').is_some_and(|(stem, end)| {
         !stem.is_empty() && (1..=8).contains(&end.len()) && end.chars().all(|c| c.is_ascii_alphanumeric())

@@ -26,7 +26,7 @@ enum When {
     Always,
     WithCall,
     BeforeCall,
-    /// Unless it is written whole.
+    /// As `BeforeCall`, unless the script writes the file whole.
     ReadBeforeCall,
     BesideNodeConfig,
     InBoothook,
@@ -73,7 +73,7 @@ const EXPECTED: [(&str, When, &str); 25] = [
     (PROVIDER_CONFIG, When::InBoothook, TOO_EARLY),
 ];
 
-struct Line<'a> {
+struct ScriptLine<'a> {
     text: &'a str,
     place: Place,
     is_in_boothook: bool,
@@ -81,17 +81,19 @@ struct Line<'a> {
 
 pub fn warnings(found: &UserData) -> Vec<Problem> {
     let is_of_interest = |text: &str| {
-        !text.trim_start().starts_with('#') && (text.contains(CALL) || EXPECTED.iter().any(|one| text.contains(one.0)))
+        !text.trim_start().starts_with('#')
+            && (text.contains(CALL) || EXPECTED.iter().any(|(name, ..)| text.contains(name)))
     };
     let lines = Vec::from_iter(found.for_cloud_init.iter().flat_map(|part| {
         let is_in_boothook = part.text.starts_with("#cloud-boothook");
         let lines = part.text.lines().zip(1..).filter(|(text, _)| is_of_interest(text));
-        lines.map(move |(text, number)| Line { text, place: part.place(number, 1), is_in_boothook })
+        lines.map(move |(text, number)| ScriptLine { text, place: part.place(number, 1), is_in_boothook })
     }));
     if lines.is_empty() {
         return Vec::new();
     }
-    let is_patch = |line: &Line| line.text.contains(CALL) && line.text.split_whitespace().any(|word| word == "sed");
+    let is_patch =
+        |line: &ScriptLine| line.text.contains(CALL) && line.text.split_whitespace().any(|word| word == "sed");
     let call = lines.iter().rposition(|line| line.text.contains(CALL) && !is_patch(line));
     let has_node_config = found.documents.iter().any(|document| document.text.contains("node.eks.aws"));
     let before_call = lines.get(..call.unwrap_or_default()).unwrap_or_default();
@@ -103,7 +105,7 @@ pub fn warnings(found: &UserData) -> Vec<Problem> {
             When::BesideNodeConfig | When::InBoothook if !has_node_config || call.is_some() => &[],
             _ => &lines,
         };
-        let counts = |line: &&Line| line.is_in_boothook || !matches!(when, When::InBoothook);
+        let counts = |line: &&ScriptLine| line.is_in_boothook || !matches!(when, When::InBoothook);
         let (line, at) = searched.iter().filter(counts).find_map(|line| Some((line, line.text.find(name)?)))?;
         let (before, rest) = line.text.split_at(at);
         let is_written =
@@ -111,8 +113,8 @@ pub fn warnings(found: &UserData) -> Vec<Problem> {
         let is_fine = matches!(when, When::ReadBeforeCall) && is_written && !before.contains(">>");
         (!is_fine).then(|| Problem::warning(&line.place, format!("{} {what}", whole_name(name, rest))))
     });
-    // A line given by its number was found by another command.
-    let is_lost = |line: &&Line| {
+    // A `sed` with a variable in it may go by a line number that another command found, so it is not judged.
+    let is_lost = |line: &&ScriptLine| {
         is_patch(line) && !line.text.contains("\"$") && !PATCHABLE.iter().any(|known| line.text.contains(known))
     };
     let lost = lines.iter().find(is_lost).map(|line| {
@@ -125,7 +127,7 @@ pub fn warnings(found: &UserData) -> Vec<Problem> {
 
 /// `text` starts with `name`, which may be only the start of a file's or a variable's name.
 fn whole_name<'a>(name: &str, text: &'a str) -> &'a str {
-    let rest = text.get(name.len()..).filter(|_| !name.ends_with('=')).unwrap_or_default();
+    let rest = if name.ends_with('=') { "" } else { text.get(name.len()..).unwrap_or_default() };
     let more = rest.chars().take(40).take_while(|c| c.is_ascii_alphanumeric() || "_-.".contains(*c)).count();
     text.get(..name.len() + more).unwrap_or_default().trim_end_matches('=')
 }

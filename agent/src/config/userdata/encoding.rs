@@ -48,10 +48,8 @@ pub fn gunzip(span: &Span<'_>, room: &Allowance) -> Result<Vec<u8>, Problem> {
             }
         }
     }
-    match rest.iter().all(|byte| *byte == 0 || byte.is_ascii_whitespace()) {
-        true => Ok(unpacked),
-        false => Err(broken("followed by something else")),
-    }
+    let is_padding = rest.iter().all(|byte| *byte == 0 || byte.is_ascii_whitespace());
+    if is_padding { Ok(unpacked) } else { Err(broken("followed by something else")) }
 }
 
 pub fn is_base64_alphabet(bytes: &[u8]) -> bool {
@@ -65,7 +63,10 @@ pub fn decode_base64(bytes: &[u8]) -> Option<Vec<u8>> {
 
 /// A word or a path can be valid base64 too, so it counts only if what comes out could be user data.
 pub fn undo_base64(bytes: &[u8]) -> Option<Vec<u8>> {
-    let decoded = is_base64_alphabet(bytes).then(|| decode_base64(bytes))??;
+    if !is_base64_alphabet(bytes) {
+        return None;
+    }
+    let decoded = decode_base64(bytes)?;
     let is_text = |text: &str| !text.contains(|c: char| c.is_control() && !c.is_whitespace());
     let is_marked =
         [&b"#!"[..], b"#cloud", b"Content-", b"MIME-", b"apiVersion"].iter().any(|m| decoded.starts_with(m));

@@ -32,7 +32,8 @@ pub struct Multipart<'a> {
     pub is_closed: bool,
 }
 
-/// In lower case. A YAML key such as `apiVersion` has the form of a header too, but not its capital.
+/// The name in lower case, if the line is a header.
+/// A YAML key such as `apiVersion` has the form of a header too, but not its capital.
 fn header_name(line: &[u8]) -> Option<String> {
     let length = line.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'-').count();
     let (name, rest) = line.split_at(length);
@@ -62,7 +63,7 @@ impl<'a> Entity<'a> {
         let (headers, rest) = span.bytes.split_at(length);
         let headers = [headers.trim_ascii_end(), b"\n\n"].concat();
         let message = MessageParser::new().with_mime_headers().default_header_ignore().parse_headers(&headers);
-        // eksctl writes two, and cloud-init takes the first.
+        // eksctl writes two Content-Type headers, and cloud-init takes the first.
         let declared = message.iter().flat_map(|message| message.header_values(HeaderName::ContentType)).next();
         let declared = declared.and_then(|value| value.as_content_type());
         let content_type =
@@ -97,7 +98,7 @@ impl<'a> Entity<'a> {
         self.content_type.starts_with("multipart/")
     }
 
-    /// There may be `room` of them.
+    /// Fails if there are more than `room` parts.
     pub fn parts(&self, room: usize) -> Result<Multipart<'_>, Problem> {
         let body = &self.body;
         let boundary = self.boundary.as_deref().ok_or_else(|| {

@@ -33,8 +33,10 @@ pub struct UserData {
 
 /// Fails if a wrapping is broken, or if a part is neither nodeboot's nor cloud-init's.
 pub fn unpack(bytes: &[u8], origin: &str) -> Result<UserData, Problem> {
-    let room = limits::DOCUMENT_BYTES.checked_sub(bytes.len());
-    unpack_within(bytes, origin, &Allowance::of(room.ok_or_else(|| encoding::too_large(&Span::new(bytes, origin)))?))
+    let Some(room) = limits::DOCUMENT_BYTES.checked_sub(bytes.len()) else {
+        return Err(encoding::too_large(&Span::new(bytes, origin)));
+    };
+    unpack_within(bytes, origin, &Allowance::of(room))
 }
 
 /// `bytes` have been taken from `room` already. What gzip gives is taken too.
@@ -75,7 +77,7 @@ impl Unpacker<'_> {
             return self.open(span.decoded(decoded), label, depth + 1);
         }
         if !mime::has_headers(&span.bytes) {
-            return self.sort(&span, label);
+            return self.give_to_owner(&span, label);
         }
         self.open_entity(&span, depth)
     }
@@ -88,29 +90,32 @@ impl Unpacker<'_> {
         }
         let mime::Multipart { mut parts, is_closed } = entity.parts(limits::PARTS.saturating_sub(self.parts))?;
         let count = parts.len();
-        let unclosed = parts.pop_if(|_| !is_closed);
+        let unclosed = if is_closed { None } else { parts.pop() };
         for part in parts {
             self.parts += 1;
             self.open_entity(&part, depth + 1)?;
         }
         let Some(last) = unclosed else { return Ok(()) };
-        // cloud-init takes such a part. A node must not boot on half a document.
-        let (ours, theirs) = (self.found.documents.len(), self.found.for_cloud_init.len());
-        let is_theirs = |unpacker: &mut Self| {
-            unpacker.parts += 1;
-            let is_read = unpacker.open_entity(&last, depth + 1).is_ok();
-            is_read && unpacker.found.documents.len() == ours && unpacker.found.for_cloud_init.len() > theirs
-        };
+        // An unclosed last part passes only if it is cloud-init's. One of the agent's could be half a document.
         let is_empty = span::is_blank(&last.bytes);
         let message = entity.unclosed(count - usize::from(is_empty));
-        if !is_empty && !is_theirs(self) {
+        if !is_empty && !self.opens_as_cloud_inits(&last, depth + 1) {
             return Err(span.error(format!("broken MIME: {message}")));
         }
         self.found.warnings.push(Problem::warning(&span.place(), message));
         Ok(())
     }
 
-    fn sort(&mut self, span: &Span<'_>, label: Label) -> Result<(), Problem> {
+    /// Opens a part, and says whether all that it held was for cloud-init.
+    fn opens_as_cloud_inits(&mut self, part: &Span<'_>, depth: usize) -> bool {
+        let ours_before = self.found.documents.len();
+        let theirs_before = self.found.for_cloud_init.len();
+        self.parts += 1;
+        let is_read = self.open_entity(part, depth).is_ok();
+        is_read && self.found.documents.len() == ours_before && self.found.for_cloud_init.len() > theirs_before
+    }
+
+    fn give_to_owner(&mut self, span: &Span<'_>, label: Label) -> Result<(), Problem> {
         let document = span.to_document();
         match (owner::of(&document.text, label), label) {
             (Owner::Empty, _) => {}
@@ -121,7 +126,7 @@ impl Unpacker<'_> {
             (Owner::CloudInit, _) => self.found.for_cloud_init.push(document),
             (Owner::Nobody, Label::Neutral) => return Err(diagnose::explain(&document, &span.bytes)),
             (Owner::Nobody, Label::Foreign) => {
-                self.found.warnings.extend(diagnose::doubt(&document));
+                self.found.warnings.extend(diagnose::template_path_warning(&document));
                 self.found.for_cloud_init.push(document);
             }
         }

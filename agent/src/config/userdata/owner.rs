@@ -42,13 +42,13 @@ pub fn of(text: &str, label: Label) -> Owner {
         return Owner::CloudInit;
     }
     let Some(first) = first_content(text) else { return Owner::Empty };
-    let is_ours = match first.starts_with('{') {
-        true => is_ignition(first) || api_versions_in_braces(first).any(is_our_api),
-        // A script without `#!`, or a cloud-config without its marker, may only be writing one of our documents.
-        false if label == Label::Foreign => {
-            starts_with_key(first) && text.lines().filter_map(api_version).any(is_our_api)
-        }
-        false => starts_with_key(first) && text.lines().map(str::trim_start).filter_map(api_version).any(is_our_api),
+    let is_ours = if first.starts_with('{') {
+        is_ignition(first) || api_versions_in_braces(first).any(is_our_api)
+    } else if label == Label::Foreign {
+        // Indented lines do not count: a script or a cloud-config may only be writing one of our documents.
+        starts_with_key(first) && text.lines().filter_map(api_version).any(is_our_api)
+    } else {
+        starts_with_key(first) && text.lines().map(str::trim_start).filter_map(api_version).any(is_our_api)
     };
     if is_ours { Owner::Nodeboot } else { Owner::Nobody }
 }
@@ -62,7 +62,7 @@ pub fn first_content(mut text: &str) -> Option<&str> {
         } else if let Some(rest) = text.strip_prefix("---").filter(|rest| rest.starts_with(char::is_whitespace)) {
             text = rest;
         } else {
-            return Some(text).filter(|text| !text.is_empty());
+            return if text.is_empty() { None } else { Some(text) };
         }
     }
 }
@@ -76,8 +76,10 @@ pub fn starts_with_key(text: &str) -> bool {
 pub fn api_version(text: &str) -> Option<&str> {
     const KEY: &str = "apiVersion";
     let (key, rest) = text.trim_start_matches(['"', '\'']).split_at_checked(KEY.len())?;
-    let value =
-        rest.trim_start_matches(['"', '\'', ' ']).strip_prefix(':').filter(|_| key.eq_ignore_ascii_case(KEY))?;
+    if !key.eq_ignore_ascii_case(KEY) {
+        return None;
+    }
+    let value = rest.trim_start_matches(['"', '\'', ' ']).strip_prefix(':')?;
     value.trim_start().trim_start_matches(['"', '\'']).split(|c: char| c.is_whitespace() || "\"',".contains(c)).next()
 }
 
@@ -85,8 +87,11 @@ fn api_versions_in_braces(text: &str) -> impl Iterator<Item = &str> {
     text.match_indices("apiVersion").filter_map(|(start, _)| {
         let (before, rest) = text.split_at_checked(start)?;
         let is_key = before.trim_end_matches(['"', '\'']).trim_end().ends_with(['{', ',']);
+        if !is_key {
+            return None;
+        }
         // Bounded, or a text that is all keys would be read once for each.
-        api_version(rest.get(..rest.floor_char_boundary(200))?).filter(|_| is_key)
+        api_version(rest.get(..rest.floor_char_boundary(200))?)
     })
 }
 

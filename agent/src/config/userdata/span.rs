@@ -25,7 +25,7 @@ pub fn is_blank(line: &[u8]) -> bool {
     line.trim_ascii_start().is_empty()
 }
 
-fn count(number: usize) -> u32 {
+fn saturating_u32(number: usize) -> u32 {
     u32::try_from(number).unwrap_or(u32::MAX)
 }
 
@@ -44,7 +44,7 @@ impl<'a> Span<'a> {
         Span {
             bytes: self.bytes.get(range).unwrap_or_default().into(),
             origin: self.origin.clone(),
-            lines_before: self.lines_before.saturating_add(count(lines)),
+            lines_before: self.lines_before.saturating_add(saturating_u32(lines)),
             indent: self.indent,
         }
     }
@@ -55,7 +55,7 @@ impl<'a> Span<'a> {
 
     /// Both count from 0.
     pub fn place_of(&self, line: usize, column: usize) -> Place {
-        let (line, column) = (count(line + 1), count(column + 1));
+        let (line, column) = (saturating_u32(line + 1), saturating_u32(column + 1));
         Place::at(self.origin.clone(), line.saturating_add(self.lines_before), column.saturating_add(self.indent))
     }
 
@@ -70,20 +70,22 @@ impl<'a> Span<'a> {
             self.bytes = self.bytes.iter().map(|byte| if *byte == b'\r' { b'\n' } else { *byte }).collect();
         }
         let length = self.bytes.len();
-        let marked = self.bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.bytes);
-        let (space, _) = marked.split_at(marked.len() - marked.trim_ascii_start().len());
+        let after_mark = self.bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.bytes);
+        let (space, _) = after_mark.split_at(after_mark.len() - after_mark.trim_ascii_start().len());
         let blank = space.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
         let skipped = space.iter().filter(|byte| **byte == b'\n').count();
-        let mut start = length - marked.len() + blank;
+        let mut start = length - after_mark.len() + blank;
         // A heredoc that opens with a blank line may go on with a file that has a mark of its own.
         if self.bytes.get(start..).is_some_and(|rest| rest.starts_with(BYTE_ORDER_MARK)) {
             start += BYTE_ORDER_MARK.len();
         }
         match &mut self.bytes {
             Cow::Borrowed(bytes) => *bytes = bytes.get(start..).unwrap_or_default(),
-            Cow::Owned(bytes) => drop(bytes.drain(..start)),
+            Cow::Owned(bytes) => {
+                bytes.drain(..start);
+            }
         }
-        self.lines_before = self.lines_before.saturating_add(count(skipped));
+        self.lines_before = self.lines_before.saturating_add(saturating_u32(skipped));
         self.dedent();
         self.bytes.len() != length
     }
@@ -102,11 +104,12 @@ impl<'a> Span<'a> {
         let width = lines(&self.bytes).filter(|line| !is_blank(line)).map(|line| shared(first, line)).min();
         let (common, _) = first.split_at(width.unwrap_or(0));
         let dedented = lines(&self.bytes).map(|line| line.split_at(shared(common, line)).1);
-        self.indent = self.indent.saturating_add(count(common.len()));
+        self.indent = self.indent.saturating_add(saturating_u32(common.len()));
         self.bytes = dedented.flatten().copied().collect();
     }
 
-    /// The last line gets its end: MIME takes it for the boundary, and a YAML block would differ without it.
+    /// The text always ends in a line break. MIME counts the last one as part of the boundary, and without it a YAML
+    /// block would have another value.
     pub fn to_document(&self) -> Document {
         let lossy = std::str::from_utf8(&self.bytes).map_or_else(|_| String::from_utf8_lossy(&self.bytes), Cow::from);
         let mut text = String::with_capacity(lossy.len() + 1);

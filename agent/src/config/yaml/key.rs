@@ -34,8 +34,10 @@ impl Key {
             Some(_) => format!("it is plain text, not a JSON or YAML map, and so has no `{self}`; remove `key`"),
             None => format!("it has no `{self}`; correct `key`, or add the value"),
         })?;
+        if found.is_null() {
+            return Err(format!("its `{self}` is null; give it a value"));
+        }
         match found.text() {
-            _ if found.is_null() => Err(format!("its `{self}` is null; give it a value")),
             Some(text) => Ok(text.into()),
             None => {
                 let tree = Tree { root: found.clone(), repeated_keys: Vec::new() };
@@ -54,8 +56,10 @@ pub fn parse_secret(bytes: &[u8], merge_keys: MergeKeys) -> Result<Tree, String>
         format!("its line {} is neither JSON nor YAML; correct it, or remove `key`", problem.place.line)
     })?;
     let tree = trees.pop().ok_or("it is empty; store the value again")?;
+    if !trees.is_empty() {
+        return Err("it holds several YAML documents; keep one".into());
+    }
     match tree.repeated_keys.first() {
-        _ if !trees.is_empty() => Err("it holds several YAML documents; keep one".into()),
         Some(key) => Err(format!("its line {} repeats a key; keep one", key.place.line)),
         None => Ok(tree),
     }
@@ -67,8 +71,12 @@ fn find<'a>(node: &'a Node, path: &str) -> Option<&'a Node> {
         Value::List(items) => items.get(name.parse::<usize>().ok()?),
         _ => node.get(name),
     };
-    child(path)
-        .or_else(|| path.rmatch_indices('.').find_map(|(dot, _)| find(child(path.get(..dot)?)?, path.get(dot + 1..)?)))
+    let split_at_dot = |dot: usize| {
+        let name = path.get(..dot)?;
+        let rest = path.get(dot + 1..)?;
+        find(child(name)?, rest)
+    };
+    child(path).or_else(|| path.rmatch_indices('.').find_map(|(dot, _)| split_at_dot(dot)))
 }
 
 impl FromStr for Key {

@@ -28,7 +28,10 @@ pub fn number(text: &str) -> Option<Number> {
     match u64::from_str_radix(whole, radix) {
         Ok(whole) if negative => 0i64.checked_sub_unsigned(whole).map(Number::from),
         Ok(whole) => Some(whole.into()),
-        Err(_) => Number::from_f64(digits.parse::<f64>().ok()? * if negative { -1.0 } else { 1.0 }),
+        Err(_) => {
+            let magnitude: f64 = digits.parse().ok()?;
+            Number::from_f64(if negative { -magnitude } else { magnitude })
+        }
     }
 }
 

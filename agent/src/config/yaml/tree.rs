@@ -54,7 +54,8 @@ impl Node {
             Value::List(items) => self.with_items(items.iter().map(Node::merged).collect::<Result<_, _>>()?),
             Value::Map(entries) => {
                 let children = entries.iter().flat_map(|(key, value)| [key, value]).map(Node::merged);
-                self.with_entries(pair(&children.collect::<Result<Vec<_>, _>>()?, MergeKeys::Apply, &mut Vec::new())?)
+                let children: Vec<_> = children.collect::<Result<_, _>>()?;
+                self.with_entries(pair_up(&children, MergeKeys::Apply, &mut Vec::new())?)
             }
         })
     }
@@ -91,11 +92,18 @@ pub enum MergeKeys {
 
 pub(super) fn build(document: &Document, budget: &Budget, merge_keys: MergeKeys) -> Result<Vec<Tree>, Problem> {
     let place = |at: &Marker| document.place(at.line(), at.col() + 1);
-    let (open, anchors, total, repeated_keys, trees) = Default::default();
-    let mut builder = Builder { budget, merge_keys, open, anchors, total, repeated_keys, trees };
+    let mut builder = TreeBuilder {
+        budget,
+        merge_keys,
+        open: Vec::new(),
+        anchors: HashMap::new(),
+        total: Weight::default(),
+        repeated_keys: Vec::new(),
+        trees: Vec::new(),
+    };
     for event in Parser::new_from_str(&document.text) {
         let outcome = match event {
-            Ok((event, span)) => builder.take(event, place(&span.start)),
+            Ok((event, span)) => builder.add_event(event, place(&span.start)),
             Err(error) => Err(Problem::error(&place(error.marker()), syntax_error(document, &error))),
         };
         outcome.map_err(|problem| placeholder::explain_syntax(document, problem))?;
@@ -105,9 +113,10 @@ pub(super) fn build(document: &Document, budget: &Budget, merge_keys: MergeKeys)
 
 fn syntax_error(document: &Document, error: &ScanError) -> String {
     let mut nearby = document.text.lines().skip(error.marker().line().saturating_sub(2)).take(2);
-    let advice = match nearby.any(|line| line.contains('\u{a0}')) {
-        true => "; this line or the one before has a no-break space, as text from a web page may: make it a plain one",
-        false => "",
+    let advice = if nearby.any(|line| line.contains('\u{a0}')) {
+        "; this line or the one before has a no-break space, as text from a web page may: make it a plain one"
+    } else {
+        ""
     };
     format!("not valid YAML: {}{advice}", error.info())
 }
@@ -120,27 +129,29 @@ struct Weight {
     depth: usize,
 }
 
-struct Open {
+/// A map or a list whose end has not come yet.
+struct OpenCollection {
     place: Place,
     anchor: usize,
     is_map: bool,
     children: Vec<Node>,
+    /// The builder's total when it began.
     before: Weight,
     depth: usize,
 }
 
-struct Builder<'a> {
+struct TreeBuilder<'a> {
     budget: &'a Budget,
     merge_keys: MergeKeys,
-    open: Vec<Open>,
+    open: Vec<OpenCollection>,
     anchors: HashMap<usize, (Node, Weight)>,
     total: Weight,
     repeated_keys: Vec<Node>,
     trees: Vec<Tree>,
 }
 
-impl Builder<'_> {
-    fn take(&mut self, event: Event<'_>, place: Place) -> Result<(), Problem> {
+impl TreeBuilder<'_> {
+    fn add_event(&mut self, event: Event<'_>, place: Place) -> Result<(), Problem> {
         if let Some(tag) = event.tag().filter(|tag| !is_known(tag)) {
             let message = format!(
                 "the YAML tag `{}` means nothing here; quote the value, or have your tool fill it in",
@@ -191,15 +202,16 @@ impl Builder<'_> {
     fn begin(&mut self, place: Place, anchor: usize, is_map: bool) -> Result<(), Problem> {
         let before = self.total;
         self.charge(Weight { values: 1, bytes: 0, depth: 1 }, &place)?;
-        self.open.push(Open { place, anchor, is_map, children: Vec::new(), before, depth: 1 });
+        self.open.push(OpenCollection { place, anchor, is_map, children: Vec::new(), before, depth: 1 });
         Ok(())
     }
 
     fn end(&mut self) -> Result<(), Problem> {
         let Some(open) = self.open.pop() else { return Ok(()) };
-        let value = match open.is_map {
-            true => Value::Map(pair(&open.children, self.merge_keys, &mut self.repeated_keys)?),
-            false => Value::List(open.children),
+        let value = if open.is_map {
+            Value::Map(pair_up(&open.children, self.merge_keys, &mut self.repeated_keys)?)
+        } else {
+            Value::List(open.children)
         };
         let weight = Weight {
             values: self.total.values - open.before.values,
@@ -229,7 +241,11 @@ impl Builder<'_> {
 }
 
 /// Keys and values in turn → entries.
-fn pair(children: &[Node], merge_keys: MergeKeys, repeated_keys: &mut Vec<Node>) -> Result<Vec<(Node, Node)>, Problem> {
+fn pair_up(
+    children: &[Node],
+    merge_keys: MergeKeys,
+    repeated_keys: &mut Vec<Node>,
+) -> Result<Vec<(Node, Node)>, Problem> {
     let mut entries = IndexMap::new();
     let mut merged = Vec::new();
     for [key, value] in children.as_chunks().0 {
@@ -241,8 +257,12 @@ fn pair(children: &[Node], merge_keys: MergeKeys, repeated_keys: &mut Vec<Node>)
         match &*value.value {
             Value::List(maps) if merges => merged.extend(maps),
             _ if merges => merged.push(value),
-            _ if entries.insert(name, (key, value)).is_some() => repeated_keys.push(key.clone()),
-            _ => {}
+            _ => {
+                let is_repeated = entries.insert(name, (key, value)).is_some();
+                if is_repeated {
+                    repeated_keys.push(key.clone());
+                }
+            }
         }
     }
     for map in merged {
@@ -266,10 +286,11 @@ pub fn find_placeholders(node: &Node, exempt_keys: &[&str], is_secret_key: fn(&s
     while let Some((node, is_secret)) = waiting.pop() {
         match &*node.value {
             Value::Scalar { text, .. } if text.starts_with("data:") => {}
-            Value::Scalar { text, .. } => problems.extend(first_placeholder(text).map(|found| match is_secret {
-                true => unfilled_in_secret(&node.place),
-                false => unfilled(&node.place, found),
-            })),
+            Value::Scalar { text, .. } => match first_placeholder(text) {
+                Some(_) if is_secret => problems.push(unfilled_in_secret(&node.place)),
+                Some(found) => problems.push(unfilled(&node.place, found)),
+                None => {}
+            },
             Value::List(items) => waiting.extend(items.iter().rev().map(|item| (item, is_secret))),
             Value::Map(entries) => {
                 for (key, value) in entries.iter().rev() {

@@ -3,7 +3,6 @@
 //! serde stops at the first error. To report all of them, the offending value is set aside and
 //! the reading starts again, at most `limits::PROBLEMS` times.
 
-use crate::base::problem::Severity;
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fmt;
@@ -14,7 +13,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeser
 use super::scalar;
 use super::tree::{Node, Tree, Value};
 use crate::base::limits;
-use crate::base::problem::{Problem, Problems, suggest};
+use crate::base::problem::{Problem, Problems, Severity, suggest};
 
 /// A newtype struct of this name is handed the sequence: origin, line, column, value.
 pub const LOCATED: &str = "$located";
@@ -39,13 +38,13 @@ pub fn read<T: DeserializeOwned>(tree: &Tree, dialect: Dialect, problems: &mut P
     }
     let mut value = None;
     while value.is_none() && pass.set_aside.len() < limits::PROBLEMS {
-        match (Reader { node: &tree.root, name: "the document", pass: &pass }).feed(std::marker::PhantomData) {
+        match (NodeReader { node: &tree.root, name: "the document", pass: &pass }).feed(std::marker::PhantomData) {
             Ok(read) => value = Some(read),
-            Err(fault) => {
-                let node = fault.node.unwrap_or_else(|| tree.root.clone());
+            Err(error) => {
+                let node = error.node.unwrap_or_else(|| tree.root.clone());
                 // A required field that was set aside is not missing.
-                if fault.missing.is_none_or(|field| node.get(field).is_none()) {
-                    problems.error(&node.place, fault.message);
+                if error.missing.is_none_or(|field| node.get(field).is_none()) {
+                    problems.error(&node.place, error.message);
                 }
                 if Arc::ptr_eq(&node.value, &tree.root.value) {
                     break;
@@ -58,6 +57,7 @@ pub fn read<T: DeserializeOwned>(tree: &Tree, dialect: Dialect, problems: &mut P
     value
 }
 
+/// What is kept from one attempt at reading to the next.
 struct Pass {
     dialect: Dialect,
     set_aside: HashSet<*const Value>,
@@ -69,7 +69,7 @@ impl Pass {
         !self.set_aside.contains(&Arc::as_ptr(&node.value))
     }
 
-    /// `severity` is for nodeadm's dialect.
+    /// Notes a problem with a key. It has `severity` in nodeadm's dialect, and is always an error in the native one.
     fn remark(&self, key: &Node, severity: Severity, message: impl FnOnce(&str) -> String) {
         let mut remarks = self.remarks.borrow_mut();
         if remarks.len() < limits::PROBLEMS {
@@ -83,30 +83,32 @@ impl Pass {
 }
 
 #[derive(Clone, Copy)]
-struct Reader<'a> {
+struct NodeReader<'a> {
     node: &'a Node,
     /// The key that the value stands under.
     name: &'a str,
     pass: &'a Pass,
 }
 
-impl<'a> Reader<'a> {
-    fn feed<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Fault> {
-        seed.deserialize(self).map_err(|fault| self.blame(fault))
+impl<'a> NodeReader<'a> {
+    fn feed<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, ReadError> {
+        seed.deserialize(self).map_err(|error| self.blame(error))
     }
 
     /// The innermost value that an error passes through is the one at fault.
-    fn blame(self, fault: Fault) -> Fault {
-        match fault.node {
-            Some(_) => fault,
-            None => {
-                Fault { node: Some(self.node.clone()), message: format!("{}: {}", self.name, fault.message), ..fault }
-            }
+    fn blame(self, error: ReadError) -> ReadError {
+        match error.node {
+            Some(_) => error,
+            None => ReadError {
+                node: Some(self.node.clone()),
+                message: format!("{}: {}", self.name, error.message),
+                ..error
+            },
         }
     }
 
     /// Names the kind of value and not the value, which may be a secret.
-    fn expected(self, wanted: &str) -> Fault {
+    fn expected(self, wanted: &str) -> ReadError {
         let found = match (&*self.node.value, self.node.plain_text()) {
             (Value::List(_), _) => "a list",
             (Value::Map(_), _) => "a map",
@@ -118,7 +120,7 @@ impl<'a> Reader<'a> {
         de::Error::custom(format!("expected {wanted}, found {found}"))
     }
 
-    fn entries(self, fields: Option<&[&str]>) -> Result<Entries<'a>, Fault> {
+    fn entries(self, fields: Option<&[&str]>) -> Result<MapEntries<'a>, ReadError> {
         let Value::Map(entries) = &*self.node.value else { return Err(self.expected("a map of `key: value`")) };
         let wanted = entries.iter().filter(|(key, value)| match fields {
             Some(fields) if !fields.contains(&key.text().unwrap_or_default()) => {
@@ -130,8 +132,8 @@ impl<'a> Reader<'a> {
             }
             _ => self.pass.keeps(key) && self.pass.keeps(value),
         });
-        let reader = |(key, node): &'a (Node, Node)| Reader { node, name: key.text().unwrap_or_default(), ..self };
-        Ok(Entries { readers: Vec::from_iter(wanted.map(reader)).into_iter(), value: None })
+        let reader = |(key, node): &'a (Node, Node)| NodeReader { node, name: key.text().unwrap_or_default(), ..self };
+        Ok(MapEntries { readers: Vec::from_iter(wanted.map(reader)).into_iter(), value: None })
     }
 }
 
@@ -140,58 +142,61 @@ fn quoted(text: &str) -> String {
     if text.contains("://") { String::new() } else { format!(" `{text}`") }
 }
 
-struct Entries<'a> {
-    readers: std::vec::IntoIter<Reader<'a>>,
-    value: Option<Reader<'a>>,
+struct MapEntries<'a> {
+    readers: std::vec::IntoIter<NodeReader<'a>>,
+    value: Option<NodeReader<'a>>,
 }
 
-impl<'de> de::MapAccess<'de> for Entries<'_> {
-    type Error = Fault;
+impl<'de> de::MapAccess<'de> for MapEntries<'_> {
+    type Error = ReadError;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, ReadError> {
         let Some(reader) = self.readers.next() else { return Ok(None) };
         self.value = Some(reader);
-        seed.deserialize(reader.name.into_deserializer()).map(Some).map_err(|fault| reader.blame(fault))
+        seed.deserialize(reader.name.into_deserializer()).map(Some).map_err(|error| reader.blame(error))
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, ReadError> {
         self.value.take().ok_or_else(|| de::Error::custom("a value has no key"))?.feed(seed)
     }
 }
 
-struct Items<I>(I);
+struct ListItems<I>(I);
 
-impl<'de, 'a, I: Iterator<Item = Reader<'a>>> de::SeqAccess<'de> for Items<I> {
-    type Error = Fault;
+impl<'de, 'a, I: Iterator<Item = NodeReader<'a>>> de::SeqAccess<'de> for ListItems<I> {
+    type Error = ReadError;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, ReadError> {
         self.0.next().map(|reader| reader.feed(seed)).transpose()
     }
 }
 
 /// The four items promised by `LOCATED`.
-struct Positioned<'a>(Reader<'a>, u8);
+struct Positioned<'a> {
+    reader: NodeReader<'a>,
+    items_given: u8,
+}
 
 impl<'de> de::SeqAccess<'de> for Positioned<'_> {
-    type Error = Fault;
+    type Error = ReadError;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
-        let place = &self.0.node.place;
-        self.1 += 1;
-        match self.1 {
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, ReadError> {
+        let place = &self.reader.node.place;
+        self.items_given += 1;
+        match self.items_given {
             1 => seed.deserialize((*place.origin).into_deserializer()),
             2 => seed.deserialize(place.line.into_deserializer()),
             3 => seed.deserialize(place.column.into_deserializer()),
-            _ => seed.deserialize(self.0),
+            _ => seed.deserialize(self.reader),
         }
         .map(Some)
     }
 }
 
-impl<'de> Deserializer<'de> for Reader<'_> {
-    type Error = Fault;
+impl<'de> Deserializer<'de> for NodeReader<'_> {
+    type Error = ReadError;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         match &*self.node.value {
             Value::List(_) => self.deserialize_seq(visitor),
             Value::Map(_) => visitor.visit_map(self.entries(None)?),
@@ -205,64 +210,76 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         }
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         let text = match self.pass.dialect {
             Dialect::Native => self.node.text(),
             Dialect::Nodeadm => self.node.plain_text(),
         };
-        text.and_then(scalar::boolean).map_or_else(|| Err(self.expected("true or false")), |b| visitor.visit_bool(b))
+        match text.and_then(scalar::boolean) {
+            Some(boolean) => visitor.visit_bool(boolean),
+            None => Err(self.expected("true or false")),
+        }
     }
 
-    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        let whole = self.node.text().and_then(|text| text.parse().ok());
-        whole.map_or_else(|| Err(self.expected("a whole number from 0")), |n| visitor.visit_u32(n))
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
+        match self.node.text().and_then(|text| text.parse().ok()) {
+            Some(number) => visitor.visit_u32(number),
+            None => Err(self.expected("a whole number from 0")),
+        }
     }
 
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         let is_typed = |text| scalar::boolean(text).is_some() || scalar::number(text).is_some();
+        if self.pass.dialect == Dialect::Nodeadm && self.node.plain_text().is_some_and(is_typed) {
+            return Err(self.expected("text in quotes"));
+        }
         match self.node.text() {
-            _ if self.pass.dialect == Dialect::Nodeadm && self.node.plain_text().is_some_and(is_typed) => {
-                Err(self.expected("text in quotes"))
-            }
             Some(text) if !self.node.is_null() => visitor.visit_str(text),
             _ => Err(self.expected("text")),
         }
     }
 
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         self.deserialize_str(visitor)
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         if self.node.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, ReadError> {
         match name {
-            LOCATED => visitor.visit_seq(Positioned(self, 0)),
+            LOCATED => visitor.visit_seq(Positioned { reader: self, items_given: 0 }),
             TEXT_OR_MAP if self.node.entries().is_none() => self.deserialize_str(visitor),
             _ => visitor.visit_newtype_struct(self),
         }
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         let Value::List(items) = &*self.node.value else { return Err(self.expected("a list, such as [a, b]")) };
         let kept = items.iter().filter(|node| self.pass.keeps(node));
-        visitor.visit_seq(Items(kept.map(|node| Reader { node, ..self })))
+        visitor.visit_seq(ListItems(kept.map(|node| NodeReader { node, ..self })))
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         visitor.visit_map(self.entries(None)?)
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, name: &str, fields: &[&str], visitor: V) -> Result<V::Value, Fault> {
-        if let Some(boolean) = self.node.text().filter(|_| name == MAP_OR_BOOLEAN).and_then(scalar::boolean) {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: &str,
+        fields: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, ReadError> {
+        if name == MAP_OR_BOOLEAN
+            && let Some(boolean) = self.node.text().and_then(scalar::boolean)
+        {
             return visitor.visit_bool(boolean);
         }
         visitor.visit_map(self.entries(Some(fields))?)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, variants: &[&str], visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, variants: &[&str], visitor: V) -> Result<V::Value, ReadError> {
         match self.node.text() {
             Some(text) if variants.contains(&text) => visitor.visit_enum(text.into_deserializer()),
             Some(text) => Err(de::Error::custom(format!("unknown value{}; {}", quoted(text), suggest(text, variants)))),
@@ -275,13 +292,13 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     }
 }
 
-struct Fault {
+struct ReadError {
     message: String,
     missing: Option<&'static str>,
     node: Option<Node>,
 }
 
-impl de::Error for Fault {
+impl de::Error for ReadError {
     fn custom<T: fmt::Display>(message: T) -> Self {
         Self { message: message.to_string(), missing: None, node: None }
     }
@@ -291,16 +308,16 @@ impl de::Error for Fault {
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for ReadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl fmt::Debug for Fault {
+impl fmt::Debug for ReadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl std::error::Error for Fault {}
+impl std::error::Error for ReadError {}

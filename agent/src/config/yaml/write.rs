@@ -33,8 +33,8 @@ fn literal(text: &str) -> Option<String> {
     let (mark, lines) = text.strip_suffix('\n').map_or(("|-", text), |lines| ("|", lines));
     let is_bare = |end: Option<char>| end.is_some_and(|c| !c.is_whitespace());
     let fits = is_bare(lines.chars().next()) && is_bare(lines.chars().next_back());
-    (fits && text.contains('\n') && !text.contains(|c| needs_escape(c) && !"\n\t".contains(c)))
-        .then(|| format!("{mark}\n{lines}"))
+    let has_special = text.contains(|c| needs_escape(c) && !"\n\t".contains(c));
+    if fits && text.contains('\n') && !has_special { Some(format!("{mark}\n{lines}")) } else { None }
 }
 
 fn word(text: &str) -> String {
@@ -53,9 +53,10 @@ fn word(text: &str) -> String {
 pub fn escape(text: &str, is_special: fn(char) -> bool) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
-        match is_special(character) {
-            true => escaped += &format!("\\u{:04x}", u32::from(character)),
-            false => escaped.push(character),
+        if is_special(character) {
+            escaped += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
         }
     }
     escaped

@@ -40,13 +40,17 @@ impl Arguments {
     pub fn parse(words: impl IntoIterator<Item = String>, variable: impl Fn(&str) -> Option<String>) -> Self {
         let mut options: BTreeMap<_, _> =
             OPTIONS.iter().filter_map(|(option, name)| Some((*option, variable(name)?))).collect();
-        let (mut words, mut others) = (words.into_iter(), Vec::new());
+        let mut words = words.into_iter();
+        let mut others = Vec::new();
         while let Some(word) = words.next() {
-            let (name, attached) =
-                word.split_once('=').map_or((&*word, None), |(name, value)| (name, Some(value.into())));
-            match OPTIONS.iter().find(|known| known.0 == name) {
+            let (name, attached) = match word.split_once('=') {
+                Some((name, value)) => (name, Some(value.to_owned())),
+                None => (word.as_str(), None),
+            };
+            match OPTIONS.iter().find(|(option, _)| *option == name) {
                 Some((option, _)) => {
-                    drop(options.insert(option, attached.or_else(|| words.next()).unwrap_or_default()))
+                    let value = attached.or_else(|| words.next()).unwrap_or_default();
+                    options.insert(option, value);
                 }
                 None => others.push(word),
             }

@@ -11,7 +11,8 @@ pub fn words(text: &str) -> Vec<String> {
 
 /// Continued lines are joined, C's escapes are undone, and `%%` is `%`.
 fn as_in_a_unit(text: &str) -> String {
-    let (mut value, text) = (String::new(), text.replace("\r\n", "\n"));
+    let text = text.replace("\r\n", "\n");
+    let mut value = String::new();
     let mut rest = text.chars();
     while let Some(c) = rest.next() {
         match c {
@@ -53,7 +54,9 @@ fn unescape(rest: &mut Chars<'_>) -> Option<char> {
 
 /// Unlike in a shell, `#` starts no comment, a backslash works inside any quotes, and the text's end closes them.
 fn split(value: &str) -> Vec<String> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut words = Vec::new();
+    let mut word: Option<String> = None;
+    let mut quote = None;
     let mut rest = value.chars();
     while let Some(c) = rest.next() {
         match (c, quote) {

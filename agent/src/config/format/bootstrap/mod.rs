@@ -24,7 +24,7 @@ use crate::config::yaml::{self, Dialect};
 const KIND: &str = "BootstrapCall";
 
 #[derive(Deserialize)]
-struct Recorded {
+struct RecordedCall {
     #[serde(rename = "apiVersion")]
     _api_version: IgnoredAny,
     #[serde(rename = "kind")]
@@ -36,7 +36,7 @@ struct Recorded {
 /// `record` is the agent's own, from `Arguments::to_document`.
 pub fn read(record: &Document, problems: &mut Problems) -> Option<Layer> {
     let tree = &yaml::parse(record).map_err(|problem| problems.push(problem)).ok()?.pop()?;
-    let Recorded { words, options, .. } = yaml::read(tree, Dialect::Native, problems)?;
+    let RecordedCall { words, options, .. } = yaml::read(tree, Dialect::Native, problems)?;
     // Lines of the record would mean nothing to whoever wrote the call.
     let place = Place::whole(tree.root.place.origin.clone());
     let mut call = Call { options, place, problems };
@@ -101,14 +101,15 @@ impl Call<'_> {
     /// One of a few words, in any letter case.
     fn choice<T: Copy>(&mut self, option: &str, choices: &[(&str, T)]) -> Option<T> {
         let word = self.options.get(option)?.to_lowercase();
-        let names: Vec<_> = choices.iter().map(|choice| choice.0).collect();
-        let chosen = choices.iter().find(|choice| choice.0 == word).map(|choice| choice.1);
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        let chosen = choices.iter().find(|(name, _)| *name == word).map(|(_, value)| *value);
         let chosen = chosen.ok_or_else(|| format!("{option}: unknown value `{word}`; {}", suggest(&word, &names)));
         self.problems.check(&self.place, chosen)
     }
 
     fn cluster_name(&mut self, words: &[String]) -> Field<String> {
-        let unknown = |word: &str| format!("unknown option `{word}`; {}", suggest(word, &OPTIONS.map(|known| known.0)));
+        let unknown =
+            |word: &str| format!("unknown option `{word}`; {}", suggest(word, &OPTIONS.map(|(option, _)| option)));
         for word in words.iter().skip(1) {
             let what =
                 if word.starts_with("--") { unknown(word) } else { format!("`{word}` follows the cluster's name") };
@@ -125,15 +126,15 @@ impl Call<'_> {
     fn kubelet(&mut self) -> KubeletSection {
         let words = extra_args::words(&self.get::<String>("--kubelet-extra-args").unwrap_or_default());
         let words = words.into_iter().map(|word| Located::new(word, &self.place));
-        let (lost, repeatable): (Vec<_>, _) = command_line::of_words(words, self.problems)
+        let (empty_max_pods, repeatable): (Vec<_>, _) = command_line::of_words(words, self.problems)
             .into_iter()
             .partition(|flag| flag.name == "max-pods" && flag.items().next().is_none());
-        if !lost.is_empty() {
+        if !empty_max_pods.is_empty() {
             let message = "--max-pods has no value, as when max-pods-calculator.sh is missing; \
                            using the instance type's limit";
             self.problems.warn(&self.place, message);
         }
-        let leaves_max_pods = !self.is_on("--use-max-pods") && lost.is_empty();
+        let leaves_max_pods = !self.is_on("--use-max-pods") && empty_max_pods.is_empty();
         KubeletSection { leaves_max_pods, repeatable, is_foreign: true, ..KubeletSection::default() }
     }
 

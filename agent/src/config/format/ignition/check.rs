@@ -44,7 +44,7 @@ impl<'a> Checker<'a> {
     pub fn config(&mut self, config: &Config) {
         self.references(config);
         for Located { value: file, place } in &config.files {
-            self.node(place, &file.path, file.mode, (&file.user, &file.group));
+            self.node(place, &file.path, file.mode, &file.user, &file.group);
             if file.overwrite == Some(true) && file.contents.as_ref().is_none_or(|contents| contents.source.is_none()) {
                 self.error(
                     place,
@@ -58,16 +58,16 @@ impl<'a> Checker<'a> {
             }
         }
         for Located { value: directory, place } in &config.directories {
-            self.node(place, &directory.path, directory.mode, (&directory.user, &directory.group));
+            self.node(place, &directory.path, directory.mode, &directory.user, &directory.group);
         }
         for Located { value: link, place } in &config.links {
-            self.node(place, &link.path, None, (&link.user, &link.group));
+            self.node(place, &link.path, None, &link.user, &link.group);
             if given(&link.target).is_none_or(|target| target.contains('\0')) {
                 self.error(place, "target", format!("the link {} needs a path as its `target`", link.path));
             }
         }
         config.units.iter().for_each(|unit| self.unit(unit));
-        if !self.version.is_2() {
+        if !self.version.is_spec_2() {
             self.duplicates(config);
             self.paths(config);
         }
@@ -82,10 +82,8 @@ impl<'a> Checker<'a> {
         }
         let Some(Located { value: proxy, place }) = config.proxy.located() else { return };
         for (field, url) in [("httpProxy", &proxy.http_proxy), ("httpsProxy", &proxy.https_proxy)] {
-            if given(url)
-                .map(Source::new)
-                .is_some_and(|url| !url.has_scheme(&[Scheme::Http, Scheme::Https]) || url.locate().is_err())
-            {
+            let Some(url) = given(url).map(Source::new) else { continue };
+            if !url.has_scheme(&[Scheme::Http, Scheme::Https]) || url.locate().is_err() {
                 self.error(place, field, format!("`{field}` must be an http or https URL"));
             }
         }
@@ -117,7 +115,8 @@ impl<'a> Checker<'a> {
         place: &Place,
         path: &str,
         mode: Option<i64>,
-        owner: (&Option<v3::NodeUser>, &Option<v3::NodeGroup>),
+        user: &Option<v3::NodeUser>,
+        group: &Option<v3::NodeGroup>,
     ) {
         if let Err(message) = path.parse::<NodePath>() {
             self.error(place, "path", message);
@@ -125,12 +124,14 @@ impl<'a> Checker<'a> {
         if let Some(mode) = mode.filter(|mode| !(0..=0o7777).contains(mode)) {
             self.error(place, "mode", format!("{mode} is not a mode; write 0 to 4095 in decimal, so 0644 as 420"));
         }
-        if let Some((mode, meant)) = mode.and_then(|mode| Some((mode, meant_as_octal(mode)?))) {
+        if let Some(mode) = mode
+            && let Some(meant) = meant_as_octal(mode)
+        {
             let advice = format!("JSON's numbers are decimal, so for 0{mode} write {meant}");
             self.warn(place, format!("the mode {mode} of {path} looks like octal, but gives {mode:04o}; {advice}"));
         }
-        let user = owner.0.as_ref().map(|user| ("user", user.id, &user.name));
-        let group = owner.1.as_ref().map(|group| ("group", group.id, &group.name));
+        let user = user.as_ref().map(|user| ("user", user.id, &user.name));
+        let group = group.as_ref().map(|group| ("group", group.id, &group.name));
         for (field, id, name) in user.into_iter().chain(group) {
             if id.is_some() && given(name).is_some() {
                 self.error(place, field, format!("the {field} of {path} has both `id` and `name`; keep one"));
@@ -239,16 +240,19 @@ fn nodes(config: &Config) -> impl Iterator<Item = (&str, &Place)> {
 
 /// The files that a unit has contents for.
 pub fn written_paths(unit: &v3::Unit) -> impl Iterator<Item = String> {
-    let own = given(&unit.contents).map(|_| format!("{UNIT_DIRECTORY}/{}", unit.name));
+    let unit_path = given(&unit.contents).map(|_| format!("{UNIT_DIRECTORY}/{}", unit.name));
     let dropins = unit.dropins.iter().flatten().filter(|dropin| dropin.contents.is_some());
-    own.into_iter().chain(dropins.map(|dropin| format!("{UNIT_DIRECTORY}/{}.d/{}", unit.name, dropin.name)))
+    unit_path.into_iter().chain(dropins.map(|dropin| format!("{UNIT_DIRECTORY}/{}.d/{}", unit.name, dropin.name)))
 }
 
 /// Before spec 3.6, setuid, setgid and sticky bits have no effect.
 pub fn clear_special_bits(config: &mut Config, checker: &mut Checker<'_>) {
+    if config.version >= Version(3, 6) {
+        return;
+    }
     let files = config.files.iter_mut().map(|file| (&mut file.value.mode, &file.place));
     let directories = config.directories.iter_mut().map(|entry| (&mut entry.value.mode, &entry.place));
-    for (mode, place) in files.chain(directories).filter(|_| config.version < Version(3, 6)) {
+    for (mode, place) in files.chain(directories) {
         if let Some(mode) = mode.as_mut().filter(|mode| (0o1000..=0o7777).contains(*mode)) {
             let message = format!(
                 "the mode {mode} is {mode:o} in octal, and its setuid, setgid and sticky bits are ignored before spec 3.6"

@@ -3,7 +3,7 @@
 use super::check::Checker;
 use super::config::{Config, v3};
 use super::version::Version;
-use super::{Found, lower, resource};
+use super::{ConfigText, lower, resource};
 use crate::base::error::Result;
 use crate::base::limits;
 use crate::base::problem::{Place, Problems};
@@ -35,9 +35,8 @@ impl<'a> Follower<'a> {
         if !authorities.is_empty() {
             let bundles = self.children.fetch(&authorities, &in_force(&config))?;
             for (authority, bundle) in authorities.iter().zip(bundles) {
-                if bundle
-                    .as_ref()
-                    .is_some_and(|pem| !String::from_utf8_lossy(pem).contains("-----BEGIN CERTIFICATE-----"))
+                if let Some(pem) = &bundle
+                    && !String::from_utf8_lossy(pem).contains("-----BEGIN CERTIFICATE-----")
                 {
                     self.problems.error(&authority.place, format!("{} holds no PEM certificate", authority.source));
                 }
@@ -45,7 +44,10 @@ impl<'a> Follower<'a> {
             }
         }
         let is_replaced = config.replace.is_some();
-        let listed = config.replace.take().map_or_else(|| std::mem::take(&mut config.children), |one| vec![one]);
+        let listed = match config.replace.take() {
+            Some(replacement) => vec![replacement],
+            None => std::mem::take(&mut config.children),
+        };
         let mut references = self.fetchable(listed);
         references.iter_mut().for_each(|reference| ask_for_spec(reference, config.version));
         // A child's CAs and proxy govern the next one's fetch. A run of S3 objects needs neither, and comes at once.
@@ -59,12 +61,11 @@ impl<'a> Follower<'a> {
                 self.chain.push(reference.source.clone());
                 let child = child.map(|child| self.resolve(child, &in_force(&config))).transpose()?;
                 self.chain.pop();
-                match child {
-                    _ if is_replaced => {
-                        return Ok(child.unwrap_or(Config { version: config.version, ..Config::default() }));
-                    }
-                    Some(child) => config.absorb(child),
-                    None => {}
+                if is_replaced {
+                    return Ok(child.unwrap_or(Config { version: config.version, ..Config::default() }));
+                }
+                if let Some(child) = child {
+                    config.absorb(child);
                 }
             }
         }
@@ -79,6 +80,7 @@ impl<'a> Follower<'a> {
         listed.into_iter().filter_map(lower).collect()
     }
 
+    /// Counts the configs, and says whether they are within the limits and form no cycle.
     fn admit(&mut self, batch: &[Located<Resource>]) -> bool {
         for Located { value: Resource { source, .. }, place } in batch {
             self.count += 1;
@@ -98,21 +100,23 @@ impl<'a> Follower<'a> {
     }
 
     fn parse(&mut self, bytes: &[u8], reference: &Located<Resource>, parent: &Config) -> Option<Config> {
-        let (source, place) = (&reference.source, &reference.place);
+        let source = &reference.source;
+        let place = &reference.place;
         let origin = if source.has_scheme(&[Scheme::Data]) { format!("{place} (inline)") } else { source.to_string() };
         let budget = self.children.budget();
         let unpacked = userdata::unpack_within(bytes, &origin, &budget.bytes);
         let unpacked = unpacked.map_err(|problem| self.problems.push(problem)).ok()?;
-        let other = || format!("{source} is not one Ignition config; name it under `include` in a nodeboot document");
+        let not_a_config =
+            || format!("{source} is not one Ignition config; name it under `include` in a nodeboot document");
         let found = match (unpacked.documents.as_slice(), unpacked.for_cloud_init.as_slice()) {
             ([], []) => Err(format!("{source} is empty; give it a config, or remove this reference")),
-            ([document], []) => Found::within(document).ok_or_else(other),
-            _ => Err(other()),
+            ([document], []) => ConfigText::within(document).ok_or_else(not_a_config),
+            _ => Err(not_a_config()),
         };
         let mut found = self.problems.check(place, found)?;
         let child = found.parse(budget, self.problems)?;
         Checker::new(child.version, Some(&found.outline), self.problems).data_urls(&child);
-        if child.version.is_2() != parent.version.is_2() {
+        if child.version.is_spec_2() != parent.version.is_spec_2() {
             let (child, parent) = (child.version, parent.version);
             let message = format!(
                 "{source} is spec {child}, which a spec {parent} config cannot take; \
@@ -128,7 +132,7 @@ impl<'a> Follower<'a> {
 fn ask_for_spec(reference: &mut Resource, parent: Version) {
     let is_chosen = reference.headers.keys().any(|name| name.eq_ignore_ascii_case("accept"));
     if reference.source.has_scheme(&[Scheme::Http, Scheme::Https]) && !is_chosen {
-        let newest = if parent.is_2() { Version(2, 3) } else { Version::NEWEST };
+        let newest = if parent.is_spec_2() { Version(2, 3) } else { Version::NEWEST };
         let accepted = format!("application/vnd.coreos.ignition+json;version={newest}.0, */*;q=0.1");
         reference.headers.insert("Accept".into(), Opaque::new(accepted));
     }

@@ -48,7 +48,8 @@ impl Config {
         let references = ignition.config.unwrap_or_default();
         let replace = references.replace.filter(|resource| resource.source.is_some());
         let authorities = ignition.security.and_then(|security| security.tls?.certificate_authorities);
-        let (storage, passwd) = (parsed.storage.unwrap_or_default(), parsed.passwd.unwrap_or_default());
+        let storage = parsed.storage.unwrap_or_default();
+        let passwd = parsed.passwd.unwrap_or_default();
         Self {
             version,
             replace: section(root, "ignition.config.replace", replace).into_located(),
@@ -68,7 +69,7 @@ impl Config {
     }
 }
 
-/// Which file system each entry is on. The lists run beside those of the config.
+/// Which file system each entry is on. `files[n]` here is for `files[n]` of the config, and so on.
 #[derive(Default)]
 pub struct LegacyStorage {
     /// Names, and the directory that each stands for.

@@ -28,10 +28,11 @@ pub fn decode(rest: &str) -> Result<Opaque, String> {
     }
     let is_plain = |byte: u8| byte.is_ascii_graphic() && !b"#{}<>\"[]^|\\`".contains(&byte);
     let is_escape = |after: &str| after.get(..2).is_some_and(|digits| digits.bytes().all(|b| b.is_ascii_hexdigit()));
-    match payload.bytes().all(is_plain) && payload.split('%').skip(1).all(is_escape) {
-        true => Ok(Opaque::new(std::borrow::Cow::from(percent_decode_str(payload)))),
-        false => Err(wrong("percent-encode spaces, line breaks, %, #, quotes, brackets and all that is not ASCII")),
+    let is_encoded = payload.bytes().all(is_plain) && payload.split('%').skip(1).all(is_escape);
+    if !is_encoded {
+        return Err(wrong("percent-encode spaces, line breaks, %, #, quotes, brackets and all that is not ASCII"));
     }
+    Ok(Opaque::new(std::borrow::Cow::from(percent_decode_str(payload))))
 }
 
 fn is_media_type(text: &str) -> bool {

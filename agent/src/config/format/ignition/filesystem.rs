@@ -20,7 +20,7 @@ pub fn disk(entry: v3::Filesystem, place: &Place, checker: &mut Checker<'_>) -> 
         format: format.ok()?,
         mount: mount.ok()?,
         label: given(&entry.label).map(Into::into),
-        options: entry.mount_options.filter(|_| given(&entry.path).is_some()).unwrap_or_default(),
+        options: if given(&entry.path).is_some() { entry.mount_options.unwrap_or_default() } else { Vec::new() },
         ..Disk::of_device(&entry.device)
     };
     disk.check().map_err(|why| refuse("device", &why)).ok()?;

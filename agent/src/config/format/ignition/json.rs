@@ -25,7 +25,7 @@ const UNSUPPORTED: [(&str, &str); 4] = [
     ("kernelArguments", "set them in the image"),
 ];
 
-/// Refusals of the sections that ask for something. They stand unless the config is replaced.
+/// Refusals of the sections that ask for something. The caller drops them if the config is replaced.
 pub fn unsupported(root: Cursor<'_>) -> Vec<Problem> {
     let refusal = |(section, instead): (&str, &str)| {
         let found = root.find(section).filter(|found| found.children().any(|item| item.children().next().is_some()))?;
@@ -54,8 +54,8 @@ pub fn prepare(outline: &mut Outline<'_>, version: Version, problems: &mut Probl
     let mut warnings = Vec::new();
     for value in outline.all().filter(|value| !value.key().is_empty()) {
         let key = value.key();
-        if let Some(proper) =
-            known.iter().find(|known| known.eq_ignore_ascii_case(key)).filter(|proper| **proper != key)
+        if let Some(proper) = known.iter().find(|known| known.eq_ignore_ascii_case(key))
+            && *proper != key
         {
             warnings.push(Problem::warning(&value.place(), format!("`{key}` was read as `{proper}`")));
             edits.push((value.key_start(), proper.to_string()));
@@ -87,12 +87,10 @@ pub fn parse<T: DeserializeOwned>(outline: &Outline<'_>, start: usize, problems:
     let parsed = parsed.and_then(|parsed| reader.end().map(|()| parsed));
     let known: Vec<&str> = KEYS.split(' ').collect();
     for (path, key) in unknown {
-        let hint = Some(suggest(&key, &known)).filter(|hint| hint.ends_with('?') && !known.contains(&key.as_str()));
-        let message = format!(
-            "`{:.200}` is ignored; {}",
-            path.escape_debug().to_string(),
-            hint.as_deref().unwrap_or("this spec has no such key")
-        );
+        let suggestion = suggest(&key, &known);
+        let is_misspelt = suggestion.ends_with('?') && !known.contains(&key.as_str());
+        let hint = if is_misspelt { suggestion.as_str() } else { "this spec has no such key" };
+        let message = format!("`{:.200}` is ignored; {hint}", path.escape_debug().to_string());
         problems.shortfall(&outline.root()?.nearest(&path).place(), message);
     }
     parsed.map_err(|error| problems.push(explain(outline, start, &error))).ok()

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::check::Checker;
 use super::config::{Config, given, v3};
 use super::filesystem;
-use super::resource::{self, Contents, Fault};
+use super::resource::{self, Contents, FieldError};
 use crate::base::problem::Place;
 use crate::config::spec::{
     Directory, Dropin, Entries, FetchSettings, Field, File, Group, Layer, Link, Located, Mode, Network, NodePath,
@@ -22,21 +22,22 @@ pub fn layer(config: Config, whole: &Place, checker: &mut Checker<'_>) -> Layer 
         whole: &Place,
         mut lower: impl FnMut(T, &Place) -> Option<U>,
     ) -> Field<Entries<U>> {
-        let lowered = entries
+        let lowered: Entries<U> = entries
             .into_iter()
-            .filter_map(|Located { value, place }| Some(Located { value: lower(value, &place)?, place }));
-        Field::of(Some(Vec::from_iter(lowered)).filter(|list| !list.is_empty()), whole)
+            .filter_map(|Located { value, place }| Some(Located { value: lower(value, &place)?, place }))
+            .collect();
+        if lowered.is_empty() { Field::Unset } else { Field::new(lowered, whole) }
     }
     let Network { proxy, fetch } = network(&config, whole);
-    let is_2 = config.version.is_2();
+    let is_spec_2 = config.version.is_spec_2();
     Layer {
         disks: list(config.filesystems, whole, |entry, place| filesystem::disk(entry, place, checker)),
         files: list(config.files, whole, |entry, place| {
-            let lowered = file(entry, is_2, place);
+            let lowered = file(entry, is_spec_2, place);
             lowered.map_err(|(field, message)| checker.error(place, &format!("contents.{field}"), message)).ok()
         }),
-        directories: list(config.directories, whole, |entry, _| Some(directory(entry, is_2))),
-        links: list(config.links, whole, |entry, _| Some(link(entry, is_2))),
+        directories: list(config.directories, whole, |entry, _| Some(directory(entry, is_spec_2))),
+        links: list(config.links, whole, |entry, _| Some(link(entry, is_spec_2))),
         units: list(config.units, whole, |entry, place| Some(unit(entry, place))),
         users: list(config.users, whole, |entry, place| {
             user(entry).map_err(|why| checker.error(place, "uid", why)).ok()
@@ -82,23 +83,23 @@ fn mode(mode: Option<i64>) -> Option<Mode> {
 }
 
 fn owner(user: Option<v3::NodeUser>, group: Option<v3::NodeGroup>) -> Option<Owner> {
-    let named = |id: Option<i64>, name: Option<String>| id.map(|id| id.to_string()).or(filled(name));
+    let named = |id: Option<i64>, name: Option<String>| id.map(|id| id.to_string()).or(non_empty(name));
     let user = user.and_then(|user| named(user.id, user.name));
     let group = group.and_then(|group| named(group.id, group.name));
     (user.is_some() || group.is_some()).then_some(Owner { user, group })
 }
 
-fn filled(text: Option<String>) -> Option<String> {
+fn non_empty(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.is_empty())
 }
 
-fn file(entry: v3::File, is_2: bool, place: &Place) -> Result<File, Fault> {
+fn file(entry: v3::File, is_spec_2: bool, place: &Place) -> Result<File, FieldError> {
     let mut file = File {
         path: NodePath::trusted(entry.path),
         mode: mode(entry.mode),
         owner: owner(entry.user, entry.group),
         overwrite: Some(entry.overwrite.unwrap_or(false)),
-        mode_if_new: is_2.then_some(Mode(0)),
+        mode_if_new: is_spec_2.then_some(Mode(0)),
         ..File::default()
     };
     match resource::contents(&entry.contents.unwrap_or_default())? {
@@ -107,8 +108,11 @@ fn file(entry: v3::File, is_2: bool, place: &Place) -> Result<File, Fault> {
         Contents::Fetched(fetched) => {
             resource::check_packed(&fetched, file.path.as_str())?;
             file.source = Field::new(fetched.source, place);
-            (file.sha256, file.sha512, file.compression) = (fetched.sha256, fetched.sha512, fetched.compression);
-            (file.headers, file.hash_covers_unpacked) = (fetched.headers, true);
+            file.sha256 = fetched.sha256;
+            file.sha512 = fetched.sha512;
+            file.compression = fetched.compression;
+            file.headers = fetched.headers;
+            file.hash_covers_unpacked = true;
         }
     }
     for appended in entry.append.iter().flatten() {
@@ -120,32 +124,32 @@ fn file(entry: v3::File, is_2: bool, place: &Place) -> Result<File, Fault> {
     Ok(file)
 }
 
-fn directory(entry: v3::Directory, is_2: bool) -> Directory {
+fn directory(entry: v3::Directory, is_spec_2: bool) -> Directory {
     let mut owner = owner(entry.user, entry.group);
-    if is_2 {
+    if is_spec_2 {
         let Owner { user, group } = owner.get_or_insert_default();
         user.get_or_insert_with(|| "0".into());
         group.get_or_insert_with(|| "0".into());
     }
     Directory {
         path: NodePath::trusted(entry.path),
-        mode: mode(entry.mode).or(is_2.then_some(Mode(0))),
+        mode: mode(entry.mode).or(is_spec_2.then_some(Mode(0))),
         owner,
         overwrite: Some(entry.overwrite.unwrap_or(false)),
-        covers_new_parents: is_2,
+        covers_new_parents: is_spec_2,
         ..Directory::default()
     }
 }
 
-fn link(entry: v3::Link, is_2: bool) -> Link {
+fn link(entry: v3::Link, is_spec_2: bool) -> Link {
     let hard = entry.hard.unwrap_or(false);
     Link {
         path: NodePath::trusted(entry.path),
         target: entry.target.unwrap_or_default(),
         hard,
-        owner: owner(entry.user, entry.group).filter(|_| !hard),
+        owner: if hard { None } else { owner(entry.user, entry.group) },
         overwrite: Some(entry.overwrite.unwrap_or(false)),
-        must_be_new: is_2,
+        must_be_new: is_spec_2,
         skip: false,
     }
 }
@@ -156,7 +160,7 @@ fn unit(entry: v3::Unit, place: &Place) -> Unit {
     };
     Unit {
         name: entry.name,
-        content: filled(entry.contents),
+        content: non_empty(entry.contents),
         dropins: entry.dropins.into_iter().flatten().filter_map(dropin).collect(),
         enabled: entry.enabled,
         mask: entry.mask,
@@ -176,10 +180,10 @@ fn user(entry: v3::User) -> Result<User, String> {
     Ok(User {
         name: entry.name,
         uid: id(entry.uid)?,
-        gecos: filled(entry.gecos),
-        home_dir: filled(entry.home_dir),
-        shell: filled(entry.shell),
-        primary_group: filled(entry.primary_group),
+        gecos: non_empty(entry.gecos),
+        home_dir: non_empty(entry.home_dir),
+        shell: non_empty(entry.shell),
+        primary_group: non_empty(entry.primary_group),
         groups: entry.groups.unwrap_or_default(),
         password_hash: password(entry.password_hash),
         ssh_authorized_keys: entry.ssh_authorized_keys.unwrap_or_default(),

@@ -55,7 +55,9 @@ pub fn fold<T: Keyed>(items: impl IntoIterator<Item = T>, mut join: impl FnMut(&
     for item in items {
         match folded.entry(item.key().to_owned()) {
             Entry::Occupied(mut earlier) => join(earlier.get_mut(), item),
-            Entry::Vacant(free) => drop(free.insert(item)),
+            Entry::Vacant(free) => {
+                free.insert(item);
+            }
         }
     }
     folded.into_values().collect()
@@ -167,7 +169,7 @@ impl Config {
         self.timeouts.overlay(child.timeouts);
         self.proxy.overlay(child.proxy);
         self.filesystems.overlay(child.filesystems);
-        if self.version.is_2() {
+        if self.version.is_spec_2() {
             self.legacy.extend(child.legacy);
             self.files.extend(child.files);
             self.directories.extend(child.directories);

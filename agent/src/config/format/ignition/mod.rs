@@ -31,7 +31,7 @@ use outline::Outline;
 use version::Version;
 
 /// A text that is meant as an Ignition config.
-pub struct Found<'a> {
+pub struct ConfigText<'a> {
     outline: Outline<'a>,
     /// Where the JSON begins, after any `#!` line or comments.
     start: usize,
@@ -49,10 +49,12 @@ pub fn split(document: &Document) -> Option<Vec<Document>> {
         part
     };
     let texts = text.splitn(crate::base::limits::DOCUMENTS + 1, "\n---\n");
-    Some(texts.map(part).collect::<Vec<_>>()).filter(|parts| parts.iter().any(|part| Found::within(part).is_some()))
+    let parts: Vec<_> = texts.map(part).collect();
+    let has_config = parts.iter().any(|part| ConfigText::within(part).is_some());
+    has_config.then_some(parts)
 }
 
-impl<'a> Found<'a> {
+impl<'a> ConfigText<'a> {
     pub fn within(document: &'a Document) -> Option<Self> {
         let json = userdata::first_content(&document.text).filter(|json| json.starts_with('{'))?;
         let start = document.text.len() - json.len();
@@ -73,7 +75,8 @@ impl<'a> Found<'a> {
         let layer = self.layer(base, children, &mut found);
         let is_sound = !found.has_errors();
         problems.extend(found);
-        Ok(layer?.filter(|_| is_sound))
+        let layer = layer?;
+        Ok(if is_sound { layer } else { None })
     }
 
     fn layer(
@@ -84,16 +87,17 @@ impl<'a> Found<'a> {
     ) -> Result<Option<Layer>> {
         let Some(config) = self.parse(children.budget(), problems) else { return Ok(None) };
         let is_alone = config.replace.is_none() && config.children.is_empty();
-        if !is_alone || config.version.is_2() || problems.has_errors() {
+        if !is_alone || config.version.is_spec_2() || problems.has_errors() {
             Checker::new(config.version, Some(&self.outline), problems).data_urls(&config);
         }
         if problems.has_errors() {
             return Ok(None);
         }
         let mut config = children::Follower::new(base, children, problems).resolve(config, &Network::default())?;
-        let mut checker = Checker::new(Version::NEWEST, Some(&self.outline).filter(|_| is_alone), problems);
-        if config.version.is_2() {
-            spec2::settle(&mut config, &mut checker);
+        let outline = if is_alone { Some(&self.outline) } else { None };
+        let mut checker = Checker::new(Version::NEWEST, outline, problems);
+        if config.version.is_spec_2() {
+            spec2::collapse(&mut config, &mut checker);
         } else if !is_alone {
             checker.config(&config);
         }
@@ -111,12 +115,14 @@ impl<'a> Found<'a> {
         }
         let unsupported = json::unsupported(self.outline.root()?);
         json::prepare(&mut self.outline, version, problems);
-        let (outline, root) = (&self.outline, self.outline.root()?);
-        let config = match version.is_2() {
-            true => json::parse(outline, self.start, problems).map(|parsed| {
+        let outline = &self.outline;
+        let root = outline.root()?;
+        let config = if version.is_spec_2() {
+            json::parse(outline, self.start, problems).map(|parsed| {
                 spec2::translate(parsed, version, root, &mut Checker::new(version, Some(outline), problems))
-            }),
-            false => json::parse(outline, self.start, problems).map(|parsed| Config::from_spec3(parsed, version, root)),
+            })
+        } else {
+            json::parse(outline, self.start, problems).map(|parsed| Config::from_spec3(parsed, version, root))
         };
         if config.as_ref().is_none_or(|config| config.replace.is_none()) {
             problems.extend(unsupported);
@@ -135,13 +141,18 @@ impl<'a> Found<'a> {
         json::find_placeholders(&self.outline, &mut found);
         let root = self.outline.root()?;
         let written = root.find("ignition.version").map_or("", |version| version.text());
-        let version = if root.child("ignition").is_some() { written } else { "1" }.parse::<Version>();
+        // Spec 1 has `ignitionVersion` in place of the `ignition` section.
+        let written = if root.child("ignition").is_some() { written } else { "1" };
+        let version = written.parse::<Version>();
         // Broken JSON may be why there is no version.
         if !found.has_errors() && version.is_err() {
             json::parse::<serde_json::Map<String, serde_json::Value>>(&self.outline, self.start, &mut found);
         }
-        let version = Some(version).filter(|_| !found.has_errors());
+        let has_errors = found.has_errors();
         problems.extend(found);
-        problems.check(&root.nearest("ignition.version").place(), version?)
+        if has_errors {
+            return None;
+        }
+        problems.check(&root.nearest("ignition.version").place(), version)
     }
 }

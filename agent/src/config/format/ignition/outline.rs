@@ -38,7 +38,7 @@ pub struct Cursor<'a> {
 }
 
 /// Documents are far smaller than 4 GiB.
-fn small(number: usize) -> u32 {
+fn saturating_u32(number: usize) -> u32 {
     u32::try_from(number).unwrap_or(u32::MAX)
 }
 
@@ -55,7 +55,9 @@ impl<'a> Outline<'a> {
         let mut outline = Self { document, text: text.into(), marks: Vec::new(), excess: None };
         let mut open: Vec<usize> = Vec::new();
         let mut key: Option<Mark> = None;
-        let (mut at, mut line, mut column) = (start, text.split_at(start).0.matches('\n').count() + 1, 1);
+        let mut at = start;
+        let mut line = text.split_at(start).0.matches('\n').count() + 1;
+        let mut column = 1;
         while let Some(first) = text.get(at..).and_then(|rest| rest.chars().next()) {
             let rest = text.split_at(at).1;
             let inside = if first == '"' { at + 1..at + 1 + string_length(rest.split_at(1).1) } else { at..at };
@@ -66,16 +68,19 @@ impl<'a> Outline<'a> {
                 }
                 _ => at + first.len_utf8(),
             };
-            let next = small(outline.marks.len() + 1);
+            let next = saturating_u32(outline.marks.len() + 1);
             let mark = Mark {
                 key: 0..0,
-                text: small(inside.start)..small(inside.end),
+                text: saturating_u32(inside.start)..saturating_u32(inside.end),
                 next,
-                line: small(line),
-                column: small(column),
+                line: saturating_u32(line),
+                column: saturating_u32(column),
             };
             match first {
-                '\n' => (line, column) = (line + 1, 0),
+                '\n' => {
+                    line += 1;
+                    column = 0;
+                }
                 ' ' | '\t' | ',' | ':' => {}
                 '}' | ']' => {
                     let Some(closed) = open.pop().and_then(|index| outline.marks.get_mut(index)) else { break };
@@ -91,7 +96,9 @@ impl<'a> Outline<'a> {
                 }
                 _ => {
                     let is_open = matches!(first, '{' | '[');
-                    open.extend(is_open.then_some(outline.marks.len()));
+                    if is_open {
+                        open.push(outline.marks.len());
+                    }
                     let mark = Mark { next: if is_open { u32::MAX } else { next }, ..mark };
                     outline.marks.push(match key.take() {
                         Some(key) => Mark { key: key.text, line: key.line, column: key.column, ..mark },
@@ -140,7 +147,7 @@ impl<'a> Outline<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    /// Of its key, if it has one.
+    /// The place of its key, or of the value itself if it has no key.
     pub fn place(self) -> Place {
         self.outline.document.place(self.mark.line as usize, self.mark.column as usize)
     }
@@ -159,7 +166,8 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn children(self) -> impl Iterator<Item = Self> {
-        let within = move |index: usize| self.outline.cursor(index).filter(|_| index < self.mark.next as usize);
+        let within =
+            move |index: usize| if index < self.mark.next as usize { self.outline.cursor(index) } else { None };
         std::iter::successors(within(self.index + 1), move |child| within(child.mark.next as usize))
     }
 
@@ -178,8 +186,12 @@ impl<'a> Cursor<'a> {
 
     /// As far along `path` as there are values.
     pub fn nearest(self, path: &str) -> Self {
-        let steps = path.split('.').scan(self, |cursor, name| cursor.child(name).inspect(|child| *cursor = *child));
-        steps.last().unwrap_or(self)
+        let mut cursor = self;
+        for name in path.split('.') {
+            let Some(child) = cursor.child(name) else { break };
+            cursor = child;
+        }
+        cursor
     }
 
     /// As `find`, with `*` for every child.

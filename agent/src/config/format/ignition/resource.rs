@@ -9,7 +9,7 @@ use crate::config::spec::{Compression, Location, Opaque, Resource, Scheme, Sourc
 use crate::config::userdata::is_gzip;
 
 /// The field that is wrong, and why.
-pub type Fault = (&'static str, String);
+pub type FieldError = (&'static str, String);
 
 /// What a resource stands for.
 pub enum Contents {
@@ -23,7 +23,7 @@ fn hash(resource: &v3::Resource) -> Option<&str> {
 }
 
 /// All but the inside of a data URL, which `contents` checks as it decodes.
-pub fn check(resource: &v3::Resource, version: Version) -> Result<(), Fault> {
+pub fn check(resource: &v3::Resource, version: Version) -> Result<(), FieldError> {
     let source = resource.source.as_deref();
     if let Some(source) = given(&resource.source).filter(|source| !source.starts_with("data:")) {
         check_source(&Source::new(source), version).map_err(|message| ("source", message))?;
@@ -73,13 +73,13 @@ fn check_source(source: &Source, version: Version) -> Result<(), String> {
             ));
         }
     };
-    match version < since {
-        true => Err(format!("{source} needs spec {since}; raise `ignition.version`")),
-        false => source.locate().map(drop),
+    if version < since {
+        return Err(format!("{source} needs spec {since}; raise `ignition.version`"));
     }
+    source.locate().map(drop)
 }
 
-fn set_hash(resource: &mut Resource, hash: &str) -> Result<(), Fault> {
+fn set_hash(resource: &mut Resource, hash: &str) -> Result<(), FieldError> {
     let set = match hash.split_once('-') {
         Some(("sha256", digits)) => digits.parse().map(|digest| resource.sha256 = Some(digest)),
         Some(("sha512", digits)) => digits.parse().map(|digest| resource.sha512 = Some(digest)),
@@ -89,7 +89,7 @@ fn set_hash(resource: &mut Resource, hash: &str) -> Result<(), Fault> {
 }
 
 /// The bytes of a data URL that needs no more work, or else what to fetch.
-pub fn contents(resource: &v3::Resource) -> Result<Contents, Fault> {
+pub fn contents(resource: &v3::Resource) -> Result<Contents, FieldError> {
     let Some(source) = resource.source.as_deref() else { return Ok(Contents::Absent) };
     let data = if source.is_empty() { Some(",") } else { source.strip_prefix("data:") };
     let inline = data.map(data_url::decode).transpose().map_err(|message| ("source", message))?;
@@ -101,10 +101,14 @@ pub fn contents(resource: &v3::Resource) -> Result<Contents, Fault> {
     }
 }
 
-/// A child that gives a file a new source keeps its parent's `compression`.
-pub fn check_packed(resource: &Resource, path: &str) -> Result<(), Fault> {
-    match resource.compression.map(|_| resource.source.locate()) {
-        Some(Ok(Location::Data(bytes))) if !is_gzip(bytes.expose()) => Err((
+/// Refuses inline contents that are said to be gzip and are not. That happens when a child gives a file a new
+/// source, since the file keeps its parent's `compression`.
+pub fn check_packed(resource: &Resource, path: &str) -> Result<(), FieldError> {
+    if resource.compression.is_none() {
+        return Ok(());
+    }
+    match resource.source.locate() {
+        Ok(Location::Data(bytes)) if !is_gzip(bytes.expose()) => Err((
             "compression",
             format!(
                 "the contents of {path} are not gzip, but its `compression` is; a merged config inherits that from \
@@ -115,14 +119,17 @@ pub fn check_packed(resource: &Resource, path: &str) -> Result<(), Fault> {
     }
 }
 
-pub fn to_fetch(resource: &v3::Resource) -> Result<Resource, Fault> {
+pub fn to_fetch(resource: &v3::Resource) -> Result<Resource, FieldError> {
+    let is_compressed = given(&resource.source).is_some() && given(&resource.compression).is_some();
     let mut fetched = Resource {
         source: Source::new(given(&resource.source).unwrap_or("data:,")),
-        compression: given(&resource.source).and(given(&resource.compression)).map(|_| Compression::Gzip),
+        compression: is_compressed.then_some(Compression::Gzip),
         hash_covers_unpacked: true,
         ..Resource::default()
     };
-    hash(resource).map_or(Ok(()), |hash| set_hash(&mut fetched, hash))?;
+    if let Some(hash) = hash(resource) {
+        set_hash(&mut fetched, hash)?;
+    }
     for header in resource.http_headers.iter().flatten() {
         let value = header.value.as_ref().ok_or_else(|| {
             let name = header.name.escape_debug();

@@ -62,11 +62,11 @@ const ADDED_KEYS: [(Version, &[&str]); 4] = [
 impl Version {
     pub const NEWEST: Self = Self(3, 6);
 
-    pub fn is_2(self) -> bool {
+    pub fn is_spec_2(self) -> bool {
         self.0 == 2
     }
 
-    /// Each with the spec that added it.
+    /// The keys that only later specs of this major version have, each with the spec that added it.
     pub fn later_keys(self) -> impl Iterator<Item = (Self, &'static str)> {
         let later = ADDED_KEYS.into_iter().filter(move |(since, _)| since.0 == self.0 && *since > self);
         later.flat_map(|(since, keys)| keys.iter().map(move |key| (since, *key)))

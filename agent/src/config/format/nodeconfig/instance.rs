@@ -48,10 +48,10 @@ fn add_storage(storage: LocalStorage, image: &mut ImageUse, problems: &mut Probl
     let Some(names) = storage.disabled_mounts.into_located().filter(|names| !names.is_empty()) else { return };
     let mut mounts = Vec::new();
     for name in names.iter() {
-        match MOUNTS.iter().find(|known| known.0 == name.value) {
-            Some(known) => mounts.push(known.1),
+        match MOUNTS.iter().find(|(known, _)| *known == name.value) {
+            Some((_, mount)) => mounts.push(*mount),
             None => {
-                let advice = suggest(name, &MOUNTS.map(|known| known.0));
+                let advice = suggest(name, &MOUNTS.map(|(known, _)| known));
                 problems.shortfall(&name.place, format!("disabledMounts: unknown value `{}`; {advice}", name.value));
             }
         }

@@ -16,13 +16,13 @@ pub const DROPIN_FOLDER: &str = ImageUse::NODEADM_DROPINS;
 /// Variables may refer to others in a shell's way.
 const VERBATIM_KEYS: [&str; 1] = ["environment"];
 
-/// By either field, so that a slip in the other is reported as one in a NodeConfig.
+/// Whether this is a NodeConfig. Either field is enough, so that a typo in the other gets a NodeConfig's message.
 pub fn is_one(tree: &Tree) -> bool {
     let text = |key| tree.root.get(key).and_then(Node::text).unwrap_or_default();
     text("kind") == "NodeConfig" || text("apiVersion").starts_with("node.eks.aws/")
 }
 
-/// Whether the document holds nothing else.
+/// Whether the document holds nothing but NodeConfigs.
 pub fn is_all_of(document: &Document) -> bool {
     yaml::parse(document).is_ok_and(|trees| trees.iter().all(is_one))
 }
@@ -49,7 +49,8 @@ pub fn read(tree: &Tree, problems: &mut Problems) -> Option<Layer> {
         layer.kubelet = Field::new(kubelet_section(kubelet, problems), &place);
     }
     if let Some(Located { value: containerd, place }) = sections.containerd.into_located() {
-        let (config, base_runtime_spec) = (containerd.config.0, keeping_nulls(containerd.base_runtime_spec));
+        let config = containerd.config.0;
+        let base_runtime_spec = keeping_nulls(containerd.base_runtime_spec);
         let is_foreign = Field::of(config.get().map(drop), &place);
         layer.containerd =
             Field::new(Containerd { config, base_runtime_spec, is_foreign, ..Containerd::default() }, &place);

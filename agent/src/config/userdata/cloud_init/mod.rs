@@ -27,10 +27,10 @@ pub fn review(whole: Span<'_>, found: &mut UserData) {
         return;
     }
     let origin = whole.origin.clone();
-    let theirs = holders(&found.for_cloud_init, &origin);
-    let ours = holders(stub, &origin);
+    let theirs = enclosing_origins(&found.for_cloud_init, &origin);
+    let ours = enclosing_origins(stub, &origin);
     let mut parts = split::parts(whole);
-    overwrite(&mut parts);
+    skip_overwritten(&mut parts);
     let stub = parts.iter().position(|part| ours.contains(&*part.place.origin));
     let is_theirs = |part: &Part| theirs.contains(&*part.place.origin);
 
@@ -43,7 +43,7 @@ pub fn review(whole: Span<'_>, found: &mut UserData) {
                 continue;
             }
             Action::Skip(why) if is_theirs(part) => format!("cloud-init will not {why}"),
-            // The unit reads a stub in any case. Only the order depends on cloud-init's call.
+            // nodeboot.service reads the stub even if cloud-init skips it, so only the scripts' order suffers.
             Action::Skip(why) if is_stub && parts.iter().skip(index).any(|later| later.action.is_late()) => {
                 format!("cloud-init will not {why}. Until then, the scripts after this stub run before kubelet")
             }
@@ -59,13 +59,18 @@ pub fn review(whole: Span<'_>, found: &mut UserData) {
 }
 
 /// The origins of these documents, and of every part around them up to `whole`.
-fn holders<'a>(documents: impl IntoIterator<Item = &'a Document>, whole: &str) -> HashSet<&'a str> {
-    let outer = |origin: &&'a str| Some(origin.rsplit_once(", part ").filter(|_| *origin != whole)?.0);
+fn enclosing_origins<'a>(documents: impl IntoIterator<Item = &'a Document>, whole: &str) -> HashSet<&'a str> {
+    let outer = |origin: &&'a str| {
+        if *origin == whole {
+            return None;
+        }
+        origin.rsplit_once(", part ").map(|(outer, _)| outer)
+    };
     documents.into_iter().flat_map(|document| std::iter::successors(Some(&*document.origin), outer)).collect()
 }
 
 /// Scripts are saved by name before any of them runs, and `runcmd` is saved last.
-fn overwrite(parts: &mut [Part]) {
+fn skip_overwritten(parts: &mut [Part]) {
     let runcmd = parts.iter().find(|part| part.action.has_runcmd());
     let mut saved: HashMap<_, _> = runcmd.iter().map(|part| (Part::runcmd_file(), part.place.clone())).collect();
     for part in parts.iter_mut().rev() {
@@ -77,14 +82,17 @@ fn overwrite(parts: &mut [Part]) {
                     file.1
                 ));
             }
-            None => drop(saved.insert(file, part.place.clone())),
+            None => {
+                saved.insert(file, part.place.clone());
+            }
         }
     }
 }
 
 /// Unless told to merge, a cloud-config replaces the lists of those before it.
 fn replaced_lists(parts: &[Part]) -> Vec<Problem> {
-    let (mut replacers, mut warnings) = (BTreeMap::<_, &Place>::new(), Vec::new());
+    let mut replacers: BTreeMap<_, &Place> = BTreeMap::new();
+    let mut warnings = Vec::new();
     for part in parts.iter().rev() {
         if matches!(part.action, Action::IncludeDelivered) {
             warnings.extend(replacers.iter().map(|(list, later)| {

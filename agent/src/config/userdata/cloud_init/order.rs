@@ -5,14 +5,18 @@ use crate::base::problem::Problem;
 
 /// `stub` is the part at which the node's boot goes on.
 pub fn warnings(parts: &[Part], stub: Option<usize>) -> Vec<Problem> {
-    let stub = stub.and_then(|index| Some((index, parts.get(index).filter(|part| part.action.is_late()).map(name)?)));
+    let stub = stub.and_then(|index| Some((index, name_if_late(parts, index)?)));
     let mut warnings = Vec::new();
     // Of the scripts further down, the one that runs first.
     let mut first_below: Option<&Part> = None;
-    for (index, part) in parts.iter().enumerate().rev().filter(|(index, _)| Some(*index) != stub.map(|stub| stub.0)) {
-        let (own, is_late) = (name(part), part.action.is_late());
+    for (index, part) in parts.iter().enumerate().rev() {
+        if stub.is_some_and(|(at, _)| at == index) {
+            continue;
+        }
+        let file = name(part);
+        let is_late = part.action.is_late();
         let what = if part.action.has_runcmd() { "this `runcmd`" } else { "this" };
-        let overtaker = first_below.filter(|below| name(below) < own);
+        let overtaker = first_below.filter(|below| name(below) < file);
         let message = match (stub, overtaker) {
             (Some((at, _)), _) if index > at && matches!(part.action, Action::RunEarly) => Some(
                 "cloud-init will run this before kubelet starts, though it stands after the stub, because scripts \
@@ -20,17 +24,17 @@ pub fn warnings(parts: &[Part], stub: Option<usize>) -> Vec<Problem> {
                     .into(),
             ),
             _ if !is_late => None,
-            (Some((at, stub)), _) if index < at && own > stub => Some(format!(
+            (Some((at, stub)), _) if index < at && file > stub => Some(format!(
                 "cloud-init will run {what} after kubelet has started, though it stands before the stub, because it \
-                 sorts scripts by file name, and `{own}` follows `{stub}`; to run it first, make it a script part \
+                 sorts scripts by file name, and `{file}` follows `{stub}`; to run it first, make it a script part \
                  with no file name, or a pre hook"
             )),
-            (Some((at, stub)), _) if index > at && own < stub => Some(format!(
+            (Some((at, stub)), _) if index > at && file < stub => Some(format!(
                 "cloud-init will run {what} before kubelet starts, though it stands after the stub, because it sorts \
-                 scripts by file name, and `{stub}` follows `{own}`; remove the file names, or make it a post hook"
+                 scripts by file name, and `{stub}` follows `{file}`; remove the file names, or make it a post hook"
             )),
             (_, Some(below)) => Some(format!(
-                "cloud-init will run {what} after {}, because it sorts scripts by file name, and `{own}` follows \
+                "cloud-init will run {what} after {}, because it sorts scripts by file name, and `{file}` follows \
                  `{}`; put the parts in that order, or make both script parts with no file name",
                 below.place,
                 name(below)
@@ -48,8 +52,12 @@ pub fn warnings(parts: &[Part], stub: Option<usize>) -> Vec<Problem> {
 
 /// A script that runs later than this one.
 pub fn after(parts: &[Part], index: usize) -> Option<&Part> {
-    let own = parts.get(index).filter(|part| part.action.is_late()).map(name)?;
-    parts.iter().find(|part| part.action.is_late() && name(part) > own)
+    let file = name_if_late(parts, index)?;
+    parts.iter().find(|part| part.action.is_late() && name(part) > file)
+}
+
+fn name_if_late(parts: &[Part], index: usize) -> Option<&str> {
+    parts.get(index).filter(|part| part.action.is_late()).map(name)
 }
 
 fn name(part: &Part) -> &str {

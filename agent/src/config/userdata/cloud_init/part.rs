@@ -60,6 +60,7 @@ pub enum Action {
     },
     /// Includes what `nodeboot deliver` has fetched.
     IncludeDelivered,
+    /// A part handler, which may take parts of any type.
     Handle,
     Other,
 }
@@ -86,7 +87,7 @@ impl Part {
 
     pub fn new(leaf: &Leaf<'_>) -> Self {
         let skipped = |why: &str| Self::skipped(leaf.body.place(), format!("run this, because {why}"));
-        if let Some(why) = wrapping(leaf.body) {
+        if let Some(why) = leftover_wrapping(leaf.body) {
             return skipped(why);
         }
         let Ok(text) = std::str::from_utf8(&leaf.body.bytes) else {
@@ -99,14 +100,15 @@ impl Part {
             );
         }
         let is_typed_by_marker = ["", "text/plain", SCRIPT].contains(&leaf.content_type);
-        let mut content_type = marked(text).filter(|_| is_typed_by_marker).unwrap_or(leaf.content_type);
+        let mut content_type =
+            if is_typed_by_marker { type_by_marker(text).unwrap_or(leaf.content_type) } else { leaf.content_type };
         let mut text = text;
-        let is_template = content_type == JINJA && marked(text) == Some(JINJA) && text.starts_with('#');
+        let is_template = content_type == JINJA && type_by_marker(text) == Some(JINJA) && text.starts_with('#');
         if is_template {
             text = text.split_once('\n').unwrap_or_default().1;
             // What follows a template's own statements cannot be known before it is filled.
             let unknown = if text.trim_start().starts_with('{') { BOOTHOOK } else { "" };
-            content_type = marked(text).filter(|found| [SCRIPT, CONFIG].contains(found)).unwrap_or(unknown);
+            content_type = type_by_marker(text).filter(|found| [SCRIPT, CONFIG].contains(found)).unwrap_or(unknown);
         }
         let is_script = content_type == SCRIPT || is_early(content_type);
         let name = file_name(leaf.name);
@@ -127,7 +129,7 @@ impl Part {
             other => skip(&format!(
                 "it does not know the type `{:.80}`; give the part `Content-Type: {}`",
                 other.escape_debug().to_string(),
-                marked(text).unwrap_or(SCRIPT)
+                type_by_marker(text).unwrap_or(SCRIPT)
             )),
         };
         Self {
@@ -157,7 +159,7 @@ fn is_known(content_type: &str) -> bool {
     content_type == "text/x-include-once-url" || MARKERS.iter().any(|(_, known)| *known == content_type)
 }
 
-fn marked(text: &str) -> Option<&'static str> {
+fn type_by_marker(text: &str) -> Option<&'static str> {
     let starts = |marker: &str| text.trim_start().get(..marker.len()).is_some_and(|s| s.eq_ignore_ascii_case(marker));
     MARKERS.iter().find(|(marker, _)| starts(marker)).map(|(_, content_type)| *content_type)
 }
@@ -170,8 +172,8 @@ fn file_name(given: &str) -> String {
     given.replace('/', "_").chars().filter(|c| c.is_ascii_alphanumeric() || "_-.()".contains(*c)).collect()
 }
 
-/// One that the agent takes off, and cloud-init leaves on.
-fn wrapping(body: &Span<'_>) -> Option<&'static str> {
+/// Why cloud-init cannot read the body, if it has a wrapping that only the agent takes off.
+fn leftover_wrapping(body: &Span<'_>) -> Option<&'static str> {
     let mut tidied = body.slice(0..body.bytes.len(), 0);
     tidied.tidy();
     if encoding::is_gzip(&body.bytes) {
@@ -187,18 +189,18 @@ fn wrapping(body: &Span<'_>) -> Option<&'static str> {
 
 fn configure(text: &str, leaf: &Leaf<'_>, is_template: bool) -> Action {
     // Templates and PyYAML's own tags are beyond the agent's parser.
-    let is_beyond = is_template || text.contains("!!");
+    let is_beyond_parser = is_template || text.contains("!!");
     let parsed = yaml::parse(&Document::new("", text.replace("\r\n", "\n")));
     let root = parsed.as_ref().ok().and_then(|trees| trees.first()).map(|tree| &tree.root);
-    if marked(text) == Some(SCRIPT) && !text.contains("#cloud-config") {
+    if type_by_marker(text) == Some(SCRIPT) && !text.contains("#cloud-config") {
         return skip(
             "it is a script with the type text/cloud-config; give the part `Content-Type: text/x-shellscript`",
         );
     } else if leaf.is_mail && text.starts_with('\u{feff}') {
         return skip("it starts with a byte order mark; remove that");
-    } else if let Some(problem) = parsed.as_ref().err().filter(|_| !is_beyond) {
+    } else if !is_beyond_parser && let Err(problem) = &parsed {
         return skip(&format!("its line {} is not valid YAML; mend that", problem.place.line));
-    } else if !is_beyond && root.is_some_and(|root| root.text().is_some()) {
+    } else if !is_beyond_parser && root.is_some_and(|root| root.text().is_some()) {
         return skip("a cloud-config must be a YAML map; put commands under `runcmd`");
     }
     let has = |key: &str| match root {

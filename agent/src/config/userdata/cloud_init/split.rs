@@ -77,6 +77,8 @@ fn walk(span: &Span<'_>, parts: &mut Vec<Part>) -> Result<(), String> {
 }
 
 fn gunzip(span: &Span<'_>) -> Option<Vec<u8>> {
-    encoding::is_gzip(&span.bytes)
-        .then(|| encoding::gunzip(span, &limits::Allowance::of(limits::DOCUMENT_BYTES)).ok())?
+    if !encoding::is_gzip(&span.bytes) {
+        return None;
+    }
+    encoding::gunzip(span, &limits::Allowance::of(limits::DOCUMENT_BYTES)).ok()
 }

@@ -1,10 +1,10 @@
 //! Specs 2.0 to 2.3 → spec 3's types, entry for entry.
 
+mod collapse;
 mod schema;
-mod settle;
 
+pub use collapse::collapse;
 pub use schema::Config as Parsed;
-pub use settle::settle;
 
 use super::check::Checker;
 use super::config::{Config, LegacyStorage, given, located, section, v3};
@@ -22,7 +22,8 @@ pub fn translate(parsed: Parsed, version: Version, root: Cursor<'_>, checker: &m
     let references = parsed.ignition.config.unwrap_or_default();
     let replace = references.replace.filter(|replace| given(&replace.source).is_some()).map(resource);
     let authorities = parsed.ignition.security.and_then(|security| security.tls?.certificate_authorities);
-    let (storage, passwd) = (parsed.storage.unwrap_or_default(), parsed.passwd.unwrap_or_default());
+    let storage = parsed.storage.unwrap_or_default();
+    let passwd = parsed.passwd.unwrap_or_default();
     let mut legacy = LegacyStorage::default();
     let mut filesystems = Vec::new();
     for Located { value: entry, place } in located(root, "storage.filesystems", storage.filesystems) {
@@ -35,7 +36,7 @@ pub fn translate(parsed: Parsed, version: Version, root: Cursor<'_>, checker: &m
     let mut nodes = |path: &str, list: Option<Vec<schema::Node>>, filesystems: &mut Vec<String>| {
         map(located(root, path, list), |mut node, place| {
             filesystems.push(node.filesystem.take().unwrap_or_default());
-            node.path = simplest(&node.path);
+            node.path = normalize_path(&node.path);
             if node.append == Some(true) && node.overwrite == Some(true) {
                 checker.error(place, "append", "a file cannot have both `append` and `overwrite`; keep one");
             }
@@ -85,12 +86,14 @@ pub fn translate(parsed: Parsed, version: Version, root: Cursor<'_>, checker: &m
 }
 
 /// A relative path stays as it is, to be refused.
-fn simplest(path: &str) -> String {
+fn normalize_path(path: &str) -> String {
     let mut names = Vec::new();
     for name in path.split('/') {
         match name {
             "" | "." => {}
-            ".." => drop(names.pop()),
+            ".." => {
+                names.pop();
+            }
             _ => names.push(name),
         }
     }
@@ -103,7 +106,10 @@ fn resource(schema::Resource { source, compression, verification }: schema::Reso
 
 /// Spec 2 has no mount point: a unit of the config mounts it.
 fn filesystem(mount: schema::Mount) -> Option<v3::Filesystem> {
-    let device = mount.device.or_else(|| mount.format.as_ref().map(|_| String::new()))?;
+    if mount.device.is_none() && mount.format.is_none() {
+        return None;
+    }
+    let device = mount.device.unwrap_or_default();
     let create = mount.create.unwrap_or_default();
     Some(v3::Filesystem {
         format: mount.format,
@@ -116,12 +122,10 @@ fn filesystem(mount: schema::Mount) -> Option<v3::Filesystem> {
 }
 
 fn file(node: schema::Node) -> v3::File {
-    let own = resource(node.contents.unwrap_or_default());
-    // An explicit `false` fails on any file that is there, as contents would, even when appending.
-    let (contents, append) = match node.append == Some(true) && node.overwrite.is_none() {
-        true => (None, Some(vec![own])),
-        false => (Some(own), None),
-    };
+    let data = resource(node.contents.unwrap_or_default());
+    // With `overwrite: false`, even an append fails on a file that is there, so it counts as contents.
+    let appends = node.append == Some(true) && node.overwrite.is_none();
+    let (contents, append) = if appends { (None, Some(vec![data])) } else { (Some(data), None) };
     let overwrite = node.overwrite.or(contents.is_some().then_some(true));
     v3::File { path: node.path, overwrite, user: node.user, group: node.group, mode: node.mode, contents, append }
 }
@@ -132,7 +136,7 @@ fn unit(unit: schema::Unit) -> v3::Unit {
         name: unit.name,
         contents: unit.contents.filter(|text| !text.is_empty()),
         dropins: Some(dropins.collect()),
-        enabled: unit.enable.filter(|enable| *enable).or(unit.enabled),
+        enabled: if unit.enable == Some(true) { Some(true) } else { unit.enabled },
         mask: unit.mask.filter(|mask| *mask),
     }
 }

@@ -5,11 +5,19 @@ use std::collections::{HashMap, HashSet};
 use super::super::check::{Checker, written_paths};
 use super::super::config::{Config, v3};
 use super::super::merge::{Keyed, Overlay, fold};
-use super::simplest;
+use super::normalize_path;
 use crate::base::problem::Place;
 use crate::config::spec::Located;
 
-pub fn settle(config: &mut Config, checker: &mut Checker<'_>) {
+/// Leaves one entry for each path or name.
+pub fn collapse(config: &mut Config, checker: &mut Checker<'_>) {
+    resolve_filesystems(config, checker);
+    join_repeated_entries(config, checker);
+    displace(config, checker);
+}
+
+/// Puts the folder of each entry's file system before its path, and adds networkd's files.
+fn resolve_filesystems(config: &mut Config, checker: &mut Checker<'_>) {
     let legacy = std::mem::take(&mut config.legacy);
     let mut prefixes = HashMap::from([("root".to_owned(), String::new())]);
     prefixes.extend(legacy.filesystems);
@@ -29,29 +37,30 @@ pub fn settle(config: &mut Config, checker: &mut Checker<'_>) {
         }
     }
     config.files.extend(legacy.networkd);
+}
 
+fn join_repeated_entries(config: &mut Config, checker: &mut Checker<'_>) {
     config.directories = fold(config.directories.drain(..), |earlier, later| {
         let overwrite = earlier.overwrite.max(later.overwrite);
         *earlier = later;
         earlier.overwrite = overwrite;
     });
-    config.files = fold(config.files.drain(..), |earlier, later| file(earlier, later, checker));
+    config.files = fold(config.files.drain(..), |earlier, later| join_files(earlier, later, checker));
     config.links = fold(config.links.drain(..), |earlier, later| {
         require_overwrite(&later.path, later.overwrite, &later.place, checker);
         *earlier = later;
     });
-    config.units = fold(config.units.drain(..), unit);
+    config.units = fold(config.units.drain(..), join_units);
     for unit in &mut config.units {
         unit.dropins = unit.dropins.take().map(|dropins| fold(dropins, Overlay::overlay));
     }
-    config.users = fold(config.users.drain(..), user);
+    config.users = fold(config.users.drain(..), join_users);
     config.groups = fold(config.groups.drain(..), Overlay::overlay);
-    displace(config, checker);
 }
 
 /// Ignition ran in an initramfs, where the node's root was /sysroot.
 fn on_the_node(path: &str, place: &Place, checker: &mut Checker<'_>) -> String {
-    let path = simplest(path);
+    let path = normalize_path(path);
     let path = path.strip_prefix("/sysroot").filter(|rest| rest.starts_with('/')).unwrap_or(&path);
     if let Err(message) = path.parse::<crate::config::spec::NodePath>() {
         checker.error(place, "filesystem", message);
@@ -65,7 +74,7 @@ fn require_overwrite(path: &str, overwrite: Option<bool>, place: &Place, checker
     }
 }
 
-fn file(earlier: &mut Located<v3::File>, later: Located<v3::File>, checker: &mut Checker<'_>) {
+fn join_files(earlier: &mut Located<v3::File>, later: Located<v3::File>, checker: &mut Checker<'_>) {
     if later.contents.is_none() {
         return earlier.overlay(later);
     }
@@ -73,18 +82,24 @@ fn file(earlier: &mut Located<v3::File>, later: Located<v3::File>, checker: &mut
     *earlier = later;
 }
 
-fn unit(earlier: &mut Located<v3::Unit>, mut later: Located<v3::Unit>) {
+fn join_units(earlier: &mut Located<v3::Unit>, mut later: Located<v3::Unit>) {
     // Each entry was a preset line, of which systemd takes the first. New contents take a mask's place.
     later.enabled = earlier.enabled.or(later.enabled);
-    earlier.mask = earlier.mask.filter(|_| later.contents.is_none());
+    if later.contents.is_some() {
+        earlier.mask = None;
+    }
     earlier.dropins.get_or_insert_default().extend(later.dropins.take().into_iter().flatten());
     earlier.overlay(later);
 }
 
-fn user(earlier: &mut Located<v3::User>, later: Located<v3::User>) {
+fn join_users(earlier: &mut Located<v3::User>, later: Located<v3::User>) {
     let is_given = |list: &Option<Vec<String>>| list.as_ref().is_some_and(|list| !list.is_empty());
-    earlier.groups.take_if(|_| is_given(&later.groups));
-    earlier.ssh_authorized_keys.take_if(|_| is_given(&later.ssh_authorized_keys));
+    if is_given(&later.groups) {
+        earlier.groups = None;
+    }
+    if is_given(&later.ssh_authorized_keys) {
+        earlier.ssh_authorized_keys = None;
+    }
     earlier.overlay(later);
 }
 
@@ -94,7 +109,9 @@ fn displace(config: &mut Config, checker: &mut Checker<'_>) {
     config.links.retain(|link| !units.contains(link.key()));
     config.files.retain(|file| !units.contains(file.key()));
     let mut is_displaced = |path: &str, later: &HashMap<&str, (Option<bool>, &Place)>| {
-        later.get(path).inspect(|(overwrite, place)| require_overwrite(path, *overwrite, place, checker)).is_some()
+        let Some((overwrite, place)) = later.get(path) else { return false };
+        require_overwrite(path, *overwrite, place, checker);
+        true
     };
     let links = config.links.iter().map(|link| (link.key(), (link.overwrite, &link.place))).collect();
     config.files.retain(|file| !is_displaced(&file.path, &links));
