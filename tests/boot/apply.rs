@@ -51,8 +51,11 @@ fn a_live_node_takes_a_secret_a_setting_and_a_mistake() {
         || rig.sh("cd /etc; cat eks/kubelet/environment app/key /var/lib/nodeboot/state.json; ls -R kubernetes").stdout;
     let before = files();
     rig.aws.put_object("s3://nodes/key", rig.aws.encrypt("third"));
-    configure("{flags: {no-such-flag: x}}", "two", runtime);
-    rig.sh("nodeboot apply").exits(1).says("unknown flag: --no-such-flag").says("kubelet is running with them");
+    configure("{flags: {client-ca-file: /absent}}", "two", runtime);
+    rig.sh("nodeboot apply")
+        .exits(1)
+        .says("unable to load client CA file /absent")
+        .says("kubelet is running with them");
     assert_eq!(files(), before);
     assert_eq!(rig.ready_node()["status"]["capacity"]["pods"], "33");
     assert!(!rig.aws.sent("SetInstanceHealth", "HealthStatus").contains(&"Unhealthy".into()));

@@ -54,12 +54,12 @@ fn a_failing_pre_hook_keeps_kubelet_down_until_a_later_boot_resumes() {
 #[test]
 fn a_bad_kubelet_flag_fails_the_boot_in_kubelets_own_words() {
     let rig = Rig::new();
-    let rest = "kubelet: {flags: {no-such-flag: x}}\nhooks: {post: [{name: post, run: touch /run/post}]}";
+    let rest = "kubelet: {flags: {client-ca-file: /absent}}\nhooks: {post: [{name: post, run: touch /run/post}]}";
 
     rig.boot(format!("{HEADER}{}{rest}", rig.bake_cluster()));
 
     let message = failure(&rig, "kubelet");
-    assert!(message.contains("unknown flag: --no-such-flag"), "{message}");
+    assert!(message.contains("unable to load client CA file /absent"), "{message}");
     assert_eq!(rig.unit("nodeboot", "ExecMainStatus"), "1");
     rig.sh("test -e /run/post").exits(1);
 }

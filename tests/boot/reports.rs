@@ -87,11 +87,11 @@ fn a_kubelet_that_dies_is_explained_off_the_node() {
     let rig = Rig::new();
     rig.aws.set_lifecycle("Pending:Wait", Some("InService"));
 
-    rig.boot(format!("{HEADER}{}{REPORT}kubelet: {{flags: {{no-such-flag: x}}}}", rig.bake_cluster()));
+    rig.boot(format!("{HEADER}{}{REPORT}kubelet: {{flags: {{client-ca-file: /absent}}}}", rig.bake_cluster()));
 
     let error = &stored(&rig)["error"];
     assert_eq!(error["step"], "kubelet");
-    assert!(error["message"].as_str().unwrap().contains("unknown flag: --no-such-flag"), "{error}");
+    assert!(error["message"].as_str().unwrap().contains("unable to load client CA file /absent"), "{error}");
     assert_eq!(rig.aws.sent("CompleteLifecycleAction", "LifecycleActionResult"), ["ABANDON"]);
 }
 

@@ -58,7 +58,10 @@ fn a_stock_node_takes_a_stub_undoes_a_bad_one_and_rolls_back() {
     rig.sh("grep -r key-first /etc /var/lib/nodeboot").exits(1);
     is_ready_with("second");
 
-    apply(packed("bad", "no-such-flag: x")).exits(1).says("unknown flag").says("kubelet is running with them");
+    apply(packed("bad", "client-ca-file: /absent"))
+        .exits(1)
+        .says("client CA file")
+        .says("kubelet is running with them");
     rig.sh("nodeboot status").succeeds().prints("the last apply, of bad: failed");
     is_ready_with("second");
 

@@ -95,11 +95,12 @@ fn kubelets_verdict(node: &Node, section: &Value) -> (Verdict, String) {
     if code != 0 && !is_waiting {
         return (Verdict::Stops, why.unwrap_or_else(|| log.lines().last().unwrap_or_default().into()));
     }
-    let mut signs = vec!["unknown field", "Could not parse"];
-    if is_refused && ["cgroupDriver", "cgroup-driver"].iter().any(|name| section.to_string().contains(name)) {
-        signs.push("Using cgroup driver setting received from the CRI runtime");
+    let drivers = [&section["config"]["cgroupDriver"], &section["flags"]["cgroup-driver"]];
+    if drivers.contains(&&json!("Other")) {
+        return (Verdict::Ignores, "kubelet takes any driver but systemd for cgroupfs, and says nothing".into());
     }
-    line_with(&signs).map_or((Verdict::Takes, String::new()), |why| (Verdict::Ignores, why))
+    line_with(&["unknown field", "Could not parse"])
+        .map_or((Verdict::Takes, String::new()), |why| (Verdict::Ignores, why))
 }
 
 #[test]

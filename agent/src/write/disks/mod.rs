@@ -6,6 +6,7 @@ mod make;
 mod tool;
 mod users;
 
+use crate::base::paths::VOLUMES;
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
@@ -209,7 +210,8 @@ impl Mounter<'_> {
         let uuid = block.describe()?.contents.uuid().unwrap_or_default().to_owned();
         if let Some(record) = block.record().filter(|record| !self.root.exists(record)) {
             // A full root disk is no reason to keep a data disk from its users.
-            Store::open(self.root).and_then(|store| store.put_durably(&record, b"")).or_warn();
+            let note = |store: Store| store.make_directory(VOLUMES).and_then(|()| store.put_durably(&record, b""));
+            Store::open(self.root).and_then(note).or_warn();
         }
         self.mounted.insert(name.into(), uuid.clone());
         Ok(uuid)
