@@ -39,6 +39,7 @@ fn an_unfilled_placeholder_wherever_it_stands() {
         ("cluster: {name: ${cluster_name}}\n", ":3:17:"),
         ("kubelet:\n  labels:\n    ${cluster_name}: x\n", ":5:5:"),
         ("files:\n- path: /a\n  source: s3://${cluster_name}/a\n", ":5:11:"),
+        ("cluster:\n  name: a ${{ b }} ${cluster_name}\n", ":4:9:"),
         ("${cluster_name}\nfiles: []\n", ":3:1:"),
     ];
     for (document, place) in places {

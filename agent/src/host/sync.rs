@@ -1,7 +1,7 @@
 //! Makes many files durable at once.
 //!
 //! One `syncfs` is the fastest way, but it also waits for all that other programs have written. An
-//! `fsync` for each file waits only for ours. docs/performance.md has the measurements behind the choice.
+//! `fsync` for each file waits only for ours. The benchmark's `busy` row shows the difference.
 
 use std::collections::HashSet;
 use std::fs::{self, File};

@@ -3,6 +3,8 @@
 use crate::base::document::Document;
 use crate::base::problem::{Place, Problem};
 
+const LONGEST_NAME: usize = 197;
+
 /// A placeholder inside `{…}`, or on a line of its own, breaks the syntax: name it as the cause.
 pub(super) fn explain_syntax(document: &Document, problem: Problem) -> Problem {
     let failed_at = problem.place.line.saturating_sub(document.lines_before) as usize;
@@ -23,12 +25,17 @@ pub(super) fn explain_syntax(document: &Document, problem: Problem) -> Problem {
 }
 
 pub fn first_placeholder(text: &str) -> Option<&str> {
-    let start = [text.find("${"), text.find("%{")]
-        .into_iter()
-        .flatten()
-        .find(|start| text.get(start + 2..).is_some_and(|name| !name.starts_with('{')))?;
-    let rest = text.get(start..)?;
-    rest.get(..=rest.find('}')?).filter(|found| found.len() <= 200 && !found.contains('\n'))
+    let mut starts = text.match_indices(['$', '%']).map(|(start, _)| start);
+    starts.find_map(|start| {
+        let name = text.get(start + 1..)?.strip_prefix('{')?;
+        // `${{ … }}` is another program's.
+        if name.starts_with('{') {
+            return None;
+        }
+        let length =
+            name.bytes().take(LONGEST_NAME + 1).take_while(|byte| *byte != b'\n').position(|byte| byte == b'}')?;
+        text.get(start..start + "${}".len() + length)
+    })
 }
 
 pub fn unfilled(place: &Place, found: &str) -> Problem {

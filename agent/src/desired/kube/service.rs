@@ -13,7 +13,7 @@ const EXTRA: &str = "KUBELET_EXTRA_ARGS";
 
 pub fn files(node: &NodeInputs, problems: &mut Problems) -> Vec<File> {
     let mut files = needed(node, problems);
-    // `run --config` removes nothing, and a drop-in from an earlier configuration would still replace the command.
+    // If a drop-in from an earlier configuration stayed, it would still replace the command, so it is emptied.
     let had_dropin = node.image.kubelet_unit.iter().any(|file| file.path == DROPIN);
     if had_dropin && files.iter().all(|file| file.path.as_str() != DROPIN) {
         files.push(File::generated(DROPIN, HEADER));

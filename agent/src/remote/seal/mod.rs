@@ -1,5 +1,5 @@
 //! Sealed files: a KMS-wrapped data key, and the content in AES-256-GCM chunks.
-//! docs/sealed-files.md is the format's definition. Nothing here knows of the network.
+//! docs/secrets.md defines the format. Nothing here knows of the network.
 
 mod armor;
 mod chunks;
