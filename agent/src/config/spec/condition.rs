@@ -10,7 +10,7 @@ use cel::{Context, Value};
 
 use super::expression::{check_size, parse};
 use super::facts::{Fact, FactSource};
-use super::template::{Reference, absent};
+use super::placeholder::{Reference, absent};
 use super::vars::Scope;
 use crate::base::error::{Error, Result};
 use crate::base::problem::{Place, suggest};

@@ -11,7 +11,7 @@ use super::path_pattern::PathPattern;
 use super::secret_signs::is_secret_variable;
 use super::source::Source;
 use super::template::references;
-use super::text_source::TextSource;
+use super::text_source::{TextSource, text_source};
 use super::value::{NodePath, Opaque, Sha256, Timeout};
 use crate::base::problem::{Place, Problems};
 
@@ -232,3 +232,5 @@ pub fn check_command(run: &str, interpreter: Option<&[String]>) -> Result<(), &'
 }
 
 keyed_by!(name: Hook);
+
+text_source!(Hook);

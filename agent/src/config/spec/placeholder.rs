@@ -1,14 +1,51 @@
 //! What stands between `{{` and `}}`: a name, and the filters after it.
 
+use std::fmt;
 use std::str::FromStr;
 
-use super::facts::FactSource;
+use super::facts::{Fact, FactSource};
 use super::marks::has_mark;
-use super::template::{Reference, absent};
+use super::vars::check_var_name;
 use crate::base::error::{Error, Result};
 use crate::base::problem::Place;
 
 const FORM: &str = r#"a name may be followed by | default("TEXT"), and then by | json"#;
+
+/// A name that may stand in `{{ … }}` or in an `if`.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Reference {
+    Fact(Fact),
+    Var(String),
+}
+
+impl Reference {
+    pub fn var(&self) -> Option<&str> {
+        match self {
+            Self::Var(name) => Some(name),
+            Self::Fact(_) => None,
+        }
+    }
+}
+
+impl FromStr for Reference {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.strip_prefix("vars.").filter(|name| check_var_name(name).is_ok()) {
+            Some(name) => Ok(Self::Var(name.into())),
+            None => text.parse().map(Self::Fact),
+        }
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fact(fact) => fact.fmt(f),
+            Self::Var(name) => write!(f, "vars.{name}"),
+        }
+    }
+}
 
 pub struct Placeholder {
     pub reference: Reference,
@@ -71,4 +108,12 @@ fn quoted_argument(text: &str) -> Option<(&str, &str)> {
     let (argument, rest) = characters.as_str().split_once(quote)?;
     let is_plain = !argument.contains(|c: char| c.is_control() || "{}\\".contains(c));
     is_plain.then_some((argument, rest.trim_start().strip_prefix(')')?))
+}
+
+pub(super) fn absent(fact: &Fact) -> String {
+    let advice = match fact {
+        Fact::Tag(_) => "tag the instance at launch, correct the name, or add | default(\"TEXT\")",
+        _ => "neither the metadata service nor --facts gives it",
+    };
+    format!("the fact `{fact}` has no value on this instance: {advice}")
 }

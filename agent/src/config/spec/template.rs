@@ -1,56 +1,19 @@
 //! Fills facts and vars, such as `{{ instance.id }}` and `{{ vars.env }}`, into text.
 
-use std::fmt;
 use std::ops::Range;
-use std::str::FromStr;
 
 use super::facts::{Fact, FactSource};
 use super::headers::Headers;
 use super::placeholder::Placeholder;
+pub use super::placeholder::Reference;
 use super::source::{Scheme, Source};
-use super::vars::{Scope, check_var_name};
+use super::vars::Scope;
 use crate::base::error::{Error, Result};
 use crate::base::limits::DOCUMENT_BYTES;
 use crate::base::problem::{Place, Problems};
 
 /// One plain `{`.
 pub(super) const BRACE: &str = r#"{{ "{" }}"#;
-
-/// A name that may stand in `{{ … }}` or in an `if`.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Reference {
-    Fact(Fact),
-    Var(String),
-}
-
-impl Reference {
-    pub fn var(&self) -> Option<&str> {
-        match self {
-            Self::Var(name) => Some(name),
-            Self::Fact(_) => None,
-        }
-    }
-}
-
-impl FromStr for Reference {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text.strip_prefix("vars.").filter(|name| check_var_name(name).is_ok()) {
-            Some(name) => Ok(Self::Var(name.into())),
-            None => text.parse().map(Self::Fact),
-        }
-    }
-}
-
-impl fmt::Display for Reference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Fact(fact) => fact.fmt(f),
-            Self::Var(name) => write!(f, "vars.{name}"),
-        }
-    }
-}
 
 pub fn fill(text: &str, place: &Place, facts: &dyn FactSource) -> Result<String> {
     fill_escaped(text, place, facts, &|value, _| Ok(value.into()))
@@ -209,14 +172,6 @@ pub(super) fn check_size(bytes: usize) -> Result<(), String> {
         return Err(format!("once filled in, this is past the limit of {} MiB; use fewer vars", DOCUMENT_BYTES >> 20));
     }
     Ok(())
-}
-
-pub(super) fn absent(fact: &Fact) -> String {
-    let advice = match fact {
-        Fact::Tag(_) => "tag the instance at launch, correct the name, or add | default(\"TEXT\")",
-        _ => "neither the metadata service nor --facts gives it",
-    };
-    format!("the fact `{fact}` has no value on this instance: {advice}")
 }
 
 #[cfg(test)]

@@ -1,8 +1,6 @@
 //! A unit, a drop-in and a hook may each name a `source` in place of their text. It is fetched as a file's is.
 
 use super::file::File;
-use super::hook::Hook;
-use super::unit::{Dropin, Unit};
 
 pub trait TextSource {
     /// `file`, with the entry's source. `None` for an entry that has none.
@@ -49,4 +47,4 @@ macro_rules! text_source {
     )*};
 }
 
-text_source!(Unit, Dropin, Hook);
+pub(super) use text_source;

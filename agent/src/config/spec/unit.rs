@@ -7,7 +7,7 @@ use super::field::{Entries, Entry, Field, Located, Merge, is_default};
 use super::file::{File, Purpose};
 use super::path_pattern::PathPattern;
 use super::source::Source;
-use super::text_source::TextSource;
+use super::text_source::{TextSource, text_source};
 use super::value::Sha256;
 use crate::base::problem::Place;
 
@@ -291,3 +291,5 @@ impl Entry for Dropin {
         self.name.clone()
     }
 }
+
+text_source!(Unit, Dropin);
