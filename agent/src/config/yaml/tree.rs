@@ -277,7 +277,8 @@ fn pair_up(
 }
 
 fn is_known(tag: &Tag) -> bool {
-    matches!(tag.core_suffix(), Some("str" | "int" | "float" | "bool" | "null" | "map" | "seq" | "merge"))
+    let name = tag.suffix_in_namespace("tag:yaml.org,2002:");
+    matches!(name.as_deref(), Some("str" | "int" | "float" | "bool" | "null" | "map" | "seq" | "merge"))
 }
 
 /// Reports each `${name}`, except below the keys that hold scripts or file contents.
