@@ -3,10 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use nodeboot_testkit::{Agent, Aws, KEY_ARN, gzip, sha256, wait_until};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use nodeboot_testkit::{Agent, Aws, Fault, KEY_ARN, Outcome, gzip, sha256, wait_until};
 use serde_json::{Value, json};
 
 use crate::{HEADER, agent, boot, power_cycle};
+
+const LARGE: &str = "s3://nodes/large";
+/// How much plaintext a chunk holds, what sealing adds to it, and how much of it one request fetches.
+const CHUNK: usize = 64 << 10;
+const TAG: usize = 16;
+const PART: usize = 8 << 20;
 
 const FIELDS: &str = r#"
 cluster: {endpoint: 'https://a', certificateAuthority: Y2E=, serviceCidr: 10.100.0.0/16, auth: {type: bootstrapToken, tokenFile: /token}}
@@ -140,31 +147,87 @@ fn kms_is_asked_while_the_document_is_on_its_way() {
     agent(&aws).run(&["run"]).succeeds();
 }
 
-#[test]
-fn a_large_source_is_opened_in_any_parts_and_never_if_it_is_wrong() {
-    let aws = Aws::start();
-    let here = agent(&aws).with_credentials();
-    let plaintext = String::from_iter((0..1_200_000).map(|line| format!("{line:07}\n")));
-    here.work.write("large", &plaintext);
-    here.run(&["seal", "--key", KEY_ARN, "large"]).succeeds();
-    let sealed = here.work.bytes("large.enc");
-    let run = |stored: &[u8], pin: &str| {
-        aws.put_object("s3://nodes/large", stored);
-        let node = agent(&aws);
-        let outcome =
-            boot(&aws, &node, &format!("files: [{{path: /large, source: 's3://nodes/large', sealed: true{pin}}}]"));
-        assert_eq!(node.root.files_containing("0000007\n").len(), usize::from(outcome.code == 0));
-        (node, outcome)
-    };
-    let pin = format!(", sha256: {}", sha256(&sealed));
-    let mut altered = sealed.clone();
-    altered[9_000_000] ^= 1;
+/// Of more than one part. No two of its lines are alike, so a chunk in the wrong place shows.
+fn large_text() -> String {
+    String::from_iter((0..1_200_000).map(|line| format!("{line:07}\n")))
+}
 
-    let (node, outcome) = run(&sealed, &pin);
+fn sealed(aws: &Aws, plaintext: &str) -> Vec<u8> {
+    let here = agent(aws).with_credentials();
+    here.work.write("large", plaintext);
+    here.run(&["seal", "--key", KEY_ARN, "large"]).succeeds();
+    here.work.bytes("large.enc")
+}
+
+/// `pinned` is what the document has the hash of. A failed boot must leave none of the plaintext.
+fn boot_with_sealed(aws: &Aws, source: &str, pinned: Option<&[u8]>) -> (Agent, Outcome) {
+    let pin = pinned.map(|bytes| format!(", sha256: '{}'", sha256(bytes))).unwrap_or_default();
+    let node = agent(aws);
+    let outcome = boot(aws, &node, &format!("files: [{{path: /large, source: '{source}', sealed: true{pin}}}]"));
+    assert_eq!(node.root.files_containing("0000007\n").len(), usize::from(outcome.code == 0));
+    (node, outcome)
+}
+
+#[track_caller]
+fn opens(aws: &Aws, source: &str, stored: &[u8], plaintext: &str) {
+    let (node, outcome) = boot_with_sealed(aws, source, Some(stored));
     outcome.succeeds();
-    assert!(node.root.read("/large") == plaintext);
-    run(&altered, &pin).1.exits(1).says("does not match its sha256");
-    run(&altered, "").1.exits(1).says("was altered");
-    run(&sealed[..9_000_000], "").1.exits(1).says("cut short");
-    run(&sealed, &format!(", sha256: {}", sha256("other"))).1.exits(1).says("does not match its sha256");
+    assert!(node.root.read("/large") == plaintext, "the file has other content");
+}
+
+#[test]
+fn a_large_source_is_opened_wherever_its_chunks_and_parts_end() {
+    let aws = Aws::start();
+    let text = large_text();
+    for size in [PART - 1, PART, PART + 1, text.len()] {
+        let stored = sealed(&aws, &text[..size]);
+        aws.put_object(LARGE, stored.clone());
+        opens(&aws, LARGE, &stored, &text[..size]);
+    }
+    assert!(aws.requests("s3").iter().any(|request| request.header("range").is_some()));
+}
+
+#[test]
+fn a_large_source_is_opened_from_the_web_in_base64_and_after_a_cut() {
+    let aws = Aws::start();
+    let plaintext = large_text();
+    let stored = sealed(&aws, &plaintext);
+    opens(&aws, &aws.put_file("/large", stored.clone()), &stored, &plaintext);
+
+    let in_base64 = BASE64_STANDARD.encode(sealed(&aws, &plaintext[..500_000]));
+    aws.put_object(LARGE, in_base64.clone());
+    opens(&aws, LARGE, in_base64.as_bytes(), &plaintext[..500_000]);
+
+    aws.put_object(LARGE, stored.clone());
+    // Inside the preamble, and then inside a chunk of each part.
+    aws.intercept_first(3, "s3", |_, next| next().fault(Fault::CutAfter(600_000)));
+    aws.intercept_first(1, "s3", |_, next| next().fault(Fault::CutAfter(300)));
+    opens(&aws, LARGE, &stored, &plaintext);
+}
+
+#[test]
+fn a_large_source_is_never_written_if_it_is_wrong() {
+    let aws = Aws::start();
+    let plaintext = large_text();
+    let stored = sealed(&aws, &plaintext);
+    let fails = |in_bucket: &[u8], pinned: Option<&[u8]>, cause: &str| {
+        aws.put_object(LARGE, in_bucket);
+        boot_with_sealed(&aws, LARGE, pinned).1.exits(1).says(LARGE).says(cause);
+    };
+    let mut altered = stored.clone();
+    altered[9_000_000] ^= 1;
+    fails(&altered, Some(&stored), "was altered");
+    fails(&altered, None, "was altered");
+    fails(&stored[..9_000_000], None, "cut short");
+    let last_chunk = plaintext.len() % CHUNK + TAG;
+    fails(&stored[..stored.len() - last_chunk], None, "cut short");
+    fails(plaintext.replace('7', "x").as_bytes(), None, "not a sealed file");
+
+    // Anyone who may use the key can make this one, so only the hash tells it from the pinned one.
+    let other = sealed(&aws, &plaintext);
+    fails(
+        &other,
+        Some(&stored),
+        &format!("does not match its sha256: expected {}, found {}", sha256(&stored), sha256(&other)),
+    );
 }

@@ -1,12 +1,12 @@
 //! How much of a growing file is there, for the threads that follow its writers.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use crate::base::parallel::{both, lock};
+use crate::base::parallel::lock;
 
 /// How much more must have arrived before a reader, and the write-back, take their next step.
 const READ_STEP: u64 = 1 << 20;
@@ -40,7 +40,7 @@ impl Arrived {
 }
 
 impl Arrivals {
-    pub fn add(&self, written: Range<u64>) {
+    fn add(&self, written: Range<u64>) {
         let mut arrived = lock(&self.arrived);
         let steps = arrived.whole / READ_STEP;
         arrived.add(written);
@@ -58,6 +58,13 @@ impl Arrivals {
     /// It reads back from the page cache, so that parts can arrive in any order without being held in memory.
     pub fn reader(&self, path: &Path) -> io::Result<impl Read> {
         Ok(Follower { arrivals: self, file: File::open(path)?, done: 0, whole: 0 })
+    }
+
+    /// For one part of the file, which starts at `position`.
+    pub fn writer(&self, path: &Path, position: u64) -> io::Result<impl Write> {
+        let mut file = File::options().write(true).open(path)?;
+        file.seek(SeekFrom::Start(position))?;
+        Ok(PartWriter { arrivals: self, file, position })
     }
 
     /// Leaves little for the write step's sync to wait for.
@@ -103,30 +110,18 @@ impl Read for Follower<'_> {
     }
 }
 
-/// Lets `write` fill an empty file, which is written back to the disk meanwhile.
-pub fn with_write_back<T>(file: &File, write: impl FnOnce(&mut dyn Write) -> T) -> io::Result<T> {
-    let arrivals = Arrivals::default();
-    let fill = || {
-        let outcome = write(&mut Appender { arrivals: &arrivals, file, length: 0 });
-        arrivals.end();
-        outcome
-    };
-    let (outcome, written_back) = both(fill, || arrivals.write_back(file));
-    written_back.map(|()| outcome)
-}
-
-struct Appender<'a> {
+struct PartWriter<'a> {
     arrivals: &'a Arrivals,
-    file: &'a File,
-    length: u64,
+    file: File,
+    position: u64,
 }
 
-impl Write for Appender<'_> {
+impl Write for PartWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let start = self.length;
+        let start = self.position;
         let count = self.file.write(bytes)?;
-        self.length += count as u64;
-        self.arrivals.add(start..self.length);
+        self.position += count as u64;
+        self.arrivals.add(start..self.position);
         Ok(count)
     }
 

@@ -32,8 +32,8 @@ use crate::base::problem::Place;
 use crate::config::spec::{Opaque, Resource, Scheme, Source};
 use crate::remote::aws::Aws;
 use crate::remote::net::Fault;
-use arrivals::Arrivals;
-use download::{disk_fault, download};
+use crate::remote::seal;
+use download::download;
 use origin::{CHANGED, Opened, Origin, pour};
 
 /// Up to this size, fetched bytes stay in memory.
@@ -97,46 +97,41 @@ impl Fetcher {
         self.attempt(resource, |origin, mut opened| {
             let mut pins = Pins::of_stored(resource);
             let length = opened.length;
-            let mut start = Vec::new();
-            if length.is_none_or(|length| length <= SMALL as u64) {
-                start.reserve_exact(length.unwrap_or_default() as usize);
-                opened.reader.by_ref().take(SMALL as u64 + 1).read_to_end(&mut start)?;
-            }
+            let start = read_start(&mut opened)?;
             let is_small = length.unwrap_or_default().max(start.len() as u64) <= SMALL as u64;
-            let blob = if is_small {
+            let stored = if is_small {
                 pins.update(&start);
-                if resource.sealed {
-                    let plaintext = pins.verify().and_then(|()| self.open_in_memory(&start, &resource.source));
-                    return Ok(plaintext.map(|bytes| Blob::Memory(Opaque::new(bytes))));
-                }
                 Blob::Memory(Opaque::new(start))
             } else {
-                opened.reader = Box::new(std::io::Cursor::new(start).chain(opened.reader));
+                // With no length, damage may only mean a lost connection, so that source is judged as a whole.
+                let opens_on_arrival = resource.sealed && length.is_some() && seal::opens_in_parts(&start);
+                opened.reader = Box::new(io::Cursor::new(start).chain(opened.reader));
                 let (file, path) = match &mut staged {
                     Some(staged) => staged,
                     None => staged.insert(spool.create().map_err(|error| Fault::on_node(error.to_string()))?),
                 };
-                if resource.sealed {
-                    let open = |arrivals: &Arrivals| self.open_staged(arrivals.reader(path)?, &resource.source, spool);
-                    let plaintext = download(origin, opened, file, path, &mut pins, open)?;
-                    let plaintext = pins.verify().and(plaintext);
-                    // Left in staging, the sealed file would take up room, and be flushed to the disk with the rest.
-                    if plaintext.is_ok() {
-                        std::fs::remove_file(&path).map_err(|error| disk_fault(path, &error))?;
-                    }
-                    return Ok(plaintext);
+                if opens_on_arrival {
+                    let sealed = match self.unlock(&mut opened.reader, &resource.source)? {
+                        Ok(sealed) => sealed,
+                        Err(refusal) => return Ok(Err(refusal)),
+                    };
+                    download(origin, opened, Some(&sealed), file, path, &mut pins)?;
+                    return Ok(pins.verify().map(|()| Blob::Spooled(path.clone())));
                 }
-                download(origin, opened, file, path, &mut pins, |arrivals| arrivals.write_back(file))?;
+                download(origin, opened, None, file, path, &mut pins)?;
                 Blob::Spooled(path.clone())
             };
+            if resource.sealed {
+                return Ok(pins.verify().and_then(|()| self.open_blob(&stored, &resource.source, spool)));
+            }
             // Here nothing but gzip's own end shows that the stored bytes are whole.
             if length.is_none() && resource.hash_covers_unpacked && resource.compression.is_some() {
-                let read = blob.reader().and_then(|packed| io::copy(&mut unpack::decoder(packed), &mut io::sink()));
+                let read = stored.reader().and_then(|packed| io::copy(&mut unpack::decoder(packed), &mut io::sink()));
                 if let Err(error) = read {
                     return Ok(Err(unpack::failed(resource, &error)));
                 }
             }
-            Ok(pins.verify().map(|()| blob))
+            Ok(pins.verify().map(|()| stored))
         })
     }
 
@@ -159,6 +154,17 @@ impl Fetcher {
             }
         })?
     }
+}
+
+/// All of a small source. Of a large one, enough to tell that it is large, and whether it is a sealed file.
+fn read_start(opened: &mut Opened) -> io::Result<Vec<u8>> {
+    let limit = match opened.length {
+        Some(length) if length > SMALL as u64 => seal::PREFIX_LEN as u64,
+        _ => SMALL as u64 + 1,
+    };
+    let mut start = Vec::with_capacity(opened.length.unwrap_or_default().min(limit) as usize);
+    opened.reader.by_ref().take(limit).read_to_end(&mut start)?;
+    Ok(start)
 }
 
 fn open_document(resource: &Resource, stored: Vec<u8>, room: &Allowance) -> Result<Vec<u8>> {

@@ -1,5 +1,7 @@
 //! Checks bytes against the hashes that a document pins them to.
 
+use std::io::{self, Write};
+
 use aws_lc_rs::digest::{Context, SHA256, SHA512};
 
 use crate::base::error::{Error, Result};
@@ -58,6 +60,17 @@ impl<'a> Pins<'a> {
                 )));
             }
         }
+        Ok(())
+    }
+}
+
+impl Write for Pins<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }

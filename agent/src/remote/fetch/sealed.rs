@@ -3,11 +3,11 @@
 use std::io::{self, Read, Write};
 use std::thread;
 
-use super::arrivals::with_write_back;
+use super::sink::Sink;
 use super::{Blob, Fetcher, Spool};
 use crate::base::error::{Context, Result};
 use crate::config::spec::{Kms, Resource, Source};
-use crate::remote::seal::{Header, SealError, Sealed};
+use crate::remote::seal::{Header, Preamble, SealError, Sealed, Unlocked};
 
 impl Fetcher {
     /// Has KMS open an include's `dataKey` while the document is on its way. The file's own header is what counts,
@@ -32,19 +32,27 @@ impl Fetcher {
         })
     }
 
-    /// The outer error is the disk's.
-    pub(super) fn open_staged(
-        &self,
-        stored: impl Read,
-        source: &Source,
-        spool: &dyn Spool,
-    ) -> io::Result<Result<Blob>> {
-        let (file, path) = spool.create().map_err(io::Error::other)?;
-        let outcome = with_write_back(&file, |plaintext| self.open(stored, source, plaintext))?;
-        if outcome.is_err() {
-            std::fs::remove_file(&path)?;
+    /// Reads up to the first chunk, and has KMS open the data key. The outer error is the connection's.
+    pub(super) fn unlock(&self, stored: &mut impl Read, source: &Source) -> io::Result<Result<Unlocked>> {
+        let preamble = match Preamble::read(stored) {
+            Err(SealError::Io(error)) => return Err(error),
+            read => read.context(|| failure(source)),
+        };
+        Ok(preamble.and_then(|preamble| {
+            let data_key = self.data_key(&preamble.header, &Kms::default(), &source.to_string())?;
+            preamble.unlock(data_key.expose()).context(|| failure(source))
+        }))
+    }
+
+    /// For a source that was not opened as it arrived.
+    pub(super) fn open_blob(&self, stored: &Blob, source: &Source, spool: &dyn Spool) -> Result<Blob> {
+        let mut plaintext = Sink::new(spool);
+        self.open(stored.reader().context(|| failure(source))?, source, &mut plaintext)?;
+        // Left in staging, the sealed file would take up room, and be flushed to the disk with the rest.
+        if let Blob::Spooled(path) = stored {
+            std::fs::remove_file(path).context(|| failure(source))?;
         }
-        Ok(outcome.map(|()| Blob::Spooled(path)))
+        Ok(plaintext.finish())
     }
 
     fn open(&self, stored: impl Read, source: &Source, plaintext: impl Write) -> Result<()> {

@@ -9,6 +9,7 @@ use super::SealError;
 
 pub(super) const CHUNK: usize = 64 * 1024;
 pub(super) const TAG: usize = 16;
+pub(super) const SEALED_CHUNK: usize = CHUNK + TAG;
 
 /// One file's own key. It depends on the salt, so files that share a data key share no nonces,
 /// and on the rest of the preamble, so no part of that can be changed.
@@ -41,27 +42,37 @@ impl FileKey {
     pub(super) fn decrypt(&self, mut from: impl Read, mut to: impl Write) -> Result<(), SealError> {
         let mut chunk = Vec::new();
         for number in 0.. {
-            let is_last = !read_chunk(&mut from, CHUNK + TAG, &mut chunk)?;
-            if chunk.len() < TAG {
-                return Err(SealError::Cut);
-            }
-            let opened = self.0.open_in_place(nonce(number), Aad::empty(), &mut chunk);
-            to.write_all(opened.map_err(|_| SealError::Altered)?)?;
+            let is_last = !read_chunk(&mut from, SEALED_CHUNK, &mut chunk)?;
+            to.write_all(self.decrypt_chunk(number, &mut chunk)?)?;
             if is_last {
                 break;
             }
         }
         Ok(to.flush()?)
     }
+
+    pub(super) fn decrypt_chunk<'a>(&self, number: u64, chunk: &'a mut [u8]) -> Result<&'a [u8], SealError> {
+        if chunk.len() < TAG {
+            return Err(SealError::Cut);
+        }
+        Ok(self.0.open_in_place(nonce(number), Aad::empty(), chunk).map_err(|_| SealError::Altered)?)
+    }
 }
 
-/// Returns whether there were `size` bytes to read.
-fn read_chunk(from: impl Read, size: usize, chunk: &mut Vec<u8>) -> Result<bool, SealError> {
-    chunk.clear();
-    Ok(from.take(size as u64).read_to_end(chunk)? == size)
+/// Returns whether there were `size` bytes to read. `read_to_end` would take five calls for each chunk.
+fn read_chunk(mut from: impl Read, size: usize, chunk: &mut Vec<u8>) -> Result<bool, SealError> {
+    chunk.resize(size, 0);
+    let mut filled = 0;
+    while filled < size
+        && let count @ 1.. = from.read(chunk.split_at_mut(filled).1)?
+    {
+        filled += count;
+    }
+    chunk.truncate(filled);
+    Ok(filled == size)
 }
 
-fn nonce(number: u128) -> Nonce {
-    let [_, _, _, _, low @ ..] = number.to_be_bytes();
+fn nonce(number: u64) -> Nonce {
+    let [_, _, _, _, low @ ..] = u128::from(number).to_be_bytes();
     Nonce::assume_unique_for_key(low)
 }

@@ -82,9 +82,11 @@ fn read_array<const N: usize>(reader: &mut impl Read) -> Result<[u8; N], SealErr
     Ok(bytes)
 }
 
-fn fill(reader: &mut impl Read, bytes: &mut [u8]) -> Result<(), SealError> {
-    reader.read_exact(bytes).map_err(|error| match error.kind() {
-        io::ErrorKind::UnexpectedEof => SealError::Cut,
-        _ => error.into(),
-    })
+/// `read_exact` would give the same error for a file that ends and for a connection that breaks.
+fn fill(reader: &mut impl Read, mut bytes: &mut [u8]) -> Result<(), SealError> {
+    let wanted = bytes.len() as u64;
+    if io::copy(&mut reader.take(wanted), &mut bytes)? < wanted {
+        return Err(SealError::Cut);
+    }
+    Ok(())
 }

@@ -4,6 +4,7 @@
 mod armor;
 mod chunks;
 mod header;
+mod parts;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use aws_lc_rs::{hmac, rand};
 
 pub use armor::{PREFIX_LEN, is_sealed};
 pub use header::Header;
+pub use parts::{Preamble, Unlocked, opens_in_parts};
 
 use chunks::FileKey;
 use header::Salt;
