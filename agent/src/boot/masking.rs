@@ -1,22 +1,22 @@
 //! Gathers the secrets that are to be masked: those that this run fetches, and those that earlier ones delivered.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::time::Duration;
 
 use crate::base::error::Result;
 use crate::boot::report::Redactor;
 use crate::boot::report::listeners::Mask;
-use crate::boot::state::{Proposal, State, read_manifest};
-use crate::config::spec::{Extent, File, NodePath, Opaque, Timeout, is_secret_name, marks, password_in};
+use crate::boot::reread::Reread;
+use crate::boot::state::{State, read_manifest};
+use crate::config::spec::{File, NodePath, Opaque, Timeout, is_secret_name, marks, password_in};
 use crate::config::userdata::delivery;
 use crate::desired::kube::ENVIRONMENT_FILE;
-use crate::desired::model::{Audience, Author, Contents, Desired, Kind};
-use crate::desired::resolve::{self, Means, Merged, Opening};
+use crate::desired::model::{Author, Contents, Desired, Kind};
+use crate::desired::resolve;
 use crate::host::Root;
-use crate::host::store::folder_in_memory;
 use crate::remote::aws::Aws;
-use crate::remote::fetch::{Blob, Spool};
+use crate::remote::fetch::Blob;
 use crate::write::manifest::Manifest;
 
 /// Short, since the boot can go on without a secret that it fetches only to mask it.
@@ -96,40 +96,17 @@ impl Secrets {
     fn refetch(&mut self, root: &Root, aws: &Aws) -> Result<()> {
         let aws = Aws::on_node(aws.given_facts().cloned(), Some(REFETCH_TIMEOUT));
         let state = State::read(root)?.unwrap_or_default();
-        let proposal = Proposal::of_revision(&state, &state.current, &aws, root)?;
-        let merged = Merged::load(&proposal.loader(&aws, &aws), &proposal.documents, &aws, &mut Audience::default())?;
-        let spec = merged.check(Extent::Whole, root, &aws)?.spec;
-        let aws = aws.with(&spec.network)?;
-        let folder = folder_in_memory(root)?;
+        let unknown = self.is_known.iter().filter(|(_, is_known)| !**is_known);
+        let moved: BTreeSet<String> = unknown.map(|(path, _)| path.clone()).collect();
         // `decrypt` makes a plaintext from the file of that name with `.enc`.
-        let is_moved = |path: &str| {
-            [path, path.trim_end_matches(".enc")].iter().any(|candidate| self.is_known.get(*candidate) == Some(&false))
-        };
-        let holds_moved = |folder: &NodePath| {
-            self.is_known
-                .iter()
-                .any(|(path, is_known)| !is_known && path.starts_with(&format!("{}/", folder.as_prefix())))
-        };
-        let opening = |file: &File| {
-            if is_moved(file.path.as_str()) || (file.is_archive() && holds_moved(&file.path)) {
-                Opening::Whole
-            } else {
-                Opening::Not
-            }
-        };
-        let spool = |_: &NodePath, _| -> Box<dyn Spool> { Box::new(&folder) };
-        let means = Means {
-            aws: &aws,
-            facts: &aws,
-            spool: &spool,
-            opening: &opening,
-            copies: &proposal.copies,
-            is_workstation: false,
-            is_plan: false,
-        };
-        let desired = resolve::desired(&spec, &means, root)?;
-        self.learn_fetched(&desired);
-        Ok(())
+        let is_moved = |path: &str| moved.contains(path) || moved.contains(path.trim_end_matches(".enc"));
+        let holds_moved =
+            |folder: &NodePath| moved.iter().any(|path| path.starts_with(&format!("{}/", folder.as_prefix())));
+        let is_needed = |file: &File| is_moved(file.path.as_str()) || (file.is_archive() && holds_moved(&file.path));
+        Reread::load(&state, &aws, root)?.open_in_memory(is_needed, |spec, means| {
+            self.learn_fetched(&resolve::desired(spec, means, root)?);
+            Ok(())
+        })
     }
 
     fn note(&mut self, path: &str, author: Author, contents: Option<&Blob>) {

@@ -7,13 +7,18 @@ use super::Causes;
 use super::written::Written;
 use crate::base::error::Result;
 use crate::config::spec::PathPattern;
-use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT};
+use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT, is_login};
 use crate::desired::model::{Contents, Kind};
 use crate::host::services::{self, Service};
 use crate::write::changes::{Changes, restarts};
 
-/// The system's own plumbing, whose restart would end sessions or cut the node off. Only `restartOn` reaches these.
-const SPARED: [&str; 6] = ["systemd-", "dbus", "getty@", "serial-getty@", "user@", "cloud-"];
+/// How the names begin of the system's own plumbing, whose restart would cut the node off.
+const PLUMBING: [&str; 3] = ["systemd-", "dbus", "cloud-"];
+
+/// Only `restartOn` reaches these, and not a change to a file that they name.
+fn is_spared(unit: &str) -> bool {
+    is_login(unit) || PLUMBING.iter().any(|start| unit.starts_with(start))
+}
 
 /// Those to restart, and those to reload.
 pub fn reached(written: &Written, services: &[Service]) -> (Causes, Causes) {
@@ -47,8 +52,7 @@ pub fn reached(written: &Written, services: &[Service]) -> (Causes, Causes) {
     for service in services {
         let name = service.name.as_str();
         let is_configured = configured_units.contains(name);
-        let is_spared = SPARED.iter().any(|start| name.starts_with(start));
-        if !is_configured && (!service.is_running || is_spared) {
+        if !is_configured && (!service.is_running || is_spared(name)) {
             continue;
         }
         let mut named = paths_named_by(service).into_iter().filter_map(|path| written.on_the_way_to(&path));

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::field::{Entry, Field, TextMap, merge_by_field};
 use super::value::{Mode, NodePath, Owner, written_as_text};
-use crate::config::yaml::TEXT_OR_MAP;
+use crate::config::yaml::TextOrMap;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -118,25 +117,19 @@ pub struct Decrypt {
 
 impl<'de> Deserialize<'de> for Decrypt {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct DecryptVisitor;
+        Self::read(deserializer)
+    }
+}
 
-        impl<'de> Visitor<'de> for DecryptVisitor {
-            type Value = Decrypt;
+impl TextOrMap for Decrypt {
+    const EXPECTED: &str = "a pattern, or a map with a `pattern`";
 
-            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str("a pattern, or a map with a `pattern`")
-            }
+    fn from_text(text: &str) -> Result<Self, String> {
+        Ok(Self { pattern: text.parse()?, owner: None, mode: None, is_bare: true })
+    }
 
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Decrypt, E> {
-                Ok(Decrypt { pattern: text.parse().map_err(E::custom)?, owner: None, mode: None, is_bare: true })
-            }
-
-            fn visit_newtype_struct<D: Deserializer<'de>>(self, map: D) -> Result<Decrypt, D::Error> {
-                Decrypt::deserialize(map)
-            }
-        }
-
-        deserializer.deserialize_newtype_struct(TEXT_OR_MAP, DecryptVisitor)
+    fn from_map<'de, D: Deserializer<'de>>(map: D) -> Result<Self, D::Error> {
+        Decrypt::deserialize(map)
     }
 }
 

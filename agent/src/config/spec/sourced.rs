@@ -24,11 +24,11 @@ impl Layer {
     }
 
     fn unit_sources(&self) -> impl Iterator<Item = Located<File>> {
-        let files = self.units.entries().iter().flat_map(|unit| {
-            let dropins = unit.dropins.iter().map(|dropin| Located::new(unit.dropin_file(dropin), &dropin.place));
-            [Located::new(unit.unit_file(), &unit.place)].into_iter().chain(dropins)
-        });
-        files.filter(|file| file.source.get().is_some())
+        self.units.entries().iter().flat_map(|unit| {
+            let own = unit.source.get().map(|_| Located::new(unit.unit_file(), &unit.place));
+            let dropins = unit.dropins.iter().filter(|dropin| dropin.source.get().is_some());
+            own.into_iter().chain(dropins.map(|dropin| Located::new(unit.dropin_file(dropin), &dropin.place)))
+        })
     }
 
     /// An entry is dropped unless `edit` gives true.

@@ -4,8 +4,7 @@ use std::str::FromStr;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::de::{self, Deserializer, Visitor};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::facts::{Fact, FactSource};
 use super::field::{Field, Located, Merge, is_default};
@@ -16,7 +15,7 @@ use super::source::Source;
 use super::value::{Sha256, Sha512};
 use crate::base::error::Result;
 use crate::base::problem::{Place, Problems, suggest};
-use crate::config::yaml::TEXT_OR_MAP;
+use crate::config::yaml::TextOrMap;
 use crate::config::yaml::key::Key;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -137,25 +136,19 @@ impl Merge for Vars {
 
 impl<'de> Deserialize<'de> for Var {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct VarVisitor;
+        Self::read(deserializer)
+    }
+}
 
-        impl<'de> Visitor<'de> for VarVisitor {
-            type Value = Var;
+impl TextOrMap for Var {
+    const EXPECTED: &str = "text, or a map with a `source`";
 
-            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str("text, or a map with a `source`")
-            }
+    fn from_text(text: &str) -> Result<Self, String> {
+        Ok(Self::Text(text.into()))
+    }
 
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Var, E> {
-                Ok(Var::Text(text.into()))
-            }
-
-            fn visit_newtype_struct<D: Deserializer<'de>>(self, map: D) -> Result<Var, D::Error> {
-                Deserialize::deserialize(map).map(Var::Secret)
-            }
-        }
-
-        deserializer.deserialize_newtype_struct(TEXT_OR_MAP, VarVisitor)
+    fn from_map<'de, D: Deserializer<'de>>(map: D) -> Result<Self, D::Error> {
+        Deserialize::deserialize(map).map(Self::Secret)
     }
 }
 

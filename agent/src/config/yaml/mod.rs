@@ -7,13 +7,15 @@ mod edit;
 pub mod key;
 mod placeholder;
 mod scalar;
+mod text_or_map;
 mod tree;
 mod typed;
 mod write;
 
 pub use placeholder::{first_placeholder, unfilled};
+pub use text_or_map::TextOrMap;
 pub use tree::{Node, Tree, find_placeholders, parse, parse_within};
-pub use typed::{Dialect, LOCATED, MAP_OR_BOOLEAN, TEXT_OR_MAP, read};
+pub use typed::{Dialect, LOCATED, MAP_OR_BOOLEAN, read};
 pub use write::{escape, needs_escape, write};
 
 /// Another program's file, which may be a secret. `None` unless it is one document of YAML or JSON.

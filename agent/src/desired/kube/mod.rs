@@ -25,7 +25,7 @@ pub use machine::*;
 pub use membership::*;
 pub use proxy::proxy_dropins;
 pub use pulls::PullSettings;
-pub use systemd::{ENVIRONMENT_FILE, login_exemptions, systemd_files};
+pub use systemd::{ENVIRONMENT_FILE, is_login, is_login_exemption, systemd_files};
 
 use crate::base::problem::{Problem, Problems};
 use crate::config::spec::{Auth, Authority, Certificate, Cluster, File, Kubelet, Located, Spec};

@@ -43,15 +43,25 @@ fn for_every_service(variables: Vec<Variable>) -> Vec<File> {
             File::generated(format!("{UNIT_DIRECTORY}/{unit}.d/{SHARED_DROPIN}"), text)
         };
         files.extend(["service", RUNTIME_UNIT, KUBELET_UNIT].map(dropin));
-        files.extend(login_exemptions().map(|path| File::generated(path, "[Service]\n")));
+        // A unit's own drop-in takes the place of the one for all services that has the same name.
+        let exemption = |unit| File::generated(format!("{UNIT_DIRECTORY}/{unit}.d/{SHARED_DROPIN}"), "[Service]\n");
+        files.extend(LOGINS.map(exemption));
         files.push(environment_file(SHARED_SECRETS, &secret));
     }
     files
 }
 
-/// The paths of empty drop-ins. A unit's own takes the place of the one for all services that has the same name.
-pub fn login_exemptions() -> [String; 5] {
-    LOGINS.map(|unit| format!("{UNIT_DIRECTORY}/{unit}.d/{SHARED_DROPIN}"))
+/// Whether people log in through this unit, which may be an instance such as `getty@tty1.service`.
+pub fn is_login(unit: &str) -> bool {
+    match unit.split_once('@') {
+        Some((template, _)) => LOGINS.iter().any(|login| login.strip_suffix("@.service") == Some(template)),
+        None => LOGINS.contains(&unit),
+    }
+}
+
+/// Whether it is the empty drop-in that keeps the shared secrets from those who log in.
+pub fn is_login_exemption(unit: &str, dropin: &str) -> bool {
+    dropin == SHARED_DROPIN && is_login(unit)
 }
 
 fn resolver(resolver: &Resolver) -> Option<File> {

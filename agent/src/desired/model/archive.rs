@@ -1,6 +1,6 @@
 //! An archive's members, as items like any other.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -12,7 +12,7 @@ use super::volatile::Volatile;
 use crate::base::error::{Error, Result};
 use crate::base::problem::Place;
 use crate::config::spec::{File, Link, Located, Mode, NodePath};
-use crate::remote::fetch::archive::{Member, Members};
+use crate::remote::fetch::archive::{Member, relinked};
 
 impl Desired {
     /// A path that a document lists wins over any archive, a later archive over an earlier, and all over a generated file.
@@ -67,21 +67,6 @@ impl Desired {
 fn has_member(archive: &File, fetched: &Fetched, path: &str) -> bool {
     let name = path.strip_prefix(archive.path.as_prefix());
     name.zip(fetched.members.as_ref()).is_some_and(|(name, members)| members.contains_key(name))
-}
-
-/// Where something else takes a file's path, the first of its hard links gets the archive's contents.
-fn relinked(members: &Members, is_taken: impl Fn(&str) -> bool) -> impl Iterator<Item = (&str, Member)> {
-    let mut heirs: HashMap<&str, &str> = HashMap::new();
-    members.iter().map(move |(name, member)| {
-        let member = match member {
-            Member::HardLink(target) if is_taken(target) && !is_taken(name) => {
-                let heir = *heirs.entry(target).or_insert(name);
-                if heir == name { members.get(target).unwrap_or(member).clone() } else { Member::HardLink(heir.into()) }
-            }
-            _ => member.clone(),
-        };
-        (name.as_str(), member)
-    })
 }
 
 fn member_item(archive: &File, place: &Place, name: &str, member: Member) -> Result<Item> {

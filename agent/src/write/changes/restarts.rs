@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use glob::Pattern;
 
 use crate::config::spec::{UNIT_DIRECTORY, WITHIN_NAMES};
-use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT, login_exemptions};
+use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT, is_login_exemption};
 
 /// What kubelet and containerd read only as they start, besides their units.
 /// They find new credentials and mirrors by themselves.
@@ -51,12 +51,10 @@ pub fn reader_of<'a>(path: &'a str, authority: Option<&str>) -> Option<&'a str> 
         }
         return PATTERNS.iter().find(|(pattern, _)| pattern.matches_with(path, WITHIN_NAMES)).map(|(_, unit)| *unit);
     };
-    // Such a drop-in changes nothing for a session that is open, and a restart would end that session.
-    if login_exemptions().iter().any(|exemption| exemption == path) {
-        return None;
-    }
-    if let Some((folder, _)) = below_units.split_once('/') {
-        return folder.strip_suffix(".d").filter(|unit| unit.contains('.'));
+    if let Some((folder, dropin)) = below_units.split_once('/') {
+        let unit = folder.strip_suffix(".d").filter(|unit| unit.contains('.'))?;
+        // An exemption changes nothing for a session that is open, and a restart would end that session.
+        return if is_login_exemption(unit, dropin) { None } else { Some(unit) };
     }
     let is_folder = [".d", ".wants", ".requires"].iter().any(|end| below_units.ends_with(end));
     if is_folder { None } else { Some(below_units) }
@@ -82,6 +80,7 @@ mod tests {
             ("/etc/systemd/system/multi-user.target.wants/a.service", None),
             ("/etc/systemd/system.conf.d/environment.conf", None),
             ("/etc/systemd/system/user@.service.d/00-nodeboot-environment.conf", None),
+            ("/etc/systemd/system/user@.service.d/limits.conf", Some("user@.service")),
             ("/etc/kubernetes/kubelet/config.json", Some(KUBELET_UNIT)),
             ("/etc/kubernetes/pki/ca.crt", Some(KUBELET_UNIT)),
             ("/etc/kubernetes/pki/other.key", None),

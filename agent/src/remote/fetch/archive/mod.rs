@@ -9,6 +9,7 @@ mod stream;
 use std::io::{self, Read, Write};
 
 pub use members::{Member, Members};
+pub use selection::relinked;
 
 use super::origin::{Opened, Origin, pour};
 use super::{Blob, Fetcher, Pins, Spool};

@@ -1,4 +1,4 @@
-//! An archive's `only`: which of its members are taken.
+//! Which of an archive's members are taken: its `only`, and what becomes of hard links to those that are left out.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -7,7 +7,7 @@ use super::members::{Member, Members};
 use crate::config::spec::{WITHIN_NAMES, member_pattern};
 
 /// Those that `only` names, with what is in them and the folders above them. Each item has to match something.
-pub fn select(mut members: Members, only: &[String]) -> Result<Members, String> {
+pub fn select(members: Members, only: &[String]) -> Result<Members, String> {
     if only.is_empty() {
         return Ok(members);
     }
@@ -21,20 +21,23 @@ pub fn select(mut members: Members, only: &[String]) -> Result<Members, String> 
         }
         taken.extend(named.flat_map(Path::ancestors).filter_map(Path::to_str).map(String::from));
     }
-    // Where a hard link's target is left out, the first such link gets the contents, and the others lead to it.
-    let mut heirs = HashMap::new();
-    let mut selected = Members::new();
-    for path in &taken {
-        let member = match members.remove(path) {
-            Some(Member::HardLink(target)) if !taken.contains(&target) => {
-                let heir = *heirs.entry(target.clone()).or_insert(path);
-                if heir == path { members.remove(&target) } else { Some(Member::HardLink(heir.clone())) }
+    let selected = relinked(&members, |path| !taken.contains(path)).filter(|(path, _)| taken.contains(*path));
+    Ok(selected.map(|(path, member)| (path.into(), member)).collect())
+}
+
+/// All members. Where a file is left out, the first of its hard links gets the contents, and the others lead to that.
+pub fn relinked(members: &Members, is_left_out: impl Fn(&str) -> bool) -> impl Iterator<Item = (&str, Member)> {
+    let mut heirs: HashMap<&str, &str> = HashMap::new();
+    members.iter().map(move |(name, member)| {
+        let member = match member {
+            Member::HardLink(target) if is_left_out(target) && !is_left_out(name) => {
+                let heir = *heirs.entry(target).or_insert(name);
+                if heir == name { members.get(target).unwrap_or(member).clone() } else { Member::HardLink(heir.into()) }
             }
-            member => member,
+            _ => member.clone(),
         };
-        selected.extend(member.map(|member| (path.clone(), member)));
-    }
-    Ok(selected)
+        (name.as_str(), member)
+    })
 }
 
 fn unmatched(name: &str, members: &Members) -> String {
