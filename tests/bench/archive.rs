@@ -16,27 +16,32 @@ const MAKE: &str = r#"cd "$1"; mkdir in
 
 pub fn gigabyte(binary: &Path) {
     println!("a gzipped archive of 1 GB, in 1,010 files, with a sha256");
-    let (aws, folder) = (Aws::start(), tempfile::tempdir().unwrap());
+    let aws = Aws::start();
+    let folder = tempfile::tempdir().unwrap();
     crate::shell(MAKE, &[folder.path()]);
     let bytes = Tree::at(folder.path()).bytes("archive.tgz");
     drop(folder);
-    let (pin, url) = (sha256(&bytes), aws.put_file("/archive.tgz", bytes));
+    let pin = sha256(&bytes);
+    let url = aws.put_file("/archive.tgz", bytes);
     let nodeboot = || {
-        let (agent, entry) = (Agent::new(binary, &aws), format!("{{path: {FOLDER}, source: '{url}', sha256: {pin}}}"));
+        let agent = Agent::new(binary, &aws);
+        let entry = format!("{{path: {FOLDER}, source: '{url}', sha256: {pin}}}");
         agent.work.write("config", format!("apiVersion: nodeboot/v1\nkind: Node\ndirectories: [{entry}]"));
         agent.work.write("facts.json", r#"{"instance": {"id": "i-1"}}"#);
         let commands = vec![agent.command(&["run", "--config", "config", "--facts", "facts.json"])];
         let made = move || {
+            // Captures the whole agent, so that its folders last.
             let agent = &agent;
-            take(&agent.root.path(FOLDER))
+            hash_and_remove(&agent.root.path(FOLDER))
         };
         Trial { commands, made: Box::new(made) }
     };
     let pipe = || {
-        let (folder, mut sh) = (tempfile::tempdir().unwrap(), Command::new("/bin/sh"));
+        let folder = tempfile::tempdir().unwrap();
+        let mut sh = Command::new("/bin/sh");
         sh.args(["-ec", r#"curl -fsS "$1" | tar -xz -C "$2"; sync -f "$2""#, "sh", &url]).arg(folder.path());
         sh.env_clear().env("PATH", "/usr/bin:/bin");
-        Trial { commands: vec![sh], made: Box::new(move || take(folder.path())) }
+        Trial { commands: vec![sh], made: Box::new(move || hash_and_remove(folder.path())) }
     };
     let [ours, pipe] = compare(3, [("nodeboot", &nodeboot), ("curl | tar, sync", &pipe)], &|| {});
     judge("share of the pipe's time", ours.ms / pipe.ms, 1.0);
@@ -44,11 +49,14 @@ pub fn gigabyte(binary: &Path) {
 }
 
 /// Each file is removed once it is hashed, since the disk may not hold every round's.
-fn take(folder: &Path) -> Made {
-    let take = |path: std::path::PathBuf| {
-        let look = format!("{:?} {}", path.metadata().unwrap().permissions(), sha256(std::fs::read(&path).unwrap()));
+fn hash_and_remove(folder: &Path) -> Made {
+    let mut made = Made::new();
+    for entry in folder.read_dir().unwrap() {
+        let path = entry.unwrap().path();
+        let permissions = path.metadata().unwrap().permissions();
+        let hash = sha256(std::fs::read(&path).unwrap());
         std::fs::remove_file(&path).unwrap();
-        (path.file_name().unwrap().to_string_lossy().into(), look)
-    };
-    folder.read_dir().unwrap().map(|entry| take(entry.unwrap().path())).collect()
+        made.insert(path.file_name().unwrap().to_string_lossy().into(), format!("{permissions:?} {hash}"));
+    }
+    made
 }

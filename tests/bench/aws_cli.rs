@@ -48,7 +48,8 @@ pub fn token(binary: &Path) {
             .with_credentials()
             .env("AWS_DEFAULT_REGION", "eu-west-1")
             .env("PYTHONPYCACHEPREFIX", bytecode);
-        let (command, mut again) = (agent.command(arguments), agent.command(arguments));
+        let command = agent.command(arguments);
+        let mut again = agent.command(arguments);
         let made = move || {
             let _alive = &agent;
             let credential: serde_json::Value = serde_json::from_slice(&again.output().unwrap().stdout).unwrap();

@@ -23,9 +23,10 @@ pub fn measure(binary: &Path) -> PathBuf {
     link()
 }
 
-/// `None` without a baseline.
+/// Does `work` with the link pointing to the baseline. `None` without a baseline.
 pub fn in_its_place<T>(work: impl FnOnce() -> T) -> Option<T> {
-    let (baseline, own) = (std::env::var_os("NODEBOOT_BASELINE")?, link().read_link().unwrap());
+    let baseline = std::env::var_os("NODEBOOT_BASELINE")?;
+    let own = link().read_link().unwrap();
     point_to(Path::new(&baseline));
     let outcome = work();
     point_to(&own);

@@ -35,7 +35,10 @@ const START: &str = "systemctl start kubelet\n";
 pub fn to_ready(binary: &Path) {
     println!("a real boot, from the start of PID 1 to Node Ready");
     let baseline = std::env::var_os("NODEBOOT_BASELINE").map(PathBuf::from);
-    let (mut ours, mut own, mut theirs, mut earlier) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut own = Vec::new();
+    let mut theirs = Vec::new();
+    let mut earlier = Vec::new();
     for _ in 0..ROUNDS {
         if let Some(baseline) = &baseline {
             let rig = with_secrets(baked(baseline));
@@ -83,7 +86,8 @@ pub fn to_a_pod(binary: &Path) {
         if number == 0 {
             print!("{}", rig.sh("nodeboot status").stdout);
         }
-        let (files, wait) = (script_for_the_files_of(rig), await_cluster());
+        let files = script_for_the_files_of(rig);
+        let wait = await_cluster();
         let plain = boot(&with_secrets(Rig::without_agent()), format!("{files}{HOOK}{wait}{RESTART}{START}"));
         let pull = format!("(ctr -n k8s.io images pull --plain-http {image} && touch /run/pulled) >/dev/null 2>&1 &\n");
         let rig = with_secrets(Rig::without_agent());
@@ -107,11 +111,12 @@ pub fn with_loader(binary: &Path) {
             here.work.write(name, pki(name));
             format!("{{path: /etc/ssl/{name}, source: {name}, secret: true}}")
         });
-        let (cluster, files) = (cluster_section(AUTH), files.join(", "));
+        let cluster = cluster_section(AUTH);
+        let files = files.join(", ");
         here.work.write("node.yaml", format!("{HEADER}{cluster}files: [{files}]\nkubelet: {{ready: ready}}\n"));
         let pack = [&["pack", "node.yaml", "--to", "s3://nodes", "--key", "alias/nodes"], more].concat();
         let user_data = here.run(&pack).succeeds().stdout;
-        // The agent's syncs are not to pay for the making of the disk.
+        // Flush the new disk first, or the agent's syncs would be timed writing it out.
         crate::shell("sync", &[]);
         seconds_to_ready(&rig, user_data)
     };
@@ -126,7 +131,8 @@ pub fn with_loader(binary: &Path) {
 fn stub(rig: &Rig, more: &str) -> String {
     let files =
         ["node.crt", "node.key"].map(|name| format!("{{path: /etc/ssl/{name}, source: {name}.enc, encrypted: true}}"));
-    let (cluster, files) = (cluster_section(AUTH), files.join(", "));
+    let cluster = cluster_section(AUTH);
+    let files = files.join(", ");
     rig.aws.put_object(
         "s3://nodes/node.yaml",
         format!("{HEADER}{cluster}files: [{files}]\nkubelet: {{ready: ready}}\n{more}"),
@@ -194,5 +200,6 @@ fn seconds_to_ready(rig: &Rig, user_data: String) -> f64 {
 fn own_seconds(status: &Value) -> f64 {
     let ms = |value: &Value| value.as_f64().unwrap_or_default();
     let waited = |step: &Value| if step["name"] == "kubelet" { ms(&step["durationMs"]) } else { ms(&step["waitedMs"]) };
-    (ms(&status["durationMs"]) - status["steps"].as_array().unwrap().iter().map(waited).sum::<f64>()) / 1e3
+    let waited_ms: f64 = status["steps"].as_array().unwrap().iter().map(waited).sum();
+    (ms(&status["durationMs"]) - waited_ms) / 1e3
 }

@@ -30,10 +30,11 @@ pub fn until_stored(binary: &Path) {
         rig.aws.set_user_data(user_data);
         rig.power_on();
         let report = await_cause(&rig, fault);
-        let step = report["error"]["step"].as_str().or(report["underWay"]["step"].as_str());
-        let step = report["steps"].as_array().unwrap().iter().find(|own| own["name"].as_str() == step).unwrap();
-        let began = humantime::parse_rfc3339(report["startedAt"].as_str().unwrap()).unwrap();
-        (began + Duration::from_millis(step["startMs"].as_u64().unwrap())).elapsed().unwrap().as_secs_f64()
+        let name = report["error"]["step"].as_str().or(report["underWay"]["step"].as_str());
+        let step = report["steps"].as_array().unwrap().iter().find(|step| step["name"].as_str() == name).unwrap();
+        let run_began = humantime::parse_rfc3339(report["startedAt"].as_str().unwrap()).unwrap();
+        let step_began = run_began + Duration::from_millis(step["startMs"].as_u64().unwrap());
+        step_began.elapsed().unwrap().as_secs_f64()
     };
     let mut slowest = 0.0_f64;
     for fault in MET_BY_THE_AGENT {

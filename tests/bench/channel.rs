@@ -28,7 +28,8 @@ pub fn round_trips(binary: &Path) {
         aws.intercept(|_, next| next().delay(REPLY));
         let took = Agent::new(binary, &aws).run(&["run"]).succeeds().elapsed;
         let log = aws.log().split_off(before);
-        let (requests, trips) = (log.len(), longest_sequence(log));
+        let requests = log.len();
+        let trips = longest_sequence(log);
         println!("{requests} requests, {trips} in sequence, in {} ms", took.as_millis());
         f64::from(trips)
     });
@@ -46,17 +47,24 @@ pub fn large_rollout(binary: &Path) {
 fn roll_out(binary: &Path, nodes: usize) -> (f64, f64) {
     let aws = Aws::start();
     let fleet = Fleet::behind(&aws);
-    (0..nodes).for_each(|number| fleet.add(number, simulated));
-    ["one", "two"].iter().for_each(|word| drop(pack(binary, &aws, word, CHANNEL)));
-    let (before, time) = (aws.log().len(), tool("time").join("bin/time"));
+    for number in 0..nodes {
+        fleet.add(number, simulated);
+    }
+    for word in ["one", "two"] {
+        pack(binary, &aws, word, CHANNEL);
+    }
+    let before = aws.log().len();
+    let time = tool("time").join("bin/time");
     let here = Agent::new(binary, &aws).with_credentials().deadline(Duration::from_secs(600));
     let here = here.under(&[time.to_str().unwrap(), "--format=%M", "--output=peak"]);
 
     let outcome = here.run(&["rollout", "s3://nodes/prod/channels/workers", "--tag", TAG]).succeeds();
 
     let took = outcome.prints(&format!("{nodes} updated\n")).elapsed;
-    let (log, mib) = (aws.log().split_off(before), here.work.read("peak").trim().parse::<f64>().unwrap() / 1024.0);
-    let times = Vec::from_iter(log.iter().filter(|own| own.request.service() == "ssm").map(|own| own.arrived));
+    let log = aws.log().split_off(before);
+    let mib = here.work.read("peak").trim().parse::<f64>().unwrap() / 1024.0;
+    let ssm_calls = log.iter().filter(|call| call.request.service() == "ssm");
+    let times = Vec::from_iter(ssm_calls.map(|call| call.arrived));
     let in_a_second = |from| times.iter().filter(|time| (from..from + Duration::from_secs(1)).contains(*time)).count();
     println!(
         "{nodes} nodes, {} at a time: {} calls, at most {} a second to Systems Manager; {:.1} s, {mib:.1} MiB",

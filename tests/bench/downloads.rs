@@ -29,17 +29,20 @@ pub fn remote_files(binary: &Path) {
     aws.intercept(|_, next| next().delay(REPLY));
     let served = |n: u8| (aws.put_file(&format!("/{n}"), vec![n; 20_000]), sha512(vec![n; 20_000]));
     let config = config(&(0..20).map(served).collect::<Vec<_>>());
-    let (nodeboot, ignition) = (|| peers::nodeboot(Agent::new(binary, &aws), &config), || peers::ignition(&config));
+    let nodeboot = || peers::nodeboot(Agent::new(binary, &aws), &config);
+    let ignition = || peers::ignition(&config);
     let [ours, ignition] = compare(11, [("nodeboot", &nodeboot), ("Ignition", &ignition)], &|| {});
     judge("share of Ignition's time", ours.ms / ignition.ms, 0.12);
 }
 
 pub fn large(binary: &Path) {
     println!("one download of 200 MB with a sha512");
-    let (aws, bytes) = (Aws::start(), two_hundred_megabytes());
+    let aws = Aws::start();
+    let bytes = two_hundred_megabytes();
     let hash = sha512(&bytes);
     let config = config(&[(aws.put_file("/large", bytes), hash)]);
-    let (nodeboot, ignition) = (|| peers::nodeboot(Agent::new(binary, &aws), &config), || peers::ignition(&config));
+    let nodeboot = || peers::nodeboot(Agent::new(binary, &aws), &config);
+    let ignition = || peers::ignition(&config);
     let [ours, ignition] = compare(7, [("nodeboot", &nodeboot), ("Ignition", &ignition)], &|| {});
     judge("share of Ignition's time", ours.ms / ignition.ms, 1.0);
     judge("MiB", ours.mib, 16.0);
@@ -48,15 +51,16 @@ pub fn large(binary: &Path) {
 /// Ignition cannot be pointed at another S3, so its one connection fetches the same bytes over http.
 pub fn ranges(binary: &Path) {
     println!("the same from S3, at 25 MB/s a connection");
-    let (aws, bytes) = (Aws::start(), two_hundred_megabytes());
+    let aws = Aws::start();
+    let bytes = two_hundred_megabytes();
     aws.intercept(|_, next| next().bytes_per_second(25_000_000));
     let hash = sha512(&bytes);
     aws.put_object("s3://nodes/large", bytes.clone());
-    let (from_s3, from_http) =
-        (config(&[("s3://nodes/large".into(), hash.clone())]), config(&[(aws.put_file("/large", bytes), hash)]));
+    let from_s3 = config(&[("s3://nodes/large".into(), hash.clone())]);
+    let from_http = config(&[(aws.put_file("/large", bytes), hash)]);
     let nodeboot = || peers::nodeboot(Agent::new(binary, &aws).with_credentials(), &from_s3);
-    let [ours, single] =
-        compare(3, [("nodeboot", &nodeboot), ("one connection", &|| peers::ignition(&from_http))], &|| {});
+    let ignition = || peers::ignition(&from_http);
+    let [ours, single] = compare(3, [("nodeboot", &nodeboot), ("one connection", &ignition)], &|| {});
     judge("share of one connection's time", ours.ms / single.ms, 0.3);
 }
 
@@ -82,10 +86,12 @@ pub fn round_trips(binary: &Path) {
 /// The most requests of which each began after the one before had been answered.
 pub fn longest_sequence(mut log: Vec<Exchange>) -> u32 {
     log.sort_by_key(|exchange| exchange.arrived);
-    let (mut count, mut free_from) = (0, None);
+    let mut count = 0;
+    let mut answered_at = None;
     for Exchange { arrived, .. } in log {
-        if free_from.is_none_or(|free| arrived >= free) {
-            (count, free_from) = (count + 1, Some(arrived + REPLY));
+        if answered_at.is_none_or(|answered| arrived >= answered) {
+            count += 1;
+            answered_at = Some(arrived + REPLY);
         }
     }
     count

@@ -34,7 +34,8 @@ fn work(files: usize, units: usize) -> Work {
 
 fn beside_both(binary: &Path, work: &Work, rounds: usize) -> [Figures; 3] {
     let nodeboot = || peers::nodeboot(Agent::offline(binary), &work.ignition);
-    let (ignition, cloud_init) = (|| peers::ignition(&work.ignition), || peers::cloud_init(&work.cloud_init));
+    let ignition = || peers::ignition(&work.ignition);
+    let cloud_init = || peers::cloud_init(&work.cloud_init);
     compare(rounds, [("nodeboot", &nodeboot), ("Ignition", &ignition), ("cloud-init", &cloud_init)], &|| {})
 }
 
@@ -47,9 +48,11 @@ pub fn small(binary: &Path) {
 
 pub fn small_on_a_busy_disk(binary: &Path) {
     println!("the same, while another program has 500 MB unwritten");
-    let (config, other) = (work(40, 6).ignition, tempfile::tempdir().unwrap());
+    let config = work(40, 6).ignition;
+    let other = tempfile::tempdir().unwrap();
     let dirty = || crate::shell(r#"rm -f "$1/data"; sync; head -c 500000000 /dev/zero >"$1/data""#, &[other.path()]);
-    let (nodeboot, ignition) = (|| peers::nodeboot(Agent::offline(binary), &config), || peers::ignition(&config));
+    let nodeboot = || peers::nodeboot(Agent::offline(binary), &config);
+    let ignition = || peers::ignition(&config);
     compare(7, [("nodeboot", &nodeboot), ("Ignition", &ignition)], &dirty);
     dirty();
     let started = std::time::Instant::now();
@@ -62,9 +65,12 @@ pub fn apply_unchanged(binary: &Path) {
     let config = work(2_000, 0).ignition;
     let apply = || {
         let agent = Agent::offline(binary);
-        let (root, apply) = (agent.root.clone(), agent.command(&["apply", "--facts", "facts.json"]));
+        let root = agent.root.clone();
+        let apply = agent.command(&["apply", "--facts", "facts.json"]);
         let Trial { commands, mut made } = peers::nodeboot(agent, &config);
-        commands.into_iter().for_each(|first| drop(Outcome::of(first).succeeds()));
+        for command in commands {
+            Outcome::of(command).succeeds();
+        }
         let paths = Vec::from_iter(made().into_keys());
         let stamps = move || {
             let found = paths.iter().map(|path| root.path(path).metadata().unwrap());
@@ -91,7 +97,9 @@ pub fn reboot(binary: &Path) {
         let root = agent.root.clone();
         let Trial { commands: first, made } = peers::nodeboot(agent, &config);
         let commands = first.iter().map(|command| measure::copy_of(command, None)).collect();
-        first.into_iter().for_each(|command| drop(Outcome::of(command).succeeds()));
+        for command in first {
+            Outcome::of(command).succeeds();
+        }
         std::fs::remove_dir_all(root.path("/run")).unwrap();
         Trial { commands, made }
     };

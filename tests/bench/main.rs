@@ -68,8 +68,8 @@ fn main() {
     for needed in ["ignition", "image", "kubernetes", "aws", "time"] {
         tool(needed);
     }
-    for (name, row) in ROWS.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
-    {
+    let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|word| word == name);
+    for (name, row) in ROWS.into_iter().filter(|(name, _)| is_wanted(name)) {
         println!("\n== {name}");
         // Namespaces belong to a thread, and so end with the row.
         std::thread::scope(|scope| {

@@ -31,15 +31,16 @@ pub struct Figures {
 /// The first contender is nodeboot. `disturb` runs just before each trial.
 pub fn compare<const N: usize>(rounds: usize, contenders: [Contender; N], disturb: &dyn Fn()) -> [Figures; N] {
     // Folders go only at the end: a file system that has just freed many inodes is slow to hand out new ones.
-    let (mut expected, mut folders) = (None, Vec::new());
+    let mut expected = None;
+    let mut folders = Vec::new();
     let mut run = |(name, set_up): Contender, measure: &dyn Fn(Vec<Command>) -> f64| {
-        let Trial { commands, made: mut look } = set_up();
-        // Nobody is to pay for what the run before left unwritten.
+        let Trial { commands, made: mut inspect } = set_up();
+        // Flush first, or this run would be timed writing out the previous one's files.
         crate::shell("sync", &[]);
         disturb();
         let figure = measure(commands);
-        let made = look();
-        folders.push(look);
+        let made = inspect();
+        folders.push(inspect);
         assert!(!made.is_empty(), "{name} made nothing");
         let expected = expected.get_or_insert_with(|| made.clone());
         let difference = made.iter().chain(&*expected).find(|(key, _)| made.get(*key) != expected.get(*key));
@@ -49,9 +50,10 @@ pub fn compare<const N: usize>(rounds: usize, contenders: [Contender; N], distur
     // This round also warms the caches.
     let memory = contenders.map(|contender| run(contender, &peak_mib));
     let baseline_mib = baseline::in_its_place(|| run(contenders[0], &peak_mib));
-    let (mut times, mut baseline_times) = (Vec::new(), Vec::new());
+    let mut times = Vec::new();
+    let mut baseline_times = Vec::new();
     for round in 0..rounds {
-        // They take turns at coming after the peers, whose files are then still being written out.
+        // nodeboot and the baseline take turns at coming after the peers, whose files are then still being written out.
         if round % 2 == 0 {
             baseline_times.extend(baseline::in_its_place(|| run(contenders[0], &wall_ms)));
         }
@@ -59,7 +61,11 @@ pub fn compare<const N: usize>(rounds: usize, contenders: [Contender; N], distur
         if round % 2 == 1 {
             baseline_times.extend(baseline::in_its_place(|| run(contenders[0], &wall_ms)));
         }
-        times.push(Vec::from_iter([own].into_iter().chain(contenders[1..].iter().map(|peer| run(*peer, &wall_ms)))));
+        let mut round_times = vec![own];
+        for peer in &contenders[1..] {
+            round_times.push(run(*peer, &wall_ms));
+        }
+        times.push(round_times);
     }
     let figures: [Figures; N] =
         std::array::from_fn(|index| Figures { ms: median(times.iter().map(|round| round[index])), mib: memory[index] });
@@ -78,10 +84,8 @@ pub fn compare<const N: usize>(rounds: usize, contenders: [Contender; N], distur
 }
 
 pub fn judge(what: &str, figure: f64, target: f64) {
-    println!(
-        "{what}: {figure:.3}; the target is at most {target}: {}",
-        if figure <= target { "met" } else { "MISSED" }
-    );
+    let verdict = if figure <= target { "met" } else { "MISSED" };
+    println!("{what}: {figure:.3}; the target is at most {target}: {verdict}");
 }
 
 pub fn median(figures: impl Iterator<Item = f64>) -> f64 {
@@ -98,7 +102,8 @@ pub fn wall_ms(commands: Vec<Command>) -> f64 {
 
 /// Through GNU time, because a child of this process would count this process's memory as its own.
 fn peak_mib(commands: Vec<Command>) -> f64 {
-    let (time, report) = (tool("time").join("bin/time"), tempfile::NamedTempFile::new().unwrap());
+    let time = tool("time").join("bin/time");
+    let report = tempfile::NamedTempFile::new().unwrap();
     let peak = |command: Command| {
         let mut timer = Command::new(&time);
         timer.args(["--format=%M", "--output"]).arg(report.path());
@@ -108,7 +113,7 @@ fn peak_mib(commands: Vec<Command>) -> f64 {
     commands.into_iter().map(peak).fold(0.0, f64::max)
 }
 
-/// As it is, or as the last arguments of a `wrapper`.
+/// A copy of `command`, to be run by itself or as the last arguments of `wrapper`.
 pub fn copy_of(command: &Command, wrapper: Option<Command>) -> Command {
     let mut copy = match wrapper {
         Some(mut wrapper) => {

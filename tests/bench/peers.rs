@@ -24,6 +24,7 @@ pub fn nodeboot(agent: Agent, config: &str) -> Trial {
     Trial {
         commands,
         made: Box::new(move || {
+            // Captures the whole agent, so that its folders last.
             let agent = &agent;
             made(agent.root.clone())
         }),

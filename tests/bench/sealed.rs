@@ -54,8 +54,9 @@ pub fn round_trips(binary: &Path) {
     let [sealed, _] = stubs(binary, &aws, &small_files(10));
     aws.set_user_data(sealed);
     aws.intercept(|_, next| next().delay(REPLY));
-    let (agent, of_pack) = (Agent::new(binary, &aws), aws.log().len());
+    let agent = Agent::new(binary, &aws);
+    let requests_by_pack = aws.log().len();
     agent.run(&["run"]).succeeds();
     assert_eq!(peers::made(agent.root.clone()).len(), 10);
-    judge("round trips in sequence", longest_sequence(aws.log().split_off(of_pack)).into(), 6.0);
+    judge("round trips in sequence", longest_sequence(aws.log().split_off(requests_by_pack)).into(), 6.0);
 }

@@ -77,20 +77,29 @@ fn operators_policy(moto: &Moto, signing_key: &str) -> String {
 #[test]
 fn the_manuals_policy_is_enough_and_the_calls_have_the_shapes_of_aws() {
     isolated(|| {
-        let (moto, aws, imds) = (Moto::start(), Aws::start(), Aws::start());
+        let moto = Moto::start();
+        let aws = Aws::start();
+        let imds = Aws::start();
         let fleet = Fleet::behind(&aws);
         let [running, stopped]: [String; 2] = serde_json::from_value(moto.python(LAUNCH, &[TAG]).json()).unwrap();
         // The stand-in knows moto's instances by numbers.
-        let (calls, names) = (Arc::new(Mutex::new(Vec::new())), [running.clone(), stopped.clone()]);
-        let (recorded, inner) = (calls.clone(), aws.handler());
+        let real_ids = [running.clone(), stopped.clone()];
+        let calls = Arc::new(Mutex::new(Vec::new()));
+        let recorded = calls.clone();
+        let stand_in = aws.handler();
         let front = Aws::start();
         front.intercept(move |request, _| {
-            let (mut asked, pairs) = (request.clone(), (0..).map(instance_id).zip(&names));
-            let body = String::from_utf8_lossy(&request.body).into_owned();
-            asked.body = pairs.clone().fold(body, |text, (own, real)| text.replace(real, &own)).into_bytes().into();
-            let reply = inner(&asked);
-            let text = pairs
-                .fold(String::from_utf8_lossy(reply.body()).into_owned(), |text, (own, real)| text.replace(&own, real));
+            let mut body = String::from_utf8_lossy(&request.body).into_owned();
+            for (number, real_id) in real_ids.iter().enumerate() {
+                body = body.replace(real_id, &instance_id(number));
+            }
+            let mut translated = request.clone();
+            translated.body = body.into_bytes().into();
+            let reply = stand_in(&translated);
+            let mut text = String::from_utf8_lossy(reply.body()).into_owned();
+            for (number, real_id) in real_ids.iter().enumerate() {
+                text = text.replace(&instance_id(number), real_id);
+            }
             if reply.status == 200 {
                 let output: Value = serde_json::from_str(&text).unwrap();
                 recorded.lock().unwrap().push(json!([request.operation(), request.json(), output]));
@@ -100,7 +109,9 @@ fn the_manuals_policy_is_enough_and_the_calls_have_the_shapes_of_aws() {
 
         moto.give_role(&imds, &operators_policy(&moto, &moto.create_signing_key("alias/release")));
         let operator = imds.instance();
-        let here = (moto.workstation(BINARY).env("AWS_ENDPOINT_URL_SSM", front.url()))
+        let here = moto
+            .workstation(BINARY)
+            .env("AWS_ENDPOINT_URL_SSM", front.url())
             .env("AWS_ACCESS_KEY_ID", operator.access_key)
             .env("AWS_SECRET_ACCESS_KEY", operator.secret_key)
             .env("AWS_SESSION_TOKEN", operator.session_token);
@@ -114,7 +125,8 @@ fn the_manuals_policy_is_enough_and_the_calls_have_the_shapes_of_aws() {
         let policy = here.run_with_input(&["plan", "--iam", "--config", "-"], &stub).succeeds().stdout;
         let node: Arc<Agent> = moto.node(BINARY, &imds, &policy).into();
         node.run(&["run"]).succeeds();
-        (0..2).for_each(|number| fleet.add_node(number, &node));
+        fleet.add_node(0, &node);
+        fleet.add_node(1, &node);
         fleet.set(1, Condition::Stopped);
 
         for (word, canaries) in [("two", "1"), ("three", "0")] {

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use nodeboot_testkit::{Agent, Aws, Reply, Running};
+use nodeboot_testkit::{Agent, Aws, Reply};
 
 use crate::BINARY;
 
@@ -15,7 +15,9 @@ const PATIENCE: Duration = Duration::from_secs(600);
 
 /// Holds every agent's first request until all have come, refuses them in one instant, and then admits `PER_SECOND`.
 fn throttle(aws: &Aws) {
-    let (seen, all_came, free_at) = (Mutex::new(HashSet::new()), AtomicBool::new(false), Mutex::new(Instant::now()));
+    let seen = Mutex::new(HashSet::new());
+    let all_came = AtomicBool::new(false);
+    let free_at = Mutex::new(Instant::now());
     let started = Instant::now();
     aws.intercept_first(usize::MAX, "s3", move |request, next| {
         let slow_down = Reply::s3_error(503, "SlowDown", "Please reduce your request rate.");
@@ -29,7 +31,8 @@ fn throttle(aws: &Aws) {
             }
             return slow_down;
         }
-        let (now, mut free_at) = (Instant::now(), free_at.lock().unwrap());
+        let now = Instant::now();
+        let mut free_at = free_at.lock().unwrap();
         if *free_at > now + Duration::from_millis(200) {
             return slow_down;
         }
@@ -54,17 +57,19 @@ fn five_hundred_agents_all_finish_and_their_retries_spread_out() {
         |n| Agent::new(BINARY, &aws).with_credentials().env("AWS_ACCESS_KEY_ID", format!("AKIA{n}")).deadline(PATIENCE);
     let agents = Vec::from_iter((0..AGENTS).map(numbered));
     let running = Vec::from_iter(agents.iter().map(|agent| agent.spawn(&["run"])));
-    let pauses = Vec::from_iter(running.into_iter().map(Running::wait).map(|ended| pauses(&ended.succeeds().stderr)));
+    let logs = running.into_iter().map(|agent| agent.wait().succeeds().stderr);
+    let pauses_by_agent = Vec::from_iter(logs.map(|log| pauses(&log)));
     assert!(agents.iter().all(|agent| agent.root.read("/a") == "content"));
 
     // The first pauses lie between 50 and 100 ms: each tenth of that should hold about a tenth of the agents.
-    let crowding = |tenth: usize| pauses.iter().filter(|own| own[0] / 5 == 10 + tenth).count();
+    let crowding = |tenth: usize| pauses_by_agent.iter().filter(|pauses| pauses[0] / 5 == 10 + tenth).count();
     assert!((0..10).map(crowding).all(|count| (AGENTS / 50..AGENTS / 4).contains(&count)));
-    assert!(pauses.iter().all(|own| own.iter().take(7).is_sorted()), "pauses must grow");
+    assert!(pauses_by_agent.iter().all(|pauses| pauses.iter().take(7).is_sorted()), "pauses must grow");
     let requests = aws.requests("s3").len();
     assert!(requests < 12 * AGENTS, "{requests} requests");
 
-    let times = Vec::from_iter(aws.log().iter().filter(|e| e.request.service() == "s3").filter_map(|e| e.replied));
+    let s3_calls = aws.log().into_iter().filter(|call| call.request.service() == "s3");
+    let times = Vec::from_iter(s3_calls.filter_map(|call| call.replied));
     let (first, last) = (*times.iter().min().unwrap(), *times.iter().max().unwrap());
     let second = |n| times.iter().filter(|time| (**time - first).as_secs() == n).count();
     let by_second = Vec::from_iter((0..=(last - first).as_secs()).map(second));

@@ -82,7 +82,8 @@ fn a_status_that_cannot_be_written_is_not_the_earlier_success() {
 #[test]
 fn what_cannot_be_finished_changes_nothing() {
     let many: Vec<_> = (0..20).map(|number| format!("{{path: /data/new/{number}}}")).collect();
-    let (file, tmpfs) = ("files: [{path: /data/file, content: new}, ", "mount -t tmpfs none data; echo old >data/file");
+    let file = "files: [{path: /data/file, content: new}, ";
+    let tmpfs = "mount -t tmpfs none data; echo old >data/file";
     for (trouble, fields, cause) in [
         (tmpfs.to_owned(), "files: [".to_owned() + "#, {path: /data, overwrite: true}", "/data is a mount point"),
         ("mount -t tmpfs none emptied/below".into(), "files: [#".into(), "/emptied/below is a mount point"),
@@ -105,6 +106,7 @@ fn what_cannot_be_finished_changes_nothing() {
         for path in ["/first", "/data/file", "/emptied/below/data"] {
             agent.root.write(path, "old");
         }
+        // `#` stands for what all cases share: it ends the list of files, and opens that of directories.
         let fields =
             fields.replace('#', "{path: /first, content: new}]\ndirectories: [{path: /emptied, overwrite: true}");
         aws.set_user_data(format!("apiVersion: nodeboot/v1\nkind: Node\nusers: [{{name: ops}}]\n{fields}]"));
@@ -134,9 +136,8 @@ fn a_full_disk_leaves_the_current_revision_whole() {
                 echo $(cat ../root/a) $(ls ../root); $agent plan --check --prune --root ../root >&2"#
         );
         let agent = in_own_mounts(&aws, &script);
-        agent
-            .work
-            .write("layer", format!("{HEADER}files: [{{path: /a, content: new}}, {{path: /new/b, content: b}}{more}"));
+        let layer = format!("{HEADER}files: [{{path: /a, content: new}}, {{path: /new/b, content: b}}{more}");
+        agent.work.write("layer", layer);
         let outcome = agent.run(&["apply", "--with-hooks", "--config", "layer"]);
         outcome.succeeds().says("No space left").prints("exit 1\nold a run var\n");
     }

@@ -60,8 +60,10 @@ fn data_is_synced_before_its_rename_and_directories_before_the_step_is_recorded(
 /// How many of the node's files and links were renamed into place before the undo log went, which ends the step.
 fn check_order(trace: &str, root: &Path) -> usize {
     let (own, run) = (root.join("var/lib/nodeboot"), root.join("run/nodeboot"));
-    let (mut unsynced, mut renamed) = (HashSet::<&Path>::new(), 0);
-    let (log, mut is_logged) = (own.join("undo"), false);
+    let mut unsynced = HashSet::<&Path>::new();
+    let mut renamed = 0;
+    let log = own.join("undo");
+    let mut is_logged = false;
     for line in trace.lines() {
         let Some((call, arguments)) = line.split_once(' ').and_then(|(_, rest)| rest.trim().split_once('(')) else {
             continue;
@@ -71,8 +73,12 @@ fn check_order(trace: &str, root: &Path) -> usize {
         is_logged |= call == "write" && open_file == log;
         match (call, &named[..]) {
             ("syncfs", _) => unsynced.clear(),
-            ("fsync" | "fdatasync", _) => _ = unsynced.remove(open_file),
-            ("write" | "pwrite64" | "fchmod", _) => _ = unsynced.insert(open_file),
+            ("fsync" | "fdatasync", _) => {
+                unsynced.remove(open_file);
+            }
+            ("write" | "pwrite64" | "fchmod", _) => {
+                unsynced.insert(open_file);
+            }
             ("unlink" | "unlinkat", [gone]) if *gone == log => {
                 unsynced.retain(|path| path.starts_with(root) && path.is_dir());
                 assert!(unsynced.is_empty(), "the step was recorded before these were synced: {unsynced:?}");

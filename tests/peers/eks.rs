@@ -3,7 +3,7 @@
 use nodeboot_testkit::eks::verify_token;
 use nodeboot_testkit::{Agent, Aws, Moto, Outcome, isolated, repository, tool};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_nodeboot");
+use crate::BINARY;
 
 /// Signs the token's own request again, at its own time.
 const SIGN_AGAIN: &str = r#"
@@ -60,7 +60,8 @@ fn botocore_agrees_with_the_token_and_the_webhook_accepts_the_aws_clis() {
 #[test]
 fn a_cluster_name_is_enough_and_the_tables_script_reads_ec2s_output() {
     isolated(|| {
-        let (moto, imds) = (Moto::start(), Aws::start());
+        let moto = Moto::start();
+        let imds = Aws::start();
         let agent = Agent::new(BINARY, &imds).env("AWS_ENDPOINT_URL", moto.url());
         let types = agent.work.write("types.json", "");
         let launched = moto.python(LAUNCH, &[&types]).json();

@@ -104,17 +104,20 @@ fn endpoint(url: String) -> String {
 #[test]
 fn moto_accepts_the_signature_from_any_curl_and_any_shell_and_no_credential_shows() {
     isolated(|| {
-        let (moto, imds) = (Moto::start(), Aws::start());
+        let moto = Moto::start();
+        let imds = Aws::start();
         let read =
             r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "s3:Get*", "Resource": "*"}]}"#;
         moto.give_role(&imds, read);
         let machine =
             || Machine::new(moto.workstation(BINARY), &imds, "s3://nodes/a%20b", "").with(&endpoint(moto.url()));
 
-        let (traced, strace) = (machine(), tool("strace").join("bin/strace"));
+        let traced = machine();
+        let strace = tool("strace").join("bin/strace");
         let outcome = traced.load_under(&[strace.to_str().unwrap(), "-fv", "-s9999", "-etrace=execve", "-otrace"]);
         traced.has_installed();
-        let (seen, role) = (traced.disk().read("trace") + &outcome.stdout + &outcome.stderr, imds.instance());
+        let seen = traced.disk().read("trace") + &outcome.stdout + &outcome.stderr;
+        let role = imds.instance();
         assert!(seen.contains("/nodes/a%20b/node/sha256/"), "{seen}");
         for credential in [&role.secret_key, &role.session_token, &role.access_key, "stand-in-token", "Signature="] {
             assert!(!seen.contains(credential), "{credential}");
@@ -130,7 +133,8 @@ fn moto_accepts_the_signature_from_any_curl_and_any_shell_and_no_credential_show
 s3.put_bucket_versioning(Bucket='nodes', VersioningConfiguration={'Status': 'Enabled'})
 print(s3.put_object(Bucket='nodes', Key='a b/node/sha256/agent', Body=open(sys.argv[1], 'rb').read())['VersionId'])
 s3.put_object(Bucket='nodes', Key='a b/node/sha256/agent', Body=b'later')";
-        let (versioned, pin) = (machine(), sha256(std::fs::read(SHELL).unwrap()));
+        let versioned = machine();
+        let pin = sha256(std::fs::read(SHELL).unwrap());
         versioned.edit_loader(&pin, &format!("{pin} agent?versionId={}", moto.python(put, &[SHELL]).stdout.trim()));
         versioned.load().succeeds();
         versioned.has_installed();
@@ -198,14 +202,27 @@ fn a_failure_names_its_cause_and_leaves_the_hold() {
         type Mishap = fn(&Aws, &Machine);
         let mishaps: [(Mishap, &str); 5] = [
             (
-                |aws, _| aws.objects().keys().for_each(|url| drop(aws.put_object(url, "echo ran >>calls"))),
+                |aws, _| {
+                    for url in aws.objects().keys() {
+                        aws.put_object(url, "echo ran >>calls");
+                    }
+                },
                 "its SHA-256 is wrong",
             ),
-            (|aws, _| aws.objects().keys().for_each(|url| aws.delete_object(url)), "HTTP 404 NoSuchKey"),
+            (
+                |aws, _| {
+                    for url in aws.objects().keys() {
+                        aws.delete_object(url);
+                    }
+                },
+                "HTTP 404 NoSuchKey",
+            ),
             (|aws, _| aws.edit_instance(|instance| instance.role = None), "the instance has no role"),
             (|aws, _| aws.intercept(|_, _| Reply::new(403, "")), "returned error: 403"),
             (
-                |_, machine| drop(machine.disk().write_executable("bin/uname", "#!/bin/sh\necho riscv64")),
+                |_, machine| {
+                    machine.disk().write_executable("bin/uname", "#!/bin/sh\necho riscv64");
+                },
                 "none was packed for riscv64",
             ),
         ];
@@ -283,8 +300,11 @@ fn the_addresses_follow_the_partition_the_instance_and_the_switches() {
             let aws = Aws::start();
             let machine = Machine::of(&aws, &format!("s3://{bucket}/prod"), fields).with(variables);
             aws.edit_instance(|instance| {
-                (instance.region, instance.domain) = (region.into(), domain.into());
-                instance.private_ip.take_if(|_| !has_ipv4);
+                instance.region = region.into();
+                instance.domain = domain.into();
+                if !has_ipv4 {
+                    instance.private_ip = None;
+                }
             });
             let url = asked(machine);
             assert!(url.starts_with(&format!("https://{expected}/prod/node/sha256/")), "{url}");
@@ -301,7 +321,8 @@ fn the_addresses_follow_the_partition_the_instance_and_the_switches() {
 #[test]
 fn a_loader_that_is_denied_stores_a_report_that_the_fleets_summary_shows() {
     isolated(|| {
-        let (moto, imds) = (Moto::start(), Aws::start());
+        let moto = Moto::start();
+        let imds = Aws::start();
         let policy = r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "s3:PutObject", "Resource": "*"}]}"#;
         moto.give_role(&imds, policy);
         for (url, prefix) in [

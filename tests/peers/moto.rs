@@ -76,7 +76,8 @@ fn a_packed_folder_boots_with_the_policy_that_plan_prints() {
 #[test]
 fn a_group_is_denied_the_objects_and_the_data_key_of_another() {
     isolated(|| {
-        let (moto, imds) = (Moto::start(), Aws::start());
+        let moto = Moto::start();
+        let imds = Aws::start();
         let here = moto.workstation(BINARY);
         let groups = ["workers", "control-plane"].map(|name| {
             here.work.write("node.yaml", format!("{HEAD}files: [{{path: /key, source: key}}]"));
@@ -108,7 +109,9 @@ fn an_independent_reader_opens_sealed_files_and_refuses_cut_ones() {
         let here = moto.workstation(BINARY);
         let content = |size: usize| Vec::from_iter((0..size).map(|n| (n % 251) as u8));
         let sizes = ["0", "65536", "200000"];
-        sizes.iter().for_each(|size| drop(here.work.write(size, content(size.parse().unwrap()))));
+        for size in sizes {
+            here.work.write(size, content(size.parse().unwrap()));
+        }
         here.run(&[&["seal", "--key", "alias/nodes", "--context", "équipe=a\"b"], &sizes[..]].concat()).succeeds();
         let read = |name: &str| {
             let mut python = moto.command(tool("aws").join("venv/bin/python"));

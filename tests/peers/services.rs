@@ -36,7 +36,8 @@ fn policy(actions: &[&str]) -> String {
 #[test]
 fn stores_and_reporters_work_with_the_documented_actions_and_name_a_missing_one() {
     isolated(|| {
-        let (moto, imds) = (Moto::start(), Aws::start());
+        let moto = Moto::start();
+        let imds = Aws::start();
         let [id, far]: [String; 2] = serde_json::from_value(moto.python(SET_UP, &[]).json()).unwrap();
         imds.edit_instance(|instance| instance.id = id.clone());
         let big = "0123456789".repeat(2_000_000);

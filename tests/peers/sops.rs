@@ -44,18 +44,21 @@ pem: |
   b
 ";
 
-struct Sops<'a>(&'a Moto, &'a Tree);
+struct Sops<'a> {
+    moto: &'a Moto,
+    folder: &'a Tree,
+}
 
 impl Sops<'_> {
     fn run(&self, args: &[&str]) -> String {
-        let mut command = self.0.command(tool("sops").join("bin/sops"));
-        command.args(args).current_dir(self.1.path("")).env("SOPS_DISABLE_VERSION_CHECK", "1");
+        let mut command = self.moto.command(tool("sops").join("bin/sops"));
+        command.args(args).current_dir(self.folder.path("")).env("SOPS_DISABLE_VERSION_CHECK", "1");
         Outcome::of(command).succeeds().stdout
     }
 
     /// In place. The name's ending gives the format.
     fn encrypt(&self, name: &str, content: impl AsRef<[u8]>, options: &[&str]) {
-        self.1.write(name, content);
+        self.folder.write(name, content);
         self.run(&[&["encrypt", "--in-place"], options, &[name]].concat());
     }
 }
@@ -96,15 +99,21 @@ fn second_key(moto: &Moto) -> String {
 #[test]
 fn every_value_is_what_sops_decrypts_with_one_call_a_file() {
     isolated(|| {
-        let (moto, imds) = (Moto::start(), Aws::start());
+        let moto = Moto::start();
+        let imds = Aws::start();
         let node = moto.node(BINARY, &imds, DECRYPT);
-        let (sops, both) = (Sops(&moto, &node.work), format!("{},{}", second_key(&moto), moto.key_arn));
-        let (mut files, mut expected, mut count) = (Vec::new(), Vec::new(), 0);
+        let sops = Sops { moto: &moto, folder: &node.work };
+        let both_keys = format!("{},{}", second_key(&moto), moto.key_arn);
+        let mut files = Vec::new();
+        let mut expected = Vec::new();
+        let mut files_with_values = 0;
         let mut add = |name: &str, content: String, options: &[&str]| {
             sops.encrypt(name, content, options);
             let mut values = Vec::new();
             flatten(&sops.run(&["decrypt", "--output-type", "json", name]).parse().unwrap(), "", &mut values);
-            count += usize::from(!values.is_empty());
+            if !values.is_empty() {
+                files_with_values += 1;
+            }
             for (key, value) in values {
                 let path = format!("/{name}/{}", files.len());
                 files.push(json!({"path": path, "source": name, "encrypted": true, "key": key}));
@@ -115,9 +124,10 @@ fn every_value_is_what_sops_decrypts_with_one_call_a_file() {
         add("clear.yaml", YAML.into(), &["--kms", &moto.key_arn, "--encrypted-regex", "^pem$"]);
         for seed in seeds(24) {
             let mut dice = Dice::new(seed);
-            let (name, content) = (format!("{seed}.{}", dice.pick(&["json", "yaml"])), map(&mut dice, 3).to_string());
+            let name = format!("{seed}.{}", dice.pick(&["json", "yaml"]));
+            let content = map(&mut dice, 3).to_string();
             let options = [
-                &["--kms", dice.pick(&[&moto.key_arn, &both])][..],
+                &["--kms", dice.pick(&[&moto.key_arn, &both_keys])][..],
                 dice.pick(&[&[][..], &["--age", AGE]]),
                 dice.pick(&[&[][..], &["--encryption-context", "cluster:prod,role:etcd"]]),
                 dice.pick(&[&[][..], &["--encrypted-regex", "secret|^a$"], &["--unencrypted-regex", "^[ab]$"]]),
@@ -129,7 +139,7 @@ fn every_value_is_what_sops_decrypts_with_one_call_a_file() {
         let before = moto.calls();
         run(&node, files.into()).succeeds();
 
-        assert_eq!(moto.calls() - before, count);
+        assert_eq!(moto.calls() - before, files_with_values);
         for (path, key, value) in expected {
             let found = node.root.read(&path);
             let found = if value.is_string() { found.into() } else { found.parse::<Value>().unwrap() };
@@ -141,9 +151,12 @@ fn every_value_is_what_sops_decrypts_with_one_call_a_file() {
 #[test]
 fn a_whole_file_is_packed_and_opened_and_what_cannot_be_is_refused_by_name() {
     isolated(|| {
-        let (moto, imds) = (Moto::start(), Aws::start());
+        let moto = Moto::start();
+        let imds = Aws::start();
         let here = moto.workstation(BINARY);
-        let (sops, other, kms) = (Sops(&moto, &here.work), second_key(&moto), ["--kms", &*moto.key_arn]);
+        let sops = Sops { moto: &moto, folder: &here.work };
+        let other = second_key(&moto);
+        let kms = ["--kms", &*moto.key_arn];
         let binary = Vec::from_iter(0..=255_u8).repeat(2000);
         sops.encrypt(
             "key.bin",

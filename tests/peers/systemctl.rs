@@ -33,9 +33,10 @@ fn install_section(dice: &mut Dice, name: &str) -> String {
     for _ in 0..=dice.below(4) {
         let any = ["WantedBy=multi-user.target", "WantedBy=m.target %j.target", "RequiredBy=r.target", "WantedBy="];
         let also = ["Also=c.socket", "Also=b.service none.service", "Also=my-t@y.service", "Also="];
-        let own = match name.contains('@') {
-            true => ["DefaultInstance=x", "Alias=u@.service", "WantedBy=w@.target", "WantedBy=v@%i.target"],
-            false => ["Alias=alias.service", "Alias=alias.service", "Alias=%p-too.service", "Alias="],
+        let own = if name.contains('@') {
+            ["DefaultInstance=x", "Alias=u@.service", "WantedBy=w@.target", "WantedBy=v@%i.target"]
+        } else {
+            ["Alias=alias.service", "Alias=alias.service", "Alias=%p-too.service", "Alias="]
         };
         let kind = dice.pick(&[any, any, also, own, own]);
         lines.push(dice.pick(&kind));
@@ -59,7 +60,9 @@ fn image(dice: &mut Dice, root: &Tree) {
     symlink("/opt/linked.service", root.path(&format!("{ETC}/linked.service"))).unwrap();
     symlink("a.service", root.path(&format!("{USR}/vendor.service"))).unwrap();
     for _ in 0..dice.below(3) {
-        let (folder, name, file) = (dice.pick(&[ETC, USR]), dice.pick(&NAMES[..6]), dice.pick(&["1.conf", "2.conf"]));
+        let folder = dice.pick(&[ETC, USR]);
+        let name = dice.pick(&NAMES[..6]);
+        let file = dice.pick(&["1.conf", "2.conf"]);
         root.write(&format!("{folder}/{name}.d/{file}"), install_section(dice, name));
     }
     for _ in 0..dice.below(5) {
@@ -86,24 +89,32 @@ fn unit(dice: &mut Dice, name: &str) -> Value {
     unit
 }
 
-fn by_hand(root: &Tree, units: &[Value]) {
+fn apply_with_systemctl(root: &Tree, units: &[Value]) {
     let name = |unit: &Value| unit["name"].as_str().unwrap().to_owned();
     for unit in units {
         let path = format!("{ETC}/{}", name(unit));
         if unit["content"].is_string() || unit["mask"] == true {
             std::fs::remove_file(root.path(&path)).ok();
         }
-        unit["content"].as_str().map(|text| root.write(&path, text));
-        unit["dropins"][0]["content"].as_str().map(|text| root.write(&format!("{path}.d/1.conf"), text));
+        if let Some(text) = unit["content"].as_str() {
+            root.write(&path, text);
+        }
+        if let Some(text) = unit["dropins"][0]["content"].as_str() {
+            root.write(&format!("{path}.d/1.conf"), text);
+        }
     }
-    for (verb, key, value) in [("unmask", "mask", false), ("mask", "mask", true)] {
-        units.iter().filter(|unit| unit[key] == value).for_each(|unit| systemctl(root, verb, &name(unit)));
+    for (verb, mask) in [("unmask", false), ("mask", true)] {
+        for unit in units.iter().filter(|unit| unit["mask"] == mask) {
+            systemctl(root, verb, &name(unit));
+        }
     }
     let disabled: Vec<_> = units.iter().filter(|unit| unit["enabled"] == false).map(name).collect();
     let mut command = Command::new("systemctl");
     command.arg("--root").arg(root.path("")).arg("disable").args(disabled);
     Outcome::of(command);
-    units.iter().filter(|unit| unit["enabled"] == true).for_each(|unit| systemctl(root, "enable", &name(unit)));
+    for unit in units.iter().filter(|unit| unit["enabled"] == true) {
+        systemctl(root, "enable", &name(unit));
+    }
 }
 
 fn links(root: &Tree) -> BTreeMap<String, PathBuf> {
@@ -113,9 +124,12 @@ fn links(root: &Tree) -> BTreeMap<String, PathBuf> {
 
 #[test]
 fn units_end_up_as_systemctl_leaves_them() {
-    let (mut changed, mut differing, count) = (0, Vec::new(), seeds(120).count());
+    let mut changed = 0;
+    let mut differing = Vec::new();
+    let count = seeds(120).count();
     for seed in seeds(120) {
-        let (agent, mut dice) = (Agent::offline(BINARY), Dice::new(seed));
+        let agent = Agent::offline(BINARY);
+        let mut dice = Dice::new(seed);
         image(&mut dice, &agent.root);
         let theirs = Tree::at(agent.work.path("root"));
         let mut copy = Command::new("cp");
@@ -128,7 +142,7 @@ fn units_end_up_as_systemctl_leaves_them() {
         agent.work.write("node.json", json!({"apiVersion": "nodeboot/v1", "kind": "Node", "units": units}).to_string());
         agent.work.write("facts.json", "{}");
         let said = agent.run(&["run", "--config", "node.json", "--facts", "facts.json"]).succeeds().stderr;
-        by_hand(&theirs, &units);
+        apply_with_systemctl(&theirs, &units);
 
         let (found, expected) = (links(&agent.root), links(&theirs));
         changed += usize::from(expected != before);

@@ -38,15 +38,10 @@ fn presenting(name: &str, aws: &Aws) -> (Agent, Server, String) {
     Outcome::of(openssl).succeeds();
     let chain = vec![CertificateDer::from_pem_file(agent.work.path(&format!("{name}.pem"))).unwrap()];
     let key = PrivateKeyDer::from_pem_file(agent.work.path(&format!("{name}.key"))).unwrap();
-    let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let config = Arc::new(
-        config
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(chain, key)
-            .unwrap(),
-    );
+    let provider = rustls::crypto::aws_lc_rs::default_provider();
+    let builder = rustls::ServerConfig::builder_with_provider(provider.into());
+    let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config = Arc::new(builder.with_single_cert(chain, key).unwrap());
     let server = Server::serve(
         TcpListener::bind("127.0.0.1:0").unwrap(),
         move |tcp| Box::new(rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), tcp)),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::*;
 
-/// The paths of the fields that have none of their own.
+/// The paths of the leaf fields under `node`.
 fn fields(schema: &Value, node: &Value, path: &str) -> BTreeSet<String> {
     let referred = node["$ref"].as_str().map(|reference| schema.pointer(&reference[1..]).unwrap());
     let choices = ["anyOf", "oneOf", "allOf"].into_iter().flat_map(|key| node[key].as_array()).flatten();
@@ -12,8 +12,13 @@ fn fields(schema: &Value, node: &Value, path: &str) -> BTreeSet<String> {
     let mut found = BTreeSet::from_iter(same.flat_map(|node| fields(schema, node, path)));
     found.extend(node.get("additionalProperties").iter().flat_map(|node| fields(schema, node, &path_of(path, "*"))));
     for (name, node) in node["properties"].as_object().into_iter().flatten() {
-        let own = fields(schema, node, &path_of(path, name));
-        found.extend(if own.is_empty() { BTreeSet::from([path_of(path, name)]) } else { own });
+        let field = path_of(path, name);
+        let nested = fields(schema, node, &field);
+        if nested.is_empty() {
+            found.insert(field);
+        } else {
+            found.extend(nested);
+        }
     }
     found
 }
@@ -22,7 +27,8 @@ fn fields(schema: &Value, node: &Value, path: &str) -> BTreeSet<String> {
 fn every_field_of_the_schema_has_one_class() {
     let schema = crate::cli::schema::of_documents();
     let paths = EFFECTS.iter().flat_map(|(section, fields, _)| fields.split(' ').map(|field| path_of(section, field)));
-    let (listed, known) = (Vec::from_iter(paths), fields(&schema, &schema, ""));
+    let listed = Vec::from_iter(paths);
+    let known = fields(&schema, &schema, "");
     let classed = BTreeSet::from_iter(listed.iter().cloned());
 
     assert_eq!(&known - &classed, BTreeSet::new(), "give each a class in effect.rs");
@@ -37,7 +43,8 @@ fn a_change_to_any_field_that_is_put_off_is_noticed() {
         document.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         deferred(&serde_json::from_value(document).unwrap())
     };
-    let (named, hooks) = (json!([{"name": "a"}]), |list: Value| json!({"pre": list, "post": list}));
+    let named = json!([{"name": "a"}]);
+    let hooks = |list: Value| json!({"pre": list, "post": list});
     let before = layer(json!({"users": named, "groups": named, "disks": named, "hooks": hooks(named.clone())}));
     let after = layer(json!({
         "nodeName": "instanceId",
@@ -61,9 +68,10 @@ fn the_manual_has_the_table() {
     let mut rows = indexmap::IndexMap::<String, Vec<String>>::new();
     for (section, fields, effect) in EFFECTS.iter().filter(|(.., effect)| *effect != AtOnce) {
         let is_whole = |section: &str| EFFECTS.iter().all(|row| !row.0.starts_with(section) || row.2 == *effect);
-        let mut names = match is_whole(section) {
-            true => vec![format!("`{section}`")],
-            false => fields.split(' ').map(|field| format!("`{}`", path_of(section, field))).collect(),
+        let mut names = if is_whole(section) {
+            vec![format!("`{section}`")]
+        } else {
+            fields.split(' ').map(|field| format!("`{}`", path_of(section, field))).collect()
         };
         rows.entry(effect.to_string()).or_default().append(&mut names);
     }

@@ -150,7 +150,8 @@ impl Agent {
 
     /// Runs a script in which `nodeboot` is this agent, with its root and its hooks.
     pub fn shell(&self, script: &str) -> Outcome {
-        let (binary, root) = (self.binary.canonicalize().expect("the agent"), self.root.path(""));
+        let binary = self.binary.canonicalize().expect("the agent");
+        let root = self.root.path("");
         let wrapper =
             format!("#!/bin/sh\nexec '{}' \"$@\" --root '{}' --with-hooks\n", binary.display(), root.display());
         // Written by the shell: a file that this process has open for writing may be inherited, and then cannot be run.

@@ -58,11 +58,12 @@ pub fn token_webhook(cluster: &str, instance: Instance, name: &str) -> impl Fn(&
     let user = json!({"username": format!("system:node:{name}"), "groups": ["system:bootstrappers", "system:nodes"]});
     let cluster = cluster.to_owned();
     move |request| {
-        let status =
-            match verify_token(request.json()["spec"]["token"].as_str().unwrap_or_default(), &cluster, &instance) {
-                Ok(()) => json!({"authenticated": true, "user": user}),
-                Err(why) => json!({"authenticated": false, "error": why}),
-            };
+        let review = request.json();
+        let token = review["spec"]["token"].as_str().unwrap_or_default();
+        let status = match verify_token(token, &cluster, &instance) {
+            Ok(()) => json!({"authenticated": true, "user": user}),
+            Err(why) => json!({"authenticated": false, "error": why}),
+        };
         Reply::json(200, &json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "status": status}))
     }
 }
@@ -83,7 +84,9 @@ pub fn verify_token(token: &str, cluster: &str, instance: &Instance) -> Result<(
     require(value("X-Amz-SignedHeaders") == "host;x-k8s-aws-id", "the cluster is not signed")?;
     require(value("X-Amz-Expires").parse().is_ok_and(|seconds: u32| seconds <= 900), "wrong lifetime")?;
     require(value("X-Amz-Security-Token") == instance.session_token, "unknown session")?;
-    let (date, now, minute) = (value("X-Amz-Date"), SystemTime::now(), Duration::from_secs(60));
+    let date = value("X-Amz-Date");
+    let now = SystemTime::now();
+    let minute = Duration::from_secs(60);
     let stamp = |time| humantime::format_rfc3339_seconds(time).to_string().replace(['-', ':'], "");
     require((stamp(now - 15 * minute)..stamp(now + 5 * minute)).contains(&date.to_string()), "expired")?;
     let scope = format!("{}/{}/sts/aws4_request", &date[..8], instance.region);
@@ -96,6 +99,7 @@ pub fn verify_token(token: &str, cluster: &str, instance: &Instance) -> Result<(
     let mac = |key: Vec<u8>, text: &str| {
         hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), text.as_bytes()).as_ref().into()
     };
-    let expected = scope.split('/').chain([&*signed]).fold(format!("AWS4{}", instance.secret_key).into(), mac);
+    let signing_key: Vec<u8> = scope.split('/').fold(format!("AWS4{}", instance.secret_key).into(), mac);
+    let expected = mac(signing_key, &signed);
     require(hex::encode(expected) == signature, "wrong signature")
 }

@@ -66,13 +66,22 @@ hooks:
         let user_data = is_apply.then(|| [EARLIER.into(), document]);
         let arguments: &[&str] =
             if is_apply { &["apply", "--with-hooks", "--prune"] } else { &["run", "--with-hooks"] };
-        let (before, after, steps_hit) = Default::default();
-        let (binary, own_files, clean_time) = (binary.into(), Vec::new(), Duration::ZERO);
-        let mut boot = Self { aws, binary, before, after, own_files, user_data, arguments, clean_time, steps_hit };
+        let mut boot = Self {
+            aws,
+            binary: binary.into(),
+            before: BTreeMap::new(),
+            after: BTreeMap::new(),
+            own_files: Vec::new(),
+            user_data,
+            arguments,
+            clean_time: Duration::ZERO,
+            steps_hit: BTreeMap::new(),
+        };
         let agent = boot.agent();
-        boot.before = node(&agent);
+        boot.before = snapshot(&agent);
         boot.clean_time = agent.run(arguments).succeeds().elapsed;
-        (boot.after, boot.own_files) = (node(&agent), agent.root.entries().into_keys().collect());
+        boot.after = snapshot(&agent);
+        boot.own_files = agent.root.entries().into_keys().collect();
         assert_eq!(agent.root.read("/etc/hosts"), "localhost\nadded\n");
         assert_eq!(agent.root.files_containing(SECRET), ["/etc/ssl/key", "/run/key"]);
         boot
@@ -93,7 +102,7 @@ hooks:
 
     /// Checks the disk as it was left, runs the agent again, and checks that it ends as a clean run does.
     pub fn check_and_finish(&mut self, agent: &Agent) {
-        for (path, entry) in node(agent) {
+        for (path, entry) in snapshot(agent) {
             let is_whole = [&self.before, &self.after].iter().any(|tree| tree.get(&path) == Some(&entry));
             assert!(is_whole, "{path} is neither as it was nor as it should be");
         }
@@ -101,7 +110,8 @@ hooks:
             assert_eq!(agent.root.mode(&path), 0o600, "{path} holds the secret");
         }
         let read = |path: &str| if agent.root.exists(path) { agent.root.json(path) } else { serde_json::Value::Null };
-        let (state, status) = (read("/var/lib/nodeboot/state.json"), read("/var/lib/nodeboot/status.json"));
+        let state = read("/var/lib/nodeboot/state.json");
+        let status = read("/var/lib/nodeboot/status.json");
         let running = status["steps"].as_array().into_iter().flatten().find(|step| step["state"] == "running");
         let step = match self.user_data {
             Some(_) => &status["lastApply"]["state"],
@@ -111,7 +121,7 @@ hooks:
         *self.steps_hit.entry(step.into()).or_default() += 1;
 
         agent.run(self.arguments).succeeds();
-        assert!(node(agent) == self.after, "the resumed run ended with another tree");
+        assert!(snapshot(agent) == self.after, "the resumed run ended with another tree");
         assert_eq!(agent.root.entries().into_keys().collect::<Vec<_>>(), self.own_files);
         let log = agent.root.read(LOG);
         let runs = HOOKS.map(|hook| log.matches(hook).count());
@@ -128,7 +138,8 @@ hooks:
     }
 }
 
-fn node(agent: &Agent) -> BTreeMap<String, Entry> {
+/// The node's entries, less the log that the hooks write.
+fn snapshot(agent: &Agent) -> BTreeMap<String, Entry> {
     let mut entries = agent.root.node_entries();
     entries.remove(LOG);
     entries

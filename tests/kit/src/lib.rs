@@ -17,6 +17,7 @@ mod tofu;
 mod tool;
 mod tree;
 
+use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -48,7 +49,8 @@ pub fn sha512(bytes: impl AsRef<[u8]>) -> String {
 /// `bytes`, compressed.
 pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    std::io::Write::write_all(&mut encoder, bytes.as_ref()).and_then(|()| encoder.finish()).expect("room in memory")
+    encoder.write_all(bytes.as_ref()).expect("room in memory");
+    encoder.finish().expect("room in memory")
 }
 
 /// Standard, padded base64.

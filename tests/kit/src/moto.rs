@@ -74,7 +74,7 @@ impl Moto {
         });
         let mut moto =
             Self { key_arn: String::new(), access_key: "none".into(), secret_key: "none".into(), tools, server };
-        [moto.access_key, moto.secret_key, moto.key_arn] = three(moto.python(SET_UP, &[]).json());
+        [moto.access_key, moto.secret_key, moto.key_arn] = three_strings(moto.python(SET_UP, &[]).json());
         moto.set_checks(true);
         moto
     }
@@ -136,8 +136,8 @@ impl Moto {
 
     /// Has `imds` hand out the credentials of a new role that has only `policy`.
     pub fn give_role(&self, imds: &Aws, policy: &str) {
-        let session = three(self.python(ASSUME_ROLE, &[policy, &imds.instance().id]).json());
-        imds.edit_instance(|i| [i.access_key, i.secret_key, i.session_token] = session);
+        let session = three_strings(self.python(ASSUME_ROLE, &[policy, &imds.instance().id]).json());
+        imds.edit_instance(|instance| [instance.access_key, instance.secret_key, instance.session_token] = session);
     }
 
     fn environment(&self) -> [(&'static str, String); 5] {
@@ -155,6 +155,6 @@ fn bytecode() -> PathBuf {
     crate::repository("target/pycache")
 }
 
-fn three(strings: Value) -> [String; 3] {
+fn three_strings(strings: Value) -> [String; 3] {
     serde_json::from_value(strings).expect("three strings")
 }

@@ -58,8 +58,8 @@ impl Running {
 
     pub fn wait(mut self) -> Outcome {
         while self.is_running() {
-            let (what, elapsed) = (&self.description, self.started.elapsed());
-            let in_time = elapsed < self.deadline;
+            let what = &self.description;
+            let in_time = self.started.elapsed() < self.deadline;
             assert!(in_time, "{what} ran past its deadline:\n{}", self.stderr());
             std::thread::sleep(Duration::from_millis(2));
         }

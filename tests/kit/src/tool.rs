@@ -24,6 +24,7 @@ pub fn tool(name: &str) -> PathBuf {
 /// A small Linux program that says that it is for `x86_64` or `aarch64`, to be packed and not run.
 pub fn executable_for(architecture: &str) -> Vec<u8> {
     let mut program = std::fs::read("/bin/true").expect("/bin/true");
+    // The ELF header's `e_machine`: EM_X86_64 or EM_AARCH64.
     program[18] = if architecture == "x86_64" { 62 } else { 183 };
     program
 }

@@ -125,6 +125,8 @@ fn walk(folder: &Path, prefix: &str, entries: &mut BTreeMap<String, Entry>) {
         } else {
             continue;
         };
-        entries.extend(entry.map(|entry| (name, entry)));
+        if let Ok(entry) = entry {
+            entries.insert(name, entry);
+        }
     }
 }

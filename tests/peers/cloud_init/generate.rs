@@ -43,7 +43,8 @@ impl Generator<'_> {
     }
 
     fn multipart(&mut self, origin: &str, depth: usize) -> Vec<u8> {
-        let (boundary, end) = (format!("=b{depth}"), self.dice.pick(&["\n", "\n", "\r\n"]));
+        let boundary = format!("=b{depth}");
+        let end = self.dice.pick(&["\n", "\n", "\r\n"]);
         let version =
             if self.dice.chance(4) { "X-Tool: a" } else { self.dice.pick(&["MIME-Version: 1.0", "Mime-version: 1"]) };
         let mut all =
@@ -84,8 +85,15 @@ impl Generator<'_> {
         }
         let mut transfer = self.dice.pick(&["", "", "7bit", "8bit", "base64", "quoted-printable"]);
         match self.dice.below(60) {
-            0..=4 => (content_type, body, transfer) = ("application/x-gzip", gzip(body), "base64"),
-            5 => (body, transfer) = (gzip(body), "base64"),
+            0..=4 => {
+                content_type = "application/x-gzip";
+                body = gzip(body);
+                transfer = "base64";
+            }
+            5 => {
+                body = gzip(body);
+                transfer = "base64";
+            }
             6 => body = base64(body).into(),
             7 => content_type = "application/gzip",
             _ => {}
@@ -113,7 +121,7 @@ impl Generator<'_> {
         [format!("{}{end}{end}", headers.join(end)).into(), body].concat()
     }
 
-    /// With the type that fits it.
+    /// Makes a script, and gives the content type that fits it and its bytes.
     fn script(&mut self, origin: &str) -> (&'static str, Vec<u8>) {
         let note = format!("echo {} >>$NOTES", self.scripts.len());
         let remark = if self.dice.chance(12) { self.dice.pick(&["# café\n", "# it’s\n"]) } else { "" };

@@ -26,17 +26,22 @@ fn observed(scripts: &[Script], ran: &[usize], index: usize) -> Fate {
     let is_late = |index: usize| !scripts[index].is_early && scripts[index].kind != Kind::Boothook;
     let stub = scripts.iter().position(|script| script.kind == Kind::Stub);
     let Some(own) = turn(index) else { return Fate::Skipped };
-    let is_overtaken = || {
-        (index + 1..scripts.len())
-            .any(|later| Some(later) != stub && is_late(later) && turn(later).is_some_and(|t| t < own))
-    };
-    match stub.filter(|stub| is_late(*stub)).and_then(|stub| Some((stub, turn(stub)?))) {
-        _ if scripts[index].kind == Kind::Boothook => Fate::AsWritten,
-        Some((stub, turn)) if index < stub && own > turn => Fate::AfterKubelet,
-        Some((stub, turn)) if index > stub && own < turn => Fate::BeforeKubelet,
-        _ if is_late(index) && is_overtaken() => Fate::Overtaken,
-        _ => Fate::AsWritten,
+    if scripts[index].kind == Kind::Boothook {
+        return Fate::AsWritten;
     }
+    if let Some(stub) = stub
+        && is_late(stub)
+        && let Some(stubs_turn) = turn(stub)
+    {
+        if index < stub && own > stubs_turn {
+            return Fate::AfterKubelet;
+        }
+        if index > stub && own < stubs_turn {
+            return Fate::BeforeKubelet;
+        }
+    }
+    let overtakes = |later: usize| Some(later) != stub && is_late(later) && turn(later).is_some_and(|its| its < own);
+    if is_late(index) && (index + 1..scripts.len()).any(overtakes) { Fate::Overtaken } else { Fate::AsWritten }
 }
 
 fn foretold(warnings: &[(&str, &str)], script: &Script) -> Fate {
@@ -58,7 +63,8 @@ fn validate_foretells_what_cloud_init_does() {
     isolated(|| {
         let agent = Agent::offline(BINARY);
         let interpreter = &agent.work.write_executable("nodeboot", "#!/bin/sh\ntail -n 1 \"$1\" | cut -c 2- | sh\n");
-        let (mut files, mut cases) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut cases = Vec::new();
         for seed in seeds(400) {
             let mut generator = Generator { dice: Dice::new(seed), interpreter, scripts: Vec::new() };
             let file = format!("seed-{seed}");
@@ -73,7 +79,8 @@ fn validate_foretells_what_cloud_init_does() {
         let said = agent.run(&arguments).succeeds().stderr;
         let warnings: Vec<_> = said.lines().filter_map(|line| line.split_once(": warning: ")).collect();
 
-        let (mut fates, mut differing) = (Vec::new(), Vec::new());
+        let mut fates = Vec::new();
+        let mut differing = Vec::new();
         for ((file, scripts), ran) in files.iter().zip(&cases).zip(ran) {
             let ran: Vec<usize> = ran.iter().map(|index| index.parse().unwrap()).collect();
             for (index, script) in scripts.iter().enumerate().filter(|(_, script)| script.kind != Kind::Stub) {

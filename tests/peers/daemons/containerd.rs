@@ -33,7 +33,8 @@ fn what_the_agent_refuses_stops_containerd() {
         (&["1.6"], format!("[{CRI}]\nsystemd_cgroup = true\n{runc}"), "refuses systemd_cgroup"),
     ] {
         for version in ["1.6", "2.1"] {
-            let (node, is_refused) = (Node::new(version), versions.contains(&version));
+            let node = Node::new(version);
+            let is_refused = versions.contains(&version);
             let is_ignored = error.contains("whole name");
             write(&node, &settings).exits(if is_refused || is_ignored { 2 } else { 0 }).says(error);
             node.agent.root.write(CONTAINERD, format!("version = 2\n{settings}"));

@@ -6,6 +6,8 @@ use nodeboot_testkit::dice::Dice;
 use nodeboot_testkit::repository;
 use serde_json::{Map, Value, json};
 
+use super::field_at;
+
 pub fn table(name: &str) -> Vec<Vec<String>> {
     let text = std::fs::read_to_string(repository("agent/src/config/spec").join(name)).unwrap();
     let rows = text.lines().filter(|line| !line.starts_with('#'));
@@ -31,7 +33,8 @@ impl Generator {
     pub fn new() -> Self {
         let samples = std::fs::read(repository("tests/peers/daemons/kubelet-values.json")).unwrap();
         let samples: Value = serde_json::from_slice(&samples).unwrap();
-        let (fields, names) = (fields(), table("kubelet_settings/names.txt"));
+        let fields = fields();
+        let names = table("kubelet_settings/names.txt");
         let mut subjects = BTreeSet::from_iter(fields.iter().map(|row| row[0].clone()));
         subjects.extend(names.iter().filter(|row| row[0] == "flag").map(|row| format!("--{}", row[1])));
         subjects.extend(samples["values"].as_object().unwrap().keys().cloned());
@@ -55,7 +58,9 @@ impl Generator {
             }
         };
         let mut section = json!({"config": {}, "flags": {}});
-        chosen.iter().for_each(|subject| self.add(subject, &mut section, dice));
+        for subject in &chosen {
+            self.add(subject, &mut section, dice);
+        }
         section
     }
 
@@ -74,9 +79,13 @@ impl Generator {
         let row = self.fields.iter().find(|row| row[0] == subject || Some(&*row[1]) == flag);
         let values = self.values(subject, row, dice.chance(50));
         let value = dice.pick(&values);
-        match flag.or(row.map(|row| &*row[1]).filter(|flag| *flag != "-" && dice.chance(30))) {
+        let flag_of_field = match row {
+            Some(row) if row[1] != "-" && dice.chance(30) => Some(&*row[1]),
+            _ => None,
+        };
+        match flag.or(flag_of_field) {
             Some(flag) => section["flags"][flag] = as_flag(flag, &value).into(),
-            None => *subject.split('.').fold(&mut section["config"], |map, key| &mut map[key]) = value,
+            None => *field_at(&mut section["config"], subject) = value,
         }
     }
 
@@ -87,7 +96,11 @@ impl Generator {
             return values.as_array().unwrap().clone();
         }
         let of_flag = self.names.iter().find(|row| row[0] == "flag" && subject == format!("--{}", row[1]));
-        let kind = match row.map_or_else(|| &*of_flag.unwrap()[3], |row| &row[2]) {
+        let listed_kind = match row {
+            Some(row) => &row[2],
+            None => &of_flag.unwrap()[3],
+        };
+        let kind = match listed_kind.as_str() {
             kind if kind.contains('|') => return kind.split('|').chain(["Other", ""]).map(Value::from).collect(),
             kind if kind.contains("..") || kind == "int32" => "int",
             "string" => "text",

@@ -5,8 +5,9 @@ use super::*;
 fn kubelet_decodes_every_known_field_in_its_known_type() {
     let mut config = json!({});
     for row in generate::fields() {
-        let (field, kind) = (&row[0], row[2].as_str());
-        *field.split('.').fold(&mut config, |map, key| &mut map[key]) = match kind {
+        let field = &row[0];
+        let kind = row[2].as_str();
+        *field_at(&mut config, field) = match kind {
             "bool" => json!(true),
             "int64" => json!(1_i64 << 40),
             "number" => json!(0.5),
@@ -21,7 +22,8 @@ fn kubelet_decodes_every_known_field_in_its_known_type() {
             _ => json!("text"),
         };
     }
-    (config["apiVersion"], config["kind"]) = ("kubelet.config.k8s.io/v1beta1".into(), "KubeletConfiguration".into());
+    config["apiVersion"] = "kubelet.config.k8s.io/v1beta1".into();
+    config["kind"] = "KubeletConfiguration".into();
     config["control"] = true.into();
     let node = Node::new("1.6");
     node.write(json!({})).succeeds();

@@ -81,15 +81,14 @@ impl Node {
         if config.contains_key("reservedSystemCPUs") || flags.contains_key("reserved-cpus") {
             stand_in["reservedSystemCPUs"] = "0".into();
         }
-        if ["shutdownGracePeriod\"", "ByPodPriority", "GracefulNodeShutdown"]
-            .iter()
-            .any(|name| section.to_string().contains(name))
-        {
+        let shutdown_settings = ["shutdownGracePeriod\"", "ByPodPriority", "GracefulNodeShutdown"];
+        if shutdown_settings.iter().any(|name| section.to_string().contains(name)) {
             stand_in["shutdownGracePeriod"] = "0s".into();
         }
         self.write(json!({"kubelet": {"config": stand_in}})).succeeds();
 
-        let (root, dropin) = (&self.agent.root, format!("{CONFIG}.d/40-nodeadm.conf"));
+        let root = &self.agent.root;
+        let dropin = format!("{CONFIG}.d/40-nodeadm.conf");
         let path = if root.exists(&dropin) { &dropin } else { CONFIG };
         let mut written = root.json(path);
         written.as_object_mut().unwrap().retain(|field, _| stand_in.get(field).is_none());
@@ -117,9 +116,16 @@ impl Node {
         let mut command = Command::new(repository("tests/peers/daemons/start"));
         command.current_dir(self.agent.work.path(""));
         command.args([image.join("root"), self.agent.root.path(""), kubelet]);
-        command.args(self.containerd.starts_with('2').then(|| containerd2.join("usr/bin/containerd")));
+        if self.containerd.starts_with('2') {
+            command.arg(containerd2.join("usr/bin/containerd"));
+        }
         command
     }
+}
+
+/// The field at a dotted `path`, which is made if it is not there.
+fn field_at<'a>(config: &'a mut Value, path: &str) -> &'a mut Value {
+    path.split('.').fold(config, |map, key| &mut map[key])
 }
 
 fn lay_over(base: &mut Value, later: &Value) {

@@ -43,7 +43,9 @@ impl Tally {
             missed.len(),
             wrongly_refused.len()
         );
-        missed.iter().for_each(|case| println!("missed: {case}"));
+        for case in &missed {
+            println!("missed: {case}");
+        }
         assert!(wrongly_refused.is_empty(), "{}", wrongly_refused.join("\n"));
         assert!(missed.len() * 100 <= cases, "{}", missed.join("\n"));
     }
@@ -51,10 +53,12 @@ impl Tally {
 
 #[test]
 fn validate_and_kubelet_agree() {
-    let (generator, mut tally) = (Generator::new(), Tally::default());
+    let generator = Generator::new();
+    let mut tally = Tally::default();
     for seed in seeds(36) {
         let mut dice = Dice::new(seed);
-        let (minor, is_eks) = (29 + dice.below(6), dice.chance(70));
+        let minor = 29 + dice.below(6);
+        let is_eks = dice.chance(70);
         let section = generator.section(seed, &mut dice);
         let node = Node::with_kubelet(minor, is_eks);
         let validated = node.validate(&section);
@@ -66,7 +70,7 @@ fn validate_and_kubelet_agree() {
     tally.conclude();
 }
 
-/// With the line of its log that says why.
+/// What kubelet does with `section`, and the line of its log that says why.
 fn kubelets_verdict(node: &Node, section: &Value) -> (Verdict, String) {
     let is_refused = node.write(json!({"kubelet": section})).code != 0;
     if is_refused {
@@ -99,13 +103,16 @@ fn kubelets_verdict(node: &Node, section: &Value) -> (Verdict, String) {
     if drivers.contains(&&json!("Other")) {
         return (Verdict::Ignores, "kubelet takes any driver but systemd for cgroupfs, and says nothing".into());
     }
-    line_with(&["unknown field", "Could not parse"])
-        .map_or((Verdict::Takes, String::new()), |why| (Verdict::Ignores, why))
+    match line_with(&["unknown field", "Could not parse"]) {
+        Some(why) => (Verdict::Ignores, why),
+        None => (Verdict::Takes, String::new()),
+    }
 }
 
 #[test]
 fn the_agent_and_containerd_agree() {
-    let (rows, mut tally) = (table("containerd_settings/keys.txt"), Tally::default());
+    let rows = table("containerd_settings/keys.txt");
+    let mut tally = Tally::default();
     for seed in seeds(24) {
         let mut dice = Dice::new(seed);
         let (version, major, layout) = dice.pick(&[("1.6", '1', 2), ("2.1", '2', 3)]);
@@ -138,13 +145,9 @@ fn the_agent_and_containerd_agree() {
         let written = node.write(json!({"containerd": {"config": settings}}));
         if written.code != 0 {
             let mut config = toml::Value::Table(plain.agent.root.read(CONTAINERD).parse().unwrap());
-            let entry = |table: &'_ mut toml::Value, key: &String| {
-                table.as_table_mut().unwrap().entry(key).or_insert(toml::Table::new().into());
-            };
             let mut slot = &mut config;
             for key in &keys {
-                entry(slot, key);
-                slot = &mut slot[key];
+                slot = slot.as_table_mut().unwrap().entry(key).or_insert(toml::Table::new().into());
             }
             *slot = value.clone();
             plain.agent.root.write(CONTAINERD, toml::to_string(&config).unwrap());
@@ -157,7 +160,8 @@ fn the_agent_and_containerd_agree() {
             0 => Verdict::Ignores,
             _ => Verdict::Stops,
         };
-        let why = started.stderr.lines().rfind(|line| line.contains("failed")).filter(|_| real == Verdict::Stops);
+        let why =
+            if real == Verdict::Stops { started.stderr.lines().rfind(|line| line.contains("failed")) } else { None };
         tally.add(&format!("seed {seed}, containerd {version}: {settings:?}: {real:?} {why:?}"), &written, real);
     }
     tally.conclude();

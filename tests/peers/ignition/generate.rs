@@ -36,8 +36,8 @@ pub fn tree(dice: &mut Dice, root: &Tree) {
     }
     for _ in 0..dice.below(9) {
         let kind = dice.below(6);
-        let path =
-            root.path(&if kind == 0 { dice.pick(&DIRECTORIES).into() } else { file_path(dice).replace("/via", "") });
+        let name = if kind == 0 { dice.pick(&DIRECTORIES).into() } else { file_path(dice).replace("/via", "") };
+        let path = root.path(&name);
         if fs::create_dir_all(path.parent().unwrap()).is_err() || path.symlink_metadata().is_ok() {
             continue;
         }
@@ -129,14 +129,15 @@ fn link(dice: &mut Dice) -> Value {
     let path = file_path(dice);
     let mut link = node(dice, path);
     link["hard"] = dice.maybe(40, &[true, true, false]);
-    link["target"] =
-        if link["hard"] == true { file_path(dice) } else { dice.pick(&["f", "/d/g", "nowhere"]).into() }.into();
+    let target = if link["hard"] == true { file_path(dice) } else { dice.pick(&["f", "/d/g", "nowhere"]).into() };
+    link["target"] = target.into();
     if link["target"] == link["path"] {
         link["target"] = "nowhere".into();
     }
     // Ignition 2.14 gives a new symbolic link the owner of its target; the spec, and the agent, give it root.
     if link["target"] != "nowhere" {
-        (link["user"], link["group"]) = (json!({"id": dice.pick(&[0, 11])}), json!({"id": dice.pick(&[0, 12])}));
+        link["user"] = json!({"id": dice.pick(&[0, 11])});
+        link["group"] = json!({"id": dice.pick(&[0, 12])});
     }
     link
 }

@@ -13,7 +13,8 @@ use snapshot::snapshot;
 
 /// Whether both took the config. They must agree, and where the agent refuses, it must change nothing.
 fn compare(config: &Value, prepare: impl Fn(&Tree)) -> Result<bool, String> {
-    let (agent, theirs) = (Agent::offline(BINARY), reference::Ignition::new());
+    let agent = Agent::offline(BINARY);
+    let theirs = reference::Ignition::new();
     prepare(&agent.root);
     prepare(&theirs.root);
     let before = snapshot(&agent.root);
@@ -38,9 +39,12 @@ fn compare(config: &Value, prepare: impl Fn(&Tree)) -> Result<bool, String> {
 #[test]
 fn generated_configs_give_the_tree_that_ignition_gives() {
     isolated(|| {
-        let (mut applied, mut refused, mut differing) = (0, 0, Vec::new());
+        let mut applied = 0;
+        let mut refused = 0;
+        let mut differing = Vec::new();
         for seed in seeds(150) {
-            match compare(&generate::config(&mut Dice::new(seed)), |root| generate::tree(&mut Dice::new(!seed), root)) {
+            let config = generate::config(&mut Dice::new(seed));
+            match compare(&config, |root| generate::tree(&mut Dice::new(!seed), root)) {
                 Ok(true) => applied += 1,
                 Ok(false) => refused += 1,
                 Err(difference) => differing.push(format!("seed {seed}: {difference}")),

@@ -45,9 +45,9 @@ fn boot(moto: &Moto, user_data: Vec<u8>, policy: &Value) -> Agent {
         "lifecycle": "spot", "privateIp": "10.0.1.23", "privateDnsName": "node", "vcpus": 2});
     node.work.write("facts.json", json!({"instance": instance}).to_string());
     node.work.write_executable("bin/sysctl", "#!/bin/sh\necho \"$2\" > \"$NODEBOOT_ROOT/sysctl\"\n");
-    ["logger", "python3"]
-        .iter()
-        .for_each(|name| drop(node.work.write_executable(&format!("bin/{name}"), "#!/bin/sh\n")));
+    for name in ["logger", "python3"] {
+        node.work.write_executable(&format!("bin/{name}"), "#!/bin/sh\n");
+    }
     let path = format!("{}:/usr/bin:/bin", node.work.path("bin").display());
     let node = node.env("PATH", path);
     node.run(&["run", "--facts", "facts.json", "--with-hooks"]).succeeds();
@@ -107,8 +107,8 @@ fn a_managed_node_group_boots_on_ekss_image() {
 
         let launched = moto.python(READ_BACK, &["payments-"]).json();
         moto.set_checks(true);
-        let (user_data, label) =
-            (String::from_utf8(version(&launched, 0)).unwrap(), "eks.amazonaws.com/nodegroup=payments");
+        let user_data = String::from_utf8(version(&launched, 0)).unwrap();
+        let label = "eks.amazonaws.com/nodegroup=payments";
         let node = boot(&moto, beside_node_config(&user_data, label), &launched["policy"]);
 
         let flags = node.root.read("/etc/eks/kubelet/environment");

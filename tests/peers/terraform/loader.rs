@@ -7,7 +7,7 @@ use nodeboot_testkit::{Moto, Tofu, executable_for, isolated, sha256, unbase64};
 use serde_json::Value;
 
 use super::policy::assert_equal;
-use super::text;
+use super::{on_one_line, text};
 use crate::BINARY;
 
 const CONFIGURATION: &str = r#"
@@ -75,7 +75,8 @@ fn the_loader_is_that_of_pack_and_the_policy_allows_its_objects() {
             "boto3.client('s3').put_bucket_versioning(Bucket='nodes', VersioningConfiguration={'Status': 'Enabled'})",
             &[],
         );
-        let (tofu, here) = (Tofu::with(&moto, CONFIGURATION), moto.workstation(BINARY));
+        let tofu = Tofu::with(&moto, CONFIGURATION);
+        let here = moto.workstation(BINARY);
         for folder in [&tofu.folder, &here.work] {
             folder.write("intel", executable_for("x86_64"));
             folder.write("arm", executable_for("aarch64"));
@@ -145,7 +146,7 @@ print(hashlib.sha256(found['Body'].read()).hexdigest())";
             ("tag=équipe", "is not ASCII"),
         ] {
             let errors = tofu.run(&["plan", "-refresh=false", "-var", variable]).exits(1).stderr;
-            assert!(errors.split_whitespace().collect::<Vec<_>>().join(" ").contains(message), "{errors}");
+            assert!(on_one_line(&errors).contains(message), "{errors}");
         }
     });
 }

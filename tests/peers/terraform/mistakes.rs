@@ -2,6 +2,8 @@
 
 use nodeboot_testkit::{Moto, Tofu, isolated};
 
+use super::on_one_line;
+
 const CONFIGURATION: &str = r#"
 resource "terraform_data" "later" {}
 
@@ -79,7 +81,7 @@ fn mistakes_fail_the_plan_by_name() {
         tofu.folder.write("setup.sh", "true\n");
         tofu.folder.write("my notes", "text\n");
 
-        let errors = tofu.run(&["plan"]).exits(1).stderr.split_whitespace().collect::<Vec<_>>().join(" ");
+        let errors = on_one_line(&tofu.run(&["plan"]).exits(1).stderr);
 
         let paths = [
             "ignition",
@@ -128,12 +130,16 @@ fn mistakes_fail_the_plan_by_name() {
             "containerd.registries has the password of a",
             "containerd.registries has the password of b",
         ];
-        let expected = (paths.iter().map(|at| format!("groups.paths.{at} is a path, where the contents belong")))
+        let expected = paths
+            .iter()
+            .map(|at| format!("groups.paths.{at} is a path, where the contents belong"))
             .chain(others.iter().map(|message| format!("groups.others.{message}")))
             .chain(secrets.iter().map(|message| format!("groups.secrets.{message}")))
             .chain(vars.iter().map(|message| format!("groups.vars.{message}")))
             .chain(["groups.beside_an_unknown has a mistake".into()]);
-        expected.for_each(|message| assert!(errors.contains(&message), "no {message:?} in {errors}"));
+        for message in expected {
+            assert!(errors.contains(&message), "no {message:?} in {errors}");
+        }
         assert!(!errors.contains("groups.fine"), "{errors}");
 
         let without_key = r#"module "nodeboot" {
@@ -150,7 +156,7 @@ fn mistakes_fail_the_plan_by_name() {
           { path = "/c", source = "s3://acme-{{ instance.account }}/k" }]"#;
         let wide = without_key.replace(r#"decrypt = ["/etc/*.enc"]"#, wide);
         tofu.folder.write("main.tf", &wide);
-        let errors = tofu.run(&["plan"]).exits(1).stderr.split_whitespace().collect::<Vec<_>>().join(" ");
+        let errors = on_one_line(&tofu.run(&["plan"]).exits(1).stderr);
         for kind in ["bucket", "secret", "parameter", "Auto Scaling group", "stack"] {
             assert!(errors.contains(&format!("on every {kind}")), "{kind}: {errors}");
         }
@@ -158,7 +164,7 @@ fn mistakes_fail_the_plan_by_name() {
         tofu.run(&["plan"]).succeeds();
 
         tofu.folder.write("main.tf", without_key.replace(r#"decrypt = ["/etc/*.enc"]"#, COMPRESSED));
-        let warnings = tofu.run(&["plan"]).succeeds().stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+        let warnings = on_one_line(&tofu.run(&["plan"]).succeeds().stdout);
         assert!(warnings.contains("groups.workers.ignition has compressed contents"), "{warnings}");
     });
 }

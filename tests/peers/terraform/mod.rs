@@ -14,6 +14,11 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap()
 }
 
+/// OpenTofu wraps its messages, so they are searched as one line.
+fn on_one_line(output: &str) -> String {
+    output.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 #[test]
 fn the_module_is_formatted_and_runs_nothing() {
     let module = repository("packaging/terraform");

@@ -137,14 +137,16 @@ fn the_manuals_configuration_boots_and_the_policy_is_that_of_plan() {
         tofu.apply(&[&key]);
         tofu.run(&["plan", "-detailed-exitcode", &key]).succeeds();
 
-        let (manual, imds) = (tofu.output("manual"), Aws::start());
+        let manual = tofu.output("manual");
+        let imds = Aws::start();
         imds.set_user_data(text(&manual["user_data"]["legacy"]));
         let node = moto.node(BINARY, &imds, text(&manual["group_policies"]["legacy"]));
         node.work.write("facts", r#"{"instance": {"id": "i-1", "region": "eu-west-1", "zone": "a", "privateIp": "10.0.0.1", "privateDnsName": "n", "vcpus": 2}}"#);
         node.run(&["run", "--facts", "facts"]).succeeds();
         assert_eq!(node.root.read("/etc/legacy"), "kept");
 
-        let (every, workstation) = (tofu.output("every"), moto.workstation(BINARY));
+        let every = tofu.output("every");
+        let workstation = moto.workstation(BINARY);
         workstation.run_with_input(&["validate", "-"], text(&every["documents"]["sources"])).succeeds();
         let with_vars = text(&every["user_data"]["vars"]);
         assert!(with_vars.contains("s3://other/") && !with_vars.contains("webhook"), "{with_vars}");
@@ -237,7 +239,7 @@ fn a_node_boots_on_exactly_the_policy_and_on_nothing_less() {
         imds.edit_instance(|instance| instance.id = text(&account["instance"]).into());
 
         for (index, statement) in policy["Statement"].as_array().unwrap().iter().enumerate() {
-            // It is for a type that the agent's table lacks.
+            // That action is needed only for an instance type that the agent's table lacks.
             if statement["Action"] != "ec2:DescribeInstanceTypes" {
                 let mut less = policy.clone();
                 less["Statement"].as_array_mut().unwrap().remove(index);

@@ -64,7 +64,10 @@ impl Imds {
         }
         let folder = format!("{path}/");
         let names: BTreeSet<&str> =
-            (tree.keys()).filter_map(|leaf| leaf.strip_prefix(&folder)?.split_inclusive('/').next()).collect();
-        (!names.is_empty()).then(|| Vec::from_iter(names).join("\n").into())
+            tree.keys().filter_map(|leaf| leaf.strip_prefix(&folder)?.split_inclusive('/').next()).collect();
+        if names.is_empty() {
+            return None;
+        }
+        Some(Vec::from_iter(names).join("\n").into())
     }
 }

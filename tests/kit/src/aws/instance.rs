@@ -75,8 +75,9 @@ impl Instance {
     /// Every leaf but the user data, by its path under `/latest/`.
     pub(super) fn tree(&self) -> BTreeMap<String, String> {
         let card = |leaf: &str| format!("network/interfaces/macs/{}/{leaf}", self.mac);
-        let (zero, credentials) = ("0".to_owned(), self.credentials());
-        let leaves = [
+        let zero = "0".to_owned();
+        let credentials = self.credentials();
+        let mut leaves = vec![
             ("ami-id".into(), Some(&self.image)),
             ("hostname".into(), Some(&self.hostname)),
             ("instance-id".into(), Some(&self.id)),
@@ -98,12 +99,15 @@ impl Instance {
             (card("local-ipv4s"), self.private_ip.as_ref()),
             (card("mac"), Some(&self.mac)),
         ];
-        let is_served = !self.tags.keys().any(|key| key.contains('/'));
-        let tags = self.tags.iter().filter(|_| is_served);
-        let tags = tags.map(|(key, value)| (format!("tags/instance/{key}"), Some(value)));
-        let role = self.role.iter();
-        let role = role.map(|r| (format!("iam/security-credentials/{r}"), Some(&credentials)));
-        (leaves.into_iter().chain(tags).chain(role))
+        let serves_tags = !self.tags.keys().any(|key| key.contains('/'));
+        if serves_tags {
+            leaves.extend(self.tags.iter().map(|(key, value)| (format!("tags/instance/{key}"), Some(value))));
+        }
+        if let Some(role) = &self.role {
+            leaves.push((format!("iam/security-credentials/{role}"), Some(&credentials)));
+        }
+        leaves
+            .into_iter()
             .filter_map(|(path, value)| Some((format!("meta-data/{path}"), value?.clone())))
             .chain([("dynamic/instance-identity/document".into(), self.identity())])
             .collect()
@@ -111,9 +115,9 @@ impl Instance {
 
     /// The reply to DescribeInstances.
     pub(super) fn description(&self) -> String {
-        let text = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;");
+        let escape = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;");
         let tag = |(key, value): (&String, &String)| {
-            format!("<item><key>{}</key><value>{}</value></item>", text(key), text(value))
+            format!("<item><key>{}</key><value>{}</value></item>", escape(key), escape(value))
         };
         let tags: String = self.tags.iter().map(tag).collect();
         let options = "<metadataOptions><httpPutResponseHopLimit>1</httpPutResponseHopLimit></metadataOptions>";

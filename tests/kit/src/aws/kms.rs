@@ -53,7 +53,8 @@ impl Kms {
     }
 
     fn call(&self, request: &Request) -> Result<Value, (&'static str, String)> {
-        let (input, operation) = (request.json(), request.operation());
+        let input = request.json();
+        let operation = request.operation();
         let region = request.region().unwrap_or(REGION);
         let context: Context = serde_json::from_value(input["EncryptionContext"].clone()).unwrap_or_default();
         let bytes = |name: &str| unbase64(input[name].as_str().unwrap_or_default());
@@ -148,14 +149,15 @@ fn wrap(key: &str, context: &Context, plaintext: &[u8]) -> Vec<u8> {
     let mut sealed = [key.as_bytes(), b"\n", plaintext].concat();
     let unique = Nonce::try_assume_unique_for_key(&nonce).expect("a nonce");
     let aad = Aad::from(json!(context).to_string());
-    (master_key().seal_in_place_append_tag(unique, aad, &mut sealed)).expect("encryption");
+    master_key().seal_in_place_append_tag(unique, aad, &mut sealed).expect("encryption");
     [&MAGIC[..], &nonce, &sealed].concat()
 }
 
 fn unwrap(blob: &[u8], context: &Context) -> Option<(String, Vec<u8>)> {
     let (nonce, sealed) = blob.strip_prefix(&MAGIC)?.split_at_checked(NONCE_LEN)?;
     let nonce = Nonce::try_assume_unique_for_key(nonce).ok()?;
-    let (aad, mut sealed) = (Aad::from(json!(context).to_string()), sealed.to_vec());
+    let aad = Aad::from(json!(context).to_string());
+    let mut sealed = sealed.to_vec();
     let opened = master_key().open_in_place(nonce, aad, &mut sealed).ok()?;
     let (key, plaintext) = opened.split_at(opened.iter().position(|&byte| byte == b'\n')?);
     Some((String::from_utf8_lossy(key).into(), plaintext[1..].into()))

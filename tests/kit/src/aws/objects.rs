@@ -25,7 +25,8 @@ impl Object {
     }
 
     pub(super) fn serve(&self, request: &Request) -> Reply {
-        let (size, etag) = (self.content.len(), self.etag());
+        let size = self.content.len();
+        let etag = self.etag();
         if request.header("if-match").is_some_and(|tag| tag != etag) {
             return Reply::s3_error(412, "PreconditionFailed", "The object has changed");
         }

@@ -34,8 +34,10 @@ impl Aws {
 
     /// Every object, by its URL.
     pub fn objects(&self) -> BTreeMap<String, Vec<u8>> {
-        (self.state().s3.0.iter())
-            .filter_map(|(name, all)| Some((format!("s3://{name}"), all.last()?.content.to_vec())))
+        let state = self.state();
+        let objects = state.s3.0.iter();
+        objects
+            .filter_map(|(name, versions)| Some((format!("s3://{name}"), versions.last()?.content.to_vec())))
             .collect()
     }
 }
@@ -66,7 +68,7 @@ impl S3 {
         let wanted = request.query("versionId");
         let matches = |object: &&Object| wanted.as_ref().is_none_or(|id| *id == object.version);
         match versions.iter().rfind(matches) {
-            Some(object) => (object.serve(request)).header("x-amz-version-id", &object.version),
+            Some(object) => object.serve(request).header("x-amz-version-id", &object.version),
             None => Reply::s3_error(404, "NoSuchVersion", "The version does not exist."),
         }
     }
@@ -91,7 +93,7 @@ impl S3 {
             return Reply::s3_error(412, "PreconditionFailed", "The object has changed");
         }
         let object = self.store(name, Arc::clone(&request.body));
-        (Reply::new(200, "").header("etag", object.etag())).header("x-amz-version-id", object.version)
+        Reply::new(200, "").header("etag", object.etag()).header("x-amz-version-id", object.version)
     }
 
     fn list(&self, bucket: &str, request: &Request) -> Reply {
@@ -99,14 +101,17 @@ impl S3 {
         let after = request.query("continuation-token").unwrap_or_default();
         let limit = request.query("max-keys").and_then(|n| n.parse().ok());
         let folder = format!("{bucket}/");
-        let mut found = (self.0.iter())
-            .filter_map(|(name, all)| Some((name.strip_prefix(&folder)?, all.last()?)))
+        let mut found = self
+            .0
+            .iter()
+            .filter_map(|(name, versions)| Some((name.strip_prefix(&folder)?, versions.last()?)))
             .filter(|(key, _)| key.starts_with(&prefix) && *key > after.as_str());
         let mut body = String::from(r#"<ListBucketResult xmlns="http://s3.amazonaws.com/doc/2006-03-01/">"#);
         let mut last = String::new();
         for (key, object) in found.by_ref().take(limit.unwrap_or(1000)) {
             last = key.replace('&', "&amp;").replace('<', "&lt;");
-            let (etag, size) = (object.etag(), object.content.len());
+            let etag = object.etag();
+            let size = object.content.len();
             body += &format!("<Contents><Key>{last}</Key><ETag>{etag}</ETag><Size>{size}</Size>{WRITTEN}</Contents>");
         }
         let truncated = found.next().is_some();

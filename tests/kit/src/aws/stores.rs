@@ -38,10 +38,12 @@ impl Stores {
                 None => Reply::json_error(400, "ParameterNotFound", ""),
             };
         }
-        match self.secrets.get(text("SecretId")).map(|bytes| (bytes, str::from_utf8(bytes))) {
-            Some((_, Ok(value))) => Reply::json(200, &json!({"SecretString": value})),
-            Some((bytes, _)) => Reply::json(200, &json!({"SecretBinary": base64(bytes)})),
-            None => Reply::json_error(400, "ResourceNotFoundException", "Secrets Manager can't find the secret."),
+        let Some(bytes) = self.secrets.get(text("SecretId")) else {
+            return Reply::json_error(400, "ResourceNotFoundException", "Secrets Manager can't find the secret.");
+        };
+        match str::from_utf8(bytes) {
+            Ok(value) => Reply::json(200, &json!({"SecretString": value})),
+            Err(_) => Reply::json(200, &json!({"SecretBinary": base64(bytes)})),
         }
     }
 }

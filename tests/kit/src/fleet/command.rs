@@ -33,8 +33,10 @@ pub(super) struct Command {
     pub(super) script: String,
     pub(super) invocations: BTreeMap<String, Invocation>,
     pub(super) most_at_once: usize,
-    /// How often it has been asked for, and how often its results.
-    pub(super) looks: [usize; 2],
+    /// How often ListCommands has asked for it.
+    pub(super) summary_requests: usize,
+    /// How often ListCommandInvocations has asked for the first page of its results.
+    pub(super) result_requests: usize,
     concurrency: usize,
     allowed_errors: usize,
     execution: Duration,
@@ -42,7 +44,7 @@ pub(super) struct Command {
     in_progress: VecDeque<String>,
     finished: usize,
     errors: usize,
-    /// Turns that nodes hold which will never end them.
+    /// Places within `concurrency` that are taken by nodes out of reach, and so are never freed.
     held: usize,
     is_cancelled: bool,
 }
@@ -57,7 +59,8 @@ impl Command {
     pub(super) fn new(
         script: String,
         ids: Vec<String>,
-        [concurrency, allowed_errors]: [usize; 2],
+        concurrency: usize,
+        allowed_errors: usize,
         execution: Duration,
     ) -> Self {
         let pending = |id: &String| (id.clone(), Invocation { status: PENDING, output: String::new() });
@@ -94,11 +97,11 @@ impl Command {
         runnable
     }
 
-    /// `condition` is the node's by now.
+    /// `condition` is that of the node after the script, which may have changed it.
     pub(super) fn finish(&mut self, id: &str, outcome: &Outcome, condition: Condition) {
-        self.in_progress.retain(|own| own != id);
+        self.in_progress.retain(|other| other != id);
         self.finished += 1;
-        // An instance that is shut down may still tell of a script that this has killed, but of no more.
+        // A terminated instance may still report the script that its shutdown killed, but never a success.
         if self.is_cancelled || (condition == Condition::Terminated && outcome.code == 0) {
             return;
         }
@@ -121,7 +124,11 @@ impl Command {
         self.is_cancelled = true;
         self.queue.clear();
         self.in_progress.clear();
-        self.invocations.values_mut().filter(|own| !own.has_ended()).for_each(|own| own.status = CANCELLED);
+        for invocation in self.invocations.values_mut() {
+            if !invocation.has_ended() {
+                invocation.status = CANCELLED;
+            }
+        }
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -135,7 +142,7 @@ impl Command {
             FAILED
         } else if !self.has_ended() {
             IN_PROGRESS
-        } else if self.invocations.values().all(|own| own.status == SUCCESS) {
+        } else if self.invocations.values().all(|invocation| invocation.status == SUCCESS) {
             SUCCESS
         } else {
             ("Failed", "Incomplete")

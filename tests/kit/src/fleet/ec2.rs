@@ -31,8 +31,8 @@ fn item((id, member): (&String, &Member)) -> String {
         Condition::Terminated => "terminated",
         _ => "running",
     };
-    let (time, rest) =
-        (humantime::format_rfc3339_millis(member.launched), "<other>a field of no use</other>".repeat(200));
-    let fields = format!("<instanceState><name>{state}</name></instanceState><launchTime>{time}</launchTime>{rest}");
+    let time = humantime::format_rfc3339_millis(member.launched);
+    let filler = "<other>a field of no use</other>".repeat(200);
+    let fields = format!("<instanceState><name>{state}</name></instanceState><launchTime>{time}</launchTime>{filler}");
     format!("<item><instancesSet><item><instanceId>{id}</instanceId>{fields}</item></instancesSet></item>")
 }

@@ -50,7 +50,7 @@ struct State {
 #[derive(Clone)]
 pub struct Fleet(Arc<Mutex<State>>);
 
-/// They are in the order of their numbers.
+/// The IDs sort in the order of their numbers.
 pub fn instance_id(number: usize) -> String {
     format!("i-{number:017}")
 }
@@ -74,7 +74,8 @@ impl Fleet {
     /// Answers those of `aws`'s calls that are about a fleet.
     pub fn behind(aws: &Aws) -> Self {
         let fleet = Self(Arc::default());
-        let (for_requests, for_work) = (Arc::downgrade(&fleet.0), Arc::downgrade(&fleet.0));
+        let for_requests = Arc::downgrade(&fleet.0);
+        let for_work = Arc::downgrade(&fleet.0);
         aws.intercept(move |request, next| {
             let Some(fleet) = for_requests.upgrade() else { return next() };
             match (request.service(), request.operation().as_str()) {
@@ -97,12 +98,16 @@ impl Fleet {
 
     /// An instance that has been running for long, on which `shell` runs the scripts.
     pub fn add(&self, number: usize, shell: impl Fn(&str) -> Outcome + Send + Sync + 'static) {
-        let (tag, launched) = (TAG.into(), SystemTime::UNIX_EPOCH);
-        let member = Member { tag, condition: Condition::Online, launched, shell: Arc::new(shell) };
+        let member = Member {
+            tag: TAG.into(),
+            condition: Condition::Online,
+            launched: SystemTime::UNIX_EPOCH,
+            shell: Arc::new(shell),
+        };
         self.state().members.insert(instance_id(number), member);
     }
 
-    /// The same, of a node in a folder.
+    /// As [`Self::add`], with `node`'s shell running the scripts.
     pub fn add_node(&self, number: usize, node: &Arc<Agent>) {
         let node = Arc::clone(node);
         self.add(number, move |script| node.shell(script));
@@ -123,7 +128,8 @@ impl Fleet {
 
     /// The next time that a script comes to this instance, `event` happens first.
     pub fn before_next_script(&self, number: usize, event: impl FnOnce(&Self) + Send + 'static) {
-        let (fleet, event) = (Arc::downgrade(&self.0), Mutex::new(Some(event)));
+        let fleet = Arc::downgrade(&self.0);
+        let event = Mutex::new(Some(event));
         self.edit(number, |member| {
             let shell = member.shell.clone();
             member.shell = Arc::new(move |script| {

@@ -24,7 +24,10 @@ impl State {
             "CancelCommand" => self.command(input).map(Command::cancel).map(|()| json!({})),
             _ => Err("UnknownOperationException"),
         };
-        answer.map_or_else(|code| Reply::json_error(400, code, ""), |output| Reply::json(200, &output))
+        match answer {
+            Ok(output) => Reply::json(200, &output),
+            Err(code) => Reply::json_error(400, code, ""),
+        }
     }
 
     fn managed_nodes(&self, input: &Value) -> Answer {
@@ -44,7 +47,8 @@ impl State {
     }
 
     fn send(&mut self, input: &Value) -> Answer {
-        let (named, targets) = (texts(&input["InstanceIds"]), list(&input["Targets"]));
+        let named = texts(&input["InstanceIds"]);
+        let targets = list(&input["Targets"]);
         let execution = input["Parameters"]["executionTimeout"][0].as_str().and_then(|seconds| seconds.parse().ok());
         let execution = execution.unwrap_or(3600);
         let is_valid = input["DocumentName"] == "AWS-RunShellScript"
@@ -68,9 +72,10 @@ impl State {
             let number: usize = text.trim_end_matches('%').parse().map_err(|_| "ValidationException")?;
             Ok::<_, &'static str>(if text.ends_with('%') { ids.len() * number / 100 } else { number })
         };
-        let limits = [amount("MaxConcurrency", "50")?.max(1), amount("MaxErrors", "0")?];
+        let concurrency = amount("MaxConcurrency", "50")?.max(1);
+        let allowed_errors = amount("MaxErrors", "0")?;
         let script = texts(&input["Parameters"]["commands"]).join("\n");
-        self.commands.push(Command::new(script, ids, limits, Duration::from_secs(execution)));
+        self.commands.push(Command::new(script, ids, concurrency, allowed_errors, Duration::from_secs(execution)));
         let id = format!("00000000-0000-4000-8000-{:012}", self.commands.len() - 1);
         // The counts are not known yet.
         Ok(json!({"Command": {"CommandId": id, "Status": "Pending", "TargetCount": 0, "CompletedCount": 0}}))
@@ -78,8 +83,8 @@ impl State {
 
     fn summary(&mut self, input: &Value) -> Answer {
         let command = self.command(input)?;
-        command.looks[0] += 1;
-        if command.looks[0] == 1 {
+        command.summary_requests += 1;
+        if command.summary_requests == 1 {
             return Ok(json!({"Commands": []}));
         }
         let (status, details) = command.status();
@@ -88,17 +93,21 @@ impl State {
             "Status": status,
             "StatusDetails": details,
             "TargetCount": command.invocations.len(),
-            "CompletedCount": command.invocations.values().filter(|own| own.has_ended()).count(),
+            "CompletedCount": command.invocations.values().filter(|invocation| invocation.has_ended()).count(),
         }]}))
     }
 
     fn invocations(&mut self, input: &Value) -> Answer {
         let command = self.command(input)?;
         let has_details = input["Details"] == true;
-        command.looks[1] += usize::from(has_details && input["NextToken"].is_null());
-        let late = usize::from(has_details && command.looks[1] == 1);
-        let is_wanted = |own: &Invocation| list(&input["Filters"]).iter().all(|filter| filter["value"] == own.status.0);
-        let listed = command.invocations.iter().skip(late).filter(|(_, own)| is_wanted(own));
+        if has_details && input["NextToken"].is_null() {
+            command.result_requests += 1;
+        }
+        // The first listing of results lacks an invocation, as when AWS's list is behind.
+        let missing = usize::from(has_details && command.result_requests == 1);
+        let filters = list(&input["Filters"]);
+        let is_wanted = |invocation: &Invocation| filters.iter().all(|filter| filter["value"] == invocation.status.0);
+        let listed = command.invocations.iter().skip(missing).filter(|(_, invocation)| is_wanted(invocation));
         page(input, "CommandInvocations", listed, |(id, Invocation { status: (status, details), output })| {
             let plugins = Vec::from_iter(has_details.then(|| json!({"Name": "aws:runShellScript", "Output": output})));
             json!({"InstanceId": id, "Status": status, "StatusDetails": details, "CommandPlugins": plugins})

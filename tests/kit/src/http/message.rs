@@ -65,15 +65,18 @@ impl Request {
 
     /// `Decrypt`, `CreateTags` and so on; the method, for REST services.
     pub fn operation(&self) -> String {
-        let target = self.header("x-amz-target");
-        let action = || self.form("Action").filter(|_| self.method == "POST");
-        target
-            .and_then(|target| target.rsplit('.').next())
-            .map(str::to_owned)
-            .or_else(action)
-            .unwrap_or_else(|| self.method.clone())
+        if let Some(target) = self.header("x-amz-target") {
+            return target.rsplit('.').next().unwrap_or_default().to_owned();
+        }
+        if self.method == "POST"
+            && let Some(action) = self.form("Action")
+        {
+            return action;
+        }
+        self.method.clone()
     }
 
+    /// One part of the signature's `KEY/DATE/REGION/SERVICE/aws4_request`.
     fn scope(&self, index: usize) -> Option<&str> {
         let (_, credential) = self.header("authorization")?.split_once("Credential=")?;
         credential.split('/').nth(index)

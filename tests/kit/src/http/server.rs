@@ -60,7 +60,8 @@ impl Server {
                     break;
                 }
                 tcp.set_nodelay(true).ok();
-                let (state, connection) = (Arc::clone(&state), BufReader::new(wrap(tcp)));
+                let state = Arc::clone(&state);
+                let connection = BufReader::new(wrap(tcp));
                 thread::spawn(move || state.converse(number, connection));
             }
         });

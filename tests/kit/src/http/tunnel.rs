@@ -38,7 +38,8 @@ impl Tunnel {
 }
 
 fn carry(mut client: TcpStream, server: SocketAddr, heads: &Mutex<Vec<String>>) -> io::Result<()> {
-    let (mut incoming, mut head) = (BufReader::new(client.try_clone()?), String::new());
+    let mut incoming = BufReader::new(client.try_clone()?);
+    let mut head = String::new();
     while !head.ends_with("\r\n\r\n") && incoming.read_line(&mut head)? > 0 {}
     lock(heads).push(head);
     let mut server = TcpStream::connect(server)?;

@@ -26,7 +26,7 @@ pub(super) fn read(connection: &mut Connection) -> io::Result<Request> {
     let mut request = Request {
         method: parsed.method.unwrap_or_default().to_owned(),
         target: parsed.path.unwrap_or_default().to_owned(),
-        headers: (parsed.headers.iter()).map(|header| (header.name.to_lowercase(), text(header.value))).collect(),
+        headers: parsed.headers.iter().map(|header| (header.name.to_lowercase(), text(header.value))).collect(),
         body: Arc::default(),
     };
     if request.header("expect") == Some("100-continue") {
@@ -73,7 +73,9 @@ fn head(reply: &Reply) -> String {
         [("content-length", reply.body().len().to_string()), ("date", httpdate::fmt_http_date(SystemTime::now()))];
     let mut head = format!("HTTP/1.1 {} Status\r\n", reply.status);
     for (name, value) in usual {
-        if reply.headers.iter().all(|(given, _)| given != name) && !(name == "content-length" && closes(reply)) {
+        let is_given = reply.headers.iter().any(|(given, _)| given == name);
+        let is_left_out = name == "content-length" && closes(reply);
+        if !is_given && !is_left_out {
             head += &format!("{name}: {value}\r\n");
         }
     }
