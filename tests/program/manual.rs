@@ -18,13 +18,15 @@ fn anchors(text: &str) -> Vec<String> {
 fn every_link_leads_somewhere() {
     let mut broken = Vec::new();
     for name in pages() {
-        let (text, here) = (page(&name), repository(&name));
+        let text = page(&name);
+        let here = repository(&name);
         let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
         for link in links.filter(|link| !link.starts_with("https://")) {
             let (path, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if path.is_empty() { here.clone() } else { here.with_file_name(path) };
             let has_anchor = || anchors(&std::fs::read_to_string(&target).unwrap()).contains(&anchor.into());
-            if !target.exists() || !(anchor.is_empty() || has_anchor()) {
+            let leads_somewhere = target.exists() && (anchor.is_empty() || has_anchor());
+            if !leads_somewhere {
                 broken.push(format!("{name}: {link}"));
             }
         }
@@ -35,7 +37,8 @@ fn every_link_leads_somewhere() {
 /// A wrong command or option is refused before `--help` is reached.
 #[test]
 fn every_command_line_is_understood() {
-    let (agent, mut checked) = (Agent::offline(BINARY), 0);
+    let agent = Agent::offline(BINARY);
+    let mut checked = 0;
     for block in pages().iter().flat_map(|name| blocks(&page(name))) {
         let prompt = match block.language.as_str() {
             "sh" => "nodeboot ",
@@ -57,13 +60,15 @@ fn every_quoted_message_is_the_agents() {
     let source = Tree::at(repository("agent/src"));
     let code: String = source.files().iter().map(|path| source.read(path)).collect();
     let code = code + &page("packaging/terraform/loader/loader.sh");
+    // A message may be continued over several lines of the source.
     let code = Vec::from_iter(code.split("\\\n").map(str::trim_start)).concat();
     let text = page("docs/troubleshooting.md");
     let cells = text.lines().filter(|line| line.starts_with("| `")).filter_map(|row| row.split('|').nth(1));
     let quoted = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));
     let pieces: Vec<_> = quoted.flat_map(|message| message.split('…')).flat_map(|part| part.split(": ")).collect();
     assert!(pieces.len() >= 20, "only {} were found", pieces.len());
-    assert_eq!(Vec::from_iter(pieces.into_iter().filter(|piece| !code.contains(piece.trim()))), [""; 0]);
+    let missing: Vec<_> = pieces.into_iter().filter(|piece| !code.contains(piece.trim())).collect();
+    assert_eq!(missing, [""; 0]);
 }
 
 #[test]
@@ -77,8 +82,10 @@ fn the_verdict_that_is_shown_is_a_real_one() {
 }
 
 /// Boots an EKS node with the recipe under that heading.
-fn cook(aws: &Aws, heading: &str) -> Agent {
-    let recipe = blocks(page("docs/recipes.md").split_once(&format!("## {heading}\n")).unwrap().1).remove(0).text;
+fn boot_recipe(aws: &Aws, heading: &str) -> Agent {
+    let recipes = page("docs/recipes.md");
+    let (_, after_heading) = recipes.split_once(&format!("## {heading}\n")).unwrap();
+    let recipe = blocks(after_heading).remove(0).text;
     let details =
         format!("endpoint: https://a.example, certificateAuthority: {}, serviceCidr: 10.100.0.0/16", base64("CA"));
     let agent = agent(aws);
@@ -91,7 +98,7 @@ fn the_recipe_for_prefix_delegation_raises_the_pods_and_their_memory() {
     for (instance_type, pods, memory) in [("m5.large", 110, "1465Mi"), ("t3.nano", 34, "629Mi")] {
         let aws = Aws::start();
         aws.edit_instance(|instance| instance.instance_type = instance_type.into());
-        let config = cook(&aws, "Max pods and prefix delegation").root.json(CONFIG);
+        let config = boot_recipe(&aws, "Max pods and prefix delegation").root.json(CONFIG);
         assert_eq!((&config["maxPods"], &config["kubeReserved"]["memory"]), (&pods.into(), &memory.into()));
     }
 }
@@ -100,7 +107,7 @@ fn the_recipe_for_prefix_delegation_raises_the_pods_and_their_memory() {
 fn the_recipe_for_tags_labels_and_taints_the_node() {
     let aws = Aws::start();
     aws.edit_instance(|instance| instance.tags = [("Team".into(), "search".into())].into());
-    let agent = cook(&aws, "Labels from tags");
+    let agent = boot_recipe(&aws, "Labels from tags");
     assert!(flag(&agent, "node-labels").unwrap().contains("example.com/team=search"));
     assert_eq!(flag(&agent, "register-with-taints").unwrap(), "dedicated=search:NoSchedule");
 
@@ -111,7 +118,7 @@ fn the_recipe_for_tags_labels_and_taints_the_node() {
 /// tests/machine has the disks themselves.
 #[test]
 fn the_recipe_for_disks_makes_kubelet_wait_for_its_mounts() {
-    let agent = cook(&Aws::start(), "Disks");
+    let agent = boot_recipe(&Aws::start(), "Disks");
     let guard = agent.root.read("/etc/systemd/system/kubelet.service.d/20-nodeboot-disks.conf");
     assert!(guard.contains("RequiresMountsFor=/mnt/scratch /var/lib/containerd /var/lib/kubelet\n"), "{guard}");
 }
@@ -120,7 +127,7 @@ fn the_recipe_for_disks_makes_kubelet_wait_for_its_mounts() {
 fn the_recipe_for_a_mirror_keeps_its_password_for_root() {
     let aws = Aws::start();
     aws.put_secret("prod/mirror", r#"{"password": "a made-up one"}"#);
-    let root = &cook(&aws, "A registry mirror").root;
+    let root = &boot_recipe(&aws, "A registry mirror").root;
     assert!(root.read("/etc/containerd/certs.d/docker.io/hosts.toml").contains("https://harbor.example/v2/dockerhub"));
     assert_eq!(root.files_containing("a made-up one"), [CONTAINERD]);
     assert_eq!(root.mode(CONTAINERD), 0o600);
@@ -130,7 +137,7 @@ fn the_recipe_for_a_mirror_keeps_its_password_for_root() {
 fn the_recipe_for_a_secret_rotates_it_with_apply_and_not_with_a_reboot() {
     let aws = Aws::start();
     aws.put_secret("prod/agent", r#"{"token": "the first"}"#);
-    let agent = cook(&aws, "Rotating a secret");
+    let agent = boot_recipe(&aws, "Rotating a secret");
     aws.put_secret("prod/agent", r#"{"token": "the second"}"#);
     crate::power_cycle(&agent);
     agent.run(&["run"]).succeeds();

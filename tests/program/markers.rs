@@ -3,7 +3,7 @@
 
 use nodeboot_testkit::{Agent, Aws, KEY_ARN, Outcome, Reply, base64, gzip, sha256};
 
-use crate::{HEADER, agent};
+use crate::{HEADER, agent, power_cycle};
 
 /// They reach only the files that they are for.
 const SECRETS: &[&str] = &[
@@ -35,7 +35,7 @@ const IN_DOCUMENTS: &[&str] = &["header", "url-password", "url-query", "password
 /// The state has these too, as docs/security.md says.
 const IN_STATE: &[&str] = &["proxy", "webhook-path", "webhook-header"];
 
-/// Prints all that it can find, and fails if it is told to.
+/// A hook's script that prints every secret it can find. It fails if the file `/fail` exists.
 const TELL_ALL: &str = "tail -n 9 secrets/* run/secrets/* etc/systemd/system/vault.service etc/systemd/system/*.d/*; \
                         for file in secrets/*; do base64 $file; done; env; test ! -e fail";
 
@@ -58,8 +58,12 @@ struct Scene {
 impl Scene {
     fn new() -> Self {
         let aws = Aws::start();
-        let (workstation, node) = (agent(&aws).with_credentials(), agent(&aws).env("NODEBOOT_FETCH_TIMEOUT", "2s"));
-        aws.edit_instance(|role| (role.secret_key, role.session_token) = (marker("role-key"), marker("role-token")));
+        let workstation = agent(&aws).with_credentials();
+        let node = agent(&aws).env("NODEBOOT_FETCH_TIMEOUT", "2s");
+        aws.edit_instance(|instance| {
+            instance.secret_key = marker("role-key");
+            instance.session_token = marker("role-token");
+        });
         let line = |name: &str| marker(name) + "\n";
         aws.put_parameter("parameter", &line("parameter"));
         aws.put_parameter("var", &marker("var"));
@@ -74,8 +78,10 @@ impl Scene {
         for path in ["/dev/console", "/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow"] {
             node.root.write(path, "");
         }
-        let (url, ciphertext) = (aws.put_file("/plain", "plain"), base64(aws.encrypt(line("ciphertext"))));
-        let (with_login, pin) = (url.replace("://", "://me:<url-password>@"), sha256("plain"));
+        let url = aws.put_file("/plain", "plain");
+        let ciphertext = base64(aws.encrypt(line("ciphertext")));
+        let with_login = url.replace("://", "://me:<url-password>@");
+        let pin = sha256("plain");
         let webhook = aws.put_file(&planted("/<webhook-path>"), "");
         let node_yaml = format!(
             r#"{HEADER}include: [{{source: base.yaml}}, {{source: 'ssm://document'}}]
@@ -112,8 +118,8 @@ hooks:
         Self { aws, workstation, node }
     }
 
-    /// The stub, with what cannot be packed and a hook that runs even when nothing loads.
-    fn boot_from(&self, stub: &str, more: &str) {
+    /// Sets the user data: the stub, what cannot be packed, and a failure hook that runs even when nothing loads.
+    fn set_user_data(&self, stub: &str, more: &str) {
         let node_config = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: {instance: {environment: \
                            {default: {AWS_SECRET_ACCESS_KEY: <shared-variable>}, vault: {VAULT_TOKEN: <service-variable>}}}}";
         let own = format!("{HEADER}cluster: null\nhooks: {{failure: [{{name: collect, run: '{TELL_ALL}'}}]}}\n{more}");
@@ -122,17 +128,20 @@ hooks:
 
     #[track_caller]
     fn on_node(&self, command: &[&str], code: i32) -> Outcome {
-        self.search(self.node.run(command).exits(code))
+        self.assert_no_leak(self.node.run(command).exits(code))
     }
 
     #[track_caller]
     fn on_workstation(&self, command: &[&str], code: i32) -> Outcome {
-        self.search(self.workstation.run(command).exits(code))
+        self.assert_no_leak(self.workstation.run(command).exits(code))
     }
 
     #[track_caller]
-    fn search(&self, outcome: Outcome) -> Outcome {
-        let (all, unwritten) = ([SECRETS, IN_DOCUMENTS, IN_STATE].concat(), [SECRETS, IN_DOCUMENTS].concat());
+    fn assert_no_leak(&self, outcome: Outcome) -> Outcome {
+        let all = [SECRETS, IN_DOCUMENTS, IN_STATE].concat();
+        let mut not_in_state = [SECRETS, IN_DOCUMENTS].concat();
+        // The state may hold the shared variable: hooks need it on every boot, and it is in a drop-in anyway.
+        not_in_state.retain(|name| *name != "shared-variable");
         assert_absent(&all, "the log", outcome.stderr.as_bytes());
         // A stub repeats `proxy`.
         let is_stub = outcome.stdout.starts_with("#!");
@@ -144,13 +153,10 @@ hooks:
         for report in self.aws.requests("http").into_iter().chain(self.aws.requests("ec2")) {
             assert_absent(&all, "a report", &report.body);
         }
-        for path in
-            self.node.root.files().into_iter().filter(|path| path.contains("nodeboot/") || path == "/dev/console")
-        {
-            let mut absent = if path.ends_with("/state.json") { unwritten.clone() } else { all.clone() };
-            // Hooks need it on every boot, and it is in a drop-in anyway.
-            absent.retain(|name| *name != "shared-variable" || !path.ends_with("/state.json"));
-            assert_absent(&absent, &path, &self.node.root.bytes(&path));
+        let is_agents_own = |path: &String| path.contains("nodeboot/") || path == "/dev/console";
+        for path in self.node.root.files().into_iter().filter(is_agents_own) {
+            let absent = if path.ends_with("/state.json") { &not_in_state } else { &all };
+            assert_absent(absent, &path, &self.node.root.bytes(&path));
         }
         outcome
     }
@@ -179,14 +185,14 @@ fn no_secret_reaches_the_bucket_the_log_the_console_the_status_a_report_or_the_s
 
     // With a slip beside each value in turn, which an error might quote.
     let good = workstation.work.read("node.yaml");
-    for slip in [
+    for (right, wrong) in [
         ("content:", "contnt:"),
         ("true}", "maybe}"),
         ("'}", "}"),
         (", sha256: ", ", sha256: x"),
         ("http://", "htp://"),
     ] {
-        workstation.work.write("node.yaml", good.replace(slip.0, slip.1));
+        workstation.work.write("node.yaml", good.replace(right, wrong));
         for command in
             [&["validate", "node.yaml"][..], &["validate", "--json", "node.yaml"], &["plan", "node.yaml"], &pack]
         {
@@ -199,7 +205,8 @@ fn no_secret_reaches_the_bucket_the_log_the_console_the_status_a_report_or_the_s
     workstation.run_with_input(&["validate", "-"], shown).exits(2).says("put it back");
     scene.on_workstation(&pack[..4], 2);
     for flags in [&[][..], &["--json"], &["--iam", "--allow-wildcards"], &["--check"]] {
-        scene.on_workstation(&[&["plan", "node.yaml"], flags].concat(), if flags == ["--check"] { 3 } else { 0 });
+        let code = if flags == ["--check"] { 3 } else { 0 };
+        scene.on_workstation(&[&["plan", "node.yaml"], flags].concat(), code);
     }
     scene.on_workstation(&["seal", "--key", KEY_ARN, "local"], 0);
     scene.on_workstation(&["unseal", "local.enc"], 0);
@@ -208,11 +215,11 @@ fn no_secret_reaches_the_bucket_the_log_the_console_the_status_a_report_or_the_s
     let stub = scene.on_workstation(&pack, 0).stdout;
 
     // A first boot that fails in each step in turn, then resumes, and is rebooted.
-    scene.boot_from(&stub, "");
+    scene.set_user_data(&stub, "");
     for service in ["s3", "ssm", "kms", "secretsmanager", "http"] {
-        aws.intercept(move |request, next| match request.service() == service && request.method != "PUT" {
-            true => Reply::json_error(400, "Refused", "no"),
-            false => next(),
+        aws.intercept(move |request, next| {
+            let is_refused = request.service() == service && request.method != "PUT";
+            if is_refused { Reply::json_error(400, "Refused", "no") } else { next() }
         });
         scene.on_node(&run, 1);
         aws.clear_interceptors();
@@ -230,7 +237,7 @@ fn no_secret_reaches_the_bucket_the_log_the_console_the_status_a_report_or_the_s
     }
     scene.on_node(&["status"], 1);
     std::fs::remove_file(node.root.path("/fail")).unwrap();
-    std::fs::remove_dir_all(node.root.path("/run")).unwrap();
+    power_cycle(node);
     scene.on_node(&run, 0);
     let delivered = SECRETS.iter().filter(|name| !node.root.files_containing(&marker(name)).is_empty());
     let undelivered = ["overridden", "var", "beside-the-key", "document-hook", "layer", "role-key", "role-token"];
@@ -240,7 +247,8 @@ fn no_secret_reaches_the_bucket_the_log_the_console_the_status_a_report_or_the_s
     node.root.write("/secrets/local", planted("<local> by hand\n"));
     aws.put_parameter("parameter", &planted("<parameter> again\n"));
     for flags in [&[][..], &["--json"], &["--check"]] {
-        scene.on_node(&[&["plan"], flags].concat(), if flags == ["--check"] { 3 } else { 0 });
+        let code = if flags == ["--check"] { 3 } else { 0 };
+        scene.on_node(&[&["plan"], flags].concat(), code);
     }
     scene.on_node(&apply, 0);
     let layer = |fields: &str| node.work.write("layer.yaml", planted(&format!("{HEADER}{fields}")));
@@ -253,7 +261,7 @@ fn no_secret_reaches_the_bucket_the_log_the_console_the_status_a_report_or_the_s
     for (more, step) in
         [("include: [{source: 'file:///gone'}]", "load"), ("files: [{path: /a, source: 'file:///gone'}]", "fetch")]
     {
-        scene.boot_from(HEADER, more);
+        scene.set_user_data(HEADER, more);
         scene.on_node(&run, 1).says(&format!("in the {step} step")).says("[collect] [secret]");
         scene.on_node(&apply, 1);
     }
@@ -261,5 +269,7 @@ fn no_secret_reaches_the_bucket_the_log_the_console_the_status_a_report_or_the_s
     scene.on_workstation(&["status", "s3://nodes/status/", "--json"], 0);
 
     scene.on_node(&["clean"], 0);
-    SECRETS.iter().for_each(|name| assert_eq!(node.root.files_containing(&marker(name)), [""; 0], "{name}"));
+    for name in SECRETS {
+        assert_eq!(node.root.files_containing(&marker(name)), [""; 0], "{name}");
+    }
 }

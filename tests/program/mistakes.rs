@@ -59,7 +59,7 @@ fn placeholders_in_scripts_and_contents_are_the_users_own() {
 
 #[test]
 fn every_problem_is_reported_at_once_with_its_place() {
-    let outcome = validate(
+    let mut outcome = validate(
         "filez: []
 files:
   - path: relative
@@ -88,7 +88,9 @@ kubelet:
         "node.yaml:14:58: unknown fact `instance.zoen`; did you mean `instance.zone`?",
         "node.yaml:15:29: effect: unknown value `noschedule`; did you mean `NoSchedule`?",
     ];
-    expected.into_iter().fold(outcome, Outcome::says);
+    for problem in expected {
+        outcome = outcome.says(problem);
+    }
 }
 
 #[test]
@@ -123,7 +125,9 @@ fn each_kind_of_mistake_names_its_cause() {
 #[test]
 fn a_label_is_checked_again_once_its_fact_is_filled_in() {
     let aws = Aws::start();
-    aws.edit_instance(|instance| drop(instance.tags.insert("Team".into(), "a,b=c".into())));
+    aws.edit_instance(|instance| {
+        instance.tags.insert("Team".into(), "a,b=c".into());
+    });
     let agent = agent(&aws);
     let document = "files: [{path: /a, content: x}]\nkubelet: {labels: {team: '{{ instance.tags.Team }}'}}";
     validate(document).succeeds();

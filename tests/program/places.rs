@@ -6,9 +6,7 @@ use nodeboot_testkit::aws::REGION;
 use nodeboot_testkit::http::Tunnel;
 use nodeboot_testkit::{Aws, KEY_ARN, Reply, Request};
 
-use crate::agent;
-
-const HEADER: &str = "apiVersion: nodeboot/v1\nkind: Node\n";
+use crate::{HEADER, agent, boot};
 
 /// An instance whose user data is `more`, and an include with one encrypted file.
 fn with_secret(aws: Aws, key: &str, more: &str) -> Aws {
@@ -19,7 +17,7 @@ fn with_secret(aws: Aws, key: &str, more: &str) -> Aws {
 }
 
 #[track_caller]
-fn boots(aws: &Aws) {
+fn assert_boots(aws: &Aws) {
     let agent = agent(aws);
     agent.run(&["run"]).succeeds();
     assert_eq!(agent.root.read("/key"), "plain");
@@ -36,13 +34,14 @@ fn a_bucket_in_another_region_is_found_once_however_s3_says_so() {
     let named = redirect().header("x-amz-bucket-region", HOME);
     let in_body = format!("<Error><Code>AuthorizationHeaderMalformed</Code><Region>{HOME}</Region></Error>");
     for (reply, misses) in [(named.clone(), 1), (Reply::new(400, in_body), 1), (redirect(), 2)] {
-        let (aws, named) = (with_secret(Aws::start(), KEY_ARN, ""), named.clone());
+        let aws = with_secret(Aws::start(), KEY_ARN, "");
+        let named = named.clone();
         aws.intercept_first(usize::MAX, "s3", move |request, next| match request.region() {
             Some(HOME) => next(),
             _ if request.method == "HEAD" => named.clone(),
             _ => reply.clone(),
         });
-        boots(&aws);
+        assert_boots(&aws);
         assert_eq!(regions(&aws, "s3"), [vec![REGION; misses], vec![HOME; 2]].concat());
         assert_eq!(regions(&aws, "kms"), [REGION]);
     }
@@ -53,7 +52,7 @@ fn a_key_in_another_region_is_reached_by_its_arn_or_by_region() {
     let key = KEY_ARN.replace(REGION, "us-east-2");
     for kms in [format!("kms: {{key: '{key}'}}"), "kms: {region: us-east-2}".into()] {
         let aws = with_secret(Aws::start(), &key, &kms);
-        boots(&aws);
+        assert_boots(&aws);
         assert_eq!(regions(&aws, "kms"), ["us-east-2"]);
     }
     agent(&with_secret(Aws::start(), &key, ""))
@@ -68,35 +67,36 @@ fn requests_are_signed_for_the_instances_own_partition() {
     for region in ["us-gov-west-1", "cn-north-1"] {
         let aws = with_secret(Aws::start(), &KEY_ARN.replace(REGION, region), "");
         aws.edit_instance(|instance| instance.region = region.into());
-        boots(&aws);
+        assert_boots(&aws);
         assert_eq!([regions(&aws, "s3"), regions(&aws, "kms")].concat(), [region; 3]);
     }
 }
 
 fn signed_at(request: &Request) -> Option<SystemTime> {
-    let d = request.header("x-amz-date")?;
-    let time = format!("{}-{}-{}:{}:{}", &d[..4], &d[4..6], &d[6..11], &d[11..13], &d[13..]);
+    // From 20260102T030405Z to 2026-01-02T03:04:05Z.
+    let date = request.header("x-amz-date")?;
+    let time = format!("{}-{}-{}:{}:{}", &date[..4], &date[4..6], &date[6..11], &date[11..13], &date[13..]);
     Some(humantime::parse_rfc3339(&time).unwrap())
 }
 
 #[test]
 fn a_skewed_clock_is_corrected_from_the_first_refusal() {
     let minutes = |count: u64| Duration::from_secs(60 * count);
-    // Ten minutes pass with S3 and not with KMS.
+    // S3 accepts a skew of ten minutes, and KMS does not.
     for now in [SystemTime::now() + minutes(180), SystemTime::now() - minutes(180), SystemTime::now() + minutes(10)] {
         let aws = with_secret(Aws::start(), KEY_ARN, "");
         aws.intercept(move |request, next| {
-            let off = signed_at(request).map(|time| time.duration_since(now).unwrap_or_else(|early| early.duration()));
-            match request.service() {
-                "s3" if off > Some(minutes(15)) => Reply::s3_error(403, "RequestTimeTooSkewed", "Too large"),
-                "kms" if off > Some(minutes(5)) => {
+            let skew = signed_at(request).map(|time| time.duration_since(now).unwrap_or_else(|early| early.duration()));
+            let reply = match request.service() {
+                "s3" if skew > Some(minutes(15)) => Reply::s3_error(403, "RequestTimeTooSkewed", "Too large"),
+                "kms" if skew > Some(minutes(5)) => {
                     Reply::json_error(400, "InvalidSignatureException", "Signature expired")
                 }
                 _ => next(),
-            }
-            .header("date", httpdate::fmt_http_date(now))
+            };
+            reply.header("date", httpdate::fmt_http_date(now))
         });
-        boots(&aws);
+        assert_boots(&aws);
         assert_eq!(aws.log().iter().filter(|exchange| exchange.status == 400 || exchange.status == 403).count(), 1);
     }
 }
@@ -106,7 +106,10 @@ fn an_instance_with_only_ipv6_boots_and_knows_its_address() {
     let aws = Aws::bind("[::1]:0");
     let file = "files: [{path: /address, content: '{{ instance.privateIp }}', template: true}]";
     let aws = with_secret(aws, KEY_ARN, file);
-    aws.edit_instance(|instance| (instance.private_ip, instance.ipv6) = (None, Some("2001:db8::5".into())));
+    aws.edit_instance(|instance| {
+        instance.private_ip = None;
+        instance.ipv6 = Some("2001:db8::5".into());
+    });
     let agent = agent(&aws);
     agent.run(&["run"]).succeeds();
     assert_eq!([agent.root.read("/key"), agent.root.read("/address")], ["plain", "2001:db8::5"]);
@@ -192,17 +195,19 @@ fn a_missing_parameter_is_named() {
 fn a_tag_cannot_lead_a_source_to_another_path() {
     for tag in ["..", "../other", "."] {
         let aws = Aws::start();
-        aws.edit_instance(|instance| drop(instance.tags.insert("team".into(), tag.into())));
+        aws.edit_instance(|instance| {
+            instance.tags.insert("team".into(), tag.into());
+        });
         let agent = agent(&aws);
         for start in ["https://localhost:1", "file:///srv"] {
             let source = format!("source: '{start}/teams/{{{{ instance.tags.team }}}}/a'");
             for fields in [format!("files: [{{path: /a, {source}}}]"), format!("include: [{{{source}}}]")] {
-                crate::boot(&aws, &agent, &fields).exits(2).says("would lead elsewhere");
+                boot(&aws, &agent, &fields).exits(2).says("would lead elsewhere");
             }
         }
         // To S3, dots are text.
         aws.put_object(&format!("s3://b/teams/{tag}/a"), "as named");
-        crate::boot(&aws, &agent, "files: [{path: /a, source: 's3://b/teams/{{ instance.tags.team }}/a'}]").succeeds();
+        boot(&aws, &agent, "files: [{path: /a, source: 's3://b/teams/{{ instance.tags.team }}/a'}]").succeeds();
         assert_eq!(agent.root.read("/a"), "as named");
     }
 }

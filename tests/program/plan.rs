@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 
-use nodeboot_testkit::{Agent, Aws, KEY_ARN, repository};
+use nodeboot_testkit::{Agent, Aws, Entry, KEY_ARN, gzip, repository};
 use serde_json::{Value, json};
 
-use crate::{BINARY, agent};
+use crate::{BINARY, HEADER, agent};
 
-const HEAD: &str = "apiVersion: nodeboot/v1\nkind: Node\n";
 const PLAN: [&str; 3] = ["plan", "--config", "node.yaml"];
 
-fn with(agent: Agent, body: &str) -> Agent {
-    agent.work.write("node.yaml", format!("{HEAD}{body}\n"));
+/// Gives the agent credentials, and a `node.yaml` with this body.
+fn with_document(agent: Agent, body: &str) -> Agent {
+    agent.work.write("node.yaml", format!("{HEADER}{body}\n"));
     agent.with_credentials()
 }
 
@@ -38,8 +38,8 @@ fn permissions_with(agent: &Agent, options: &[&str]) -> Value {
 #[test]
 fn it_shows_a_diff_with_layers_and_changes_nothing() {
     let aws = Aws::start();
-    aws.put_object("s3://nodes/defaults.yaml", format!("{HEAD}files: [{{path: /etc/same, content: same}}]"));
-    let here = with(
+    aws.put_object("s3://nodes/defaults.yaml", format!("{HEADER}files: [{{path: /etc/same, content: same}}]"));
+    let here = with_document(
         agent(&aws),
         r#"include: [{source: s3://nodes/defaults.yaml}]
 files:
@@ -74,8 +74,8 @@ hooks: {pre: [{name: tune, run: touch "$NODEBOOT_ROOT/ran", when: boot}]}"#,
 fn it_names_exactly_the_files_that_a_run_writes_and_then_finds_nothing_to_do() {
     let aws = Aws::start();
     aws.put_object("s3://nodes/key.enc", aws.encrypt("key"));
-    aws.put_object("s3://nodes/large.gz", nodeboot_testkit::gzip(vec![1; 900_000]));
-    let here = with(
+    aws.put_object("s3://nodes/large.gz", gzip(vec![1; 900_000]));
+    let here = with_document(
         agent(&aws),
         "include: [{source: more.ign}]
 cluster: {endpoint: 'https://api.example', certificateAuthority: Y2E=, auth: {type: bootstrapToken, tokenFile: /etc/key}}
@@ -88,8 +88,8 @@ links: [{path: /etc/link, target: key}]
 units: [{name: a.service, content: '[Service]', dropins: [{name: b.conf, content: ''}]}]",
     );
     let appended = r#"{"path": "/etc/hosts", "append": [{"source": "data:,more"}]}"#;
-    here.work
-        .write("more.ign", format!(r#"{{"ignition": {{"version": "3.0.0"}}, "storage": {{"files": [{appended}]}}}}"#));
+    let ignition = format!(r#"{{"ignition": {{"version": "3.0.0"}}, "storage": {{"files": [{appended}]}}}}"#);
+    here.work.write("more.ign", ignition);
     here.root.write("/etc/hosts", "image\n");
     here.root.write("/etc/image.enc", aws.encrypt("image"));
 
@@ -99,8 +99,8 @@ units: [{name: a.service, content: '[Service]', dropins: [{name: b.conf, content
 
     let mut written = here.root.node_entries();
     written.retain(|path, entry| {
-        before.get(path) != Some(entry)
-            && (path == "/data" || !matches!(entry, nodeboot_testkit::Entry::Directory { .. }))
+        let is_implied_folder = matches!(entry, Entry::Directory { .. }) && path != "/data";
+        before.get(path) != Some(entry) && !is_implied_folder
     });
     let paths = || planned.keys().filter(|name| name.starts_with('/'));
     assert!(paths().eq(written.keys()), "{planned:#?} {:#?}", written.keys());
@@ -114,9 +114,9 @@ fn no_secret_shows_old_or_new() {
     let aws = Aws::start();
     aws.put_object("s3://nodes/key.enc", aws.encrypt("hidden-1"));
     aws.put_parameter("/token", "hidden-2");
-    let here = with(agent(&aws), "files: [{path: /was-secret, content: hidden-3, secret: true, mode: 0644}]");
+    let here = with_document(agent(&aws), "files: [{path: /was-secret, content: hidden-3, secret: true, mode: 0644}]");
     here.run(&["run", "--config", "node.yaml"]).succeeds();
-    let here = with(
+    let here = with_document(
         here,
         "files:
   - {path: /encrypted, source: s3://nodes/key.enc, encrypted: true}
@@ -143,17 +143,17 @@ report: [{type: webhook, url: 'https://chat.example/hidden-8', headers: {Authori
 #[test]
 fn it_fails_as_a_run_would() {
     let aws = Aws::start();
-    with(agent(&aws), "file: []").run(&PLAN).exits(2).says("node.yaml:3:1");
+    with_document(agent(&aws), "file: []").run(&PLAN).exits(2).says("node.yaml:3:1");
     let absent = "files: [{path: /a, source: s3://nodes/absent, encrypted: true}]";
-    with(agent(&aws), absent).run(&PLAN).exits(1).says("s3://nodes/absent");
-    with(agent(&aws), "files: [{path: /a, source: absent, secret: true}]").run(&PLAN).exits(2).says("absent");
+    with_document(agent(&aws), absent).run(&PLAN).exits(1).says("s3://nodes/absent");
+    with_document(agent(&aws), "files: [{path: /a, source: absent, secret: true}]").run(&PLAN).exits(2).says("absent");
     Agent::offline(BINARY).run(&["plan"]).exits(2).says("--config");
 }
 
 #[test]
 fn on_a_node_it_reads_the_user_data() {
     let aws = Aws::start();
-    aws.set_user_data(format!("{HEAD}files: [{{path: /a, content: a}}]"));
+    aws.set_user_data(format!("{HEADER}files: [{{path: /a, content: a}}]"));
     agent(&aws).run(&["plan"]).succeeds().prints("+ file /a (mode 0644)  [user data:3]");
 }
 
@@ -171,18 +171,18 @@ fn away_from_aws_it_uses_typical_facts() {
 #[test]
 fn a_workstation_does_not_use_the_nodes_proxy() {
     let aws = Aws::start();
-    aws.put_object("s3://nodes/a.yaml", format!("{HEAD}files: [{{path: /a, content: a}}]"));
+    aws.put_object("s3://nodes/a.yaml", format!("{HEADER}files: [{{path: /a, content: a}}]"));
     let here = Agent::offline(BINARY).env("AWS_ENDPOINT_URL", aws.url());
     let body =
         "include: [{source: s3://nodes/a.yaml}]\nproxy: {http: 'http://127.0.0.1:1', https: 'http://127.0.0.1:1'}";
-    assert_eq!(actions(&with(here, body))["/a"], "create");
+    assert_eq!(actions(&with_document(here, body))["/a"], "create");
 }
 
 #[test]
 fn the_policy_has_what_each_feature_needs_and_no_more() {
     let aws = Aws::start();
-    let version = aws.put_object("s3://nodes/eu-west-1a.yaml", HEAD);
-    let here = with(
+    let version = aws.put_object("s3://nodes/eu-west-1a.yaml", HEADER);
+    let here = with_document(
         agent(&aws),
         &format!(
             "include: [{{source: 's3://nodes/{{{{ instance.zone }}}}.yaml?versionId={version}'}}]
@@ -224,7 +224,7 @@ report:
     let on_another_instance = permissions_with(&here, &["--group", "web-*"]);
     assert_eq!(on_another_instance["eks:DescribeCluster"], json!(["arn:aws:eks:*:*:cluster/prod"]));
     assert_eq!(on_another_instance["ec2:DescribeInstanceTypes"], json!(["*"]));
-    assert_eq!(permissions(&with(here, "files: [{path: /a, content: a}]")), json!({}));
+    assert_eq!(permissions(&with_document(here, "files: [{path: /a, content: a}]")), json!({}));
 }
 
 #[test]
@@ -232,7 +232,7 @@ fn the_policy_finds_the_key_and_the_partition() {
     let aws = Aws::start();
     let away = || Agent::offline(BINARY).env("AWS_ENDPOINT_URL", aws.url());
     let file = "files: [{path: /a, source: s3://nodes/a.enc, encrypted: true}]";
-    let here = with(away(), file);
+    let here = with_document(away(), file);
     aws.put_object("s3://nodes/a.enc", aws.encrypt("a"));
     here.run(&["plan", "--config", "node.yaml", "--iam", "--allow-wildcards"]).prints("arn:aws:kms:*:*:key/*");
 
@@ -240,7 +240,7 @@ fn the_policy_finds_the_key_and_the_partition() {
     aws.put_object("s3://nodes/a.enc", here.work.bytes("node.yaml.enc"));
     assert_eq!(permissions(&here)["kms:Decrypt"], json!([KEY_ARN]));
 
-    let here = with(away(), &format!("{file}\nkms: {{key: alias/nodes}}")).env("AWS_REGION", "cn-north-1");
+    let here = with_document(away(), &format!("{file}\nkms: {{key: alias/nodes}}")).env("AWS_REGION", "cn-north-1");
     let policy = here.run(&["plan", "--config", "node.yaml", "--iam"]).succeeds().prints("arn:aws-cn:s3:::nodes/a.enc");
     let condition = json!({"ForAnyValue:StringEquals": {"kms:ResourceAliases": ["alias/nodes"]}});
     assert_eq!(policy.json()["Statement"][0]["Condition"], condition);
@@ -249,7 +249,7 @@ fn the_policy_finds_the_key_and_the_partition() {
 #[test]
 fn the_policy_matches_whole_arns_and_is_narrowed_by_conditions() {
     let secret = "arn:aws:secretsmanager:eu-west-1:111122223333:secret";
-    let here = with(
+    let here = with_document(
         Agent::offline(BINARY),
         &format!(
             "kms: {{key: '{KEY_ARN}', context: {{cluster: prod}}}}
@@ -307,7 +307,7 @@ fn the_policy_reaches_all_of_a_kind_only_if_that_is_asked_for() {
         ("report: [{type: lifecycleHook, hook: a}]", "every Auto Scaling group", ["--group", "web"], "GroupName/web\""),
         ("report: [{type: cloudFormation}]", "every stack", ["--stack", "web-*"], ":stack/web-*/*"),
     ] {
-        let here = with(Agent::offline(BINARY), body);
+        let here = with_document(Agent::offline(BINARY), body);
         here.work.write("facts", r#"{"instance": {"id": "i-1", "account": "111122223333", "tags": {"Team": "web"}}}"#);
         let policy = |options: &[&str]| here.run(&[&PLAN[..], &["--iam"], options].concat());
         assert_eq!(policy(&[]).exits(2).says(reach).says(narrowing[0]).stdout, "");
@@ -315,14 +315,14 @@ fn the_policy_reaches_all_of_a_kind_only_if_that_is_asked_for() {
         policy(&narrowing).succeeds().prints(narrowed);
         policy(&["--allow-wildcards"]).succeeds();
     }
-    let here = with(Agent::offline(BINARY), "decrypt: [/etc/*.enc]");
+    let here = with_document(Agent::offline(BINARY), "decrypt: [/etc/*.enc]");
     here.run(&[&PLAN[..], &["--iam"]].concat()).exits(2).says("every key").says("kms.key");
 }
 
 #[test]
 fn the_policy_does_not_ask_the_instance_that_prints_it() {
     let aws = Aws::start();
-    let runner = with(agent(&aws), "kubelet: {labels: {team: '{{ instance.tags.Team }}'}}");
+    let runner = with_document(agent(&aws), "kubelet: {labels: {team: '{{ instance.tags.Team }}'}}");
     assert_eq!(permissions(&runner), json!({"ec2:DescribeInstances": ["*"]}));
     assert!(aws.log().is_empty());
 }

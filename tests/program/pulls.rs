@@ -1,7 +1,7 @@
 //! `images` and `before: containerd`, away from a node. tests/boot has the pulls.
 
 use nodeboot_testkit::{Agent, Aws};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{BINARY, HEADER, agent, boot};
 
@@ -70,9 +70,9 @@ fn the_policy_allows_only_the_repositories_of_ecr_that_are_named() {
         Agent::offline(BINARY).run_with_input(&["plan", "--iam", "--config", "-"], format!("{HEADER}{images}"));
     let policy = planned.succeeds().json();
     let statements = policy["Statement"].as_array().unwrap().iter();
-    let grants = Vec::from_iter(
-        statements.map(|own| format!("{} {}", own["Action"], own["Resource"]).replace(['"', '[', ']'], "")),
-    );
+    let grant =
+        |statement: &Value| format!("{} {}", statement["Action"], statement["Resource"]).replace(['"', '[', ']'], "");
+    let grants: Vec<_> = statements.map(grant).collect();
     let on_app = |action| format!("ecr:{action} arn:aws:ecr:eu-west-1:*:repository/team/app");
     assert_eq!(
         grants,

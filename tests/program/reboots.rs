@@ -21,7 +21,8 @@ fn a_reboot_asks_nothing_of_s3_or_kms_and_ignores_a_changed_object() {
     aws.put_object("s3://nodes/node.yaml", format!("{HEADER}{HOOKS}{files}"));
     let stub = "include: [{source: s3://nodes/node.yaml}]";
     boot(&aws, &agent, stub).succeeds();
-    let (mut expected, digest) = (agent.root.node_entries(), agent.status()["configDigest"].clone());
+    let mut expected = agent.root.node_entries();
+    let digest = agent.status()["configDigest"].clone();
     let calls = || (aws.requests("s3").len(), aws.requests("kms").len());
     let before = calls();
 
@@ -101,7 +102,9 @@ fn what_was_applied_by_hand_stands_across_a_reboot() {
 fn with_nothing_for_the_agent_the_image_boots_as_it_is() {
     for user_data in [None, Some("#cloud-config\npackages: [jq]\n"), Some("#!/bin/sh\necho ${HOME}\n")] {
         let aws = Aws::start();
-        user_data.into_iter().for_each(|user_data| aws.set_user_data(user_data));
+        if let Some(user_data) = user_data {
+            aws.set_user_data(user_data);
+        }
         let agent = agent(&aws);
         agent.run(&["run"]).succeeds();
         assert!(agent.root.node_entries().is_empty() && !agent.root.exists("/run/nodeboot/hold"));
@@ -150,9 +153,11 @@ fn a_reboot_uses_what_was_applied_even_with_an_inline_secret() {
         aws.put_object("s3://nodes/a.yaml", include("old"));
         aws.set_user_data(if by_hand { "#!/bin/sh\n".into() } else { format!("{HEADER}{document}") });
         agent.work.write("node.yaml", format!("{HEADER}{document}"));
-        agent
-            .run(&[&["run", "--with-hooks"], &["--config", "node.yaml"][..if by_hand { 2 } else { 0 }]].concat())
-            .succeeds();
+        let mut command = vec!["run", "--with-hooks"];
+        if by_hand {
+            command.extend(["--config", "node.yaml"]);
+        }
+        agent.run(&command).succeeds();
 
         aws.put_object("s3://nodes/a.yaml", include("new"));
         power_cycle(&agent);
@@ -186,7 +191,8 @@ fn a_reboot_never_fails_for_a_secret_whose_document_has_changed_or_gone() {
 #[test]
 fn a_large_file_under_run_is_appended_to_once_and_a_damaged_copy_is_a_failure() {
     let aws = Aws::start();
-    let (agent, large) = (agent(&aws), "large\n".repeat(100_000));
+    let agent = agent(&aws);
+    let large = "large\n".repeat(100_000);
     aws.put_object("s3://nodes/large", large.clone());
     aws.set_user_data(
         r#"{"ignition": {"version": "3.3.0"}, "storage": {"files": [
@@ -251,7 +257,8 @@ fn a_document_whose_secret_has_changed_can_be_run_again() {
 #[test]
 fn the_same_document_at_a_new_place_is_where_apply_then_reads_it() {
     let aws = Aws::start();
-    let (agent, document) = (agent(&aws), format!("{HEADER}{HOOKS}"));
+    let agent = agent(&aws);
+    let document = format!("{HEADER}{HOOKS}");
     agent.run_with_input(&["run", "--with-hooks", "--config", "-"], &document).succeeds();
     agent.run(&["apply", "--with-hooks"]).succeeds().says("0 changes");
     for name in ["first.yaml", "second.yaml"] {

@@ -42,10 +42,8 @@ override_path = true
 "#;
     assert_eq!(read("quay.io/hosts.toml"), expected);
     assert_eq!(read("eu-west-1.example:5000/ca.crt"), PEM);
-    assert!(
-        read("eu-west-1.example:5000/hosts.toml")
-            .contains("ca = \"/etc/containerd/certs.d/eu-west-1.example:5000/ca.crt\"")
-    );
+    let hosts = read("eu-west-1.example:5000/hosts.toml");
+    assert!(hosts.contains("ca = \"/etc/containerd/certs.d/eu-west-1.example:5000/ca.crt\""));
     assert!(!agent.root.exists("/etc/containerd/certs.d/gone.example"));
     let config: toml::Table = agent.root.read(CONFIG).parse().unwrap();
     let expected = toml::toml! {

@@ -4,9 +4,7 @@ use nodeboot_testkit::aws::{GROUP, INSTANCE_ID};
 use nodeboot_testkit::{Aws, Reply, base64, wait_until};
 use serde_json::Value;
 
-use crate::agent;
-
-const HEADER: &str = "apiVersion: nodeboot/v1\nkind: Node\n";
+use crate::{HEADER, agent, power_cycle};
 
 /// An instance at its launch hook, whose user data has all six reporters and `more`.
 fn reporting(more: &str) -> Aws {
@@ -26,10 +24,11 @@ fn reporting(more: &str) -> Aws {
     aws
 }
 
-fn stored(aws: &Aws) -> Value {
+fn stored_report(aws: &Aws) -> Value {
     serde_json::from_slice(&aws.object(&format!("s3://b/status/{INSTANCE_ID}.json")).expect("a report")).unwrap()
 }
 
+/// What CloudFormation, the lifecycle hook and the group's health check were told, in that order.
 fn decisions(aws: &Aws) -> Vec<String> {
     let fields = [
         ("SignalResource", "Status"),
@@ -40,8 +39,8 @@ fn decisions(aws: &Aws) -> Vec<String> {
 }
 
 #[track_caller]
-fn all_tell_of_failure(aws: &Aws, step: &str, cause: &str) {
-    let report = stored(aws);
+fn assert_all_report_failure(aws: &Aws, step: &str, cause: &str) {
+    let report = stored_report(aws);
     assert_eq!([&report["state"], &report["error"]["step"]], ["failed", step]);
     assert!(report["error"]["message"].as_str().unwrap().contains(cause), "{report:#}");
     let tag = &aws.sent("CreateTags", "Tag.1.Value")[0];
@@ -55,8 +54,8 @@ fn every_reporter_tells_of_success() {
     let aws = reporting("");
     let agent = agent(&aws);
     agent.run(&["run"]).succeeds().never_shows("not sent");
-    assert_eq!([&stored(&aws)["state"], &stored(&aws)["instanceId"]], ["succeeded", INSTANCE_ID]);
-    assert_eq!(stored(&aws)["configDigest"], agent.status()["configDigest"]);
+    assert_eq!([&stored_report(&aws)["state"], &stored_report(&aws)["instanceId"]], ["succeeded", INSTANCE_ID]);
+    assert_eq!(stored_report(&aws)["configDigest"], agent.status()["configDigest"]);
     assert_eq!(aws.sent("CreateTags", "Tag.1.Key"), ["nodeboot:status"]);
     assert_eq!(aws.sent("CreateTags", "Tag.1.Value"), ["succeeded"]);
     assert_eq!(decisions(&aws), ["SUCCESS", "CONTINUE", "Healthy"]);
@@ -80,7 +79,7 @@ fn the_stubs_reporters_fire_when_nothing_else_can_be_loaded() {
     ] {
         let aws = reporting(more);
         agent(&aws).impatient().run(&["run"]).exits(status);
-        all_tell_of_failure(&aws, "load", cause);
+        assert_all_report_failure(&aws, "load", cause);
     }
 }
 
@@ -92,12 +91,15 @@ fn the_reason_is_stored_after_the_failure_hooks_and_before_the_instance_can_be_e
     let aws = reporting(hooks);
     let agent = agent(&aws);
     let collected = agent.root.path("/collected");
-    aws.intercept_first(1, "s3", move |_, next| match collected.exists() {
-        true => next().delay(std::time::Duration::from_millis(300)),
-        false => Reply::new(400, "too early"),
+    aws.intercept_first(1, "s3", move |_, next| {
+        if collected.exists() {
+            next().delay(std::time::Duration::from_millis(300))
+        } else {
+            Reply::new(400, "too early")
+        }
     });
     agent.run(&["run", "--with-hooks"]).exits(1);
-    all_tell_of_failure(&aws, "pre", "no disk");
+    assert_all_report_failure(&aws, "pre", "no disk");
     let first = |service| aws.log().into_iter().find(|exchange| exchange.request.service() == service).unwrap();
     assert!(first("s3").replied.unwrap() < first("autoscaling").arrived.min(first("cloudformation").arrived));
 }
@@ -127,7 +129,7 @@ fn transient_faults_are_ridden_out_by_every_reporter() {
         aws.intercept_first(1, service, |_, _| Reply::reset());
     }
     agent(&aws).run(&["run"]).succeeds().never_shows("not sent");
-    assert_eq!(stored(&aws)["state"], "succeeded");
+    assert_eq!(stored_report(&aws)["state"], "succeeded");
     assert_eq!(aws.lifecycle_state().unwrap(), "Pending:Proceed");
 }
 
@@ -142,7 +144,7 @@ hooks: {{pre: [{{name: leak, run: 'cd "$NODEBOOT_ROOT"; echo $(cat key token) $H
     ));
     aws.put_parameter("token", "hush-parameter-0123456789");
     agent(&aws).run(&["run", "--with-hooks"]).exits(1);
-    all_tell_of_failure(&aws, "pre", "@localhost:1 leaking");
+    assert_all_report_failure(&aws, "pre", "@localhost:1 leaking");
     assert!(aws.log().iter().all(|exchange| !String::from_utf8_lossy(&exchange.request.body).contains("hush")));
 }
 
@@ -192,7 +194,7 @@ fn a_boot_that_outruns_its_lifecycle_hook_waits_for_it() {
 #[test]
 fn a_group_that_does_not_list_the_instance_yet_is_asked_again() {
     let aws = Aws::start();
-    aws.set_user_data(format!("{}report: [{{type: lifecycleHook, hook: launch}}]", crate::HEADER));
+    aws.set_user_data(format!("{HEADER}report: [{{type: lifecycleHook, hook: launch}}]"));
     aws.set_lifecycle("Pending:Wait", Some("InService"));
     aws.intercept_first(3, "autoscaling", |_, _| Reply::new(200, "<AutoScalingInstances/>"));
     agent(&aws).run(&["run"]).succeeds().never_shows("not sent");
@@ -208,7 +210,7 @@ fn a_reboot_reports_again_and_finds_nothing_amiss_in_a_settled_group_and_stack()
     aws.intercept_first(1, "cloudformation", |_, _| {
         Reply::query_error(400, "ValidationError", "Stack is in CREATE_COMPLETE state and cannot be signaled")
     });
-    std::fs::remove_dir_all(agent.root.path("/run")).unwrap();
+    power_cycle(&agent);
     agent.run(&["run"]).succeeds().never_shows("not sent");
     assert_eq!(aws.sent("CreateTags", "Tag.1.Value"), ["succeeded"; 2]);
 }
@@ -226,15 +228,14 @@ fn wrong_reporters_are_all_named_offline() {
   - {type: instanceHealth}\n";
     agent.work.write("n.yaml", format!("{HEADER}{report}"));
     let outcome = agent.run(&["validate", "n.yaml"]).exits(2);
-    let causes = [
-        "needs a `url`",
-        "takes no `url`",
-        "needs `hook`",
-        "did you mean `instance.id`",
-        "start with aws:",
-        "already listed",
-    ];
-    for (line, cause) in [4, 5, 6, 7, 8, 10].into_iter().zip(causes) {
+    for (line, cause) in [
+        (4, "needs a `url`"),
+        (5, "takes no `url`"),
+        (6, "needs `hook`"),
+        (7, "did you mean `instance.id`"),
+        (8, "start with aws:"),
+        (10, "already listed"),
+    ] {
         let is_named = |said: &str| said.contains(&format!("n.yaml:{line}:")) && said.contains(cause);
         assert!(outcome.stderr.lines().any(is_named), "{cause}: {}", outcome.stderr);
     }

@@ -1,6 +1,6 @@
 //! `seal` and `unseal`, and sealed files on a node.
 
-use nodeboot_testkit::{Agent, Aws, KEY_ARN, base64};
+use nodeboot_testkit::{Agent, Aws, KEY_ARN, Reply, Request, base64};
 
 use crate::agent;
 
@@ -17,7 +17,9 @@ fn files_of_any_size_come_back() {
     let aws = Aws::start();
     let (here, there) = (workstation(&aws), workstation(&aws));
     let files = [("empty", Vec::new()), ("key.pem", b"a key\r\n".to_vec()), ("pki/large", large())];
-    files.iter().for_each(|(name, content)| drop(here.work.write(name, content)));
+    for (name, content) in &files {
+        here.work.write(name, content);
+    }
 
     let sealing = ["seal", "--key", "alias/nodes", "--context", "cluster=a=b", "empty", "key.pem", "pki/large"];
     assert_eq!(here.run(&sealing).succeeds().stdout, "empty.enc\nkey.pem.enc\npki/large.enc\n");
@@ -38,7 +40,9 @@ fn files_of_any_size_come_back() {
 fn a_node_opens_files_sealed_together_with_one_call() {
     let aws = Aws::start();
     let (here, node) = (workstation(&aws), agent(&aws));
-    ["a", "b", "c"].iter().for_each(|name| drop(here.work.write(name, name.repeat(5000))));
+    for name in ["a", "b", "c"] {
+        here.work.write(name, name.repeat(5000));
+    }
     here.run(&["seal", "--key", KEY_ARN, "--context", "cluster=prod", "a", "b", "c"]).succeeds();
     aws.put_object("s3://nodes/a.enc", here.work.bytes("a.enc"));
     node.root.write("/etc/ssl/c.enc", here.work.bytes("c.enc"));
@@ -66,9 +70,9 @@ fn a_cut_or_altered_file_is_refused_and_nothing_is_written() {
     let sealed = here.work.bytes("large.enc");
     let mut altered = sealed.clone();
     altered[900_000] ^= 1;
-    let as_text = sealed.split(|byte| *byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
+    let with_crlf = sealed.split(|byte| *byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
 
-    for (damaged, cause) in [(&sealed[..800_000], "cut short"), (&altered, "altered"), (&as_text, ".gitattributes")] {
+    for (damaged, cause) in [(&sealed[..800_000], "cut short"), (&altered, "altered"), (&with_crlf, ".gitattributes")] {
         let there = workstation(&aws);
         there.work.write("good.enc", &sealed);
         there.work.write("bad.enc", damaged);
@@ -133,7 +137,7 @@ fn credentials_come_from_a_profile_or_its_process() {
 fn credentials_come_from_an_sso_session() {
     let aws = Aws::start();
     aws.intercept(|request, next| match request.header("x-amz-sso_bearer_token") {
-        Some("the-token") => nodeboot_testkit::Reply::new(
+        Some("the-token") => Reply::new(
             200,
             r#"{"roleCredentials":{"accessKeyId":"ASIASSO","secretAccessKey":"s","sessionToken":"t","expiration":4102444800000}}"#,
         ),
@@ -192,15 +196,9 @@ fn a_named_profile_wins_over_credentials_in_the_environment() {
         let before = aws.log().len();
         here.run(&[command, &["--profile", "typo"]].concat()).exits(1).says("the AWS profile `typo`");
         here.run(&[command, &["--profile", "ops"]].concat());
-        let signers = Vec::from_iter(
-            aws.log()
-                .split_off(before)
-                .into_iter()
-                .map(|exchange| exchange.request)
-                .filter(|request| request.service() != "imds"),
-        );
-        let is_ops =
-            |request: &nodeboot_testkit::Request| request.header("authorization").unwrap().contains("AKIAOPS/");
-        assert!(!signers.is_empty() && signers.iter().all(is_ops), "{command:?}");
+        let requests = aws.log().into_iter().skip(before).map(|exchange| exchange.request);
+        let signed: Vec<_> = requests.filter(|request| request.service() != "imds").collect();
+        let is_ops = |request: &Request| request.header("authorization").unwrap().contains("AKIAOPS/");
+        assert!(!signed.is_empty() && signed.iter().all(is_ops), "{command:?}");
     }
 }

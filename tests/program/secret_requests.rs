@@ -8,12 +8,12 @@ use crate::{HEADER, agent, boot, power_cycle};
 const VARS: &str = "vars: {env: prod, token: {source: 'ssm:///{{ vars.env }}/{{ instance.zone }}'}}\n";
 const LOGIN: &str = "headers: {Authorization: 'Bearer {{ vars.token }}'}";
 
-fn store(aws: &Aws, token: &str) {
+fn store_token(aws: &Aws, token: &str) {
     aws.put_parameter("/prod/eu-west-1a", token);
 }
 
-/// Serves it, and gives the fields that fetch it with the login.
-fn private(aws: &Aws, path: &str, content: impl AsRef<[u8]>) -> String {
+/// Serves `content` at `path`, and gives the fields that fetch it with the login.
+fn private_source(aws: &Aws, path: &str, content: impl AsRef<[u8]>) -> String {
     format!("source: '{}', sha256: {}, {LOGIN}", aws.put_file(path, content.as_ref()), sha256(content.as_ref()))
 }
 
@@ -21,7 +21,7 @@ fn last_request(aws: &Aws, path: &str) -> Request {
     aws.requests("http").into_iter().rfind(|request| request.target == path).unwrap()
 }
 
-fn without_a_key(here: &Agent, fields: &str) -> nodeboot_testkit::Outcome {
+fn pack_without_a_key(here: &Agent, fields: &str) -> nodeboot_testkit::Outcome {
     here.run_with_input(&["pack", "-", "--to", "s3://nodes"], format!("{HEADER}{fields}"))
 }
 
@@ -29,19 +29,19 @@ fn without_a_key(here: &Agent, fields: &str) -> nodeboot_testkit::Outcome {
 fn a_secret_var_fills_a_sources_headers_also_after_a_reboot() {
     let aws = Aws::start();
     let node = agent(&aws);
-    store(&aws, "hush-1\n");
+    store_token(&aws, "hush-1\n");
     let mut archive = tar::Builder::new(Vec::new());
     archive.append_path_with_name(node.work.write("member", "member"), "member").unwrap();
     let fields = format!(
         "{VARS}include: [{{{}}}]
 files: [{{path: /public, {}}}, {{path: /run/private, secret: true, {}}}]
 directories: [{{path: /run/folder, secret: true, {}}}]",
-        private(&aws, "/document", format!("{HEADER}files: [{{path: /included, content: included}}]")),
-        private(&aws, "/public", "public"),
-        private(&aws, "/private", "private"),
-        private(&aws, "/archive", archive.into_inner().unwrap()),
+        private_source(&aws, "/document", format!("{HEADER}files: [{{path: /included, content: included}}]")),
+        private_source(&aws, "/public", "public"),
+        private_source(&aws, "/private", "private"),
+        private_source(&aws, "/archive", archive.into_inner().unwrap()),
     );
-    aws.set_user_data(without_a_key(&agent(&aws).with_credentials(), &fields).succeeds().stdout);
+    aws.set_user_data(pack_without_a_key(&agent(&aws).with_credentials(), &fields).succeeds().stdout);
 
     node.run(&["run"]).succeeds().never_shows("hush");
 
@@ -52,7 +52,7 @@ directories: [{{path: /run/folder, secret: true, {}}}]",
     assert_eq!(node.root.files_containing("hush"), [""; 0]);
     node.run(&["plan", "--check"]).succeeds().never_shows("hush");
 
-    store(&aws, "hush-2");
+    store_token(&aws, "hush-2");
     power_cycle(&node);
     node.run(&["run"]).succeeds();
     assert_eq!(["/run/private", "/run/folder/member"].map(|path| node.root.read(path)), ["private", "member"]);
@@ -60,7 +60,7 @@ directories: [{{path: /run/folder, secret: true, {}}}]",
         assert_eq!(last_request(&aws, path).headers["authorization"], "Bearer hush-2");
     }
 
-    store(&aws, "hush-3\nX-More: 1");
+    store_token(&aws, "hush-3\nX-More: 1");
     agent(&aws).run(&["run"]).exits(2).says("the header `Authorization` has a character").never_shows("hush");
 }
 
@@ -68,9 +68,10 @@ directories: [{{path: /run/folder, secret: true, {}}}]",
 fn a_webhooks_credential_from_a_secret_var_is_in_no_stub_object_or_state() {
     let aws = Aws::start();
     let (here, node) = (agent(&aws).with_credentials(), agent(&aws));
-    store(&aws, "hush/1\n");
+    store_token(&aws, "hush/1\n");
     aws.put_parameter("chat", &aws.put_file("/hush-chat", ""));
-    let (base, plain) = (aws.put_file("/hush/1", "").replace("/hush/1", ""), aws.put_file("/plain", ""));
+    let base = aws.put_file("/hush/1", "").replace("/hush/1", "");
+    let plain = aws.put_file("/plain", "");
     let fields = format!(
         "{}report:
   - {{type: webhook, url: '{{{{ vars.chat }}}}'}}
@@ -79,7 +80,7 @@ fn a_webhooks_credential_from_a_secret_var_is_in_no_stub_object_or_state() {
 hooks: {{pre: [{{name: a, run: 'test ! -e fail', when: boot}}]}}",
         VARS.replace("env: prod", "env: prod, chat: {source: 'ssm://chat'}")
     );
-    let stub = without_a_key(&here, &fields).succeeds().stdout;
+    let stub = pack_without_a_key(&here, &fields).succeeds().stdout;
     assert!(!stub.contains("webhook"), "{stub}");
     here.run_with_input(&["show", "-"], format!("{HEADER}{fields}")).succeeds().prints("Bearer {{ vars.token }}");
     aws.set_user_data(stub);
@@ -103,7 +104,7 @@ fn a_webhook_hears_of_a_failed_fetch_and_its_missing_secret_fails_no_boot() {
     boot(&aws, &agent(&aws), &fields).succeeds().says("the webhook report was not sent");
     assert!(aws.requests("http").is_empty());
 
-    store(&aws, "hush");
+    store_token(&aws, "hush");
     boot(&aws, &agent(&aws), &format!("{fields}files: [{{path: /a, source: 'ssm://absent'}}]")).exits(1);
     assert_eq!(last_request(&aws, "/hook").headers["authorization"], "Bearer hush");
 }
@@ -142,7 +143,7 @@ fn without_a_key_a_plain_var_is_no_way_round() {
         "report: [{type: webhook, url: 'https://a.example/{{ vars.token }}'}]".into(),
         "environment: {app: {DB_PASS: '{{ vars.token }}'}}".into(),
     ] {
-        without_a_key(&here, &format!("vars: {{env: prod, token: hush}}\n{uses}")).exits(2).says("holds a secret");
+        pack_without_a_key(&here, &format!("vars: {{env: prod, token: hush}}\n{uses}")).exits(2).says("holds a secret");
     }
     assert!(aws.objects().is_empty());
 }

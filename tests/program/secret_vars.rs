@@ -4,7 +4,7 @@ use nodeboot_testkit::{Aws, base64};
 use serde_json::json;
 
 use crate::vars::{CLUSTER, validate};
-use crate::{HEADER, agent, boot};
+use crate::{HEADER, agent, boot, power_cycle};
 
 const PASSWORD: &str = "hunter2 \"'''\\ %$x {{ instance.id }}";
 const VARS: &str = "vars: {env: prod, pw: {source: 'secretsmanager://{{ vars.env }}/db', key: login.password}, \
@@ -12,7 +12,7 @@ const VARS: &str = "vars: {env: prod, pw: {source: 'secretsmanager://{{ vars.env
 const CONTAINERD: &str = "/etc/containerd/config.toml";
 const KUBELET: &str = "/etc/kubernetes/kubelet/config.json.d/40-nodeadm.conf";
 
-fn store(aws: &Aws, password: &str) {
+fn store_password(aws: &Aws, password: &str) {
     aws.put_secret("prod/db", json!({"login": {"password": password}}).to_string());
 }
 
@@ -20,7 +20,7 @@ fn store(aws: &Aws, password: &str) {
 fn a_secret_makes_whatever_it_fills_one() {
     let aws = Aws::start();
     let agent = agent(&aws);
-    store(&aws, PASSWORD);
+    store_password(&aws, PASSWORD);
     aws.put_object("s3://nodes/template", "{{ vars.env }}:{{ vars.pw }}");
     let fields = r#"
 files:
@@ -53,14 +53,14 @@ hooks:
     assert_eq!((holders.map(|path| agent.root.mode(path)), agent.root.mode("/plain")), ([0o600; 4], 0o644));
     agent.run(&["plan", "--check"]).succeeds().never_shows("hunter2");
 
-    store(&aws, "rotated-once");
+    store_password(&aws, "rotated-once");
     agent.run(&["plan", "--check"]).exits(3).never_shows("hunter2").never_shows("rotated");
     agent.run(&["apply"]).succeeds();
     assert_eq!(agent.root.files_containing("rotated-once"), holders);
 
     aws.delete_object("s3://nodes/template");
-    store(&aws, "rotated-twice");
-    std::fs::remove_dir_all(agent.root.path("/run")).unwrap();
+    store_password(&aws, "rotated-twice");
+    power_cycle(&agent);
     boot(&aws, &agent, &fields).succeeds().never_shows("rotated");
     assert_eq!(agent.root.read("/run/fetched"), "prod:rotated-twice");
     assert_eq!(agent.root.read("/log"), "prod euw1-az2\n".repeat(2));
@@ -74,18 +74,19 @@ fn a_hooks_env_stays_text_and_a_changed_one_runs_it_again() {
     const ODD: &str = "$(touch pwned) \"'\n{{ vars.pw }}{";
     let aws = Aws::start();
     let agent = agent(&aws);
-    store(&aws, PASSWORD);
+    store_password(&aws, PASSWORD);
     let fields = |value: &str| {
         let hook = r#"{name: a, run: 'printf "%s|" "$A" "$B" "$NODEBOOT_INSTANCE_GOARCH" >>log; echo "$PW $API_TOKEN"',
             env: {A: "{{ vars.odd }}", B: 1.10, PW: "{{ vars.pw }}", API_TOKEN: inline-token}, when: boot}"#;
-        format!("{}hooks: {{pre: [{hook}]}}", VARS.replace("env: prod", &format!("env: prod, odd: {}", json!(value))))
+        let vars = VARS.replace("env: prod", &format!("env: prod, odd: {}", json!(value)));
+        format!("{vars}hooks: {{pre: [{hook}]}}")
     };
     for _ in 0..2 {
         boot(&aws, &agent, &fields(ODD)).succeeds().never_shows("hunter2").never_shows("inline-token");
         assert!(
             agent.root.files_containing("hunter2").is_empty() && agent.root.files_containing("inline-token").is_empty()
         );
-        std::fs::remove_dir_all(agent.root.path("/run")).unwrap();
+        power_cycle(&agent);
     }
     aws.set_user_data(format!("{HEADER}{}", fields("new")));
     agent.run(&["apply", "--with-hooks"]).succeeds();

@@ -1,8 +1,8 @@
 //! PKI that is far too large for user data arrives encrypted, and its plaintext lands in one place only.
 
-use nodeboot_testkit::{Agent, Aws, KEY_ARN, base64, sha256};
+use nodeboot_testkit::{Agent, Aws, KEY_ARN, Outcome, base64, sha256};
 
-use crate::{HEADER, agent, boot};
+use crate::{HEADER, agent, boot, power_cycle};
 
 fn pem(index: usize) -> String {
     let body: String = (0..30).map(|line| format!("{}\n", sha256(format!("{index}/{line}")))).collect();
@@ -10,7 +10,7 @@ fn pem(index: usize) -> String {
 }
 
 /// Stores the document and boots from a stub that pins it.
-fn boot_from_stub(aws: &Aws, agent: &Agent, document: &str) -> nodeboot_testkit::Outcome {
+fn boot_from_stub(aws: &Aws, agent: &Agent, document: &str) -> Outcome {
     let document = format!("{HEADER}{document}");
     let pin = sha256(&document);
     aws.put_object("s3://nodes/prod/workers.yaml", document);
@@ -21,7 +21,7 @@ fn boot_from_stub(aws: &Aws, agent: &Agent, document: &str) -> nodeboot_testkit:
     agent.run(&["run"])
 }
 
-fn assert_dozen_landed(agent: &Agent, mut outcome: nodeboot_testkit::Outcome) {
+fn assert_dozen_landed(agent: &Agent, mut outcome: Outcome) {
     assert!((0..12).map(|index| pem(index).len()).sum::<usize>() > 20_000);
     for index in 0..12 {
         let path = format!("/etc/kubernetes/ssl/{index}.pem");
@@ -54,9 +54,12 @@ fn a_dozen_keys_matched_by_decrypt_in_files_and_on_the_image() {
     let agent = agent(&aws);
     let mut files = String::new();
     for index in 0..12 {
-        let (path, ciphertext) = (format!("/etc/kubernetes/ssl/{index}.pem.enc"), base64(aws.encrypt(pem(index))));
+        let path = format!("/etc/kubernetes/ssl/{index}.pem.enc");
+        let ciphertext = base64(aws.encrypt(pem(index)));
         match index % 3 {
-            0 => drop(agent.root.write(&path, ciphertext)),
+            0 => {
+                agent.root.write(&path, ciphertext);
+            }
             1 => files += &format!("- {{path: {path}, content: {ciphertext}}}\n"),
             _ => {
                 aws.put_object(&format!("s3://nodes/prod/{index}"), ciphertext);
@@ -88,8 +91,10 @@ fn a_failed_fetch_names_its_cause_and_leaves_the_files_as_they_were() {
         agent.root.write("/etc/key", "the good key");
         let before = agent.root.node_entries();
         let files = format!("files: [{{path: /etc/motd, content: new}}, {{path: /etc/key, {entry}}}]");
-        let outcome = boot_from_stub(&aws, &agent, &files).exits(1);
-        causes.into_iter().fold(outcome, |outcome, cause| outcome.says(cause));
+        let mut outcome = boot_from_stub(&aws, &agent, &files).exits(1);
+        for cause in causes {
+            outcome = outcome.says(cause);
+        }
         assert_eq!(agent.root.node_entries(), before);
         assert_eq!(agent.status()["error"]["step"], "fetch");
         assert!(agent.root.exists("/run/nodeboot/hold"));
@@ -143,7 +148,7 @@ fn key_takes_one_value_of_any_source_and_again_after_a_reboot() {
         boot(&aws, &agent, &document).succeeds();
         let values = ["/run/password", "/run/token", "/port"].map(|path| agent.root.read(path));
         assert_eq!(values, ["hunter2", "second", "5432"]);
-        std::fs::remove_dir_all(agent.root.path("/run")).unwrap();
+        power_cycle(&agent);
     }
     let absent = "files: [{path: /a, source: 'secretsmanager://db', key: pasword}]";
     boot(&aws, &agent, absent).exits(1).says("has no `pasword`").never_shows("hunter2");
@@ -161,8 +166,8 @@ fn a_decrypt_entry_gives_its_mode_and_keeps_its_condition_through_pack() {
   - {pattern: /etc/ssl/b.enc, mode: 0440}
   - {pattern: /no/*.enc, if: instance.zone == "x"}
 "#;
-    here.work.write("node.yaml", format!("{}decrypt: {entries}", crate::HEADER));
-    aws.set_user_data(here.run(&["pack", "node.yaml", "--to", "s3://nodes/prod"]).succeeds().stdout.clone());
+    here.work.write("node.yaml", format!("{HEADER}decrypt: {entries}"));
+    aws.set_user_data(here.run(&["pack", "node.yaml", "--to", "s3://nodes/prod"]).succeeds().stdout);
 
     node.run(&["run"]).succeeds();
 

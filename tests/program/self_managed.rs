@@ -7,7 +7,8 @@ use crate::{BINARY, HEADER, agent};
 const PIN: &str = "sha256:5d41402abc4b2a76b9719d911017c5925d41402abc4b2a76b9719d911017c592";
 const TOKEN: &str = "endpoint: 'https://a', auth: {type: bootstrapToken, tokenFile: /token}";
 
-fn with(command: &[&str], layers: &[&str]) -> Outcome {
+/// Gives the layers to `command` on standard input, with the words `PIN` and `TOKEN` filled in.
+fn run_with_layers(command: &[&str], layers: &[&str]) -> Outcome {
     let stream: String = layers.iter().map(|layer| format!("---\n{HEADER}{layer}\n")).collect();
     Agent::offline(BINARY).run_with_input(command, stream.replace("PIN", PIN).replace("TOKEN", TOKEN))
 }
@@ -32,13 +33,13 @@ fn what_cannot_work_together_is_refused() {
         ("units: [{name: a.service, required: true, mask: true}]", "would not run"),
         ("units: [{name: a.service, required: true, enabled: false}]", "would not run"),
     ] {
-        with(&["validate", "-"], &[document]).exits(2).says(cause);
+        run_with_layers(&["validate", "-"], &[document]).exits(2).says(cause);
     }
 }
 
 #[test]
 fn a_later_layer_switches_the_wait_and_replaces_the_ca_in_any_form() {
-    let plan = |layers: &[&str]| with(&["plan", "--config", "-"], layers).succeeds();
+    let plan = |layers: &[&str]| run_with_layers(&["plan", "--config", "-"], layers).succeeds();
     let own = "cluster: {TOKEN, certificateAuthority: Y2E=, wait: {run: my-wait}}";
     plan(&[own, "cluster: {wait: false}"]).prints("not awaited").never_shows("my-wait");
     plan(&[own, "cluster: {wait: true}"]).prints("my-wait");

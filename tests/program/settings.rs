@@ -109,17 +109,17 @@ fn reservations_are_held_against_the_machine_only_where_it_is_known() {
 #[test]
 fn a_dual_stack_node_has_both_addresses_and_the_first_ranges_dns() {
     let (aws, agent) = node();
-    let ranges = |ranges: &str| run(&agent, &format!("{OWN}, serviceCidr: '{ranges}'"), "");
-    let result = || (flag(&agent, "node-ip").unwrap(), agent.root.json(CONFIG)["clusterDNS"].clone());
+    let run_with_ranges = |ranges: &str| run(&agent, &format!("{OWN}, serviceCidr: '{ranges}'"), "");
+    let ip_and_dns = || (flag(&agent, "node-ip").unwrap(), agent.root.json(CONFIG)["clusterDNS"].clone());
 
-    ranges("10.96.0.0/12,fd00:96::/108").succeeds();
-    assert_eq!(result(), ("10.0.1.23".into(), json!(["10.96.0.10"])));
+    run_with_ranges("10.96.0.0/12,fd00:96::/108").succeeds();
+    assert_eq!(ip_and_dns(), ("10.0.1.23".into(), json!(["10.96.0.10"])));
 
     aws.edit_instance(|instance| instance.ipv6 = Some("2001:db8::5".into()));
-    ranges("fd00:96::/108, 10.96.0.0/12").succeeds();
-    assert_eq!(result(), ("2001:db8::5,10.0.1.23".into(), json!(["fd00:96::a"])));
+    run_with_ranges("fd00:96::/108, 10.96.0.0/12").succeeds();
+    assert_eq!(ip_and_dns(), ("2001:db8::5,10.0.1.23".into(), json!(["fd00:96::a"])));
 
-    ranges("10.96.0.0/12,10.200.0.0/16").exits(2).says("one of IPv4 and one of IPv6");
+    run_with_ranges("10.96.0.0/12,10.200.0.0/16").exits(2).says("one of IPv4 and one of IPv6");
 }
 
 #[test]
@@ -159,9 +159,8 @@ fn pods_get_the_resolvers_behind_systemds_stub_in_any_cluster() {
 fn mirrors_take_the_place_of_the_images_registry_folder() {
     let (_aws, agent) = node();
     let cri = "io.containerd.grpc.v1.cri";
-    agent
-        .root
-        .write(CONTAINERD, format!("version = 2\nplugins.'{cri}'.registry.config_path = '/etc/containerd/certs.d'"));
+    let on_image = format!("version = 2\nplugins.'{cri}'.registry.config_path = '/etc/containerd/certs.d'");
+    agent.root.write(CONTAINERD, on_image);
     let more = "containerd: {config: \"plugins.cri.registry.mirrors.a.endpoint = ['b']\"}\n\
                 files: [{path: /etc/containerd/certs.d/c/hosts.toml, content: ''}]";
 
@@ -259,7 +258,8 @@ fn flatcars_containerd_is_given_the_agents_file_with_its_own_as_the_base() {
 
 #[test]
 fn containerd_gets_one_folder_wherever_it_may_not_read_a_list() {
-    let (cri, one) = ("io.containerd.grpc.v1.cri", "/etc/containerd/certs.d");
+    let cri = "io.containerd.grpc.v1.cri";
+    let one = "/etc/containerd/certs.d";
     let both = &*format!("{one}:/etc/docker/certs.d");
     let mirror = "registries: {a: {mirrors: ['https://m']}}, config: 'version = 2'";
     let keeps_layers = "config: 'plugins.cri.containerd.discard_unpacked_layers = false'";
@@ -315,7 +315,8 @@ fn what_the_document_delivers_is_used() {
     assert_eq!((plugins(), &agent.root.json(CONFIG)["staticPodPath"]), (json!("/usr/lib/cni"), &Value::Null));
 
     let paths = ["/opt/cni/bin/bridge", "/etc/kubernetes/manifests/a.yaml", "/opt/kubernetes/bin/kubelet"];
-    run(&agent, OWN, &format!("files: {}", json!(paths.map(|path| json!({"path": path, "content": ""}))))).succeeds();
+    let files = json!(paths.map(|path| json!({"path": path, "content": ""})));
+    run(&agent, OWN, &format!("files: {files}")).succeeds();
 
     assert_eq!(plugins(), "/opt/cni/bin");
     assert_eq!(agent.root.json(CONFIG)["staticPodPath"], "/etc/kubernetes/manifests");

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use crate::{HEADER, agent};
 
-/// What a run of this document leaves.
-fn node(aws: &Aws, here: &Agent, file: &str) -> Agent {
+/// A new node, after a run of the workstation's `file`.
+fn node_from(aws: &Aws, here: &Agent, file: &str) -> Agent {
     let node = agent(aws);
     node.root.write_executable("/usr/bin/kubelet", "#!/bin/sh\necho Kubernetes v1.33.5");
     node.run(&["run", "--config", &here.work.path(file).to_string_lossy()]).succeeds();
@@ -44,7 +44,7 @@ containerd:
     assert_eq!(shown.stderr, "");
     here.work.write("out", &shown.stdout);
 
-    assert_eq!(node(&aws, &here, "out").root.node_entries(), node(&aws, &here, "in").root.node_entries());
+    assert_eq!(node_from(&aws, &here, "out").root.node_entries(), node_from(&aws, &here, "in").root.node_entries());
     assert_eq!(here.run(&["show", "out"]).succeeds().stdout, shown.stdout);
     here.run(&["show", "in", "--set", "env=prod"]).succeeds().prints("env: prod").never_shows("hush");
 }

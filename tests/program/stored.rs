@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use nodeboot_testkit::fleet::{Fleet, TAG};
-use nodeboot_testkit::{Agent, Aws, Tree, repository, wait_until};
+use nodeboot_testkit::{Agent, Aws, Request, Tree, repository, wait_until};
 
 use crate::agent;
 
@@ -13,7 +13,8 @@ fn sample(version: &str) -> Tree {
 
 #[test]
 fn a_node_with_state_of_version_1_reboots_without_its_configuration() {
-    let (aws, sample) = (Aws::start(), sample("v1"));
+    let aws = Aws::start();
+    let sample = sample("v1");
     let agent = agent(&aws);
     for path in sample.files().iter().filter(|path| path.starts_with("/state/")) {
         agent.root.write(&path.replace("/state/", "/var/lib/nodeboot/"), sample.bytes(path));
@@ -41,11 +42,16 @@ fn a_sealed_file_of_version_1_opens() {
 
 const VERSIONS: [&str; 3] = ["v1", "v2", "v3"];
 
-/// A disk as that version left it, after a power cut, with the AWS that it was booted against. All had the same document.
+/// A disk as that version left it after a power cut, with the AWS that it was booted against.
+/// Every version was booted from version 1's document.
 fn stored_node(version: &str, name: &str) -> (Aws, Agent) {
-    let (aws, disk) = (Aws::start(), sample(&format!("{version}/{name}/disk")));
-    let (agent, document) = (agent(&aws), sample("v1").read("node.yaml"));
-    disk.files().iter().for_each(|path| drop(agent.root.write(path, disk.bytes(path))));
+    let aws = Aws::start();
+    let disk = sample(&format!("{version}/{name}/disk"));
+    let agent = agent(&aws);
+    let document = sample("v1").read("node.yaml");
+    for path in disk.files() {
+        agent.root.write(&path, disk.bytes(&path));
+    }
     aws.put_object("s3://nodes/node.yaml", document.clone());
     aws.put_parameter("/node", &document);
     aws.put_object("s3://nodes/key", aws.encrypt("a made-up key"));
@@ -55,9 +61,7 @@ fn stored_node(version: &str, name: &str) -> (Aws, Agent) {
 }
 
 fn calls(aws: &Aws) -> BTreeSet<String> {
-    let call = |request: nodeboot_testkit::Request| {
-        format!("{} {} {}", request.service(), request.operation(), request.path())
-    };
+    let call = |request: Request| format!("{} {} {}", request.service(), request.operation(), request.path());
     aws.log().into_iter().map(|exchange| call(exchange.request)).collect()
 }
 
@@ -83,16 +87,14 @@ fn after_an_upgrade_a_reboot_repeats_nothing_and_asks_nothing_new() {
             [log, "a made-up key"],
             "{version} {name}"
         );
-        let theirs = sample("v1").read(&format!("{name}/calls"));
+        let old_calls = sample("v1").read(&format!("{name}/calls"));
         let is_allowed = |call: &str| call.starts_with("imds ") || (name == "warm" && call.starts_with("s3 GET "));
-        let is_new = |call: &&String| !is_allowed(call) && !theirs.lines().any(|line| line == *call);
+        let is_new = |call: &&String| !is_allowed(call) && !old_calls.lines().any(|line| line == *call);
         assert_eq!(calls(&aws).iter().find(is_new), None, "{version} {name}");
 
         agent.run(&["apply", "--with-hooks"]).succeeds();
-        assert_eq!(
-            (agent.root.read("/log").as_str(), &agent.root.json("/var/lib/nodeboot/state.json")["version"]),
-            (log, &3.into())
-        );
+        let state = agent.root.json("/var/lib/nodeboot/state.json");
+        assert_eq!((agent.root.read("/log").as_str(), &state["version"]), (log, &3.into()));
         agent.run(&["history"]).succeeds().prints("current").never_shows("superseded");
         aws.set_user_data(sample(version).read(&format!("{name}/user-data")) + "proxy: null\n");
         agent.run(&["run"]).succeeds();
@@ -138,7 +140,7 @@ fn a_layer_and_a_secret_in_the_user_data_outlast_an_upgrade_and_a_changed_docume
     }
 }
 
-/// Version 2 kept nothing to go back with, but knows the half that it wrote.
+/// Version 2 kept no copies to undo an apply with. It did record what it had written, so `--prune` can remove that.
 #[test]
 fn half_of_an_apply_that_was_killed_before_an_upgrade_can_be_removed() {
     for (version, is_taken_back) in [("v2", false), ("v3", true)] {
@@ -155,7 +157,8 @@ fn half_of_an_apply_that_was_killed_before_an_upgrade_can_be_removed() {
 #[test]
 fn the_stubs_of_earlier_releases_boot_and_need_only_the_folder_that_they_had() {
     for version in ["v1", "v3"] {
-        let (aws, packed) = (Aws::start(), sample(&format!("{version}/packed")));
+        let aws = Aws::start();
+        let packed = sample(&format!("{version}/packed"));
         for path in packed.files() {
             if let Some(key) = path.strip_prefix("/objects/") {
                 aws.put_object(&format!("s3://nodes/{key}"), packed.bytes(&path));
@@ -177,8 +180,11 @@ fn the_stubs_of_earlier_releases_boot_and_need_only_the_folder_that_they_had() {
 #[test]
 fn a_channel_of_version_1_and_its_node_go_on() {
     const CHANNEL: &str = "s3://nodes/prod/channels/workers";
-    let (aws, stored) = (Aws::start(), sample("v3/channel"));
-    let (node, new, here) = (agent(&aws).into(), agent(&aws), agent(&aws).with_credentials());
+    let aws = Aws::start();
+    let stored = sample("v3/channel");
+    let node = agent(&aws).into();
+    let new = agent(&aws);
+    let here = agent(&aws).with_credentials();
     let fleet = Fleet::behind(&aws);
     fleet.add_node(0, &node);
     for path in stored.files() {

@@ -30,7 +30,7 @@ fn local_ones_are_packed_and_a_reboot_needs_none_of_them() {
         let (here, node) = (folder(&aws), agent(&aws));
         here.run(&["plan", "--config", "node.yaml"]).succeeds().prints("each.sh");
         let packed = here.run(&[&["pack", "node.yaml", "--to", "s3://nodes/prod"], key].concat());
-        aws.set_user_data(packed.succeeds().stdout.clone());
+        aws.set_user_data(packed.succeeds().stdout);
 
         node.run(&["run", "--with-hooks"]).succeeds();
 

@@ -36,8 +36,9 @@ fn a_local_authority_is_packed_written_and_withdrawn() {
 fn what_is_no_certificate_is_refused_wherever_it_comes_from() {
     let aws = Aws::start();
     let key = format!("{}-----BEGIN {1}-----\nAAAA\n-----END {1}-----\n", authority(), "PRIVATE KEY");
-    let cut: String =
-        authority().lines().enumerate().filter(|line| line.0 != 2).flat_map(|line| [line.1, "\n"]).collect();
+    let mut lines: Vec<_> = authority().lines().map(|line| format!("{line}\n")).collect();
+    lines.remove(2);
+    let cut = lines.concat();
     for (text, fault) in [
         ("<html>".into(), "holds no certificate in PEM"),
         (key, "holds a private key"),

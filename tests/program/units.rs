@@ -17,7 +17,9 @@ fn a_unit_is_disabled_by_its_alias() {
     let agent = agent(&aws);
     agent.root.write("/usr/lib/systemd/system/ssh.service", "[Install]\nWantedBy=a.target\nAlias=sshd.service");
     let links = ["/etc/systemd/system/sshd.service", "/etc/systemd/system/a.target.wants/ssh.service"];
-    links.iter().for_each(|path| link(&agent, path, "/lib/systemd/system/ssh.service"));
+    for path in links {
+        link(&agent, path, "/lib/systemd/system/ssh.service");
+    }
 
     boot(&aws, &agent, "units: [{name: sshd.service, enabled: false}]").succeeds().never_shows("warning");
 

@@ -83,8 +83,12 @@ fn a_variable_is_a_secret_by_its_name_and_stays_masked_after_a_reboot() {
     let secret = ["API_KEY", "LICENSEKEY", "DB_PASSWD", "DB_PASS", "MYSQL_PWD", "vault_token", "BASIC_AUTH"];
     let public = ["TOKEN_FILE", "KMS_KEY_ID", "KEYMAP", "BYPASS", "AUTHOR"];
     let mut variables = json!({"DSN": "{{ vars.db }}"});
-    secret.iter().for_each(|name| variables[name] = format!("hush-{name}").into());
-    public.iter().for_each(|name| variables[name] = format!("shown-{name}").into());
+    for name in secret {
+        variables[name] = format!("hush-{name}").into();
+    }
+    for name in public {
+        variables[name] = format!("shown-{name}").into();
+    }
     let fields = format!(
         "vars: {{db: {{source: 'ssm://db'}}}}\nenvironment: {{app: {variables}}}
 hooks: {{pre: [{{name: a, run: 'cat .{UNITS}/app.service.d/*', when: boot}}]}}"

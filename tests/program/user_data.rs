@@ -37,13 +37,13 @@ fn every_wrapping_gives_the_same_node() {
     for bytes in [NATIVE, IGNITION].into_iter().flat_map(wrappings) {
         let aws = Aws::start();
         aws.set_user_data(bytes.clone());
-        let (booted, told) = (crate::agent(&aws), crate::agent(&aws));
-        told.work.write("user-data", &bytes);
+        let (booted, by_hand) = (crate::agent(&aws), crate::agent(&aws));
+        by_hand.work.write("user-data", &bytes);
         booted.run(&["run"]).succeeds();
-        told.run(&["validate", "user-data"]).succeeds();
-        told.run(&["run", "--config", "user-data"]).succeeds();
+        by_hand.run(&["validate", "user-data"]).succeeds();
+        by_hand.run(&["run", "--config", "user-data"]).succeeds();
         assert_eq!(booted.root.read("/a"), "one\n  two\n");
-        assert_eq!(booted.root.node_entries(), told.root.node_entries());
+        assert_eq!(booted.root.node_entries(), by_hand.root.node_entries());
     }
 }
 

@@ -4,6 +4,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 
 use nodeboot_testkit::{Agent, Aws, Outcome};
 
+/// As [`crate::boot`], but without hooks.
 fn boot(aws: &Aws, agent: &Agent, body: &str) -> Outcome {
     aws.set_user_data(format!("apiVersion: nodeboot/v1\nkind: Node\n{body}"));
     agent.run(&["run"])

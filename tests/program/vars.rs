@@ -18,7 +18,8 @@ pub fn validate(fields: &str, more: &[&str]) -> Outcome {
 #[test]
 fn a_vars_value_stays_text_wherever_it_goes() {
     const ODD: &str = "a\"b: [c] #{{ instance.id }}/../%d?{";
-    let (aws, quoted) = (Aws::start(), json!(ODD));
+    let aws = Aws::start();
+    let quoted = json!(ODD);
     let agent = agent(&aws);
     aws.put_object("s3://nodes/a b?/x", "fetched");
     let fields = r#"
@@ -62,15 +63,17 @@ hooks: {pre: [{name: a, run: "echo '{{ vars.undefined }}' >script"}]}
 fn the_new_facts_are_the_instances_own() {
     let aws = Aws::start();
     aws.edit_instance(|instance| {
-        (instance.architecture, instance.partition_number) = ("x86_64".into(), Some("3".into()));
+        instance.architecture = "x86_64".into();
+        instance.partition_number = Some("3".into());
         instance.hostname = "a.one.example a.two.example".into();
     });
-    let (agent, names) = (agent(&aws), ["goarch", "hostname", "zoneId", "partitionNumber", "vcpus"]);
+    let agent = agent(&aws);
+    let names = ["goarch", "hostname", "zoneId", "partitionNumber", "vcpus"];
     let content = names.map(|name| format!("{{{{ instance.{name} }}}}")).join(" ");
     let fields = format!("files: [{{path: /a, content: '{content}', template: true, if: instance.memoryMiB > 100}}]");
     boot(&aws, &agent, &fields).succeeds();
-    let processors = std::fs::read_to_string("/proc/cpuinfo").unwrap();
-    let processors = processors.lines().filter(|line| line.starts_with("processor")).count();
+    let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap();
+    let processors = cpuinfo.lines().filter(|line| line.starts_with("processor")).count();
     assert_eq!(agent.root.read("/a"), format!("amd64 a.one.example euw1-az2 3 {processors}"));
 }
 

@@ -1,5 +1,7 @@
 //! Warm pools, as far as a folder can show them. tests/boot has kubelet's part.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use nodeboot_testkit::{Agent, Aws, Reply, Running, wait_until};
 
 use crate::agent;
@@ -61,7 +63,8 @@ fn a_stopped_instance_goes_on_at_its_next_boot_but_not_before_it_has_a_target() 
     let (aws, agent, running) = warmed(Some("Warmed:Stopped"));
     running.kill();
     aws.set_lifecycle("Warmed:Stopped", None);
-    let (before, running) = (polls(&aws), agent.spawn(&["run", "--with-hooks"]));
+    let before = polls(&aws);
+    let running = agent.spawn(&["run", "--with-hooks"]);
     wait_until("the agent to keep asking", || polls(&aws) > before + 2);
     enters_service(&aws, &agent, running);
 }
@@ -78,10 +81,10 @@ fn a_target_that_is_missing_at_first_is_asked_for_again() {
     aws.set_user_data(STUB.replace("hook: launch", "hook: launch, group: workers"));
     aws.put_object("s3://b/k", "content");
     aws.set_lifecycle("Warmed:Pending:Wait", Some("Warmed:Running"));
-    let asked = std::sync::atomic::AtomicUsize::new(0);
+    let asked = AtomicUsize::new(0);
     aws.intercept(move |request, next| {
-        let is_it = request.target.ends_with("target-lifecycle-state");
-        let is_early = is_it && asked.fetch_add(1, std::sync::atomic::Ordering::SeqCst) < 2;
+        let asks_for_target = request.target.ends_with("target-lifecycle-state");
+        let is_early = asks_for_target && asked.fetch_add(1, Ordering::SeqCst) < 2;
         if is_early { Reply::new(404, "") } else { next() }
     });
     let agent = agent(&aws);

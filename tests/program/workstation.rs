@@ -1,8 +1,9 @@
 //! The size verdict of `validate`, and what editors, shells and `man` are given.
 
 use nodeboot_testkit::{Agent, gzip};
+use serde_json::json;
 
-use crate::BINARY;
+use crate::{BINARY, HEADER};
 
 fn document_of(size: usize) -> String {
     let head = "apiVersion: nodeboot/v1\nkind: Node\n# ";
@@ -51,14 +52,14 @@ fn completions_and_the_manual_cover_every_command() {
 #[test]
 fn validate_gives_its_problems_as_json() {
     let agent = Agent::offline(BINARY);
-    agent.work.write("good", crate::HEADER);
-    agent.work.write("bad", format!("{}fils: []", crate::HEADER));
+    agent.work.write("good", HEADER);
+    agent.work.write("bad", format!("{HEADER}fils: []"));
     agent.work.write("empty", "");
-    assert_eq!(agent.run(&["validate", "--json", "good"]).succeeds().json(), serde_json::json!({"problems": []}));
+    assert_eq!(agent.run(&["validate", "--json", "good"]).succeeds().json(), json!({"problems": []}));
     let outcome = agent.run(&["validate", "--json", "good", "bad", "empty"]).exits(2);
     let mut problems = outcome.json()["problems"].take();
     assert!(problems[0]["message"].take().as_str().unwrap().contains("did you mean `files`"));
-    let expected = serde_json::json!({"file": "bad", "line": 3, "column": 1, "severity": "error", "message": null});
+    let expected = json!({"file": "bad", "line": 3, "column": 1, "severity": "error", "message": null});
     assert_eq!((&problems[0], &problems[1]["severity"], &*outcome.stderr), (&expected, &"warning".into(), ""));
 }
 
@@ -74,7 +75,7 @@ fn an_error_shows_its_line_with_a_caret_but_no_secret() {
     ] {
         let margin = " ".repeat(shown.chars().count() - "999}]".len());
         for end in ["\n", "\r\n"] {
-            agent.work.write("node.yaml", format!("\u{feff}{}{fields}\n", crate::HEADER).replace('\n', end));
+            agent.work.write("node.yaml", format!("\u{feff}{HEADER}{fields}\n").replace('\n', end));
             for command in [&["validate", "node.yaml"][..], &["pack", "node.yaml", "--to", "s3://b/p"]] {
                 let outcome = agent.run(command).exits(2).says(&format!("3 | {shown}\n  | {margin}^^^\n"));
                 outcome.never_shows("hush").never_shows("\x1b");

@@ -12,6 +12,11 @@ fn pem() -> String {
     format!("-----BEGIN EC PRIVATE KEY-----\n{BODY}\n-----END EC PRIVATE KEY-----\n")
 }
 
+fn percent_encoded(text: &str) -> String {
+    text.bytes().map(|byte| format!("%{byte:02X}")).collect()
+}
+
+/// Breaks `text` into lines of 76 bytes, each after `margin`.
 fn wrapped(text: &str, margin: &str) -> String {
     text.as_bytes().chunks(76).map(|line| format!("{margin}{}\r\n", str::from_utf8(line).unwrap())).collect()
 }
@@ -62,11 +67,13 @@ fn a_file_with_a_credential_in_any_wrapping_goes_only_sealed() {
 
 #[test]
 fn a_credential_anywhere_in_any_document_is_refused() {
-    let (key, encoded) = (json!(pem()), |text: &str| text.bytes().map(|b| format!("%{b:02X}")).collect::<String>());
-    let butane = json!({"compression": "gzip", "source": format!("data:;base64,{}", base64(gzip(pem())))});
-    let butane = ignition(json!({"path": "/k", "contents": butane}));
-    let appended = ignition(json!({"path": "/k", "append": [{"source": format!("data:,{}", encoded(&pem()))}]}));
-    let parent = json!({"ignition": {"version": "3.3.0", "config": {"merge": [{"source": format!("data:,{}", encoded(&butane))}]}}});
+    let key = json!(pem());
+    let contents = json!({"compression": "gzip", "source": format!("data:;base64,{}", base64(gzip(pem())))});
+    let butane = ignition(json!({"path": "/k", "contents": contents}));
+    let appended =
+        ignition(json!({"path": "/k", "append": [{"source": format!("data:,{}", percent_encoded(&pem()))}]}));
+    let merged = json!({"source": format!("data:,{}", percent_encoded(&butane))});
+    let parent = json!({"ignition": {"version": "3.3.0", "config": {"merge": [merged]}}});
     let node_config = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n";
     let include = "include: [{source: other}]";
     let overridden = format!("{include}\nfiles: [{{path: /k, content: harmless}}]");

@@ -5,13 +5,14 @@ mod sealing;
 mod stock_image;
 mod sweep;
 
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use nodeboot_testkit::{Agent, Aws, KEY_ARN, Reply, base64, sha256};
+use nodeboot_testkit::{Agent, Aws, KEY_ARN, Outcome, Reply, Request, base64, gzip, mime, sha256};
 
-use crate::agent;
+use crate::{HEADER, agent};
 
-const HEAD: &str = "apiVersion: nodeboot/v1\nkind: Node\n";
 const KEY: &str = "-----BEGIN PRIVATE KEY-----\nplaintext-of-the-key\n-----END PRIVATE KEY-----\n";
 const SECRETS: [&str; 4] = [KEY, "inline-password", "data-password", "overridden-password"];
 const PACK: [&str; 4] = ["pack", "group/workers.yaml", "--to", "s3://nodes/prod/"];
@@ -20,7 +21,7 @@ const PACK: [&str; 4] = ["pack", "group/workers.yaml", "--to", "s3://nodes/prod/
 fn folder(aws: &Aws) -> Agent {
     let here = agent(aws).with_credentials();
     let defaults = format!(
-        r#"{HEAD}kms: {{key: alias/nodes, context: {{cluster: prod}}}}
+        r#"{HEADER}kms: {{key: alias/nodes, context: {{cluster: prod}}}}
 files:
   - {{path: /etc/key.pem, source: pki/key.pem, secret: true, sha256: {}}}
   - {{path: /etc/password, content: overridden-password, secret: true}}
@@ -31,7 +32,7 @@ report: [{{type: tag}}]
         sha256(KEY)
     );
     let workers = format!(
-        r#"{HEAD}include:
+        r#"{HEADER}include:
   - source: ../defaults.yaml
   - source: s3://nodes/remote.yaml
   - source: base.ign
@@ -43,16 +44,16 @@ files:
   - {{path: /etc/odd, content: "\x7f\x85\u2028\ufeff\0 é\n---\n${{x}}"}}
   - {{path: /etc/ciphertext, source: kms.enc, encrypted: true, kms: {{context: null}}}}
 --- # a second document
-{HEAD}links: [{{path: /etc/link, target: motd}}]
+{HEADER}links: [{{path: /etc/link, target: motd}}]
 "#
     );
-    let file = |path, text| format!(r#"{{"path": "{path}", "contents": {{"source": "data:,{text}"}}}}"#);
+    let ignition_file = |path, text| format!(r#"{{"path": "{path}", "contents": {{"source": "data:,{text}"}}}}"#);
     let ignition = format!(
         r#"{{"ignition": {{"version": "3.3.0"}}, "storage": {{"files": [{}]}}}}"#,
-        file("/etc/last", "ignition")
+        ignition_file("/etc/last", "ignition")
     );
     let remote = "files: [{path: /etc/order, content: remote}, {path: /etc/last, content: remote}]\n";
-    aws.put_object("s3://nodes/remote.yaml", format!("{HEAD}{remote}"));
+    aws.put_object("s3://nodes/remote.yaml", format!("{HEADER}{remote}"));
     here.work.write("defaults.yaml", defaults);
     here.work.write("pki/key.pem", KEY);
     here.work.write("group/workers.yaml", workers);
@@ -62,15 +63,16 @@ files:
     here
 }
 
-static CIPHERTEXT: std::sync::OnceLock<Vec<u8>> = std::sync::OnceLock::new();
+/// Encrypted once, so that every [`folder`] has the same bytes.
+static CIPHERTEXT: OnceLock<Vec<u8>> = OnceLock::new();
 
 fn uploads(aws: &Aws) -> usize {
     aws.requests("s3").iter().filter(|request| request.method == "PUT").count()
 }
 
-fn pack_one(aws: &Aws, body: &str) -> (Agent, nodeboot_testkit::Outcome) {
+fn pack_one(aws: &Aws, body: &str) -> (Agent, Outcome) {
     let here = agent(aws).with_credentials();
-    here.work.write("group/workers.yaml", format!("{HEAD}{body}\n"));
+    here.work.write("group/workers.yaml", format!("{HEADER}{body}\n"));
     here.work.write("group/key.pem", KEY);
     let outcome = here.run(&PACK);
     (here, outcome)
@@ -86,7 +88,8 @@ fn the_stub_gives_the_node_that_the_folder_does() {
     let stub = here.run(&PACK).succeeds().stdout;
     drop(here);
     aws.set_user_data(stub.as_str());
-    let (node, before) = (agent(&aws), aws.requests("kms").len());
+    let node = agent(&aws);
+    let before = aws.requests("kms").len();
     node.run(&["run"]).succeeds();
 
     assert!(stub.len() < 1024 && stub.starts_with("#!/usr/bin/nodeboot\n"), "{stub}");
@@ -101,10 +104,8 @@ fn no_secret_and_no_hash_of_one_leaves_the_workstation() {
     let aws = Aws::start();
     let outcome = folder(&aws).run(&PACK).succeeds();
 
-    let sent = aws
-        .log()
-        .into_iter()
-        .map(|call| format!("{:?}{}", call.request.headers, String::from_utf8_lossy(&call.request.body)));
+    let as_text = |request: Request| format!("{:?}{}", request.headers, String::from_utf8_lossy(&request.body));
+    let sent = aws.log().into_iter().map(|exchange| as_text(exchange.request));
     let seen: String = sent.chain(aws.objects().into_keys()).chain([outcome.stdout, outcome.stderr]).collect();
     assert!(seen.contains("nodeboot-sealed") && !seen.contains("/etc/key.pem"));
     for secret in SECRETS {
@@ -118,7 +119,8 @@ fn no_secret_and_no_hash_of_one_leaves_the_workstation() {
 fn an_unchanged_folder_gives_the_same_stub_on_any_workstation() {
     let aws = Aws::start();
     let first = folder(&aws).run(&PACK).succeeds().stdout;
-    let (elsewhere, before) = (folder(&aws), uploads(&aws));
+    let elsewhere = folder(&aws);
+    let before = uploads(&aws);
     let on_windows = format!("\u{feff}# a comment\n{}", elsewhere.work.read("defaults.yaml")).replace('\n', "\r\n");
     elsewhere.work.write("defaults.yaml", on_windows);
 
@@ -133,9 +135,13 @@ fn an_unchanged_folder_gives_the_same_stub_on_any_workstation() {
 #[test]
 fn packs_that_race_agree() {
     let aws = Aws::start();
-    aws.intercept(|request, next| next().delay(Duration::from_millis(if request.method == "HEAD" { 300 } else { 0 })));
+    aws.intercept(|request, next| {
+        let delay = if request.method == "HEAD" { 300 } else { 0 };
+        next().delay(Duration::from_millis(delay))
+    });
     let folders = [folder(&aws), folder(&aws), folder(&aws)];
-    let stubs = folders.each_ref().map(|here| here.spawn(&PACK)).map(|pack| pack.wait().succeeds().stdout);
+    let running = folders.each_ref().map(|here| here.spawn(&PACK));
+    let stubs = running.map(|pack| pack.wait().succeeds().stdout);
     assert!(stubs.iter().all(|stub| *stub == stubs[0]));
 }
 
@@ -146,7 +152,9 @@ fn the_stub_keeps_report_and_proxy() {
     let stub = pack_one(&aws, body).1.succeeds().says("the proxy's password goes into the stub").stdout;
     assert!(stub.contains(r#"proxy: {"https":"http://me:pw@127.0.0.1:1","noProxy":["*"]}"#), "{stub}");
 
-    aws.objects().keys().for_each(|url| aws.delete_object(url));
+    for url in aws.objects().keys() {
+        aws.delete_object(url);
+    }
     aws.set_user_data(stub);
     agent(&aws).impatient().run(&["run"]).exits(1);
     assert!(aws.object("s3://nodes/status/i-0123456789abcdef0.json").is_some());
@@ -172,7 +180,7 @@ fn mistakes_are_refused_before_anything_is_sent() {
         assert_eq!(outcome.stdout, "");
     }
     let here = agent(&aws).with_credentials();
-    here.run_with_input(&["pack", "-", "--to", "nodes/prod"], HEAD).exits(2).says("s3://BUCKET/PREFIX");
+    here.run_with_input(&["pack", "-", "--to", "nodes/prod"], HEADER).exits(2).says("s3://BUCKET/PREFIX");
     assert!(aws.log().is_empty());
 }
 
@@ -182,7 +190,7 @@ fn a_file_url_outside_the_folder_is_the_nodes_own() {
     let (here, _) = pack_one(&aws, "");
     let (inside, outside) = (here.work.write("group/in", "inside"), here.work.write("out", "outside"));
     let files = format!("files: [{{path: /a, source: 'file://{inside}'}}, {{path: /b, source: 'file://{outside}'}}]");
-    here.work.write("group/workers.yaml", format!("{HEAD}{files}"));
+    here.work.write("group/workers.yaml", format!("{HEADER}{files}"));
 
     here.run(&PACK).succeeds();
 
@@ -194,7 +202,7 @@ fn a_file_url_outside_the_folder_is_the_nodes_own() {
 fn the_key_may_come_from_the_command_line_and_the_stub_go_to_a_file() {
     let aws = Aws::start();
     let here = agent(&aws).with_credentials();
-    let document = format!("{HEAD}files: [{{path: /a, content: s, secret: true}}]");
+    let document = format!("{HEADER}files: [{{path: /a, content: s, secret: true}}]");
     let args = ["pack", "-", "--to", "s3://nodes/a b", "--key", KEY_ARN, "--output", "stub"];
     assert_eq!(here.run_with_input(&args, document).succeeds().stdout, "");
 
@@ -215,15 +223,15 @@ fn a_refused_upload_gives_no_stub() {
 #[test]
 fn a_long_upload_shows_progress_and_rides_out_a_fault() {
     let aws = Aws::start();
-    let faulted = std::sync::atomic::AtomicBool::new(false);
+    let faulted = AtomicBool::new(false);
     aws.intercept(move |request, next| {
-        if request.method == "PUT" && !faulted.swap(true, std::sync::atomic::Ordering::SeqCst) {
+        if request.method == "PUT" && !faulted.swap(true, Ordering::SeqCst) {
             return Reply::s3_error(503, "SlowDown", "").delay(Duration::from_millis(600));
         }
         next()
     });
     let here = agent(&aws).with_credentials();
-    here.work.write("group/workers.yaml", format!("{HEAD}files: [{{path: /large, source: large}}]"));
+    here.work.write("group/workers.yaml", format!("{HEADER}files: [{{path: /large, source: large}}]"));
     here.work.write("group/large", vec![7; 3_000_000]);
 
     here.run(&PACK).succeeds().says(" of 3.0 MB (").says("2 uploaded (3.0 MB)");
@@ -242,7 +250,7 @@ fn every_way_to_write_a_document_survives_packing() {
       [grpc]
       uid = 1\n\n";
     let native = format!(
-        r#"{HEAD}kubelet:
+        r#"{HEADER}kubelet:
   labels: {{version: 1.10, flag: yes, none: "null"}}
   flags: {{v: 02}}
   config: {{maxPods: null, evictionHard: {{memory.available: "5"}}, memoryThrottlingFactor: 0.5, failSwapOn: false}}
@@ -261,8 +269,8 @@ kms: {{key: alias/nodes}}
         format!("%YAML 1.2\n--- # first\n{node_config}...\n%YAML 1.2\n---\n{native}...\n---\n# nothing\n").into(),
         format!("{native}...\n%YAML 1.2\n---\n{node_config}").into(),
         stream.lines().map(|line| format!("    {line}\r\n")).collect::<String>().into(),
-        nodeboot_testkit::gzip(&stream),
-        nodeboot_testkit::mime(&[("text/plain", node_config), ("text/plain", &native)]).into(),
+        gzip(&stream),
+        mime(&[("text/plain", node_config), ("text/plain", &native)]).into(),
         native.replace("kms:", "include: [{source: eks.gz, compression: gzip}]\nkms:").into(),
     ];
     for (index, form) in forms.iter().enumerate() {
@@ -270,8 +278,8 @@ kms: {{key: alias/nodes}}
         here.work.write("group/workers.yaml", form);
         here.work.write("group/key", KEY);
         here.work.write("group/sub dir/é%.txt", "text");
-        here.work.write("group/text.gz", nodeboot_testkit::gzip("{{ instance.id }}"));
-        here.work.write("group/eks.gz", nodeboot_testkit::gzip(node_config));
+        here.work.write("group/text.gz", gzip("{{ instance.id }}"));
+        here.work.write("group/eks.gz", gzip(node_config));
         here.run(&["run", "--config", "group/workers.yaml"]).succeeds();
 
         aws.set_user_data(here.run(&PACK).succeeds().stdout);

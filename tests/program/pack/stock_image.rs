@@ -1,6 +1,6 @@
 //! `pack --agent`. tests/peers runs the loader's script, and tests/boot all of it together.
 
-use nodeboot_testkit::{Agent, Aws, executable_for, sha256};
+use nodeboot_testkit::{Agent, Aws, Outcome, executable_for, sha256};
 use serde_json::json;
 
 use crate::{HEADER, agent};
@@ -17,7 +17,7 @@ fn workstation(aws: &Aws, fields: &str) -> Agent {
     here
 }
 
-fn pack(here: &Agent, more: &[&str]) -> nodeboot_testkit::Outcome {
+fn pack(here: &Agent, more: &[&str]) -> Outcome {
     here.run(&[&PACK, more].concat())
 }
 
@@ -33,15 +33,11 @@ fn both_wrappings_fit_in_8_kb_repeat_themselves_and_give_the_stubs_node() {
         assert!(user_data.len() < 8192, "{} bytes", user_data.len());
         for name in ["intel", "arm"] {
             let bytes = here.work.bytes(name);
-            assert_eq!(
-                aws.object(&format!("s3://acme-nodes/clusters/prod/node/sha256/{}", sha256(&bytes))),
-                Some(bytes)
-            );
+            let url = format!("s3://acme-nodes/clusters/prod/node/sha256/{}", sha256(&bytes));
+            assert_eq!(aws.object(&url), Some(bytes));
         }
-        assert_eq!(
-            pack(&here, &["--for", provisioner, "--agent", "arm", "intel"]).says(" 0 uploaded").stdout,
-            user_data
-        );
+        let again = pack(&here, &["--for", provisioner, "--agent", "arm", "intel"]).says(" 0 uploaded");
+        assert_eq!(again.stdout, user_data);
         here.run_with_input(&["validate", "--user-data", "-"], &user_data).succeeds().never_shows("warning");
         aws.set_user_data(user_data);
         here.run(&["run"]).succeeds();
@@ -65,19 +61,20 @@ fn a_stub_in_mime_is_ascii_and_means_the_same() {
 fn only_one_linux_executable_for_each_architecture_is_taken() {
     let aws = Aws::start();
     let here = workstation(&aws, "");
-    let changed = |at: usize, bytes: &[u8]| {
+    // The offsets below are in the ELF header: 0 is the magic, 7 the OS, 16 the type, 18 the machine, 24 the entry.
+    let patched = |offset: usize, bytes: &[u8]| {
         let mut binary = executable_for("x86_64");
-        binary[at..][..bytes.len()].copy_from_slice(bytes);
+        binary[offset..][..bytes.len()].copy_from_slice(bytes);
         binary
     };
     for (bytes, cause) in [
         (b"#!/bin/sh\n".to_vec(), "not a 64-bit Linux executable"),
         (Vec::new(), "not a 64-bit Linux executable"),
-        (changed(0, b"\xcf\xfa\xed\xfe"), "not a 64-bit Linux executable"),
-        (changed(7, &[9]), "not a 64-bit Linux executable"),
-        (changed(16, &[1]), "not a 64-bit Linux executable"),
-        (changed(24, &[0; 8]), "not a 64-bit Linux executable"),
-        (changed(18, &[243]), "neither x86_64 nor aarch64"),
+        (patched(0, b"\xcf\xfa\xed\xfe"), "not a 64-bit Linux executable"),
+        (patched(7, &[9]), "not a 64-bit Linux executable"),
+        (patched(16, &[1]), "not a 64-bit Linux executable"),
+        (patched(24, &[0; 8]), "not a 64-bit Linux executable"),
+        (patched(18, &[243]), "neither x86_64 nor aarch64"),
         (executable_for("x86_64")[..5000].to_vec(), "cut short"),
         (executable_for("aarch64"), "it is for aarch64, and so is arm"),
     ] {

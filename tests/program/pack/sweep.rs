@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 
 use crate::agent;
 
-/// How their pointers end. The folder's name and a sealed file's header have these, since S3 and KMS need them.
+/// The ends of the JSON pointers of the fields that stay readable. S3 and KMS need them, so they stand in the
+/// folder's name and in a sealed file's header.
 const IN_THE_CLEAR: [&str; 3] = ["/metadata/name", "/kms/key", "/kms/context/a"];
 /// These take no marker: hashes, numbers, addresses and certificates, a field that two lists of hooks refuse,
 /// and a section that `pack` refuses.
-const FORMED: [&str; 16] = [
+const FIXED_FORMAT: [&str; 16] = [
     "/sha256",
     "/sha512",
     "/caCertHashes/0",
@@ -70,7 +71,8 @@ fn text_fields(schema: &Value, node: &Value, pointer: &str, found: &mut Vec<Stri
     if let Some(reference) = node["$ref"].as_str() {
         return text_fields(schema, schema.pointer(&reference[1..]).unwrap(), pointer, found);
     }
-    if node["type"].to_string().contains("string") && node.get("enum").or(node.get("const")).is_none() {
+    let has_fixed_values = node.get("enum").is_some() || node.get("const").is_some();
+    if node["type"].to_string().contains("string") && !has_fixed_values {
         found.push(pointer.into());
     }
     for choice in ["anyOf", "oneOf", "allOf"].iter().filter_map(|word| node[word].as_array()).flatten() {
@@ -86,6 +88,7 @@ fn text_fields(schema: &Value, node: &Value, pointer: &str, found: &mut Vec<Stri
     }
 }
 
+/// The [`base`] document with `text` in the field at `pointer`.
 fn with_text(pointer: &str, text: &str) -> Value {
     let mut document = base();
     let mut node = &mut document;
@@ -98,7 +101,9 @@ fn with_text(pointer: &str, text: &str) -> Value {
     *node = text.into();
     // What the field needs beside it.
     match Vec::from_iter(pointer.split('/').skip(1))[..] {
-        ["files", _, "content"] => drop(document["files"][0].as_object_mut().unwrap().remove("source")),
+        ["files", _, "content"] => {
+            document["files"][0].as_object_mut().unwrap().remove("source");
+        }
         [list @ ("files" | "directories"), _, "kms", _] => document[list][0]["encrypted"] = true.into(),
         ["vars", _, "kms", _] => document["vars"]["a"]["encrypted"] = true.into(),
         ["hooks", list, _, "source"] => document["hooks"][list] = json!([{"name": "a", "source": text}]),
@@ -124,12 +129,13 @@ fn with_text(pointer: &str, text: &str) -> Value {
 fn no_text_field_reaches_the_bucket_in_the_clear() {
     let aws = Aws::start();
     let here = agent(&aws).with_credentials();
-    let (schema, mut fields) = (here.run(&["schema"]).succeeds().json(), Vec::new());
+    let schema = here.run(&["schema"]).succeeds().json();
+    let mut fields = Vec::new();
     text_fields(&schema, &schema, "", &mut fields);
     fields.sort();
     fields.dedup();
 
-    fields.retain(|field| !IN_THE_CLEAR.iter().chain(&FORMED).any(|end| field.ends_with(end)));
+    fields.retain(|field| !IN_THE_CLEAR.iter().chain(&FIXED_FORMAT).any(|end| field.ends_with(end)));
     assert!(fields.iter().any(|field| field == "/hooks/check/0/env/a"), "{fields:?}");
 
     let mut refused = Vec::new();

@@ -8,7 +8,7 @@ use nodeboot_testkit::{Agent, Aws, Entry, KillSwitch, base64, sha256};
 use serde_json::{Value, json};
 use tar::{Builder, EntryType, Header};
 
-use super::{as_planned, image};
+use super::{as_planned, image, is_below};
 use crate::power_cycle;
 
 const STEPS: usize = 7;
@@ -53,7 +53,9 @@ struct Counts {
 
 #[test]
 fn a_node_is_always_wholly_one_revision_and_what_a_fresh_boot_of_that_would_be() {
-    let (aws, switch, mut counts) = (Aws::start(), KillSwitch::build(), Counts::default());
+    let aws = Aws::start();
+    let switch = KillSwitch::build();
+    let mut counts = Counts::default();
     for seed in seeds(12) {
         Life::begin(&aws, &switch, seed, &mut counts).live();
     }
@@ -73,8 +75,10 @@ fn tree(agent: &Agent) -> Tree {
     let mut first_names = HashMap::new();
     let with_inode = |(path, entry): (String, Entry)| {
         let inode = agent.root.path(&path).symlink_metadata().unwrap().ino();
-        let first =
-            matches!(entry, Entry::File { .. }).then(|| first_names.entry(inode).or_insert(path.clone()).clone());
+        let first = match entry {
+            Entry::File { .. } => Some(first_names.entry(inode).or_insert(path.clone()).clone()),
+            _ => None,
+        };
         (path, (entry, first))
     };
     agent.root.node_entries().into_iter().map(with_inode).collect()
@@ -82,11 +86,19 @@ fn tree(agent: &Agent) -> Tree {
 
 impl<'a> Life<'a> {
     fn begin(aws: &'a Aws, switch: &'a KillSwitch, seed: u64, counts: &'a mut Counts) -> Self {
-        let current = Configuration { stub: String::new(), layer: None };
-        let (agent, dice, (user_data, by_number, story)) =
-            (new_machine(aws, seed), Dice::new(seed), Default::default());
-        let mut life =
-            Self { aws, switch, seed, dice, agent, user_data, current, by_number, is_pruned: true, story, counts };
+        let mut life = Self {
+            aws,
+            switch,
+            seed,
+            dice: Dice::new(seed),
+            agent: new_machine(aws, seed),
+            user_data: String::new(),
+            current: Configuration { stub: String::new(), layer: None },
+            by_number: HashMap::new(),
+            is_pruned: true,
+            story: String::new(),
+            counts,
+        };
         // A document may ask for what the image makes impossible.
         loop {
             life.current.stub = life.write_document(true);
@@ -107,9 +119,12 @@ impl<'a> Life<'a> {
                     self.change(&["apply", &stub], Configuration { stub: stub.clone(), layer: None }, true);
                 }
                 4..6 => {
-                    let (layer, prunes) = (self.write_document(false), self.dice.chance(50));
-                    let command =
-                        [&["apply", "--config", &layer][..], if prunes { &["--prune"] } else { &[] }].concat();
+                    let layer = self.write_document(false);
+                    let prunes = self.dice.chance(50);
+                    let mut command = vec!["apply", "--config", &layer];
+                    if prunes {
+                        command.push("--prune");
+                    }
                     self.change(&command, Configuration { layer: Some(layer.clone()), ..self.current.clone() }, prunes);
                 }
                 6 => self.fail_in_a_hook(),
@@ -119,11 +134,11 @@ impl<'a> Life<'a> {
         }
         self.agent.work.write("nothing", "#!/usr/bin/nodeboot\napiVersion: nodeboot/v1\nkind: Node\n");
         self.agent.run(&["apply", "nothing"]).succeeds();
-        self.expect(&tree(&new_machine(self.aws, self.seed)), "removing everything did not give the image back");
+        self.assert_tree(&tree(&new_machine(self.aws, self.seed)), "removing everything did not give the image back");
     }
 
     #[track_caller]
-    fn expect(&self, expected: &Tree, otherwise: &str) {
+    fn assert_tree(&self, expected: &Tree, otherwise: &str) {
         let found = tree(&self.agent);
         let differs = |path: &&String| found.get(*path) != expected.get(*path);
         if let Some(path) = found.keys().chain(expected.keys()).find(differs) {
@@ -133,14 +148,14 @@ impl<'a> Life<'a> {
     }
 
     /// The oldest first, without the failed attempts.
-    fn numbers(&self) -> Vec<u64> {
+    fn revision_numbers(&self) -> Vec<u64> {
         let history = self.agent.run(&["history", "--json"]).succeeds().json();
         let revisions = history["revisions"].as_array().unwrap().iter().filter(|entry| entry["state"] != "failed");
         revisions.map(|entry| entry["number"].as_u64().unwrap()).collect()
     }
 
     fn remember(&mut self) {
-        self.by_number.insert(self.numbers().pop().unwrap(), self.current.clone());
+        self.by_number.insert(self.revision_numbers().pop().unwrap(), self.current.clone());
     }
 
     fn change(&mut self, command: &[&str], next: Configuration, prunes: bool) {
@@ -169,15 +184,16 @@ impl<'a> Life<'a> {
         self.current = next;
         self.is_pruned = prunes;
         self.remember();
-        if let (true, Some(fresh)) = (prunes, fresh) {
+        if prunes && let Some(fresh) = fresh {
             self.counts.compared_with_a_fresh_boot += 1;
-            self.expect(&fresh, "a fresh boot gives another tree");
+            self.assert_tree(&fresh, "a fresh boot gives another tree");
         }
     }
 
-    /// Until it ends by itself. Says whether it succeeded then.
+    /// Runs `command` again and again, killed one rename later each time, until it ends. Says whether it succeeded.
     fn kill_before_each_rename(&mut self, command: &[&str]) -> bool {
-        let (old, numbers) = (tree(&self.agent), self.numbers());
+        let old = tree(&self.agent);
+        let numbers = self.revision_numbers();
         for rename in 1.. {
             let code = self.agent.run_until(command, self.switch, rename).code;
             if code != -1 {
@@ -193,21 +209,21 @@ impl<'a> Life<'a> {
                 self.agent.run_until(&["run"], self.switch, 1 + self.dice.below(rename));
             }
             self.agent.run(&["run"]).succeeds();
-            let has_ended =
-                self.agent.root.json("/var/lib/nodeboot/state.json")["current"]["number"] != numbers[numbers.len() - 1];
-            if has_ended {
+            let state = self.agent.root.json("/var/lib/nodeboot/state.json");
+            let has_new_revision = state["current"]["number"] != numbers[numbers.len() - 1];
+            if has_new_revision {
                 return true;
             }
             // A change that makes no new revision may have ended too.
             if tree(&self.agent) != old && self.agent.run(&["plan", "--check", "--prune"]).code == 0 {
                 return true;
             }
-            self.expect(&old, &format!("a kill before rename {rename} left part of the change"));
+            self.assert_tree(&old, &format!("a kill before rename {rename} left part of the change"));
         }
         unreachable!()
     }
 
-    /// `None` if the image makes it impossible.
+    /// The tree of a new machine that boots from `configuration`, or `None` if the image makes that impossible.
     fn fresh_boot(&self, configuration: &Configuration) -> Option<Tree> {
         let texts =
             [&configuration.stub].into_iter().chain(&configuration.layer).map(|name| self.agent.work.read(name));
@@ -219,7 +235,7 @@ impl<'a> Life<'a> {
     }
 
     fn roll_back(&mut self) {
-        let mut earlier = self.numbers();
+        let mut earlier = self.revision_numbers();
         earlier.pop();
         if earlier.is_empty() {
             self.agent.run(&["rollback"]).exits(1);
@@ -231,12 +247,13 @@ impl<'a> Life<'a> {
     }
 
     fn fail_in_a_hook(&mut self) {
-        let (stub, old) = (self.write_document(true), tree(&self.agent));
+        let stub = self.write_document(true);
+        let old = tree(&self.agent);
         let hook = "\n---\n{apiVersion: nodeboot/v1, kind: Node, hooks: {post: [{name: bad, run: 'false'}]}}";
         self.agent.work.write(&stub, self.agent.work.read(&stub) + hook);
         self.story += &format!("\n{stub} with a hook that fails");
         assert_ne!(self.agent.run(&["apply", "--with-hooks", &stub]).code, 0);
-        self.expect(&old, "a failed change left a part of itself");
+        self.assert_tree(&old, "a failed change left a part of itself");
     }
 
     fn reboot(&mut self) {
@@ -247,24 +264,27 @@ impl<'a> Life<'a> {
         self.agent.run(&["run"]).succeeds();
         assert_eq!(self.aws.requests("s3").len(), requests);
         if self.is_pruned {
-            self.expect(&old, "a reboot changed the tree");
+            self.assert_tree(&old, "a reboot changed the tree");
         }
     }
 
-    /// Gives its file's name. A layer may hold no secret.
+    /// Writes a random stub or layer, and gives its file's name. A layer may hold no secret.
     fn write_document(&mut self, is_stub: bool) -> String {
-        let (dice, theirs) = (&mut self.dice, new_machine(self.aws, self.seed).root.node_entries());
-        let (mut lists, mut leaves) = (BTreeMap::<&str, Vec<Value>>::new(), Vec::new());
+        let dice = &mut self.dice;
+        let on_image = new_machine(self.aws, self.seed).root.node_entries();
+        let mut lists: BTreeMap<&str, Vec<Value>> = BTreeMap::new();
+        let mut leaves: Vec<&str> = Vec::new();
+        let percent_skipped = if is_stub { 65 } else { 85 };
         for path in PATHS {
-            if dice.chance(if is_stub { 65 } else { 85 })
-                || leaves.iter().any(|leaf| path.starts_with(&format!("{leaf}/")))
-            {
+            if dice.chance(percent_skipped) || leaves.iter().any(|leaf| is_below(path, leaf)) {
                 continue;
             }
             // What `overwrite` empties is gone for good.
-            let empties = matches!(theirs.get(path), Some(Entry::Directory { .. }));
-            let overwrite = dice.pick(&[None, None, (!empties).then_some(true)]);
-            let (mode, word) = (dice.pick(&[None, Some("0640"), Some("0755")]), dice.pick(&["one", "two"]));
+            let empties = matches!(on_image.get(path), Some(Entry::Directory { .. }));
+            let forced = if empties { None } else { Some(true) };
+            let overwrite = dice.pick(&[None, None, forced]);
+            let mode = dice.pick(&[None, Some("0640"), Some("0755")]);
+            let word = dice.pick(&["one", "two"]);
             let first_file = lists.get("files").map(|files| files[0]["path"].clone()).filter(|file| file != "/run/k");
             let (list, mut entry) = match (dice.below(10), first_file) {
                 (0, _) => ("directories", json!({"mode": mode.map(|_| "0750"), "overwrite": overwrite})),
@@ -280,39 +300,42 @@ impl<'a> Life<'a> {
             entry["path"] = path.into();
             entry.as_object_mut().unwrap().retain(|_, value| !value.is_null());
             lists.entry(list).or_default().push(entry);
-            leaves.extend((list != "directories").then_some(path));
+            if list != "directories" {
+                leaves.push(path);
+            }
         }
-        let appends = json!({"ignition": {"version": "3.3.0"}, "storage": {"files": lists.remove("appends").unwrap_or_default()}});
+        let appends = lists.remove("appends").unwrap_or_default();
+        let ignition = json!({"ignition": {"version": "3.3.0"}, "storage": {"files": appends}});
         let mut document = json!(lists);
         document["apiVersion"] = "nodeboot/v1".into();
         document["kind"] = "Node".into();
-        document["include"] = json!([{"source": format!("data:;base64,{}", base64(appends.to_string()))}]);
+        document["include"] = json!([{"source": format!("data:;base64,{}", base64(ignition.to_string()))}]);
         let own = json!({"name": "u.service", "enabled": true, "content": "[Install]\nWantedBy=other.target\n"});
+        let units = [json!({"name": "u.service", "enabled": true}), json!({"name": "u.service", "mask": true}), own];
         if dice.chance(40) {
-            document["units"] = json!([dice.pick(&[
-                json!({"name": "u.service", "enabled": true}),
-                json!({"name": "u.service", "mask": true}),
-                own
-            ])]);
+            document["units"] = json!([dice.pick(&units)]);
         }
-        let name =
-            format!("{}-{:.6}", if is_stub { "stub" } else { "layer" }, sha256(format!("{document}{}", self.story)));
+        let kind = if is_stub { "stub" } else { "layer" };
+        let digest = sha256(format!("{document}{}", self.story));
+        let name = format!("{kind}-{digest:.6}");
         if is_stub {
             document["metadata"] = json!({"name": "life", "revision": name});
         }
         self.agent.work.write(&name, document.to_string());
-        document["include"] = appends["storage"]["files"].clone();
+        // The story shows the appends themselves, which are easier to read than their base64.
+        document["include"] = appends.into();
         self.story += &format!("\n  {name}: {document}");
         name
     }
 }
 
-/// Gives its URL. Its member `two` is a file, a folder, a link or one more name of `one`.
+/// Uploads an archive, and gives its URL. Its member `two` is a file, a folder, a link or one more name of `one`.
 fn archive(aws: &Aws, dice: &mut Dice) -> String {
     let kind = dice.pick(&[EntryType::Regular, EntryType::Directory, EntryType::Symlink, EntryType::Link]);
     let mut builder = Builder::new(Vec::new());
     for (name, kind) in [("one", EntryType::Regular), ("two", kind)] {
-        let (mut header, text) = (Header::new_gnu(), if kind.is_file() { "same" } else { "" });
+        let mut header = Header::new_gnu();
+        let text = if kind.is_file() { "same" } else { "" };
         header.set_entry_type(kind);
         header.set_mode(if kind.is_dir() { 0o755 } else { dice.pick(&[0o644, 0o755]) });
         header.set_size(text.len() as u64);

@@ -7,9 +7,10 @@ use nodeboot_testkit::{Agent, Aws, KillSwitch, wait_until};
 use super::{history, node, reboot_offline, write_layer};
 use crate::{BINARY, HEADER, power_cycle};
 
-const ENDING: &str =
+/// The last two can end the instance.
+const REPORTERS: &str =
     "report: [{type: s3, url: s3://nodes/status/}, {type: instanceHealth}, {type: lifecycleHook, hook: launch}]\n";
-const FAILING: &str = "hooks: {pre: [{name: bad, run: 'false'}]}\n";
+const FAILING_HOOK: &str = "hooks: {pre: [{name: bad, run: 'false'}]}\n";
 
 fn has_ended_the_instance(aws: &Aws) -> bool {
     aws.sent("SetInstanceHealth", "HealthStatus").contains(&"Unhealthy".into())
@@ -24,7 +25,7 @@ fn a_layer_whose_hook_fails_is_gone_with_all_that_it_brought() {
     let fields = "files: [{path: /a, content: new, mode: 755}, {path: /gone, skip: true}, {path: /etc/motd, content: new}, {path: /run/new/b, content: b}]
 users: [{name: ops, shell: /bin/bash}, {name: new, sshAuthorizedKeys: [key]}]
 units: [{name: a.service, content: \"[Install]\\nWantedBy=b.target\", enabled: true}]\n";
-    write_layer(&agent, "layer", &format!("{fields}{FAILING}"));
+    write_layer(&agent, "layer", &format!("{fields}{FAILING_HOOK}"));
 
     let outcome = agent.run(&["apply", "--with-hooks", "--prune", "--config", "layer"]).exits(1);
 
@@ -48,8 +49,12 @@ fn what_a_hook_has_put_in_the_way_is_kept_beside_what_comes_back() {
 /// Runs `command` with a kill before each rename in turn, and `check` after each.
 fn kill_before_each_rename(agent: &Agent, command: &[&str], check: impl Fn()) {
     let switch = KillSwitch::build();
-    let kills = (1..).take_while(|rename| agent.run_until(command, &switch, *rename).code == -1).inspect(|_| check());
-    assert!(kills.count() >= 4);
+    let mut kills = 0;
+    while agent.run_until(command, &switch, kills + 1).code == -1 {
+        check();
+        kills += 1;
+    }
+    assert!(kills >= 4);
 }
 
 #[test]
@@ -122,9 +127,9 @@ fn a_rehearsal_tells_no_reporter_unless_it_is_asked_to() {
     let aws = Aws::start();
     aws.set_lifecycle("Pending:Wait", Some("InService"));
     let agent = Agent::new(BINARY, &aws);
-    aws.set_user_data(format!("{HEADER}{ENDING}file: []"));
+    aws.set_user_data(format!("{HEADER}{REPORTERS}file: []"));
     agent.run(&["run"]).exits(2);
-    aws.set_user_data(format!("{HEADER}{ENDING}"));
+    aws.set_user_data(format!("{HEADER}{REPORTERS}"));
     agent.run(&["run"]).succeeds();
     write_layer(&agent, "layer", "files: [{path: /a, content: a}]");
     agent.run(&["apply", "--config", "layer"]).succeeds();
@@ -137,9 +142,9 @@ fn a_rehearsal_tells_no_reporter_unless_it_is_asked_to() {
 
 #[test]
 fn a_document_that_is_run_on_a_configured_node_fails_as_an_apply_does() {
-    let (aws, agent) = node(&format!("{ENDING}hooks: {{failure: [{{name: f, run: touch failed}}]}}"));
+    let (aws, agent) = node(&format!("{REPORTERS}hooks: {{failure: [{{name: f, run: touch failed}}]}}"));
     let before = agent.root.node_entries();
-    for (fields, code) in [(format!("files: [{{path: /fix, content: a}}]\n{FAILING}"), 1), ("file: [".into(), 2)] {
+    for (fields, code) in [(format!("files: [{{path: /fix, content: a}}]\n{FAILING_HOOK}"), 1), ("file: [".into(), 2)] {
         write_layer(&agent, "fix.yaml", &fields);
         agent.run(&["run", "--with-hooks", "--config", "fix.yaml"]).exits(code);
     }
@@ -152,7 +157,7 @@ fn a_document_that_is_run_on_a_configured_node_fails_as_an_apply_does() {
 
 #[test]
 fn a_fleet_counts_a_node_whose_apply_was_refused_as_one_that_came_up() {
-    let (aws, agent) = node(ENDING);
+    let (aws, agent) = node(REPORTERS);
     write_layer(&agent, "layer", "file: []");
     agent.run(&["apply", "--config", "layer"]).exits(2);
     power_cycle(&agent);
@@ -174,13 +179,12 @@ fn a_fleet_counts_a_node_whose_apply_was_refused_as_one_that_came_up() {
 fn apply_finishes_a_failed_boot_or_else_leaves_its_verdict() {
     let aws = Aws::start();
     let agent = crate::agent(&aws);
-    crate::boot(&aws, &agent, FAILING).exits(1);
+    crate::boot(&aws, &agent, FAILING_HOOK).exits(1);
     write_layer(&agent, "layer", "hooks: {pre: [{name: bad, run: 'exit 7'}]}");
     agent.run(&["apply", "--with-hooks", "--config", "layer"]).exits(1);
-    assert!(
-        agent.status()["error"]["message"].as_str().unwrap().contains("status 1")
-            && agent.root.exists("/run/nodeboot/hold")
-    );
+    let status = agent.status();
+    let message = status["error"]["message"].as_str().unwrap();
+    assert!(message.contains("status 1") && agent.root.exists("/run/nodeboot/hold"));
 
     write_layer(&agent, "layer", "hooks: {pre: [{name: bad, run: 'true'}]}");
     agent.run(&["apply", "--with-hooks", "--config", "layer"]).succeeds();

@@ -103,10 +103,9 @@ fn ten_revisions_are_kept_with_each_document_once() {
 
     let history = history(&agent);
     assert!(history.len() == 10 && history[0].starts_with("4 ") && history[9].starts_with("13 "), "{history:?}");
-    let own = Vec::from_iter(
-        agent.root.files().into_iter().filter_map(|path| Some(path.strip_prefix("/var/lib/nodeboot/")?.to_owned())),
-    );
-    let (documents, records): (Vec<_>, Vec<_>) = own.iter().partition(|path| path.starts_with("documents/"));
+    let files = agent.root.files();
+    let state_files = files.iter().filter_map(|path| path.strip_prefix("/var/lib/nodeboot/"));
+    let (documents, records): (Vec<_>, Vec<_>) = state_files.partition(|path| path.starts_with("documents/"));
     // The user data, what is common, and ten layers.
     assert_eq!((documents.len(), agent.root.files_containing("in-every-revision").len()), (12, 2));
     assert_eq!(records[..4], ["attempts.json", "manifest.json", "state.json", "status.json"]);

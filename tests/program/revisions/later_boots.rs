@@ -88,7 +88,8 @@ fn a_hook_that_is_taken_out_is_a_change() {
     assert_eq!(agent.root.read("/log"), "a\n");
 }
 
-fn in_a_pool(pre: &str, word: &str) -> String {
+/// A lifecycle hook, a pre hook that runs `pre`, and a post hook that logs `word` and a secret.
+fn warm_pool_fields(pre: &str, word: &str) -> String {
     let post = format!("{{name: post, run: echo {word} $API_TOKEN >> log, env: {{API_TOKEN: hush}}}}");
     format!(
         "report: [{{type: lifecycleHook, hook: launch}}]\nhooks: {{pre: [{{name: pre, run: '{pre}'}}], post: [{post}]}}"
@@ -99,13 +100,13 @@ fn in_a_pool(pre: &str, word: &str) -> String {
 fn a_node_leaves_a_warm_pool_with_the_hooks_that_were_applied_in_it() {
     let aws = Aws::start();
     let agent = agent(&aws);
-    configure(&aws, &in_a_pool("true", "old"));
+    configure(&aws, &warm_pool_fields("true", "old"));
     aws.set_user_data(format!("{HEADER}{STUB}"));
     aws.set_lifecycle("Warmed:Pending:Wait", Some("Warmed:Running"));
     let running = agent.spawn(&["run", "--with-hooks"]);
     wait_until("the pool", || aws.lifecycle_state().unwrap() == "Warmed:Pending:Proceed");
 
-    configure(&aws, &in_a_pool("true", "new"));
+    configure(&aws, &warm_pool_fields("true", "new"));
     agent.run(&["apply", "--with-hooks"]).succeeds().says("left to it");
     assert!(agent.root.exists("/run/nodeboot/hold") && !agent.root.exists("/log"));
     aws.set_lifecycle("Pending:Wait", Some("InService"));
@@ -119,11 +120,11 @@ fn a_node_leaves_a_warm_pool_with_the_hooks_that_were_applied_in_it() {
 fn an_apply_that_mends_a_warm_nodes_boot_leaves_kubelet_held() {
     let aws = Aws::start();
     let agent = agent(&aws);
-    configure(&aws, &in_a_pool("false", "post"));
+    configure(&aws, &warm_pool_fields("false", "post"));
     aws.set_lifecycle("Warmed:Pending:Wait", Some("Warmed:Running"));
     boot(&aws, &agent, STUB).exits(1);
 
-    configure(&aws, &in_a_pool("true", "post"));
+    configure(&aws, &warm_pool_fields("true", "post"));
     agent.run(&["apply", "--with-hooks"]).succeeds();
 
     assert!(agent.root.exists("/run/nodeboot/hold") && !agent.root.exists("/log"));

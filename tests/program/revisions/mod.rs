@@ -46,7 +46,10 @@ fn write_layer(agent: &Agent, path: &str, fields: &str) {
 /// `NUMBER REVISION STATE`, the oldest first.
 fn history(agent: &Agent) -> Vec<String> {
     let history = agent.run(&["history", "--json"]).succeeds().json();
-    let text = |value: &Value| value.as_str().map_or(value.to_string(), String::from);
+    let text = |value: &Value| match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
     let line = |entry: &Value| ["number", "revision", "state"].map(|key| text(&entry[key])).join(" ");
     history["revisions"].as_array().unwrap().iter().map(line).collect()
 }

@@ -11,7 +11,7 @@ const KARPENTER: &str = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nsp
 
 #[test]
 fn a_leaked_key_and_a_dropped_authority_are_gone_for_good() {
-    for option in [&["apply"][..], &["apply", "--config"]] {
+    for command in [&["apply"][..], &["apply", "--config"]] {
         let aws = Aws::start();
         let agent = agent(&aws).with_credentials();
         agent.root.write("/usr/local/share/ca-certificates/theirs.crt", "");
@@ -22,12 +22,12 @@ fn a_leaked_key_and_a_dropped_authority_are_gone_for_good() {
         assert!(agent.root.exists("/usr/local/share/ca-certificates/nodeboot-corp-1.crt"));
 
         pack(&agent, "second", &key("rotated"), &[]);
-        agent.run(&[option, &["second"]].concat()).succeeds();
+        agent.run(&[command, &["second"]].concat()).succeeds();
         assert_eq!(agent.root.files_containing("rotated"), ["/etc/key"]);
         assert_eq!([agent.root.files_containing("leaked"), agent.root.files_containing("CERTIFICATE")], [[""; 0]; 2]);
 
         pack(&agent, "third", "", &[]);
-        agent.run(&[option, &["third"]].concat()).succeeds();
+        agent.run(&[command, &["third"]].concat()).succeeds();
         agent.run(&["apply"]).succeeds().says("0 changes");
         reboot_offline(&aws, &agent);
         assert!(!agent.root.exists("/etc/key") && agent.root.exists("/usr/local/share/ca-certificates/theirs.crt"));
@@ -40,11 +40,13 @@ fn a_node_config_keeps_its_rank_beside_any_stub() {
     aws.set_private_dns_name("ip-10-0-1-23.ec2.internal");
     let pods =
         |number: u32| format!("kubelet: {{config: {{maxPods: {number}}}}}\nfiles: [{{path: /n, content: '{number}'}}]");
-    for (is_first, is_one_text) in [(true, false), (false, false), (true, true)] {
+    for (is_stub_first, is_one_text) in [(true, false), (false, false), (true, true)] {
         let agent = agent(&aws).with_credentials();
         let stub = pack(&agent, "first", &pods(110), &["--partial"]);
         let mut parts = [("text/x-shellscript", stub.as_str()), ("application/node.eks.aws", KARPENTER)];
-        parts.rotate_left(usize::from(!is_first));
+        if !is_stub_first {
+            parts.reverse();
+        }
         aws.set_user_data(if is_one_text { format!("{stub}---\n{KARPENTER}") } else { mime(&parts) });
         agent.run(&["run"]).succeeds();
 
@@ -53,10 +55,8 @@ fn a_node_config_keeps_its_rank_beside_any_stub() {
         agent.run(&["plan", "--check", "second"]).exits(3).prints("~ file /n");
         agent.run(&["apply", "second"]).succeeds();
 
-        assert_eq!(
-            agent.root.json("/etc/kubernetes/kubelet/config.json.d/40-nodeadm.conf")["maxPods"],
-            if is_first { 17 } else { 58 }
-        );
+        let config = agent.root.json("/etc/kubernetes/kubelet/config.json.d/40-nodeadm.conf");
+        assert_eq!(config["maxPods"], if is_stub_first { 17 } else { 58 });
         assert_eq!(agent.root.read("/n"), "58");
         agent.run(&["plan", "--check"]).succeeds();
     }
