@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use nodeboot_testkit::{Agent, Aws, Outcome};
+use serde_json::Value;
 
 use crate::{HEADER, boot, power_cycle};
 
+/// A node that has booted with these fields, from a document in S3 that `configure` can replace.
 fn node(fields: &str) -> (Aws, Agent) {
     let aws = Aws::start();
     let agent = crate::agent(&aws).with_credentials();
@@ -22,21 +24,16 @@ fn configure(aws: &Aws, fields: &str) {
     aws.put_object("s3://nodes/node.yaml", format!("{HEADER}{fields}"));
 }
 
-/// All that is not to stay as it is, as `ACTION NAME`.
+/// The entries of `plan --json` that change something, each as `ACTION NAME`.
 fn changes(plan: &Outcome) -> Vec<String> {
     let entries = plan.json()["entries"].as_array().unwrap().clone();
-    let words =
-        entries.iter().map(|entry| [&entry["action"], &entry["name"]].map(|word| word.as_str().unwrap()).join(" "));
-    words.filter(|words| !words.starts_with("unchanged")).collect()
+    let describe = |entry: &Value| [&entry["action"], &entry["name"]].map(|word| word.as_str().unwrap()).join(" ");
+    entries.iter().map(describe).filter(|line| !line.starts_with("unchanged")).collect()
 }
 
 fn inodes(agent: &Agent) -> BTreeMap<String, u64> {
-    agent
-        .root
-        .node_entries()
-        .into_keys()
-        .map(|path| (path.clone(), agent.root.path(&path).symlink_metadata().unwrap().ino()))
-        .collect()
+    let inode = |path: &str| agent.root.path(path).symlink_metadata().unwrap().ino();
+    agent.root.node_entries().into_keys().map(|path| (path.clone(), inode(&path))).collect()
 }
 
 #[test]
@@ -85,7 +82,8 @@ fn a_failure_changes_nothing_and_cannot_end_the_instance() {
     let listeners = "hooks: {failure: [{name: f, run: touch failed}]}
 report: [{type: tag}, {type: instanceHealth}, {type: cloudFormation, stack: s, resource: r}]\n";
     let (aws, agent) = node(listeners);
-    let (before, state) = (agent.root.node_entries(), agent.root.read("/var/lib/nodeboot/state.json"));
+    let before = agent.root.node_entries();
+    let state = agent.root.read("/var/lib/nodeboot/state.json");
     let agent = agent.impatient();
     for (fields, code) in [("file: []", 2), ("files: [{path: /a, content: a}, {path: /b, source: absent}]", 1)] {
         configure(&aws, &format!("{listeners}{fields}"));
@@ -120,8 +118,11 @@ hooks: {{pre: [{{name: edit, run: 'echo -n +hook >> edited; chmod 755 edited; rm
 
     assert_eq!(changes(&agent.run(&["plan", "--check", "--json"]).exits(3)), ["update /edited", "update /plain"]);
     agent.run(&["apply"]).succeeds();
-    let look = |path| (agent.root.read(path), agent.root.mode(path));
-    assert_eq!([look("/edited"), look("/plain")], [("one+hook".into(), 0o755), ("a".into(), 0o644)]);
+    let content_and_mode = |path| (agent.root.read(path), agent.root.mode(path));
+    assert_eq!(
+        [content_and_mode("/edited"), content_and_mode("/plain")],
+        [("one+hook".into(), 0o755), ("a".into(), 0o644)]
+    );
     assert!(!agent.root.exists("/moved"));
     agent.run(&["plan", "--check"]).succeeds();
 
@@ -130,7 +131,7 @@ hooks: {{pre: [{{name: edit, run: 'echo -n +hook >> edited; chmod 755 edited; rm
     agent.run(&["apply"]).exits(1).says("/edited").says("--force");
     assert_eq!(agent.root.read("/edited"), "one+hook");
     agent.run(&["apply", "--force"]).succeeds();
-    assert_eq!(look("/edited"), ("two".into(), 0o644));
+    assert_eq!(content_and_mode("/edited"), ("two".into(), 0o644));
 }
 
 #[test]

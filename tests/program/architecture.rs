@@ -30,7 +30,9 @@ fn modules() -> BTreeMap<Module, String> {
     };
     let read = |path: String| {
         let module = path.trim_end_matches(".rs").trim_end_matches("/mod").split('/').skip(1).map(String::from);
-        (module.collect(), source.read(&path).split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned())
+        let text = source.read(&path);
+        let before_tests = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        (module.collect(), before_tests.to_owned())
     };
     source.files().into_iter().filter(is_module).map(read).collect()
 }
@@ -39,6 +41,7 @@ fn modules() -> BTreeMap<Module, String> {
 fn imports(module: &[String], code: &str) -> Vec<Module> {
     let mut all = Vec::new();
     let above = |levels: usize| &module[..module.len().saturating_sub(levels)];
+    // A prefix of its own, so that it is not read as `super::` twice.
     let code = code.replace("super::super::", "grand::");
     for (prefix, start) in [("crate::", &[][..]), ("super::", above(1)), ("grand::", above(2))] {
         for rest in code.split(prefix).skip(1) {
@@ -64,8 +67,10 @@ fn circles(modules: &BTreeMap<Module, String>) -> Vec<String> {
             }
         }
     }
-    // What uses nothing that is left is in no circle.
-    while let Some(leaf) = uses.keys().find(|part| uses[*part].iter().all(|other| !uses.contains_key(other))).cloned() {
+    // A part that uses none of the remaining parts is in no circle. Remove those until there are no more.
+    loop {
+        let is_leaf = |part: &&String| uses[*part].iter().all(|other| !uses.contains_key(other));
+        let Some(leaf) = uses.keys().find(is_leaf).cloned() else { break };
         uses.remove(&leaf);
     }
     uses.into_keys().collect()

@@ -6,9 +6,9 @@ use std::process::Command;
 use nodeboot_testkit::{Agent, Aws, Entry, Fault, Outcome, Tree, gzip, sha256};
 use tar::{Builder, EntryType, Header};
 
-use crate::{HEADER, agent, boot};
+use crate::{HEADER, agent, boot, power_cycle};
 
-/// Names go in unchecked. A link's third field is its target.
+/// A tar archive. A member is its name (unchecked), its kind, and its contents or, for a link, its target.
 fn archive(members: &[(&str, EntryType, &str)]) -> Vec<u8> {
     let mut archive = Builder::new(Vec::new());
     for (name, kind, text) in members {
@@ -40,34 +40,38 @@ fn shell(folder: &Tree, script: &str) {
     Outcome::of(sh).succeeds();
 }
 
-fn below(tree: &Tree, folder: &str) -> Vec<(String, Entry)> {
+fn entries_below(tree: &Tree, folder: &str) -> Vec<(String, Entry)> {
     Tree::at(tree.path(folder)).entries().into_iter().collect()
 }
 
 #[test]
 fn members_land_as_tar_itself_puts_them() {
     let aws = Aws::start();
-    let work = agent(&aws);
+    let workstation = agent(&aws);
     let long = "é".repeat(100);
     let make = format!(
         "mkdir -p in/top/bin in/top/empty in/top/{long}; cd in/top; seq 200000 >bin/large; chmod 755 bin/large; echo a >'a b'
          echo long >{long}/{long}; chmod 640 'a b'; chmod 750 empty; ln bin/large hard; ln -s {long}/{long} soft; ln -s /etc/x far"
     );
-    shell(&work.work, &make);
-    for (number, (options, strip)) in
-        [("--format=gnu -z", 2), ("--format=pax", 1), ("--format=oldgnu -z", 0)].into_iter().enumerate()
-    {
+    shell(&workstation.work, &make);
+    let formats = [("--format=gnu -z", 2), ("--format=pax", 1), ("--format=oldgnu -z", 0)];
+    for (number, (options, strip)) in formats.into_iter().enumerate() {
         let unpack = format!("tar -xpf {number}.tar --strip-components={strip} -C {number}");
-        shell(&work.work, &format!("tar {options} -cf {number}.tar -C in .; mkdir {number}; {unpack}"));
+        shell(&workstation.work, &format!("tar {options} -cf {number}.tar -C in .; mkdir {number}; {unpack}"));
         // As bsdtar pads what it writes to a pipe.
-        let bytes = [work.work.bytes(&format!("{number}.tar")), vec![0; 3000]].concat();
-        let (pin, url, node) = (sha256(&bytes), aws.put_file("/a.tar", bytes), agent(&aws));
+        let bytes = [workstation.work.bytes(&format!("{number}.tar")), vec![0; 3000]].concat();
+        let pin = sha256(&bytes);
+        let url = aws.put_file("/a.tar", bytes);
+        let node = agent(&aws);
         aws.intercept_first(1, "http", |_, next| next().fault(Fault::CutAfter(300_000)));
         let fields =
             format!("directories: [{{path: /opt/a, source: '{url}', sha256: {pin}, stripComponents: {strip}}}]");
         boot(&aws, &node, &fields).succeeds();
-        assert!(below(&node.root, "/opt/a") == below(&work.work, &number.to_string()), "{options}");
-        let hard = ["top/hard", "hard"][usize::from(strip == 2)];
+        assert!(
+            entries_below(&node.root, "/opt/a") == entries_below(&workstation.work, &number.to_string()),
+            "{options}"
+        );
+        let hard = if strip == 2 { "hard" } else { "top/hard" };
         assert_eq!(node.root.path(&format!("/opt/a/{hard}")).metadata().unwrap().nlink(), 2);
         node.run(&["plan", "--check"]).succeeds();
     }
@@ -75,11 +79,12 @@ fn members_land_as_tar_itself_puts_them() {
 
 #[test]
 fn a_bad_archive_is_refused_before_any_change() {
-    let (aws, good) = (Aws::start(), file("good", "x"));
+    let aws = Aws::start();
+    let good = file("good", "x");
     let whole = archive(&[file("a", &"x".repeat(2000))]);
     let mut wrong_crc = gzip(&whole);
     *wrong_crc.iter_mut().nth_back(6).unwrap() ^= 1;
-    let claim = |kind, size| [header("a", kind, "", size).as_bytes(), &[b'a'; 2 << 20][..]].concat();
+    let claiming_size = |kind, size| [header("a", kind, "", size).as_bytes(), &[b'a'; 2 << 20][..]].concat();
     let names = Vec::from_iter((0..2100).map(|number| format!("{number}{}", "/a".repeat(47))));
     for (bytes, cause) in [
         (archive(&[good, file("../escaped", "x")]), "`../escaped` would land outside"),
@@ -93,8 +98,8 @@ fn a_bad_archive_is_refused_before_any_change() {
         (archive(&[good, file("a\u{1b}[2J", "x")]), "control character"),
         (archive(&[file("linked/escaped", "x")]), "/opt/a/linked"),
         (archive(&Vec::from_iter(names.iter().map(|name| file(name, "")))), "limit of 100000 members"),
-        (claim(EntryType::Regular, 17 << 30), "limit of 16 GiB"),
-        (claim(EntryType::GNULongName, 1 << 30), "too long"),
+        (claiming_size(EntryType::Regular, 17 << 30), "limit of 16 GiB"),
+        (claiming_size(EntryType::GNULongName, 1 << 30), "too long"),
         (whole[..1000].into(), "cut short"),
         (whole[..2560].into(), "cut short after one of its members"),
         ([&whole[..3072], &whole[..]].concat(), "goes on after a block of zeros"),
@@ -172,7 +177,8 @@ fn members_are_planned_applied_and_pruned_like_files() {
 #[test]
 fn an_archive_takes_little_memory_however_it_is_made_up() {
     let aws = Aws::start();
-    let (small, large) = ("s".repeat(200_000), "l".repeat(100 << 20));
+    let small = "s".repeat(200_000);
+    let large = "l".repeat(100 << 20);
     let names = Vec::from_iter((0..500).map(|number| number.to_string()));
     let members = names.iter().map(|name| file(name, &small)).chain([file("large", &large)]);
     aws.put_object("s3://nodes/a", archive(&Vec::from_iter(members)));
@@ -185,30 +191,34 @@ fn an_archive_takes_little_memory_however_it_is_made_up() {
 fn pack_archives_a_folder_reproducibly_and_seals_a_secret_one() {
     const KEY: &str = "-----BEGIN PRIVATE KEY-----\nplaintext-of-the-key\n-----END PRIVATE KEY-----\n";
     let aws = Aws::start();
-    let workstation = |order: [&str; 2], mode, secrecy: &str| {
-        let here = agent(&aws).with_credentials();
+    let new_workstation = |order: [&str; 2], mode, secrecy: &str| {
+        let workstation = agent(&aws).with_credentials();
         for name in order {
-            here.work.write(&format!("tools/{name}"), name);
-            std::fs::set_permissions(here.work.path(&format!("tools/{name}")), PermissionsExt::from_mode(mode))
-                .unwrap();
+            let path = workstation.work.write(&format!("tools/{name}"), name);
+            std::fs::set_permissions(path, PermissionsExt::from_mode(mode)).unwrap();
         }
-        shell(&here.work, &format!("touch -d @{mode} tools/a; ln -s a tools/link"));
-        here.work.write_executable("tools/run", "true");
-        here.work.write("pki/sub/key.pem", KEY);
+        shell(&workstation.work, &format!("touch -d @{mode} tools/a; ln -s a tools/link"));
+        workstation.work.write_executable("tools/run", "true");
+        workstation.work.write("pki/sub/key.pem", KEY);
         let secret = |path| format!("{{path: {path}, source: pki/, secret: {secrecy}}}");
         let fields =
             format!("directories: [{{path: /opt/t, source: tools}}, {}, {}]", secret("/etc/pki"), secret("/run/pki"));
-        here.work.write("node.yaml", format!("{HEADER}{fields}"));
-        here
+        workstation.work.write("node.yaml", format!("{HEADER}{fields}"));
+        workstation
     };
-    let pack = |here: Agent| here.run(&["pack", "node.yaml", "--to", "s3://nodes/p", "--key", "alias/nodes"]);
+    let pack =
+        |workstation: Agent| workstation.run(&["pack", "node.yaml", "--to", "s3://nodes/p", "--key", "alias/nodes"]);
     let without_key = ["pack", "node.yaml", "--to", "s3://nodes/p"];
-    workstation(["a", "b/c"], 0o644, "false").run(&without_key).exits(2).says("its sub/key.pem holds a private key");
-    let stub = pack(workstation(["a", "b/c"], 0o644, "true")).succeeds().stdout;
-    assert_eq!(pack(workstation(["b/c", "a"], 0o660, "true")).succeeds().stdout, stub);
+    new_workstation(["a", "b/c"], 0o644, "false")
+        .run(&without_key)
+        .exits(2)
+        .says("its sub/key.pem holds a private key");
+    let stub = pack(new_workstation(["a", "b/c"], 0o644, "true")).succeeds().stdout;
+    assert_eq!(pack(new_workstation(["b/c", "a"], 0o660, "true")).succeeds().stdout, stub);
 
     aws.set_user_data(stub);
-    let (node, rehearsal) = (agent(&aws), workstation(["a", "b/c"], 0o640, "true"));
+    let node = agent(&aws);
+    let rehearsal = new_workstation(["a", "b/c"], 0o640, "true");
     node.run(&["plan"]).succeeds().never_shows("plaintext-of");
     node.run(&["run"]).succeeds();
     rehearsal.run(&["run", "--config", "node.yaml"]).succeeds();
@@ -216,14 +226,17 @@ fn pack_archives_a_folder_reproducibly_and_seals_a_secret_one() {
     let holders = ["/etc/pki/sub/key.pem", "/run/pki/sub/key.pem"];
     assert_eq!(["/opt/t/a", "/opt/t/run", holders[0]].map(|path| node.root.mode(path)), [0o644, 0o755, 0o600]);
 
-    std::fs::remove_dir_all(node.root.path("/run")).unwrap();
-    aws.objects().keys().for_each(|url| aws.delete_object(url));
+    power_cycle(&node);
+    for url in aws.objects().keys() {
+        aws.delete_object(url);
+    }
     node.run(&["run"]).succeeds();
     assert_eq!(node.root.files_containing("plaintext-of"), holders);
     node.run(&["clean"]).succeeds();
     assert!(node.root.files_containing("plaintext-of").is_empty());
 }
 
+/// Boots with `bytes` as the source of one directory. `entry` is its other fields, and `more` the rest of the document.
 fn unpack(aws: &Aws, agent: &Agent, bytes: Vec<u8>, entry: &str, more: &str) -> Outcome {
     aws.put_object("s3://nodes/a", bytes);
     boot(aws, agent, &format!("directories: [{{source: 's3://nodes/a', {entry}}}]\n{more}"))
@@ -287,7 +300,8 @@ fn folders_that_were_there_stay_as_they_were() {
 #[test]
 fn a_pax_attribute_may_hold_line_breaks() {
     let aws = Aws::start();
-    let (agent, long) = (agent(&aws), "n".repeat(150));
+    let agent = agent(&aws);
+    let long = "n".repeat(150);
     let mut builder = Builder::new(Vec::new());
     builder.append(&header("first", EntryType::Regular, "", 1), &b"x"[..]).unwrap();
     for (key, kind) in [("path", EntryType::Regular), ("linkpath", EntryType::Symlink)] {
@@ -346,14 +360,14 @@ fn archives_may_share_a_folder_within_a_layer_and_across_layers_and_one_may_go_i
 #[test]
 fn a_link_that_leads_out_of_a_packed_folder_is_named() {
     let aws = Aws::start();
-    let here = agent(&aws).with_credentials();
-    here.work.write("shared/ca.pem", "");
-    here.work.write("pki/own.pem", "");
-    symlink("own.pem", here.work.path("pki/inside")).unwrap();
-    symlink("../shared/ca.pem", here.work.path("pki/outside")).unwrap();
-    here.work.write("node.yaml", format!("{HEADER}directories: [{{path: /etc/pki, source: pki}}]"));
+    let workstation = agent(&aws).with_credentials();
+    workstation.work.write("shared/ca.pem", "");
+    workstation.work.write("pki/own.pem", "");
+    symlink("own.pem", workstation.work.path("pki/inside")).unwrap();
+    symlink("../shared/ca.pem", workstation.work.path("pki/outside")).unwrap();
+    workstation.work.write("node.yaml", format!("{HEADER}directories: [{{path: /etc/pki, source: pki}}]"));
 
-    let packed = here.run(&["pack", "node.yaml", "--to", "s3://nodes/a"]);
+    let packed = workstation.run(&["pack", "node.yaml", "--to", "s3://nodes/a"]);
 
     packed.succeeds().says("the link `outside` is shipped without its target").never_shows("`inside`");
 }
@@ -371,7 +385,7 @@ fn only_takes_the_members_that_it_names() {
 
     boot(&aws, &node, &fields("[./bin/a, lib/, '*.txt']")).succeeds();
 
-    let names = Vec::from_iter(below(&node.root, "/opt/a").into_iter().map(|(name, _)| name));
+    let names = Vec::from_iter(entries_below(&node.root, "/opt/a").into_iter().map(|(name, _)| name));
     assert_eq!(names, ["/bin", "/bin/a", "/lib", "/lib/deep", "/lib/deep/c", "/x.txt", "/y.txt"]);
     assert_eq!(node.root.read("/opt/a/y.txt"), "read");
     assert_eq!(node.root.path("/opt/a/y.txt").metadata().unwrap().nlink(), 2);

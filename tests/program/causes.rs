@@ -1,4 +1,5 @@
-//! What leaves a node that is slow or has failed, and `doctor`, as far as a folder can show them. tests/boot has the drill.
+//! The reports and logs of a slow or failed node, and `doctor`, as far as a folder can show them.
+//! tests/boot has the drill.
 
 use flate2::read::GzDecoder;
 use nodeboot_testkit::aws::INSTANCE_ID;
@@ -14,7 +15,7 @@ fn uploads(aws: &Aws) -> Vec<nodeboot_testkit::Request> {
     aws.requests("s3").into_iter().filter(|request| request.method == "PUT").collect()
 }
 
-fn log(aws: &Aws) -> Option<String> {
+fn uploaded_log(aws: &Aws) -> Option<String> {
     let object = aws.object(&format!("s3://b/status/{INSTANCE_ID}.log.gz"))?;
     Some(std::io::read_to_string(GzDecoder::new(&*object)).unwrap())
 }
@@ -39,7 +40,7 @@ fn a_slow_hook_is_reported_with_its_masked_error_and_the_verdict_comes_last() {
     assert_eq!([&reports[0]["state"], &under_way["step"], &under_way["hook"]], ["running", "pre", "driver"]);
     assert!(under_way["error"].as_str().unwrap().ends_with("no [secret]"), "{under_way}");
     let last = reports.last().unwrap();
-    assert_eq!((&last["state"], &last["underWay"], log(&aws)), (&"succeeded".into(), &Value::Null, None));
+    assert_eq!((&last["state"], &last["underWay"], uploaded_log(&aws)), (&"succeeded".into(), &Value::Null, None));
 }
 
 #[test]
@@ -49,7 +50,7 @@ fn the_log_of_a_failure_has_its_end_within_a_mebibyte() {
 
     boot(&aws, &agent(&aws), &format!("{REPORT}{hook}")).exits(1);
 
-    let log = log(&aws).unwrap();
+    let log = uploaded_log(&aws).unwrap();
     assert!(log.contains("[a] the end") && (100_000..=1 << 20).contains(&log.len()), "{}", log.len());
 }
 
@@ -91,28 +92,28 @@ fn a_hooks_panic_is_quoted_from_its_first_line() {
 fn doctor_skips_what_it_cannot_try_and_writes_nothing() {
     let aws = Aws::start();
     let agent = agent(&aws);
-    let graded = |status: i32, state: &str| {
+    let checks_in_state = |code: i32, state: &str| {
         let before = agent.root.entries();
-        let doctor = agent.run(&["doctor", "--json"]).exits(status).json();
+        let doctor = agent.run(&["doctor", "--json"]).exits(code).json();
         assert!(agent.root.entries() == before);
-        let all = doctor["checks"].as_array().unwrap().iter().filter(|check| check["state"] == state);
-        Vec::from_iter(all.map(|check| check["name"].as_str().unwrap().to_owned()))
+        let checks = doctor["checks"].as_array().unwrap().iter().filter(|check| check["state"] == state);
+        Vec::from_iter(checks.map(|check| check["name"].as_str().unwrap().to_owned()))
     };
-    assert_eq!(graded(0, "passed"), ["metadata", "role", "clock"]);
+    assert_eq!(checks_in_state(0, "passed"), ["metadata", "role", "clock"]);
     agent.run(&["doctor"]).prints("its hop limit is 1");
 
     boot(&aws, &agent, "files: [{path: /a, content: a}]").succeeds();
-    assert_eq!(graded(0, "passed"), ["metadata", "role", "clock", "drift", "boot"]);
+    assert_eq!(checks_in_state(0, "passed"), ["metadata", "role", "clock", "drift", "boot"]);
 
     for name in ["state", "manifest", "status"] {
         agent.root.write(&format!("/var/lib/nodeboot/{name}.json"), "\0");
     }
-    assert_eq!(graded(1, "failed"), ["drift", "boot"]);
+    assert_eq!(checks_in_state(1, "failed"), ["drift", "boot"]);
 
     agent.root.write("/var/lib/nodeboot/status.json", "{}");
     aws.edit_instance(|instance| instance.role = None);
-    assert_eq!(graded(1, "failed"), ["role", "drift", "boot"]);
+    assert_eq!(checks_in_state(1, "failed"), ["role", "drift", "boot"]);
 
     aws.intercept(|_, _| Reply::stall());
-    assert_eq!(graded(1, "failed"), ["metadata", "drift", "boot"]);
+    assert_eq!(checks_in_state(1, "failed"), ["metadata", "drift", "boot"]);
 }

@@ -10,6 +10,7 @@ fn ignition(version: &str, file: &str) -> String {
     format!(r#"{{"ignition": {{"version": "{version}"}}, "storage": {{"files": [{file}]}}}}"#)
 }
 
+/// The entry of `plan --json` with this name.
 fn planned(agent: &Agent, name: &str) -> Value {
     let plan = agent.run(&["plan", "--json"]).succeeds().json();
     plan["entries"].as_array().unwrap().iter().find(|entry| entry["name"] == name).unwrap().clone()
@@ -33,37 +34,38 @@ fn plan_fails_where_a_run_would_and_neither_changes_anything() {
         std::os::unix::fs::symlink("/d", agent.root.path("/home/ops/.ssh")).unwrap();
         aws.set_user_data(document);
         let before = agent.root.node_entries();
-        // Only root has owners to set.
-        let code = i32::from(cause != "does not exist" || nix::unistd::geteuid().is_root());
+        // Only root sets owners, so only root fails on an unknown one.
+        let fails = cause != "does not exist" || nix::unistd::geteuid().is_root();
+        let (code, message) = if fails { (1, cause) } else { (0, "") };
         for command in ["plan", "run"] {
-            agent.run(&[command]).exits(code).says(if code == 1 { cause } else { "" });
+            agent.run(&[command]).exits(code).says(message);
         }
-        assert!(code == 0 || agent.root.node_entries() == before);
+        assert!(!fails || agent.root.node_entries() == before);
     }
 }
 
 #[test]
 fn plan_says_what_a_run_does_with_appends_modes_and_ciphertexts() {
     let aws = Aws::start();
-    let here = agent(&aws).with_credentials();
-    here.root.write("/etc/hosts", "line\n");
+    let node = agent(&aws).with_credentials();
+    node.root.write("/etc/hosts", "line\n");
     aws.set_user_data(ignition("3.3.0", r#"{"path": "/etc/hosts", "append": [{"source": "data:,line%0A"}]}"#));
-    assert_eq!(planned(&here, "/etc/hosts")["action"], "update");
-    here.run(&["run"]).succeeds();
+    assert_eq!(planned(&node, "/etc/hosts")["action"], "update");
+    node.run(&["run"]).succeeds();
     assert_eq!(
-        (here.root.read("/etc/hosts").as_str(), &planned(&here, "/etc/hosts")["action"]),
+        (node.root.read("/etc/hosts").as_str(), &planned(&node, "/etc/hosts")["action"]),
         ("line\nline\n", &"unchanged".into())
     );
 
     aws.set_user_data(ignition("2.2.0", r#"{"filesystem": "root", "path": "/a", "contents": {"source": "data:,a"}}"#));
-    let details = planned(&here, "/a")["details"].clone();
-    here.run(&["run"]).succeeds();
-    assert_eq!(details[0], format!("mode {:04o}", here.root.mode("/a")));
+    let details = planned(&node, "/a")["details"].clone();
+    node.run(&["run"]).succeeds();
+    assert_eq!(details[0], format!("mode {:04o}", node.root.mode("/a")));
 
     let source = format!("data:;base64,{}", base64(gzip(aws.encrypt("key"))));
-    boot(&aws, &here, &format!("decrypt: [/*.enc]\nfiles: [{{path: /k.enc, source: '{source}', compression: gzip}}]"))
+    boot(&aws, &node, &format!("decrypt: [/*.enc]\nfiles: [{{path: /k.enc, source: '{source}', compression: gzip}}]"))
         .succeeds();
-    assert_eq!((here.root.read("/k").as_str(), &planned(&here, "/k")["action"]), ("key", &"unchanged".into()));
+    assert_eq!((node.root.read("/k").as_str(), &planned(&node, "/k")["action"]), ("key", &"unchanged".into()));
 }
 
 #[test]
@@ -126,7 +128,8 @@ fn an_account_tool_that_fails_leaves_no_account() {
     let aws = Aws::start();
     let agent = agent(&aws);
     boot(&aws, &agent, "users: [{name: first, uid: 1500}]").succeeds();
-    let (before, state) = (agent.root.node_entries(), agent.root.read("/var/lib/nodeboot/state.json"));
+    let before = agent.root.node_entries();
+    let state = agent.root.read("/var/lib/nodeboot/state.json");
 
     boot(
         &aws,
@@ -171,8 +174,12 @@ fn clean_says_what_may_be_left_once_the_manifest_has_been_lost() {
         let agent = agent(&aws);
         boot(&aws, &agent, "files: [{path: /key, content: hush, secret: true}]").succeeds();
         agent.root.write(MANIFEST, "{");
-        is_removed.then(|| std::fs::remove_file(agent.root.path(MANIFEST)).unwrap());
-        runs_again.then(|| boot(&aws, &agent, "").succeeds());
+        if is_removed {
+            std::fs::remove_file(agent.root.path(MANIFEST)).unwrap();
+        }
+        if runs_again {
+            boot(&aws, &agent, "").succeeds();
+        }
 
         agent.run(&["clean"]).exits(1).says("secrets may be left");
     }
@@ -181,19 +188,20 @@ fn clean_says_what_may_be_left_once_the_manifest_has_been_lost() {
 #[test]
 fn a_script_that_only_mentions_bootstrap_sh_changes_nothing() {
     let aws = Aws::start();
-    let user_data = |script: &str, fields: &str| {
+    let set_script_and_stub = |script: &str, fields: &str| {
         let stub = format!("#!/usr/bin/nodeboot\n{HEADER}{fields}\n");
         aws.set_user_data(nodeboot_testkit::scripts(&[&format!("#!/bin/sh\n{script}"), &stub]));
         stub
     };
-    let (here, mention) = (agent(&aws), "test -f /etc/eks/bootstrap.sh");
-    let stub = here.work.write("part-002", user_data(mention, "files: [{path: /a, content: a}]"));
-    here.run(&[&stub]).succeeds();
-    assert!(here.root.exists("/a"));
+    let node = agent(&aws);
+    let mention = "test -f /etc/eks/bootstrap.sh";
+    let stub = node.work.write("part-002", set_script_and_stub(mention, "files: [{path: /a, content: a}]"));
+    node.run(&[&stub]).succeeds();
+    assert!(node.root.exists("/a"));
 
     let nameless = "cluster: {serviceCidr: 10.100.0.0/16}";
-    user_data(mention, nameless);
+    set_script_and_stub(mention, nameless);
     agent(&aws).run(&["run"]).exits(2);
-    user_data("false && /etc/eks/bootstrap.sh prod", nameless);
+    set_script_and_stub("false && /etc/eks/bootstrap.sh prod", nameless);
     agent(&aws).run(&["run", "--from-unit"]).exits(2);
 }

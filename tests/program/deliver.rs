@@ -8,17 +8,18 @@ const CONFIG: &str = "## template: jinja\n#cloud-config\nruncmd: ['echo {{ v1.in
 const SEALED: [&str; 2] = ["--key", "alias/nodes"];
 
 fn pack(aws: &Aws, bytes: impl AsRef<[u8]>, more: &[&str]) -> Outcome {
-    let here = agent(aws).with_credentials();
-    here.work.write("intel", executable_for("x86_64"));
-    here.run_with_input(&[&["pack", "-", "--to", "s3://acme-nodes/clusters/prod"], more].concat(), bytes)
+    let workstation = agent(aws).with_credentials();
+    workstation.work.write("intel", executable_for("x86_64"));
+    workstation.run_with_input(&[&["pack", "-", "--to", "s3://acme-nodes/clusters/prod"], more].concat(), bytes)
 }
 
-fn included(stub: &str) -> &str {
+/// The file on the node that the stub tells cloud-init to include.
+fn included_path(stub: &str) -> &str {
     stub.lines().find_map(|line| line.strip_prefix("file://")).unwrap()
 }
 
-/// As cloud-init runs the stub's second part.
-fn call(node: &Agent, stub: &str) -> Outcome {
+/// Runs the stub's second part, as cloud-init does.
+fn call_stub(node: &Agent, stub: &str) -> Outcome {
     let script = &stub[stub.find("#!").unwrap()..stub.rfind("--//--").unwrap()];
     node.run(&["deliver", &node.work.write("part-002", script)])
 }
@@ -44,9 +45,9 @@ fn every_form_arrives_byte_for_byte_and_then_needs_no_s3() {
 
         node.run(&["deliver"]).succeeds().prints("delivered /var/lib/nodeboot/user-data/");
 
-        assert!(node.root.bytes(included(&stub)) == bytes);
-        assert_eq!(node.root.mode(included(&stub)), 0o600);
-        assert_eq!(node.root.files(), [included(&stub)], "an earlier stub's file goes");
+        assert!(node.root.bytes(included_path(&stub)) == bytes);
+        assert_eq!(node.root.mode(included_path(&stub)), 0o600);
+        assert_eq!(node.root.files(), [included_path(&stub)], "an earlier stub's file goes");
     }
     assert!(aws.objects().values().all(|object| !String::from_utf8_lossy(object).contains("MadeUp")));
 
@@ -66,13 +67,13 @@ fn a_failure_leaves_an_empty_cloud_config_and_lasts_as_long_as_cloud_inits_recor
     let (url, object) = aws.objects().into_iter().find(|(url, _)| url.contains("/sha256/")).unwrap();
     let node = agent(&aws);
     aws.set_user_data(stub.clone());
-    call(&node, &stub).exits(1).says("`nodeboot deliver` must run before");
+    call_stub(&node, &stub).exits(1).says("`nodeboot deliver` must run before");
     aws.put_object(&url, "#!/bin/sh\nchanged");
 
     node.run(&["deliver"]).exits(1).says(&url).says("sha256");
 
-    assert!(node.root.read(included(&stub)).starts_with("#cloud-config\n{}\n#"));
-    call(&node, &stub).exits(1).says(&url).says("cloud-init clean");
+    assert!(node.root.read(included_path(&stub)).starts_with("#cloud-config\n{}\n#"));
+    call_stub(&node, &stub).exits(1).says(&url).says("cloud-init clean");
     node.run(&["run"]).exits(1).says(&url);
     assert!(node.status()["state"] == "failed" && !node.root.exists("/run/nodeboot/hold"));
 
@@ -82,8 +83,8 @@ fn a_failure_leaves_an_empty_cloud_config_and_lasts_as_long_as_cloud_inits_recor
 
     std::fs::remove_dir_all(node.root.path("/var/lib/cloud/instances")).unwrap();
     node.run(&["deliver"]).succeeds();
-    call(&node, &stub).succeeds();
-    assert_eq!(node.root.read(included(&stub)), CONFIG);
+    call_stub(&node, &stub).succeeds();
+    assert_eq!(node.root.read(included_path(&stub)), CONFIG);
 }
 
 #[test]
@@ -98,7 +99,7 @@ fn a_damaged_stub_still_leaves_cloud_init_something_to_include() {
         let node = agent(&aws);
         aws.set_user_data(stub.replace(from, to));
         node.run(&["deliver"]).exits(1).says(cause);
-        assert!(node.root.read(included(&stub)).starts_with("#cloud-config\n{}\n#"));
+        assert!(node.root.read(included_path(&stub)).starts_with("#cloud-config\n{}\n#"));
     }
 }
 
@@ -132,13 +133,14 @@ fn pack_refuses_what_would_leak_or_not_run() {
 #[test]
 fn the_policy_covers_the_object_and_a_later_cloud_config_is_warned_of() {
     let aws = Aws::start();
-    let (stub, here) = (pack(&aws, CONFIG, &SEALED).succeeds().stdout, agent(&aws).with_credentials());
-    let policy = here.run_with_input(&["plan", "--config", "-", "--iam"], &stub).succeeds();
+    let stub = pack(&aws, CONFIG, &SEALED).succeeds().stdout;
+    let workstation = agent(&aws).with_credentials();
+    let policy = workstation.run_with_input(&["plan", "--config", "-", "--iam"], &stub).succeeds();
     policy.prints("arn:aws:s3:::acme-nodes/clusters/prod/sha256/*").prints(KEY_ARN);
     let plain = pack(&aws, CONFIG, &[]).succeeds().stdout;
-    here.run_with_input(&["plan", "--config", "-", "--iam"], plain).prints("/sha256/*").never_shows("kms:");
+    workstation.run_with_input(&["plan", "--config", "-", "--iam"], plain).prints("/sha256/*").never_shows("kms:");
 
     let later = "--//\nContent-Type: text/cloud-config\n\n#cloud-config\nwrite_files: []\n--//--";
-    let validated = here.run_with_input(&["validate", "-"], stub.replace("--//--", later)).succeeds();
+    let validated = workstation.run_with_input(&["validate", "-"], stub.replace("--//--", later)).succeeds();
     validated.says("this `write_files` replaces any in the packed cloud-config");
 }

@@ -93,6 +93,7 @@ fn each_format_gives_the_files_of_its_native_form() {
 #[test]
 fn what_could_cost_data_or_cannot_be_mounted_is_refused_by_name() {
     let native = |disks: &str| format!("{HEADER}disks: [{disks}]");
+    // The start of an entry that is valid so far.
     let a = "name: a, device: xvdb";
     for (document, fault) in [
         (native("{name: a, device: /dev/xvda, mount: /a}"), "which is the root disk"),

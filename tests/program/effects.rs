@@ -75,10 +75,10 @@ fn a_check_is_repeated_until_it_passes_and_runs_in_every_boot() {
     let aws = Aws::start();
     let agent = agent(&aws);
     let hook = |name: &str, more: &str| format!("{{name: {name}, run: '{}{more}'}}", NOTE.replace("$0", name));
-    let second_time = r#"; test $(wc -l <"$NODEBOOT_ROOT/notes") -gt 2"#;
+    let passes_the_second_time = r#"; test $(wc -l <"$NODEBOOT_ROOT/notes") -gt 2"#;
 
-    boot(&aws, &agent, &format!("hooks: {{check: [{}], post: [{}]}}", hook("check", second_time), hook("post", "")))
-        .succeeds();
+    let hooks = format!("hooks: {{check: [{}], post: [{}]}}", hook("check", passes_the_second_time), hook("post", ""));
+    boot(&aws, &agent, &hooks).succeeds();
     assert_eq!(agent.root.read("/notes"), "post\ncheck\ncheck\n");
 
     agent.run(&["apply", "--with-hooks"]).succeeds();

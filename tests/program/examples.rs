@@ -21,7 +21,8 @@ pub fn page(name: &str) -> String {
 
 /// The fenced blocks.
 pub fn blocks(page: &str) -> Vec<Block> {
-    let (mut blocks, mut open) = (Vec::new(), None::<Block>);
+    let mut blocks = Vec::new();
+    let mut open: Option<Block> = None;
     for (index, line) in page.lines().enumerate() {
         match (line.trim_start().strip_prefix("```"), &mut open) {
             (Some(_), Some(_)) => blocks.extend(open.take()),
@@ -33,19 +34,20 @@ pub fn blocks(page: &str) -> Vec<Block> {
     blocks
 }
 
-/// YAML with no header is a piece of a native document.
+/// The configuration that a block shows, if any. YAML with no header is a piece of a native document.
 fn configuration(Block { language, text, .. }: &Block) -> Option<String> {
     let is_comment = |line: &&str| line.starts_with("# ") || *line == "---";
     let first = text.lines().map(str::trim).find(|line| !is_comment(line)).unwrap_or_default();
     let starts = ["apiVersion:", "#!/usr/bin/nodeboot", "MIME-Version:", "Content-Type: multipart"];
-    if starts.iter().any(|start| first.starts_with(start)) || (first.starts_with('{') && text.contains("\"ignition\""))
-    {
+    let has_header = starts.iter().any(|start| first.starts_with(start));
+    let is_ignition = first.starts_with('{') && text.contains("\"ignition\"");
+    if has_header || is_ignition {
         return Some(text.clone());
     }
     (language == "yaml").then(|| format!("{HEADER}{text}"))
 }
 
-/// A page cannot show every file that a document names.
+/// Makes up the local files that a document names, because a page cannot show them all.
 fn supply_neighbours(folder: &Tree, document: &str) {
     let named = document.split("source: ").skip(1).filter_map(|rest| rest.split([' ', ',', '}', '\n']).next());
     for name in named.map(|name| name.trim_matches('"')).filter(|name| !name.contains(':')) {
@@ -65,7 +67,8 @@ fn every_configuration_in_the_docs_is_valid() {
     for path in pages() {
         for block in blocks(&page(&path)) {
             let Some(document) = configuration(&block) else { continue };
-            let (agent, name) = (Agent::offline(BINARY), format!("group/{}-{}", path.replace('/', "-"), block.line));
+            let agent = Agent::offline(BINARY);
+            let name = format!("group/{}-{}", path.replace('/', "-"), block.line);
             agent.work.write(&name, &document);
             supply_neighbours(&agent.work, &document);
             agent.run(&["validate", "--partial", &name]).succeeds().never_shows("warning");
@@ -92,8 +95,10 @@ fn one_stub_of_the_production_example_serves_both_architectures() {
     let aws = Aws::start();
     aws.set_private_dns_name("node");
     aws.stock_for_production("https://api.example", "CA");
-    let (here, example) = (crate::agent(&aws).with_credentials(), repository("examples/production/node.yaml"));
-    aws.set_user_data(here.run(&["pack", example.to_str().unwrap(), "--to", "s3://acme-nodes/prod"]).succeeds().stdout);
+    let workstation = crate::agent(&aws).with_credentials();
+    let example = repository("examples/production/node.yaml");
+    let packed = workstation.run(&["pack", example.to_str().unwrap(), "--to", "s3://acme-nodes/prod"]).succeeds();
+    aws.set_user_data(packed.stdout);
 
     for (architecture, build) in [("x86_64", "echo amd64"), ("arm64", "echo arm64")] {
         aws.edit_instance(|instance| instance.architecture = architecture.into());

@@ -6,9 +6,9 @@ use std::thread;
 use nodeboot_testkit::aws::Next;
 use nodeboot_testkit::{Aws, Fault, Reply, Request};
 
-use crate::agent;
+use crate::{HEADER, agent};
 
-const HEADER: &str = "apiVersion: nodeboot/v1\nkind: Node\n";
+/// The files that `every_call` delivers. Each holds its own path.
 const FILES: [&str; 5] = ["/s3", "/http", "/kms", "/ssm", "/secret"];
 
 /// A boot that makes every kind of call. `fetch` is that section's content.
@@ -33,20 +33,24 @@ fn every_call(fetch: &str) -> Aws {
     aws
 }
 
-/// Each call of `every_call`: its service, and the end of its path.
-const CALLS: [(&str, &str); 11] = [
-    ("imds", "/api/token"),
-    ("imds", "/user-data"),
-    ("imds", "/document"),
-    ("imds", "/security-credentials/"),
-    ("imds", "/security-credentials/node"),
-    ("s3", "/node.yaml"),
-    ("s3", "/plain"),
-    ("http", "/plain"),
-    ("kms", "/"),
-    ("ssm", "/"),
-    ("secretsmanager", "/"),
-];
+/// A call's service, and the end of its path.
+type Call = (&'static str, &'static str);
+
+const TOKEN: Call = ("imds", "/api/token");
+const USER_DATA: Call = ("imds", "/user-data");
+const IDENTITY: Call = ("imds", "/document");
+const ROLE_NAME: Call = ("imds", "/security-credentials/");
+const CREDENTIALS: Call = ("imds", "/security-credentials/node");
+const INCLUDE: Call = ("s3", "/node.yaml");
+const S3_FILE: Call = ("s3", "/plain");
+const HTTP_FILE: Call = ("http", "/plain");
+const DECRYPT: Call = ("kms", "/");
+const PARAMETER: Call = ("ssm", "/");
+const SECRET: Call = ("secretsmanager", "/");
+
+/// Each call of `every_call`.
+const CALLS: [Call; 11] =
+    [TOKEN, USER_DATA, IDENTITY, ROLE_NAME, CREDENTIALS, INCLUDE, S3_FILE, HTTP_FILE, DECRYPT, PARAMETER, SECRET];
 
 type Trouble = fn(&Request, Next) -> Reply;
 
@@ -58,21 +62,21 @@ fn throttled(request: &Request, _: Next) -> Reply {
     }
 }
 
-/// The first `times` of one call meet `trouble`.
-fn afflict(aws: &Aws, (service, path): (&'static str, &'static str), times: usize, trouble: Trouble) {
+/// Answers one call with `trouble`, the first `times` that it is made.
+fn afflict(aws: &Aws, (service, path): Call, times: usize, trouble: Trouble) {
     let seen = AtomicUsize::new(0);
     aws.intercept(move |request, next| {
-        let is_it = request.service() == service && request.target.ends_with(path);
-        if is_it && seen.fetch_add(1, SeqCst) < times { trouble(request, next) } else { next() }
+        let is_the_call = request.service() == service && request.target.ends_with(path);
+        if is_the_call && seen.fetch_add(1, SeqCst) < times { trouble(request, next) } else { next() }
     });
 }
 
-fn count(aws: &Aws, (service, path): (&str, &str)) -> usize {
+fn count(aws: &Aws, (service, path): Call) -> usize {
     aws.requests(service).iter().filter(|request| request.target.ends_with(path)).count()
 }
 
 #[track_caller]
-fn boots(aws: &Aws) {
+fn assert_boots(aws: &Aws) {
     let agent = agent(aws);
     agent.run(&["run"]).succeeds();
     assert_eq!(FILES.map(|path| agent.root.read(path)), FILES);
@@ -84,7 +88,7 @@ fn rides_out(times: usize, trouble: Trouble) {
             scope.spawn(move || {
                 let aws = every_call("stallTimeout: 2s");
                 afflict(&aws, call, times, trouble);
-                boots(&aws);
+                assert_boots(&aws);
                 assert!(count(&aws, call) > times, "{call:?} was not repeated");
             });
         }
@@ -147,7 +151,7 @@ fn a_permanent_fault_at_any_call_ends_with_its_cause_and_writes_nothing() {
 fn a_reply_that_only_trickles_ends_at_the_deadline() {
     let aws = every_call("timeout: 3s");
     aws.put_object("s3://b/plain", vec![0; 1 << 20]);
-    afflict(&aws, ("s3", "/plain"), usize::MAX, |_, next| next().bytes_per_second(100));
+    afflict(&aws, S3_FILE, usize::MAX, |_, next| next().bytes_per_second(100));
     agent(&aws).run(&["run"]).exits(1).says("cannot fetch s3://b/plain").says("in time");
 }
 
@@ -165,38 +169,39 @@ fn a_metadata_service_that_starts_late_is_waited_for() {
 
 #[test]
 fn an_expired_token_is_replaced() {
-    for call in &CALLS[1..5] {
+    for call in [USER_DATA, IDENTITY, ROLE_NAME, CREDENTIALS] {
         let aws = every_call("");
-        afflict(&aws, *call, 1, |_, _| Reply::new(401, ""));
-        boots(&aws);
-        assert_eq!(count(&aws, CALLS[0]), 2, "{call:?}");
+        afflict(&aws, call, 1, |_, _| Reply::new(401, ""));
+        assert_boots(&aws);
+        assert_eq!(count(&aws, TOKEN), 2, "{call:?}");
     }
 }
 
 #[test]
 fn a_refused_token_is_final_and_no_request_goes_without_one() {
     let aws = every_call("");
-    afflict(&aws, CALLS[0], usize::MAX, |_, _| Reply::new(403, ""));
+    afflict(&aws, TOKEN, usize::MAX, |_, _| Reply::new(403, ""));
     agent(&aws).run(&["run"]).exits(1).says("HttpEndpoint");
     assert!(aws.log().iter().all(|exchange| exchange.request.method == "PUT"));
 }
 
 #[test]
 fn credentials_that_come_late_are_waited_for() {
+    let no_role: Trouble = |_, _| Reply::new(404, "");
     let not_yet: Trouble = |_, _| Reply::new(200, r#"{"Code": "AssumeRoleUnauthorizedAccess", "Message": "no"}"#);
-    for (call, trouble) in [(CALLS[3], (|_, _| Reply::new(404, "")) as Trouble), (CALLS[4], not_yet)] {
+    for (call, trouble) in [(ROLE_NAME, no_role), (CREDENTIALS, not_yet)] {
         let aws = every_call("");
         afflict(&aws, call, 4, trouble);
-        boots(&aws);
+        assert_boots(&aws);
     }
 }
 
 #[test]
 fn expired_credentials_are_asked_for_again() {
     let aws = every_call("");
-    afflict(&aws, CALLS[5], 1, |_, _| Reply::s3_error(400, "ExpiredToken", "The provided token has expired."));
-    boots(&aws);
-    assert_eq!(count(&aws, CALLS[4]), 2);
+    afflict(&aws, INCLUDE, 1, |_, _| Reply::s3_error(400, "ExpiredToken", "The provided token has expired."));
+    assert_boots(&aws);
+    assert_eq!(count(&aws, CREDENTIALS), 2);
 }
 
 #[test]
@@ -215,17 +220,19 @@ fn an_instance_without_a_role_is_told_so_unless_its_objects_are_public() {
 fn a_final_failure_does_not_wait_for_the_retries_of_others() {
     let aws = every_call("timeout: 1h");
     aws.delete_object("s3://b/encrypted");
-    // Only once the missing object has been asked for again.
-    let others = AtomicUsize::new(0);
+    // The final failure comes only once the missing object has been asked for again.
+    let tries_of_missing = AtomicUsize::new(0);
     aws.intercept(move |request, next| {
         if request.service() == "http" {
-            nodeboot_testkit::wait_until("a second try", || others.load(SeqCst) > 1);
+            nodeboot_testkit::wait_until("a second try", || tries_of_missing.load(SeqCst) > 1);
             return Reply::new(410, "");
         }
-        others.fetch_add(usize::from(request.target.ends_with("/encrypted")), SeqCst);
+        if request.target.ends_with("/encrypted") {
+            tries_of_missing.fetch_add(1, SeqCst);
+        }
         next()
     });
-    afflict(&aws, ("ssm", "/"), usize::MAX, throttled);
+    afflict(&aws, PARAMETER, usize::MAX, throttled);
     let agent = agent(&aws);
     agent.run(&["run"]).exits(1).says("410 Gone");
     let message = agent.status()["error"]["message"].to_string();
@@ -268,9 +275,11 @@ fn a_node_waits_for_a_new_policy_or_object_and_a_workstation_does_not() {
     };
     for trouble in [denied, missing] {
         let aws = every_call("");
-        CALLS[5..].iter().filter(|call| call.0 != "http").for_each(|call| afflict(&aws, *call, 2, trouble));
-        boots(&aws);
-        afflict(&aws, CALLS[5], 1, trouble);
+        for call in [INCLUDE, S3_FILE, DECRYPT, PARAMETER, SECRET] {
+            afflict(&aws, call, 2, trouble);
+        }
+        assert_boots(&aws);
+        afflict(&aws, INCLUDE, 1, trouble);
         agent(&aws).with_credentials().run(&["plan"]).exits(1).says("s3://b/node.yaml").never_shows("trying again");
     }
 }
@@ -289,7 +298,7 @@ fn a_cluster_that_is_being_created_is_awaited_past_the_timeout_of_a_call() {
 #[test]
 fn an_untroubled_boot_makes_each_call_once() {
     let aws = every_call("");
-    boots(&aws);
+    assert_boots(&aws);
     assert_eq!(CALLS.map(|call| count(&aws, call)), [1; CALLS.len()]);
 }
 
@@ -310,9 +319,9 @@ fn a_fifo_in_the_place_of_any_of_the_agents_files_hangs_nothing() {
     aws.set_user_data(format!("{HEADER}hooks: {{pre: [{{name: a, run: 'false'}}]}}"));
     let first = agent(&aws);
     first.run(&["run", "--with-hooks"]).exits(1);
-    let own = Vec::from_iter(first.root.files().into_iter().filter(|path| path.contains("/nodeboot/")));
-    assert!(own.contains(&"/run/nodeboot/lock".into()));
-    for path in own {
+    let agents_files = Vec::from_iter(first.root.files().into_iter().filter(|path| path.contains("/nodeboot/")));
+    assert!(agents_files.contains(&"/run/nodeboot/lock".into()));
+    for path in agents_files {
         let agent = agent(&aws);
         std::fs::remove_file(agent.root.write(&path, "")).unwrap();
         nix::unistd::mkfifo(&agent.root.path(&path), nix::sys::stat::Mode::S_IRWXU).unwrap();

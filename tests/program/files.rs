@@ -11,7 +11,8 @@ fn every_kind_of_source_with_modes_and_templates() {
     let aws = Aws::start();
     let agent = agent(&aws).under(&["bash", "-c", r#"umask 077 && exec "$0" "$@""#]);
     let large = "0123456789abcdef".repeat(200_000);
-    let (url, pin) = (aws.put_file("/large", large.clone()), sha256(&large));
+    let url = aws.put_file("/large", large.clone());
+    let pin = sha256(&large);
     let local = agent.work.write("local", "on the image");
     aws.put_object("s3://nodes/eu-west-1a/t", "{{ instance.type }}");
     let gzip_of_hi = "H4sIAAAAAAAAA8vIBACsKpPYAgAAAA==";
@@ -53,10 +54,10 @@ fn no_link_in_the_root_leads_out_of_it() {
     let agent = agent(&aws);
     agent.work.write("outside/file", "untouched");
     agent.work.write("outside/key.enc", aws.encrypt("outside"));
-    let (outside, before) = (agent.work.path("outside"), agent.work.entries());
-    for (link, target) in
-        [("absolute", outside.clone()), ("upward", "../work/outside".into()), ("last", outside.join("file"))]
-    {
+    let outside = agent.work.path("outside");
+    let before = agent.work.entries();
+    let links = [("absolute", outside.clone()), ("upward", "../work/outside".into()), ("last", outside.join("file"))];
+    for (link, target) in links {
         symlink(target, agent.root.path(link)).unwrap();
     }
     for own in ["var", "run"] {
@@ -152,11 +153,11 @@ fn away_from_ec2_a_local_file_is_applied_with_no_facts() {
 fn a_thousand_files_each_get_their_own_contents() {
     let aws = Aws::start();
     let agent = agent(&aws);
-    let files: String =
-        (0..1000).map(|n| format!("- {{path: /{}/{n}, content: '{n}'}}\n", ["a", "run/b"][n % 2])).collect();
+    let folder = |n: usize| ["a", "run/b"][n % 2];
+    let files: String = (0..1000).map(|n| format!("- {{path: /{}/{n}, content: '{n}'}}\n", folder(n))).collect();
     boot(&aws, &agent, &format!("files:\n{files}")).succeeds();
     for n in 0..1000 {
-        assert_eq!(agent.root.read(&format!("/{}/{n}", ["a", "run/b"][n % 2])), n.to_string());
+        assert_eq!(agent.root.read(&format!("/{}/{n}", folder(n))), n.to_string());
     }
     assert!(!agent.root.exists("/var/lib/nodeboot/staging"));
 }

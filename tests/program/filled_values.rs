@@ -69,13 +69,19 @@ fn a_secret_var_fills_no_setting_of_a_unit() {
 #[test]
 fn a_tag_adds_no_label_and_no_line() {
     let aws = Aws::start();
-    let run = |tag: &str, fields: &str| {
-        aws.edit_instance(|instance| drop(instance.tags.insert("Team".into(), tag.into())));
+    let boot_with_tag = |tag: &str, fields: &str| {
+        aws.edit_instance(|instance| {
+            instance.tags.insert("Team".into(), tag.into());
+        });
         boot(&aws, &agent(&aws), &fields.replace("@@", "{{ instance.tags.Team }}"))
     };
-    run("a,b=c", &format!("{CLUSTER}kubelet: {{flags: {{node-labels: 'team=@@'}}}}")).exits(2).says("has a comma");
-    run("a=b,c=d", &format!("{CLUSTER}kubelet: {{flags: {{node-labels: '@@'}}}}")).succeeds();
-    run("a\nroot=yes", "files: [{path: /a, content: 'team=@@', template: true}]").exits(2).says("has a line break");
+    boot_with_tag("a,b=c", &format!("{CLUSTER}kubelet: {{flags: {{node-labels: 'team=@@'}}}}"))
+        .exits(2)
+        .says("has a comma");
+    boot_with_tag("a=b,c=d", &format!("{CLUSTER}kubelet: {{flags: {{node-labels: '@@'}}}}")).succeeds();
+    boot_with_tag("a\nroot=yes", "files: [{path: /a, content: 'team=@@', template: true}]")
+        .exits(2)
+        .says("has a line break");
 }
 
 #[test]

@@ -66,10 +66,10 @@ fn a_summary_gives_causes_warnings_versions_and_those_that_never_finished() {
         json!({"state": "running", "steps": [{"name": "pool", "state": "running"}]}),
         json!({"state": "failed", "rehearsal": true}),
     ];
-    for (number, own) in reports.into_iter().enumerate() {
+    for (number, overrides) in reports.into_iter().enumerate() {
         let mut report = json!({"state": "succeeded", "steps": [], "instanceId": format!("i-{number}"),
             "configDigest": "old", "agentVersion": "0.1.0", "startedAt": "2020-01-01T08:00:00.000Z"});
-        report.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+        report.as_object_mut().unwrap().extend(overrides.as_object().unwrap().clone());
         aws.put_object(&format!("s3://b/s/{number}"), report.to_string());
     }
     let workstation = agent(&aws).with_credentials();
@@ -103,7 +103,8 @@ Agent versions:
     assert_eq!(all.stderr, "");
     let since = |time| workstation.run(&["status", "s3://b/s/", "--json", "--since", time]);
     for (time, nodes, earlier) in [("2020-01-01T10:00:00+02:00", 6, 1), ("50years", 7, 0), ("1h", 0, 7)] {
-        let summary = since(time).exits((nodes > 0).into()).json();
+        let code = if nodes > 0 { 1 } else { 0 };
+        let summary = since(time).exits(code).json();
         assert_eq!([&summary["nodes"], &summary["earlier"]], [nodes, earlier]);
     }
     since("yesterday").exits(2).says("an age, such as 1h");
@@ -113,7 +114,8 @@ Agent versions:
 fn a_status_says_which_node_and_agent_it_is_about() {
     let aws = Aws::start();
     aws.set_private_dns_name("ip-10-0-1-23.ec2.internal");
-    let (agent, instance) = (agent(&aws), aws.instance());
+    let agent = agent(&aws);
+    let instance = aws.instance();
     agent.root.write_executable("/usr/bin/kubelet", "#!/bin/sh\necho Kubernetes v1.33.5");
     let cluster = "{name: a, endpoint: 'https://localhost:1', certificateAuthority: Q0EK, serviceCidr: 10.100.0.0/16}";
     crate::boot(&aws, &agent, &format!("cluster: {cluster}")).succeeds();
@@ -126,19 +128,20 @@ fn a_status_says_which_node_and_agent_it_is_about() {
     );
 }
 
-fn report(aws: &Aws, key: &str, own: serde_json::Value) {
+/// Stores a status document of a success, with `overrides` in place of its usual fields.
+fn put_report(aws: &Aws, key: &str, overrides: serde_json::Value) {
     let mut report =
         json!({"state": "succeeded", "steps": [], "instanceId": key, "configName": "workers", "configRevision": "r2"});
-    report.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+    report.as_object_mut().unwrap().extend(overrides.as_object().unwrap().clone());
     aws.put_object(&format!("s3://b/s/{key}.json"), report.to_string());
 }
 
 #[test]
 fn a_group_is_picked_by_its_name_and_held_to_a_revision_whatever_its_digests() {
     let aws = Aws::start();
-    report(&aws, "i-1", json!({"configDigest": "beside spot"}));
-    report(&aws, "i-2", json!({"configDigest": "beside on-demand"}));
-    report(&aws, "i-3", json!({"configName": "gpu", "configRevision": "r1"}));
+    put_report(&aws, "i-1", json!({"configDigest": "beside spot"}));
+    put_report(&aws, "i-2", json!({"configDigest": "beside on-demand"}));
+    put_report(&aws, "i-3", json!({"configName": "gpu", "configRevision": "r1"}));
     aws.put_object("s3://b/s/i-3.log.gz", "a log");
     let workstation = agent(&aws).with_credentials();
     let status = |more: &[&str]| workstation.run(&[&["status", "s3://b/s/"], more].concat());
@@ -150,7 +153,7 @@ fn a_group_is_picked_by_its_name_and_held_to_a_revision_whatever_its_digests() {
     status(&["--name", "nobody"]).exits(1).says("has the name nobody");
     assert!(aws.requests("s3").iter().all(|request| !request.path().ends_with(".gz")));
 
-    report(&aws, "i-4", json!({"state": "running"}));
+    put_report(&aws, "i-4", json!({"state": "running"}));
     status(&["--name", "workers", "--expect", "r2"]).exits(1).prints("not i-4");
 }
 
@@ -158,9 +161,9 @@ fn a_group_is_picked_by_its_name_and_held_to_a_revision_whatever_its_digests() {
 fn a_node_past_its_deadline_has_failed_and_a_report_under_anothers_key_is_ignored() {
     let aws = Aws::start();
     let under_way = json!({"step": "pre", "hook": "driver", "deadline": "2020-01-01T00:00:00Z"});
-    report(&aws, "i-1", json!({"state": "running", "underWay": under_way}));
-    report(&aws, "i-2", json!({"state": "running", "startedAt": "2020-01-01T00:00:00Z"}));
-    report(&aws, "i-3", json!({"instanceId": "i-1"}));
+    put_report(&aws, "i-1", json!({"state": "running", "underWay": under_way}));
+    put_report(&aws, "i-2", json!({"state": "running", "startedAt": "2020-01-01T00:00:00Z"}));
+    put_report(&aws, "i-3", json!({"instanceId": "i-1"}));
 
     let summary = agent(&aws).with_credentials().run(&["status", "s3://b/s/"]).exits(1);
 

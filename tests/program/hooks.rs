@@ -23,7 +23,8 @@ fn signal(name: &str, pid: &str) {
     Outcome::of(kill).succeeds();
 }
 
-/// A child, one that ignores SIGTERM, and one that has left both its group and its parent.
+/// Starts three processes, and writes their IDs to the files 1, 2 and 3: a plain child, one that ignores SIGTERM,
+/// and one that has left both its group and its parent.
 const FAMILY: &str = "sleep 300 & echo $! > 1; (trap '' TERM; sleep 300) & echo $! > 2; \
                       (setsid sleep 300 & echo $! > 3)";
 
@@ -88,7 +89,8 @@ fn a_daemon_neither_hangs_the_boot_nor_dies_with_it() {
         "  pre: [{{name: a, run: '{daemon}; touch ticks'}}, {{name: b, run: 'false', onFailure: continue}}]"
     ));
     outcome.succeeds();
-    let (ticks, pid) = (agent.root.read("/ticks").len(), agent.root.read("/daemon"));
+    let ticks = agent.root.read("/ticks").len();
+    let pid = agent.root.read("/daemon");
     wait_until("the daemon to print again", || agent.root.read("/ticks").len() > ticks + 2);
     signal("KILL", &pid);
 }
@@ -158,7 +160,8 @@ fn many_hooks_are_recorded_one_by_one_without_saving_the_whole_state() {
 
 #[test]
 fn a_reboot_that_could_loop_or_lose_a_script_is_refused_and_a_folder_has_none() {
-    let (aws, hook) = (Aws::start(), "name: driver, run: touch one, reboot: true");
+    let aws = Aws::start();
+    let hook = "name: driver, run: touch one, reboot: true";
     let agent = agent(&aws);
     let stub = format!("#!/usr/bin/nodeboot\n{HEADER}hooks: {{pre: [{{{hook}}}, {{name: next, run: touch two}}]}}");
     for (user_data, fault) in [
@@ -181,7 +184,6 @@ fn a_reboot_that_could_loop_or_lose_a_script_is_refused_and_a_folder_has_none() 
 #[test]
 fn a_failure_early_in_a_pipe_fails_the_hook() {
     let aws = Aws::start();
-    crate::boot(&aws, &crate::agent(&aws), "hooks: {pre: [{name: a, run: '(exit 22) | sh'}]}").exits(1).says("22");
-    crate::boot(&aws, &crate::agent(&aws), "hooks: {pre: [{name: a, run: \"#!/bin/bash -e\\nfalse | sh\"}]}")
-        .succeeds();
+    boot(&aws, &agent(&aws), "hooks: {pre: [{name: a, run: '(exit 22) | sh'}]}").exits(1).says("22");
+    boot(&aws, &agent(&aws), "hooks: {pre: [{name: a, run: \"#!/bin/bash -e\\nfalse | sh\"}]}").succeeds();
 }

@@ -11,7 +11,8 @@ fn install_lays_out_the_units_and_can_be_repeated_and_raced() {
     let node = Agent::offline(BINARY);
     let enabled = node.root.path("/etc/systemd/system/multi-user.target.wants/nodeboot.service");
 
-    for install in [(); 2].map(|()| node.spawn(&["install"])) {
+    let racing = [node.spawn(&["install"]), node.spawn(&["install"])];
+    for install in racing {
         install.wait().succeeds();
     }
 

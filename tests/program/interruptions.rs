@@ -8,6 +8,7 @@ use crate::{HEADER, agent};
 
 const LISTENERS: &str = "report: [{type: tag}, {type: s3, url: s3://nodes/status.json}, {type: instanceHealth}]\n";
 
+/// An agent that is in the middle of a slow hook. A second run of the hook passes only if the first has been stopped.
 fn in_a_hook(aws: &Aws) -> (Agent, Running) {
     let hook = "if test -e first; then flock -n held true; else exec flock held sh -c \"touch first; sleep 100\"; fi";
     aws.set_user_data(format!(
@@ -47,7 +48,8 @@ fn an_agent_that_is_told_to_stop_says_so_and_cannot_end_the_instance() {
 
     agent.run(&["status"]).exits(1).prints("told to stop");
     assert!(aws.sent("CreateTags", "Tag.1.Value")[0].starts_with("failed: pre: interrupted"));
-    assert!(String::from_utf8(aws.object("s3://nodes/status.json").unwrap()).unwrap().contains("interrupted"));
+    let report = String::from_utf8(aws.object("s3://nodes/status.json").unwrap()).unwrap();
+    assert!(report.contains("interrupted"));
     assert!(aws.sent("SetInstanceHealth", "InstanceId").is_empty() && !agent.root.exists("/f"));
 }
 

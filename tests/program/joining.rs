@@ -40,7 +40,8 @@ fn a_wrong_stub_exits_2_for_cloud_init_too() {
 fn with_no_unit_or_for_another_file_the_call_does_the_run() {
     let aws = Aws::start();
     let agent = agent(&aws);
-    let (own, other) = (stub("echo own >> log"), stub("echo other >> log"));
+    let own = stub("echo own >> log");
+    let other = stub("echo other >> log");
     aws.set_user_data(nodeboot_testkit::scripts(&[&format!("{HEADER}files: [{{path: /beside, content: x}}]"), &own]));
     call_stub(&agent, &own).succeeds();
     call_stub(&agent, &other).succeeds();

@@ -6,21 +6,27 @@ use crate::BINARY;
 
 #[test]
 fn at_any_moment_nothing_is_partial_and_the_next_run_finishes() {
-    Interruption::both(BINARY).into_iter().for_each(kill_often);
+    for boot in Interruption::both(BINARY) {
+        kill_often(boot);
+    }
 }
 
 fn kill_often(mut boot: Interruption) {
     let kills: u32 = std::env::var("NODEBOOT_TEST_KILLS").map_or(30, |count| count.parse().unwrap());
-    let (mut span, mut killed) = (boot.clean_time, 0);
+    let mut span = boot.clean_time;
+    let mut killed = 0;
     for seed in 0..kills * 20 {
-        let fraction = f64::from(u16::from_str_radix(&sha256(seed.to_string())[..4], 16).unwrap()) / 65536.0;
+        let random = u16::from_str_radix(&sha256(seed.to_string())[..4], 16).unwrap();
+        let fraction = f64::from(random) / 65536.0;
         let agent = boot.agent();
         let running = agent.spawn(boot.arguments);
         std::thread::sleep(span.mul_f64(fraction));
         // The span follows the machine's load, so that the moments stay spread over a whole boot.
         let was_killed = running.kill().code == -1;
         span = span.mul_f64(if was_killed { 1.02 } else { 0.85 });
-        killed += u32::from(was_killed);
+        if was_killed {
+            killed += 1;
+        }
         boot.check_and_finish(&agent);
         if killed == kills {
             break;

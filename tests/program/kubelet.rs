@@ -17,8 +17,10 @@ pub fn words(agent: &Agent) -> Vec<String> {
     shlex::split(text.split_once("NODEADM_KUBELET_ARGS=").unwrap().1).unwrap()
 }
 
+/// The value of a flag. If it is given twice, the last counts.
 pub fn flag(agent: &Agent, name: &str) -> Option<String> {
-    words(agent).iter().rev().find_map(|word| Some(word.strip_prefix(&format!("--{name}="))?.into()))
+    let prefix = format!("--{name}=");
+    words(agent).iter().rev().find_map(|word| word.strip_prefix(&prefix)).map(String::from)
 }
 
 pub fn toml(agent: &Agent, path: &str) -> Value {

@@ -5,7 +5,7 @@ use crate::settings::{EKS, OWN, document, node, run, validate};
 
 const NODE_CONFIG: &str = "---\napiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:";
 
-fn stated(minor: u32) -> String {
+fn version_file(minor: u32) -> String {
     format!("files: [{{path: /etc/eks/kubelet-version.txt, content: v1.{minor}.0}}]")
 }
 
@@ -40,18 +40,20 @@ fn what_stops_every_kubelet_is_refused_offline_and_on_the_node_in_any_format() {
 
 #[test]
 fn a_name_is_judged_by_the_version_as_far_as_that_is_known() {
-    let (gate, flag) = ("config: {featureGates: {NotYetInvented: true}}", "flags: {keep-terminated-pod-volumes: true}");
-    let with = |minor: u32, section: &str| validate(&format!("{}\nkubelet: {{{section}}}", stated(minor)));
+    let gate = "config: {featureGates: {NotYetInvented: true}}";
+    let flag = "flags: {keep-terminated-pod-volumes: true}";
+    let validate_for =
+        |minor: u32, section: &str| validate(&format!("{}\nkubelet: {{{section}}}", version_file(minor)));
 
     validate(&format!("kubelet: {{{gate}}}")).succeeds().says("unless your kubelet is later than");
-    with(33, gate).exits(2).says("`NotYetInvented`");
-    with(99, gate).succeeds().never_shows("warning");
-    with(99, "config: {notYetInvented: 1}, flags: {not-yet-invented: 1}").succeeds().never_shows("warning");
+    validate_for(33, gate).exits(2).says("`NotYetInvented`");
+    validate_for(99, gate).succeeds().never_shows("warning");
+    validate_for(99, "config: {notYetInvented: 1}, flags: {not-yet-invented: 1}").succeeds().never_shows("warning");
 
     validate(&format!("kubelet: {{{flag}}}")).succeeds().says("with kubelet 1.31, 1.32, 1.33, 1.34: --keep");
-    with(30, flag).succeeds().never_shows("warning");
-    with(31, flag).exits(2).says("went in 1.31");
-    with(26, "flags: {container-runtime: remote, cloud-provider: aws}").succeeds().never_shows("warning");
+    validate_for(30, flag).succeeds().never_shows("warning");
+    validate_for(31, flag).exits(2).says("went in 1.31");
+    validate_for(26, "flags: {container-runtime: remote, cloud-provider: aws}").succeeds().never_shows("warning");
 }
 
 #[test]

@@ -25,6 +25,7 @@ hooks:
     - {name: announce, run: echo default-post >> log}
 ";
 
+/// Boots a group that lays `overrides` over the defaults. Returns the node and kubelet's flags.
 fn boot_group(overrides: &str) -> (Agent, String) {
     let aws = Aws::start();
     aws.put_object("s3://nodes/defaults.yaml", format!("{HEADER}{DEFAULTS}"));
@@ -68,7 +69,8 @@ fn includes_merge_in_order_however_their_replies_arrive() {
         aws.put_object(&format!("s3://nodes/{name}"), layer(name));
     }
     aws.intercept(|request, next| {
-        next().delay(std::time::Duration::from_millis(if request.path().ends_with("slow") { 200 } else { 0 }))
+        let delay = if request.path().ends_with("slow") { 200 } else { 0 };
+        next().delay(std::time::Duration::from_millis(delay))
     });
     let agent = agent(&aws);
     boot(&aws, &agent, "include: [{source: s3://nodes/slow}, {source: s3://nodes/quick}]").succeeds();

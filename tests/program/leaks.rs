@@ -22,13 +22,16 @@ fn a_password_in_a_url_is_left_out_however_the_url_is_mistyped() {
         r#"{"ignition": {"version": "2.2.0"}, "storage": {"files": [{"filesystem": "root", "path": "/a", "contents": {"source": "URL"}}]}}"#,
         "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: {cluster: {apiServerEndpoint: 'URL'}}",
     ];
-    let documents = native.map(|fields| format!("{HEADER}{fields}")).into_iter().chain(others.map(String::from));
-    let documents: Vec<_> = documents.collect();
+    let mut documents = Vec::from(native.map(|fields| format!("{HEADER}{fields}")));
+    documents.extend(others.map(String::from));
     for start in ["htps://me:", "https://me:a/", "git+https://me:", "https//me:", "s3://me:a/"] {
         let url = format!("{start}hush@localhost:1/a");
         let names = Vec::from_iter((0..documents.len()).map(|number| format!("{number}.yaml")));
-        names.iter().zip(&documents).for_each(|(name, text)| drop(agent.work.write(name, text.replace("URL", &url))));
-        let validate = Vec::from_iter(["validate"].into_iter().chain(names.iter().map(String::as_str)));
+        for (name, text) in names.iter().zip(&documents) {
+            agent.work.write(name, text.replace("URL", &url));
+        }
+        let mut validate = vec!["validate"];
+        validate.extend(names.iter().map(String::as_str));
         for command in [&validate[..], &["plan", "--config", &url], &["status", &url]] {
             assert_ne!(agent.run(command).never_shows("hush").code, 0);
         }
@@ -39,14 +42,15 @@ fn a_password_in_a_url_is_left_out_however_the_url_is_mistyped() {
 fn what_a_hook_prints_cannot_steer_a_terminal() {
     let aws = Aws::start();
     let agent = agent(&aws);
-    let plain = |outcome: Outcome| outcome.exits(1).never_shows("\x1b").never_shows("\u{9b}").never_shows("\r");
+    let fails_in_plain_text =
+        |outcome: Outcome| outcome.exits(1).never_shows("\x1b").never_shows("\u{9b}").never_shows("\r");
     let hook = r#"hooks: {pre: [{name: a, run: 'printf "\033[2J\033[31mno\033]0;x\007 disk\r\302\2332J"; false'}]}"#;
-    plain(boot(&aws, &agent, hook)).says("no disk");
-    plain(agent.run(&["status", "--json"])).never_shows("u001b");
+    fails_in_plain_text(boot(&aws, &agent, hook)).says("no disk");
+    fails_in_plain_text(agent.run(&["status", "--json"])).never_shows("u001b");
     // As an earlier release stored it.
     let path = "/var/lib/nodeboot/status.json";
     agent.root.write(path, agent.root.read(path).replace("no disk", "no\\u001b[2J disk"));
-    plain(agent.run(&["status"])).prints("no disk");
+    fails_in_plain_text(agent.run(&["status"])).prints("no disk");
 }
 
 #[test]
@@ -58,16 +62,9 @@ fn a_secret_is_masked_at_its_end_and_across_the_pieces_of_a_long_line() {
         "tail -1 large; for n in 16375 32760 32767; do printf %${n}s; cat small; printf %40000s; echo; done; false";
     let files = "[{path: /large, source: 's3://b/large', secret: true}, {path: /small, content: éhush-across-a-cut, secret: true}]";
     let outcome = boot(&aws, &agent, &format!("files: {files}\nhooks: {{pre: [{{name: a, run: '{hook}'}}]}}"));
-    assert_eq!(
-        outcome
-            .exits(1)
-            .never_shows("hush")
-            .stderr
-            .lines()
-            .filter(|l| l.starts_with("[a]") && l.contains("[secret]"))
-            .count(),
-        4
-    );
+    let log = outcome.exits(1).never_shows("hush").stderr;
+    let masked_lines = log.lines().filter(|line| line.starts_with("[a]") && line.contains("[secret]"));
+    assert_eq!(masked_lines.count(), 4);
 }
 
 #[test]

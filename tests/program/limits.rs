@@ -4,6 +4,7 @@ use nodeboot_testkit::{Agent, Outcome, gzip};
 
 use crate::{BINARY, HEADER};
 
+/// An agent with at most 256 MiB of data.
 fn capped_agent() -> Agent {
     let agent = Agent::offline(BINARY).under(&["bash", "-c", r#"ulimit -d 262144 && exec "$0" "$@""#]);
     agent.work.write("facts.json", "{}");
@@ -71,8 +72,8 @@ fn include_count() {
 fn problems() {
     let agent = capped_agent();
     let labels: String = (0..2000).map(|n| format!("'bad {n}': x,")).collect();
-    let run = run(&agent, format!("{HEADER}kubelet: {{labels: {{{labels}}}}}")).exits(2);
-    assert!(run.says("\nand 195").stderr.lines().count() < 55);
+    let outcome = run(&agent, format!("{HEADER}kubelet: {{labels: {{{labels}}}}}")).exits(2);
+    assert!(outcome.says("\nand 195").stderr.lines().count() < 55);
     assert_eq!(agent.run(&["validate", "node.yaml"]).exits(2).says("\nand 195").stderr.lines().count(), 50);
 }
 
@@ -97,7 +98,8 @@ fn included_documents_count_together_as_unpacked() {
 #[test]
 fn a_template_counts_as_it_is_filled_in() {
     let agent = capped_agent();
-    let (value, content) = ("x".repeat(1 << 20), "{{ vars.a }}".repeat(200));
+    let value = "x".repeat(1 << 20);
+    let content = "{{ vars.a }}".repeat(200);
     let document = format!("{HEADER}vars: {{a: {value}}}\nfiles: [{{path: /a, template: true, content: '{content}'}}]");
     run(&agent, document).exits(2).says("64 MiB");
     assert!(!agent.root.exists("/a"));

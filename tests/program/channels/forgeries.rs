@@ -8,7 +8,8 @@ use super::{CHANNEL, SIGNED, Site, states, word};
 fn an_object_that_is_altered_or_is_another_channels_or_keys_is_refused_by_all() {
     let site = Site::with_nodes(1);
     site.pack("two");
-    let (genuine, contents) = (String::from_utf8(site.object()).unwrap(), site.contents());
+    let genuine = String::from_utf8(site.object()).unwrap();
+    let contents = site.contents();
     let packed = |channel: &str, key: &str| {
         site.aws.delete_object(CHANNEL);
         site.pack_with(&document("foreign"), &["--channel", channel, "--sign", key]).succeeds();
@@ -16,28 +17,29 @@ fn an_object_that_is_altered_or_is_another_channels_or_keys_is_refused_by_all() 
     };
     let hash = |role: &str| contents[role]["sha256"].as_str().unwrap();
     let by_another_key = packed("workers", "another");
+    let without_last_line = genuine.trim_end().rsplit_once('\n').unwrap().0;
     let forgeries = [
         (genuine.replace(hash("current"), hash("staged")), "has been altered"),
         (packed("staging", "release"), "a copy of another channel, s3://nodes/prod/channels/staging"),
         (by_another_key.replace("key/another", "key/release"), "another key"),
-        (genuine.trim_end().rsplit_once('\n').unwrap().0.to_owned() + "\n\n", "has been altered"),
+        (without_last_line.to_owned() + "\n\n", "has been altered"),
         (genuine.replace("channel/1", "channel/2"), "version 2 of the format"),
         (document("foreign"), "is no channel"),
         (genuine.clone() + &" ".repeat(128 << 10), "past the limit of 128 KiB"),
     ];
     for (forgery, why) in forgeries {
         site.aws.put_object(CHANNEL, forgery.clone());
-        let new = site.blank();
-        new.run(&["run", "--with-hooks"]).exits(1).says(why);
+        let new_node = site.blank();
+        new_node.run(&["run", "--with-hooks"]).exits(1).says(why);
         site.nodes[0].run(&["apply", "--with-hooks"]).exits(1).says(why);
-        // Nor is it signed for the forger.
+        // Neither `rollout` nor `pack` may put a genuine signature on the forgery.
         site.roll_out(&[]).exits(1).says(why);
         site.pack_with(&document("three"), &SIGNED).exits(1).says(why);
-        assert!(!new.root.exists("/had") && site.nodes[0].root.read("/had") == "one\n");
+        assert!(!new_node.root.exists("/had") && site.nodes[0].root.read("/had") == "one\n");
         assert_eq!(site.object(), forgery.as_bytes());
     }
 
-    // A rollout signs that one with the forger's own key, which is of no use to either.
+    // A rollout signs this forgery with the forger's own key, so the node still refuses it.
     site.aws.put_object(CHANNEL, by_another_key);
     site.roll_out(&[]).exits(1).prints("another key");
     assert_eq!(site.words(), "one");

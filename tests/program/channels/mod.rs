@@ -21,7 +21,7 @@ const SIGNED: [&str; 4] = ["--channel", "workers", "--sign", "release"];
 /// A channel whose current revision is `one`, and the nodes that have booted from it.
 struct Site {
     aws: Aws,
-    here: Agent,
+    workstation: Agent,
     fleet: Fleet,
     nodes: Vec<Arc<Agent>>,
 }
@@ -29,8 +29,9 @@ struct Site {
 impl Site {
     fn with_nodes(count: usize) -> Self {
         let aws = Aws::start();
-        let (here, fleet) = (Agent::new(BINARY, &aws).with_credentials(), Fleet::behind(&aws));
-        let mut site = Self { aws, here, fleet, nodes: Vec::new() };
+        let workstation = Agent::new(BINARY, &aws).with_credentials();
+        let fleet = Fleet::behind(&aws);
+        let mut site = Self { aws, workstation, fleet, nodes: Vec::new() };
         site.aws.set_user_data(site.pack("one").stdout);
         for number in 0..count {
             site.nodes.push(site.launch());
@@ -45,8 +46,8 @@ impl Site {
     }
 
     fn pack_with(&self, document: &str, options: &[&str]) -> Outcome {
-        self.here.work.write("workers.yaml", document);
-        self.here.run(&[&PACK, options].concat())
+        self.workstation.work.write("workers.yaml", document);
+        self.workstation.run(&[&PACK, options].concat())
     }
 
     /// A node that has not booted yet.
@@ -62,47 +63,52 @@ impl Site {
     }
 
     fn begin_rollout(&self, options: &[&str]) -> Running {
-        self.here.spawn(&[&["rollout", CHANNEL, "--tag", TAG], options].concat())
+        self.workstation.spawn(&[&["rollout", CHANNEL, "--tag", TAG], options].concat())
     }
 
     fn roll_out(&self, options: &[&str]) -> Outcome {
         self.begin_rollout(options).wait()
     }
 
-    /// Packs it, and makes it current.
+    /// Packs the revision `word` and makes it current, with no change to running nodes.
     #[track_caller]
     fn release(&self, word: &str) {
         self.pack(word);
-        self.here.run(&["rollout", CHANNEL, "--new-nodes-only"]).succeeds();
+        self.workstation.run(&["rollout", CHANNEL, "--new-nodes-only"]).succeeds();
     }
 
     fn object(&self) -> Vec<u8> {
         self.aws.object(CHANNEL).unwrap()
     }
 
+    /// The JSON in the channel's object, which lies between its first and its last line.
     fn contents(&self) -> Value {
         let text = String::from_utf8(self.object()).unwrap();
-        serde_json::from_str(text.split_once('\n').unwrap().1.trim_end().rsplit_once('\n').unwrap().0).unwrap()
+        let (_first_line, rest) = text.split_once('\n').unwrap();
+        let (json, _last_line) = rest.trim_end().rsplit_once('\n').unwrap();
+        serde_json::from_str(json).unwrap()
     }
 
-    /// The previous, the current and the staged one.
+    /// The previous, the current and the staged revision, with `-` for none.
     fn revisions(&self) -> String {
         let contents = self.contents();
         ["previous", "current", "staged"].map(|role| contents[role]["revision"].as_str().unwrap_or("-")).join(" ")
     }
 
-    /// What each node runs.
+    /// The [`word`] of each node, with spaces between.
     fn words(&self) -> String {
         Vec::from_iter(self.nodes.iter().map(|node| word(node))).join(" ")
     }
 }
 
+/// The revision that the node runs: `document(word)` writes its word to this file.
 fn word(node: &Agent) -> String {
     node.root.read("/etc/app/word")
 }
 
-/// Of each node, in the output of `rollout --json`.
+/// The state of each node in the output of `rollout --json`, with spaces between.
 fn states(outcome: &Outcome) -> String {
     let report = outcome.json();
-    Vec::from_iter(report["nodes"].as_array().unwrap().iter().map(|node| node["state"].as_str().unwrap())).join(" ")
+    let nodes = report["nodes"].as_array().unwrap();
+    Vec::from_iter(nodes.iter().map(|node| node["state"].as_str().unwrap())).join(" ")
 }

@@ -6,7 +6,8 @@ use nodeboot_testkit::{Agent, mime};
 use super::{CHANNEL, SIGNED, Site, word};
 use crate::{HEADER, power_cycle};
 
-fn names(node: &Agent) -> Vec<String> {
+/// The revisions whose own file is on the node. After a prune there is only one.
+fn revisions_with_files(node: &Agent) -> Vec<String> {
     let files = node.root.files().into_iter();
     files.filter_map(|path| path.strip_prefix("/etc/app/only-").map(String::from)).collect()
 }
@@ -19,18 +20,18 @@ fn apply_takes_the_current_revision_and_prunes_and_a_reboot_takes_none() {
     node.run(&["apply"]).succeeds().says("0 changes");
     site.release("two");
 
-    let asked = site.aws.requests("s3").len();
+    let requests_before = site.aws.requests("s3").len();
     power_cycle(node);
     node.run(&["run"]).succeeds();
-    assert_eq!((word(node), site.aws.requests("s3").len()), ("one".into(), asked));
+    assert_eq!((word(node), site.aws.requests("s3").len()), ("one".into(), requests_before));
 
     node.run(&["plan"]).succeeds().prints("- file /etc/app/only-one");
     node.run(&["apply"]).succeeds();
-    assert_eq!((names(node), &node.status()["configRevision"]), (vec!["two".into()], &"two".into()));
+    assert_eq!((revisions_with_files(node), &node.status()["configRevision"]), (vec!["two".into()], &"two".into()));
 
     site.aws.delete_object(CHANNEL);
     node.run(&["rollback"]).succeeds();
-    assert_eq!(names(node), ["one"]);
+    assert_eq!(revisions_with_files(node), ["one"]);
     node.run(&["apply"]).exits(1).says("there is no channel");
 }
 
@@ -39,7 +40,7 @@ fn a_start_as_another_type_keeps_its_revision() {
     let site = Site::with_nodes(0);
     let sized = |word| document(word) + "directories: [{path: /large, if: 'instance.type == \"m5.xlarge\"'}]\n";
     site.pack_with(&sized("two"), &SIGNED).succeeds();
-    site.here.run(&["rollout", CHANNEL, "--new-nodes-only"]).succeeds();
+    site.workstation.run(&["rollout", CHANNEL, "--new-nodes-only"]).succeeds();
     let node = site.launch();
     site.release("three");
 
@@ -67,7 +68,7 @@ fn a_pinned_node_joins_a_channel_by_apply_and_a_node_config_keeps_its_rank() {
     node.run_with_input(&["apply", "-"], stub).succeeds();
     site.roll_out(&[]).succeeds();
 
-    assert_eq!(names(&node), ["two"]);
+    assert_eq!(revisions_with_files(&node), ["two"]);
     assert_eq!(node.root.files_containing("\"maxPods\": 110"), [""; 0]);
     assert_ne!(node.root.files_containing("\"maxPods\": 17"), [""; 0]);
 }

@@ -11,7 +11,8 @@ use crate::{BINARY, HEADER};
 #[test]
 fn the_first_revision_is_current_and_later_ones_are_staged_behind_the_same_stub() {
     let site = Site::with_nodes(0);
-    let (stub, first) = (site.aws.instance().user_data.unwrap(), site.object());
+    let stub = site.aws.instance().user_data.unwrap();
+    let first = site.object();
     site.pack("one").says("one is current");
     assert!(site.object() == first, "the same revision is not written again");
 
@@ -30,7 +31,7 @@ fn the_first_revision_is_current_and_later_ones_are_staged_behind_the_same_stub(
 #[test]
 fn a_loader_and_its_report_do_not_change_with_the_revision() {
     let site = Site::with_nodes(0);
-    site.here.work.write("agent", executable_for("x86_64"));
+    site.workstation.work.write("agent", executable_for("x86_64"));
     for provisioner in ["cloud-init", "ignition"] {
         let [two, three] = ["two", "three"].map(|word| {
             let document = document(word) + "report: [{type: s3, url: 's3://nodes/status/{{ instance.id }}.json'}]\n";
@@ -44,7 +45,8 @@ fn a_loader_and_its_report_do_not_change_with_the_revision() {
 #[test]
 fn a_dry_run_and_a_mistake_change_nothing() {
     let site = Site::with_nodes(0);
-    let (before, two) = (site.aws.objects(), document("two"));
+    let before = site.aws.objects();
+    let two = document("two");
     let stub = String::from_utf8(site.aws.instance().user_data.unwrap()).unwrap();
     let signed_by = |keys: &[&str]| {
         let options = keys.iter().flat_map(|key| ["--sign", key]).chain(["--channel", "workers"]);
@@ -84,7 +86,8 @@ fn a_second_key_takes_over_without_a_change_to_the_stub() {
 fn a_write_that_another_comes_between_loses_neither() {
     let site = Site::with_nodes(0);
     site.pack("two");
-    let (other, is_first) = (Agent::new(BINARY, &site.aws).with_credentials(), AtomicBool::new(true));
+    let other = Agent::new(BINARY, &site.aws).with_credentials();
+    let is_first = AtomicBool::new(true);
     site.aws.intercept(move |request, next| {
         if request.operation() == "Sign" && is_first.swap(false, Ordering::SeqCst) {
             other.run(&["rollout", CHANNEL, "--new-nodes-only"]).succeeds();
@@ -97,7 +100,8 @@ fn a_write_that_another_comes_between_loses_neither() {
 
 #[test]
 fn a_write_whose_reply_is_lost_is_not_made_twice() {
-    let (site, is_first) = (Site::with_nodes(0), AtomicBool::new(true));
+    let site = Site::with_nodes(0);
+    let is_first = AtomicBool::new(true);
     site.release("two");
     site.aws.intercept(move |request, next| {
         let reply = next();
@@ -107,7 +111,7 @@ fn a_write_whose_reply_is_lost_is_not_made_twice() {
             reply
         }
     });
-    site.here.run(&["rollout", CHANNEL, "--new-nodes-only", "--back"]).succeeds();
+    site.workstation.run(&["rollout", CHANNEL, "--new-nodes-only", "--back"]).succeeds();
     assert_eq!(site.revisions(), "two one -");
     assert_eq!(site.contents()["ancestors"].as_array().unwrap().len(), 3);
 }
@@ -118,11 +122,11 @@ fn the_policy_covers_the_channel_and_each_of_its_revisions() {
     let with_secret = |word: &str| document(word) + &format!("vars: {{token: {{source: 'ssm:///{word}'}}}}\n");
     for word in ["before", "now"] {
         site.pack_with(&with_secret(word), &SIGNED).succeeds();
-        site.here.run(&["rollout", CHANNEL, "--new-nodes-only"]).succeeds();
+        site.workstation.run(&["rollout", CHANNEL, "--new-nodes-only"]).succeeds();
     }
     let stub = site.pack_with(&with_secret("staged"), &SIGNED).succeeds().stdout;
 
-    let policy = site.here.run_with_input(&["plan", "--iam", "--config", "-"], &stub).succeeds().json();
+    let policy = site.workstation.run_with_input(&["plan", "--iam", "--config", "-"], &stub).succeeds().json();
 
     let resources = |action: &str| {
         let statements = policy["Statement"].as_array().unwrap();
@@ -132,14 +136,15 @@ fn the_policy_covers_the_channel_and_each_of_its_revisions() {
     assert_eq!(resources("s3:GetObject"), objects);
     assert!(["before", "now", "staged"].iter().all(|word| resources("ssm:GetParameter").contains(word)), "{policy}");
     assert!(!policy.to_string().contains("key/release"));
-    site.here.run_with_input(&["show", "-"], &stub).succeeds().prints("revision: now").never_shows("channel:");
+    site.workstation.run_with_input(&["show", "-"], &stub).succeeds().prints("revision: now").never_shows("channel:");
 }
 
 #[test]
 fn a_wrong_section_is_refused_offline() {
     let site = Site::with_nodes(0);
-    let (stub, here) = (site.here.run(&[&PACK[..], &SIGNED].concat()).stdout, Agent::offline(BINARY));
-    let validate = |text: &str| here.run_with_input(&["validate", "-"], text);
+    let stub = site.workstation.run(&[&PACK[..], &SIGNED].concat()).stdout;
+    let offline = Agent::offline(BINARY);
+    let validate = |text: &str| offline.run_with_input(&["validate", "-"], text);
     let key = stub.lines().last().unwrap();
 
     validate(&stub).succeeds().never_shows("warning");
@@ -148,6 +153,6 @@ fn a_wrong_section_is_refused_offline() {
     validate(&stub.replace("MFkw", "")).exits(2).says("not a public P-256 key");
     validate(&stub.replace(key, "    []")).exits(2).says("one public key");
     validate(&format!("{stub}---\n{stub}")).exits(2).says("follows one channel");
-    here.work.write("stub.yaml", &stub);
+    offline.work.write("stub.yaml", &stub);
     validate(&format!("{HEADER}include: [{{source: stub.yaml}}]")).exits(2).says("move it to the user data");
 }

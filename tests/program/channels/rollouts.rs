@@ -1,4 +1,4 @@
-//! A rollout over a fleet that holds still.
+//! A rollout over a fleet in which no instance comes or goes.
 
 use std::time::Duration;
 
@@ -83,8 +83,11 @@ fn a_dry_run_and_a_mistake_send_and_write_nothing() {
     for wrong in [["--batch", "0"], ["--batch", "101%"], ["--canaries", "51"], ["--timeout", "3d"], ["--tag", "a=*"]] {
         site.roll_out(&wrong).exits(2).says(wrong[0]);
     }
-    site.here.run(&["rollout", CHANNEL]).exits(2).says("--tag");
-    site.here.run(&["rollout", "s3://nodes/prod/channels/none", "--tag", TAG]).exits(1).says("there is no channel");
+    site.workstation.run(&["rollout", CHANNEL]).exits(2).says("--tag");
+    site.workstation
+        .run(&["rollout", "s3://nodes/prod/channels/none", "--tag", TAG])
+        .exits(1)
+        .says("there is no channel");
 
     assert!(site.object() == before && site.aws.requests("ssm").iter().all(|call| call.operation() != "SendCommand"));
 }
@@ -93,10 +96,13 @@ fn a_dry_run_and_a_mistake_send_and_write_nothing() {
 fn no_text_of_a_user_or_a_node_is_in_the_command() {
     const ODD: &str = "a b'\"$(touch ran)`touch ran`;é";
     let site = Site::with_nodes(0);
-    let (prefix, tag) = (format!("s3://nodes/{ODD}"), format!("team={ODD}"));
+    let prefix = format!("s3://nodes/{ODD}");
+    let tag = format!("team={ODD}");
     let pack = |word: &str| {
-        site.here.work.write("odd.yaml", document(word).replace("echo the app is down", "echo \"\\$(touch ran)\""));
-        site.here
+        site.workstation
+            .work
+            .write("odd.yaml", document(word).replace("echo the app is down", "echo \"\\$(touch ran)\""));
+        site.workstation
             .run(&[&["pack", "odd.yaml", "--to", &prefix, "--key", "alias/nodes"], &SIGNED[..]].concat())
             .succeeds()
     };
@@ -104,7 +110,7 @@ fn no_text_of_a_user_or_a_node_is_in_the_command() {
     let node = site.launch();
     site.fleet.add_node(0, &node);
     site.fleet.retag(0, &tag);
-    let roll_out = || site.here.run(&["rollout", &format!("{prefix}/channels/workers"), "--tag", &tag]);
+    let roll_out = || site.workstation.run(&["rollout", &format!("{prefix}/channels/workers"), "--tag", &tag]);
 
     pack("two");
     roll_out().succeeds();
@@ -115,8 +121,11 @@ fn no_text_of_a_user_or_a_node_is_in_the_command() {
     let mut scripts = Vec::from_iter(sent.map(|call| call.json()["Parameters"]["commands"].to_string()));
     assert!(scripts.len() >= 3 && word(&node) == "two" && !node.work.exists("ran"));
     // Less the numbers and the channel's hash, all of them are one fixed text.
-    scripts.iter_mut().for_each(|script| script.retain(|c| !c.is_ascii_hexdigit()));
+    for script in &mut scripts {
+        script.retain(|c| !c.is_ascii_hexdigit());
+    }
     scripts.dedup();
+    // "touch" and "workers" would have lost their hex digits too.
     assert!(scripts.len() == 1 && !scripts[0].contains("tou") && !scripts[0].contains("workr"), "{scripts:?}");
 }
 

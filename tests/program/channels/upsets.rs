@@ -10,11 +10,17 @@ use nodeboot_testkit::{Agent, DEADLINE, Outcome, Running, wait_until};
 use super::{CHANNEL, SIGNED, Site, states, word};
 use crate::BINARY;
 
+fn with_lifecycle_hook(word: &str) -> String {
+    document(word) + "report: [{type: lifecycleHook, hook: launch}]\n"
+}
+
 #[test]
 fn a_node_that_cannot_be_reached_is_named_and_keeps_the_revision_from_being_current() {
     let site = Site::with_nodes(5);
     let absent = [(0, Condition::Offline), (2, Condition::Silent), (3, Condition::Unmanaged)];
-    absent.iter().for_each(|(number, condition)| site.fleet.set(*number, *condition));
+    for (number, condition) in absent {
+        site.fleet.set(number, condition);
+    }
     site.pack("two");
 
     let outcome = site.roll_out(&[]).exits(1).prints("2 updated, 3 unreachable").prints("DeliveryTimedOut");
@@ -22,7 +28,9 @@ fn a_node_that_cannot_be_reached_is_named_and_keeps_the_revision_from_being_curr
     assert!(absent.iter().all(|(number, _)| outcome.stdout.contains(&format!("{} unreachable", instance_id(*number)))));
     assert_eq!((site.words(), site.revisions()), ("one two one one two".into(), "- one two".into()));
 
-    absent.iter().for_each(|(number, _)| site.fleet.set(*number, Condition::Online));
+    for (number, _) in absent {
+        site.fleet.set(number, Condition::Online);
+    }
     site.roll_out(&[]).succeeds().prints("5 updated");
     assert_eq!((site.words(), site.revisions()), (["two"; 5].join(" "), "one two -".into()));
 }
@@ -51,8 +59,11 @@ fn a_node_that_is_lost_before_the_way_back_is_not_called_rolled_back() {
 #[test]
 fn nodes_that_are_terminated_midway_are_no_failure_and_no_success() {
     let site = Site::with_nodes(6);
-    // One goes before its turn, one with its result untold, and one as the shutdown kills its script.
-    site.fleet.before_next_script(1, |fleet| [1, 4].into_iter().for_each(|own| fleet.set(own, Condition::Terminated)));
+    // Node 4 goes before its turn, node 1 before it reports its result, and node 3 as the shutdown kills its script.
+    site.fleet.before_next_script(1, |fleet| {
+        fleet.set(1, Condition::Terminated);
+        fleet.set(4, Condition::Terminated);
+    });
     site.fleet.add(3, |_| Outcome { code: 143, stdout: String::new(), stderr: String::new(), elapsed: Duration::ZERO });
     site.fleet.before_next_script(3, |fleet| fleet.set(3, Condition::Terminated));
     site.pack("two");
@@ -90,15 +101,16 @@ fn a_revision_under_which_canaries_keep_going_away_has_failed() {
 #[test]
 fn a_node_that_waits_in_a_warm_pool_is_no_canary() {
     let site = Site::with_nodes(0);
-    let hooked = |word| document(word) + "report: [{type: lifecycleHook, hook: launch}]\n";
-    site.aws.set_user_data(site.pack_with(&hooked("two"), &SIGNED).succeeds().stdout);
-    site.here.run(&["rollout", CHANNEL, "--new-nodes-only"]).succeeds();
+    site.aws.set_user_data(site.pack_with(&with_lifecycle_hook("two"), &SIGNED).succeeds().stdout);
+    site.workstation.run(&["rollout", CHANNEL, "--new-nodes-only"]).succeeds();
     let nodes = [Agent::new(BINARY, &site.aws).with_reports().into(), site.launch(), site.launch()];
-    (0..).zip(&nodes).for_each(|(number, node)| site.fleet.add_node(number, node));
+    for (number, node) in nodes.iter().enumerate() {
+        site.fleet.add_node(number, node);
+    }
     site.aws.set_lifecycle("Warmed:Pending:Wait", Some("Warmed:Running"));
     let _waiting = nodes[0].spawn(&["run", "--with-hooks"]);
     wait_until("the pool", || site.aws.lifecycle_state().unwrap() == "Warmed:Pending:Proceed");
-    site.pack_with(&hooked("bad"), &SIGNED).succeeds();
+    site.pack_with(&with_lifecycle_hook("bad"), &SIGNED).succeeds();
 
     let outcome = site.roll_out(&["--json"]).exits(1).says(&format!("first on {}", instance_id(1)));
 
@@ -108,7 +120,8 @@ fn a_node_that_waits_in_a_warm_pool_is_no_canary() {
 #[test]
 fn nodes_that_are_launched_midway_are_taken_once_they_can_be() {
     let site = Site::with_nodes(2);
-    let [booted, booting] = [site.blank(), site.blank()];
+    let booted = site.blank();
+    let booting = site.blank();
     let late = [booted.clone(), booting.clone()];
     site.fleet.before_next_script(1, move |fleet| {
         late[0].run(&["run", "--with-hooks"]).succeeds();
@@ -133,8 +146,7 @@ fn nodes_that_are_launched_midway_are_taken_once_they_can_be() {
 #[test]
 fn a_node_in_a_stopped_warm_pool_holds_nothing_up_and_takes_the_revision_as_it_leaves() {
     let site = Site::with_nodes(1);
-    let hooked = |word| document(word) + "report: [{type: lifecycleHook, hook: launch}]\n";
-    site.aws.set_user_data(site.pack_with(&hooked("warm"), &SIGNED).succeeds().stdout);
+    site.aws.set_user_data(site.pack_with(&with_lifecycle_hook("warm"), &SIGNED).succeeds().stdout);
     site.roll_out(&[]).succeeds();
     site.aws.set_lifecycle("Warmed:Pending:Wait", Some("Warmed:Stopped"));
     let pooled = Agent::new(BINARY, &site.aws).with_reports().into();
@@ -143,7 +155,7 @@ fn a_node_in_a_stopped_warm_pool_holds_nothing_up_and_takes_the_revision_as_it_l
     wait_until("the pool", || site.aws.lifecycle_state().unwrap() == "Warmed:Pending:Proceed");
     warming.kill();
     site.fleet.set(1, Condition::Stopped);
-    site.pack_with(&hooked("two"), &SIGNED).succeeds();
+    site.pack_with(&with_lifecycle_hook("two"), &SIGNED).succeeds();
 
     site.roll_out(&["--canaries", "0"]).succeeds().prints(&format!("{} stopped\n1 updated, 1 stopped", instance_id(1)));
     assert_eq!(word(&pooled), "warm");
@@ -169,7 +181,7 @@ fn a_node_on_another_channel_is_no_canary_takes_nothing_and_is_not_counted() {
     let other = |word| site.pack_with(&document(word), &["--channel", "other", "--sign", "release"]).succeeds().stdout;
     site.nodes[0].run_with_input(&["apply", "-"], other("theirs")).succeeds();
     other("next");
-    site.here.run(&["rollout", &CHANNEL.replace("workers", "other"), "--new-nodes-only"]).succeeds();
+    site.workstation.run(&["rollout", &CHANNEL.replace("workers", "other"), "--new-nodes-only"]).succeeds();
     let before = site.nodes[0].root.read("/var/lib/nodeboot/status.json");
 
     site.pack("bad");
@@ -185,7 +197,8 @@ fn a_node_on_another_channel_is_no_canary_takes_nothing_and_is_not_counted() {
 fn halfway() -> (Site, Running, Sender<()>) {
     let site = Site::with_nodes(4);
     site.pack("two");
-    let ((arrive, arrived), (gate, opened)) = (channel(), channel::<()>());
+    let (arrive, arrived) = channel();
+    let (gate, opened) = channel::<()>();
     site.fleet.before_next_script(2, move |_| {
         arrive.send(()).unwrap();
         opened.recv_timeout(DEADLINE).ok();
@@ -199,7 +212,7 @@ fn press_ctrl_c(running: Running) {
     let mut kill = Command::new("sh");
     kill.args(["-c", "kill -INT $0", &running.id().to_string()]);
     Outcome::of(kill).succeeds();
-    // A test that a shell has started in the background passes on an ignored SIGINT.
+    // If a shell started the tests in the background, the agent inherits an ignored SIGINT. So kill it too.
     assert_eq!(running.kill().code, -1);
 }
 
@@ -211,7 +224,8 @@ fn of_two_rollouts_at_once_the_later_one_takes_over() {
     wait_until("the second claim", || second.stderr().contains("rolling out three"));
     drop(gate);
 
-    let (first, second) = (first.wait().exits(1), second.wait().succeeds());
+    let first = first.wait().exits(1);
+    let second = second.wait().succeeds();
 
     assert_eq!(first.json()["state"], "superseded");
     assert_eq!(

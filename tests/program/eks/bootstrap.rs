@@ -4,13 +4,11 @@ use nodeboot_testkit::{Outcome, Reply, repository};
 
 use super::*;
 
-const AL2_CONFIG: &str = "/etc/kubernetes/kubelet/kubelet-config.json";
-
-/// With the cluster's details, as every template passes them.
+/// Runs `bootstrap` with the cluster's details, as every template passes them.
 fn bootstrap(agent: &Agent, more: &[&str]) -> Outcome {
     let authority = base64("CA");
-    agent
-        .run(&[&["bootstrap", "prod", "--apiserver-endpoint", ENDPOINT, "--b64-cluster-ca", &authority], more].concat())
+    let call = ["bootstrap", "prod", "--apiserver-endpoint", ENDPOINT, "--b64-cluster-ca", &authority];
+    agent.run(&[&call, more].concat())
 }
 
 #[test]
@@ -19,11 +17,8 @@ fn karpenters_call_gives_its_flags_and_asks_eks_nothing() {
     let extra =
         r#"--node-labels="a=1,b=2" --register-with-taints="" --eviction-hard="memory.available<5%" --max-pods=8"#;
 
-    bootstrap(
-        &agent,
-        &["--dns-cluster-ip", "10.0.0.2,10.0.0.3", "--use-max-pods", "false", "--kubelet-extra-args", extra],
-    )
-    .succeeds();
+    let options = ["--dns-cluster-ip", "10.0.0.2,10.0.0.3", "--use-max-pods", "false", "--kubelet-extra-args", extra];
+    bootstrap(&agent, &options).succeeds();
 
     let expected =
         ["--register-with-taints=", "--eviction-hard=memory.available<5%", "--max-pods=8", "--node-labels=a=1,b=2"];
@@ -172,7 +167,8 @@ fn a_limit_that_a_missing_calculator_left_empty_is_the_instance_types() {
 #[test]
 fn a_scripts_credential_providers_stay() {
     let (_aws, agent) = node();
-    let (path, theirs) = ("/etc/eks/image-credential-provider/config.json", r#"{"providers": [{"name": "hub"}]}"#);
+    let path = "/etc/eks/image-credential-provider/config.json";
+    let theirs = r#"{"providers": [{"name": "hub"}]}"#;
     agent.root.write(path, theirs);
 
     bootstrap(&agent, &[]).succeeds();

@@ -5,13 +5,14 @@ use nodeboot_testkit::eks::described_instance;
 
 use super::*;
 
-fn calls(aws: &Aws) -> usize {
+fn lookup_count(aws: &Aws) -> usize {
     aws.requests("eks").len() + aws.requests("ec2").len()
 }
 
 #[test]
 fn a_name_alone_gives_the_same_node_through_throttling_and_creation() {
-    let ((aws, agent), (other_aws, from_details)) = (node(), node());
+    let (aws, agent) = node();
+    let (other_aws, from_details) = node();
     aws.set_cluster(described());
     aws.intercept_first(1, "eks", |_, _| Reply::json(200, &json!({"cluster": {"status": "CREATING"}})));
     aws.intercept_first(2, "eks", |_, _| Reply::new(429, "{}").header("x-amzn-ErrorType", "TooManyRequestsException"));
@@ -31,7 +32,7 @@ fn no_call_is_made_whose_answer_is_at_hand() {
         let (aws, agent) = node();
         aws.set_user_data(with_cluster(spec));
         agent.run(&["run"]).succeeds();
-        assert_eq!(calls(&aws), 0);
+        assert_eq!(lookup_count(&aws), 0);
     }
 }
 
@@ -41,12 +42,12 @@ fn a_reboot_asks_nothing_again() {
     aws.set_cluster(described());
     aws.set_user_data(native("cluster: {name: prod}"));
     agent.run(&["run"]).succeeds();
-    assert_eq!(calls(&aws), 2);
+    assert_eq!(lookup_count(&aws), 2);
 
     std::fs::remove_dir_all(agent.root.path("/run")).ok();
     agent.run(&["run"]).succeeds();
 
-    assert_eq!(calls(&aws), 2);
+    assert_eq!(lookup_count(&aws), 2);
 }
 
 #[test]
@@ -116,7 +117,8 @@ fn an_ipv6_cluster_takes_the_first_ipv6_address_and_needs_no_other() {
     agent.run(&["run"]).exits(1).says("no IPv6 address");
 
     aws.edit_instance(|instance| {
-        (instance.private_ip, instance.ipv6) = (None, Some("2001:db8::5\n2001:db8::6".into()))
+        instance.private_ip = None;
+        instance.ipv6 = Some("2001:db8::5\n2001:db8::6".into());
     });
     agent.run(&["run"]).succeeds();
 
@@ -126,7 +128,8 @@ fn an_ipv6_cluster_takes_the_first_ipv6_address_and_needs_no_other() {
 
 #[test]
 fn the_default_environment_governs_the_agents_own_calls() {
-    let ((aws, agent), elsewhere) = (node(), Aws::start());
+    let (aws, agent) = node();
+    let elsewhere = Aws::start();
     elsewhere.set_private_dns_name("from-elsewhere");
     let variables = format!("AWS_ENDPOINT_URL_EC2: '{}'", elsewhere.url());
     aws.set_user_data(with_cluster(&format!("instance: {{environment: {{default: {{{variables}}}}}}}")));
@@ -139,20 +142,23 @@ fn the_default_environment_governs_the_agents_own_calls() {
 #[test]
 fn tags_come_from_ec2_only_where_the_metadata_service_has_none() {
     let file = |names: &str| native(&format!("files: [{{path: /tags, content: '{names}', template: true}}]"));
-    let (aws, tags) = (Aws::start(), [("Team", "a&b"), ("aws:cloudformation:stack-name", "s")]);
+    let aws = Aws::start();
+    let tags = [("Team", "a&b"), ("aws:cloudformation:stack-name", "s")];
     aws.edit_instance(|instance| instance.tags = tags.map(|(key, value)| (key.into(), value.into())).into());
     aws.set_user_data(file("{{ instance.tags.Absent }}"));
     crate::agent(&aws).run(&["run"]).exits(2).says("tag the instance");
-    assert_eq!(calls(&aws), 0);
+    assert_eq!(lookup_count(&aws), 0);
 
-    aws.edit_instance(|instance| drop(instance.tags.insert("kubernetes.io/cluster/prod".into(), "owned".into())));
+    aws.edit_instance(|instance| {
+        instance.tags.insert("kubernetes.io/cluster/prod".into(), "owned".into());
+    });
     let report = "report: [{type: cloudFormation, resource: r}]";
     aws.set_user_data(file("{{ instance.tags.Team }} {{ instance.tags.kubernetes.io/cluster/prod }}") + report);
     let agent = crate::agent(&aws);
     agent.run(&["run"]).succeeds();
     assert_eq!(agent.root.read("/tags"), "a&b owned");
     assert_eq!(aws.sent("SignalResource", "StackName"), ["s"]);
-    assert_eq!(calls(&aws), 1);
+    assert_eq!(lookup_count(&aws), 1);
 
     aws.intercept(|request, next| match request.service() {
         "ec2" => Reply::new(403, "<Error><Code>UnauthorizedOperation</Code></Error>"),

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::kubelet::{CONFIG, CONTAINERD, DROPIN, KUBECONFIG, flag, toml, words};
 
+const AL2_CONFIG: &str = "/etc/kubernetes/kubelet/kubelet-config.json";
 const NAME: &str = "ip-10-0-1-23.ec2.internal";
 const ENDPOINT: &str = "https://prod.eks.example";
 

@@ -4,7 +4,8 @@ use super::*;
 
 #[test]
 fn the_native_document_gives_the_same_node() {
-    let ((aws, from_node_config), (other_aws, from_native)) = (node(), node());
+    let (aws, from_node_config) = node();
+    let (other_aws, from_native) = node();
     aws.set_user_data(with_cluster("kubelet: {flags: ['--v=3', '--node-labels=\"a=1,b=2\"'], config: {maxPods: 9}}"));
     other_aws.set_user_data(native(&format!(
         "cluster: {{name: prod, endpoint: '{ENDPOINT}', certificateAuthority: {}, serviceCidr: 10.100.0.0/16}}\n\
@@ -71,13 +72,22 @@ fn every_problem_is_reported_before_anything_is_written() {
          instance: {localStorage: {strategy: raid0}, environment: {../x: {A: b}, default: {PORT: 80}}}",
     ));
 
-    let outcome = agent.run(&["run"]).exits(2);
+    let mut outcome = agent.run(&["run"]).exits(2);
 
-    let faults = ["cidr:", "certificateAuthority:", "TOML", "never closed", "node-role", "maxPodsExpression:"];
-    faults
-        .into_iter()
-        .chain(["`RAID0`", "`../x.service`", "PORT:"])
-        .fold(outcome, |outcome, fault| outcome.says(fault));
+    let faults = [
+        "cidr:",
+        "certificateAuthority:",
+        "TOML",
+        "never closed",
+        "node-role",
+        "maxPodsExpression:",
+        "`RAID0`",
+        "`../x.service`",
+        "PORT:",
+    ];
+    for fault in faults {
+        outcome = outcome.says(fault);
+    }
     assert!(agent.root.node_entries().is_empty());
 }
 
@@ -253,7 +263,8 @@ fn the_record_of_a_call_is_no_user_data() {
 
 #[test]
 fn the_agents_own_aws_settings_have_a_native_field_and_reach_the_stub_without_a_key() {
-    let ((aws, agent), elsewhere) = (node(), nodeboot_testkit::Aws::start());
+    let (aws, agent) = node();
+    let elsewhere = Aws::start();
     let setting = format!("AWS_ENDPOINT_URL_S3: '{}'", elsewhere.url());
     elsewhere.put_object("s3://nodes/motd", "from the other endpoint");
     aws.set_user_data(native(&format!(
@@ -265,10 +276,10 @@ fn the_agents_own_aws_settings_have_a_native_field_and_reach_the_stub_without_a_
     let with_key = native("fetch: {variables: {AWS_SECRET_ACCESS_KEY: hush}}");
     agent.run_with_input(&["validate", "-"], with_key).exits(2).says("no credentials").never_shows("hush");
 
-    let here = crate::agent(&aws).with_credentials();
+    let workstation = crate::agent(&aws).with_credentials();
     let theirs =
         with_cluster(&format!("instance: {{environment: {{default: {{{setting}, AWS_ACCESS_KEY_ID: hush}}}}}}"));
-    let packed = here.run(&["pack", &here.work.write("node.yaml", theirs), "--to", "s3://nodes/prod"]);
+    let packed = workstation.run(&["pack", &workstation.work.write("node.yaml", theirs), "--to", "s3://nodes/prod"]);
     packed.succeeds().prints("AWS_ENDPOINT_URL_S3").never_shows("hush");
 }
 

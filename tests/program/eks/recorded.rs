@@ -23,13 +23,16 @@ fn every_recorded_case_gives_nodeadms_values_with_no_network() {
         let outcome = agent.run(&["run", "--config", &config, "--facts", &facts]);
 
         if let Some(names) = case["refusalNames"].as_array() {
-            names.iter().fold(outcome.exits(2), |outcome, name| outcome.says(name.as_str().unwrap()));
+            let mut outcome = outcome.exits(2);
+            for name in names {
+                outcome = outcome.says(name.as_str().unwrap());
+            }
             assert!(agent.root.node_entries().is_empty());
             continue;
         }
         outcome.succeeds();
         let mut expected = cases.json("base.json");
-        patch(&mut expected, &case["differences"]);
+        merge_patch(&mut expected, &case["differences"]);
         let written = agent.root.files().into_iter().filter(|path| !path.contains("/nodeboot/"));
         let mut paths: Vec<_> = expected.as_object().unwrap().keys().cloned().collect();
         paths.sort();
@@ -41,14 +44,16 @@ fn every_recorded_case_gives_nodeadms_values_with_no_network() {
     }
 }
 
-fn patch(base: &mut Value, changes: &Value) {
+fn merge_patch(base: &mut Value, changes: &Value) {
     let (Some(base), Some(changes)) = (base.as_object_mut(), changes.as_object()) else {
-        return base.clone_from(changes);
+        base.clone_from(changes);
+        return;
     };
     for (key, change) in changes {
-        match change {
-            Value::Null => drop(base.remove(key)),
-            _ => patch(base.entry(key).or_insert(Value::Null), change),
+        if change.is_null() {
+            base.remove(key);
+        } else {
+            merge_patch(base.entry(key).or_insert(Value::Null), change);
         }
     }
 }

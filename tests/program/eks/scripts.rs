@@ -3,14 +3,14 @@
 use super::*;
 
 const CALL: &str = "/etc/eks/bootstrap.sh prod";
-const AL2_CONFIG: &str = "/etc/kubernetes/kubelet/kubelet-config.json";
 
+/// What `validate` says of a script and the part beside it, less two warnings that do not concern the script.
 fn warnings(script: &str, beside: Option<&str>) -> String {
-    let mime =
-        nodeboot_testkit::mime(&Vec::from_iter([script].into_iter().chain(beside).map(|part| ("text/plain", part))));
-    let log = Agent::offline(crate::BINARY).run_with_input(&["validate", "-"], mime).succeeds().stderr;
-    Vec::from_iter(log.lines().filter(|line| !line.contains("nothing in it") && !line.contains("CA holds no")))
-        .join("\n")
+    let parts = Vec::from_iter([script].into_iter().chain(beside).map(|part| ("text/plain", part)));
+    let user_data = nodeboot_testkit::mime(&parts);
+    let log = Agent::offline(crate::BINARY).run_with_input(&["validate", "-"], user_data).succeeds().stderr;
+    let is_relevant = |line: &&str| !line.contains("nothing in it") && !line.contains("CA holds no");
+    Vec::from_iter(log.lines().filter(is_relevant)).join("\n")
 }
 
 #[test]

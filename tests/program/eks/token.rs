@@ -16,14 +16,18 @@ fn the_token_is_the_roles_and_only_for_its_cluster() {
     assert_eq!(verify_token(token, "prod", &aws.instance()), Ok(()));
     assert_eq!(verify_token(token, "staging", &aws.instance()), Err("wrong signature"));
     let expiry = humantime::parse_rfc3339(credential["status"]["expirationTimestamp"].as_str().unwrap()).unwrap();
-    assert!((600..=840).contains(&expiry.duration_since(std::time::SystemTime::now()).unwrap().as_secs()));
+    let lifetime = expiry.duration_since(std::time::SystemTime::now()).unwrap();
+    assert!((600..=840).contains(&lifetime.as_secs()));
     assert_eq!(aws.log().len(), 3, "a session, the role's name and its keys");
 }
 
 #[test]
 fn the_region_is_the_instances_in_any_partition_and_the_version_is_the_callers() {
     let (aws, agent) = node();
-    aws.edit_instance(|instance| (instance.region, instance.domain) = ("cn-north-1".into(), "amazonaws.com.cn".into()));
+    aws.edit_instance(|instance| {
+        instance.region = "cn-north-1".into();
+        instance.domain = "amazonaws.com.cn".into();
+    });
     let agent = agent.env("KUBERNETES_EXEC_INFO", r#"{"apiVersion": "client.authentication.k8s.io/v1"}"#);
 
     let credential = agent.run(&["token", "--cluster", "prod"]).succeeds().json();

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use nodeboot_testkit::{Entry, base64, gzip, sha256};
 use serde_json::{Value, json};
 
-use versions::under;
+use versions::for_specs;
 
 fn data(text: impl AsRef<[u8]>) -> Value {
     json!({"source": format!("data:text/plain;charset=utf-8;base64,{}", base64(text)), "verification": {}})
@@ -24,7 +24,7 @@ fn files(files: impl IntoIterator<Item = Value>) -> Value {
 
 #[test]
 fn files_units_and_users_arrive() {
-    under("2.0", "3.6", |node| {
+    for_specs("2.0", "3.6", |node| {
         let unit = "[Service]\nExecStart=/bin/true ${A}\n[Install]\nRequiredBy=kubelet.service\n";
         let outcome = node.boot(json!({
             "storage": {"files": [file("/etc/a b/c", "${kept}\r\n"), {"path": "/empty", "mode": 0o600}]},
@@ -55,14 +55,14 @@ fn files_units_and_users_arrive() {
 
 #[test]
 fn directories_and_links_arrive() {
-    under("2.1", "3.6", |node| {
+    for_specs("2.1", "3.6", |node| {
         let links = json!([{"path": "/soft", "target": "../x"}, {"path": "/hard", "target": "/f", "hard": true}]);
         let directories = json!([{"path": "/new/d", "mode": 0o1750}]);
         node.boot(json!({"storage": {"files": [file("/f", "f")], "links": links, "directories": directories}}))
             .succeeds();
         let root = &node.agent.root;
         assert_eq!(root.mode("/new/d"), if node.version == "3.6" { 0o1750 } else { 0o750 });
-        assert_eq!(root.mode("/new"), if node.is_2() { 0o750 } else { 0o755 });
+        assert_eq!(root.mode("/new"), if node.is_spec_2() { 0o750 } else { 0o755 });
         assert_eq!(root.entries()["/soft"], Entry::Link(PathBuf::from("../x")));
         root.write("/f", "changed");
         assert_eq!(root.read("/hard"), "changed");
@@ -71,12 +71,12 @@ fn directories_and_links_arrive() {
 
 #[test]
 fn only_spec_2_overwrites_by_default_and_only_spec_3_has_a_default_mode() {
-    under("2.0", "3.6", |node| {
+    for_specs("2.0", "3.6", |node| {
         let root = &node.agent.root;
         root.write("/taken", "the image's");
         let bare = json!({"path": "/bare", "contents": data("")});
         let outcome = node.boot(files([bare.clone(), file("/taken", "ours")]));
-        if node.is_2() {
+        if node.is_spec_2() {
             outcome.succeeds().says("/bare has no `mode`");
             assert_eq!((root.read("/taken"), root.mode("/bare")), ("ours".into(), 0));
         } else {
@@ -90,15 +90,16 @@ fn only_spec_2_overwrites_by_default_and_only_spec_3_has_a_default_mode() {
 
 #[test]
 fn only_spec_3_accepts_a_link_that_is_already_there() {
-    under("2.1", "3.6", |node| {
+    for_specs("2.1", "3.6", |node| {
         std::os::unix::fs::symlink("x", node.agent.root.path("/l")).unwrap();
-        node.boot(json!({"storage": {"links": [{"path": "/l", "target": "x"}]}})).exits(node.is_2().into());
+        let code = if node.is_spec_2() { 1 } else { 0 };
+        node.boot(json!({"storage": {"links": [{"path": "/l", "target": "x"}]}})).exits(code);
     });
 }
 
 #[test]
 fn a_second_run_neither_trips_over_its_own_files_nor_appends_twice() {
-    under("2.2", "3.6", |node| {
+    for_specs("2.2", "3.6", |node| {
         let root = &node.agent.root;
         root.write("/etc/hosts", "127.0.0.1 localhost\n");
         let mut own = file("/own", "1");
@@ -125,12 +126,13 @@ fn a_second_run_neither_trips_over_its_own_files_nor_appends_twice() {
 
 #[test]
 fn what_needs_an_initramfs_is_refused_by_name() {
-    under("2.0", "3.6", |node| {
+    for_specs("2.0", "3.6", |node| {
         let mut body = files([file("/a", "a")]);
         body["storage"]["disks"] = json!([{"device": "/dev/xvdb", "wipeTable": true}]);
         body["storage"]["raid"] = json!([{"name": "md", "level": "raid0"}]);
         node.boot(body).exits(2).says("`storage.disks`").says("`storage.raid`");
-        let (mut body, partition) = (files([file("/a", "a")]), "/dev/xvdb1");
+        let mut body = files([file("/a", "a")]);
+        let partition = "/dev/xvdb1";
         body["storage"]["filesystems"] =
             json!([{"device": partition, "format": "xfs", "mount": {"device": partition, "format": "xfs"}}]);
         node.boot(body).exits(2).says("`storage.filesystems`").says("which is a partition");
@@ -141,7 +143,7 @@ fn what_needs_an_initramfs_is_refused_by_name() {
 
 #[test]
 fn networkd_units_are_files() {
-    under("2.2", "2.3", |node| {
+    for_specs("2.2", "2.3", |node| {
         let dropins = json!([{"name": "mtu.conf", "contents": "[Link]\nMTUBytes=9001 %\n"}]);
         node.boot(json!({"networkd": {"units": [{"name": "0.network", "contents": "[Match]\n", "dropins": dropins}]}}))
             .succeeds();
@@ -152,7 +154,7 @@ fn networkd_units_are_files() {
 
 #[test]
 fn a_stub_lays_native_entries_over_a_config_and_decrypts_its_files() {
-    under("2.0", "3.6", |node| {
+    for_specs("2.0", "3.6", |node| {
         let ciphertext = base64(node.aws.encrypt("the private key"));
         let config =
             node.config(files([file("/ssl/key.pem.enc", &ciphertext), file("/a", "old"), file("/b", "unwanted")]));
@@ -171,13 +173,10 @@ fn a_stub_lays_native_entries_over_a_config_and_decrypts_its_files() {
 
 #[test]
 fn a_mode_that_looks_like_octal_stays_with_a_warning() {
-    under("2.0", "3.6", |node| {
+    for_specs("2.0", "3.6", |node| {
         let with_mode = |path: &str, mode: u32| json!({"path": path, "mode": mode, "contents": data("")});
-        node.boot(files(
-            [420, 384, 256, 288, 292, 416, 448, 493, 511].map(|mode| with_mode(&format!("/{mode}"), mode)),
-        ))
-        .succeeds()
-        .never_shows("octal");
+        let usual_modes = [420, 384, 256, 288, 292, 416, 448, 493, 511];
+        node.boot(files(usual_modes.map(|mode| with_mode(&format!("/{mode}"), mode)))).succeeds().never_shows("octal");
 
         node.boot(files([with_mode("/a", 644), with_mode("/b", 400)]))
             .succeeds()
@@ -190,7 +189,7 @@ fn a_mode_that_looks_like_octal_stays_with_a_warning() {
 
 #[test]
 fn a_childs_plain_file_over_a_gzipped_one_is_named_with_the_way_out() {
-    under("3.1", "3.6", |node| {
+    for_specs("3.1", "3.6", |node| {
         let mut packed = json!({"path": "/etc/a", "contents": data(gzip("parent"))});
         packed["contents"]["compression"] = "gzip".into();
         let merged = |child: Value| {

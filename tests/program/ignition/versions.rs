@@ -12,7 +12,7 @@ pub struct Node {
 }
 
 /// Runs `case` on a new node for each version from `first` to `last`.
-pub fn under(first: &str, last: &str, case: impl Fn(&Node)) {
+pub fn for_specs(first: &str, last: &str, case: impl Fn(&Node)) {
     let versions: Vec<_> = VERSIONS.into_iter().filter(|version| (first..=last).contains(version)).collect();
     assert!(!versions.is_empty());
     for version in versions {
@@ -23,14 +23,14 @@ pub fn under(first: &str, last: &str, case: impl Fn(&Node)) {
 }
 
 impl Node {
-    pub fn is_2(&self) -> bool {
+    pub fn is_spec_2(&self) -> bool {
         self.version.starts_with('2')
     }
 
     pub fn config(&self, mut body: Value) -> String {
         body["ignition"]["version"] = format!("{}.0", self.version).into();
-        if self.is_2() {
-            in_spec_2(&mut body, self.version);
+        if self.is_spec_2() {
+            rewrite_for_spec_2(&mut body, self.version);
         }
         body.to_string()
     }
@@ -52,16 +52,24 @@ fn rename(object: &mut Value, from: &str, to: &str) {
     }
 }
 
-fn in_spec_2(body: &mut Value, version: &str) {
-    body.pointer_mut("/ignition/config").into_iter().for_each(|config| rename(config, "merge", "append"));
+fn rewrite_for_spec_2(body: &mut Value, version: &str) {
+    if let Some(config) = body.pointer_mut("/ignition/config") {
+        rename(config, "merge", "append");
+    }
     for list in ["/storage/files", "/storage/directories", "/storage/links"] {
-        entries(body, list).for_each(|entry| entry["filesystem"] = "root".into());
+        for entry in entries(body, list) {
+            entry["filesystem"] = "root".into();
+        }
     }
     for file in entries(body, "/storage/files").filter(|file| file.get("append").is_some()) {
-        file["contents"] = std::mem::replace(&mut file["append"], true.into())[0].take();
+        // In spec 2, `append` is a flag and the text is in `contents`.
+        file["contents"] = file["append"][0].take();
+        file["append"] = true.into();
     }
     if version == "2.0" {
-        entries(body, "/systemd/units").for_each(|unit| rename(unit, "enabled", "enable"));
+        for unit in entries(body, "/systemd/units") {
+            rename(unit, "enabled", "enable");
+        }
         for user in entries(body, "/passwd/users") {
             let fields = user.as_object_mut().unwrap();
             user["create"] = json!({"uid": fields.remove("uid"), "groups": fields.remove("groups")});
