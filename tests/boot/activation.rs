@@ -1,4 +1,5 @@
-//! What a boot reads before the agent has written it. tests/machine has those that need a kernel.
+//! Files that the system reads early in a boot, before the agent has written them, still take effect.
+//! tests/machine covers those that need a kernel.
 
 use nodeboot_testkit::base64;
 use serde_json::json;
@@ -25,7 +26,7 @@ fn authorities_users_and_folders_are_there_for_the_hooks_and_apply_withdraws_an_
 
     assert_eq!(rig.notes(), ["777 before kubelet"; 2]);
 
-    // A setting that fails takes the rest of its change with it.
+    // The misspelt sysctl fails, so the whole change is undone and the authority stays.
     rig.aws.set_user_data(format!("{rest}kernel: {{sysctls: {{vm.swapiness: 1}}}}"));
     rig.sh("nodeboot apply").exits(1).says("this kernel has no sysctl vm.swapiness");
     rig.sh(&format!("{IS_TRUSTED}; test ! -e /etc/sysctl.d/zz-nodeboot.conf")).succeeds();
@@ -41,7 +42,10 @@ fn authorities_users_and_folders_are_there_for_the_hooks_and_apply_withdraws_an_
 #[test]
 fn an_ignition_configs_host_name_and_journal_settings_are_in_force_and_its_network_is_warned_of() {
     let rig = Rig::new();
-    let file = |path: &str, text: &str| json!({"path": path, "overwrite": true, "contents": {"source": format!("data:;base64,{}", base64(text))}});
+    let file = |path: &str, text: &str| {
+        let source = format!("data:;base64,{}", base64(text));
+        json!({"path": path, "overwrite": true, "contents": {"source": source}})
+    };
     let files = [
         file("/etc/hostname", "# comment\nworker-7\n"),
         file("/etc/systemd/journald.conf.d/size.conf", "[Journal]\nRuntimeMaxUse=23M\nSystemMaxUse=23M\n"),

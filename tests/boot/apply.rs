@@ -20,7 +20,7 @@ fn a_live_node_takes_a_secret_a_setting_and_a_mistake() {
     };
     let pids = || ["kubelet", "containerd", "app"].map(|unit| rig.unit(unit, "MainPID"));
     let restarted = |before: [String; 3]| [0, 1, 2].map(|index| pids()[index] != before[index]);
-    let starts = || rig.sh("journalctl --unit=kubelet --output=cat | grep -c '^Started kubelet'").stdout;
+    let kubelet_starts = || rig.sh("journalctl --unit=kubelet --output=cat | grep -c '^Started kubelet'").stdout;
     rig.aws.put_object("s3://nodes/key", rig.aws.encrypt("first"));
     configure("{}", "one", "");
     let stub = format!("{HEADER}include: [{{source: s3://nodes/node.yaml}}]");
@@ -35,14 +35,17 @@ fn a_live_node_takes_a_secret_a_setting_and_a_mistake() {
     assert_eq!([rig.read("/etc/app/key"), rig.read("/etc/app/conf")], ["second", "edited\n"]);
     assert_eq!(restarted(before), [false; 3]);
 
-    let (before, setting) = (pids(), "{config: {maxPods: 33}}");
+    let before = pids();
+    let setting = "{config: {maxPods: 33}}";
     configure(setting, "one", "");
     rig.sh("nodeboot plan").succeeds().prints("restart kubelet.service");
     rig.sh("nodeboot apply").succeeds();
-    assert_eq!((restarted(before), starts().as_str()), ([true, false, false], "2\n"));
+    assert_eq!(restarted(before), [true, false, false]);
+    assert_eq!(kubelet_starts(), "2\n");
     assert_eq!(rig.ready_node()["status"]["capacity"]["pods"], "33");
 
-    let (before, runtime) = (pids(), "containerd: {config: 'oom_score = -900'}");
+    let before = pids();
+    let runtime = "containerd: {config: 'oom_score = -900'}";
     configure(setting, "two", runtime);
     rig.sh("nodeboot apply").succeeds();
     assert_eq!(restarted(before), [false, true, true]);

@@ -1,4 +1,5 @@
-//! Rollouts over a real node and fifty in folders. S3 and KMS are moto, under the policy that `plan --iam` prints.
+//! Rollouts over one booted node and fifty whose root is a folder.
+//! S3 and KMS are moto, under the policy that `plan --iam` prints.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,14 +21,17 @@ fn count(outcome: &Outcome, state: &str) -> usize {
 #[test]
 fn a_fleet_takes_a_good_revision_and_is_spared_two_bad_ones() {
     let rig = Rig::new();
-    let (moto, fleet) = (Moto::start(), Fleet::behind(&rig.aws));
+    let moto = Moto::start();
+    let fleet = Fleet::behind(&rig.aws);
     moto.create_signing_key("alias/release");
     let here = moto.workstation(BINARY).deadline(Duration::from_secs(900));
     let here = here.env("AWS_ENDPOINT_URL_SSM", rig.aws.url()).env("AWS_ENDPOINT_URL_EC2", rig.aws.url());
     let pack = |word: &str| {
         here.work.write("workers.yaml", document(word));
         let options = "--to s3://nodes/prod --key alias/nodes --channel workers --sign alias/release";
-        here.run(&Vec::from_iter(["pack", "workers.yaml"].into_iter().chain(options.split(' ')))).succeeds().stdout
+        let mut args = vec!["pack", "workers.yaml"];
+        args.extend(options.split(' '));
+        here.run(&args).succeeds().stdout
     };
     let stub = pack("one");
     let roll_out = |word: &str| {
@@ -35,7 +39,8 @@ fn a_fleet_takes_a_good_revision_and_is_spared_two_bad_ones() {
         here.run(&["rollout", "s3://nodes/prod/channels/workers", "--tag", TAG, "--json"])
     };
 
-    moto.give_role(&rig.aws, &here.run_with_input(&["plan", "--iam", "--config", "-"], &stub).succeeds().stdout);
+    let policy = here.run_with_input(&["plan", "--iam", "--config", "-"], &stub).succeeds().stdout;
+    moto.give_role(&rig.aws, &policy);
     let imds = Aws::start();
     imds.edit_instance(|instance| *instance = rig.aws.instance());
     imds.set_user_data(stub.as_str());
@@ -45,15 +50,19 @@ fn a_fleet_takes_a_good_revision_and_is_spared_two_bad_ones() {
         Arc::new(node)
     };
     let nodes = Vec::from_iter((0..FOLDERS).map(|_| launch()));
-    (1..).zip(&nodes).for_each(|(number, node)| fleet.add_node(number, node));
+    for (index, node) in nodes.iter().enumerate() {
+        fleet.add_node(index + 1, node);
+    }
     rig.bake_endpoint(&moto.url());
     rig.boot(format!("{stub}---\napiVersion: nodeboot/v1\nkind: Node\n{}", rig.bake_cluster()));
     rig.joined();
-    let (kubelet, endpoint) = (rig.unit("kubelet", "MainPID"), moto.url());
+    let kubelet = rig.unit("kubelet", "MainPID");
+    let endpoint = moto.url();
     fleet.add(0, move |script| sh(&format!("export AWS_ENDPOINT_URL={endpoint}\n{script}")));
     let all_have = |word: &str| {
         assert_eq!(rig.sh("cat /etc/app/word; ls /etc/app").stdout, format!("{word}only-{word}\nword\n"));
-        assert!(nodes.iter().chain([&launch()]).all(|node| node.root.read("/etc/app/word") == word));
+        let newcomer = launch();
+        assert!(nodes.iter().chain([&newcomer]).all(|node| node.root.read("/etc/app/word") == word));
     };
 
     assert_eq!(count(&roll_out("two").succeeds(), "updated"), FOLDERS + 1);
@@ -61,13 +70,14 @@ fn a_fleet_takes_a_good_revision_and_is_spared_two_bad_ones() {
     assert_eq!(fleet.most_at_once(), 5);
 
     let stopped = roll_out("bad").exits(1).prints("the app is down");
-    assert_eq!((&stopped.json()["nodes"][0]["state"], count(&stopped, "untouched")), (&"failed".into(), FOLDERS));
+    assert_eq!(stopped.json()["nodes"][0]["state"], "failed");
+    assert_eq!(count(&stopped, "untouched"), FOLDERS);
     assert!(nodes.iter().all(|node| node.root.read("/had") == "one\ntwo\n"));
     all_have("two");
 
     nodes[FRAGILE].root.write("/rejects-three", "");
     let taken_back = roll_out("three").exits(1).prints(&format!("three has failed on {}", instance_id(FRAGILE + 1)));
-    // The 29 before it, and the four that were in progress beside it.
+    // Rolled back are the 29 nodes before the fragile one, and the four that were in progress beside it.
     assert_eq!(["rolledBack", "failed", "untouched"].map(|state| count(&taken_back, state)), [33, 1, 17]);
     assert_eq!(nodes.iter().filter(|node| node.root.read("/had").contains("three")).count(), 33);
     all_have("two");

@@ -1,6 +1,6 @@
 //! A cloud-config like Cluster API's, too large for user data, which the node's own cloud-init runs.
 
-use nodeboot_testkit::{Agent, base64, tool};
+use nodeboot_testkit::{base64, tool};
 
 use crate::rig::{BOOTSTRAP_TOKEN, ENDPOINT, HEADER, NODE, Rig, pki};
 use crate::stock_image::without_s3;
@@ -34,6 +34,7 @@ items:
     roleRef: {kind: ClusterRole, name: kubeadm-joins}
 "#;
 
+/// Prints what the cloud-config has made, so that two boots can be compared.
 const RESULT: &str = "cd /srv/made; stat -c '%n %a %U' *; sha256sum *; cat id /var/log/notes; id operator2";
 
 fn kubeadm_image() -> Rig {
@@ -48,7 +49,9 @@ fn kubeadm_image() -> Rig {
 }
 
 fn user_data() -> String {
-    let (authority, key, large) = (base64(pki("ca.crt")), base64(pki("node.key")), "0123456789".repeat(3000));
+    let authority = base64(pki("ca.crt"));
+    let key = base64(pki("node.key"));
+    let large = "0123456789".repeat(3000);
     let config = format!(
         r#"## template: jinja
 #cloud-config
@@ -73,7 +76,7 @@ runcmd:
 }
 
 fn pack(rig: &Rig, user_data: String) -> String {
-    let here = Agent::new(env!("CARGO_BIN_EXE_nodeboot"), &rig.aws).with_credentials();
+    let here = rig.workstation();
     here.run_with_input(&["pack", "-", "--to", "s3://nodes", "--key", "alias/nodes"], user_data).succeeds().stdout
 }
 

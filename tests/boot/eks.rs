@@ -2,7 +2,7 @@
 
 use nodeboot_testkit::eks::token_webhook;
 use nodeboot_testkit::http::Server;
-use nodeboot_testkit::{Reply, base64};
+use nodeboot_testkit::{Reply, base64, mime_with};
 use serde_json::{Value, json};
 
 use crate::rig::{ENDPOINT, HEADER, Rig, SERVICE_CIDR, pki};
@@ -53,6 +53,7 @@ pub fn node_config(more: &str) -> String {
     )
 }
 
+/// As [`Rig::joined`], and asserts the Node's name on EKS and the marker file that nodeadm would leave.
 #[track_caller]
 pub fn joined(rig: &Rig) -> Value {
     let node = rig.joined();
@@ -74,18 +75,12 @@ fn terraforms_al2023_parts_run_between_the_files_and_kubelet_while_nodeadm_stand
     let post = "#!/bin/bash -e\necho -n ' --node-labels=edited=yes' >>/etc/eks/kubelet/environment\nnote post";
     let headers = "Content-Transfer-Encoding: 7bit\r\nMime-Version: 1.0\r\n";
 
-    rig.boot(nodeboot_testkit::mime_with(
-        "MIMEBOUNDARY",
-        headers,
-        &[(SCRIPT, pre), (NODE_CONFIG, &config), (SCRIPT, post)],
-    ));
+    rig.boot(mime_with("MIMEBOUNDARY", headers, &[(SCRIPT, pre), (NODE_CONFIG, &config), (SCRIPT, post)]));
 
     let node = joined(&rig);
     assert_eq!(rig.notes(), ["100% \"pre\" before kubelet", "post before kubelet"]);
-    assert_eq!(
-        (&node["status"]["capacity"]["pods"], &node["metadata"]["labels"]["edited"]),
-        (&json!("17"), &json!("yes"))
-    );
+    assert_eq!(node["status"]["capacity"]["pods"], "17");
+    assert_eq!(node["metadata"]["labels"]["edited"], "yes");
     rig.sh("test -e /run/nodeadm-config-ran || test -e /run/nodeadm-run-ran").exits(1);
 
     rig.reboot();
@@ -109,11 +104,7 @@ fn karpenters_al2023_joins_with_a_stub_a_scripts_drop_in_and_local_disks() {
          flags: ['--node-labels=\"karpenter.sh/nodepool=batch,karpenter.sh/capacity-type=spot\"']\n",
     );
 
-    rig.boot(nodeboot_testkit::mime_with(
-        "//",
-        "",
-        &[(SCRIPT, dropin), (NODE_CONFIG, &stub), (NODE_CONFIG, &generated)],
-    ));
+    rig.boot(mime_with("//", "", &[(SCRIPT, dropin), (NODE_CONFIG, &stub), (NODE_CONFIG, &generated)]));
 
     let node = joined(&rig);
     let labels = ["karpenter.sh/nodepool", "zone", "late"].map(|name| &node["metadata"]["labels"][name]);
@@ -122,7 +113,7 @@ fn karpenters_al2023_joins_with_a_stub_a_scripts_drop_in_and_local_disks() {
     let taints = node["spec"]["taints"].to_string();
     assert!(taints.contains("karpenter.sh/unregistered") && taints.contains("team"), "{taints}");
     assert_eq!(rig.notes(), ["registered after kubelet"]);
-    // This machine has no instance store, as many of a pool's types have none.
+    // Like many instance types in a pool, this machine has no instance store. That must not fail the boot.
     assert_eq!(rig.unit("nodeboot-disks", "ActiveState"), "active");
     rig.sh("mountpoint -q /var/lib/kubelet").exits(32);
 }
@@ -163,7 +154,7 @@ fn karpenters_al2_script_takes_up_the_stub_that_comes_before_it() {
         base64(pki("ca.crt"))
     );
 
-    rig.boot(nodeboot_testkit::mime_with("//", "", &[(SCRIPT, &stub), (SCRIPT, &script)]));
+    rig.boot(mime_with("//", "", &[(SCRIPT, &stub), (SCRIPT, &script)]));
 
     let node = joined(&rig);
     assert_eq!(["karpenter.sh/nodepool", "stub"].map(|name| &node["metadata"]["labels"][name]), ["batch", "yes"]);
@@ -182,7 +173,7 @@ fn a_script_that_runs_nodeadm_does_not_hold_up_the_kubelet_that_nodeadm_waits_fo
     let script =
         "#!/bin/bash -e\nsleep 1\nnote first\nnodeadm init -c file:///var/tmp/computed.yaml\ntouch /run/returned";
 
-    rig.boot(nodeboot_testkit::mime_with("//", "", &[(NODE_CONFIG, &config), (SCRIPT, script)]));
+    rig.boot(mime_with("//", "", &[(NODE_CONFIG, &config), (SCRIPT, script)]));
 
     joined(&rig);
     rig.wait_for("test -e /run/returned");
@@ -197,7 +188,7 @@ fn a_role_that_the_cluster_refuses_fails_the_boot_with_that_cause() {
     let _webhook = Server::start("127.0.0.1:9443", token_webhook("another", rig.aws.instance(), NAME));
     let stub = format!("{HEADER}kubelet: {{timeout: 20s}}\n");
 
-    rig.boot(nodeboot_testkit::mime_with("//", "", &[(NODE_CONFIG, &node_config("")), (NODE_CONFIG, &stub)]));
+    rig.boot(mime_with("//", "", &[(NODE_CONFIG, &node_config("")), (NODE_CONFIG, &stub)]));
 
     let error = &rig.status()["error"];
     assert_eq!(error["step"], "kubelet");
@@ -211,7 +202,7 @@ fn with_nodeboot_disabled_nodeadm_runs_and_a_stub_leaves_kubelet_to_it() {
     rig.bake("systemctl disable nodeboot");
     let stub = format!("{HEADER}files: [{{path: /etc/from-stub, content: here}}]\n");
 
-    rig.boot(nodeboot_testkit::mime_with("//", "", &[(NODE_CONFIG, &node_config("")), (SCRIPT, &stub)]));
+    rig.boot(mime_with("//", "", &[(NODE_CONFIG, &node_config("")), (SCRIPT, &stub)]));
 
     rig.sh("test -e /run/nodeadm-config-ran; test -e /run/nodeadm-run-ran").succeeds();
     assert_eq!(rig.read("/etc/from-stub"), "here");
@@ -225,7 +216,7 @@ fn a_ca_that_was_looked_up_is_looked_up_again_once_the_api_server_has_another() 
         rig.aws.set_cluster(json!({"name": "rig", "status": "ACTIVE", "endpoint": ENDPOINT,
             "certificateAuthority": {"data": base64(pki(ca))}, "kubernetesNetworkConfig": {"serviceIpv4Cidr": SERVICE_CIDR}}));
     };
-    // Any certificate but the CA's stands for the one from before the rotation.
+    // The node's certificate stands for the cluster's CA from before a rotation.
     describe("node.crt");
     rig.aws.set_lifecycle("Warmed:Pending", Some("Warmed:Stopped"));
     rig.aws.set_user_data(format!("{HEADER}cluster: {{name: rig}}\n"));
@@ -240,5 +231,6 @@ fn a_ca_that_was_looked_up_is_looked_up_again_once_the_api_server_has_another() 
     rig.settle();
 
     joined(&rig);
-    assert_eq!((rig.read("/etc/kubernetes/pki/ca.crt"), rig.aws.requests("eks").len()), (pki("ca.crt"), 2));
+    assert_eq!(rig.read("/etc/kubernetes/pki/ca.crt"), pki("ca.crt"));
+    assert_eq!(rig.aws.requests("eks").len(), 2);
 }

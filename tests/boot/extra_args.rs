@@ -35,11 +35,14 @@ const PIECES: [&str; 24] = [
     r"\u00e9",
 ];
 
-fn text(dice: &mut Dice) -> String {
+/// A few flags with random values and separators.
+fn random_arguments(dice: &mut Dice) -> String {
     let mut text = String::new();
     for _ in 0..=dice.below(3) {
         text += FLAG;
-        (0..=dice.below(4)).for_each(|_| text += dice.pick(&PIECES));
+        for _ in 0..=dice.below(4) {
+            text += dice.pick(&PIECES);
+        }
         text += dice.pick(&SEPARATORS);
     }
     text + FLAG + "last"
@@ -49,28 +52,32 @@ fn text(dice: &mut Dice) -> String {
 fn kubelet_gets_the_words_that_systemd_made_for_the_original_script() {
     let rig = Rig::without_agent();
     rig.aws.set_private_dns_name("node");
-    let texts = Vec::from_iter(seeds(60).map(|seed| text(&mut Dice::new(seed))));
-    let (mut unit, mut ours) = (String::from("[Service]\nType=oneshot\nEnvironmentFile=/etc/ours\n"), String::new());
+    let texts = Vec::from_iter(seeds(60).map(|seed| random_arguments(&mut Dice::new(seed))));
+    let mut unit = String::from("[Service]\nType=oneshot\nEnvironmentFile=/etc/ours\n");
+    let mut environment = String::new();
     for (index, text) in texts.iter().enumerate() {
         let agent = Agent::new(env!("CARGO_BIN_EXE_nodeboot"), &rig.aws);
         let cluster = ["rig", "--apiserver-endpoint", ENDPOINT, "--b64-cluster-ca", &base64(pki("ca.crt"))];
         agent.run(&[&["bootstrap"], &cluster[..], &["--kubelet-extra-args", text]].concat()).succeeds();
         let flags = agent.root.read("/etc/eks/kubelet/environment");
-        ours += &format!("{}\n", flags.replace("NODEADM_KUBELET_ARGS", &format!("OURS_{index}")));
+        environment += &format!("{}\n", flags.replace("NODEADM_KUBELET_ARGS", &format!("OURS_{index}")));
         unit += &format!("Environment='THEIRS_{index}={text}'\n");
         unit +=
             &format!("ExecStart=/usr/bin/words theirs $THEIRS_{index}\nExecStart=/usr/bin/words ours $OURS_{index}\n");
     }
-    rig.bake_file("/etc/ours", ours);
+    rig.bake_file("/etc/ours", environment);
     rig.bake_file("/etc/systemd/system/words.service", unit);
     rig.bake_file("/usr/bin/words", "#!/bin/sh\nexec >>/run/$1; shift; printf '[%s]' \"$@\"; echo\n");
 
     rig.boot("");
     rig.sh("systemctl start words").succeeds();
 
-    let (theirs, ours) = (rig.read("/run/theirs"), rig.read("/run/ours"));
+    let theirs = rig.read("/run/theirs");
+    let ours = rig.read("/run/ours");
     assert_eq!([theirs.lines().count(), ours.lines().count()], [texts.len(); 2]);
     for ((text, theirs), ours) in texts.iter().zip(theirs.lines()).zip(ours.lines()) {
-        assert_eq!(&ours[ours.find(&format!("[{FLAG}")).unwrap()..], theirs, "{text}");
+        // The agent's own flags come first.
+        let first_extra = ours.find(&format!("[{FLAG}")).unwrap();
+        assert_eq!(&ours[first_extra..], theirs, "{text}");
     }
 }

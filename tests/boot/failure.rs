@@ -2,6 +2,7 @@
 
 use crate::rig::{HEADER, Rig, cluster_section};
 
+/// The journal's `MESSAGE_ID` for a failed boot.
 const BOOT_FAILED: &str = "92c6f08d4a7e4b13855d3e1bc0a9f7d2";
 
 /// Asserts that the status, systemd, the console and the journal say that the boot failed at `step`, and gives the message.
@@ -17,7 +18,7 @@ fn failure(rig: &Rig, step: &str) -> String {
     let console = rig.console();
     assert!(console.lines().any(|line| line.starts_with("nodeboot: ") && line.contains(first_line)), "{console}");
     let entry = rig.sh(&format!("journalctl --all --output=json MESSAGE_ID={BOOT_FAILED} | head -1")).json();
-    assert_eq!((&entry["STEP"], &entry["PRIORITY"]), (&step.into(), &"3".into()), "{entry:#}");
+    assert_eq!([&entry["STEP"], &entry["PRIORITY"]], [step, "3"], "{entry:#}");
     message.into()
 }
 

@@ -2,6 +2,7 @@
 
 use crate::rig::{HEADER, MIRROR, Registry, Rig, pki};
 
+/// Gives the image that layout, and prints the kubelet wrapper that the document is to deliver.
 const LAYOUT: &str = r#"
 mkdir -p /usr/share/containerd /opt/rig
 mv /etc/containerd/config.toml /usr/share/containerd
@@ -22,7 +23,8 @@ fn reaches_a_pod(path: &str, more: &str) -> Rig {
     registry.push("team/app", 0);
     let _mirror = registry.mirror("team/app", "svc", "word");
     rig.create_pod("app", "registry.example/team/app:1");
-    let (cluster, ca) = (rig.bake_cluster(), pki("ca.crt"));
+    let cluster = rig.bake_cluster();
+    let ca = pki("ca.crt");
 
     rig.boot(format!(
         "{HEADER}{cluster}files: [{{path: {path}, mode: 0755, content: {kubelet:?}}}, {more}]

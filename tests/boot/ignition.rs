@@ -22,13 +22,17 @@ fn file(path: String, content: String) -> Value {
 fn a_spec_2_1_config_with_encrypted_keys_reaches_ready() {
     let rig = Rig::new();
     let pems = [("ca.pem", "ca.crt"), ("node.pem", "node.crt"), ("node-key.pem", "node.key")];
-    let encrypted = pems.map(|(name, pem)| file(format!("{SSL}/{name}.enc"), base64(rig.aws.encrypt(pki(pem)))));
-    let bundle = file("/etc/kubernetes/bundle.crt".into(), pki("ca.crt").repeat(20));
+    let mut files = Vec::new();
+    for (name, pem) in pems {
+        let ciphertext = base64(rig.aws.encrypt(pki(pem)));
+        files.push(file(format!("{SSL}/{name}.enc"), ciphertext));
+    }
+    files.push(file("/etc/kubernetes/bundle.crt".into(), pki("ca.crt").repeat(20)));
     let config = json!({
         "ignition": {"config": {}, "timeouts": {}, "version": "2.1.0"},
         "networkd": {},
         "passwd": {"users": [{"name": "core", "passwordHash": "$6$salt$hash", "sshAuthorizedKeys": ["ssh-ed25519 AAAA core"]}]},
-        "storage": {"files": ([&encrypted[..], &[bundle]].concat())},
+        "storage": {"files": files},
         "systemd": {"units": [
             {"name": "check-assets.service", "enabled": true, "contents": CHECK},
             {"name": "helper.service", "enable": true, "contents": HELPER},

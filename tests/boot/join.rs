@@ -36,7 +36,7 @@ fn a_stub_reaches_ready_through_s3_and_kms_and_a_reboot_needs_neither() {
     let rig = Rig::new();
     let moto = Moto::start();
     moto.give_role(&rig.aws, READ_AND_DECRYPT);
-    // As many a script makes it. Every other boot has one of version 3.
+    // Many scripts make X.509 version 1 certificates. The other boots use version 3.
     let [certificate, key] = old_certificate();
     let secrets = json!({"pki/node-key.pem.enc": key, "pki/node.pem.enc": certificate});
     moto.python(PUT_ENCRYPTED, &[&secrets.to_string()]);
@@ -64,10 +64,10 @@ fn a_stub_reaches_ready_through_s3_and_kms_and_a_reboot_needs_neither() {
     let mut notes = vec!["once before kubelet", "each before kubelet", "post after kubelet"];
     assert_eq!(rig.notes(), notes);
     assert_eq!(rig.sh("stat -c %a /etc/kubernetes/ssl/*.pem").stdout, "600\n600\n");
-    let line = key.lines().nth(1).unwrap();
-    let holders = rig.sh(&format!("grep -rlsF -D skip -e '{line}' -e '{}' /etc /run /tmp /var", base64(&key)));
+    let key_line = key.lines().nth(1).unwrap();
+    let holders = rig.sh(&format!("grep -rlsF -D skip -e '{key_line}' -e '{}' /etc /run /tmp /var", base64(&key)));
     assert_eq!(holders.stdout, "/etc/kubernetes/ssl/node-key.pem\n");
-    rig.sh("journalctl --output=export").succeeds().never_shows(line);
+    rig.sh("journalctl --output=export").succeeds().never_shows(key_line);
     let verified = rig.sh("systemd-analyze verify --man=no nodeboot.service kubelet.service multi-user.target");
     assert_eq!(verified.succeeds().stderr, "");
 

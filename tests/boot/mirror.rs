@@ -73,9 +73,10 @@ fn pulls_on_eks(rig: Rig, more: &str, with_login: bool) -> String {
     let mirror = registry.mirror("team/app", "svc", PASSWORD);
     rig.aws.put_secret("mirror", PASSWORD);
     let login = "username: svc, password: '{{ vars.password }}'";
-    let settings = match with_login {
-        true => format!("mirrors: ['https://{MIRROR}'], ca: {:?}, {login}", pki("ca.crt")),
-        false => format!("mirrors: ['http://{REGISTRY}']"),
+    let settings = if with_login {
+        format!("mirrors: ['https://{MIRROR}'], ca: {:?}, {login}", pki("ca.crt"))
+    } else {
+        format!("mirrors: ['http://{REGISTRY}']")
     };
     let document = format!(
         r#"{HEADER}vars: {{password: {{source: "secretsmanager://mirror"}}}}
@@ -103,7 +104,8 @@ fn containerd_1_pulls_through_a_mirror_with_the_settings_of_eks() {
     pulls_on_eks(rig, &format!("plugins.cri.sandbox_image = '{REGISTRY}/pause:1'"), true);
 }
 
-/// EKS's `discard_unpacked_layers` has CRI pull by itself, and so has a login. With neither, the transfer service pulls.
+/// containerd 2 pulls through its transfer service, unless EKS's `discard_unpacked_layers` or a login is set.
+/// Either makes it fall back to CRI's own pull.
 #[test]
 fn containerd_2_pulls_through_a_mirror_with_the_settings_of_eks_and_through_its_transfer_service() {
     let keeps_layers = "discard_unpacked_layers = false";

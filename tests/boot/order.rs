@@ -1,6 +1,8 @@
 //! What runs when: cloud-init's scripts, hooks, delivered units and kubelet.
 
-use crate::rig::{HEADER, Rig, scripts};
+use nodeboot_testkit::scripts;
+
+use crate::rig::{HEADER, Rig};
 
 #[test]
 fn script_parts_run_on_their_side_of_kubelet_and_find_the_files() {
@@ -69,8 +71,10 @@ fn delivered_units_start_and_one_that_kubelet_requires_runs_first() {
     assert_eq!(rig.unit("later", "ActiveState"), "active");
 }
 
+// Two of the agent's `MESSAGE_ID`s in the journal.
 const HOOK_OUTPUT: &str = "c84e15b9d7a3420cb6f05e9a2d13c7f8";
 const BOOT_SUCCEEDED: &str = "e3b75a2c19f04d86bc48a0d7f52e9163";
+
 const HOOKS: &str = r#"
 hooks:
   pre:

@@ -34,7 +34,8 @@ fn a_packed_folder_reaches_ready() {
 
     here.run(&["validate", "workers.yaml"]).succeeds();
     here.run(&["pack", "workers.yaml", "--to", "s3://nodes/prod", "--output", "stub"]).succeeds();
-    moto.give_role(&rig.aws, &here.run(&["plan", "--iam", "--config", "stub"]).succeeds().stdout);
+    let policy = here.run(&["plan", "--iam", "--config", "stub"]).succeeds().stdout;
+    moto.give_role(&rig.aws, &policy);
     rig.bake_endpoint(&moto.url());
     rig.boot(here.work.bytes("stub"));
 

@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 use crate::rig::{HEADER, Link, MIRROR, REGISTRY, Registry, Rig, pki};
 
-/// As long as ECR's, and so past the lengths that fit in one byte.
+/// As long as ECR's passwords, so that its length takes more than one byte to encode.
 fn password() -> String {
     "p:\"é".repeat(500)
 }
 
-fn step(status: &Value) -> Value {
+fn images_step(status: &Value) -> Value {
     status["steps"].as_array().unwrap().iter().find(|step| step["name"] == "images").unwrap().clone()
 }
 
@@ -23,9 +23,13 @@ fn has_image(rig: &Rig, name: &str) -> bool {
 fn a_pull_runs_beside_the_hooks_resumes_after_a_restart_and_holds_kubelet() {
     let rig = Rig::new();
     rig.bake_pods();
-    let (registry, link) = (Registry::start(), Link::new(100));
-    [("team/app", 0), ("model", 30), ("added", 0)].into_iter().for_each(|(name, size)| registry.push(name, size));
-    let (_mirror, model) = (registry.mirror("team/app", "svc", &password()), link.image("model"));
+    let registry = Registry::start();
+    let link = Link::new(100);
+    registry.push("team/app", 0);
+    registry.push("model", 30);
+    registry.push("added", 0);
+    let _mirror = registry.mirror("team/app", "svc", &password());
+    let model = link.image("model");
     let document = format!(
         r#"{HEADER}{}
 containerd:
@@ -75,7 +79,7 @@ images:
     // containerd may collect the first 20 MB as it starts again, before the pull has claimed them.
     assert!((30..55).contains(&link.megabytes_sent()), "{} MB were sent", link.megabytes_sent());
     let status = rig.status();
-    assert_eq!(step(&status)["detail"], "2 of 3 there");
+    assert_eq!(images_step(&status)["detail"], "2 of 3 there");
     let [warning] = &status["warnings"].as_array().unwrap()[..] else { panic!("{status:#}") };
     assert!(warning.as_str().unwrap().contains("missing:amd64: not found"), "{warning}");
 
@@ -88,26 +92,31 @@ images:
     assert!(has_image(&rig, &added));
     assert_eq!(rig.unit("containerd", "InvocationID"), restarted);
 
-    // So does a boot, until the image can be had. For those that are there it asks no registry.
+    // A boot fails too, until that image is pushed. With the link stalled, it must not ask for images that it has.
     link.hold_at(0);
     rig.reboot();
     let error = rig.sh("nodeboot status --json").exits(1).json()["error"].clone();
-    assert_eq!((&error["step"], &error["retrying"]), (&json!("images"), &json!(true)));
+    assert_eq!(error["step"], "images");
+    assert_eq!(error["retrying"], true);
     assert_eq!(rig.unit("kubelet", "ExecMainPID"), "0");
     registry.push("late", 0);
     rig.wait_for("nodeboot status");
     rig.ready_node();
-    assert_eq!(step(&rig.status())["detail"], "4 of 5 there");
+    assert_eq!(images_step(&rig.status())["detail"], "4 of 5 there");
 }
 
 #[test]
 fn kubelets_logins_are_used_and_the_verdict_does_not_wait_for_a_pull() {
     let rig = Rig::new();
     rig.bake_pods_on_containerd_2();
-    let (registry, link) = (Registry::start(), Link::new(100));
+    let registry = Registry::start();
+    let link = Link::new(100);
     registry.push("team/app", 0);
     let _mirror = registry.mirror("team/app", "svc", &password());
-    let (provided, stored, slow) = (format!("{MIRROR}/team/app:1"), "127.0.0.1:1/team/app:1", link.image("pause"));
+    // One image's login comes from a credential provider, and another's is stored in kubelet's config.json.
+    let provided = format!("{MIRROR}/team/app:1");
+    let stored = "127.0.0.1:1/team/app:1";
+    let slow = link.image("pause");
     let login = |password: &str| json!({"username": "svc", "password": password});
     let answer = json!({
         "kind": "CredentialProviderResponse",
@@ -118,11 +127,10 @@ fn kubelets_logins_are_used_and_the_verdict_does_not_wait_for_a_pull() {
     let provider =
         format!("#!/bin/sh\necho chatter >&2; echo \"$1 $WHO $(cat)\" >>/run/asked; cat <<'END'\n{answer}\nEND\n");
     rig.bake_file("/opt/providers/own", provider);
-    rig.bake_file(
-        "/opt/config.json",
-        json!({"auths": {"127.0.0.1:1": {"auth": base64(format!("svc:{}", password()))}}}).to_string(),
-    );
-    let (cluster, ca) = (rig.bake_cluster(), base64(pki("ca.crt")));
+    let auth = base64(format!("svc:{}", password()));
+    rig.bake_file("/opt/config.json", json!({"auths": {"127.0.0.1:1": {"auth": auth}}}).to_string());
+    let cluster = rig.bake_cluster();
+    let ca = base64(pki("ca.crt"));
     let document = format!(
         r#"{HEADER}{cluster}
 containerd:
@@ -168,13 +176,14 @@ images:
     let asked = rig.read("/run/asked");
     let request: Value = asked.lines().next().unwrap().strip_prefix("get me ").unwrap().parse().unwrap();
     assert_eq!(request["image"], format!("{MIRROR}/team/app"));
-    assert!(step(&rig.status())["detail"].as_str().unwrap().ends_with("on the way"));
+    assert!(images_step(&rig.status())["detail"].as_str().unwrap().ends_with("on the way"));
     rig.sh("nodeboot run; nodeboot status --wait").succeeds();
 
     link.open();
     rig.settle();
     let status = rig.status();
-    assert_eq!((&status["state"], &step(&status)["detail"]), (&json!("succeeded"), &json!("3 of 5 there")));
+    assert_eq!(status["state"], "succeeded");
+    assert_eq!(images_step(&status)["detail"], "3 of 5 there");
     assert!(has_image(&rig, &slow));
     rig.sh("nodeboot status").prints("stalled:1 was not pulled: it timed out after 1s").prints("missing:1: not found");
     rig.sh("journalctl --unit=nodeboot; cat /var/lib/nodeboot/*.json").succeeds().never_shows("ép:");
@@ -183,8 +192,10 @@ images:
 #[test]
 fn a_warm_pool_gets_the_instance_only_with_its_images() {
     let rig = Rig::new();
-    let (_registry, link) = (Registry::start(), Link::new(100));
-    let (cluster, image) = (rig.bake_cluster(), link.image("pause"));
+    let _registry = Registry::start();
+    let link = Link::new(100);
+    let cluster = rig.bake_cluster();
+    let image = link.image("pause");
     link.hold_at(0);
     rig.aws.set_lifecycle("Warmed:Pending:Wait", Some("Warmed:Running"));
     let report = "report: [{type: lifecycleHook, hook: launch}]";
@@ -200,5 +211,5 @@ fn a_warm_pool_gets_the_instance_only_with_its_images() {
     rig.aws.set_lifecycle("Pending:Wait", Some("InService"));
     rig.settle();
     rig.joined();
-    assert_eq!(step(&rig.status())["detail"], "1 of 1 there");
+    assert_eq!(images_step(&rig.status())["detail"], "1 of 1 there");
 }

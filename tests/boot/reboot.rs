@@ -18,7 +18,7 @@ fn the_machine_reboots_once_and_goes_on_while_apply_only_warns() {
     let rig = Rig::new();
     let stub = format!("{HEADER}{}{HOOKS}", rig.bake_cluster());
     let user_data = |more: &str| scripts(&["#!/bin/sh\nnote script", &format!("{stub}{more}")]);
-    // The bucket also hears that a boot has begun.
+    // The agent also reports that a boot is running. Those reports do not count.
     let is_verdict = |request: &&Request| request.method == "PUT" && request.json()["state"] != "running";
     let reports = || rig.aws.requests("s3").iter().filter(is_verdict).count();
     rig.aws.set_user_data(user_data(""));
@@ -34,7 +34,8 @@ fn the_machine_reboots_once_and_goes_on_while_apply_only_warns() {
     rig.joined();
     let mut notes =
         ["script", "always", "driver", "always", "next"].map(|word| format!("{word} before kubelet")).to_vec();
-    assert_eq!((rig.notes(), reports()), (notes.clone(), 1));
+    assert_eq!(rig.notes(), notes);
+    assert_eq!(reports(), 1);
 
     rig.aws.set_user_data(user_data("  post: [{name: a, run: note a, reboot: true}, {name: b, run: note b}]"));
     for _ in 0..2 {

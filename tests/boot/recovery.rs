@@ -12,7 +12,8 @@ const SUCCEEDED: &str = "nodeboot status --json | grep -q '^  \"state\": \"succe
 #[track_caller]
 fn fails_on_time(rig: &Rig, step: &str) {
     let status = rig.status();
-    assert_eq!((&status["error"]["step"], &status["error"]["retrying"]), (&step.into(), &true.into()), "{status:#}");
+    assert_eq!(status["error"]["step"], step, "{status:#}");
+    assert_eq!(status["error"]["retrying"], true, "{status:#}");
     rig.sh("cloud-init status").prints("status: error");
     rig.sh("systemctl is-active multi-user.target nodeboot").succeeds();
     assert_eq!(rig.unit("kubelet", "ExecMainPID"), "0");

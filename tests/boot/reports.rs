@@ -1,10 +1,10 @@
 //! Reports, warm pools and the proxy, on a booted machine.
 
 use nodeboot_testkit::aws::INSTANCE_ID;
-use nodeboot_testkit::wait_until;
+use nodeboot_testkit::{scripts, wait_until};
 use serde_json::Value;
 
-use crate::rig::{HEADER, Rig, scripts};
+use crate::rig::{HEADER, Rig, SERVICE_CIDR};
 
 const REPORT: &str = "
 report:
@@ -15,8 +15,10 @@ hooks:
   post: [{name: post, run: note post}]
 ";
 
+/// The node's last report, which must exist.
 fn stored(rig: &Rig) -> Value {
-    serde_json::from_slice(&rig.aws.object(&format!("s3://b/status/{INSTANCE_ID}.json")).unwrap()).unwrap()
+    let object = rig.aws.object(&format!("s3://b/status/{INSTANCE_ID}.json")).unwrap();
+    serde_json::from_slice(&object).unwrap()
 }
 
 /// Boots into the pool, with kubelet enabled on the image and a slow script after the stub.
@@ -68,7 +70,7 @@ fn a_stopped_warm_instance_joins_only_once_it_is_started_for_service_and_with_th
 #[test]
 fn a_running_warm_instance_joins_without_a_reboot_and_its_daemons_have_the_proxy() {
     let rig = warmed("Warmed:Running", "proxy: {https: 'http://me:p%40ss@127.0.0.1:1', noProxy: [.internal]}");
-    // Neither a run by hand nor a restart may leave the node with nobody waiting.
+    // After a restart and a run by hand, an agent must still be waiting for the instance to leave the pool.
     rig.sh("systemctl restart nodeboot; nodeboot run").succeeds().says("warm pool");
 
     rig.aws.set_lifecycle("Pending:Wait", Some("InService"));
@@ -77,7 +79,7 @@ fn a_running_warm_instance_joins_without_a_reboot_and_its_daemons_have_the_proxy
     for unit in ["containerd", "kubelet"] {
         let environment = rig.read(&format!("/proc/{}/environ", rig.unit(unit, "MainPID")));
         assert!(environment.contains("HTTPS_PROXY=http://me:p%40ss@127.0.0.1:1\0"), "{environment}");
-        let direct = format!("169.254.169.254,fd00:ec2::254,.internal,{}\0", crate::rig::SERVICE_CIDR);
+        let direct = format!("169.254.169.254,fd00:ec2::254,.internal,{SERVICE_CIDR}\0");
         assert!(environment.contains(&direct), "{environment}");
     }
 }
@@ -106,7 +108,7 @@ fn a_node_that_dies_in_a_hook_is_named_as_unfinished_until_it_comes_up() {
     wait_until("the first report", || !rig.aws.objects().is_empty());
     rig.cut_power();
 
-    let here = nodeboot_testkit::Agent::new(env!("CARGO_BIN_EXE_nodeboot"), &rig.aws).with_credentials();
+    let here = rig.workstation();
     let fleet = || here.run(&["status", "s3://b/status/", "--since", "1h"]).succeeds();
     fleet().prints("0 of 1 nodes came up, 0 failed, 1 unfinished").prints(INSTANCE_ID);
 

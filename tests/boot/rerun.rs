@@ -1,6 +1,8 @@
 //! A second run on the same machine: after a power cut, by hand, and with other user data.
 
-use crate::rig::{HEADER, Rig, scripts};
+use nodeboot_testkit::scripts;
+
+use crate::rig::{HEADER, Rig};
 
 const HOOKS: &str = "hooks:
   pre:

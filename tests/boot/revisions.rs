@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use nodeboot_testkit::Reply;
 
 use crate::eks::{eks_image, joined};
-use crate::rig::{HEADER, Rig};
+use crate::rig::{HEADER, Rig, pki};
 use crate::stock_image::{bake_nodeadm, beside_node_config, pack};
 
 const FILES: &str = "cat /etc/app/key /run/app/plain; ls /etc/app";
@@ -27,28 +27,29 @@ fn a_stock_node_takes_a_stub_undoes_a_bad_one_and_rolls_back() {
         rig.aws.put_object("s3://nodes/user-data", user_data);
         rig.sh("nodeboot apply s3://nodes/user-data")
     };
-    let is_away = Arc::new(AtomicBool::new(false));
-    let is_cut_off = is_away.clone();
+    let outage = Arc::new(AtomicBool::new(false));
+    let outage_for_aws = outage.clone();
     rig.aws.intercept(move |request, next| {
-        if is_cut_off.load(Ordering::SeqCst) && ["s3", "kms"].contains(&request.service()) {
+        if outage_for_aws.load(Ordering::SeqCst) && ["s3", "kms"].contains(&request.service()) {
             Reply::reset()
         } else {
             next()
         }
     });
+    // The node has this revision's files, and has them again after a reboot that asks nothing of AWS but metadata.
     let is_ready_with = |word: &str| {
-        let expected = format!(
-            "key-{word} {word} {}",
-            if word < "key" { format!("{word}\nkey\n") } else { format!("key\n{word}\n") }
-        );
+        let sorted_listing = if word < "key" { format!("{word}\nkey\n") } else { format!("key\n{word}\n") };
+        let expected = format!("key-{word} {word} {sorted_listing}");
         assert_eq!(rig.sh(FILES).stdout, expected);
-        is_away.store(true, Ordering::SeqCst);
+        outage.store(true, Ordering::SeqCst);
         let asked = || rig.aws.log().iter().filter(|exchange| exchange.request.service() != "imds").count();
         let before = asked();
         rig.reboot();
         assert_eq!(joined(&rig)["status"]["capacity"]["pods"], "17", "the NodeConfig keeps its rank");
-        assert_eq!((rig.sh(FILES).stdout, &rig.status()["configRevision"], asked()), (expected, &word.into(), before));
-        is_away.store(false, Ordering::SeqCst);
+        assert_eq!(rig.sh(FILES).stdout, expected);
+        assert_eq!(rig.status()["configRevision"], word);
+        assert_eq!(asked(), before);
+        outage.store(false, Ordering::SeqCst);
     };
     rig.boot(beside_node_config(&packed("first", ""), false));
     joined(&rig);
@@ -82,9 +83,9 @@ fn units_accounts_and_authorities_go_back_after_a_failure_and_after_a_kill() {
     };
     rig.boot(format!("{HEADER}{}units: [{}, {}]", rig.bake_cluster(), unit("app", "old"), unit("stopped", "old")));
     rig.joined();
-    let authority = serde_json::json!(crate::rig::pki("ca.crt"));
+    let authority = serde_json::json!(pki("ca.crt"));
     let units = format!("[{}, {}, {{name: stopped.service, mask: true}}]", unit("app", "new"), unit("added", "new"));
-    let layer = |hook: &str| {
+    let apply_with_hook = |hook: &str| {
         let fields = format!(
             "units: {units}\ntrust: [{{name: corp, content: {authority}}}]\n\
              users: [{{name: ops}}]\nhooks: {{post: [{{name: last, run: '/usr/bin/look >/root/during; {hook}'}}]}}"
@@ -97,16 +98,22 @@ fn units_accounts_and_authorities_go_back_after_a_failure_and_after_a_kill() {
         systemctl is-active added stopped containerd kubelet
         grep -c BEGIN /etc/ssl/certs/ca-certificates.crt; grep -c ^ops: /etc/passwd; true";
     rig.sh(&format!("cat >/usr/bin/look <<'END'\n{look}\nEND\nchmod +x /usr/bin/look")).succeeds();
-    let (before, kubelet) = (rig.sh("look").stdout, rig.unit("kubelet", "MainPID"));
+    let before = rig.sh("look").stdout;
+    let kubelet = rig.unit("kubelet", "MainPID");
 
-    layer("false").exits(1).says("The earlier files are back").says("Not undone: whatever the post hooks did");
+    apply_with_hook("false")
+        .exits(1)
+        .says("The earlier files are back")
+        .says("Not undone: whatever the post hooks did");
     let during = rig.read("/root/during");
     let differing = Vec::from_iter(before.lines().zip(during.lines()).map(|(before, during)| before != during));
+    // Every line that `look` prints has changed, except those of containerd and kubelet.
     assert_eq!(differing, [true, true, true, false, false, true, true], "{before}\n{during}");
     assert_eq!(rig.sh("look").stdout, before);
 
-    assert_ne!(layer("kill -9 $PPID").code, 0);
+    assert_ne!(apply_with_hook("kill -9 $PPID").code, 0);
     assert_eq!(rig.sh("look").stdout, during);
     rig.sh("nodeboot apply").succeeds().says("was cut short").says("0 changes");
-    assert_eq!((rig.sh("look").stdout, rig.unit("kubelet", "MainPID")), (before, kubelet));
+    assert_eq!(rig.sh("look").stdout, before);
+    assert_eq!(rig.unit("kubelet", "MainPID"), kubelet);
 }

@@ -1,4 +1,4 @@
-//! A marker in each field that is a secret by the one rule, and a search for it wherever another user or a report can look.
+//! Each field that counts as a secret holds a marker. No marker may show in a report, or where another user can look.
 
 use nodeboot_testkit::{Agent, KEY_ARN, Outcome};
 use serde_json::json;
@@ -7,7 +7,7 @@ use crate::rig::{HEADER, Rig, cluster_section, pki};
 
 const AS_NOBODY: &str = "setpriv --reuid=nobody --regid=nogroup --clear-groups";
 
-/// Every marker starts with `psst`, but the proxy's, which the stub has too.
+/// Every marker starts with `psst`, except the proxy's: that one is in the stub, which must show no `psst`.
 const FIELDS: &str = r#"
 proxy: {https: "http://me:murmur-proxy@127.0.0.1:1", noProxy: ["*"]}
 vars: {stored: {source: "ssm://stored"}, local: {source: var}}
@@ -43,9 +43,9 @@ hooks:
       timeout: 2s
 "#;
 
-/// Of the image. It is no part of the document, and so is restarted for none of this.
+/// A unit that just runs. The image's `bystander` is no part of the document, so no change may restart it.
 const BYSTANDER: &str = "[Service]\nExecStart=/bin/sleep 999\n[Install]\nWantedBy=multi-user.target\n";
-/// Its own line in the journal is not the agent's to mask, but the agent's quotation of it is.
+/// A unit that logs its secrets and dies. The agent cannot mask that line in the journal, but must when it quotes it.
 const BROKEN: &str = "[Service]\nExecStart=/bin/sh -c 'echo cannot log in with $$DB_PASSWD to $$DATABASE; exit 1'\n";
 
 struct Scene {
@@ -58,8 +58,8 @@ struct Scene {
 impl Scene {
     fn new() -> Self {
         let rig = Rig::new();
-        let workstation = Agent::new(env!("CARGO_BIN_EXE_nodeboot"), &rig.aws).with_credentials();
-        let key = String::from_utf8(pki("node.key").into()).unwrap();
+        let workstation = rig.workstation();
+        let key = pki("node.key");
         workstation.work.write("node.pem", pki("node.crt"));
         workstation.work.write("node-key.pem", &key);
         workstation.work.write("var", "psst-local");
@@ -69,12 +69,13 @@ impl Scene {
         Self { rig, workstation, markers: ["psst", "murmur", key.lines().nth(1).unwrap()].map(String::from) }
     }
 
-    fn pack(&self, round: &str, broken: &str) -> String {
+    fn pack(&self, round: &str, broken_unit: &str) -> String {
         let cluster = cluster_section(
             "{type: clientCertificate, certFile: /etc/kubernetes/ssl/node.pem, keyFile: /etc/kubernetes/ssl/node-key.pem}",
         );
-        let broken = json!({"name": "broken.service", "start": true, "content": broken});
-        let fields = FIELDS.replace("ROUND", round).replace("WEBHOOK", &self.rig.aws.put_file("/psst-webhook", ""));
+        let broken = json!({"name": "broken.service", "start": true, "content": broken_unit});
+        let webhook = self.rig.aws.put_file("/psst-webhook", "");
+        let fields = FIELDS.replace("ROUND", round).replace("WEBHOOK", &webhook);
         let fields = fields.replace("units:\n", &format!("units:\n  - {broken}\n"));
         self.workstation.work.write("node.yaml", format!("{HEADER}{cluster}{fields}"));
         let packed = self.workstation.run(&["pack", "node.yaml", "--to", "s3://nodes/prod", "--key", KEY_ARN]);
@@ -82,21 +83,22 @@ impl Scene {
     }
 
     #[track_caller]
-    fn has_none(&self, place: &str, bytes: impl AsRef<[u8]>) {
+    fn assert_no_marker(&self, place: &str, bytes: impl AsRef<[u8]>) {
         let text = String::from_utf8_lossy(bytes.as_ref());
         let found = text.lines().find(|line| self.markers.iter().any(|marker| line.contains(marker)));
         assert_eq!(found, None, "in {place}");
     }
 
+    /// Runs a script on the node, and asserts that its output has no marker.
     #[track_caller]
     fn sh(&self, script: &str) -> Outcome {
         let outcome = self.rig.sh(script);
-        self.has_none(script, format!("{}{}", outcome.stdout, outcome.stderr));
+        self.assert_no_marker(script, format!("{}{}", outcome.stdout, outcome.stderr));
         outcome
     }
 
     #[track_caller]
-    fn search(&self) {
+    fn assert_nothing_leaks(&self) {
         let shown = self.sh(&format!("{AS_NOBODY} sh -ec 'systemctl show \"*\"; systemctl show-environment'"));
         shown.succeeds().prints("PLAIN=shown").prints("app.service.d/environment.env");
         self.sh("systemctl show -p Id,EnvironmentFiles user@1000 getty@tty1").prints("user@1000").never_shows(".env");
@@ -106,10 +108,12 @@ impl Scene {
         let readable =
             self.rig.sh(&format!("{AS_NOBODY} grep -rlsF {patterns} /etc /run /var/lib/nodeboot /var/lib/kubelet"));
         assert_eq!(readable.stdout, "");
-        self.has_none("the console", self.rig.console());
-        self.rig.aws.objects().iter().for_each(|(url, bytes)| self.has_none(url, bytes));
+        self.assert_no_marker("the console", self.rig.console());
+        for (url, bytes) in self.rig.aws.objects() {
+            self.assert_no_marker(&url, bytes);
+        }
         for report in [self.rig.aws.requests("http"), self.rig.aws.requests("ec2")].concat() {
-            self.has_none("a report", &*report.body);
+            self.assert_no_marker("a report", &*report.body);
         }
     }
 }
@@ -129,23 +133,27 @@ fn services_get_their_secrets_and_nobody_else_does_through_a_boot_a_change_and_a
     rig.sh("grep -q murmur-proxy /proc/$(systemctl show --value -p MainPID containerd)/environ").succeeds();
     scene.sh("nodeboot status").exits(1).prints("cannot log in with [secret] to postgres://me:[secret]@db");
     let heard = rig.aws.requests("http").pop().unwrap();
-    assert_eq!((&*heard.headers["authorization"], &*heard.headers["x-var"]), ("psst-header", "psst-stored-1"));
-    scene.search();
+    assert_eq!(heard.headers["authorization"], "psst-header");
+    assert_eq!(heard.headers["x-var"], "psst-stored-1");
+    scene.assert_nothing_leaks();
 
     // A shared secret restarts the document's own services.
-    let before = processes();
+    let [_, bystander_before] = processes();
     rig.sh(&format!("cat >/root/stub <<'END'\n{}END", scene.pack("2", BYSTANDER))).succeeds();
     scene.sh("nodeboot apply /root/stub").succeeds();
-    assert_eq!((rig.read("/run/app"), &processes()[1]), (given("2", "1"), &before[1]));
+    assert_eq!(rig.read("/run/app"), given("2", "1"));
+    let [_, bystander_after] = processes();
+    assert_eq!(bystander_after, bystander_before);
 
     // A secret that is rotated in its store restarts the one service that has it.
     let kubelet = rig.unit("kubelet", "MainPID");
     rig.aws.put_parameter("stored", "psst-stored-2");
     scene.sh("nodeboot apply").succeeds();
-    assert_eq!((rig.read("/run/app"), rig.unit("kubelet", "MainPID")), (given("2", "2"), kubelet));
+    assert_eq!(rig.read("/run/app"), given("2", "2"));
+    assert_eq!(rig.unit("kubelet", "MainPID"), kubelet);
 
     rig.aws.put_parameter("stored", "psst-stored-3");
     scene.sh("touch /fail; nodeboot apply").exits(1).says("the check `tell`").says("[secret]");
     assert_eq!(rig.read("/run/app"), given("2", "2"));
-    scene.search();
+    scene.assert_nothing_leaks();
 }

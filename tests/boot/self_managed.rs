@@ -21,8 +21,10 @@ ExecStart=/usr/bin/kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/e
 --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS
 ";
 
-fn block(language: &str, index: usize) -> &'static str {
-    PAGE.split(&format!("```{language}\n")).nth(index + 1).unwrap().split("```").next().unwrap()
+/// One of the Markdown's code blocks in that language, counted from 0.
+fn code_block<'a>(markdown: &'a str, language: &str, index: usize) -> &'a str {
+    let from_block_on = markdown.split(&format!("```{language}\n")).nth(index + 1).unwrap();
+    from_block_on.split("```").next().unwrap()
 }
 
 fn bake_program(rig: &Rig, name: &str) {
@@ -35,46 +37,48 @@ fn worker(rig: &Rig, index: usize) -> (String, String) {
     rig.aws.put_parameter("/prod/bootstrap-token", BOOTSTRAP_TOKEN);
     let mut hash = Command::new("sh");
     hash.args(["-c", "openssl x509 -pubkey -noout | openssl pkey -pubin -outform der | sha256sum"]);
-    let pin = Running::start(hash, pki("ca.crt").as_bytes(), DEADLINE).wait().succeeds().stdout[..64].into();
-    let document = block("yaml", index).replace("https://api.prod.example:6443", ENDPOINT);
+    let printed = Running::start(hash, pki("ca.crt").as_bytes(), DEADLINE).wait().succeeds().stdout;
+    let pin = printed[..64].into();
+    let document = code_block(PAGE, "yaml", index).replace("https://api.prod.example:6443", ENDPOINT);
     (format!("#!/usr/bin/nodeboot\n{document}{HOOKS}"), pin)
 }
 
 #[track_caller]
-fn failed(rig: &Rig, causes: &[&str]) {
+fn assert_failed(rig: &Rig, causes: &[&str]) {
     let status = rig.status();
     assert!(status["state"] == "failed" && causes.iter().all(|cause| status.to_string().contains(cause)), "{status:#}");
 }
 
-/// The rig's own control plane has the usual ports.
-fn local(text: &str) -> String {
+/// Moves a control plane to loopback and to other ports, because the rig's own has the usual ones.
+fn on_spare_ports(text: &str) -> String {
     text.replace("api.prod.example", "127.0.0.1").replace("6443", "7443").replace(":23", ":33")
 }
 
 /// Gives the machine its programs, and a workstation the page's PKI and document.
 fn control_plane(rig: &Rig) -> Agent {
-    ["etcd", "kube-apiserver"].iter().for_each(|name| bake_program(rig, name));
-    let here = Agent::new(env!("CARGO_BIN_EXE_nodeboot"), &rig.aws).with_credentials();
+    bake_program(rig, "etcd");
+    bake_program(rig, "kube-apiserver");
+    let here = rig.workstation();
     make_missing_certificates(&here);
-    here.work.write("control-plane.yaml", local(block("yaml", 0)));
+    here.work.write("control-plane.yaml", on_spare_ports(code_block(PAGE, "yaml", 0)));
     here
 }
 
 fn make_missing_certificates(here: &Agent) {
     let mut certificates = Command::new("/bin/sh");
-    certificates.args(["-c", &local(block("sh", 0))]).current_dir(here.work.path(""));
+    certificates.args(["-c", &on_spare_ports(code_block(PAGE, "sh", 0))]).current_dir(here.work.path(""));
     certificates.env_clear().env("PATH", tool("kubernetes").join("bin"));
     Outcome::of(certificates).succeeds();
 }
 
-/// With the page's command, for this document.
+/// Packs this document with the page's command, and gives the user data.
 fn pack(here: &Agent, document: &str) -> Vec<u8> {
-    let pack = block("sh", 1).replace("alias/nodes", KEY_ARN).replace("control-plane.yaml", document);
+    let pack = code_block(PAGE, "sh", 1).replace("alias/nodes", KEY_ARN).replace("control-plane.yaml", document);
     here.run(&Vec::from_iter(pack.split_whitespace().skip(1))).succeeds();
     here.work.bytes("user-data")
 }
 
-/// As the node's own API server has it.
+/// The Node object, from the API server that runs on the node itself.
 #[track_caller]
 fn own_node(rig: &Rig) -> Value {
     let credentials = "--cacert pki/ca.crt --cert node.crt --key node.key";
@@ -95,9 +99,8 @@ fn a_control_plane_takes_a_certificate_and_programs_and_undoes_broken_ones_while
             json!({"path": "/etc/web/word", "content": "up\n"}),
         ];
         for (name, object) in programs {
-            files.push(
-                json!({"path": format!("/usr/bin/{name}"), "source": format!("s3://bin/{object}"), "mode": "0755"}),
-            );
+            let source = format!("s3://bin/{object}");
+            files.push(json!({"path": format!("/usr/bin/{name}"), "source": source, "mode": "0755"}));
         }
         let kubelet = "{config: {staticPodPath: /etc/kubernetes/manifests}}";
         let fields = format!("include: [{{source: control-plane.yaml}}]\nkubelet: {kubelet}\nfiles: {}", json!(files));
@@ -115,13 +118,16 @@ fn a_control_plane_takes_a_certificate_and_programs_and_undoes_broken_ones_while
     rig.sh(&format!("systemd-run sh -c '{watch}'")).succeeds();
     let identity = own_node(&rig)["metadata"]["uid"].clone();
 
-    ["crt", "key"].iter().for_each(|end| fs::remove_file(here.work.path(&format!("pki/apiserver.{end}"))).unwrap());
+    for extension in ["crt", "key"] {
+        fs::remove_file(here.work.path(&format!("pki/apiserver.{extension}"))).unwrap();
+    }
     make_missing_certificates(&here);
     let certificate = here.work.read("pki/apiserver.crt");
     let etcd = [fs::read(tool("kubernetes").join("bin/etcd")).unwrap(), b"RELEASE=2".to_vec()].concat();
     rig.aws.put_object("s3://bin/etcd", etcd);
     rig.aws.put_object("s3://bin/kubelet", rig.read("/usr/bin/kubelet").replace("exec ", "RELEASE=2 exec "));
     rig.aws.put_object("s3://bin/broken", "#!/bin/sh\necho wrong architecture >&2; exit 1");
+    // Whether the new certificate, the new etcd and the new kubelet are in use.
     let in_force = || {
         let served = rig.sh("openssl s_client -connect 127.0.0.1:7443 </dev/null 2>/dev/null || true").stdout;
         let has_mark = |script: &str| rig.sh(&format!("{script} | grep -qa RELEASE=2")).code == 0;
@@ -175,13 +181,13 @@ fn a_folder_of_pki_becomes_a_control_plane_and_a_dead_etcd_fails_its_boot() {
         .succeeds();
     rig.settle();
 
-    failed(&rig, &["the required unit etcd.service died", "journalctl -u etcd.service", "wal"]);
+    assert_failed(&rig, &["the required unit etcd.service died", "journalctl -u etcd.service", "wal"]);
     assert_eq!(rig.unit("kubelet", "ExecMainPID"), "0");
 
     rig.sh("systemctl reset-failed; cd /var/lib/etcd/member; rm -r wal; mv whole wal; nodeboot run").succeeds();
     is_registered();
 
-    // One that ends well is still not up, and one that dies late is still noticed.
+    // A required unit fails the run if it exits with success, and also if it dies after kubelet has started.
     for (service, cause) in [
         ("Type=oneshot\\nExecStart=true", "RemainAfterExit"),
         ("ExecStart=sh -c 'sleep 1; echo last words; false'", "last words"),
@@ -194,7 +200,7 @@ fn a_folder_of_pki_becomes_a_control_plane_and_a_dead_etcd_fails_its_boot() {
     }
 }
 
-/// With the keys that `here` has, encrypted, and a unit that decrypts them.
+/// An Ignition config with the keys that `here` has, encrypted, and a unit that decrypts them.
 fn ignition_control_plane(rig: &Rig, here: &Agent) -> Value {
     let sign = format!(
         "cd pki; openssl req -x509 -newkey rsa:2048 -nodes -CA ca.crt -CAkey ca.key -keyout node.key -out node.crt \
@@ -223,8 +229,10 @@ fn ignition_control_plane(rig: &Rig, here: &Agent) -> Value {
     });
     let service = |name: &str, settings: &str| {
         let order = "[Unit]\nRequires=decrypt-assets.service\nAfter=decrypt-assets.service etcd.service\n";
-        let contents =
-            format!("{order}[Service]\nType=notify\n{}\n[Install]\nWantedBy=multi-user.target\n", local(settings));
+        let contents = format!(
+            "{order}[Service]\nType=notify\n{}\n[Install]\nWantedBy=multi-user.target\n",
+            on_spare_ports(settings)
+        );
         json!({"name": name, "enabled": true, "contents": contents})
     };
     let etcd = "User=etcd\nStateDirectory=etcd\nWorkingDirectory=/etc/etcd/ssl\n\
@@ -261,7 +269,7 @@ fn an_ignition_control_plane_with_encrypted_keys_boots_behind_the_manuals_stub()
     let section =
         include_str!("../../docs/ignition.md").split("## A control plane with encrypted keys").nth(1).unwrap();
 
-    rig.boot(local(section.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap()));
+    rig.boot(on_spare_ports(code_block(section, "yaml", 0)));
 
     rig.sh("nodeboot status").succeeds();
     let credentials = "--cacert ca.pem --cert node.pem --key node-key.pem";
@@ -280,7 +288,7 @@ fn a_pin_and_a_token_join_and_a_wrong_one_of_either_never_starts_kubelet() {
 
     rig.boot(document.clone());
 
-    failed(&rig, &[&format!("sha256:{pin}, which is not pinned")]);
+    assert_failed(&rig, &[&format!("sha256:{pin}, which is not pinned")]);
 
     rig.aws.set_user_data(document.replace(PAGES_PIN, &pin));
     rig.aws.put_parameter("/prod/bootstrap-token", "rigrig.fedcba9876543210");
@@ -316,7 +324,7 @@ fn kubeadm_joins_between_the_hooks_once_and_its_failure_is_the_boots() {
 
     rig.boot(document.clone());
 
-    failed(&rig, &["kubelet.run", "cluster CA found in cluster-info ConfigMap is invalid"]);
+    assert_failed(&rig, &["kubelet.run", "cluster CA found in cluster-info ConfigMap is invalid"]);
     assert_eq!(rig.notes(), ["pre before kubelet"]);
 
     // As if that join had got halfway.

@@ -3,8 +3,8 @@
 #[path = "../peers/ignition/reference.rs"]
 mod reference;
 
-use nodeboot_testkit::{Agent, Entry, Reply, base64, executable_for, sha256};
-use serde_json::Value;
+use nodeboot_testkit::{Entry, Reply, base64, executable_for, sha256};
+use serde_json::{Value, json};
 
 use crate::eks::{NAME, NODE_CONFIG, eks_image, joined, node_config};
 use crate::rig::{HEADER, Rig};
@@ -46,20 +46,21 @@ pub fn bake_nodeadm(rig: &Rig) {
 }
 
 pub fn pack(rig: &Rig, fields: &str, more: &[&str]) -> String {
-    let here = Agent::new(BINARY, &rig.aws).with_credentials();
+    let here = rig.workstation();
     here.work.write("node.yaml", format!("{HEADER}{fields}"));
     here.work.write("arm", executable_for("aarch64"));
     here.run(&[&["pack", "node.yaml", "--to", "s3://nodes", "--agent", "arm", BINARY], more].concat()).succeeds().stdout
 }
 
-/// As EKS and Karpenter add their part to the user's.
+/// Adds a NodeConfig part to the user's: first as EKS does, or last as Karpenter does.
 pub fn beside_node_config(user_data: &str, is_first: bool) -> String {
     let part = format!(
         "--//\nContent-Type: {NODE_CONFIG}\n\n{}\n",
         node_config("  kubelet: {flags: [--node-labels=eks=yes], config: {maxPods: 17}}\n")
     );
-    let at = user_data.find(if is_first { "--//\n" } else { "--//--" }).unwrap();
-    format!("{}{part}{}", &user_data[..at], &user_data[at..])
+    let boundary = if is_first { "--//\n" } else { "--//--" };
+    let (before, after) = user_data.split_at(user_data.find(boundary).unwrap());
+    format!("{before}{part}{after}")
 }
 
 #[track_caller]
@@ -76,7 +77,7 @@ pub fn without_s3(rig: &Rig) {
 fn after_a_managed_groups_node_config_it_joins_once_and_a_reboot_needs_no_s3() {
     let (rig, _webhook) = eks_image(Rig::without_agent(), "rig");
     bake_nodeadm(&rig);
-    // The loader is no reason to wait for cloud-init's scripts: here they wait for the last hook.
+    // cloud-init's scripts wait for the post hook, so the boot would hang if the agent waited for them.
     let late = "[Service]\nExecStartPre=/bin/sh -c 'until grep -qs post /var/log/notes; do sleep 0.1; done'\n";
     rig.bake_file("/etc/systemd/system/cloud-final.service.d/late.conf", late);
     let user_data = pack(&rig, &format!("{LAYER}{HOOKS}"), &["--partial"]);
@@ -95,7 +96,8 @@ fn after_a_managed_groups_node_config_it_joins_once_and_a_reboot_needs_no_s3() {
     rig.reboot();
 
     has_both_layers(&joined(&rig), "19");
-    assert_eq!((rig.read("/var/log/nodeadm"), rig.aws.requests("s3").len()), ("config\n".into(), before));
+    assert_eq!(rig.read("/var/log/nodeadm"), "config\n");
+    assert_eq!(rig.aws.requests("s3").len(), before);
 }
 
 #[test]
@@ -112,11 +114,12 @@ fn before_karpenters_node_config_a_changed_binary_never_runs_and_the_node_waits_
 
     assert!(rig.console().contains(&format!("cannot install {object}: its SHA-256 is wrong")), "{}", rig.console());
     rig.sh("test -e /var/log/notes || test -e /usr/bin/nodeboot || test -e /usr/bin/.nodeboot").exits(1);
-    assert_eq!((rig.unit("kubelet", "ExecMainPID"), rig.read("/var/log/nodeadm")), ("0".into(), "config\n".into()));
+    assert_eq!(rig.unit("kubelet", "ExecMainPID"), "0");
+    assert_eq!(rig.read("/var/log/nodeadm"), "config\n");
     rig.wait_for("test $(systemctl show -P SubState nodeboot-loader) = auto-restart");
 
     rig.aws.put_object(&object, binary);
-    // This only cuts the minute's pause short.
+    // systemd would restart the loader by itself, but only after a minute.
     rig.sh("systemctl restart nodeboot-loader").succeeds();
     rig.wait_for("nodeboot status --json | grep -q '^  \"state\": \"succeeded\"'");
 
@@ -133,17 +136,21 @@ fn an_image_that_ignition_provisions_boots_from_opt_with_usr_read_only() {
     let hooks = HOOKS.replace("files: [{path: /etc/from-stub, content: pre}]", "decrypt: [/etc/from-*.enc]");
     let fields = format!("{hooks}{}", node_config(""));
     let mut config: Value = serde_json::from_str(&pack(&rig, &fields, &["--for", "ignition"])).unwrap();
-    let appended = serde_json::json!({"path": "/etc/appended", "append": [{"source": "data:,once"}]});
+    let appended = json!({"path": "/etc/appended", "append": [{"source": "data:,once"}]});
     let source = format!("data:;base64,{}", base64(rig.aws.encrypt("pre")));
-    let encrypted = serde_json::json!({"path": "/etc/from-stub.enc", "contents": {"source": source}});
+    let encrypted = json!({"path": "/etc/from-stub.enc", "contents": {"source": source}});
     config["storage"]["files"].as_array_mut().unwrap().extend([appended, encrypted]);
     let ignition = reference::Ignition::new();
     ignition.apply(&config).unwrap();
     for (path, entry) in ignition.root.entries().into_iter().filter(|(path, _)| !path.contains("selinux")) {
         match entry {
-            Entry::Directory { .. } => drop(rig.bake(&format!("mkdir -p {path}"))),
+            Entry::Directory { .. } => {
+                rig.bake(&format!("mkdir -p {path}"));
+            }
             Entry::File { content, .. } => rig.bake_file(&path, content),
-            Entry::Link(target) => drop(rig.bake(&format!("ln -s {} {path}", target.display()))),
+            Entry::Link(target) => {
+                rig.bake(&format!("ln -s {} {path}", target.display()));
+            }
         }
     }
     rig.bake(

@@ -1,9 +1,11 @@
 //! The Terraform module's own output, on an image that has never seen nodeboot.
 
+use nodeboot_testkit::eks::token_webhook;
+use nodeboot_testkit::http::Server;
 use nodeboot_testkit::{Moto, Tofu, mime_with, unbase64, wait_until};
 use serde_json::{Value, json};
 
-use crate::eks::{NODE_CONFIG, node_config};
+use crate::eks::{NAME, NODE_CONFIG, joined, node_config};
 use crate::rig::{HEADER, Rig, cluster_section, pki};
 use crate::stock_image::bake_nodeadm;
 
@@ -77,7 +79,7 @@ fn the_modules_user_data_and_policy_bring_a_stock_image_to_ready() {
     moto.workstation(BINARY).run(&["status", "s3://nodes/status/"]).succeeds();
 }
 
-/// What the examples take for given. It prints their variables.
+/// Creates what the examples expect an account to have, and prints their variables.
 const ACCOUNT: &str = r#"
 ec2, iam = boto3.client("ec2"), boto3.client("iam")
 subnet = ec2.describe_subnets()["Subnets"][0]["SubnetId"]
@@ -106,6 +108,7 @@ variable "cloudinit_pre_nodeadm" {
 output "parts" { value = var.cloudinit_pre_nodeadm }
 "#;
 
+/// Prints the instances, policies and buckets that an example has made.
 const LAUNCHED: &str = r#"
 ec2, iam = boto3.client("ec2"), boto3.client("iam")
 all = [instance for group in ec2.describe_instances()["Reservations"] for instance in group["Instances"]]
@@ -117,7 +120,7 @@ print(json.dumps({
 }))
 "#;
 
-/// Beside an unpacked release.
+/// One of the module's examples, with the files of an unpacked release beside it.
 fn example<'a>(rig: &Rig, moto: &'a Moto, name: &str) -> Tofu<'a> {
     let tofu = Tofu::example(moto, name);
     moto.set_checks(false);
@@ -142,13 +145,9 @@ fn the_parts_for_terraform_aws_eks_boot_a_node_that_has_run_its_hooks() {
     tofu.folder.write("outputs.tf", "output \"parts\" { value = module.payments.parts }\noutput \"policy\" { value = aws_iam_policy.nodeboot.policy }");
     tofu.apply(&[]);
     moto.give_role(&rig.aws, tofu.output("policy").as_str().unwrap());
-    let name = "ip-10-0-1-23.ec2.internal";
-    let _webhook = nodeboot_testkit::http::Server::start(
-        "127.0.0.1:9443",
-        nodeboot_testkit::eks::token_webhook("rig", rig.aws.instance(), name),
-    );
+    let _webhook = Server::start("127.0.0.1:9443", token_webhook("rig", rig.aws.instance(), NAME));
     // moto has no such instance, so the stand-in tells its name.
-    rig.aws.set_private_dns_name(name);
+    rig.aws.set_private_dns_name(NAME);
     rig.bake_file(
         "/etc/systemd/system.conf.d/30-ec2.conf",
         "[Manager]\nDefaultEnvironment=AWS_ENDPOINT_URL_EC2=http://127.0.0.1\n",
@@ -156,17 +155,17 @@ fn the_parts_for_terraform_aws_eks_boot_a_node_that_has_run_its_hooks() {
     rig.bake_file("/etc/eks/image-credential-provider/ecr-credential-provider", "#!/bin/false\n");
     bake_nodeadm(&rig);
     moto.set_checks(true);
-    let (given, config) = (tofu.output("parts"), node_config(""));
-    let parts = given
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|part| (part["content_type"].as_str().unwrap(), part["content"].as_str().unwrap()));
-    let parts = Vec::from_iter(parts.chain([(NODE_CONFIG, config.as_str())]));
+    let given = tofu.output("parts");
+    let config = node_config("");
+    let mut parts = Vec::new();
+    for part in given.as_array().unwrap() {
+        parts.push((part["content_type"].as_str().unwrap(), part["content"].as_str().unwrap()));
+    }
+    parts.push((NODE_CONFIG, &config));
 
     rig.boot(mime_with("MIMEBOUNDARY", "Content-Transfer-Encoding: 7bit\r\nMime-Version: 1.0\r\n", &parts));
 
-    crate::eks::joined(&rig);
+    joined(&rig);
     rig.sh("stat -c %a /mnt/scratch; journalctl -t announce").prints("1777").prints("i-0123456789abcdef0 is up");
     moto.workstation(BINARY).run(&["status", "s3://nodes/prod/status/", "--name", "payments"]).succeeds();
 }

@@ -1,11 +1,12 @@
-//! Each of these takes the machine as the one before left it.
+//! Checks of disks. They share one machine, and each takes it as the one before left it.
 //!
-//! It has the volumes xvdb, sdf and sdg, and four disks of instance store.
+//! The machine has the volumes xvdb, sdf and sdg, and four disks of instance store.
 
 use serde_json::json;
 
 use crate::{HEADER, Vm};
 
+/// Sets `$store` to the devices of the instance store.
 const STORE: &str = "store=$(lsblk -dpno NAME,MODEL | awk '/Instance Storage/ { print $1 }')";
 
 fn node_config(instance: &str) -> String {
@@ -66,7 +67,7 @@ pub fn a_node_configs_volumes_keep_their_own_data_and_the_folders(vm: &Vm) {
     assert_eq!(vm.ask("cat /var/lib/containerd/image /srv/theirs/data"), "pause\nprecious");
     assert_eq!(vm.ask("findmnt -no SOURCE /var/lib/containerd"), vm.ask("realpath /dev/xvdb"));
     assert_ne!(vm.ask("systemctl start containerd; systemctl show -P MainPID containerd"), before);
-    // containerd does not start on the bare folder.
+    // containerd must never run on the folder without its volume: it stops with the mount, and starts it again.
     let restart =
         "systemctl stop var-lib-containerd.mount; systemctl show -P ActiveState containerd; systemctl start containerd";
     assert_eq!(vm.ask(&format!("{restart}; findmnt -no FSTYPE /var/lib/containerd")), "inactive\nxfs");

@@ -34,7 +34,12 @@ fn disks_lose_no_data_and_kernel_settings_are_in_force_before_the_hooks() {
         kernel::what_a_boot_reads_early_is_in_force_before_the_pre_hooks,
         disks::a_power_cut_in_the_middle_of_a_move_loses_nothing,
     ];
-    // One that fails has said why, and does not hide the rest.
-    let failed = checks.iter().filter(|check| catch_unwind(AssertUnwindSafe(|| check(&vm))).is_err()).count();
+    // A check that panics has printed why. The others still run.
+    let mut failed = 0;
+    for check in checks {
+        if catch_unwind(AssertUnwindSafe(|| check(&vm))).is_err() {
+            failed += 1;
+        }
+    }
     assert_eq!(failed, 0, "checks failed");
 }

@@ -17,10 +17,11 @@ fn the_node_has_its_old_revision_whole_after_each() {
     let before = vm.ask(LOOK);
     let kernel = "cat /proc/sys/vm/swappiness; grep -c '^ip_vs ' /proc/modules || true";
     let hook = format!("hooks: {{pre: [{{name: bad, run: \"({kernel}) >/root/during; false\"}}]}}");
-    let (usual, layer) =
-        (vm.ask(kernel), format!("{HEADER}kernel: {{modules: [ip_vs], sysctls: {{vm.swappiness: 7}}}}\n{hook}"));
+    let usual = vm.ask(kernel);
+    let layer = format!("{HEADER}kernel: {{modules: [ip_vs], sysctls: {{vm.swappiness: 7}}}}\n{hook}");
     vm.with_config(&layer, "nodeboot apply $config").exits(1);
-    assert_eq!([vm.ask("cat /root/during"), vm.ask(kernel)], ["7\n1".into(), usual]);
+    assert_eq!(vm.ask("cat /root/during"), "7\n1");
+    assert_eq!(vm.ask(kernel), usual);
 
     let unit = r#"{name: added.service, enabled: true, content: "[Service]\nExecStart=/bin/sleep 999\n[Install]\nWantedBy=multi-user.target"}"#;
     let stub = format!(

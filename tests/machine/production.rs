@@ -5,7 +5,7 @@ use nodeboot_testkit::http::Server;
 use nodeboot_testkit::{Agent, repository};
 
 use crate::cluster::{self, pki};
-use crate::{NODE, Vm};
+use crate::{HEADER, NODE, Vm};
 
 const SELINUX: [&str; 2] = ["security=selinux", "enforcing=1"];
 /// EKS's image sets these for kubelet.
@@ -31,7 +31,9 @@ fn assert_is_up(vm: &Vm) {
         ("/opt/edr/sensor; cat /run/exporter", "amd64\namd64 --web.listen-address=10.0.1.23:9100"),
         ("grep -c the-mirrors-password /etc/containerd/config.toml", "1"),
     ];
-    assert_eq!(vm.ask(&checks.map(|check| check.0).join("\n")), checks.map(|check| check.1).join("\n"));
+    let script = checks.map(|(command, _)| command).join("\n");
+    let expected = checks.map(|(_, output)| output).join("\n");
+    assert_eq!(vm.ask(&script), expected);
 }
 
 #[test]
@@ -49,7 +51,7 @@ fn the_example_joins_after_a_power_cut_and_again_on_a_blanked_instance_store() {
     vm.aws.set_user_data(here.run(&["pack", "node.yaml", "--to", "s3://acme-nodes/prod"]).succeeds().stdout);
     let downloads = || vm.aws.requests("s3").iter().filter(|request| request.method == "GET").count();
 
-    // The unit has started once the write step has ended. Only the test's own files are synced.
+    // `systemctl start` returns after the write step. The test syncs only its own files: the agent must sync the rest.
     vm.power_on(&SELINUX);
     let array = vm.ask(&format!(
         "systemctl start nodeboot
@@ -62,13 +64,14 @@ fn the_example_joins_after_a_power_cut_and_again_on_a_blanked_instance_store() {
     vm.power_on(&SELINUX);
 
     assert_is_up(&vm);
-    assert_eq!([array, vm.ask(&format!("{ARRAY}; cat /mnt/scratch/file"))], ["/dev/md127", "/dev/md5\nkept"]);
+    assert_eq!(array, "/dev/md127");
+    assert_eq!(vm.ask(&format!("{ARRAY}; cat /mnt/scratch/file")), "/dev/md5\nkept");
     assert_eq!(downloads(), downloaded);
     let changing = "pid=$(systemctl show -P MainPID kubelet); findmnt -rno ID /var/lib/kubelet >/root/mount
         nodeboot apply $config; systemctl show -P MainPID kubelet | grep -qx $pid
         findmnt -rno ID /var/lib/kubelet | cmp - /root/mount; cat /proc/sys/vm/swappiness";
     let layer = "kernel: {sysctls: {vm.swappiness: 7}}\ndisks: [{name: more, device: sdf, mount: /srv/more}]";
-    vm.with_config(&format!("{}{layer}", crate::HEADER), changing).succeeds().prints("mounted /dev/").prints("\n7\n");
+    vm.with_config(&format!("{HEADER}{layer}"), changing).succeeds().prints("mounted /dev/").prints("\n7\n");
 
     vm.cut_power();
     vm.command(&["blank-instance-store"]).succeeds();
@@ -78,7 +81,7 @@ fn the_example_joins_after_a_power_cut_and_again_on_a_blanked_instance_store() {
     let left = vm.ask("cat /srv/data/file; ls /mnt/scratch | xargs; findmnt -no FSTYPE /srv/more");
     assert_eq!(left, "kept\ncontainerd kubelet pods\nxfs");
 
-    // Like Fedora CoreOS's in /opt, this policy has no label for a program there.
+    // This policy does not label programs in /var/local, as Fedora CoreOS's does not in /opt. `install` has to.
     let label =
         vm.ask("nodeboot install --prefix /var/local >/dev/null; stat -c %C /var/local/bin /var/local/bin/nodeboot");
     assert_eq!(Vec::from_iter(label.lines().map(|line| line.contains(":bin_t:"))), [false, true], "{label}");

@@ -17,7 +17,7 @@ pub const DEADLINE: Duration = Duration::from_secs(900);
 pub struct Vm {
     /// The guest's metadata service and `AWS_ENDPOINT_URL`.
     pub aws: Aws,
-    _turn: File,
+    _machine_lock: File,
 }
 
 impl Vm {
@@ -28,17 +28,18 @@ impl Vm {
     /// A machine that is off, with the agent installed. From here on this thread is in the rig's network namespace.
     pub fn with_files(add: impl FnOnce(&Tree)) -> Self {
         // One guest at a time, across checkouts too.
-        let turn = File::create(tool("vm-image").with_file_name("machine.lock")).unwrap();
-        turn.lock().unwrap();
+        let machine_lock = File::create(tool("vm-image").with_file_name("machine.lock")).unwrap();
+        machine_lock.lock().unwrap();
         cluster::enter();
         let folder = tempfile::tempdir().unwrap();
-        let (files, units) = (Tree::at(folder.path()), Tree::at(repository("units")));
+        let files = Tree::at(folder.path());
+        let units = Tree::at(repository("units"));
         files.write_executable("/usr/bin/nodeboot", fs::read(env!("CARGO_BIN_EXE_nodeboot")).unwrap());
         for unit in units.files() {
             files.write(&format!("/usr/lib/systemd/system{unit}"), units.bytes(&unit));
         }
         add(&files);
-        let vm = Self { aws: Aws::bind("127.0.0.1:80"), _turn: turn };
+        let vm = Self { aws: Aws::bind("127.0.0.1:80"), _machine_lock: machine_lock };
         vm.command(&["new-disks", folder.path().to_str().unwrap()]).succeeds();
         vm
     }
@@ -72,12 +73,12 @@ impl Vm {
         self.sh(script).succeeds().stdout.trim_end().into()
     }
 
-    /// Runs `nodeboot COMMAND --config` with these documents. `$config` in `script` stands for that option.
+    /// Writes the documents to a file, and runs `script`, in which `$config` is the `--config` option for that file.
     pub fn with_config(&self, documents: &str, script: &str) -> Outcome {
         self.sh(&format!("base64 -d >/root/node <<<{}; config=--config=/root/node\n{script}", base64(documents)))
     }
 
-    /// As a boot. With its state, the node would take them as an `apply`.
+    /// Runs the documents as a first boot would. The state goes first, or `run` would treat them as an `apply`.
     pub fn run(&self, documents: &str) -> Outcome {
         self.with_config(documents, "rm -f /var/lib/nodeboot/state.json; nodeboot run $config")
     }
@@ -98,7 +99,11 @@ impl Drop for Vm {
             println!("The console is in {}", folder.join("console.log").display());
         }
         self.cut_power();
-        let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-        files.filter(|path| path.extension().is_some_and(|end| end == "raw")).try_for_each(fs::remove_file).unwrap();
+        for entry in fs::read_dir(folder).unwrap() {
+            let path = entry.unwrap().path();
+            if path.extension().is_some_and(|extension| extension == "raw") {
+                fs::remove_file(path).unwrap();
+            }
+        }
     }
 }

@@ -25,7 +25,8 @@ fn cargo_install_from_a_git_url_gives_a_working_binary() {
 #[test]
 fn the_crate_passes_cargo_check_for_windows_and_macos() {
     let lock = fs::read_to_string(repository("Cargo.lock")).unwrap();
-    let version = lock.split("name = \"aws-lc-sys\"\nversion = \"").nth(1).unwrap().split('"').next().unwrap();
+    let (_, from_version_on) = lock.split_once("name = \"aws-lc-sys\"\nversion = \"").unwrap();
+    let (version, _) = from_version_on.split_once('"').unwrap();
     let library = format!("aws_lc_{}", version.replace('.', "_"));
     let rust = tool("cross").join("bin");
     let mut check = Command::new(rust.join("cargo"));

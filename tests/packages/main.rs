@@ -12,7 +12,9 @@ mod rig;
 use std::process::Command;
 use std::time::Duration;
 
-use nodeboot_testkit::{Agent, Aws, Outcome, Running};
+use nodeboot_testkit::{Agent, Aws, Outcome, Running, sha256};
+
+use crate::rig::HEADER;
 
 /// Runs a command that compiles.
 #[track_caller]
@@ -28,10 +30,9 @@ fn build(mut command: Command) -> Outcome {
 
 /// A stub in user data, a document in S3, and a file that KMS decrypts.
 fn does_the_main_job(agent: impl FnOnce(&Aws) -> Agent) {
-    const HEADER: &str = "#!/usr/bin/nodeboot\napiVersion: nodeboot/v1\nkind: Node\n";
     let aws = Aws::start();
     let document = format!("{HEADER}files: [{{path: /etc/key.pem, source: key.enc, encrypted: true}}]");
-    let pin = nodeboot_testkit::sha256(&document);
+    let pin = sha256(&document);
     aws.put_object("s3://nodes/key.enc", aws.encrypt("the key"));
     aws.put_object("s3://nodes/node.yaml", document);
     aws.set_user_data(format!("{HEADER}include: [{{source: 's3://nodes/node.yaml', sha256: '{pin}'}}]"));

@@ -9,6 +9,7 @@ use nodeboot_testkit::{Agent, Outcome, Tree, repository, sha256, tool};
 use crate::{build, does_the_main_job};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Each architecture's name for rpm, and for Debian.
 const ARCHES: [(&str, &str); 2] = [("x86_64", "amd64"), ("aarch64", "arm64")];
 
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -20,7 +21,7 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     out
 });
 
-/// Both formats hold these, and the units, and zsh's completions and the licence where its distributions look.
+/// Both formats hold these and the units. zsh's completions and the licence have a different path in each.
 const FILES: [(&str, u32); 5] = [
     ("/usr/bin/nodeboot", 0o755),
     ("/usr/share/bash-completion/completions/nodeboot", 0o644),
@@ -32,8 +33,8 @@ const FILES: [(&str, u32); 5] = [
 fn expected_files(zsh_folder: &str, licence: &str) -> Vec<String> {
     let units = Tree::at(repository("units")).files();
     assert!(units.contains(&"/nodeboot.service".into()));
-    let units = units.iter().map(|unit| format!("/usr/lib/systemd/system{unit} 644"));
-    let mut files: Vec<_> = FILES.iter().map(|(path, mode)| format!("{path} {mode:o}")).chain(units).collect();
+    let mut files: Vec<_> = FILES.iter().map(|(path, mode)| format!("{path} {mode:o}")).collect();
+    files.extend(units.iter().map(|unit| format!("/usr/lib/systemd/system{unit} 644")));
     files.push(format!("/usr/share/zsh/{zsh_folder}/_nodeboot 644"));
     files.push(format!("/usr/share/{licence} 644"));
     files.sort();
@@ -41,14 +42,15 @@ fn expected_files(zsh_folder: &str, licence: &str) -> Vec<String> {
 }
 
 #[track_caller]
-fn run(program: impl AsRef<Path>, args: &[&str], last: impl AsRef<Path>) -> Outcome {
+fn run(program: impl AsRef<Path>, args: &[&str], path: impl AsRef<Path>) -> Outcome {
     let mut command = Command::new(program.as_ref());
-    command.args(args).arg(last.as_ref());
+    command.args(args).arg(path.as_ref());
     Outcome::of(command).succeeds()
 }
 
 fn with_unpacked_deb(arch: &str, check: impl FnOnce(&Path, Tree)) {
-    let (deb, folder) = (BUILT.join(format!("nodeboot_{VERSION}_{arch}.deb")), tempfile::tempdir().unwrap());
+    let deb = BUILT.join(format!("nodeboot_{VERSION}_{arch}.deb"));
+    let folder = tempfile::tempdir().unwrap();
     run("dpkg-deb", &["--extract", deb.to_str().unwrap()], &folder);
     check(&deb, Tree::at(folder.path()));
 }
@@ -69,9 +71,9 @@ fn each_deb_holds_what_a_node_needs() {
 #[test]
 fn each_rpm_holds_what_a_node_needs() {
     for (arch, _) in ARCHES {
-        let (package, database) =
-            (BUILT.join(format!("nodeboot-{VERSION}-1.{arch}.rpm")), tempfile::tempdir().unwrap());
-        let database = ["--dbpath", database.path().to_str().unwrap()];
+        let package = BUILT.join(format!("nodeboot-{VERSION}-1.{arch}.rpm"));
+        let folder = tempfile::tempdir().unwrap();
+        let database = ["--dbpath", folder.path().to_str().unwrap()];
         let rpm = |args: &[&str]| run(tool("rpm").join("bin/rpm"), &[&database, args].concat(), &package);
 
         run(tool("rpm").join("bin/rpmkeys"), &[&database[..], &["--checksig"]].concat(), &package).prints("digests OK");
@@ -79,6 +81,7 @@ fn each_rpm_holds_what_a_node_needs() {
         rpm(&["-qp", "--requires"]).prints("glibc >= 2.26");
         rpm(&["-qp", "--scripts"]).prints("enable nodeboot.service").prints("rm -f /run/nodeboot/hold");
         let listing = rpm(&["-qp", "--qf", "[%{FILENAMES} %{FILEMODES:octal} %{FILEUSERNAME}\n]"]).stdout;
+        // In octal, a regular file's mode starts with 100.
         let regular = listing.lines().filter_map(|line| line.strip_suffix(" root")?.split_once(" 100"));
         let files: Vec<_> = regular.map(|(path, mode)| format!("{path} {mode}")).collect();
         assert_eq!(files, expected_files("site-functions", "licenses/nodeboot/LICENSE"));

@@ -15,7 +15,7 @@ use crate::rig::{ENDPOINT, Rig, SERVICE_CIDR, pki};
 const NAME: &str = concat!("nodeboot-", env!("CARGO_PKG_VERSION"));
 const README: &str = include_str!("../../README.md");
 
-/// Any file can stand for another system's command.
+/// A release's folder. /bin/true and /bin/false stand for the macOS and Windows binaries.
 static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| {
     let out = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("release");
     let _ = std::fs::remove_dir_all(&out);
@@ -32,10 +32,17 @@ fn sh(script: &str) -> Outcome {
     Outcome::of(sh).succeeds()
 }
 
+/// All of the Markdown's code blocks in that language, joined.
+fn code_blocks(markdown: &str, language: &str) -> String {
+    let fence = format!("```{language}\n");
+    markdown.split(&fence).skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
+}
+
 #[test]
 fn every_file_has_its_sum_and_every_archive_the_command_and_both_agents() {
     let checked = sh("sha256sum --check --strict SHA256SUMS").stdout.lines().count();
-    assert_eq!((checked, Tree::at(&*RELEASE).files().len()), (8, 9));
+    assert_eq!(checked, 8);
+    assert_eq!(Tree::at(&*RELEASE).files().len(), 9);
 
     for (list, command) in [
         (format!("tar -tzf {NAME}-linux-aarch64.tar.gz"), "nodeboot\n"),
@@ -65,24 +72,16 @@ fn from_the_linux_archive_alone_the_readmes_steps_give_a_ready_node_on_a_stock_i
         "kubernetesNetworkConfig": {"ipFamily": "ipv4", "serviceIpv4Cidr": SERVICE_CIDR},
     }));
     let _webhook = Server::start("127.0.0.1:9443", token_webhook("prod", rig.aws.instance(), NODE));
-    let steps = README
-        .split("## From a folder to a node")
-        .nth(1)
-        .unwrap()
-        .split("\n## ")
-        .next()
-        .unwrap()
-        .replace("\n   ", "\n");
-    let blocks = |language: &str| {
-        let starts = steps.split(&format!("```{language}\n")).skip(1).map(String::from).collect::<Vec<_>>();
-        String::from_iter(starts.iter().map(|rest| rest.split("```").next().unwrap()))
-    };
+    let from_heading_on = README.split("## From a folder to a node").nth(1).unwrap();
+    let section = from_heading_on.split("\n## ").next().unwrap();
+    // The code blocks are indented, as parts of a numbered list.
+    let steps = section.replace("\n   ", "\n");
     let shell = Agent::new("/bin/sh", &rig.aws).with_credentials().env("PATH", "/usr/bin:/bin");
     shell.work.write(&archive, downloaded);
-    shell.work.write("workers.yaml", blocks("yaml"));
+    shell.work.write("workers.yaml", code_blocks(&steps, "yaml"));
     shell.work.write("registry-token", "a made-up token");
 
-    shell.run(&["-ec", &format!("if command -v cargo; then exit 9; fi\n{}", blocks("sh"))]).succeeds();
+    shell.run(&["-ec", &format!("if command -v cargo; then exit 9; fi\n{}", code_blocks(&steps, "sh"))]).succeeds();
     rig.boot(shell.work.bytes("user-data"));
 
     let policy = shell.work.read("node-policy.json");
@@ -102,7 +101,8 @@ fn from_the_linux_archive_alone_the_readmes_steps_give_a_ready_node_on_a_stock_i
 #[test]
 fn rust_and_zig_are_enough_to_build_the_binaries() {
     let folder = tempfile::tempdir().unwrap();
-    let (tree, cross) = (Tree::at(folder.path()), tool("cross"));
+    let tree = Tree::at(folder.path());
+    let cross = tool("cross");
     tree.write_executable("bin/zig", "#!/bin/sh\nexec python3 -m ziglang \"$@\"\n");
     for name in ["micromamba", "apt-get", "dpkg-deb", "realpath"] {
         tree.write_executable(&format!("bin/{name}"), "#!/bin/sh\necho \"$0 was called\" >&2; exit 1\n");
@@ -114,5 +114,8 @@ fn rust_and_zig_are_enough_to_build_the_binaries() {
 
     build(command).never_shows("was called");
 
-    assert_eq!(["x86_64", "aarch64"].map(|arch| tree.bytes(&format!("agents/nodeboot-{arch}"))[18]), [62, 183]);
+    // Byte 18 of an ELF header names the architecture.
+    let elf_machine = |arch: &str| tree.bytes(&format!("agents/nodeboot-{arch}"))[18];
+    assert_eq!(elf_machine("x86_64"), 62);
+    assert_eq!(elf_machine("aarch64"), 183);
 }

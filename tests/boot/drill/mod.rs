@@ -1,19 +1,19 @@
-//! A node fails, and loses its power. What has left it names the cause, and so does `doctor` before that.
+//! A node fails to join. `doctor` names the cause on the node, and its report still does once the power is cut.
 
 mod faults;
 
 use flate2::read::GzDecoder;
 use nodeboot_testkit::aws::INSTANCE_ID;
-use nodeboot_testkit::{base64, wait_until};
+use nodeboot_testkit::{scripts, wait_until};
 use serde_json::Value;
 
 use self::faults::*;
-use crate::rig::{Registry, Rig, pki, scripts};
+use crate::rig::{REGISTRY, Registry, Rig};
 
 /// The names of the checks that are in that state.
 fn checks(doctor: &Value, state: &str) -> Vec<String> {
-    let all = doctor["checks"].as_array().unwrap().iter().filter(|check| check["state"] == state);
-    all.map(|check| check["name"].as_str().unwrap().into()).collect()
+    let matching = doctor["checks"].as_array().unwrap().iter().filter(|check| check["state"] == state);
+    matching.map(|check| check["name"].as_str().unwrap().into()).collect()
 }
 
 fn drill(fault: Fault) {
@@ -25,7 +25,10 @@ fn drill(fault: Fault) {
 
     let doctor = rig.sh("nodeboot doctor --json").exits(1).json();
     let mut failed = checks(&doctor, "failed");
-    failed.retain(|name| name != "boot" || fault.check == "boot");
+    // Any fault may fail the `boot` check too.
+    if fault.check != "boot" {
+        failed.retain(|name| name != "boot");
+    }
     assert_eq!(failed, [fault.check], "{doctor:#}");
 
     rig.cut_power();
@@ -64,13 +67,16 @@ fn a_healthy_node_passes_and_doctor_needs_no_state_and_changes_nothing() {
     let registry = Registry::start();
     registry.push("app", 1);
     rig.bake_pods_on_containerd_2();
-    rig.create_pod("app", &format!("{}/app:1", crate::rig::REGISTRY));
-    rig.boot(stub(rig.bake_cluster() + "files: [{path: /etc/motd, content: hello}]").0);
+    rig.create_pod("app", &format!("{REGISTRY}/app:1"));
+    rig.boot(stub(rig.bake_cluster() + "files: [{path: /etc/motd, content: hello}]"));
     rig.joined();
     rig.wait_for_pod("app");
-    let launch = Vec::from_iter(stored(&rig)["launch"].as_array().unwrap().iter().map(|own| own["name"].clone()));
+    let launch = Vec::from_iter(stored(&rig)["launch"].as_array().unwrap().iter().map(|phase| phase["name"].clone()));
     assert_eq!(launch, ["ec2", "kernel", "systemd"]);
-    assert!(rig.aws.requests("s3").len() <= 2 + stored(&rig)["durationMs"].as_u64().unwrap() as usize / 10_000);
+    // A report at the start, one at the end, and at most one for every ten seconds between them.
+    let requests = rig.aws.requests("s3").len();
+    let duration_ms = stored(&rig)["durationMs"].as_u64().unwrap() as usize;
+    assert!(requests <= 2 + duration_ms / 10_000);
     let files = || rig.sh("find /etc /var/lib/nodeboot /run/nodeboot -printf '%p %C@\n' | sha256sum").succeeds().stdout;
     let before = files();
 
@@ -86,7 +92,8 @@ fn a_healthy_node_passes_and_doctor_needs_no_state_and_changes_nothing() {
         .succeeds();
     rig.sh("nodeboot doctor; :").prints("/var/lib/containerd has 0% of its space");
     rig.sh("umount /var/lib/containerd; systemctl kill --kill-whom=main --signal=STOP containerd").succeeds();
-    assert!(checks(&rig.sh("nodeboot doctor --json").exits(1).json(), "failed").contains(&"containerd".into()));
+    let frozen = rig.sh("nodeboot doctor --json").exits(1).json();
+    assert!(checks(&frozen, "failed").contains(&"containerd".into()));
     rig.sh("systemctl kill --kill-whom=main --signal=CONT containerd").succeeds();
 
     let damaged = rig.sh("echo '{' >/var/lib/nodeboot/state.json; nodeboot doctor --json").exits(1).json();
@@ -110,16 +117,13 @@ fn the_log_and_the_diagnosis_of_a_failure_are_stored_masked() {
     let fields =
         format!("files: [{{path: /etc/key, source: 'ssm:///key'}}]\nhooks: {{pre: [{{name: a, run: '{leak}'}}]}}");
 
-    rig.boot(scripts(&[&format!("#!/bin/sh\n{leak}"), &stub(rig.bake_cluster() + &fields).0]));
+    rig.boot(scripts(&[&format!("#!/bin/sh\n{leak}"), &stub(rig.bake_cluster() + &fields)]));
 
     let object = rig.aws.object(&format!("s3://b/status/{INSTANCE_ID}.log.gz")).unwrap();
     let log = std::io::read_to_string(GzDecoder::new(&*object)).unwrap();
     let parts = Vec::from_iter(log.split("\n== "));
-    assert_eq!(
-        Vec::from_iter(parts.iter().map(|part| part.contains(" has [secret]"))),
-        [true, true, false, true],
-        "{log}"
-    );
+    let has_masked_secret = Vec::from_iter(parts.iter().map(|part| part.contains(" has [secret]")));
+    assert_eq!(has_masked_secret, [true, true, false, true], "{log}");
     assert!(parts[2].contains("containerd successfully booted"), "{log}");
     let report = stored(&rig);
     assert_eq!(report["diagnosis"][0]["name"], "kubelet", "{report:#}");
@@ -130,7 +134,7 @@ fn the_log_and_the_diagnosis_of_a_failure_are_stored_masked() {
 #[test]
 fn a_shutdown_during_the_wait_for_a_cluster_with_another_ca_names_that() {
     let rig = Rig::new();
-    rig.aws.set_user_data(stub(on_eks(&rig).replace(&base64(pki("ca.crt")), &base64(pki("admin.crt")))).0);
+    rig.aws.set_user_data(stub(with_wrong_ca(&on_eks(&rig))));
     rig.power_on();
     rig.wait_for("nodeboot status | grep -q 'waiting for https'");
 

@@ -1,8 +1,8 @@
-//! A boot says what is not as the document has it.
+//! A boot that succeeds still lists, as degraded, the settings and units that did not take effect.
 
 use serde_json::json;
 
-use super::publish;
+use super::{DOCUMENT, publish};
 use crate::rig::{HEADER, Rig};
 
 #[test]
@@ -23,21 +23,20 @@ fn what_fails_at_a_boot_is_degraded_until_it_is_mended_and_units_merge() {
         {"name": "time.conf", "content": "[Service]\nEnvironment=SECONDS=777"},
     ]});
     let degraded = || {
-        let all = rig.status()["degraded"].as_array().cloned().unwrap_or_default();
-        Vec::from_iter(all.iter().map(|own| own["name"].as_str().unwrap().to_owned()))
+        let entries = rig.status()["degraded"].as_array().cloned().unwrap_or_default();
+        Vec::from_iter(entries.iter().map(|entry| entry["name"].as_str().unwrap().to_owned()))
     };
     include("/opt/missing", "net.ipv4.no_such_setting = 1\n");
 
     rig.boot(format!(
-        "{HEADER}include: [{{source: {}}}]\nunits: [{addition}]\nreport: [{{type: s3, url: 's3://b/status/'}}]",
-        super::DOCUMENT
+        "{HEADER}include: [{{source: {DOCUMENT}}}]\nunits: [{addition}]\nreport: [{{type: s3, url: 's3://b/status/'}}]"
     ));
 
     rig.ready_node();
     assert_eq!(rig.status()["state"], "succeeded");
     assert_eq!(degraded(), ["net.ipv4.no_such_setting", "agent.service"]);
     rig.sh("nodeboot status").exits(1).prints("/opt/missing").never_shows("/opt/absent");
-    let here = nodeboot_testkit::Agent::new(env!("CARGO_BIN_EXE_nodeboot"), &rig.aws).with_credentials();
+    let here = rig.workstation();
     here.run(&["status", "s3://b/status/"]).exits(1).prints("agent.service");
     assert_eq!(rig.read(&format!("/proc/{}/cmdline", rig.unit("merged", "MainPID"))), "/bin/sleep\x00777\0");
 

@@ -1,4 +1,4 @@
-//! kubelet, its Node, and what may reach the node.
+//! Changes to kubelet, to its Node object, and to who has access to the node.
 
 use nodeboot_testkit::wait_until;
 use serde_json::{Value, json};
@@ -69,21 +69,24 @@ fn a_new_kubelet_runs_and_a_broken_one_is_undone() {
     assert!(!is_the_second());
 
     let second = document(&rig.read("/usr/bin/kubelet").replace("exec ", "RELEASE=2 exec "));
-    assert_eq!(restarted_by(&rig, &DAEMONS, || drop(apply(&rig, &second).succeeds())), ["kubelet"]);
+    let restarted = restarted_by(&rig, &DAEMONS, || {
+        apply(&rig, &second).succeeds();
+    });
+    assert_eq!(restarted, ["kubelet"]);
     assert!(is_the_second());
 }
 
 #[test]
 fn with_a_bootstrap_token_kubelet_follows_a_new_endpoint() {
     let rig = Rig::new();
-    let old_way = Link::to(ENDPOINT.trim_start_matches("https://"), 100);
+    let old_endpoint = Link::to(ENDPOINT.trim_start_matches("https://"), 100);
     let cluster = cluster_section("{type: bootstrapToken, tokenFile: /etc/kubernetes/token}");
     let document = format!("{cluster}files: [{{path: /etc/kubernetes/token, source: 'ssm:///token'}}]\n");
     rig.aws.put_parameter("/token", BOOTSTRAP_TOKEN);
-    boot(&rig, &document.replace(ENDPOINT, &format!("https://{}", old_way.address)));
+    boot(&rig, &document.replace(ENDPOINT, &format!("https://{}", old_endpoint.address)));
     rig.joined();
 
-    old_way.hold_at(0);
+    old_endpoint.hold_at(0);
     apply(&rig, &(document + "kubelet: {config: {maxPods: 33}}")).succeeds();
 
     wait_until("kubelet's report to the new server", || node(&rig)["status"]["capacity"]["pods"] == "33");
@@ -93,7 +96,8 @@ fn with_a_bootstrap_token_kubelet_follows_a_new_endpoint() {
 fn a_key_an_authority_and_a_login_are_withdrawn_without_pruning() {
     const KEY: &str = "AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl";
     let rig = Rig::new();
-    let (cluster, authority) = (rig.bake_cluster(), pki("ca.crt"));
+    let cluster = rig.bake_cluster();
+    let authority = pki("ca.crt");
     rig.aws.put_parameter("/login", "registry-password");
     let access = format!(
         "users: [{{name: ops, sshAuthorizedKeys: [ssh-ed25519 {KEY}]}}]\n\
@@ -115,7 +119,10 @@ fn a_key_an_authority_and_a_login_are_withdrawn_without_pruning() {
     rig.joined();
     assert_eq!(in_force(), [true; 3]);
 
-    let restarted = restarted_by(&rig, &DAEMONS, || drop(apply(&rig, &cluster).succeeds()));
+    let restarted = restarted_by(&rig, &DAEMONS, || {
+        apply(&rig, &cluster).succeeds();
+    });
 
-    assert_eq!((in_force(), restarted), ([false; 3], vec!["containerd"]));
+    assert_eq!(in_force(), [false; 3]);
+    assert_eq!(restarted, ["containerd"]);
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{apply, boot, publish, restarted_by};
-use crate::rig::{REGISTRY, Registry, Rig, static_pod};
+use crate::rig::{NODE, REGISTRY, Registry, Rig, static_pod};
 
 const ASK: &str = "curl -fsS http://127.0.0.1:8080/index.html";
 
@@ -34,7 +34,7 @@ fn a_static_pod_gets_its_new_file_and_one_that_cannot_run_is_undone() {
 
     let restarted = restarted_by(&rig, &["containerd", "kubelet"], || {
         publish(&rig, &document("app", "second"));
-        rig.sh("nodeboot plan").prints(&format!("static pod web-{} (for /etc/web/word)", crate::rig::NODE));
+        rig.sh("nodeboot plan").prints(&format!("static pod web-{NODE} (for /etc/web/word)"));
         rig.sh("nodeboot apply").succeeds();
         assert_eq!(answer(), "second\n");
 

@@ -81,8 +81,11 @@ fn a_change_restarts_what_reads_it_and_nothing_else() {
     let (rig, mut document) = booted();
     assert_eq!(rig.notes(), ["index after kubelet", "check after kubelet"]);
 
-    let unchanged = restarted_by(&rig, &UNITS, || drop(rig.sh("nodeboot apply").succeeds()));
-    assert_eq!((unchanged.len(), rig.notes().len()), (0, 2), "no restart, and no check");
+    let apply_published = || {
+        rig.sh("nodeboot apply").succeeds();
+    };
+    let restarted = restarted_by(&rig, &UNITS, apply_published);
+    assert_eq!((restarted.len(), rig.notes().len()), (0, 2), "no restart, and no check");
 
     let program = PROGRAM.replace("program-1", "program-2");
     let changes: [(&str, &str, &[&str]); 11] = [
@@ -102,7 +105,7 @@ fn a_change_restarts_what_reads_it_and_nothing_else() {
         document = document.with(path, content);
         publish(&rig, &document.text());
         let plan = rig.sh("nodeboot plan").succeeds().stdout;
-        let restarted = restarted_by(&rig, &UNITS, || drop(rig.sh("nodeboot apply").succeeds()));
+        let restarted = restarted_by(&rig, &UNITS, apply_published);
 
         assert_eq!(restarted, expected, "{path}");
         let planned = UNITS.into_iter().filter(|unit| plan.contains(&format!("restart {unit}.service (for {path})")));
@@ -111,18 +114,21 @@ fn a_change_restarts_what_reads_it_and_nothing_else() {
     assert_eq!(rig.read("/run/app-read"), "program-2 conf-2 cert-2 word-2 extra-2\n");
     assert_eq!(rig.read("/run/app-rules"), "rules-2");
     let runs = |hook: &str| rig.notes().iter().filter(|note| note.starts_with(hook)).count();
-    assert_eq!((runs("index"), runs("check")), (2, 1 + changes.len()));
+    assert_eq!(runs("index"), 2);
+    assert_eq!(runs("check"), 1 + changes.len());
 }
 
 #[test]
 fn a_unit_that_dies_or_a_check_that_fails_is_undone() {
     let (rig, document) = booted();
-    let read = rig.read("/run/app-read");
+    let read_at_boot = rig.read("/run/app-read");
     let is_undone = |broken: Document, cause: &str| {
-        let fail = || drop(apply(&rig, &broken.text()).exits(1).says(cause).says("The earlier files are back"));
+        let fail = || {
+            apply(&rig, &broken.text()).exits(1).says(cause).says("The earlier files are back");
+        };
         assert_eq!(restarted_by(&rig, &UNITS, fail), ["app"]);
         assert_eq!(rig.read("/etc/systemd/system/app.service"), UNIT);
-        assert_eq!(rig.read("/run/app-read"), read);
+        assert_eq!(rig.read("/run/app-read"), read_at_boot);
     };
 
     is_undone(Document { unit: UNIT.replace("/opt/app/run", "/opt/app/rnu"), ..document.clone() }, "app.service died");
@@ -134,6 +140,7 @@ fn a_unit_that_dies_or_a_check_that_fails_is_undone() {
     rig.sh("touch /etc/app/poison").succeeds();
     let stuck = apply(&rig, &document.with("/etc/app/conf", "conf-2").text()).exits(1);
     stuck.says("The earlier files are back").says("But app.service is down").says("poisoned");
-    assert_eq!((rig.read("/etc/app/conf").as_str(), rig.unit("app", "ActiveState").as_str()), ("conf-1", "failed"));
+    assert_eq!(rig.read("/etc/app/conf"), "conf-1");
+    assert_eq!(rig.unit("app", "ActiveState"), "failed");
     assert!(!rig.aws.sent("SetInstanceHealth", "HealthStatus").contains(&"Unhealthy".into()));
 }

@@ -20,8 +20,7 @@ static SERVER: LazyLock<Child> = LazyLock::new(|| {
     let mut output = BufReader::new(server.stdout.take().unwrap());
     output.read_line(&mut line).unwrap();
     assert_eq!(line, "ready\n", "the rig did not start");
-    let subject = format!("/O=system:nodes/CN=system:node:{NODE}");
-    run(&["cert", "node", &subject], b"").succeeds();
+    run(&["cert", "node", &node_subject()], b"").succeeds();
     server
 });
 
@@ -44,18 +43,22 @@ pub fn pki(name: &str) -> String {
 
 /// The node's certificate as X.509 version 1, and its key.
 pub fn old_certificate() -> [String; 2] {
-    run(&["old_cert", "old", &format!("/O=system:nodes/CN=system:node:{NODE}")], b"").succeeds().prints("Version: 1");
+    run(&["old_cert", "old", &node_subject()], b"").succeeds().prints("Version: 1");
     ["old.crt", "old.key"].map(pki)
 }
 
 /// A certificate of the node's that is valid only from the start of one year to that of another, and its key.
 pub fn dated_certificate(years: [u32; 2]) -> [String; 2] {
     let [start, end] = years.map(|year| format!("{year}0101000000Z"));
-    run(&["dated_cert", "dated", &format!("/O=system:nodes/CN=system:node:{NODE}"), &start, &end], b"").succeeds();
+    run(&["dated_cert", "dated", &node_subject(), &start, &end], b"").succeeds();
     ["dated.crt", "dated.key"].map(pki)
 }
 
-/// One of tests/rig/rig's commands.
+fn node_subject() -> String {
+    format!("/O=system:nodes/CN=system:node:{NODE}")
+}
+
+/// Runs one of tests/rig/rig's commands.
 pub fn run(args: &[&str], input: &[u8]) -> Outcome {
     Running::start(command(args), input, DEADLINE * 2).wait()
 }

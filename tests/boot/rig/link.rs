@@ -1,4 +1,4 @@
-//! A slow way to the registry or another server, which counts what it carries and can hold it up.
+//! A TCP proxy to the registry or another server. It limits the rate of replies, counts their bytes and can stall them.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::registry::REGISTRY;
 
-/// How far it may catch up after a pause.
+/// How much unused time a link may make up for after a pause.
 const BURST: Duration = Duration::from_millis(20);
 
 pub struct Link {
@@ -19,9 +19,10 @@ pub struct Link {
 
 struct Meter {
     bytes_per_second: f64,
-    /// When all that has been sent so far is paid for, over all connections.
+    /// When the bytes sent so far, over all connections, would have gone through at that rate.
     due: Mutex<Instant>,
     sent: AtomicU64,
+    /// Replies stall once `sent` reaches this.
     limit: AtomicU64,
 }
 
@@ -32,8 +33,12 @@ impl Link {
 
     pub fn to(server: &'static str, megabytes_per_second: u32) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (bytes_per_second, due) = (f64::from(megabytes_per_second) * 1e6, Instant::now().into());
-        let meter = Arc::new(Meter { bytes_per_second, due, sent: 0.into(), limit: u64::MAX.into() });
+        let meter = Arc::new(Meter {
+            bytes_per_second: f64::from(megabytes_per_second) * 1e6,
+            due: Mutex::new(Instant::now()),
+            sent: AtomicU64::new(0),
+            limit: AtomicU64::new(u64::MAX),
+        });
         let link = Self { address: listener.local_addr().unwrap(), meter: meter.clone() };
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -44,7 +49,7 @@ impl Link {
         link
     }
 
-    /// The name of one of the registry's images, by this way.
+    /// The name of one of the registry's images, as pulled through this link.
     pub fn image(&self, name: &str) -> String {
         format!("{}/{name}:1", self.address)
     }
@@ -67,7 +72,8 @@ impl Meter {
     fn carry(&self, mut client: TcpStream, server: &str) -> io::Result<()> {
         let mut server = TcpStream::connect(server)?;
         client.set_nodelay(true)?;
-        let (mut requests, mut to_server) = (client.try_clone()?, server.try_clone()?);
+        let mut requests = client.try_clone()?;
+        let mut to_server = server.try_clone()?;
         thread::spawn(move || io::copy(&mut requests, &mut to_server).and(to_server.shutdown(Shutdown::Both)));
         let mut buffer = vec![0; 64 << 10];
         loop {
@@ -75,18 +81,19 @@ impl Meter {
             if count == 0 {
                 return client.shutdown(Shutdown::Both);
             }
-            self.pay_for(count);
+            self.throttle(count);
             client.write_all(&buffer[..count])?;
             self.sent.fetch_add(count as u64, SeqCst);
         }
     }
 
-    fn pay_for(&self, bytes: usize) {
+    fn throttle(&self, bytes: usize) {
         while self.sent.load(SeqCst) >= self.limit.load(SeqCst) {
             thread::sleep(BURST);
         }
         let mut due = self.due.lock().unwrap();
-        *due = (*due).max(Instant::now() - BURST) + Duration::from_secs_f64(bytes as f64 / self.bytes_per_second);
+        let start = (*due).max(Instant::now() - BURST);
+        *due = start + Duration::from_secs_f64(bytes as f64 / self.bytes_per_second);
         thread::sleep(due.saturating_duration_since(Instant::now()));
     }
 }

@@ -12,12 +12,11 @@ use std::sync::LazyLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use nodeboot_testkit::{Aws, DEADLINE, Outcome, base64, repository, tool};
+use nodeboot_testkit::{Agent, Aws, DEADLINE, Outcome, base64, repository, tool};
 use serde_json::Value;
 
 pub use cluster::{dated_certificate, old_certificate, pki};
 pub use link::Link;
-pub use nodeboot_testkit::scripts;
 pub use pods::static_pod;
 pub use registry::{MIRROR, REGISTRY, Registry};
 use seal::Seal;
@@ -50,7 +49,7 @@ pub struct Rig {
     /// The guest's metadata service and `AWS_ENDPOINT_URL`.
     pub aws: Aws,
     pub seal: Seal,
-    _turn: File,
+    _boot_lock: File,
 }
 
 impl Rig {
@@ -65,13 +64,18 @@ impl Rig {
     /// that it starts. kube-apiserver asks `http://127.0.0.1:9443/` about unknown bearer tokens.
     pub fn without_agent() -> Self {
         // One boot at a time, across checkouts too.
-        let turn = File::create(tool("image").with_file_name("boot.lock")).unwrap();
-        turn.lock().unwrap();
+        let boot_lock = File::create(tool("image").with_file_name("boot.lock")).unwrap();
+        boot_lock.lock().unwrap();
         cluster::enter();
         cluster::run(&["new-disk"], b"").succeeds();
-        let rig = Self { aws: Aws::bind("127.0.0.1:80"), seal: Seal::watch(), _turn: turn };
+        let rig = Self { aws: Aws::bind("127.0.0.1:80"), seal: Seal::watch(), _boot_lock: boot_lock };
         rig.kubectl(&["delete", "nodes,csr,pods", "--all", "--force"]).succeeds();
         rig
+    }
+
+    /// The agent on an operator's workstation, with credentials for the rig's AWS.
+    pub fn workstation(&self) -> Agent {
+        Agent::new(env!("CARGO_BIN_EXE_nodeboot"), &self.aws).with_credentials()
     }
 
     pub fn install_deb(&self) {
@@ -142,6 +146,7 @@ impl Rig {
         cluster::run(&["cut"], b"").succeeds();
     }
 
+    /// Waits until cloud-init has ended, systemd has no jobs, and the agent has ended or is trying again.
     #[track_caller]
     pub fn settle(&self) {
         self.wait_for(
@@ -253,6 +258,7 @@ pub fn cluster_section(auth: &str) -> String {
     )
 }
 
+/// Like `wait_until`, with a longer pause, because an attempt usually starts a program.
 #[track_caller]
 fn eventually<T>(what: &str, attempt: impl Fn() -> Option<T>) -> T {
     let started = Instant::now();

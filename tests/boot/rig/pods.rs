@@ -37,7 +37,7 @@ impl Rig {
     }
 
     pub fn create_pod_on(&self, node: &str, name: &str, image: &str) {
-        // No controller of the rig's makes the account.
+        // A pod needs this account, and the rig does not run the controller that would make it.
         let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}});
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": {
             "nodeName": node,

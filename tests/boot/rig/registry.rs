@@ -49,13 +49,16 @@ impl Registry {
     }
 
     pub fn mirror(&self, image: &str, username: &str, password: &str) -> Mirror {
-        let (token, login) = (self.token_for(image), format!("{username}:{password}"));
+        let token = self.token_for(image);
+        let login = format!("{username}:{password}");
         let tokens = Server::start("127.0.0.1:0", move |request: &Request| {
-            let posted = request.form("username").zip(request.form("password")).map(|(a, b)| format!("{a}:{b}"));
+            let form = request.form("username").zip(request.form("password"));
+            let posted = form.map(|(username, password)| format!("{username}:{password}"));
             let basic = format!("Basic {}", base64(&login));
-            match posted.as_ref() == Some(&login) || request.header("authorization") == Some(&basic) {
-                true => Reply::json(200, &json!({"token": token, "access_token": token})),
-                false => Reply::new(401, ""),
+            if posted.as_ref() == Some(&login) || request.header("authorization") == Some(&basic) {
+                Reply::json(200, &json!({"token": token, "access_token": token}))
+            } else {
+                Reply::new(401, "")
             }
         });
         let pki = cluster::folder().join("pki");
@@ -78,11 +81,13 @@ impl Registry {
         };
         let url_safe = |text: String| text.replace('+', "-").replace('/', "_").replace('=', "");
         sh("openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=issuer -keyout issuer.key -out issuer.crt", "");
-        let header = json!({"alg": "RS256", "x5c": [sh("openssl x509 -in issuer.crt -outform der | base64 -w0", "")]});
+        let certificate = sh("openssl x509 -in issuer.crt -outform der | base64 -w0", "");
+        let header = json!({"alg": "RS256", "x5c": [certificate]});
         let access = json!([{"type": "repository", "name": image, "actions": ["pull"]}]);
         let claims = json!({"iss": "rig", "aud": "mirror", "exp": u32::MAX, "access": access});
         let signed = [header, claims].map(|part| url_safe(base64(part.to_string()))).join(".");
-        format!("{signed}.{}", url_safe(sh("openssl dgst -sha256 -sign issuer.key | base64 -w0", &signed)))
+        let signature = sh("openssl dgst -sha256 -sign issuer.key | base64 -w0", &signed);
+        format!("{signed}.{}", url_safe(signature))
     }
 }
 

@@ -10,6 +10,7 @@ use std::thread;
 const PROBES: &[&str] = &["does-not-exist.example.com", "example.invalid", "__cloud_init_expected_not_found__"];
 
 const RESOLVER: &str = "127.0.0.1:53";
+const DNS_HEADER_LENGTH: usize = 12;
 
 pub struct Seal {
     unrouted_before: u64,
@@ -23,7 +24,7 @@ impl Seal {
         let (sender, names) = mpsc::channel();
         thread::spawn(move || {
             let mut packet = [0; 512];
-            while let Ok((length @ 12.., client)) = socket.recv_from(&mut packet) {
+            while let Ok((length @ DNS_HEADER_LENGTH.., client)) = socket.recv_from(&mut packet) {
                 sender.send(name_asked(&packet[..length])).ok();
                 packet[2..4].copy_from_slice(&[0x81, 0x83]); // a reply: no such name
                 socket.send_to(&packet[..length], client).ok();
@@ -34,12 +35,14 @@ impl Seal {
 
     /// What has been tried since the last call.
     pub fn breaches(&mut self) -> BTreeSet<String> {
-        let names = self.names.try_iter().filter(|name| !PROBES.iter().any(|probe| name.starts_with(probe)));
+        let is_probe = |name: &str| PROBES.iter().any(|probe| name.starts_with(probe));
+        let names = self.names.try_iter().filter(|name| !is_probe(name));
         let mut breaches: BTreeSet<_> = names.map(|name| format!("a lookup of {name}")).collect();
-        let before = std::mem::replace(&mut self.unrouted_before, unrouted());
-        if self.unrouted_before > before {
-            breaches.insert(format!("{} packets with no route", self.unrouted_before - before));
+        let unrouted_now = unrouted();
+        if unrouted_now > self.unrouted_before {
+            breaches.insert(format!("{} packets with no route", unrouted_now - self.unrouted_before));
         }
+        self.unrouted_before = unrouted_now;
         breaches
     }
 }
@@ -54,7 +57,8 @@ impl Drop for Seal {
 }
 
 fn name_asked(query: &[u8]) -> String {
-    let (mut labels, mut rest) = (Vec::new(), &query[12..]);
+    let mut labels = Vec::new();
+    let mut rest = &query[DNS_HEADER_LENGTH..];
     while let [length @ 1..=63, tail @ ..] = rest {
         let (label, after) = tail.split_at(tail.len().min((*length).into()));
         labels.push(String::from_utf8_lossy(label));
@@ -66,10 +70,14 @@ fn name_asked(query: &[u8]) -> String {
 /// The kernel's count of packets and connections that found no route.
 fn unrouted() -> u64 {
     let read = |name| fs::read_to_string(format!("/proc/thread-self/net/{name}")).unwrap();
-    let (v4, v6) = (read("snmp"), read("snmp6"));
-    let mut rows = v4.lines().map(str::split_whitespace);
-    let v4 = rows.next().unwrap().zip(rows.next().unwrap());
-    let v6 = v6.lines().filter_map(|line| line.split_once(char::is_whitespace));
+    let snmp = read("snmp");
+    let snmp6 = read("snmp6");
+    // IPv4 has a row of names and then a row of values. IPv6 has a name and a value on each line.
+    let mut rows = snmp.lines().map(str::split_whitespace);
+    let names = rows.next().unwrap();
+    let values = rows.next().unwrap();
+    let v4 = names.zip(values);
+    let v6 = snmp6.lines().filter_map(|line| line.split_once(char::is_whitespace));
     let counters = v4.chain(v6).filter(|(name, _)| name.ends_with("OutNoRoutes"));
     let counts: Vec<u64> = counters.map(|(_, count)| count.trim().parse().unwrap()).collect();
     assert_eq!(counts.len(), 2, "a counter for IPv4 and one for IPv6");
