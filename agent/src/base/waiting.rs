@@ -8,9 +8,9 @@ use super::parallel::lock;
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 /// The oldest first.
-static ALL: Mutex<Vec<Wait>> = Mutex::new(Vec::new());
+static ALL: Mutex<Vec<OngoingWait>> = Mutex::new(Vec::new());
 
-struct Wait {
+struct OngoingWait {
     id: u64,
     began: Instant,
     allowed: Duration,
@@ -42,7 +42,7 @@ impl Waiting {
 
     fn begin(allowed: Duration, hook: Option<String>) -> Self {
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        lock(&ALL).push(Wait { id, began: Instant::now(), allowed, hook, error: None });
+        lock(&ALL).push(OngoingWait { id, began: Instant::now(), allowed, hook, error: None });
         Self(id)
     }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::candidate::Candidate;
 use super::entry::request::identify_if_possible;
 use super::machine::Target;
-use super::order::{Action, ORDER};
-use super::perform::Change;
+use super::order::{ORDER, StepAction};
+use super::perform::WrittenChange;
 use super::reach::Reach;
 use super::report::LastBoot;
 use super::report::Step;
@@ -22,15 +22,15 @@ use crate::base::error::{Error, Result};
 use crate::base::paths;
 use crate::base::warn::OrWarn;
 use crate::config::spec::{Merge, effect};
-use crate::desired::given::{Location, agents};
+use crate::desired::given::{DocumentLocation, agents};
 use crate::desired::kube::KUBELET_UNIT;
 use crate::desired::model::{Audience, Startup};
 use crate::host::store::Lock;
-use crate::remote::load::Config;
+use crate::remote::load::ParsedUserData;
 use crate::write::changes::{self, Changes, Removes, Rules};
 use crate::write::commit::{self, Staged};
 use crate::write::manifest::Manifest;
-use crate::write::undo::Entry;
+use crate::write::undo::UndoEntry;
 
 pub struct Update {
     pub user_data: Option<String>,
@@ -63,7 +63,7 @@ pub fn apply(update: &Update, target: &Target) -> Result<u8> {
         let Some(uri) = update.user_data.as_ref().or(update.config.as_ref()) else {
             return propose(run, &Asked::Again, Rules::of_apply(update.prune, update.force));
         };
-        let config = Config::open(uri, &run.machine.aws)?;
+        let config = ParsedUserData::open(uri, &run.machine.aws)?;
         warn_of_another_agent(&config);
         let asked = if update.user_data.is_some() { Asked::Stub(&config, uri) } else { Asked::Layer(&config, uri) };
         propose(run, &asked, Rules::of_apply(update.prune || asked.replaces_the_stub(), update.force))
@@ -88,7 +88,7 @@ pub(super) fn return_to(run: &mut Run, revision: &Revision, force: bool) -> u8 {
 }
 
 /// `run --config` on a configured node, by a run that has the lock. `config` is what `uri` holds.
-pub fn run_config(run: &mut Run, config: Result<Config>, uri: &str, force: bool) -> u8 {
+pub fn run_config(run: &mut Run, config: Result<ParsedUserData>, uri: &str, force: bool) -> u8 {
     run.records.state = State::read(&run.machine.root).ok().flatten().unwrap_or_default();
     tracing::info!("this node is configured, so this is a `nodeboot apply` that removes nothing");
     change(run, |run| {
@@ -126,7 +126,7 @@ pub(super) fn propose(run: &Run, asked: &Asked, rules: Rules) -> Result<(Proposa
     Ok((proposal, Terms { rules, is_exact: false, fetches: Fetches::Everything }))
 }
 
-fn warn_of_another_agent(config: &Config) {
+fn warn_of_another_agent(config: &ParsedUserData) {
     let pinned = agents::pinned(config).into_iter().find(|agent| agent.architecture == std::env::consts::ARCH);
     let Some(pinned) = pinned else { return };
     let running_hash = std::fs::File::open("/proc/self/exe").and_then(measure).map(|(_, hash)| hex::encode(hash));
@@ -171,7 +171,7 @@ fn take_proposal(run: &mut Run, proposal: Proposal, terms: Terms) -> Result<bool
     let mut boot = boot_progress(run);
     let mut state = State { base: proposal.base.clone(), ..run.records.state.clone() };
     state.input = proposal.documents.digest.clone().unwrap_or_default();
-    if state.base == Location::UserData {
+    if state.base == DocumentLocation::UserData {
         state.user_data = Some(state.input.clone());
     }
     let candidate = run.resolve(proposal, terms)?;
@@ -179,7 +179,7 @@ fn take_proposal(run: &mut Run, proposal: Proposal, terms: Terms) -> Result<bool
     let startup = &candidate.desired.startup;
     let mut has_run_all_actions = true;
     for action in ORDER {
-        if action == Action::Pool
+        if action == StepAction::Pool
             && boot == BootProgress::Down
             && warm_pool::is_warm(startup, &run.machine, &run.records)?
         {
@@ -187,8 +187,8 @@ fn take_proposal(run: &mut Run, proposal: Proposal, terms: Terms) -> Result<bool
             boot = BootProgress::Warm;
         }
         let leaves_the_rest_to_a_boot = match (action, boot) {
-            (Action::Scripts, BootProgress::UnderWay) | (Action::Pool, BootProgress::Warm) => true,
-            (Action::Pool, BootProgress::Down) => reboot::is_due(&run.records),
+            (StepAction::Scripts, BootProgress::UnderWay) | (StepAction::Pool, BootProgress::Warm) => true,
+            (StepAction::Pool, BootProgress::Down) => reboot::is_due(&run.records),
             _ => false,
         };
         if leaves_the_rest_to_a_boot {
@@ -232,7 +232,7 @@ fn write_tentatively(
     candidate: &Candidate,
     mut state: State,
     boot: BootProgress,
-) -> Result<(Manifest, Change)> {
+) -> Result<(Manifest, WrittenChange)> {
     let Run { machine, coordinator, progress, records, undo, .. } = run;
     let root = machine.root.clone();
     let startup = &candidate.desired.startup;
@@ -275,7 +275,7 @@ fn write_tentatively(
             }
         }
     }
-    undo.note(coordinator.is_holding().then_some(Entry::Held))?;
+    undo.note(coordinator.is_holding().then_some(UndoEntry::Held))?;
     records.is_tentative = true;
     if records.state.input != state.input || records.session.is_new() {
         records.session.turn_to(Some(state.input.clone()));
@@ -298,7 +298,7 @@ fn write_tentatively(
     let tasks = startup.tasks.iter().filter(|task| task.is_due(&new_keys, &paths)).cloned().collect();
     let has_to_join = machine.has_services() && kubelet::due_command(startup, records).is_some();
     let starts_kubelet = boot == BootProgress::Down || (boot == BootProgress::Booted && has_to_join);
-    Ok((manifest, Change { new_keys, paths, tasks, reach, pods, is_empty, starts_kubelet, was_at_level }))
+    Ok((manifest, WrittenChange { new_keys, paths, tasks, reach, pods, is_empty, starts_kubelet, was_at_level }))
 }
 
 /// A file that the boot could not put in force is tried again only once it is written again.

@@ -9,7 +9,7 @@ use crate::base::paths;
 use crate::config::userdata::delivery::FOLDER as DELIVERED;
 use crate::desired::disks;
 use crate::desired::kube::kubeconfig;
-use crate::host::{Attributes, Root, Staging, Store, sync};
+use crate::host::{FileAttributes, Root, Staging, Store, sync};
 use crate::write::undo::{Undo, put_back};
 
 /// Where kubelet keeps the keys that it makes, with their certificates.
@@ -34,7 +34,7 @@ pub fn clean(root: &Root) -> Result<Vec<String>> {
             continue;
         };
         // Empty it first, or its other hard links would keep the plaintext.
-        if Attributes::of(&found).links > 1 {
+        if FileAttributes::of(&found).links > 1 {
             let opened = fs::set_permissions(&resolved, PermissionsExt::from_mode(0o600));
             opened.and_then(|()| fs::File::create(resolved)).context(|| format!("cannot empty {path}"))?;
         }

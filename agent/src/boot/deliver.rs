@@ -14,7 +14,7 @@ use crate::host::store::folder_in_memory;
 use crate::host::{Root, Store};
 use crate::remote::aws::Aws;
 use crate::remote::fetch::Fetcher;
-use crate::remote::load::Config;
+use crate::remote::load::ParsedUserData;
 
 /// cloud-init, and so the login, waits for this on every image that has the agent.
 const METADATA_WAIT: Duration = Duration::from_secs(60);
@@ -26,7 +26,7 @@ const NOT_DELIVERED_ADVICE: &str = "cloud-init goes on without it, and a reboot 
 /// Gives the paths that it wrote.
 pub fn deliver(root: &Root, aws: &Aws) -> Result<Vec<String>> {
     let bytes = aws.within(METADATA_WAIT).user_data()?.unwrap_or_default();
-    let parts = Config::unpack(&bytes, "user data", None).map(|config| config.for_cloud_init);
+    let parts = ParsedUserData::unpack(&bytes, "user data", None).map(|config| config.for_cloud_init);
     // cloud-init follows an include even in user data that the agent refuses.
     let whole = [Document::new("", String::from_utf8_lossy(&bytes))];
     let wanted: BTreeSet<_> = parts.as_deref().unwrap_or(&whole).iter().flat_map(|part| included(&part.text)).collect();

@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::base::paths;
 use crate::config::spec::ChannelSection;
 use crate::desired::given::Role;
-use crate::remote::channel::{self, Answer, Channel, Claim, Outcome};
+use crate::remote::channel::{self, Answer, AnswerOutcome, Channel, Claim};
 use crate::remote::load::Followed;
 use crate::write::changes::Rules;
 
@@ -16,30 +16,30 @@ use crate::write::changes::Rules;
 pub fn follow(fingerprint: &str, rollout: u64, target: &Target) -> Answer {
     match take_part(fingerprint, rollout, target) {
         Ok((outcome, detail)) => Answer { rollout, outcome, detail },
-        Err(error) => Answer { rollout, outcome: Outcome::Failed, detail: error.to_string() },
+        Err(error) => Answer { rollout, outcome: AnswerOutcome::Failed, detail: error.to_string() },
     }
 }
 
-fn take_part(fingerprint: &str, rollout: u64, target: &Target) -> Result<(Outcome, String)> {
+fn take_part(fingerprint: &str, rollout: u64, target: &Target) -> Result<(AnswerOutcome, String)> {
     let without_detail = |outcome| Ok((outcome, String::new()));
     // Before the lock, so that a rollout neither waits for a node that is not its own nor touches it.
     match State::read(&target.root)? {
         None if target.root.is_locked(paths::WORK_LOCK) => {}
-        None => return without_detail(Outcome::NotReady),
-        Some(state) if section_of(&state, fingerprint).is_none() => return without_detail(Outcome::OtherChannel),
+        None => return without_detail(AnswerOutcome::NotReady),
+        Some(state) if section_of(&state, fingerprint).is_none() => return without_detail(AnswerOutcome::OtherChannel),
         Some(_) => {}
     }
     let (mut run, _alive) = match begin(target) {
-        Err(_) if !target.root.exists(paths::STATE) => return without_detail(Outcome::NotReady),
+        Err(_) if !target.root.exists(paths::STATE) => return without_detail(AnswerOutcome::NotReady),
         begun => begun?,
     };
     let Some(section) = section_of(&run.records.state, fingerprint) else {
-        return without_detail(Outcome::OtherChannel);
+        return without_detail(AnswerOutcome::OtherChannel);
     };
     // With the lock, so that a late command cannot undo what a later claim has done.
     let channel = fetch(&run, &section)?;
     match channel.rollout.as_ref().filter(|claim| claim.id == rollout) {
-        None => without_detail(Outcome::Superseded),
+        None => without_detail(AnswerOutcome::Superseded),
         Some(claim) if claim.has_failed => Ok(drop_trial(&mut run, &channel, claim)),
         Some(claim) => {
             Ok(take_revision(&mut run, Followed { section, pin: claim.pin.clone(), serial: channel.serial }))
@@ -60,7 +60,7 @@ fn fetch(Run { machine, records, .. }: &Run, section: &ChannelSection) -> Result
     Ok(channel)
 }
 
-fn take_revision(run: &mut Run, wanted: Followed) -> (Outcome, String) {
+fn take_revision(run: &mut Run, wanted: Followed) -> (AnswerOutcome, String) {
     let status = change(run, |run| {
         let (mut proposal, terms) = propose(run, &Asked::Again, Rules::of_apply(false, false))?;
         proposal.channel.settled = Some(wanted.clone());
@@ -70,21 +70,24 @@ fn take_revision(run: &mut Run, wanted: Followed) -> (Outcome, String) {
     if status != 0 {
         failure(run)
     } else if current.is_replaced_by(Some(&wanted)) {
-        (Outcome::Failed, "its stub has changed, and it has taken what the new one names; run the rollout again".into())
+        (
+            AnswerOutcome::Failed,
+            "its stub has changed, and it has taken what the new one names; run the rollout again".into(),
+        )
     } else if !matches!(run.records.session.phase, Phase::Ended(_) | Phase::AwaitingChecks) {
-        (Outcome::Prepared, String::new())
+        (AnswerOutcome::Prepared, String::new())
     } else {
         let mut remarks = Vec::from_iter(
             run.progress.status.degraded.iter().map(|degraded| format!("degraded by {}", degraded.name)),
         );
         let layers = current.documents.iter().filter(|document| document.role == Role::Layer);
         remarks.extend(layers.map(|layer| format!("keeps the layer {}", layer.origin)));
-        (Outcome::Applied, remarks.join("; "))
+        (AnswerOutcome::Applied, remarks.join("; "))
     }
 }
 
 /// Goes back to the last revision that is not on trial.
-fn drop_trial(run: &mut Run, channel: &Channel, claim: &Claim) -> (Outcome, String) {
+fn drop_trial(run: &mut Run, channel: &Channel, claim: &Claim) -> (AnswerOutcome, String) {
     let is_on_trial = |revision: &Revision| {
         revision.channel.as_ref().is_some_and(|taken| {
             taken.section.source == channel.url && taken.serial >= claim.since && taken.pin != channel.current
@@ -92,19 +95,22 @@ fn drop_trial(run: &mut Run, channel: &Channel, claim: &Claim) -> (Outcome, Stri
     };
     let state = &run.records.state;
     if !is_on_trial(&state.current) {
-        return (Outcome::Untouched, String::new());
+        return (AnswerOutcome::Untouched, String::new());
     }
     let Some(earlier) = state.earlier.iter().rfind(|revision| !is_on_trial(revision)).cloned() else {
-        return (Outcome::Failed, "it no longer remembers the revision that it had; run `nodeboot apply` on it".into());
+        return (
+            AnswerOutcome::Failed,
+            "it no longer remembers the revision that it had; run `nodeboot apply` on it".into(),
+        );
     };
     match return_to(run, &earlier, false) {
-        0 => (Outcome::RolledBack, format!("it has {} again", earlier.revision)),
+        0 => (AnswerOutcome::RolledBack, format!("it has {} again", earlier.revision)),
         _ => failure(run),
     }
 }
 
 /// The status has the cause with its secrets masked.
-fn failure(run: &Run) -> (Outcome, String) {
+fn failure(run: &Run) -> (AnswerOutcome, String) {
     let cause = run.progress.status.error.as_ref().map(|failure| format!("{}: {}", failure.step, failure.message));
-    (Outcome::Failed, cause.unwrap_or_default())
+    (AnswerOutcome::Failed, cause.unwrap_or_default())
 }

@@ -1,7 +1,7 @@
 //! What follows the files, in order. A boot and `apply` do what this lists, and `plan` prints it.
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Action {
+pub enum StepAction {
     /// The tasks that come before any unit, script or hook.
     EarlyTasks,
     Units,
@@ -32,22 +32,22 @@ pub enum Action {
     Checks,
 }
 
-pub const ORDER: [Action; 17] = [
-    Action::EarlyTasks,
-    Action::Units,
-    Action::Scripts,
-    Action::PreHooks,
-    Action::Pool,
-    Action::Authority,
-    Action::Cluster,
-    Action::Runtime,
-    Action::Images,
-    Action::StopPods,
-    Action::Kubelet,
-    Action::Pods,
-    Action::Labels,
-    Action::PostHooks,
-    Action::Verify,
-    Action::CloudInit,
-    Action::Checks,
+pub const ORDER: [StepAction; 17] = [
+    StepAction::EarlyTasks,
+    StepAction::Units,
+    StepAction::Scripts,
+    StepAction::PreHooks,
+    StepAction::Pool,
+    StepAction::Authority,
+    StepAction::Cluster,
+    StepAction::Runtime,
+    StepAction::Images,
+    StepAction::StopPods,
+    StepAction::Kubelet,
+    StepAction::Pods,
+    StepAction::Labels,
+    StepAction::PostHooks,
+    StepAction::Verify,
+    StepAction::CloudInit,
+    StepAction::Checks,
 ];

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use super::order::Action;
+use super::order::StepAction;
 use super::reach::Reach;
 use super::report::{Degraded, Step};
 use super::run::Run;
 use super::steps::pods::{self, Replacement};
-use super::steps::touched::Touched;
+use super::steps::touched::TouchedUnits;
 use super::steps::{checks, cluster, degraded, discovery, hooks, images, kubelet, labels, tasks, units};
 use crate::base::error::{Error, Result};
 use crate::desired::kube::KUBELET_UNIT;
@@ -17,7 +17,7 @@ use crate::desired::task::{Stage, Task};
 use crate::write::activate::kernel;
 
 /// What a change has written, and so what it has to put in force.
-pub struct Change {
+pub struct WrittenChange {
     /// The keys of `Startup::digests` that are new.
     pub new_keys: BTreeSet<String>,
     pub paths: BTreeSet<String>,
@@ -35,20 +35,20 @@ pub struct Change {
 
 impl Run {
     /// Does one action, unless it is a wait that only a boot has. Without a `change` it is a boot.
-    pub fn perform(&mut self, action: Action, startup: &Startup, change: Option<&Change>) -> Result<()> {
+    pub fn perform(&mut self, action: StepAction, startup: &Startup, change: Option<&WrittenChange>) -> Result<()> {
         let Self { machine, coordinator, progress, records, undo, pulls, touched, .. } = self;
         let (tasks, starts_kubelet) = match change {
-            Some(Change { tasks, starts_kubelet: false, .. }) => (tasks, false),
+            Some(WrittenChange { tasks, starts_kubelet: false, .. }) => (tasks, false),
             _ => (&startup.tasks, true),
         };
         let timeout = startup.kubelet.timeout;
         match (action, change) {
-            (Action::EarlyTasks, _) => tasks::run(Stage::Written, tasks, startup, machine, progress),
-            (Action::Units, _) => {
+            (StepAction::EarlyTasks, _) => tasks::run(Stage::Written, tasks, startup, machine, progress),
+            (StepAction::Units, _) => {
                 coordinator.announce_written();
                 progress.begin(Step::Pre);
-                if let Some(Change { new_keys, reach, .. }) = change {
-                    *touched = Touched::update(new_keys, startup, machine, &mut records.session, progress)?;
+                if let Some(WrittenChange { new_keys, reach, .. }) = change {
+                    *touched = TouchedUnits::update(new_keys, startup, machine, &mut records.session, progress)?;
                     touched.reload(reach, startup, machine, undo)?;
                 }
                 if starts_kubelet {
@@ -57,8 +57,8 @@ impl Run {
                 }
                 Ok(())
             }
-            (Action::Scripts | Action::Pool | Action::Authority | Action::CloudInit, _) => Ok(()),
-            (Action::PreHooks, _) => {
+            (StepAction::Scripts | StepAction::Pool | StepAction::Authority | StepAction::CloudInit, _) => Ok(()),
+            (StepAction::PreHooks, _) => {
                 hooks::prepare(startup, machine, records);
                 if change.is_some() {
                     hooks::note_due(Step::Pre, startup, machine, records, undo)?;
@@ -71,11 +71,11 @@ impl Run {
                 }
                 touched.confirm_start(has_hooks, timeout, machine.systemd)
             }
-            (Action::Cluster, _) if starts_kubelet => {
+            (StepAction::Cluster, _) if starts_kubelet => {
                 units::await_early(startup, machine, progress)?;
                 cluster::wait(startup, machine, records, progress)
             }
-            (Action::Cluster, _) => {
+            (StepAction::Cluster, _) => {
                 progress.skip(Step::Cluster, "the node has booted");
                 let has_new_authority = discovery::rediscover(startup, machine, undo)?;
                 if has_new_authority {
@@ -83,18 +83,20 @@ impl Run {
                 }
                 Ok(())
             }
-            (Action::Runtime, _) if starts_kubelet => Ok(()),
-            (Action::Runtime, _) => {
+            (StepAction::Runtime, _) if starts_kubelet => Ok(()),
+            (StepAction::Runtime, _) => {
                 kubelet::restart_runtime(tasks, startup, pulls, machine, &mut records.session, progress)
             }
             // A pull lasts only as long as its caller, and `apply` ends with its verdict.
-            (Action::Images, _) => images::step(change.is_some(), startup, pulls, machine, &records.session, progress),
-            (Action::StopPods | Action::Pods | Action::Labels, None) => Ok(()),
-            (Action::StopPods, Some(change)) => {
+            (StepAction::Images, _) => {
+                images::step(change.is_some(), startup, pulls, machine, &records.session, progress)
+            }
+            (StepAction::StopPods | StepAction::Pods | StepAction::Labels, None) => Ok(()),
+            (StepAction::StopPods, Some(change)) => {
                 progress.blame(Step::Kubelet);
                 pods::stop(&change.reach.pods, &change.pods, startup, machine, undo, progress)
             }
-            (Action::Kubelet, _) => {
+            (StepAction::Kubelet, _) => {
                 self.kubelet = if starts_kubelet {
                     kubelet::start(pulls, startup, machine, coordinator, records, progress)?
                 } else {
@@ -102,24 +104,24 @@ impl Run {
                 };
                 Ok(())
             }
-            (Action::Pods, Some(change)) => change.pods.iter().try_for_each(|pod| pod.await_running(timeout)),
-            (Action::Labels, Some(change)) => labels::update(&change.reach.labels, startup, machine, undo),
-            (Action::PostHooks, _) => {
+            (StepAction::Pods, Some(change)) => change.pods.iter().try_for_each(|pod| pod.await_running(timeout)),
+            (StepAction::Labels, Some(change)) => labels::update(&change.reach.labels, startup, machine, undo),
+            (StepAction::PostHooks, _) => {
                 progress.begin(Step::Post);
                 if change.is_some() {
                     hooks::note_due(Step::Post, startup, machine, records, undo)?;
                 }
                 hooks::run(Step::Post, startup, machine, records, progress)
             }
-            (Action::Verify, _) => self.verify(startup, change),
-            (Action::Checks, _) => {
+            (StepAction::Verify, _) => self.verify(startup, change),
+            (StepAction::Checks, _) => {
                 let is_due = change.is_none_or(|change| !change.is_empty || change.starts_kubelet);
                 checks::run(is_due, startup, machine, records, progress)
             }
         }
     }
 
-    fn verify(&mut self, startup: &Startup, change: Option<&Change>) -> Result<()> {
+    fn verify(&mut self, startup: &Startup, change: Option<&WrittenChange>) -> Result<()> {
         let Self { machine, progress, pulls, touched, .. } = self;
         kubelet::confirm(self.kubelet.as_ref(), startup, machine, progress)?;
         touched.confirm(startup.kubelet.timeout, machine.systemd)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::entry::cloud_init;
-use super::entry::decide::{Decision, Invocation, decide};
+use super::entry::decide::{AgentInvocation, Decision, decide};
 use super::entry::request::{Given, Request};
 use super::machine::Machine;
 use super::run::Run;
@@ -14,7 +14,7 @@ use super::{deliver, resume};
 use crate::base::error::Result;
 use crate::base::paths;
 use crate::base::warn::warn_of;
-use crate::desired::given::{Documents, Location, Role};
+use crate::desired::given::{DocumentLocation, Documents, Role};
 use crate::desired::model::Startup;
 use crate::write::changes::{OnEdit, Rules};
 use crate::write::encoding::encode;
@@ -29,7 +29,7 @@ pub enum Prepared {
 pub fn is_a_change(given: &Result<Given>, force: bool, machine: &Machine) -> bool {
     let Ok(Some(state)) = State::of_instance(&machine.root, machine.instance.id.as_deref()) else { return false };
     let Ok(given) = given else { return true };
-    if given.location == Location::UserData {
+    if given.location == DocumentLocation::UserData {
         return false;
     }
     let documents = Documents::new(&given.config, &given.location, None, &machine.root);
@@ -84,9 +84,9 @@ fn decide_and_prepare(
     {
         machine.store.put_durably(paths::STATE, &encode(&*state)?)?;
     }
-    let invocation = Invocation {
+    let invocation = AgentInvocation {
         input: documents.digest.as_deref(),
-        is_user_data: given.location == Location::UserData,
+        is_user_data: given.location == DocumentLocation::UserData,
         force,
         joins: given.joins,
         waits_in_pool: matches!(request, Request::Unit | Request::UserData),
@@ -106,7 +106,7 @@ fn decide_and_prepare(
         Run::set_listeners(run.listeners().with_unread(&given.config));
         run.progress.post();
     }
-    if given.location == Location::UserData && !documents.deliveries.is_empty() {
+    if given.location == DocumentLocation::UserData && !documents.deliveries.is_empty() {
         // A stub that only delivers user data to cloud-init must not hold kubelet, even if the delivery has failed.
         if decision == Decision::Idle {
             run.coordinator.release_kubelet()?;
@@ -151,7 +151,7 @@ fn write(
     run: &mut Run,
     request: &Request,
     documents: Documents,
-    base: &Location,
+    base: &DocumentLocation,
     earlier: Option<State>,
     force: bool,
 ) -> Result<Startup> {
@@ -166,7 +166,7 @@ fn write(
     let earlier = earlier.unwrap_or_default();
     let input = documents.digest.clone();
     // What `apply` was given lasts until the user data changes.
-    let keeps_given = *base == Location::UserData && earlier.user_data == input;
+    let keeps_given = *base == DocumentLocation::UserData && earlier.user_data == input;
     let is_retained = |role| keeps_given && role != Role::Base;
     let proposal = Proposal::retaining(&earlier, documents, base.clone(), is_retained, &run.machine.aws, root)?;
     let has_joined_by_command = !force && earlier.done.contains(once::KUBELET_RUN);
@@ -177,7 +177,7 @@ fn write(
     let state = State {
         instance_id,
         base: base.clone(),
-        user_data: if *base == Location::UserData { input.clone() } else { earlier.user_data.clone() },
+        user_data: if *base == DocumentLocation::UserData { input.clone() } else { earlier.user_data.clone() },
         input: input.unwrap_or_default(),
         done,
         ..earlier

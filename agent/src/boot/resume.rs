@@ -7,7 +7,7 @@ use super::state::{Proposal, State, once, read_manifest, this_boot};
 use super::steps::{disks, fetch, reopen, write};
 use super::terms::{Fetches, Terms};
 use crate::base::error::Result;
-use crate::desired::given::Location;
+use crate::desired::given::DocumentLocation;
 use crate::desired::model::{Audience, Startup};
 use crate::desired::resolve::{self, Means, Opening};
 use crate::host::Staging;
@@ -96,7 +96,7 @@ fn rewrite_current_revision(run: &mut Run, state: State, terms: Terms) -> Result
 fn has_lost_a_file(Run { machine, records, .. }: &Run) -> Result<bool> {
     let manifest = read_manifest(&machine.root)?;
     let Some(path) = disks::lost_file(&machine.root, &manifest) else { return Ok(false) };
-    let has_documents = records.state.current.unlisted_base != Some(Location::Unknown);
+    let has_documents = records.state.current.unlisted_base != Some(DocumentLocation::Unknown);
     if has_documents {
         tracing::info!("a disk is new, and {path} is not as it was written, so the files are written again");
     } else {

@@ -16,7 +16,7 @@ use super::state::{self, Applied, Attempts, Proposal, Records, Revision, State, 
 use super::steps::going_back::{self, WentBack};
 use super::steps::kubelet::Started;
 use super::steps::pulls::Pulls;
-use super::steps::touched::Touched;
+use super::steps::touched::TouchedUnits;
 use super::steps::write::{self, Effects};
 use super::steps::{disks, fetch, load};
 use super::terms::Terms;
@@ -31,7 +31,7 @@ use crate::host::Staging;
 use crate::write::changes::{Changes, Removes};
 use crate::write::commit;
 use crate::write::disks::InUse;
-use crate::write::undo::{Entry, Undo};
+use crate::write::undo::{Undo, UndoEntry};
 
 /// All that one run of the agent has in hand. A step is given the parts that it needs.
 pub struct Run {
@@ -46,7 +46,7 @@ pub struct Run {
     pub kubelet: Option<Started>,
     /// When a boot has started the units.
     pub units_started: Option<Instant>,
-    pub touched: Touched,
+    pub touched: TouchedUnits,
     /// It is `apply` or `rollback`, and no boot.
     pub is_change: bool,
     /// The user data has scripts or other parts for cloud-init.
@@ -69,7 +69,7 @@ impl Run {
             pulls: Pulls::default(),
             kubelet: None,
             units_started: None,
-            touched: Touched::default(),
+            touched: TouchedUnits::default(),
             is_change: false,
             has_scripts: false,
             has_deliveries: false,
@@ -119,7 +119,7 @@ impl Run {
         if *is_change {
             let name = progress.status.config_name.clone();
             let revision = progress.status.config_revision.clone();
-            let attempt = Entry::Attempt { name, revision: revision.unwrap_or_default() };
+            let attempt = UndoEntry::Attempt { name, revision: revision.unwrap_or_default() };
             undo.note([attempt].into_iter().chain(disks::lasting_changes(&spec.disks(), machine)))?;
         }
         let in_use = if *is_change { InUse::Refuse } else { InUse::Pause };

@@ -8,7 +8,7 @@ use super::entry::cloud_init;
 use super::entry::coordinator::Waited;
 use super::entry::request::{self, Given, Request};
 use super::machine::Target;
-use super::order::{Action, ORDER};
+use super::order::{ORDER, StepAction};
 use super::prepare::{self, Prepared};
 use super::report::{LastBoot, Step, launch};
 use super::run::Run;
@@ -20,7 +20,7 @@ use super::{apply, resume};
 use crate::base::error::Result;
 use crate::base::paths;
 use crate::base::warn::OrWarn;
-use crate::desired::given::Location;
+use crate::desired::given::DocumentLocation;
 use crate::desired::model::Startup;
 use crate::host::Store;
 
@@ -51,7 +51,7 @@ enum Try {
 }
 
 /// One try at a boot.
-struct Boot<'a> {
+struct BootAttempt<'a> {
     run: Run,
     request: &'a Request,
     target: &'a Target,
@@ -60,14 +60,14 @@ struct Boot<'a> {
 }
 
 /// What comes of a pass through `ORDER`.
-enum Pass {
+enum PassOutcome {
     Ended(Ending),
     /// cloud-init's scripts have added to the configuration, or have run the agent themselves.
     Outdated,
 }
 
 fn attempt(request: &Request, target: &Target, force: bool, which: Try) -> Result<Verdict> {
-    let mut boot = Boot { run: Run::new(target, *request == Request::Unit)?, request, target, is_retry: false };
+    let mut boot = BootAttempt { run: Run::new(target, *request == Request::Unit)?, request, target, is_retry: false };
     boot.run.coordinator.begin(request.is_user_data(), which == Try::Later)?;
     let ending = boot.steps(force);
     let verdict = verdict::of_boot(&mut boot.run, ending, boot.is_retry);
@@ -81,7 +81,7 @@ fn attempt(request: &Request, target: &Target, force: bool, which: Try) -> Resul
     Ok(verdict)
 }
 
-impl Boot<'_> {
+impl BootAttempt<'_> {
     fn steps(&mut self, mut force: bool) -> Result<Ending> {
         let run = &mut self.run;
         let request = self.request;
@@ -128,7 +128,7 @@ impl Boot<'_> {
         }
         let mut given = given?;
         given.joins |= joins && !matches!(request, Request::Script(_));
-        run.coordinator.is_from_a_script = request.is_from_a_script() && given.location == Location::UserData;
+        run.coordinator.is_from_a_script = request.is_from_a_script() && given.location == DocumentLocation::UserData;
         run.has_scripts = given.config.scripts().next().is_some();
         request.record_call(&run.machine, false)?;
         loop {
@@ -143,35 +143,35 @@ impl Boot<'_> {
             if !self.is_retry {
                 verdict::tell_of_start(&mut self.run);
             }
-            if let Pass::Ended(ending) = self.pass(startup, &mut given)? {
+            if let PassOutcome::Ended(ending) = self.pass(startup, &mut given)? {
                 return Ok(ending);
             }
         }
     }
 
-    fn pass(&mut self, mut startup: Startup, given: &mut Given) -> Result<Pass> {
-        let joined = |verdict| Ok(Pass::Ended(Ending::Joined(verdict)));
+    fn pass(&mut self, mut startup: Startup, given: &mut Given) -> Result<PassOutcome> {
+        let joined = |verdict| Ok(PassOutcome::Ended(Ending::Joined(verdict)));
         for action in ORDER {
             self.run.perform(action, &startup, None)?;
-            if action == Action::Scripts && self.await_scripts(given)? {
-                return Ok(Pass::Outdated);
+            if action == StepAction::Scripts && self.await_scripts(given)? {
+                return Ok(PassOutcome::Outdated);
             }
             let Run { machine, coordinator, progress, records, pulls, .. } = &mut self.run;
             let revised = match action {
-                Action::PreHooks | Action::PostHooks if reboot::is_due(records) => {
+                StepAction::PreHooks | StepAction::PostHooks if reboot::is_due(records) => {
                     return joined(reboot::begin(machine, records, progress)?);
                 }
-                Action::Pool => match warm_pool::wait(&startup, pulls, machine, coordinator, records, progress)? {
+                StepAction::Pool => match warm_pool::wait(&startup, pulls, machine, coordinator, records, progress)? {
                     Waited::Not => None,
                     Waited::Here => Some(self.take_up_again()?),
                     Waited::Elsewhere(verdict) => return joined(verdict),
                 },
-                Action::CloudInit if !startup.check.is_empty() => match self.await_cloud_init()? {
+                StepAction::CloudInit if !startup.check.is_empty() => match self.await_cloud_init()? {
                     Waited::Not => None,
                     Waited::Here => Some(self.take_up_again()?),
                     Waited::Elsewhere(verdict) => return joined(verdict),
                 },
-                Action::Authority if authority::is_outdated(&startup, machine) => {
+                StepAction::Authority if authority::is_outdated(&startup, machine) => {
                     resume::renew(&mut self.run, "the cluster's CA was not looked up again")
                 }
                 _ => None,
@@ -180,7 +180,7 @@ impl Boot<'_> {
                 startup = revised;
             }
         }
-        Ok(Pass::Ended(Ending::Done))
+        Ok(PassOutcome::Ended(Ending::Done))
     }
 
     /// The commands of a packed cloud-config come after the stub, so that has to end before they can.

@@ -1,10 +1,10 @@
-use super::run::Node;
+use super::run::NodeArgs;
 use crate::base::error::Result;
 use crate::boot::apply::{Update, apply};
 
 /// Bring a configured node up to date, with no reboot: commit what differs and restart only what that touches, or else change nothing
 #[derive(clap::Args)]
-pub struct Apply {
+pub struct ApplyArgs {
     /// What `pack` or the Terraform module printed, as a path, a URL or -. Its stub takes the place of the node's, with --prune
     #[arg(value_name = "USER-DATA", conflicts_with = "config")]
     user_data: Option<String>,
@@ -21,10 +21,10 @@ pub struct Apply {
     #[arg(long, hide = true)]
     leaving_pool: bool,
     #[command(flatten)]
-    pub node: Node,
+    pub node: NodeArgs,
 }
 
-impl Apply {
+impl ApplyArgs {
     pub fn execute(self) -> Result<u8> {
         apply(
             &Update {

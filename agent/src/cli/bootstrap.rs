@@ -1,6 +1,6 @@
 use clap::Parser;
 
-use super::run::Node;
+use super::run::NodeArgs;
 use crate::base::error::Result;
 use crate::boot::entry::request::Request;
 use crate::boot::start::boot;
@@ -9,7 +9,7 @@ use crate::config::format::bootstrap::{Arguments, OPTIONS};
 /// Join EKS with the options and variables of Amazon Linux 2's /etc/eks/bootstrap.sh
 #[derive(clap::Args)]
 #[command(override_usage = "nodeboot bootstrap [OPTIONS] CLUSTER-NAME", after_help = options_help())]
-pub struct Bootstrap {
+pub struct BootstrapArgs {
     /// The cluster's name and the options below, in any order; also --root, --with-hooks, --with-reports and --facts, as for `run`
     #[arg(value_name = "WORDS", trailing_var_arg = true, allow_hyphen_values = true)]
     words: Vec<String>,
@@ -22,10 +22,10 @@ struct AgentOptions {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    node: Node,
+    node: NodeArgs,
 }
 
-impl Bootstrap {
+impl BootstrapArgs {
     pub fn is_on_the_node(&self) -> bool {
         !self.words.iter().any(|word| word.starts_with("--root"))
     }

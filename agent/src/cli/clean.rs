@@ -7,13 +7,13 @@ use crate::host::Root;
 
 /// Forget the state and remove the decrypted files, before an image is baked
 #[derive(clap::Args)]
-pub struct Clean {
+pub struct CleanArgs {
     /// Clean this folder, and not the running system
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
 }
 
-impl Clean {
+impl CleanArgs {
     pub fn execute(self) -> Result<()> {
         let removed = clean(&Root::new(self.root.as_deref())?)?;
         let mut lines: String = removed.iter().map(|path| format!("removed {path}\n")).collect();

@@ -4,11 +4,11 @@ use crate::base::error::Result;
 
 /// Print a shell's completion script
 #[derive(clap::Args)]
-pub struct Completions {
+pub struct CompletionsArgs {
     shell: clap_complete::Shell,
 }
 
-impl Completions {
+impl CompletionsArgs {
     pub fn execute(self) -> Result<()> {
         super::print(script(self.shell))
     }

@@ -9,13 +9,13 @@ use crate::config::format::delivery::Delivery;
 use crate::config::spec::Timeout;
 use crate::host::Root;
 use crate::remote::aws::Aws;
-use crate::remote::load::Config;
+use crate::remote::load::ParsedUserData;
 
 const SETTINGS: &str = "/etc/nodeboot/environment";
 
 /// Fetch the cloud-config or script that the stub names, for cloud-init to include
 #[derive(clap::Args)]
-pub struct Deliver {
+pub struct DeliverArgs {
     /// Write into this folder, and not the running system
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
@@ -27,11 +27,11 @@ pub struct Deliver {
     script: Option<String>,
 }
 
-impl Deliver {
+impl DeliverArgs {
     pub fn execute(self) -> Result<()> {
         let root = Root::new(self.root.as_deref())?;
         if let Some(script) = self.script {
-            return deliver::confirm(&root, &Delivery::all(&Config::open_local(&script)?.for_cloud_init)?);
+            return deliver::confirm(&root, &Delivery::all(&ParsedUserData::open_local(&script)?.for_cloud_init)?);
         }
         if root.is_live() {
             restart_with_settings(&root)?;

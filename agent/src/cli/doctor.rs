@@ -8,7 +8,7 @@ use crate::remote::aws::Aws;
 
 /// Try each link from this instance to a running pod, and change nothing; exit with 1 if one fails
 #[derive(clap::Args)]
-pub struct Doctor {
+pub struct DoctorArgs {
     /// Print the checks as JSON
     #[arg(long)]
     json: bool,
@@ -17,7 +17,7 @@ pub struct Doctor {
     root: Option<PathBuf>,
 }
 
-impl Doctor {
+impl DoctorArgs {
     pub fn execute(self) -> Result<u8> {
         let checks = doctor::examine(&Root::new(self.root.as_deref())?, &Aws::on_node(None, None))?;
         if self.json {

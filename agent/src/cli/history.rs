@@ -6,7 +6,7 @@ use crate::tools::history;
 
 /// List this node's last ten revisions, and the changes that failed
 #[derive(clap::Args)]
-pub struct History {
+pub struct HistoryArgs {
     /// Print them as JSON
     #[arg(long)]
     json: bool,
@@ -15,7 +15,7 @@ pub struct History {
     root: Option<PathBuf>,
 }
 
-impl History {
+impl HistoryArgs {
     pub fn execute(self) -> Result<()> {
         let history = history::History::read(&Root::new(self.root.as_deref())?)?;
         super::print(if self.json { format!("{:#}\n", serde_json::json!(history)) } else { history.to_text() })

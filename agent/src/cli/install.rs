@@ -12,7 +12,7 @@ use crate::host::install::{USUAL_PREFIX, install};
 
 /// Put this binary and its units in place, as the packages do, and start nothing
 #[derive(clap::Args)]
-pub struct Install {
+pub struct InstallArgs {
     /// Install into this folder, and not the running system
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
@@ -21,7 +21,7 @@ pub struct Install {
     prefix: String,
 }
 
-impl Install {
+impl InstallArgs {
     pub fn execute(self) -> Result<()> {
         let mut page = GzEncoder::new(Vec::new(), Compression::default());
         let page = page.write_all(&man::page()?).and_then(|()| page.finish());

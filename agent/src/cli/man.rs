@@ -6,9 +6,9 @@ use crate::base::error::{Context, Result};
 
 /// Print the manual page, in roff
 #[derive(clap::Args)]
-pub struct Man;
+pub struct ManArgs;
 
-impl Man {
+impl ManArgs {
     pub fn execute(self) -> Result<()> {
         super::print(page()?)
     }

@@ -58,45 +58,45 @@ use crate::boot::report::journal;
 )]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     #[cfg(target_os = "linux")]
-    Run(run::Run),
+    Run(run::RunArgs),
     #[cfg(target_os = "linux")]
-    Apply(apply::Apply),
+    Apply(apply::ApplyArgs),
     #[cfg(target_os = "linux")]
-    Rollback(rollback::Rollback),
+    Rollback(rollback::RollbackArgs),
     #[cfg(target_os = "linux")]
     #[command(hide = true)]
-    Follow(follow::Follow),
-    History(history::History),
-    Validate(validate::Validate),
-    Show(show::Show),
-    Plan(plan::Plan),
-    Pack(pack::Pack),
-    Rollout(rollout::Rollout),
-    Seal(seal::Seal),
-    Unseal(seal::Unseal),
-    Status(status::Status),
+    Follow(follow::FollowArgs),
+    History(history::HistoryArgs),
+    Validate(validate::ValidateArgs),
+    Show(show::ShowArgs),
+    Plan(plan::PlanArgs),
+    Pack(pack::PackArgs),
+    Rollout(rollout::RolloutArgs),
+    Seal(seal::SealArgs),
+    Unseal(seal::UnsealArgs),
+    Status(status::StatusArgs),
     #[cfg(target_os = "linux")]
-    Doctor(doctor::Doctor),
+    Doctor(doctor::DoctorArgs),
     #[cfg(target_os = "linux")]
-    Clean(clean::Clean),
+    Clean(clean::CleanArgs),
     #[cfg(target_os = "linux")]
-    Install(install::Install),
+    Install(install::InstallArgs),
     #[cfg(target_os = "linux")]
-    Deliver(deliver::Deliver),
-    Token(token::Token),
+    Deliver(deliver::DeliverArgs),
+    Token(token::TokenArgs),
     #[cfg(target_os = "linux")]
-    Bootstrap(bootstrap::Bootstrap),
+    Bootstrap(bootstrap::BootstrapArgs),
     #[cfg(target_os = "linux")]
-    MountDisks(mount_disks::MountDisks),
-    Schema(schema::Schema),
-    Completions(completions::Completions),
-    Man(man::Man),
+    MountDisks(mount_disks::MountDisksArgs),
+    Schema(schema::SchemaArgs),
+    Completions(completions::CompletionsArgs),
+    Man(man::ManArgs),
 }
 
 /// Runs the command that the process's arguments name.
@@ -108,38 +108,38 @@ pub fn main() -> ExitCode {
     journal::start(is_a_boot);
     let outcome = match command {
         #[cfg(target_os = "linux")]
-        Command::Run(run) => run.execute(),
+        CliCommand::Run(run) => run.execute(),
         #[cfg(target_os = "linux")]
-        Command::Bootstrap(bootstrap) => bootstrap.execute(),
+        CliCommand::Bootstrap(bootstrap) => bootstrap.execute(),
         #[cfg(target_os = "linux")]
-        Command::Apply(apply) => apply.execute(),
+        CliCommand::Apply(apply) => apply.execute(),
         #[cfg(target_os = "linux")]
-        Command::Rollback(rollback) => rollback.execute(),
+        CliCommand::Rollback(rollback) => rollback.execute(),
         #[cfg(target_os = "linux")]
-        Command::Follow(follow) => follow.execute(),
-        Command::History(history) => history.execute().map(|()| 0),
-        Command::Token(token) => token.execute().map(|()| 0),
-        Command::Validate(validate) => validate.execute(),
-        Command::Show(show) => show.execute().map(|()| 0),
-        Command::Plan(plan) => plan.execute(),
-        Command::Pack(pack) => pack.execute().map(|()| 0),
-        Command::Rollout(rollout) => rollout.execute(),
-        Command::Seal(seal) => seal.execute().map(|()| 0),
-        Command::Unseal(unseal) => unseal.execute().map(|()| 0),
-        Command::Status(status) => status.execute(),
+        CliCommand::Follow(follow) => follow.execute(),
+        CliCommand::History(history) => history.execute().map(|()| 0),
+        CliCommand::Token(token) => token.execute().map(|()| 0),
+        CliCommand::Validate(validate) => validate.execute(),
+        CliCommand::Show(show) => show.execute().map(|()| 0),
+        CliCommand::Plan(plan) => plan.execute(),
+        CliCommand::Pack(pack) => pack.execute().map(|()| 0),
+        CliCommand::Rollout(rollout) => rollout.execute(),
+        CliCommand::Seal(seal) => seal.execute().map(|()| 0),
+        CliCommand::Unseal(unseal) => unseal.execute().map(|()| 0),
+        CliCommand::Status(status) => status.execute(),
         #[cfg(target_os = "linux")]
-        Command::Doctor(doctor) => doctor.execute(),
+        CliCommand::Doctor(doctor) => doctor.execute(),
         #[cfg(target_os = "linux")]
-        Command::Clean(clean) => clean.execute().map(|()| 0),
+        CliCommand::Clean(clean) => clean.execute().map(|()| 0),
         #[cfg(target_os = "linux")]
-        Command::Install(install) => install.execute().map(|()| 0),
+        CliCommand::Install(install) => install.execute().map(|()| 0),
         #[cfg(target_os = "linux")]
-        Command::Deliver(deliver) => deliver.execute().map(|()| 0),
+        CliCommand::Deliver(deliver) => deliver.execute().map(|()| 0),
         #[cfg(target_os = "linux")]
-        Command::MountDisks(mount) => mount.execute().map(|()| 0),
-        Command::Schema(schema) => schema.execute().map(|()| 0),
-        Command::Completions(completions) => completions.execute().map(|()| 0),
-        Command::Man(man) => man.execute().map(|()| 0),
+        CliCommand::MountDisks(mount) => mount.execute().map(|()| 0),
+        CliCommand::Schema(schema) => schema.execute().map(|()| 0),
+        CliCommand::Completions(completions) => completions.execute().map(|()| 0),
+        CliCommand::Man(man) => man.execute().map(|()| 0),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         match &error {
@@ -150,7 +150,7 @@ pub fn main() -> ExitCode {
     }))
 }
 
-impl Command {
+impl CliCommand {
     fn is_a_boot(&self) -> bool {
         match self {
             #[cfg(target_os = "linux")]

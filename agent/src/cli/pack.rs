@@ -2,11 +2,11 @@ use std::path::PathBuf;
 
 use crate::base::error::{Context, Result};
 use crate::config::spec::{Designation, Extent};
-use crate::tools::pack::{self, Destination, Options, Provisioner};
+use crate::tools::pack::{self, Destination, PackOptions, Provisioner};
 
 /// Validate a configuration, seal it, upload it, and print the stub for user data
 #[derive(clap::Args)]
-pub struct Pack {
+pub struct PackArgs {
     /// A document, with its local includes and sources; or a cloud-config or script, which goes whole. - is standard input
     file: String,
     /// Where to upload
@@ -48,9 +48,9 @@ pub struct Pack {
     profile: super::profile::Profile,
 }
 
-impl Pack {
+impl PackArgs {
     pub fn execute(self) -> Result<()> {
-        let options = Options {
+        let options = PackOptions {
             to: self.to,
             name: self.name,
             revision: self.revision,

@@ -4,13 +4,13 @@ use crate::base::error::Result;
 use crate::config::spec::Extent;
 use crate::host::Root;
 use crate::remote::load::read_facts;
-use crate::tools::plan::{Named, Narrowing, Options, Subject};
+use crate::tools::plan::{Named, Narrowing, PlanOptions, PlanSubject};
 
 const WOULD_CHANGE: u8 = 3;
 
 /// Show what `run` would do, or on a configured node `apply`, as a diff against the root, and change nothing
 #[derive(clap::Args)]
-pub struct Plan {
+pub struct PlanArgs {
     /// User data with a stub, as for `apply`; anything else is as --config
     #[arg(value_name = "FILE", conflicts_with = "config")]
     file: Option<String>,
@@ -56,12 +56,12 @@ pub struct Plan {
     profile: super::profile::Profile,
 }
 
-impl Plan {
+impl PlanArgs {
     pub fn execute(self) -> Result<u8> {
         let root = Root::new(self.root.as_deref())?;
         let named = self.file.as_deref().map(Named::Argument).or(self.config.as_deref().map(Named::Config));
         let extent = if self.partial { Extent::Partial } else { Extent::Whole };
-        let subject = Subject::load(
+        let subject = PlanSubject::load(
             named,
             read_facts(self.facts.as_deref())?,
             self.profile.name,
@@ -77,7 +77,7 @@ impl Plan {
         let plan = crate::tools::plan::make(
             &subject,
             &root,
-            Options { opens_secrets: self.check, prune: self.prune, force: self.force },
+            PlanOptions { opens_secrets: self.check, prune: self.prune, force: self.force },
         )?;
         super::print(if self.json { format!("{:#}\n", plan.json()) } else { plan.to_string() })?;
         if let Some(refusal) = &plan.refusal {

@@ -1,11 +1,11 @@
 use crate::base::error::Result;
 use crate::config::spec::{ChannelUrl, Timeout};
 use crate::remote::aws::Tag;
-use crate::tools::rollout::{Batch, Options, roll_out};
+use crate::tools::rollout::{Batch, RolloutOptions, roll_out};
 
 /// Give a channel's staged revision to its running nodes, a few at a time, and make it current; or else take it back
 #[derive(clap::Args)]
-pub struct Rollout {
+pub struct RolloutArgs {
     #[arg(value_name = "s3://BUCKET/PREFIX/channels/NAME")]
     channel: ChannelUrl,
     /// A tag that the channel's instances have; up to five, which must all match
@@ -36,9 +36,9 @@ pub struct Rollout {
     profile: super::profile::Profile,
 }
 
-impl Rollout {
+impl RolloutArgs {
     pub fn execute(self) -> Result<u8> {
-        let options = Options {
+        let options = RolloutOptions {
             tags: self.tags,
             canaries: self.canaries.into(),
             batch: self.batch,

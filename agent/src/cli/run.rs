@@ -10,7 +10,7 @@ use crate::remote::load::read_facts;
 
 /// Boot this node: load, fetch, write, pre hooks, cluster, kubelet, post hooks, report
 #[derive(clap::Args)]
-pub struct Run {
+pub struct RunArgs {
     /// A path or URL that holds all that user data may, in place of the user data; - is standard input
     #[arg(long, value_name = "URI")]
     config: Option<String>,
@@ -18,7 +18,7 @@ pub struct Run {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    pub node: Node,
+    pub node: NodeArgs,
     /// For nodeboot.service: notify systemd, and let cloud-init's earlier scripts run before the hooks
     #[arg(long, hide = true, conflicts_with_all = ["config", "script"])]
     from_unit: bool,
@@ -28,7 +28,7 @@ pub struct Run {
 
 // Where and how a boot takes place. A doc comment here would become the command's help.
 #[derive(clap::Args)]
-pub struct Node {
+pub struct NodeArgs {
     /// Write into this folder, state included; touch no service, await no cluster and tell no reporter
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
@@ -46,7 +46,7 @@ pub struct Node {
     fetch_timeout: Option<Timeout>,
 }
 
-impl Run {
+impl RunArgs {
     pub fn execute(self) -> Result<u8> {
         let request = match (self.config, self.script) {
             (Some(uri), _) => Request::Config(uri),
@@ -58,7 +58,7 @@ impl Run {
     }
 }
 
-impl Node {
+impl NodeArgs {
     pub fn is_live(&self) -> bool {
         self.root.is_none()
     }

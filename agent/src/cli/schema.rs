@@ -6,9 +6,9 @@ use crate::config::spec::{IF, Layer};
 
 /// Print the document's JSON Schema, for editors
 #[derive(clap::Args)]
-pub struct Schema;
+pub struct SchemaArgs;
 
-impl Schema {
+impl SchemaArgs {
     pub fn execute(self) -> Result<()> {
         super::print(format!("{:#}\n", of_documents()))
     }

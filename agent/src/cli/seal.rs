@@ -8,7 +8,7 @@ use crate::tools::seal;
 
 /// Encrypt files of any size under a KMS key, writing FILE.enc for each
 #[derive(clap::Args)]
-pub struct Seal {
+pub struct SealArgs {
     /// The KMS key's ARN, ID or alias
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     key: String,
@@ -24,7 +24,7 @@ pub struct Seal {
 
 /// Decrypt sealed files or KMS ciphertexts, writing FILE for each FILE.enc
 #[derive(clap::Args)]
-pub struct Unseal {
+pub struct UnsealArgs {
     /// Accept only this KMS key
     #[arg(long)]
     key: Option<String>,
@@ -41,7 +41,7 @@ pub struct Unseal {
     profile: super::profile::Profile,
 }
 
-impl Seal {
+impl SealArgs {
     pub fn execute(self) -> Result<()> {
         let aws = self.profile.aws();
         let context = self.context.into_iter().collect();
@@ -52,7 +52,7 @@ impl Seal {
     }
 }
 
-impl Unseal {
+impl UnsealArgs {
     pub fn execute(self) -> Result<()> {
         let aws = self.profile.aws();
         let kms = Kms::new(self.key, self.context.into_iter().collect());

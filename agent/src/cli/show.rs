@@ -5,7 +5,7 @@ use crate::tools::show::show;
 
 /// Print the merged configuration as one native document, whatever formats went in, without its secrets
 #[derive(clap::Args)]
-pub struct Show {
+pub struct ShowArgs {
     /// A path or URL that holds all that user data may; - is standard input
     file: String,
     /// Decide conditions by the facts in this JSON file, and not by typical ones
@@ -17,7 +17,7 @@ pub struct Show {
     profile: super::profile::Profile,
 }
 
-impl Show {
+impl ShowArgs {
     pub fn execute(self) -> Result<()> {
         let aws = Aws::on_workstation(self.profile.name, read_facts(self.facts.as_deref())?);
         let (text, warnings) = show(&self.file, &self.set.vars, &aws)?;

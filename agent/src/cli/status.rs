@@ -8,7 +8,7 @@ use crate::tools::fleet;
 
 /// Show the last boot, step by step, with times; exit with 1 if it failed or the node is degraded
 #[derive(clap::Args)]
-pub struct Status {
+pub struct StatusArgs {
     /// Sum up the fleet whose s3 reporters write here
     #[arg(value_name = "s3://BUCKET/PREFIX/", conflicts_with = "wait")]
     fleet: Option<String>,
@@ -37,7 +37,7 @@ pub struct Status {
     profile: super::profile::Profile,
 }
 
-impl Status {
+impl StatusArgs {
     pub fn execute(self) -> Result<u8> {
         if let Some(url) = &self.fleet {
             let question = fleet::Question { since: self.since, name: self.name, expect: self.expect };

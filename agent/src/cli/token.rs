@@ -12,7 +12,7 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Print an EKS token for the instance's role, as a kubeconfig's exec plugin
 #[derive(clap::Args)]
-pub struct Token {
+pub struct TokenArgs {
     /// The cluster's name, or on an Outpost its ID
     #[arg(long, value_name = "NAME", value_parser = cluster_name)]
     cluster: String,
@@ -21,7 +21,7 @@ pub struct Token {
     region: Option<String>,
 }
 
-impl Token {
+impl TokenArgs {
     pub fn execute(self) -> Result<()> {
         let token = Aws::on_node(None, None).within(TIMEOUT).cluster_token(&self.cluster, self.region.as_deref())?;
         let caller =

@@ -3,11 +3,11 @@ use serde_json::json;
 use crate::base::error::Result;
 use crate::base::limits::USER_DATA_BYTES;
 use crate::base::problem::{Problem, Severity};
-use crate::remote::load::{self, Role};
+use crate::remote::load::{self, CheckedAs};
 
 /// Check configurations offline, and report every problem with its file, line and column
 #[derive(clap::Args)]
-pub struct Validate {
+pub struct ValidateArgs {
     /// Anything that user data may be; - is standard input. Local includes are followed
     #[arg(required = true, value_name = "FILE")]
     files: Vec<String>,
@@ -24,14 +24,14 @@ pub struct Validate {
     set: super::set::Set,
 }
 
-impl Validate {
+impl ValidateArgs {
     pub fn execute(self) -> Result<u8> {
         let role = if self.partial {
-            Role::Layer
+            CheckedAs::Layer
         } else if self.user_data {
-            Role::UserData
+            CheckedAs::UserData
         } else {
-            Role::Configuration
+            CheckedAs::Configuration
         };
         let results = load::check(&self.files, role, &self.set.vars)?;
         let status = if results.iter().any(|checked| checked.problems.has_errors()) { 2 } else { 0 };

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Attributes, Root};
+use super::{FileAttributes, Root};
 use crate::base::error::Result;
 use crate::config::spec::{Owner, User};
 
@@ -42,11 +42,11 @@ pub struct Accounts {
 
 impl Ids {
     /// The owner to give a copy of a file. Only root can choose one.
-    pub fn for_copy_of(Attributes { user, group, .. }: Attributes) -> Self {
+    pub fn for_copy_of(FileAttributes { user, group, .. }: FileAttributes) -> Self {
         if super::is_privileged() { Self { user: Some(user), group: Some(group) } } else { Self::default() }
     }
 
-    pub fn are_those_of(self, found: Attributes) -> bool {
+    pub fn are_those_of(self, found: FileAttributes) -> bool {
         self.user.is_none_or(|user| user == found.user) && self.group.is_none_or(|group| group == found.group)
     }
 }

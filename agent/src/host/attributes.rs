@@ -6,7 +6,7 @@ use crate::config::spec::Mode;
 use crate::remote::fetch::SMALL;
 
 #[derive(Clone, Copy)]
-pub struct Attributes {
+pub struct FileAttributes {
     pub mode: Mode,
     pub user: u32,
     pub group: u32,
@@ -17,7 +17,7 @@ pub struct Attributes {
     pub changed_ms: i64,
 }
 
-impl Attributes {
+impl FileAttributes {
     #[cfg(unix)]
     pub fn of(found: &Metadata) -> Self {
         use std::os::unix::fs::MetadataExt;
@@ -39,7 +39,7 @@ impl Attributes {
 
 /// Whether the state may hold a copy. What others may not read could be a secret, and the state holds none.
 pub fn is_small_and_public(found: &Metadata) -> bool {
-    found.is_file() && found.len() <= SMALL as u64 && Attributes::of(found).mode.0 & 0o004 != 0
+    found.is_file() && found.len() <= SMALL as u64 && FileAttributes::of(found).mode.0 & 0o004 != 0
 }
 
 /// Only root can give a file away, or set a password.

@@ -6,7 +6,7 @@ mod root;
 pub mod services;
 
 pub use accounts::{Accounts, BARE_TABLES, Ids};
-pub use attributes::{Attributes, is_privileged, is_small_and_public};
+pub use attributes::{FileAttributes, is_privileged, is_small_and_public};
 pub use root::{Coming, Root, if_present};
 
 #[cfg(target_os = "linux")]

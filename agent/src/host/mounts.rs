@@ -6,7 +6,7 @@ use crate::base::error::{Context, Error, Result};
 
 const TABLE: &str = "/proc/self/mountinfo";
 
-pub struct Mount {
+pub struct MountedFilesystem {
     /// `MAJOR:MINOR`.
     pub device: String,
     /// The folder of the filesystem that is shown.
@@ -18,9 +18,9 @@ pub struct Mount {
 }
 
 #[derive(Default)]
-pub struct Mounts(Vec<Mount>);
+pub struct Mounts(Vec<MountedFilesystem>);
 
-impl Mount {
+impl MountedFilesystem {
     fn parse(line: &str) -> Option<Self> {
         let [_, _, device, part, folder, .., kind, source, options] = Vec::from_iter(line.split(' '))[..] else {
             return None;
@@ -36,7 +36,7 @@ impl Mount {
 impl Mounts {
     pub fn read() -> Result<Self> {
         let table = std::fs::read(TABLE).context(|| format!("cannot read {TABLE}"))?;
-        Ok(Self(String::from_utf8_lossy(&table).lines().filter_map(Mount::parse).collect()))
+        Ok(Self(String::from_utf8_lossy(&table).lines().filter_map(MountedFilesystem::parse).collect()))
     }
 
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
@@ -48,7 +48,7 @@ impl Mounts {
     }
 
     /// Of several mounts at one folder, the topmost.
-    pub fn at(&self, folder: &str) -> Option<&Mount> {
+    pub fn at(&self, folder: &str) -> Option<&MountedFilesystem> {
         self.0.iter().rfind(|mount| mount.folder == folder)
     }
 
@@ -57,7 +57,7 @@ impl Mounts {
         match self.at(folder) {
             None => Ok(false),
             Some(mount) if mount.device == device && mount.part == part => Ok(true),
-            Some(Mount { source, .. }) => Err(Error::failed(format!(
+            Some(MountedFilesystem { source, .. }) => Err(Error::failed(format!(
                 "{source} is already mounted at {folder}; unmount it, or choose another folder"
             ))),
         }
@@ -66,7 +66,9 @@ impl Mounts {
     /// A mount that lies in `folder` or is made of its contents, as a running pod's are.
     pub fn using(&self, folder: &str) -> Option<&str> {
         let is_within = |path: &str| Path::new(path).starts_with(folder);
-        let uses = |mount: &&Mount| is_within(&mount.folder) || mount.options.split([',', '=', ':']).any(is_within);
+        let uses = |mount: &&MountedFilesystem| {
+            is_within(&mount.folder) || mount.options.split([',', '=', ':']).any(is_within)
+        };
         self.0.iter().find(uses).map(|mount| mount.folder.as_str())
     }
 }
@@ -78,7 +80,7 @@ mod tests {
     #[test]
     fn a_folder_is_known_by_its_real_name() {
         let line = r"36 35 98:0 /a\040b /mnt/my\040data rw shared:1 - ext4 /dev/sdf rw";
-        let mounts = Mounts(Vec::from_iter(Mount::parse(line)));
+        let mounts = Mounts(Vec::from_iter(MountedFilesystem::parse(line)));
         assert!(mounts.has("/mnt/my data", "98:0", "/a b").unwrap() && mounts.has_kind("ext4"));
         assert_eq!(mounts.using("/mnt"), Some("/mnt/my data"));
     }

@@ -19,7 +19,7 @@ pub const MARK: &str = "NODEBOOT_PROCESS";
 const GRACE: Duration = Duration::from_secs(2);
 
 /// What to stop if the agent itself is told to end.
-static RUNNING: Mutex<Vec<Members>> = Mutex::new(Vec::new());
+static RUNNING: Mutex<Vec<MemberCriteria>> = Mutex::new(Vec::new());
 
 static LAST_WORDS: OnceLock<fn()> = OnceLock::new();
 
@@ -29,17 +29,17 @@ thread_local! {
     static IS_ENDING: Cell<bool> = const { Cell::new(false) };
 }
 
-fn running() -> Option<MutexGuard<'static, Vec<Members>>> {
+fn running() -> Option<MutexGuard<'static, Vec<MemberCriteria>>> {
     if IS_ENDING.get() { None } else { Some(lock(&RUNNING)) }
 }
 
 #[derive(Clone, PartialEq)]
-struct Members {
+struct MemberCriteria {
     group: Option<i32>,
     mark: String,
 }
 
-pub struct ProcessTree(Members);
+pub struct ProcessTree(MemberCriteria);
 
 impl ProcessTree {
     /// The command must be set to lead a process group.
@@ -50,7 +50,7 @@ impl ProcessTree {
         let mark = given.unwrap_or_else(new_mark);
         let running = running();
         let child = command.env(MARK, &mark).spawn()?;
-        let members = Members { group: Some(child.id().cast_signed()), mark: format!("{MARK}={mark}") };
+        let members = MemberCriteria { group: Some(child.id().cast_signed()), mark: format!("{MARK}={mark}") };
         if let Some(mut running) = running {
             running.push(members.clone());
         }
@@ -70,7 +70,7 @@ pub fn new_mark() -> String {
 
 /// Stops what is left of a program whose agent was killed. It goes by the mark, as the group's ID may have been reused.
 pub fn stop_marked(mark: &str) {
-    Members { group: None, mark: format!("{MARK}={mark}") }.stop();
+    MemberCriteria { group: None, mark: format!("{MARK}={mark}") }.stop();
 }
 
 /// `last_words` is called if the agent is told to end, once its programs have been stopped.
@@ -92,7 +92,7 @@ impl Drop for ProcessTree {
     }
 }
 
-impl Members {
+impl MemberCriteria {
     fn stop(&self) {
         let mut known = HashSet::new();
         for signal in [Signal::SIGTERM, Signal::SIGKILL] {
@@ -161,7 +161,7 @@ fn stop_with_the_agent() {
             // Held to the end, so that the boot does not take the stopped program for one that failed.
             let running = lock(&RUNNING);
             IS_ENDING.set(true);
-            running.iter().for_each(Members::stop);
+            running.iter().for_each(MemberCriteria::stop);
             if let Some(last_words) = LAST_WORDS.get() {
                 last_words();
             }

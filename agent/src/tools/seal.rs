@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
 
-use super::pack::Key;
+use super::pack::SealingKey;
 use crate::base::digest::measure;
 use crate::base::error::{Context, Error, Result};
 use crate::base::problem::{Place, Problems};
@@ -23,7 +23,7 @@ const INPUT: &str = "standard input";
 /// Gives the paths written.
 pub fn seal_files(files: &[PathBuf], aws: &Aws, key: &str, context: BTreeMap<String, String>) -> Result<Vec<PathBuf>> {
     check_each(files, |_, start| seal::is_sealed(start).then_some(SEALED_ALREADY))?;
-    let Key { header, data_key } = Key::generate(aws, key, context, None)?;
+    let SealingKey { header, data_key } = SealingKey::generate(aws, key, context, None)?;
     let sealed = |path: &PathBuf| {
         let doing = || format!("cannot seal {}", path.display());
         let plaintext = fs::File::open(path).context(doing)?;
@@ -71,7 +71,7 @@ pub fn seal_stream(
     if seal::is_sealed(&start) {
         return Err(Error::config(&Place::whole(INPUT), SEALED_ALREADY));
     }
-    let Key { header, data_key } = Key::generate(aws, key, context, None)?;
+    let SealingKey { header, data_key } = SealingKey::generate(aws, key, context, None)?;
     seal::seal(&header, data_key.expose(), start.as_slice().chain(input), BufWriter::new(output)).context(doing)
 }
 

@@ -9,7 +9,7 @@ use super::manifest::{Look, Manifest, Record};
 use crate::base::error::Result;
 use crate::config::spec::Owner;
 use crate::desired::model::Author;
-use crate::host::{Accounts, Attributes, Ids, Root, is_privileged};
+use crate::host::{Accounts, FileAttributes, Ids, Root, is_privileged};
 
 /// How the agent's files stood as hooks got their turn. What was wrong with them by then is drift, and no edit.
 pub struct Snapshot(HashMap<String, Stamp>);
@@ -25,7 +25,7 @@ struct Stamp {
 
 /// Which aspects of a path a script or hook may have changed.
 #[derive(Clone, Copy, PartialEq)]
-struct Touched {
+struct TouchedAspects {
     contents: bool,
     mode: bool,
     owner: bool,
@@ -37,13 +37,13 @@ impl Snapshot {
         Self(manifest.paths.keys().filter_map(stamp).collect())
     }
 
-    fn touched(&self, path: &str, resolved: &Path) -> Option<Touched> {
+    fn touched(&self, path: &str, resolved: &Path) -> Option<TouchedAspects> {
         let before = *self.0.get(path)?;
         let now = Stamp::at(resolved);
         if before == now {
             return None;
         }
-        Some(Touched {
+        Some(TouchedAspects {
             contents: before.contents != now.contents,
             mode: before.mode != now.mode,
             owner: before.owner != now.owner,
@@ -54,16 +54,20 @@ impl Snapshot {
 impl Stamp {
     fn at(resolved: &Path) -> Self {
         let Ok(found) = resolved.symlink_metadata() else { return Self::default() };
-        let Attributes { mode, user, group, inode, .. } = Attributes::of(&found);
+        let FileAttributes { mode, user, group, inode, .. } = FileAttributes::of(&found);
         let contents = if found.is_dir() { (inode, 0, None) } else { (inode, found.len(), found.modified().ok()) };
         Self { contents: Some(contents), mode: Some(mode.0), owner: Some((user, group)) }
     }
 }
 
 /// Right after a write step there is no drift, so all that has changed since is an edit.
-fn touched_since(since_ms: i64, resolved: &Path) -> Option<Touched> {
+fn touched_since(since_ms: i64, resolved: &Path) -> Option<TouchedAspects> {
     let nearest = resolved.ancestors().find_map(|near| near.symlink_metadata().ok())?;
-    (Attributes::of(&nearest).changed_ms >= since_ms).then_some(Touched { contents: true, mode: true, owner: true })
+    (FileAttributes::of(&nearest).changed_ms >= since_ms).then_some(TouchedAspects {
+        contents: true,
+        mode: true,
+        owner: true,
+    })
 }
 
 impl Manifest {
@@ -98,8 +102,8 @@ impl Manifest {
     }
 }
 
-fn record_attributes(record: &mut Record, found: Option<&Metadata>, touched: Touched, accounts: &Accounts) {
-    let now = found.filter(|found| !found.is_symlink()).map(Attributes::of);
+fn record_attributes(record: &mut Record, found: Option<&Metadata>, touched: TouchedAspects, accounts: &Accounts) {
+    let now = found.filter(|found| !found.is_symlink()).map(FileAttributes::of);
     if touched.mode {
         record.edits.mode = now.map(|now| now.mode).filter(|now| record.mode.is_some_and(|wanted| wanted != *now));
     }
@@ -107,7 +111,8 @@ fn record_attributes(record: &mut Record, found: Option<&Metadata>, touched: Tou
     if touched.owner && has_owner && is_privileged() {
         let ids = record.owner.as_ref().and_then(|owner| accounts.ids(owner).ok()).unwrap_or_default();
         let wanted = Ids { user: ids.user.or(Some(0)), group: ids.group.or(Some(0)) };
-        let owner_of = |now: Attributes| Owner { user: Some(now.user.to_string()), group: Some(now.group.to_string()) };
+        let owner_of =
+            |now: FileAttributes| Owner { user: Some(now.user.to_string()), group: Some(now.group.to_string()) };
         record.edits.owner = now.filter(|now| !wanted.are_those_of(*now)).map(owner_of);
     }
 }

@@ -11,7 +11,7 @@ use crate::base::error::{Context, Result};
 use crate::base::paths;
 use crate::config::spec::{Mode, Owner, is_default};
 use crate::desired::model::Author;
-use crate::host::{Attributes, Ids, Root, is_privileged};
+use crate::host::{FileAttributes, Ids, Root, is_privileged};
 use crate::remote::fetch::SMALL;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -34,7 +34,7 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     pub is_hard_link: bool,
     #[serde(skip_serializing_if = "is_default")]
-    pub before: Before,
+    pub before: PriorState,
     /// The mode and the owner of what was there before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub had: Option<Had>,
@@ -64,7 +64,7 @@ pub struct Record {
 /// What was at the path before the agent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Before {
+pub enum PriorState {
     #[default]
     Nothing,
     /// It is still there: the agent has at most set its mode and owner, or appended to it.
@@ -139,7 +139,7 @@ impl Look {
 }
 
 impl Had {
-    pub fn of(Attributes { mode, user, group, .. }: Attributes) -> Self {
+    pub fn of(FileAttributes { mode, user, group, .. }: FileAttributes) -> Self {
         Self { mode, user, group }
     }
 
@@ -157,7 +157,8 @@ impl Record {
 
     /// Whether all of the file is the agent's, and not only what it appended.
     pub fn is_wholly_own(&self) -> bool {
-        (self.additions.is_empty() || self.has_own_base) && matches!(self.before, Before::Nothing | Before::Kept)
+        (self.additions.is_empty() || self.has_own_base)
+            && matches!(self.before, PriorState::Nothing | PriorState::Kept)
     }
 
     pub fn is_directory(&self) -> bool {

@@ -8,7 +8,7 @@ use super::patient::{CheckResult, NotPassed, Patient, REQUEST_TIMEOUT, SHORT_TIM
 use crate::base::parallel::both;
 use crate::config::spec::ReporterType;
 use crate::desired::kube::Identity;
-use crate::remote::aws::Service;
+use crate::remote::aws::AwsService;
 use crate::remote::net::{Probe, date_of, look_up};
 
 /// AWS refuses a signature, and so EKS a token, that is five minutes off.
@@ -65,7 +65,7 @@ pub fn dns(patient: &Patient) -> CheckResult {
     if let Some(cluster) = &startup.membership {
         hosts.extend(Probe::unverified(&startup.network).http().direct_host(&cluster.endpoint));
     }
-    let s3 = aws.within(SHORT_TIMEOUT).region().ok().and_then(|region| aws.endpoint_url(Service::S3, &region).ok());
+    let s3 = aws.within(SHORT_TIMEOUT).region().ok().and_then(|region| aws.endpoint_url(AwsService::S3, &region).ok());
     hosts.extend(s3.and_then(|url| aws.http().direct_host(&url)));
     hosts.retain(|host| host.parse::<IpAddr>().is_err());
     if hosts.is_empty() {

@@ -21,35 +21,35 @@ use crate::remote::aws::Aws;
 /// For all checks together. Each of their own waits is shorter.
 const TOTAL_TIMEOUT: Duration = Duration::from_secs(8);
 
-struct Check {
+struct DoctorCheck {
     name: &'static str,
     attempt: fn(&Patient) -> CheckResult,
     /// Checks above it. If one of those has failed, this one's failure would only repeat that.
     needs: &'static [&'static str],
 }
 
-const CHECKS: &[Check] = &[
-    Check { name: "metadata", attempt: instance::metadata, needs: &[] },
-    Check { name: "role", attempt: instance::role, needs: &["metadata"] },
-    Check { name: "clock", attempt: instance::clock, needs: &[] },
-    Check { name: "dns", attempt: instance::dns, needs: &[] },
-    Check { name: "proxy", attempt: instance::proxy, needs: &["dns"] },
-    Check { name: "route", attempt: cluster::route, needs: &["dns", "proxy"] },
-    Check { name: "ca", attempt: cluster::authority, needs: &["route"] },
-    Check { name: "certificate", attempt: cluster::certificate, needs: &["clock"] },
-    Check {
+const CHECKS: &[DoctorCheck] = &[
+    DoctorCheck { name: "metadata", attempt: instance::metadata, needs: &[] },
+    DoctorCheck { name: "role", attempt: instance::role, needs: &["metadata"] },
+    DoctorCheck { name: "clock", attempt: instance::clock, needs: &[] },
+    DoctorCheck { name: "dns", attempt: instance::dns, needs: &[] },
+    DoctorCheck { name: "proxy", attempt: instance::proxy, needs: &["dns"] },
+    DoctorCheck { name: "route", attempt: cluster::route, needs: &["dns", "proxy"] },
+    DoctorCheck { name: "ca", attempt: cluster::authority, needs: &["route"] },
+    DoctorCheck { name: "certificate", attempt: cluster::certificate, needs: &["clock"] },
+    DoctorCheck {
         name: "authentication",
         attempt: cluster::authentication,
         needs: &["role", "clock", "route", "ca", "certificate"],
     },
-    Check { name: "containerd", attempt: services::containerd, needs: &[] },
-    Check { name: "sandbox-image", attempt: services::sandbox_image, needs: &["containerd"] },
-    Check { name: "cni", attempt: services::cni, needs: &["containerd", "sandbox-image", "authentication"] },
-    Check { name: "kubelet", attempt: services::kubelet, needs: &["containerd"] },
-    Check { name: "node", attempt: cluster::node, needs: &["authentication", "cni", "kubelet"] },
-    Check { name: "free-space", attempt: disk::free_space, needs: &[] },
-    Check { name: "drift", attempt: disk::drift, needs: &[] },
-    Check { name: BOOT, attempt: services::boot, needs: &[] },
+    DoctorCheck { name: "containerd", attempt: services::containerd, needs: &[] },
+    DoctorCheck { name: "sandbox-image", attempt: services::sandbox_image, needs: &["containerd"] },
+    DoctorCheck { name: "cni", attempt: services::cni, needs: &["containerd", "sandbox-image", "authentication"] },
+    DoctorCheck { name: "kubelet", attempt: services::kubelet, needs: &["containerd"] },
+    DoctorCheck { name: "node", attempt: cluster::node, needs: &["authentication", "cni", "kubelet"] },
+    DoctorCheck { name: "free-space", attempt: disk::free_space, needs: &[] },
+    DoctorCheck { name: "drift", attempt: disk::drift, needs: &[] },
+    DoctorCheck { name: BOOT, attempt: services::boot, needs: &[] },
 ];
 const BOOT: &str = "boot";
 
@@ -78,12 +78,12 @@ fn masked(findings: Vec<Finding>, redactor: &Redactor) -> Vec<Finding> {
     findings.into_iter().map(|finding| Finding { detail: redactor.clean(&finding.detail), ..finding }).collect()
 }
 
-fn try_all(root: &Root, aws: &Aws, checks: Vec<&'static Check>) -> Vec<Finding> {
+fn try_all(root: &Root, aws: &Aws, checks: Vec<&'static DoctorCheck>) -> Vec<Finding> {
     let deadline = Instant::now() + TOTAL_TIMEOUT;
     let patient = Arc::new(Patient::new(root, aws, deadline));
     let group = Cancel::group();
     // No thread is joined, since one may be stuck where nothing can interrupt it.
-    let start = |check: &&'static Check| {
+    let start = |check: &&'static DoctorCheck| {
         let (sender, answer) = mpsc::channel();
         let patient = patient.clone();
         let group = group.clone();

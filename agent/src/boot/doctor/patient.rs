@@ -11,7 +11,7 @@ use crate::desired::kube::Membership;
 use crate::desired::model::Startup;
 use crate::host::Root;
 use crate::remote::aws::Aws;
-use crate::remote::load::Config;
+use crate::remote::load::ParsedUserData;
 
 /// For one request or connection.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -72,7 +72,7 @@ impl Patient {
 }
 
 fn network_of_user_data(aws: &Aws) -> Network {
-    let config = Config::user_data(&aws.once_within(SHORT_TIMEOUT)).unwrap_or_default();
+    let config = ParsedUserData::user_data(&aws.once_within(SHORT_TIMEOUT)).unwrap_or_default();
     format::fallback(config.inputs.iter().map(|input| input.document.as_ref())).network()
 }
 

@@ -14,7 +14,7 @@ use crate::desired::kube;
 use crate::desired::task::Task;
 use crate::host::Root;
 use crate::host::poll::{self, Every};
-use crate::remote::load::Config;
+use crate::remote::load::ParsedUserData;
 
 const TIMEOUT: Timeout = Timeout::minutes(60);
 const RESULT: &str = "/run/cloud-init/result.json";
@@ -46,7 +46,7 @@ pub fn await_scripts(
 }
 
 /// Scripts edit this file before they call bootstrap.sh, and only Amazon Linux 2 ships it.
-pub fn offer_kubelet_config(user_data: &Config, machine: &Machine) -> Result<()> {
+pub fn offer_kubelet_config(user_data: &ParsedUserData, machine: &Machine) -> Result<()> {
     let path = kube::path::AL2_KUBELET_CONFIG;
     if !mentions(user_data, "kubelet-config.json") || machine.root.exists(path) {
         return Ok(());
@@ -54,7 +54,7 @@ pub fn offer_kubelet_config(user_data: &Config, machine: &Machine) -> Result<()>
     machine.store.put_public(path, kube::bare_kubelet_config().as_bytes())
 }
 
-fn mentions(user_data: &Config, name: &str) -> bool {
+fn mentions(user_data: &ParsedUserData, name: &str) -> bool {
     user_data.for_cloud_init.iter().any(|part| part.text.contains(name))
 }
 

@@ -4,7 +4,7 @@ use crate::boot::state::{Phase, Session, State, Verdict, once};
 
 /// What this run of the agent was called for, and by whom.
 #[derive(Clone, Copy, Default)]
-pub struct Invocation<'a> {
+pub struct AgentInvocation<'a> {
     /// The digest of the documents. `None` if there are none.
     pub input: Option<&'a str>,
     pub is_user_data: bool,
@@ -31,7 +31,7 @@ pub enum Decision {
 }
 
 /// `state` is this instance's.
-pub fn decide(invocation: Invocation, session: &Session, state: Option<&State>) -> Decision {
+pub fn decide(invocation: AgentInvocation, session: &Session, state: Option<&State>) -> Decision {
     let is_warm = session.phase == Phase::Warm;
     let is_same_work = session.is_about(invocation.input) && !invocation.force;
     let is_over = is_same_work
@@ -68,8 +68,8 @@ mod tests {
 
     #[test]
     fn each_situation_has_its_decision() {
-        let boot = Invocation { input: Some("a"), is_user_data: true, ..Invocation::default() };
-        let by_hand = Invocation { input: Some("b"), is_user_data: false, ..boot };
+        let boot = AgentInvocation { input: Some("a"), is_user_data: true, ..AgentInvocation::default() };
+        let by_hand = AgentInvocation { input: Some("b"), is_user_data: false, ..boot };
         let (good, bad) = (Verdict::success("good"), Verdict { exit_status: 1, ..Verdict::default() });
         let retried = Verdict { is_retried: true, ..bad.clone() };
         let ended = |input: &str, verdict: &Verdict, is_warm| {
@@ -85,35 +85,35 @@ mod tests {
 
         for (situation, invocation, session, state, decision) in [
             ("a first boot", boot, &new, None, Write),
-            ("no user data", Invocation { input: None, ..boot }, &new, None, Idle),
-            ("user data taken away", Invocation { input: None, ..boot }, &new, Some(&written), Idle),
+            ("no user data", AgentInvocation { input: None, ..boot }, &new, None, Idle),
+            ("user data taken away", AgentInvocation { input: None, ..boot }, &new, Some(&written), Idle),
             ("a reboot", boot, &new, Some(&written), Resume),
-            ("new user data", Invocation { input: Some("c"), ..boot }, &new, Some(&written), Write),
-            ("--force", Invocation { force: true, ..boot }, &succeeded, Some(&written), Write),
+            ("new user data", AgentInvocation { input: Some("c"), ..boot }, &new, Some(&written), Write),
+            ("--force", AgentInvocation { force: true, ..boot }, &succeeded, Some(&written), Write),
             ("again after a success", boot, &succeeded, Some(&written), Join(good.clone())),
             ("again after a failure", boot, &failed, Some(&written), Resume),
             ("again after a failure to fetch", boot, &failed, None, Write),
-            ("the stub after a failure", Invocation { joins: true, ..boot }, &failed, None, Join(bad.clone())),
+            ("the stub after a failure", AgentInvocation { joins: true, ..boot }, &failed, None, Join(bad.clone())),
             (
                 "the stub in a pool",
-                Invocation { joins: true, ..boot },
+                AgentInvocation { joins: true, ..boot },
                 &warm,
                 Some(&written),
                 Join(Verdict::success(Verdict::WARM)),
             ),
-            ("the unit in a pool", Invocation { waits_in_pool: true, ..boot }, &warm, Some(&written), Resume),
+            ("the unit in a pool", AgentInvocation { waits_in_pool: true, ..boot }, &warm, Some(&written), Resume),
             ("a hotfix", by_hand, &succeeded, Some(&written), Write),
             ("a reboot after it", boot, &new, Some(&hotfixed), Resume),
             ("the user data by hand after it", boot, &rescued, Some(&hotfixed), Write),
-            ("a retry", Invocation { is_retry: true, ..boot }, &ended("a", &retried, false), None, Write),
+            ("a retry", AgentInvocation { is_retry: true, ..boot }, &ended("a", &retried, false), None, Write),
             (
                 "a retry after a rescue",
-                Invocation { is_retry: true, ..boot },
+                AgentInvocation { is_retry: true, ..boot },
                 &rescued,
                 Some(&hotfixed),
                 Join(good.clone()),
             ),
-            ("a call that is to come", Invocation { awaits_call: true, ..boot }, &new, Some(&put_off), Resume),
+            ("a call that is to come", AgentInvocation { awaits_call: true, ..boot }, &new, Some(&put_off), Resume),
             ("a call that never came", boot, &new, Some(&put_off), Write),
         ] {
             assert_eq!(decide(invocation, session, state), decision, "{situation}");

@@ -10,9 +10,9 @@ use crate::boot::machine::{Machine, Target};
 use crate::boot::report::progress::Progress;
 use crate::boot::state::{Session, Verdict};
 use crate::config::spec::{Facts, InstanceFacts, Scheme, Source};
-use crate::desired::given::{Documents, Location, call};
+use crate::desired::given::{DocumentLocation, Documents, call};
 use crate::remote::aws::Aws;
-use crate::remote::load::{Config, Input};
+use crate::remote::load::{Input, ParsedUserData};
 
 /// A metadata service that has been silent for this long is taken not to exist.
 const AWAY_FROM_EC2: Duration = Duration::from_secs(3);
@@ -30,8 +30,8 @@ pub enum Request {
 }
 
 pub struct Given {
-    pub config: Config,
-    pub location: Location,
+    pub config: ParsedUserData,
+    pub location: DocumentLocation,
     /// A verdict that another process has reached for the same documents is this one's too.
     pub joins: bool,
 }
@@ -65,7 +65,7 @@ impl Given {
             Request::Bootstrap(call) => {
                 Documents::new(config, location, Some(Input::of_call(call.clone())), &machine.root)
             }
-            _ if *location == Location::UserData => {
+            _ if *location == DocumentLocation::UserData => {
                 Documents::of_user_data(config, &machine.root, machine.instance.id.as_deref())
             }
             _ => Documents::new(config, location, None, &machine.root),
@@ -79,24 +79,24 @@ pub fn read(request: &Request, target: &Target, machine: &mut Machine, progress:
         Request::Config(uri) => return for_config(uri, target, machine, progress),
         Request::Bootstrap(_) if target.facts.is_some() => {
             identify(machine.aws.identity()?, machine, progress);
-            Config::default()
+            ParsedUserData::default()
         }
         _ => {
             let aws = &machine.aws;
             aws.prefetch_credentials();
-            let (config, identity) = both(|| Config::user_data(aws), || aws.identity());
+            let (config, identity) = both(|| ParsedUserData::user_data(aws), || aws.identity());
             identify(identity?, machine, progress);
             config?
         }
     };
-    Ok(Given { config, location: Location::UserData, joins: false })
+    Ok(Given { config, location: DocumentLocation::UserData, joins: false })
 }
 
 pub fn for_config(uri: &str, target: &Target, machine: &mut Machine, progress: &mut Progress) -> Result<Given> {
     if Source::new(uri).has_scheme(&[Scheme::S3, Scheme::Ssm, Scheme::SecretsManager]) {
         machine.aws.prefetch_credentials();
     }
-    let config = Config::open(uri, &machine.aws);
+    let config = ParsedUserData::open(uri, &machine.aws);
     // On a node that may be configured, even a failure depends on whose state that is.
     if config.is_ok() || machine.root.exists(paths::STATE) {
         identify_if_possible(target, machine, progress)?;
@@ -107,7 +107,7 @@ pub fn for_config(uri: &str, target: &Target, machine: &mut Machine, progress: &
     } else if config.inputs.is_empty() {
         tracing::warn!("{} is empty", Source::new(uri));
     }
-    Ok(Given { config, location: Location::of(uri), joins: false })
+    Ok(Given { config, location: DocumentLocation::of(uri), joins: false })
 }
 
 /// The inner error says that the run is another process's.
@@ -118,14 +118,14 @@ pub fn for_script(
     coordinator: &Coordinator,
     progress: &mut Progress,
 ) -> Result<Result<Given, Verdict>> {
-    let script = Config::open(path, &machine.aws);
+    let script = ParsedUserData::open(path, &machine.aws);
     identify_if_possible(target, machine, progress)?;
     let Machine { root, aws, instance, .. } = machine;
     let bytes = if aws.given_facts().is_none() { aws.user_data()? } else { None };
-    let user_data = bytes.and_then(|bytes| Config::unpack(&bytes, "user data", None).ok()).unwrap_or_default();
+    let user_data = bytes.and_then(|bytes| ParsedUserData::unpack(&bytes, "user data", None).ok()).unwrap_or_default();
     let script_digest = script.as_ref().ok().and_then(|script| script.inputs.first()).map(|input| &input.digest);
     let Some(position) = user_data.inputs.iter().rposition(|input| Some(&input.digest) == script_digest) else {
-        return Ok(Ok(Given { config: script?, location: Location::of(path), joins: false }));
+        return Ok(Ok(Given { config: script?, location: DocumentLocation::of(path), joins: false }));
     };
     let has_later_stub = user_data.inputs.iter().skip(position + 1).any(|later| later.document.text.starts_with("#!"));
     if has_later_stub || call::is_awaited(&user_data, root, instance.id.as_deref()) {
@@ -136,7 +136,7 @@ pub fn for_script(
     if let Some(failure) = Session::read(root).retried_failure() {
         return Ok(Err(failure));
     }
-    Ok(Ok(Given { config: user_data, location: Location::UserData, joins: true }))
+    Ok(Ok(Given { config: user_data, location: DocumentLocation::UserData, joins: true }))
 }
 
 /// A run into a folder may well be away from EC2, and then goes on as with `--facts` of `{}`.

@@ -15,14 +15,14 @@ use crate::host::services::Service;
 const FOR_THE_NODE: [&str; 2] = [Flag::LABELS, Flag::TAINTS];
 
 #[derive(Default)]
-pub struct Settings {
+pub struct KubeletSetup {
     flags: Vec<Flag>,
     /// All else that the file of flags has.
     other_lines: Vec<String>,
     config: Map<String, Value>,
 }
 
-impl Settings {
+impl KubeletSetup {
     /// Before the change, and after it.
     pub fn around(written: &Written, services: &[Service]) -> Result<(Self, Self)> {
         let running = services.iter().find(|service| service.name == KUBELET_UNIT);

@@ -13,7 +13,7 @@ pub use node::{Labels, Refusal};
 pub use node_api::NodeApi;
 pub use pods::ReachedPod;
 
-use self::kubelet::Settings;
+use self::kubelet::KubeletSetup;
 use self::written::Written;
 use super::state::{State, once};
 use crate::base::error::{Error, Result};
@@ -53,7 +53,7 @@ impl Reach {
             }));
         }
         let services = if root.is_live() { services::started()? } else { units::as_delivered(changes)? };
-        let (before, after) = Settings::around(&written, &services)?;
+        let (before, after) = KubeletSetup::around(&written, &services)?;
         // A node that has not joined can take anything, and kubelet gives it its labels.
         let has_joined =
             !root.is_live() || [once::JOINED, once::KUBELET_RUN].iter().any(|key| state.done.contains(*key));

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::kubelet::{Settings, taints_in};
+use super::kubelet::{KubeletSetup, taints_in};
 use super::node_api::NodeApi;
 use crate::base::error::Result;
 use crate::desired::model::Startup;
@@ -35,7 +35,7 @@ pub struct Refusal {
 }
 
 #[derive(Default)]
-pub struct Difference {
+pub struct NodeDifference {
     pub labels: Labels,
     pub refusals: Vec<Refusal>,
     /// The API server has no such Node, so kubelet has yet to register it.
@@ -43,12 +43,12 @@ pub struct Difference {
 }
 
 pub fn compare(
-    (before, earlier): (&Settings, &Startup),
-    (after, startup): (&Settings, &Startup),
+    (before, earlier): (&KubeletSetup, &Startup),
+    (after, startup): (&KubeletSetup, &Startup),
     root: &Root,
     aws: &Aws,
-) -> Result<Difference> {
-    let mut difference = Difference::default();
+) -> Result<NodeDifference> {
+    let mut difference = NodeDifference::default();
     let mut refuse_change = |subject: &str, old: &str, new: &str| {
         if old != new {
             let why = format!("a running node cannot go from `{old}` to `{new}`; replace the node");
@@ -77,7 +77,7 @@ pub fn compare(
     // If the cluster has moved, the old address may be gone already.
     let through = if root.exists(new.ca_file.as_str()) && old.endpoint != new.endpoint { new } else { old };
     let Some(object) = NodeApi::new(through, &startup.network, root, aws)?.read()? else {
-        return Ok(Difference { is_absent: true, ..difference });
+        return Ok(NodeDifference { is_absent: true, ..difference });
     };
     let label = |key: &str| object.pointer("/metadata/labels")?.get(key).and_then(Value::as_str).map(String::from);
     difference.labels = Labels { present: wanted.keys().map(|key| (key.clone(), label(key))).collect(), wanted };

@@ -14,7 +14,7 @@ use crate::remote::aws::Aws;
 use crate::remote::net::{Probe, validity};
 
 /// A status and a body, or why there was no answer.
-pub type Answer = Result<(u16, Value), String>;
+pub type ApiResponse = Result<(u16, Value), String>;
 
 const PAUSES: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::from_secs(1)).with_max_times(5);
 
@@ -55,7 +55,7 @@ impl<'a> NodeApi<'a> {
     }
 
     /// One request: a PATCH that merges `patch` into the Node, or else a GET.
-    pub fn ask(&mut self, patch: Option<&Value>) -> Result<Answer> {
+    pub fn ask(&mut self, patch: Option<&Value>) -> Result<ApiResponse> {
         let root = self.root;
         let network = self.network;
         let (certificate, key, token) = match &self.cluster.identity {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::kubelet::Settings;
+use super::kubelet::KubeletSetup;
 use super::node::Refusal;
 use super::written::Written;
 use crate::base::error::Result;
@@ -24,7 +24,7 @@ pub struct ReachedPod {
 }
 
 /// `kubelet` are its settings after the change.
-pub fn reached(written: &Written, kubelet: &Settings, refusals: &mut Vec<Refusal>) -> Result<Vec<ReachedPod>> {
+pub fn reached(written: &Written, kubelet: &KubeletSetup, refusals: &mut Vec<Refusal>) -> Result<Vec<ReachedPod>> {
     let Some(folder) = kubelet.get("pod-manifest-path", "staticPodPath").map(Path::new) else { return Ok(Vec::new()) };
     let node = kubelet.flag("hostname-override").map_or_else(node::host_name, |name| Ok(name.trim().to_lowercase()))?;
     let usual = PullSettings::default().socket;

@@ -9,7 +9,7 @@ use crate::config::format;
 use crate::config::spec::{Entries, Field, Merge, Network, Reporter};
 use crate::host::{Root, Store};
 use crate::remote::aws::Aws;
-use crate::remote::load::Config;
+use crate::remote::load::ParsedUserData;
 
 /// What takes the node's secrets out of a text.
 pub struct Mask {
@@ -37,7 +37,7 @@ pub struct Listeners {
 }
 
 impl Listeners {
-    pub fn with_unread(self, config: &Config) -> Self {
+    pub fn with_unread(self, config: &ParsedUserData) -> Self {
         Self { unread: config.inputs.iter().map(|input| input.document.clone()).collect(), ..self }
     }
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::revision::{Keeping, Revision, StoredCopy, StoredDocument, StoredSource, Text};
+use super::revision::{DocumentText, Keeping, Revision, StoredCopy, StoredDocument, StoredSource};
 use crate::base::digest::{digest, measure};
 use crate::base::error::{Context, Result};
 use crate::base::paths;
@@ -52,7 +52,7 @@ pub fn keep(
         let keeping =
             tracer.keeping(&document.origin, document.text.as_bytes(), is_from_a_store, part.role != Role::Base);
         let stored = StoredDocument::new(part, keeping);
-        if let (Text::File(name), Keeping::WhileCurrent | Keeping::InHistory) = (&stored.text, keeping) {
+        if let (DocumentText::File(name), Keeping::WhileCurrent | Keeping::InHistory) = (&stored.text, keeping) {
             new_copies.put(name, document.text.as_bytes())?;
         }
         revision.documents.push(stored);

@@ -26,7 +26,7 @@ pub use session::{Phase, Session, Verdict, this_boot};
 
 use crate::config::spec::effect::Deferred;
 use crate::desired::disks::Filesystems;
-use crate::desired::given::Location;
+use crate::desired::given::DocumentLocation;
 use crate::desired::model::Startup;
 
 /// How many revisions a node remembers, the current one among them. It remembers as many failed attempts.
@@ -38,7 +38,7 @@ pub const HISTORY: usize = 10;
 pub struct State {
     pub instance_id: Option<String>,
     /// Where `apply` reads the node's configuration.
-    pub base: Location,
+    pub base: DocumentLocation,
     /// `Documents::digest` of what was last read there.
     pub input: String,
     /// `Documents::digest` of the user data. What is applied by hand stands until the user data changes.
@@ -128,9 +128,10 @@ impl State {
     }
 
     /// The same documents have been given at `location`. Says whether `apply` is to read them there from now on.
-    pub fn relocate(&mut self, location: &Location) -> bool {
-        let is_moved =
-            matches!(location, Location::Uri(_)) && self.base != Location::UserData && self.base != *location;
+    pub fn relocate(&mut self, location: &DocumentLocation) -> bool {
+        let is_moved = matches!(location, DocumentLocation::Uri(_))
+            && self.base != DocumentLocation::UserData
+            && self.base != *location;
         if is_moved {
             self.base = location.clone();
             self.current.relocate(location);

@@ -11,18 +11,18 @@ use crate::base::error::{Error, Result};
 use crate::base::problem::Place;
 use crate::base::warn::warn_of;
 use crate::config::spec::{FactSource, File, TypicalFacts, has_private_key, mark_secret_files};
-use crate::desired::given::{Documents, Location, Part, Role, stub};
+use crate::desired::given::{DocumentLocation, Documents, Part, Role, stub};
 use crate::desired::model::Desired;
 use crate::host::Root;
 use crate::remote::aws::Aws;
 use crate::remote::fetch::Copies;
-use crate::remote::load::{Config, Following, Included, Loader, Recalled, local_path};
+use crate::remote::load::{Following, Included, Loader, ParsedUserData, Recalled, local_path};
 
 #[derive(Clone, Default)]
 pub struct Proposal {
     pub documents: Documents,
     /// Where `apply` is to read the node's configuration from now on.
-    pub base: Location,
+    pub base: DocumentLocation,
     pub recalled: Recalled,
     pub copies: Copies,
     pub channel: Following,
@@ -37,11 +37,11 @@ pub enum Asked<'a> {
     /// Its configuration as it is now.
     Again,
     /// `apply USER-DATA`.
-    Stub(&'a Config, &'a str),
+    Stub(&'a ParsedUserData, &'a str),
     /// `apply --config`.
-    Layer(&'a Config, &'a str),
+    Layer(&'a ParsedUserData, &'a str),
     /// `run --config`.
-    Run(&'a Config, &'a str),
+    Run(&'a ParsedUserData, &'a str),
 }
 
 impl Asked<'_> {
@@ -61,14 +61,14 @@ impl Proposal {
         let mut new_base = None;
         if let Asked::Stub(config, uri) | Asked::Layer(config, uri) | Asked::Run(config, uri) = asked {
             warn_of(&config.warnings);
-            let location = Location::of(uri);
+            let location = DocumentLocation::of(uri);
             let is_run = matches!(asked, Asked::Run(..));
             let is_the_base =
-                !matches!(asked, Asked::Stub(..)) && location == state.base && location != Location::Unknown;
+                !matches!(asked, Asked::Stub(..)) && location == state.base && location != DocumentLocation::Unknown;
             if is_the_base || (is_run && state.base.is_gone() && state.user_data.is_none()) {
                 new_base = Some((Documents::new(config, &location, None, root)?, location));
             } else if asked.replaces_the_stub() {
-                new = Part::all(stub::take(config, &Config::name_of(uri))?, Role::Stub, &location);
+                new = Part::all(stub::take(config, &ParsedUserData::name_of(uri))?, Role::Stub, &location);
             } else {
                 check_layer(config, is_run, aws)?;
                 new = Part::all(config.inputs.clone(), Role::Layer, &location);
@@ -80,11 +80,11 @@ impl Proposal {
             None => read_base(state, asked, aws, root)?,
         };
         if documents.parts.is_empty() {
-            let what = if let Location::Uri(uri) = &base { uri } else { "the user data" };
+            let what = if let DocumentLocation::Uri(uri) = &base { uri } else { "the user data" };
             return Err(Error::failed(format!("{what} no longer has anything for nodeboot; put it back")));
         }
 
-        let has_new_user_data = base == Location::UserData && state.user_data != documents.digest;
+        let has_new_user_data = base == DocumentLocation::UserData && state.user_data != documents.digest;
         let is_retained = |role: Role| match role {
             _ if has_new_base || has_new_user_data || asked.replaces_the_stub() => false,
             Role::Base => false,
@@ -100,7 +100,7 @@ impl Proposal {
     pub fn retaining(
         state: &State,
         documents: Documents,
-        base: Location,
+        base: DocumentLocation,
         is_retained: impl Fn(Role) -> bool,
         aws: &Aws,
         root: &Root,
@@ -179,12 +179,12 @@ impl Proposal {
 
 /// Reads the node's base documents afresh. What has no place to be read, or has been replaced as a whole, comes
 /// from the state.
-fn read_base(state: &State, asked: &Asked, aws: &Aws, root: &Root) -> Result<(Documents, Location)> {
+fn read_base(state: &State, asked: &Asked, aws: &Aws, root: &Root) -> Result<(Documents, DocumentLocation)> {
     let current = &state.current;
     let instance = state.instance_id.as_deref();
     let has_stub = asked.replaces_the_stub() || current.documents.iter().any(|stored| stored.role == Role::Stub);
     let is_stored = current.unlisted_base.is_none()
-        && (state.base == Location::Unknown || (has_stub && state.base != Location::UserData));
+        && (state.base == DocumentLocation::Unknown || (has_stub && state.base != DocumentLocation::UserData));
     if is_stored {
         let parts = current.parts(|role| role != Role::Layer, aws, root, instance)?;
         return Ok((
@@ -193,12 +193,12 @@ fn read_base(state: &State, asked: &Asked, aws: &Aws, root: &Root) -> Result<(Do
         ));
     }
     let falls_to_user_data = state.base.is_gone() && state.user_data.is_some() && !matches!(asked, Asked::Again);
-    let base = if falls_to_user_data { Location::UserData } else { state.base.clone() };
+    let base = if falls_to_user_data { DocumentLocation::UserData } else { state.base.clone() };
     Ok((Documents::read(&base, aws, root, instance)?, base))
 }
 
 /// `apply --config` promises that a layer lasts even if its file goes, so the node must be able to keep it.
-fn check_layer(config: &Config, is_run: bool, aws: &Aws) -> Result<()> {
+fn check_layer(config: &ParsedUserData, is_run: bool, aws: &Aws) -> Result<()> {
     if is_run {
         if config.inputs.is_empty() {
             return Err(Error::failed("there is nothing in it for nodeboot, so this node stays as it is"));

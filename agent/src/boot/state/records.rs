@@ -14,7 +14,7 @@ use crate::desired::model::Volatile;
 use crate::host::{Root, Store, is_small_and_public};
 use crate::write::edits::Snapshot;
 use crate::write::encoding::encode;
-use crate::write::manifest::{Before, Manifest};
+use crate::write::manifest::{Manifest, PriorState};
 
 /// File times come from a clock that may be this far behind.
 const TICK_MS: i64 = 10;
@@ -28,11 +28,11 @@ pub struct Records {
     pub session: Session,
     /// They are those of a change that may still be taken back, so the disk's are left as they are.
     pub is_tentative: bool,
-    edits: Edits,
+    edits: PendingEdits,
 }
 
 /// Whether scripts or hooks have had their turn, and their edits are not in the manifest yet.
-enum Edits {
+enum PendingEdits {
     None,
     /// As `Manifest::unsettled_since`, which another process may have taken since.
     SinceWriting(i64),
@@ -43,7 +43,14 @@ impl Records {
     pub fn new(root: &Root, store: &Store) -> Self {
         let state = State::default();
         let session = Session::default();
-        Self { root: root.clone(), store: store.clone(), state, session, is_tentative: false, edits: Edits::None }
+        Self {
+            root: root.clone(),
+            store: store.clone(),
+            state,
+            session,
+            is_tentative: false,
+            edits: PendingEdits::None,
+        }
     }
 
     pub fn is_done(&self, key: &str) -> bool {
@@ -104,34 +111,34 @@ impl Records {
             self.state = State::of_instance(&self.root, instance).ok().flatten().unwrap_or_default();
             self.session = Session::read(&self.root);
         }
-        self.edits = Edits::None;
+        self.edits = PendingEdits::None;
     }
 
     /// What changes in the files that are about to be written, from now to the end of the boot, is an edit.
     pub fn expect_edits_to(&mut self, manifest: &mut Manifest) {
         let now = i64::try_from(UNIX_EPOCH.elapsed().unwrap_or_default().as_millis()).unwrap_or(i64::MAX);
-        self.edits = Edits::SinceWriting(*manifest.unsettled_since.get_or_insert(now - TICK_MS));
+        self.edits = PendingEdits::SinceWriting(*manifest.unsettled_since.get_or_insert(now - TICK_MS));
     }
 
     /// Called before each command: what changes in the agent's files from now on is an edit.
     pub fn expect_edits(&mut self) -> Result<()> {
         if !self.expects_edits() {
-            self.edits = Edits::Since(Snapshot::take(&self.root, &read_manifest(&self.root)?));
+            self.edits = PendingEdits::Since(Snapshot::take(&self.root, &read_manifest(&self.root)?));
         }
         Ok(())
     }
 
     pub fn expects_edits(&self) -> bool {
-        !matches!(self.edits, Edits::None)
+        !matches!(self.edits, PendingEdits::None)
     }
 
     /// An edited file is copied, so that drift from it can be undone, unless it may hold a secret. One under /run may.
     pub fn record_edits(&mut self, manifest: &mut Manifest) -> Result<()> {
         let mut before = None;
-        match std::mem::replace(&mut self.edits, Edits::None) {
-            Edits::None => {}
-            Edits::SinceWriting(since) => manifest.unsettled_since = manifest.unsettled_since.or(Some(since)),
-            Edits::Since(snapshot) => before = Some(snapshot),
+        match std::mem::replace(&mut self.edits, PendingEdits::None) {
+            PendingEdits::None => {}
+            PendingEdits::SinceWriting(since) => manifest.unsettled_since = manifest.unsettled_since.or(Some(since)),
+            PendingEdits::Since(snapshot) => before = Some(snapshot),
         }
         if manifest.unsettled_since.is_none() && before.is_none() {
             return Ok(());
@@ -156,7 +163,7 @@ impl Records {
         let volatile = self.state.applied.startup.iter().flat_map(|startup| &startup.volatile);
         let mut needed: HashSet<_> = volatile.filter_map(Volatile::copy).map(Volatile::copy_path).collect();
         for (path, record) in &manifest.paths {
-            if record.before == Before::Kept {
+            if record.before == PriorState::Kept {
                 needed.insert(record.original(path));
             }
             if record.edits.look.is_some() && !record.is_secret {

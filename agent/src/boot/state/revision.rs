@@ -11,11 +11,11 @@ use crate::base::error::{Error, Result};
 use crate::base::paths;
 use crate::boot::report::Status;
 use crate::config::spec::{Source, is_default};
-use crate::desired::given::{Documents, Location, Part, Role, stub};
+use crate::desired::given::{DocumentLocation, Documents, Part, Role, stub};
 use crate::host::Root;
 use crate::remote::aws::Aws;
 use crate::remote::fetch::Copies;
-use crate::remote::load::{Config, Followed, Input, Recalled};
+use crate::remote::load::{Followed, Input, ParsedUserData, Recalled};
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -35,7 +35,7 @@ pub struct Revision {
     pub channel: Option<Followed>,
     /// Where its base is, if `documents` does not list that. It then has to be read there.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub unlisted_base: Option<Location>,
+    pub unlisted_base: Option<DocumentLocation>,
     /// In the order that they merge.
     pub documents: Vec<StoredDocument>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -64,13 +64,13 @@ pub enum Keeping {
 #[serde(rename_all = "camelCase")]
 pub struct StoredDocument {
     pub role: Role,
-    pub location: Location,
+    pub location: DocumentLocation,
     pub origin: String,
     /// What its relative sources start from, without any credential.
     pub base: Option<Source>,
     /// `Input::digest`.
     pub digest: String,
-    pub text: Text,
+    pub text: DocumentText,
     #[serde(default, skip_serializing_if = "is_default")]
     pub keeping: Keeping,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -83,7 +83,7 @@ pub struct StoredDocument {
 
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Text {
+pub enum DocumentText {
     /// Its name in `paths::DOCUMENTS`, while it is kept.
     File(String),
     Inline(String),
@@ -146,7 +146,7 @@ impl Revision {
     }
 
     /// Its base is now to be found there.
-    pub fn relocate(&mut self, location: &Location) {
+    pub fn relocate(&mut self, location: &DocumentLocation) {
         for stored in self.documents.iter_mut().filter(|stored| stored.role == Role::Base) {
             stored.location = location.clone();
         }
@@ -158,15 +158,15 @@ impl Revision {
     /// The origin of a document that it neither keeps nor can find again.
     pub fn unreadable_document(&self) -> Option<&str> {
         let is_lost =
-            |stored: &&StoredDocument| stored.keeping == Keeping::Never && stored.location == Location::Unknown;
+            |stored: &&StoredDocument| stored.keeping == Keeping::Never && stored.location == DocumentLocation::Unknown;
         self.documents.iter().find(is_lost).map(|stored| stored.origin.as_str())
     }
 
     /// The files in `paths::DOCUMENTS` that it needs.
     pub fn kept_names(&self, is_current: bool) -> impl Iterator<Item = &str> {
         let documents = self.documents.iter().filter_map(|document| match &document.text {
-            Text::File(name) => Some((name, document.keeping)),
-            Text::Inline(_) => None,
+            DocumentText::File(name) => Some((name, document.keeping)),
+            DocumentText::Inline(_) => None,
         });
         let copies = self.included.iter().chain(&self.local_sources).map(|copy| (&copy.name, copy.keeping));
         let least = if is_current { Keeping::WhileCurrent } else { Keeping::InHistory };
@@ -187,7 +187,7 @@ impl Revision {
         {
             parts.extend(Documents::read(base, aws, root, instance)?.parts);
         }
-        let mut read: Vec<(&Location, Vec<Part>)> = Vec::new();
+        let mut read: Vec<(&DocumentLocation, Vec<Part>)> = Vec::new();
         for stored in self.documents.iter().filter(|stored| is_wanted(stored.role)) {
             let mut input = stored.kept(root)?;
             if input.is_none() {
@@ -236,7 +236,7 @@ impl StoredDocument {
             base: input.base.as_ref().map(|base| Source::new(base.to_string().trim_end_matches("?…"))),
             digest: input.digest.clone(),
             // The digest leaves out the white space at the end, which may be part of a file's contents.
-            text: Text::File(format!("{}-{}", input.digest, text.len())),
+            text: DocumentText::File(format!("{}-{}", input.digest, text.len())),
             keeping,
             lines_before: *lines_before,
             indent: *indent,
@@ -247,8 +247,8 @@ impl StoredDocument {
     /// `None` if the node has no copy, or a damaged one.
     fn kept(&self, root: &Root) -> Result<Option<Input>> {
         let text = match &self.text {
-            Text::Inline(text) => text.clone(),
-            Text::File(name) => root.text(&paths::document(name))?,
+            DocumentText::Inline(text) => text.clone(),
+            DocumentText::File(name) => root.text(&paths::document(name))?,
         };
         let document = Document {
             origin: self.origin.as_str().into(),
@@ -263,8 +263,8 @@ impl StoredDocument {
     fn read_source(&self, aws: &Aws, root: &Root, instance: Option<&str>) -> Result<Vec<Part>> {
         let parts = match &self.location {
             location if location.is_gone() => return Err(self.lost()),
-            Location::Uri(uri) if self.role != Role::Base => {
-                Part::all(stub::inputs_of(&Config::open(uri, aws)?)?, self.role, &self.location)
+            DocumentLocation::Uri(uri) if self.role != Role::Base => {
+                Part::all(stub::inputs_of(&ParsedUserData::open(uri, aws)?)?, self.role, &self.location)
             }
             location => Documents::read(location, aws, root, instance)?.parts,
         };

@@ -13,7 +13,7 @@ use crate::desired::kube::Discovery;
 use crate::desired::model::Startup;
 use crate::host::poll::{self, Check};
 use crate::remote::net::{Probe, pinned_certificates};
-use crate::write::undo::{Entry, Undo};
+use crate::write::undo::{Undo, UndoEntry};
 
 const CLUSTER_INFO: &str = "api/v1/namespaces/kube-public/configmaps/cluster-info";
 const AUTHORITY: &str = "clusters.0.cluster.certificate-authority-data";
@@ -61,7 +61,7 @@ pub fn rediscover(startup: &Startup, machine: &Machine, undo: &mut Undo) -> Resu
     if pinned_certificates(stored.as_bytes(), pins).is_ok() {
         return Ok(false);
     }
-    undo.note_durably([Entry::Authority(stored)])?;
+    undo.note_durably([UndoEntry::Authority(stored)])?;
     discover(startup, machine)?;
     Ok(true)
 }

@@ -9,7 +9,7 @@ use crate::desired::disks::Filesystems;
 use crate::host::Root;
 use crate::write::disks::{InUse, mount_all, stored};
 use crate::write::manifest::{Look, Manifest};
-use crate::write::undo::Entry;
+use crate::write::undo::UndoEntry;
 
 pub fn mount(disks: &[Disk], in_use: InUse, machine: &Machine, progress: &mut Progress) -> Result<Filesystems> {
     if disks.is_empty() {
@@ -27,14 +27,15 @@ pub fn mount(disks: &[Disk], in_use: InUse, machine: &Machine, progress: &mut Pr
 }
 
 /// To format a disk has no way back, and to unmount one could take it from under a program that has begun to use it.
-pub fn lasting_changes(disks: &[Disk], machine: &Machine) -> Vec<Entry> {
+pub fn lasting_changes(disks: &[Disk], machine: &Machine) -> Vec<UndoEntry> {
     if machine.skips(Step::Disks).is_some() || disks.is_empty() {
         return Vec::new();
     }
     let known = stored(&machine.root).unwrap_or_default();
     let is_new = |disk: &&Disk| !known.iter().any(|stored| serde_json::json!(stored) == serde_json::json!(disk));
-    let stays =
-        |disk: &Disk| Entry::Stays(format!("the disk `{}` stays formatted and mounted, if it got that far", disk.name));
+    let stays = |disk: &Disk| {
+        UndoEntry::Stays(format!("the disk `{}` stays formatted and mounted, if it got that far", disk.name))
+    };
     disks.iter().filter(is_new).map(stays).collect()
 }
 

@@ -20,7 +20,7 @@ use crate::desired::task::Stage;
 use crate::host::systemd::{Systemd, UnitState};
 use crate::host::{self, Staging};
 use crate::write::activate::kernel;
-use crate::write::undo::{Entry, Undo, UnitBefore, put_back};
+use crate::write::undo::{Undo, UndoEntry, UnitBefore, put_back};
 
 const UNIT_TIMEOUT: Timeout = Timeout::minutes(2);
 
@@ -39,7 +39,7 @@ pub struct WentBack {
 }
 
 /// For the log: how these units are now, and those that stop with them. A template stands for its instances.
-pub fn units_before<'a>(names: impl Iterator<Item = &'a str>, systemd: &dyn Systemd) -> Result<Vec<Entry>> {
+pub fn units_before<'a>(names: impl Iterator<Item = &'a str>, systemd: &dyn Systemd) -> Result<Vec<UndoEntry>> {
     let mut next = BTreeSet::from_iter(names.chain(daemons::UNITS).map(|name| name.replace("@.", "@*.")));
     // The agent's own unit would wait for this very run.
     let mut known = BTreeSet::from(["", "nodeboot.service"].map(String::from));
@@ -49,7 +49,7 @@ pub fn units_before<'a>(names: impl Iterator<Item = &'a str>, systemd: &dyn Syst
         for unit in units.iter().filter(|unit| known.insert(unit.get("Id").into())) {
             let name = unit.get("Id").into();
             let start_mark = unit.start_mark().into();
-            entries.push(Entry::Unit(UnitBefore { name, was_running: unit.is_running(), start_mark }));
+            entries.push(UndoEntry::Unit(UnitBefore { name, was_running: unit.is_running(), start_mark }));
             let followers = ["RequiredBy", "BoundBy", "ConsistsOf"].map(|list| unit.get(list).split_whitespace());
             next.extend(followers.into_iter().flatten().filter(|name| name.ends_with(".service")).map(String::from));
         }
@@ -65,7 +65,7 @@ pub fn go_back(
     progress: &mut Progress,
 ) -> Result<Option<WentBack>> {
     let Some(entries) = undo.read()? else { return Ok(None) };
-    let paths = Vec::from_iter(entries.iter().filter_map(Entry::written_path));
+    let paths = Vec::from_iter(entries.iter().filter_map(UndoEntry::written_path));
     let mut went = WentBack::default();
     let mut units = Vec::new();
     let mut is_same_boot = false;
@@ -74,16 +74,16 @@ pub fn go_back(
     let mut labels = None;
     for entry in &entries {
         match entry {
-            Entry::Begin { boot_id, .. } => is_same_boot = *boot_id == host::boot_id(),
-            Entry::Attempt { name, revision } => went.attempt = Some((name.clone(), revision.clone())),
-            Entry::Stays(what) => went.stays.push(what.clone()),
-            Entry::Unit(unit) => units.push(unit),
-            Entry::Reloaded(name) => reloaded.push(name),
+            UndoEntry::Begin { boot_id, .. } => is_same_boot = *boot_id == host::boot_id(),
+            UndoEntry::Attempt { name, revision } => went.attempt = Some((name.clone(), revision.clone())),
+            UndoEntry::Stays(what) => went.stays.push(what.clone()),
+            UndoEntry::Unit(unit) => units.push(unit),
+            UndoEntry::Reloaded(name) => reloaded.push(name),
             // Before its files are back, since kubelet acts on a manifest at once.
-            Entry::Pod(pod) if is_same_boot => pods.push(Replacement::of(pod)),
-            Entry::Labels(present) => labels = Some(present),
-            Entry::Authority(text) => machine.store.put_durably(paths::CLUSTER_CA, text.as_bytes())?,
-            Entry::Held if is_same_boot => coordinator.hold_kubelet()?,
+            UndoEntry::Pod(pod) if is_same_boot => pods.push(Replacement::of(pod)),
+            UndoEntry::Labels(present) => labels = Some(present),
+            UndoEntry::Authority(text) => machine.store.put_durably(paths::CLUSTER_CA, text.as_bytes())?,
+            UndoEntry::Held if is_same_boot => coordinator.hold_kubelet()?,
             _ => went.had_begun = true,
         }
     }

@@ -17,7 +17,7 @@ use crate::config::spec::{FactSource, NAMED_FACTS};
 use crate::desired::model::{Audience, Command, Startup};
 use crate::desired::resolve::environment_of;
 use crate::host::{process, process_tree};
-use crate::write::undo::{Entry, Undo};
+use crate::write::undo::{Undo, UndoEntry};
 
 /// Between two attempts.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -47,7 +47,7 @@ pub fn note_due(step: Step, startup: &Startup, machine: &Machine, records: &Reco
     if names.is_empty() {
         return Ok(());
     }
-    undo.note([Entry::Stays(format!("whatever the {step} hooks did (`{}`)", names.join("`, `")))])
+    undo.note([UndoEntry::Stays(format!("whatever the {step} hooks did (`{}`)", names.join("`, `")))])
 }
 
 /// The names of the step's hooks that have yet to run.

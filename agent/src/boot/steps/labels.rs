@@ -7,13 +7,13 @@ use crate::boot::machine::Machine;
 use crate::boot::reach::{Labels, NodeApi};
 use crate::boot::report::progress::count;
 use crate::desired::model::Startup;
-use crate::write::undo::{Entry, Undo};
+use crate::write::undo::{Undo, UndoEntry};
 
 pub fn update(labels: &Labels, startup: &Startup, machine: &Machine, undo: &mut Undo) -> Result<()> {
     if labels.wanted == labels.present || !machine.has_services() {
         return Ok(());
     }
-    undo.note_durably([Entry::Labels(labels.present.clone())])?;
+    undo.note_durably([UndoEntry::Labels(labels.present.clone())])?;
     tracing::info!("changing {} of the Node", count(labels.wanted.len(), "label"));
     set(&labels.wanted, startup, machine)
 }

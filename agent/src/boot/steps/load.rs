@@ -14,7 +14,7 @@ use crate::desired::resolve::{Configuration, Merged};
 use crate::remote::aws::Aws;
 use crate::remote::load::{Followed, Included};
 
-pub struct Loaded {
+pub struct LoadedConfiguration {
     pub configuration: Configuration,
     pub included: Vec<Included>,
     pub followed: Option<Followed>,
@@ -28,7 +28,7 @@ pub fn load(
     machine: &mut Machine,
     audience: &mut Audience,
     progress: &mut Progress,
-) -> Result<Loaded> {
+) -> Result<LoadedConfiguration> {
     progress.begin(Step::Load);
     let facts = NotedFacts { aws: &machine.aws, were_asked: AtomicBool::new(false) };
     let loader = proposal.loader(&machine.aws, &facts);
@@ -51,7 +51,7 @@ pub fn load(
     machine.aws = machine.aws.with(&spec.network)?;
     *audience = Audience::from(&Startup::new(spec, Configured::default()));
     progress.end(detail);
-    Ok(Loaded { configuration, included, followed, depends_on_facts })
+    Ok(LoadedConfiguration { configuration, included, followed, depends_on_facts })
 }
 
 struct NotedFacts<'a> {

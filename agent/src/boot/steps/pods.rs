@@ -16,7 +16,7 @@ use crate::config::spec::Timeout;
 use crate::desired::model::Startup;
 use crate::desired::static_pod::StaticPod;
 use crate::host::poll::{self, Check};
-use crate::write::undo::{Entry, Undo};
+use crate::write::undo::{Undo, UndoEntry};
 
 const SETTLING: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(200);
@@ -38,7 +38,7 @@ pub fn prepare(reached: &[ReachedPod], undo: &mut Undo) -> Result<Vec<Replacemen
             && let Some(before) = &reached.before
             && Replacement::of(before)?.is_ready()
         {
-            undo.note([Entry::Pod(before.clone())])?;
+            undo.note([UndoEntry::Pod(before.clone())])?;
         }
         Replacement::of(&reached.pod)
     };
@@ -63,7 +63,7 @@ pub fn stop(
             pod.images.iter().try_for_each(|image| pulls::check_exists(image, startup.kubelet.timeout, &keyring));
         pulled.context(|| format!("the static pod {} cannot run", pod.name))?;
         if !has_new_manifest && replacement.is_ready() {
-            undo.note([Entry::Pod(pod.clone())])?;
+            undo.note([UndoEntry::Pod(pod.clone())])?;
         }
         replacement.stop()?;
     }

@@ -14,20 +14,20 @@ use crate::config::spec::Timeout;
 use crate::desired::model::Startup;
 use crate::host::poll;
 use crate::host::systemd::{Systemd, UnitState};
-use crate::write::undo::{Entry, Undo};
+use crate::write::undo::{Undo, UndoEntry};
 
 /// One that cannot reload is restarted, and one that is not running is left so.
 pub const RELOAD: &str = "try-reload-or-restart";
 
 #[derive(Default)]
-pub struct Touched {
+pub struct TouchedUnits {
     /// The units that must stay up, and whether each was running before.
     units: BTreeMap<String, bool>,
     /// When the last of them had started.
     since: Option<Instant>,
 }
 
-impl Touched {
+impl TouchedUnits {
     /// Acts on the units with orders among `new_keys`, and on the stale ones. A failure to start is told later.
     pub fn update(
         new_keys: &BTreeSet<String>,
@@ -88,7 +88,7 @@ impl Touched {
             for unit in systemd.show(&[&listed.replace("@.", "@*.")])?.iter().filter(|unit| unit.is_active()) {
                 let name = unit.get("Id");
                 tracing::info!("reloading {name}, for {cause}");
-                undo.note([Entry::Reloaded(name.into())])?;
+                undo.note([UndoEntry::Reloaded(name.into())])?;
                 systemd.forget_failures(&[name]);
                 let reloaded = systemd.act(RELOAD, name, startup.kubelet.timeout);
                 if !startup.units.optional.contains(listed) {

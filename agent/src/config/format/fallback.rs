@@ -6,8 +6,8 @@ use crate::base::document::Document;
 use crate::base::error::{Error, Result};
 use crate::base::problem::{Place, Problems};
 use crate::config::spec::{
-    Condition, Entries, Fact, FactSource, FetchSettings, Field, Layer, Merge, Proxy, Reporter, ReporterType, Scope,
-    Vars, Written,
+    Condition, DeferredDocument, Entries, Fact, FactSource, FetchSettings, Field, Layer, Merge, Proxy, Reporter,
+    ReporterType, Scope, Vars,
 };
 use crate::config::yaml::{self, Dialect, Tree};
 
@@ -42,7 +42,7 @@ pub fn fallback<'a>(documents: impl Iterator<Item = &'a Document>) -> Layer {
     let mut merged = Layer::default();
     let mut ignored = Problems::default();
     for mut tree in trees {
-        if let Some((_, written)) = Written::survey(&tree.root, None, &mut ignored) {
+        if let Some((_, written)) = DeferredDocument::survey(&tree.root, None, &mut ignored) {
             let holds = |condition: &Condition| condition.holds(&scope);
             tree.root = written.resolve(&scope, &holds, &mut 0, &mut ignored).unwrap_or(tree.root);
         }

@@ -2,7 +2,7 @@
 
 use crate::base::problem::Problems;
 use crate::config::spec::{
-    Field, Layer, Located, Resource, Scheme, Source, Written, check_unique, is_secret_field, pods_expression,
+    DeferredDocument, Field, Layer, Located, Resource, Scheme, Source, check_unique, is_secret_field, pods_expression,
     refuse_hidden,
 };
 use crate::config::yaml::{self, Dialect, Node, Tree};
@@ -21,7 +21,7 @@ pub fn read(tree: &Tree, base: Option<&Source>, problems: &mut Problems) -> Opti
         return None;
     }
     refuse_hidden(&tree.root, problems);
-    let Some((root, written)) = Written::survey(&tree.root, base, problems) else {
+    let Some((root, written)) = DeferredDocument::survey(&tree.root, base, problems) else {
         return read_typed(tree, base, problems).inspect(|layer| check_entries(layer, problems));
     };
     // With every branch in it, entries may share a key, so they are checked once they are chosen.
@@ -30,7 +30,7 @@ pub fn read(tree: &Tree, base: Option<&Source>, problems: &mut Problems) -> Opti
     Some(layer)
 }
 
-/// The second reading of a document that is `Written`.
+/// The second reading of a `DeferredDocument`.
 pub fn read_resolved(root: Node, base: Option<&Source>, problems: &mut Problems) -> Option<Layer> {
     read_typed(&Tree { root, repeated_keys: Vec::new() }, base, problems)
         .inspect(|layer| check_entries(layer, problems))

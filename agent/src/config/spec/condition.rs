@@ -10,7 +10,7 @@ use cel::{Context, Value};
 
 use super::expression::{check_size, parse};
 use super::facts::{Fact, FactSource};
-use super::placeholder::{Reference, absent};
+use super::placeholder::{FactOrVar, absent};
 use super::vars::Scope;
 use crate::base::error::{Error, Result};
 use crate::base::problem::{Place, suggest};
@@ -27,15 +27,15 @@ pub struct Condition {
     pub text: String,
     pub place: Place,
     expression: IdedExpr,
-    references: References,
+    references: UsedNames,
 }
 
 /// What an expression names, so that nothing else is asked for.
 #[derive(Debug, Default)]
-struct References {
-    used: Vec<Reference>,
+struct UsedNames {
+    used: Vec<FactOrVar>,
     /// Those that it asks about, with `has` or `in`, and that therefore need not exist.
-    optional: Vec<Reference>,
+    optional: Vec<FactOrVar>,
     loop_variables: Vec<String>,
     loops: usize,
 }
@@ -45,7 +45,7 @@ impl Condition {
         if text.contains("{{") {
             return Err("`if` takes no braces; write it as instance.arch == \"arm64\"".into());
         }
-        let mut references = References::default();
+        let mut references = UsedNames::default();
         let about_if = |why: String| format!("`if` {why}");
         let expression = parse(text).map_err(about_if)?;
         references.visit(&expression).map_err(about_if)?;
@@ -56,7 +56,7 @@ impl Condition {
     }
 
     pub fn vars(&self) -> impl Iterator<Item = &str> {
-        self.references.all().filter_map(Reference::var)
+        self.references.all().filter_map(FactOrVar::var)
     }
 
     pub fn names_a_fact(&self) -> bool {
@@ -71,8 +71,8 @@ impl Condition {
     pub fn check(&self, scope: &Scope<'_>) -> Result<(), String> {
         let required = self.references.used.iter().filter(|name| !self.references.optional.contains(name));
         let secrets =
-            self.references.used.iter().filter_map(Reference::var).filter(|name| scope.vars.secret(name).is_some());
-        required.filter_map(Reference::var).chain(secrets).try_for_each(|name| scope.var(name).map(drop))
+            self.references.used.iter().filter_map(FactOrVar::var).filter(|name| scope.vars.secret(name).is_some());
+        required.filter_map(FactOrVar::var).chain(secrets).try_for_each(|name| scope.var(name).map(drop))
     }
 
     pub fn holds(&self, scope: &Scope<'_>) -> Result<bool> {
@@ -88,13 +88,13 @@ impl Condition {
         let mut is_guess = false;
         for name in self.references.all() {
             match name {
-                Reference::Var(name) => match scope.vars.get(name).or(scope.vars.secret(name).map(|_| "")) {
+                FactOrVar::Var(name) => match scope.vars.get(name).or(scope.vars.secret(name).map(|_| "")) {
                     Some(value) => {
                         vars.insert(name.clone(), Value::from(value));
                     }
                     None => is_guess |= scope.is_partial,
                 },
-                Reference::Fact(fact) => match (scope.fact(fact)?, fact) {
+                FactOrVar::Fact(fact) => match (scope.fact(fact)?, fact) {
                     (None, _) => absent_fact = Some(fact),
                     (Some(value), Fact::Tag(name)) => {
                         is_guess |= scope.facts.is_typical();
@@ -126,8 +126,8 @@ impl Condition {
     }
 }
 
-impl References {
-    fn all(&self) -> impl Iterator<Item = &Reference> {
+impl UsedNames {
+    fn all(&self) -> impl Iterator<Item = &FactOrVar> {
         self.used.iter().chain(&self.optional)
     }
 
@@ -171,7 +171,7 @@ impl References {
     }
 }
 
-fn reference(name: &str) -> Result<Reference, String> {
+fn reference(name: &str) -> Result<FactOrVar, String> {
     match name.split_once('.') {
         Some(("instance" | "vars", rest)) if rest != "tags" || name.starts_with("vars") => {
             name.parse().map_err(|why| format!("has an {why}"))
@@ -232,7 +232,7 @@ fn kind_of(expression: &Expr) -> Option<&'static str> {
             _ => "a boolean",
         },
         _ => match dotted(expression)?.parse().ok()? {
-            Reference::Fact(fact) if fact.is_number() => "a number",
+            FactOrVar::Fact(fact) if fact.is_number() => "a number",
             _ => "text",
         },
     })

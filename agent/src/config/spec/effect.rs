@@ -7,12 +7,12 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use self::Effect::{AtOnce, NewNode, NextBoot, Restart};
+use self::TakesEffect::{AtOnce, NewNode, NextBoot, Restart};
 use super::layer::Layer;
 use crate::base::digest::digest;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Effect {
+pub enum TakesEffect {
     AtOnce,
     /// After `apply` has restarted these units.
     Restart(&'static str),
@@ -25,7 +25,7 @@ const HOOK: &str =
     "name run source sha256 sealed interpreter env timeout retries when onFailure onChange before skip if";
 
 /// A section, some of its fields, and their class. A field that has fields of its own is a section.
-pub const EFFECTS: &[(&str, &str, Effect)] = &[
+pub const EFFECTS: &[(&str, &str, TakesEffect)] = &[
     ("", "apiVersion kind", AtOnce),
     ("", "environment", Restart("the service that it names")),
     ("", "nodeName", NewNode),
@@ -124,7 +124,7 @@ pub fn deferred(merged: &Layer) -> Deferred {
 }
 
 /// Each key that both have with different hashes, and when its change takes effect.
-pub fn changed<'a>(before: &Deferred, after: &'a Deferred) -> impl Iterator<Item = (&'a str, Effect)> {
+pub fn changed<'a>(before: &Deferred, after: &'a Deferred) -> impl Iterator<Item = (&'a str, TakesEffect)> {
     let differing = after.iter().filter(|(key, hash)| before.get(*key).is_some_and(|old| old != *hash));
     differing.filter_map(|(key, _)| {
         let path = key.split(' ').next()?;
@@ -134,7 +134,7 @@ pub fn changed<'a>(before: &Deferred, after: &'a Deferred) -> impl Iterator<Item
 }
 
 /// The section, name and class of each field whose change `apply` cannot put in force.
-fn put_off() -> impl Iterator<Item = (&'static str, &'static str, Effect)> {
+fn put_off() -> impl Iterator<Item = (&'static str, &'static str, TakesEffect)> {
     let rows = EFFECTS.iter().filter(|(.., effect)| matches!(effect, NextBoot | NewNode));
     rows.flat_map(|(section, fields, effect)| fields.split(' ').map(|field| (*section, field, *effect)))
 }
@@ -143,7 +143,7 @@ pub fn path_of(section: &str, field: &str) -> String {
     if section.is_empty() { field.into() } else { format!("{section}.{field}") }
 }
 
-impl fmt::Display for Effect {
+impl fmt::Display for TakesEffect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             AtOnce => f.write_str("at once"),

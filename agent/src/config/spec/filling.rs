@@ -5,7 +5,7 @@ use super::field::{Field, Located};
 use super::headers::{self, Headers};
 use super::marks;
 use super::source::Source;
-use super::template::{self, Reference, bind, substitute};
+use super::template::{self, FactOrVar, bind, substitute};
 use super::unit_template::fill_unit;
 use super::value::Opaque;
 use super::vars::{Scope, Secrets, Var, Vars};
@@ -97,9 +97,9 @@ impl Filling {
         };
         let fill_setting = |text: &str, is_key: bool| {
             substitute(text, place, &|found, is_whole| match &found.reference {
-                Reference::Var(name) if scope.awaits(name) => Ok(None),
+                FactOrVar::Var(name) if scope.awaits(name) => Ok(None),
                 // A tag may hold anything. Its braces stay, so that kubelet's rules do not judge the example value.
-                Reference::Fact(Fact::Tag(_)) if self == Self::Setting && scope.facts.is_typical() => Ok(None),
+                FactOrVar::Fact(Fact::Tag(_)) if self == Self::Setting && scope.facts.is_typical() => Ok(None),
                 // A colon stays, for a port or an IPv6 address.
                 _ if self == Self::Url && !is_whole => {
                     Ok(Some(Source::escape(&found.value(place, &scope_of(is_key))?).replace("%3A", ":")))

@@ -16,14 +16,14 @@ pub struct ImageUse {
     pub mounts_bpf: Field<bool>,
     pub storage: Field<InstanceStore>,
     pub storage_path: Field<NodePath>,
-    pub disabled_mounts: Field<Vec<Mount>>,
+    pub disabled_mounts: Field<Vec<MovableDirectory>>,
     /// Set where a script in the user data names kubelet's or containerd's files, and so may change them.
     pub is_edited_by_scripts: Field<()>,
 }
 
 /// A directory that can be left on the root volume.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mount {
+pub enum MovableDirectory {
     Containerd,
     PodLogs,
     Soci,
@@ -51,9 +51,9 @@ impl ImageUse {
         let is_on = |mount| !self.disabled_mounts.get().is_some_and(|disabled| disabled.contains(&mount));
         let folders = [
             ("/var/lib/kubelet", true),
-            ("/var/lib/containerd", is_on(Mount::Containerd)),
-            ("/var/lib/soci-snapshotter-grpc", is_on(Mount::Soci)),
-            ("/var/log/pods", is_on(Mount::PodLogs)),
+            ("/var/lib/containerd", is_on(MovableDirectory::Containerd)),
+            ("/var/lib/soci-snapshotter-grpc", is_on(MovableDirectory::Soci)),
+            ("/var/log/pods", is_on(MovableDirectory::PodLogs)),
         ];
         let bound = folders.into_iter().filter(|(_, is_bound)| is_array && *is_bound);
         let disk = Disk {

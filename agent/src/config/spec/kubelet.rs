@@ -10,7 +10,7 @@ use super::facts::{Fact, FactSource};
 use super::field::{Entries, Entry, Field, Located, Merge, TextMap, is_default, pairs};
 use super::hook::{Hook, check_command};
 use super::settings::JsonSettings;
-use super::template::{Reference, fill, fill_flag, record_problems, references};
+use super::template::{FactOrVar, fill, fill_flag, record_problems, references};
 use super::value::Timeout;
 use super::{labels, pods_expression};
 use crate::base::error::Result;
@@ -335,7 +335,7 @@ impl Kubelet {
         let mut wrong_names = Vec::new();
         let mut example_flags = HashSet::new();
         for (name, Located { value, place }) in pairs(section.flags.or_default()) {
-            if facts.is_typical() && references(&value).any(|found| matches!(found, Reference::Fact(Fact::Tag(_)))) {
+            if facts.is_typical() && references(&value).any(|found| matches!(found, FactOrVar::Fact(Fact::Tag(_)))) {
                 example_flags.insert(name.clone());
             }
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {

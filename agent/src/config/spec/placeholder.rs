@@ -13,12 +13,12 @@ const FORM: &str = r#"a name may be followed by | default("TEXT"), and then by |
 
 /// A name that may stand in `{{ … }}` or in an `if`.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Reference {
+pub enum FactOrVar {
     Fact(Fact),
     Var(String),
 }
 
-impl Reference {
+impl FactOrVar {
     pub fn var(&self) -> Option<&str> {
         match self {
             Self::Var(name) => Some(name),
@@ -27,7 +27,7 @@ impl Reference {
     }
 }
 
-impl FromStr for Reference {
+impl FromStr for FactOrVar {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -38,7 +38,7 @@ impl FromStr for Reference {
     }
 }
 
-impl fmt::Display for Reference {
+impl fmt::Display for FactOrVar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Fact(fact) => fact.fmt(f),
@@ -48,7 +48,7 @@ impl fmt::Display for Reference {
 }
 
 pub struct Placeholder {
-    pub reference: Reference,
+    pub reference: FactOrVar,
     /// Takes the place of a fact that the instance lacks, or of a var that no layer gives.
     default: Option<String>,
     /// The value is written as a JSON string, with its quotes.
@@ -58,9 +58,9 @@ pub struct Placeholder {
 impl Placeholder {
     pub fn value(&self, place: &Place, facts: &dyn FactSource) -> Result<String> {
         let found = match (&self.reference, &self.default) {
-            (Reference::Fact(fact), default) => facts.fact(fact)?.or(default.clone()).ok_or_else(|| absent(fact)),
-            (Reference::Var(name), Some(default)) if facts.lacks_var(name) => Ok(default.clone()),
-            (Reference::Var(name), _) => facts.var(name),
+            (FactOrVar::Fact(fact), default) => facts.fact(fact)?.or(default.clone()).ok_or_else(|| absent(fact)),
+            (FactOrVar::Var(name), Some(default)) if facts.lacks_var(name) => Ok(default.clone()),
+            (FactOrVar::Var(name), _) => facts.var(name),
         };
         let value = found.map_err(|why| Error::config(place, why))?;
         if !self.is_json {
@@ -80,7 +80,7 @@ impl FromStr for Placeholder {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, mut filters) = text.split_at(text.find('|').unwrap_or(text.len()));
-        let reference: Reference = name.trim().parse()?;
+        let reference: FactOrVar = name.trim().parse()?;
         let wrong = || format!("`{reference}` has a filter that is unknown or misspelt: {FORM}");
         let mut default = None;
         if let Some(arguments) = after_filter(filters, "default") {

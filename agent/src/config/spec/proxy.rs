@@ -28,13 +28,13 @@ pub struct Proxy {
     #[serde(skip_serializing_if = "Field::is_unset")]
     pub no_proxy: Field<Vec<String>>,
     #[serde(skip)]
-    pub reach: Reach,
+    pub reach: ProxyReach,
 }
 
 /// How far a proxy serves, which depends on the format that named it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Reach {
+pub enum ProxyReach {
     /// Ignition's: the agent's requests, but not those to the cluster.
     Fetches,
     /// A NodeConfig's: all of the agent's requests. The units have it from the NodeConfig's own environment.
@@ -94,7 +94,7 @@ impl Proxy {
         let urls = [("HTTP_PROXY", &self.http), ("HTTPS_PROXY", &self.https)];
         let mut all: Vec<_> =
             urls.iter().filter_map(|(name, url)| Some((*name, url.get()?.expose().to_owned()))).collect();
-        if all.is_empty() || self.reach < Reach::Node {
+        if all.is_empty() || self.reach < ProxyReach::Node {
             return Vec::new();
         }
         let local = ["localhost", "127.0.0.1", "::1"].into_iter().chain(ALWAYS_DIRECT);

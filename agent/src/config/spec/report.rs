@@ -94,7 +94,7 @@ impl ReporterType {
 }
 
 /// A reporter that is checked and filled in.
-pub enum Target {
+pub enum ReportTarget {
     S3 { bucket: String, key: String, log_key: Option<String> },
     Tag { key: String },
     CloudFormation { stack: Option<String>, resource: Option<String> },
@@ -105,7 +105,7 @@ pub enum Target {
 
 impl Reporter {
     /// Facts are filled in only when a report is sent, so that one which is missing fails no boot.
-    pub fn target(&self, place: &Place, facts: &dyn FactSource) -> Result<Target> {
+    pub fn target(&self, place: &Place, facts: &dyn FactSource) -> Result<ReportTarget> {
         let name = self.r#type.name();
         let wrong = |message: &str| Error::config(place, format!("the `{name}` reporter {message}"));
         let text = |field: &Option<String>| {
@@ -129,23 +129,25 @@ impl Reporter {
                         // Where the instance's ID is not known, the report can do without its log.
                         let name = if self.stores_logs() { fill(LOG_NAME, place, facts).ok() } else { None };
                         let log_key = name.map(|name| format!("{folder}{name}"));
-                        Target::S3 { bucket, key, log_key }
+                        ReportTarget::S3 { bucket, key, log_key }
                     }
                     _ => return Err(wrong("needs a `url` such as s3://BUCKET/PREFIX/{{ instance.id }}.json")),
                 }
             }
             ReporterType::Tag => match text(&self.key)?.unwrap_or_else(|| DEFAULT_TAG.into()) {
-                key if key.chars().count() < 128 && !key.to_lowercase().starts_with("aws:") => Target::Tag { key },
+                key if key.chars().count() < 128 && !key.to_lowercase().starts_with("aws:") => {
+                    ReportTarget::Tag { key }
+                }
                 _ => return Err(wrong("needs a `key` of at most 127 characters that does not start with aws:")),
             },
             ReporterType::CloudFormation => {
-                Target::CloudFormation { stack: text(&self.stack)?, resource: text(&self.resource)? }
+                ReportTarget::CloudFormation { stack: text(&self.stack)?, resource: text(&self.resource)? }
             }
-            ReporterType::LifecycleHook => Target::LifecycleHook {
+            ReporterType::LifecycleHook => ReportTarget::LifecycleHook {
                 hook: text(&self.hook)?.ok_or_else(|| wrong("needs `hook`, the name of the group's launch hook"))?,
                 group: text(&self.group)?,
             },
-            ReporterType::InstanceHealth => Target::InstanceHealth,
+            ReporterType::InstanceHealth => ReportTarget::InstanceHealth,
             ReporterType::Webhook => {
                 // A report is sent only once `revealed` has left no mark. Until then the rest can be checked.
                 let example = if marks::is_one_mark(url.expose()) { "https://example.invalid" } else { "1" };
@@ -154,7 +156,7 @@ impl Reporter {
                     return Err(wrong("needs a `url` such as https://HOST/PATH"));
                 };
                 headers::check(&self.headers).map_err(|message| Error::config(place, message))?;
-                Target::Webhook { url: Source::new(parsed), headers: self.headers.clone() }
+                ReportTarget::Webhook { url: Source::new(parsed), headers: self.headers.clone() }
             }
         })
     }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::facts::{Fact, FactSource};
 use super::headers::Headers;
+pub use super::placeholder::FactOrVar;
 use super::placeholder::Placeholder;
-pub use super::placeholder::Reference;
 use super::source::{Scheme, Source};
 use super::vars::Scope;
 use crate::base::error::{Error, Result};
@@ -138,7 +138,7 @@ pub(super) fn substitute(text: &str, place: &Place, value: &Substitute<'_>) -> R
     Ok(filled + text.get(copied_up_to..).unwrap_or_default())
 }
 
-pub fn references(text: &str) -> impl Iterator<Item = Reference> {
+pub fn references(text: &str) -> impl Iterator<Item = FactOrVar> {
     braces(text).filter_map(|(_, name)| name.parse::<Placeholder>().ok()).map(|found| found.reference)
 }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::condition::Condition;
 use super::filling::Filling;
 use super::source::Source;
-use super::template::{self, Reference, record_problems};
+use super::template::{self, FactOrVar, record_problems};
 use super::vars::Scope;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
@@ -29,7 +29,7 @@ pub type Branch = Vec<Arc<Condition>>;
 /// What is still to be decided of a layer that has only been read.
 #[derive(Clone, Debug, Default)]
 pub struct Pending {
-    pub written: Option<Arc<Written>>,
+    pub written: Option<Arc<DeferredDocument>>,
     /// The conditions of the includes that lead to it.
     pub branch: Branch,
     /// A condition in `branch` is false, so the layer was read only to be checked.
@@ -38,7 +38,7 @@ pub struct Pending {
 }
 
 #[derive(Clone, Debug)]
-pub struct Written {
+pub struct DeferredDocument {
     root: Node,
     pub base: Option<Source>,
     /// By the place of each entry that has an `if`.
@@ -50,7 +50,7 @@ pub struct Written {
     takes_values: bool,
 }
 
-impl Written {
+impl DeferredDocument {
     /// The tree with every branch, less what cannot be read yet. `None` for a document that means the same anywhere.
     pub fn survey(root: &Node, base: Option<&Source>, problems: &mut Problems) -> Option<(Node, Self)> {
         if !any_text(root, &|text| text == IF || text.contains("{{")) {
@@ -244,7 +244,7 @@ impl<'a, P: TreePass> TreeWalk<'a, P> {
 
 /// The first pass: it keeps every branch, and notes the conditions and what cannot be read yet.
 struct Survey<'a> {
-    written: Written,
+    written: DeferredDocument,
     problems: &'a mut Problems,
     /// `None` for a condition that was refused.
     branch: Vec<Option<Arc<Condition>>>,
@@ -329,7 +329,7 @@ impl TreePass for Survey<'_> {
     }
 }
 
-fn unfilled(found: &Reference) -> String {
+fn unfilled(found: &FactOrVar) -> String {
     format!(
         "nothing fills `{{{{ {found} }}}}` here; a file or a unit needs `template: true`, and a hook takes values through `env`"
     )
@@ -337,7 +337,7 @@ fn unfilled(found: &Reference) -> String {
 
 /// The second pass: for one node, it drops the entries whose `if` is false, and fills in the values.
 struct Resolution<'a> {
-    written: &'a Written,
+    written: &'a DeferredDocument,
     scope: &'a Scope<'a>,
     holds: &'a dyn Fn(&Condition) -> Result<bool>,
     decided: HashMap<&'a str, bool>,
@@ -360,7 +360,7 @@ impl TreePass for Resolution<'_> {
         if filling.is_none()
             && let Some(name) = template::vars_in(text).find(|name| self.scope.vars.find(name).is_some())
         {
-            self.problems.error(&node.place, unfilled(&Reference::Var(name)));
+            self.problems.error(&node.place, unfilled(&FactOrVar::Var(name)));
         }
         let Some(filling) = filling.filter(|filling| filling.applies_to(text)) else {
             return Ok(Some(node.clone()));

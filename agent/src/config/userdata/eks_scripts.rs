@@ -22,7 +22,7 @@ const TOO_EARLY: &str = "is written only after boothooks have run; edit it in a 
 const NO_EFFECT: &str = "has no effect on nodeboot's bootstrap.sh; remove it";
 
 #[derive(Clone, Copy)]
-enum When {
+enum AppliesWhen {
     Always,
     WithCall,
     BeforeCall,
@@ -32,45 +32,53 @@ enum When {
     InBoothook,
 }
 
-const EXPECTED: [(&str, When, &str); 25] = [
+const EXPECTED: [(&str, AppliesWhen, &str); 25] = [
     (
         "/etc/eks/max-pods-calculator.sh",
-        When::Always,
+        AppliesWhen::Always,
         "is only on Amazon Linux 2; on another image, use maxPodsExpression",
     ),
-    ("/etc/eks/get-ecr-uri.sh", When::Always, "is only on Amazon Linux 2; on another image, name the registry"),
-    ("/etc/eks/containerd/pull-", When::Always, "is only on Amazon Linux 2; on another image, use `ctr`"),
-    ("/etc/eks/containerd/containerd-config.toml", When::ReadBeforeCall, EDIT_LATER),
-    ("/etc/eks/containerd/kubelet-containerd.service", When::ReadBeforeCall, EDIT_LATER),
-    ("/etc/eks/containerd/", When::BesideNodeConfig, "is for bootstrap.sh; with a NodeConfig, use containerd.config"),
-    ("/etc/eks/eni-max-pods.txt", When::Always, "is not read by nodeboot; set --max-pods, or maxPodsExpression"),
-    ("/usr/bin/aws-iam-authenticator", When::WithCall, "may be missing outside Amazon Linux 2; use `nodeboot token`"),
-    ("10-kubelet-args.conf", When::WithCall, NOT_WRITTEN),
-    ("30-kubelet-extra-args.conf", When::WithCall, NOT_WRITTEN),
-    (AL2_KUBELET_CONFIG, When::ReadBeforeCall, ONLY_A_HEADER),
-    (AL2_KUBELET_CONFIG, When::BesideNodeConfig, "is for bootstrap.sh; with a NodeConfig, use kubelet.config"),
-    (PROVIDER_CONFIG, When::ReadBeforeCall, EDIT_LATER),
-    ("/var/lib/kubelet/kubeconfig", When::BeforeCall, "is written anew by bootstrap.sh; edit it after the call"),
-    ("IMDS_ENDPOINT=", When::BeforeCall, NO_EFFECT),
-    ("IMDS_RETR", When::BeforeCall, NO_EFFECT),
-    ("PRIVATE_DNS_NAME_", When::BeforeCall, NO_EFFECT),
+    ("/etc/eks/get-ecr-uri.sh", AppliesWhen::Always, "is only on Amazon Linux 2; on another image, name the registry"),
+    ("/etc/eks/containerd/pull-", AppliesWhen::Always, "is only on Amazon Linux 2; on another image, use `ctr`"),
+    ("/etc/eks/containerd/containerd-config.toml", AppliesWhen::ReadBeforeCall, EDIT_LATER),
+    ("/etc/eks/containerd/kubelet-containerd.service", AppliesWhen::ReadBeforeCall, EDIT_LATER),
+    (
+        "/etc/eks/containerd/",
+        AppliesWhen::BesideNodeConfig,
+        "is for bootstrap.sh; with a NodeConfig, use containerd.config",
+    ),
+    ("/etc/eks/eni-max-pods.txt", AppliesWhen::Always, "is not read by nodeboot; set --max-pods, or maxPodsExpression"),
+    (
+        "/usr/bin/aws-iam-authenticator",
+        AppliesWhen::WithCall,
+        "may be missing outside Amazon Linux 2; use `nodeboot token`",
+    ),
+    ("10-kubelet-args.conf", AppliesWhen::WithCall, NOT_WRITTEN),
+    ("30-kubelet-extra-args.conf", AppliesWhen::WithCall, NOT_WRITTEN),
+    (AL2_KUBELET_CONFIG, AppliesWhen::ReadBeforeCall, ONLY_A_HEADER),
+    (AL2_KUBELET_CONFIG, AppliesWhen::BesideNodeConfig, "is for bootstrap.sh; with a NodeConfig, use kubelet.config"),
+    (PROVIDER_CONFIG, AppliesWhen::ReadBeforeCall, EDIT_LATER),
+    ("/var/lib/kubelet/kubeconfig", AppliesWhen::BeforeCall, "is written anew by bootstrap.sh; edit it after the call"),
+    ("IMDS_ENDPOINT=", AppliesWhen::BeforeCall, NO_EFFECT),
+    ("IMDS_RETR", AppliesWhen::BeforeCall, NO_EFFECT),
+    ("PRIVATE_DNS_NAME_", AppliesWhen::BeforeCall, NO_EFFECT),
     (
         "nodeadm init",
-        When::Always,
+        AppliesWhen::Always,
         "replaces nodeboot's files, and lets kubelet start before the later scripts; put that NodeConfig in \
          /etc/eks/nodeadm.d/ instead",
     ),
     (
         "/run/eks/nodeadm/config.json",
-        When::Always,
+        AppliesWhen::Always,
         "is nodeadm's cache, which nodeboot does not write; read the user data",
     ),
-    ("start nodeadm-run", When::Always, STANDS_ASIDE),
-    ("Before=nodeadm-run", When::Always, STANDS_ASIDE),
-    ("/etc/kubernetes/kubelet/config.json", When::InBoothook, TOO_EARLY),
-    ("/etc/containerd/config.toml", When::InBoothook, TOO_EARLY),
-    ("/etc/eks/kubelet/environment", When::InBoothook, TOO_EARLY),
-    (PROVIDER_CONFIG, When::InBoothook, TOO_EARLY),
+    ("start nodeadm-run", AppliesWhen::Always, STANDS_ASIDE),
+    ("Before=nodeadm-run", AppliesWhen::Always, STANDS_ASIDE),
+    ("/etc/kubernetes/kubelet/config.json", AppliesWhen::InBoothook, TOO_EARLY),
+    ("/etc/containerd/config.toml", AppliesWhen::InBoothook, TOO_EARLY),
+    ("/etc/eks/kubelet/environment", AppliesWhen::InBoothook, TOO_EARLY),
+    (PROVIDER_CONFIG, AppliesWhen::InBoothook, TOO_EARLY),
 ];
 
 struct ScriptLine<'a> {
@@ -100,17 +108,17 @@ pub fn warnings(found: &UserData) -> Vec<Problem> {
 
     let named = EXPECTED.iter().filter_map(|(name, when, what)| {
         let searched = match when {
-            When::BeforeCall | When::ReadBeforeCall => before_call,
-            When::WithCall if call.is_none() => &[],
-            When::BesideNodeConfig | When::InBoothook if !has_node_config || call.is_some() => &[],
+            AppliesWhen::BeforeCall | AppliesWhen::ReadBeforeCall => before_call,
+            AppliesWhen::WithCall if call.is_none() => &[],
+            AppliesWhen::BesideNodeConfig | AppliesWhen::InBoothook if !has_node_config || call.is_some() => &[],
             _ => &lines,
         };
-        let counts = |line: &&ScriptLine| line.is_in_boothook || !matches!(when, When::InBoothook);
+        let counts = |line: &&ScriptLine| line.is_in_boothook || !matches!(when, AppliesWhen::InBoothook);
         let (line, at) = searched.iter().filter(counts).find_map(|line| Some((line, line.text.find(name)?)))?;
         let (before, rest) = line.text.split_at(at);
         let is_written =
             [">", "tee", "path:"].iter().any(|end| before.trim_end_matches([' ', '"', '\'']).ends_with(end));
-        let is_fine = matches!(when, When::ReadBeforeCall) && is_written && !before.contains(">>");
+        let is_fine = matches!(when, AppliesWhen::ReadBeforeCall) && is_written && !before.contains(">>");
         (!is_fine).then(|| Problem::warning(&line.place, format!("{} {what}", whole_name(name, rest))))
     });
     // A `sed` with a variable in it may go by a line number that another command found, so it is not judged.

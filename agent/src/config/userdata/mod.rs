@@ -17,7 +17,7 @@ use crate::base::problem::{Place, Problem};
 pub use cloud_init::NO_SHEBANG;
 pub use encoding::{LENIENT_BASE64, is_gzip};
 pub use owner::first_content;
-use owner::{Label, Owner};
+use owner::{Label, UserDataOwner};
 use span::Span;
 
 #[derive(Default)]
@@ -118,14 +118,14 @@ impl Unpacker<'_> {
     fn give_to_owner(&mut self, span: &Span<'_>, label: Label) -> Result<(), Problem> {
         let document = span.to_document();
         match (owner::of(&document.text, label), label) {
-            (Owner::Empty, _) => {}
-            (Owner::Nodeboot, _) => {
+            (UserDataOwner::Empty, _) => {}
+            (UserDataOwner::Nodeboot, _) => {
                 encoding::require_utf8(span)?;
                 self.found.documents.push(document);
             }
-            (Owner::CloudInit, _) => self.found.for_cloud_init.push(document),
-            (Owner::Nobody, Label::Neutral) => return Err(diagnose::explain(&document, &span.bytes)),
-            (Owner::Nobody, Label::Foreign) => {
+            (UserDataOwner::CloudInit, _) => self.found.for_cloud_init.push(document),
+            (UserDataOwner::Nobody, Label::Neutral) => return Err(diagnose::explain(&document, &span.bytes)),
+            (UserDataOwner::Nobody, Label::Foreign) => {
                 self.found.warnings.extend(diagnose::template_path_warning(&document));
                 self.found.for_cloud_init.push(document);
             }

@@ -4,7 +4,7 @@
 const CLOUD_INIT_MARKERS: [&str; 6] =
     ["#!", "#cloud-config", "#cloud-boothook", "#include", "#part-handler", "#upstart-job"];
 
-pub enum Owner {
+pub enum UserDataOwner {
     Nodeboot,
     CloudInit,
     /// Only blank lines and comments.
@@ -30,18 +30,18 @@ impl Label {
     }
 }
 
-pub fn of(text: &str, label: Label) -> Owner {
+pub fn of(text: &str, label: Label) -> UserDataOwner {
     let text = text.trim_start();
     let start: String = text.chars().take_while(|c| *c != '\n').take(200).flat_map(char::to_lowercase).collect();
     let names_nodeboot = |word: &str| word.rsplit('/').next() == Some("nodeboot");
     if start.strip_prefix("#!").is_some_and(|command| command.split_whitespace().take(2).any(names_nodeboot)) {
-        return if super::delivery::is_call(text) { Owner::CloudInit } else { Owner::Nodeboot };
+        return if super::delivery::is_call(text) { UserDataOwner::CloudInit } else { UserDataOwner::Nodeboot };
     }
     let is_jinja = start.starts_with("##") && start.replace(' ', "").starts_with("##template:jinja");
     if is_jinja || CLOUD_INIT_MARKERS.iter().any(|marker| start.starts_with(marker)) {
-        return Owner::CloudInit;
+        return UserDataOwner::CloudInit;
     }
-    let Some(first) = first_content(text) else { return Owner::Empty };
+    let Some(first) = first_content(text) else { return UserDataOwner::Empty };
     let is_ours = if first.starts_with('{') {
         is_ignition(first) || api_versions_in_braces(first).any(is_our_api)
     } else if label == Label::Foreign {
@@ -50,7 +50,7 @@ pub fn of(text: &str, label: Label) -> Owner {
     } else {
         starts_with_key(first) && text.lines().map(str::trim_start).filter_map(api_version).any(is_our_api)
     };
-    if is_ours { Owner::Nodeboot } else { Owner::Nobody }
+    if is_ours { UserDataOwner::Nodeboot } else { UserDataOwner::Nobody }
 }
 
 /// The text from its first line that is not blank, a comment or a YAML marker.

@@ -8,17 +8,17 @@ use crate::config::spec::{Disk, InstanceStore};
 #[derive(Clone, Debug, Default)]
 pub struct Device {
     pub path: String,
-    pub contents: Contents,
+    pub contents: DiskContents,
     pub is_root: bool,
     pub is_partition: bool,
     /// It is an EBS volume that has had a filesystem on this instance.
     pub was_mounted: bool,
     /// The device that is built on this one.
-    pub holder: Option<Holder>,
+    pub holder: Option<DiskHolder>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Contents {
+pub enum DiskContents {
     /// blkid read the device, and found no signature at all.
     Blank,
     PartitionTable,
@@ -34,7 +34,7 @@ pub enum Contents {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Holder {
+pub struct DiskHolder {
     pub path: String,
     /// Only a running array has one.
     pub level: Option<String>,
@@ -61,7 +61,7 @@ pub enum ArrayAction {
 const MEMBER: &str = "linux_raid_member";
 const UNTOUCHED: &str = "Nothing on it was changed; describe the disk as it is, or use a blank one";
 
-impl Contents {
+impl DiskContents {
     /// From the exit status and output of `blkid --probe --output export`.
     pub fn from_blkid(status: Option<i32>, printed: &str) -> Self {
         let value = |key: &str| printed.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
@@ -132,15 +132,15 @@ impl Device {
 pub fn filesystem(disk: &Disk, device: &Device) -> Result<FilesystemAction, String> {
     device.check_is_data_disk()?;
     let action = match &device.contents {
-        Contents::Blank if device.was_mounted => {
+        DiskContents::Blank if device.was_mounted => {
             return Err(format!(
                 "{} has been mounted here before, and now shows no filesystem, so it may be damaged. Nothing on it was \
                  changed; take a snapshot and repair it, or attach a new volume in its place",
                 device.path
             ));
         }
-        Contents::Blank => FilesystemAction::Format,
-        Contents::Signature { kind, label, .. }
+        DiskContents::Blank => FilesystemAction::Format,
+        DiskContents::Signature { kind, label, .. }
             if kind == disk.format.name() && disk.label.as_ref().is_none_or(|wanted| wanted == label) =>
         {
             FilesystemAction::Reuse
@@ -164,7 +164,7 @@ pub fn array(disk: &Disk, devices: &[Device]) -> Result<ArrayAction, String> {
     let wanted = format!("a part of the array `{name}`");
     // An array of mirrors runs without a disk that was replaced.
     let may_be_blank = members.is_empty() || has_mirrors;
-    if let Some(other) = others.iter().find(|other| other.contents != Contents::Blank) {
+    if let Some(other) = others.iter().find(|other| other.contents != DiskContents::Blank) {
         return Err(other.refusal(&wanted));
     }
     if !may_be_blank && let (Some(blank), Some(member)) = (others.first(), members.first()) {
@@ -182,8 +182,10 @@ pub fn array(disk: &Disk, devices: &[Device]) -> Result<ArrayAction, String> {
         return Err(format!("{} and {} are parts of two arrays called `{name}`. {UNTOUCHED}", first.path, other.path));
     }
     match members.iter().find_map(|member| member.holder.as_ref()) {
-        Some(Holder { path, level: Some(found) }) if found == level => Ok(ArrayAction::Reuse(path.clone())),
-        Some(Holder { path, level: Some(found) }) => Err(format!("{path} is {found}, and not {level}. {UNTOUCHED}")),
+        Some(DiskHolder { path, level: Some(found) }) if found == level => Ok(ArrayAction::Reuse(path.clone())),
+        Some(DiskHolder { path, level: Some(found) }) => {
+            Err(format!("{path} is {found}, and not {level}. {UNTOUCHED}"))
+        }
         stopped => Ok(ArrayAction::Assemble {
             members: members.iter().map(|member| member.path.clone()).collect(),
             stop: stopped.map(|holder| holder.path.clone()),
@@ -202,13 +204,13 @@ mod tests {
     fn device(name: &str, (status, printed): (i32, &str)) -> Device {
         Device {
             path: format!("/dev/{name}"),
-            contents: Contents::from_blkid(Some(status), printed),
+            contents: DiskContents::from_blkid(Some(status), printed),
             ..Device::default()
         }
     }
 
     fn held(device: Device, level: Option<&str>) -> Device {
-        Device { holder: Some(Holder { path: "/dev/md127".into(), level: level.map(Into::into) }), ..device }
+        Device { holder: Some(DiskHolder { path: "/dev/md127".into(), level: level.map(Into::into) }), ..device }
     }
 
     #[track_caller]

@@ -3,7 +3,7 @@
 use super::ignition;
 use crate::base::document::Document;
 use crate::config::spec::Source;
-use crate::remote::load::Config;
+use crate::remote::load::ParsedUserData;
 
 /// Where an Ignition config puts the loader.
 const SCRIPT: &str = "/etc/nodeboot/loader.sh";
@@ -15,13 +15,13 @@ pub struct Agent {
     source: Source,
 }
 
-pub fn sources(config: &Config) -> Vec<Source> {
+pub fn sources(config: &ParsedUserData) -> Vec<Source> {
     pinned(config).into_iter().map(|agent| agent.source).collect()
 }
 
-pub fn pinned(config: &Config) -> Vec<Agent> {
+pub fn pinned(config: &ParsedUserData) -> Vec<Agent> {
     let carried = config.inputs.iter().filter_map(|input| ignition::carried(&input.document, SCRIPT));
-    let carried = carried.filter_map(|bytes| Config::unpack(&bytes, SCRIPT, None).ok());
+    let carried = carried.filter_map(|bytes| ParsedUserData::unpack(&bytes, SCRIPT, None).ok());
     let scripts = Vec::from_iter(carried.flat_map(|script| script.for_cloud_init));
     config.for_cloud_init.iter().chain(&scripts).flat_map(pinned_by).collect()
 }

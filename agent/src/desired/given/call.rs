@@ -3,7 +3,7 @@
 use crate::base::error::Result;
 use crate::base::paths;
 use crate::host::Root;
-use crate::remote::load::{Config, Input};
+use crate::remote::load::{Input, ParsedUserData};
 
 /// The call that was made on this instance.
 pub fn recorded(root: &Root, instance: Option<&str>) -> Result<Option<Input>> {
@@ -12,6 +12,6 @@ pub fn recorded(root: &Root, instance: Option<&str>) -> Result<Option<Input>> {
 }
 
 /// Whether a script in the user data has yet to name the cluster.
-pub fn is_awaited(user_data: &Config, root: &Root, instance: Option<&str>) -> bool {
+pub fn is_awaited(user_data: &ParsedUserData, root: &Root, instance: Option<&str>) -> bool {
     user_data.calls_bootstrap() && !root.exists(&paths::call(instance))
 }

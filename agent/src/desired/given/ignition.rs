@@ -7,7 +7,7 @@ use crate::base::error::Result;
 use crate::config::format;
 use crate::config::spec::{Location, Source};
 use crate::host::Root;
-use crate::remote::load::{Config, Input};
+use crate::remote::load::{Input, ParsedUserData};
 
 /// Where an Ignition config puts what is for the agent: anything that user data may be.
 pub(super) const OWN_USER_DATA: &str = "/etc/nodeboot/user-data";
@@ -40,7 +40,7 @@ pub fn drop_applied_parts(given: Vec<Input>, root: &Root) -> Result<(Vec<Input>,
 /// The documents in the file at `OWN_USER_DATA`, if there is one.
 pub(super) fn unpack_user_data(bytes: Option<Vec<u8>>) -> Result<Vec<Input>> {
     let Some(bytes) = bytes else { return Ok(Vec::new()) };
-    Ok(Config::unpack(&bytes, OWN_USER_DATA, None)?.inputs)
+    Ok(ParsedUserData::unpack(&bytes, OWN_USER_DATA, None)?.inputs)
 }
 
 fn has_run(root: &Root) -> bool {

@@ -9,7 +9,7 @@ use crate::config::spec::{Scheme, Source};
 /// A stored format.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Location {
+pub enum DocumentLocation {
     #[default]
     UserData,
     /// A URL, or an absolute path.
@@ -18,7 +18,7 @@ pub enum Location {
     Unknown,
 }
 
-impl Location {
+impl DocumentLocation {
     /// Of what the command line names. A URL that holds a credential is not kept.
     pub fn of(uri: &str) -> Self {
         let source = Source::new(uri);

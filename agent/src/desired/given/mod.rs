@@ -8,7 +8,7 @@ pub mod nodeadm;
 mod part;
 pub mod stub;
 
-pub use location::Location;
+pub use location::DocumentLocation;
 pub use part::{Part, Role};
 
 use crate::base::digest::digest;
@@ -20,7 +20,7 @@ use crate::config::userdata;
 use crate::host::Root;
 use crate::remote::aws::Aws;
 use crate::remote::load::call::unfinished_script;
-use crate::remote::load::{Config, Input};
+use crate::remote::load::{Input, ParsedUserData};
 
 #[derive(Clone, Default)]
 pub struct Documents {
@@ -46,7 +46,7 @@ pub struct Documents {
 
 impl Documents {
     /// A call of bootstrap.sh comes first, so that a stub beside it has the last word.
-    pub fn new(config: &Config, location: &Location, call: Option<Input>, root: &Root) -> Result<Self> {
+    pub fn new(config: &ParsedUserData, location: &DocumentLocation, call: Option<Input>, root: &Root) -> Result<Self> {
         let given = call.into_iter().chain(config.inputs.clone()).collect();
         let (given, follows_ignition) = ignition::drop_applied_parts(given, root)?;
         let inputs = nodeadm::with_dropins(given, root)?;
@@ -63,21 +63,21 @@ impl Documents {
         })
     }
 
-    pub fn of_user_data(config: &Config, root: &Root, instance: Option<&str>) -> Result<Self> {
+    pub fn of_user_data(config: &ParsedUserData, root: &Root, instance: Option<&str>) -> Result<Self> {
         let awaits_call = call::is_awaited(config, root, instance);
         let call = call::recorded(root, instance)?;
-        Ok(Self { awaits_call, ..Self::new(config, &Location::UserData, call, root)? })
+        Ok(Self { awaits_call, ..Self::new(config, &DocumentLocation::UserData, call, root)? })
     }
 
     /// Reads them as they are now.
-    pub fn read(location: &Location, aws: &Aws, root: &Root, instance: Option<&str>) -> Result<Self> {
+    pub fn read(location: &DocumentLocation, aws: &Aws, root: &Root, instance: Option<&str>) -> Result<Self> {
         match location {
-            Location::UserData => Self::of_user_data(&Config::user_data(aws)?, root, instance),
-            Location::Uri(path) if location.is_gone() => Err(Error::failed(format!(
+            DocumentLocation::UserData => Self::of_user_data(&ParsedUserData::user_data(aws)?, root, instance),
+            DocumentLocation::Uri(path) if location.is_gone() => Err(Error::failed(format!(
                 "this node was configured from {path}, which is gone; put it back, or name another with `nodeboot run --config URI`"
             ))),
-            Location::Uri(uri) => Self::new(&Config::open(uri, aws)?, location, None, root),
-            Location::Unknown => Err(Error::failed(
+            DocumentLocation::Uri(uri) => Self::new(&ParsedUserData::open(uri, aws)?, location, None, root),
+            DocumentLocation::Unknown => Err(Error::failed(
                 "this node was configured from a document that cannot be found again; \
                  name it with `nodeboot run --config URI`, after which `apply` reads it there",
             )),
@@ -100,7 +100,7 @@ impl Documents {
 }
 
 /// Amazon Linux 2's cloud-init runs a script that lacks its `#!` line all the same.
-fn shortfalls(config: &Config, root: &Root) -> Vec<Problem> {
+fn shortfalls(config: &ParsedUserData, root: &Root) -> Vec<Problem> {
     let mut all = Vec::from_iter(config.warnings.iter().filter(|warning| warning.is_shortfall()).cloned());
     let is_amazon_linux_2 = || root.text("/etc/os-release").is_ok_and(|text| text.contains("amazon_linux:2\""));
     all.retain(|problem| !(problem.message.ends_with(userdata::NO_SHEBANG) && is_amazon_linux_2()));

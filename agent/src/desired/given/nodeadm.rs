@@ -3,7 +3,7 @@
 use crate::base::error::Result;
 use crate::config::format::nodeconfig::{self, DROPIN_FOLDER};
 use crate::host::Root;
-use crate::remote::load::{Config, Input};
+use crate::remote::load::{Input, ParsedUserData};
 
 const UNITS: &str = "/etc/systemd/system";
 const STANDS_ASIDE: &str = "systemd/system/nodeadm-run.service.d/10-nodeboot.conf";
@@ -21,7 +21,7 @@ pub fn with_dropins(mut given: Vec<Input>, root: &Root) -> Result<Vec<Input>> {
     let is_document = |name: &String| [".yaml", ".yml", ".json"].iter().any(|end| name.to_lowercase().ends_with(end));
     for name in root.list(DROPIN_FOLDER)?.into_iter().filter(is_document) {
         let path = format!("{DROPIN_FOLDER}/{name}");
-        given.extend(Config::unpack(&root.read(&path)?.unwrap_or_default(), &path, None)?.inputs);
+        given.extend(ParsedUserData::unpack(&root.read(&path)?.unwrap_or_default(), &path, None)?.inputs);
     }
     Ok(given)
 }

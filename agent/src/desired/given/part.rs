@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::location::Location;
+use super::location::DocumentLocation;
 use crate::remote::load::Input;
 
 /// A document that no other includes.
@@ -11,7 +11,7 @@ pub struct Part {
     pub input: Input,
     pub role: Role,
     /// Where it was read.
-    pub location: Location,
+    pub location: DocumentLocation,
 }
 
 /// How a node came by a document. A stored format.
@@ -27,7 +27,7 @@ pub enum Role {
 }
 
 impl Part {
-    pub fn all(inputs: Vec<Input>, role: Role, location: &Location) -> Vec<Self> {
+    pub fn all(inputs: Vec<Input>, role: Role, location: &DocumentLocation) -> Vec<Self> {
         inputs.into_iter().map(|input| Self { input, role, location: location.clone() }).collect()
     }
 }

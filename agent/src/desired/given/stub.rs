@@ -6,9 +6,9 @@ use crate::base::error::{Error, Result};
 use crate::base::problem::Place;
 use crate::config::format::{self, nodeconfig};
 use crate::config::yaml::key::Key;
-use crate::remote::load::{Config, Input};
+use crate::remote::load::{Input, ParsedUserData};
 
-pub fn is_packed(config: &Config) -> bool {
+pub fn is_packed(config: &ParsedUserData) -> bool {
     inputs_of(config).is_ok_and(|inputs| inputs.iter().any(names_a_revision))
 }
 
@@ -18,13 +18,13 @@ fn names_a_revision(input: &Input) -> bool {
 }
 
 /// Whether it was written to be user data, and so is not just a few settings that were meant as a layer.
-pub fn is_user_data(config: &Config) -> bool {
+pub fn is_user_data(config: &ParsedUserData) -> bool {
     let is_stub = |input: &Input| input.document.text.starts_with("#!") || is_named(input);
     inputs_of(config).is_ok_and(|inputs| inputs.iter().any(is_stub))
 }
 
 /// The documents in user data that `apply` has been given, less any loader. `origin` names it.
-pub fn take(config: &Config, origin: &str) -> Result<Vec<Input>> {
+pub fn take(config: &ParsedUserData, origin: &str) -> Result<Vec<Input>> {
     if let Some(part) = config.for_cloud_init.iter().find(|part| agents::pinned_by(part).is_empty()) {
         let message = "this is for cloud-init, and `apply` cannot run it; make it a hook";
         return Err(Error::config(&Place::whole(part.origin.clone()), message));
@@ -46,7 +46,7 @@ pub fn take(config: &Config, origin: &str) -> Result<Vec<Input>> {
 }
 
 /// An Ignition config that carries a stub is only its wrapping.
-pub fn inputs_of(config: &Config) -> Result<Vec<Input>> {
+pub fn inputs_of(config: &ParsedUserData) -> Result<Vec<Input>> {
     let mut inputs = Vec::new();
     for input in &config.inputs {
         match ignition::carried(&input.document, ignition::OWN_USER_DATA) {

@@ -14,7 +14,7 @@ fn field<T>(value: Option<T>) -> Field<T> {
 
 pub mod network {
     use super::*;
-    use crate::config::spec::{FetchSettings, Network, Opaque, Proxy, Reach, Timeout, Variables};
+    use crate::config::spec::{FetchSettings, Network, Opaque, Proxy, ProxyReach, Timeout, Variables};
 
     #[derive(Default, Deserialize, Serialize)]
     #[serde(default, rename_all = "camelCase")]
@@ -22,7 +22,7 @@ pub mod network {
         http_proxy: Option<Source>,
         https_proxy: Option<Source>,
         no_proxy: Option<Vec<String>>,
-        reach: Option<Reach>,
+        reach: Option<ProxyReach>,
         timeout: Option<Timeout>,
         stall_timeout: Option<Timeout>,
         fips: Option<bool>,
@@ -123,7 +123,7 @@ pub mod reporters {
 #[cfg(test)]
 mod tests {
     use super::field;
-    use crate::config::spec::{FetchSettings, Network, Opaque, Proxy, Reach};
+    use crate::config::spec::{FetchSettings, Network, Opaque, Proxy, ProxyReach};
     use crate::desired::model::Startup;
 
     #[test]
@@ -131,11 +131,11 @@ mod tests {
         let authorities = vec![Opaque::new("pem")];
         let variables = [("AWS_REGION".into(), Opaque::new("us-east-2"))].into();
         let fetch = FetchSettings { authorities, variables, ..Default::default() };
-        let proxy = Proxy { reach: Reach::Fetches, ..Default::default() };
+        let proxy = Proxy { reach: ProxyReach::Fetches, ..Default::default() };
         let network = Network { proxy: field(Some(proxy)), fetch: field(Some(fetch.clone())) };
         let stored = serde_json::to_string(&Startup { network, ..Startup::default() }).unwrap();
         let read = serde_json::from_str::<Startup>(&stored).unwrap().network;
-        assert_eq!(read.proxy.or_default().reach, Reach::Fetches);
+        assert_eq!(read.proxy.or_default().reach, ProxyReach::Fetches);
         let read = read.fetch.or_default();
         assert_eq!((read.authorities, read.variables), (fetch.authorities, fetch.variables));
     }

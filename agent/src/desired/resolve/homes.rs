@@ -9,7 +9,7 @@ use crate::base::problem::Place;
 use crate::config::spec::{Located, User};
 use crate::desired::model::ssh_keys::{self, ALL, FOLDERS, Home, OWN};
 use crate::desired::model::{Author, Desired, Item};
-use crate::host::{Accounts, Attributes, Root, if_present};
+use crate::host::{Accounts, FileAttributes, Root, if_present};
 
 /// Below these are the system's accounts, whose homes are often folders such as /var or /bin.
 const LOGIN_UIDS: std::ops::Range<u32> = 1000..60000;
@@ -91,7 +91,7 @@ fn read_keys(root: &Root, home: &str) -> Result<[String; 2]> {
     // The user controls these names, and must not be able to aim root's reads and writes elsewhere.
     for path in FOLDERS.into_iter().chain([ALL, OWN]).map(|name| format!("{home}/{name}")) {
         let found = root.inspect(&root.resolve_entry(&path)?)?;
-        if found.is_some_and(|found| found.is_symlink() || (found.is_file() && Attributes::of(&found).links > 1)) {
+        if found.is_some_and(|found| found.is_symlink() || (found.is_file() && FileAttributes::of(&found).links > 1)) {
             return Err(Error::failed(format!("{path} is a link; remove it, or write the keys as a file of your own")));
         }
     }

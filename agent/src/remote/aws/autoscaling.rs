@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Aws, Call, Service, xml};
+use super::{Aws, AwsService, Call, xml};
 use crate::base::error::{Error, Result};
 use crate::remote::net::Fault;
 
@@ -65,7 +65,7 @@ impl Aws {
             ("InstanceId", instance),
             ("LifecycleActionResult", result),
         ];
-        let call = Call::query(Service::AutoScaling, "CompleteLifecycleAction", &parameters);
+        let call = Call::query(AwsService::AutoScaling, "CompleteLifecycleAction", &parameters);
         self.call_judged(&format!("cannot complete the hook {hook} of {group}"), &call, |outcome| match outcome {
             Err(fault) if fault.code == "NoLifecycleAction" => self.judge_absent_hook(instance, fault),
             other => other.map(drop),
@@ -92,11 +92,11 @@ impl Aws {
         let health = if is_healthy { "Healthy" } else { "Unhealthy" };
         // A boot always falls within the grace period.
         let parameters = [("InstanceId", instance), ("HealthStatus", health), ("ShouldRespectGracePeriod", "false")];
-        let call = Call::query(Service::AutoScaling, "SetInstanceHealth", &parameters);
+        let call = Call::query(AwsService::AutoScaling, "SetInstanceHealth", &parameters);
         self.call(&format!("cannot mark {instance} as {health}"), &call).map(drop)
     }
 }
 
 fn describe_call(instance: &str) -> Call {
-    Call::query(Service::AutoScaling, "DescribeAutoScalingInstances", &[("InstanceIds.member.1", instance)])
+    Call::query(AwsService::AutoScaling, "DescribeAutoScalingInstances", &[("InstanceIds.member.1", instance)])
 }

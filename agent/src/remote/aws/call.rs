@@ -4,13 +4,13 @@ use aws_sigv4::http_request::SignableBody;
 use serde::de::DeserializeOwned;
 use ureq::http::{Method, Request};
 
-use super::{Aws, Service};
+use super::{Aws, AwsService};
 use crate::base::error::Result;
 use crate::config::spec::Source;
 use crate::remote::net::{Deadline, Fault, read_whole};
 
 pub struct Call {
-    service: Service,
+    service: AwsService,
     operation: &'static str,
     region: Option<String>,
     method: Method,
@@ -21,14 +21,14 @@ pub struct Call {
 
 impl Call {
     /// For SSM, Secrets Manager and KMS.
-    pub fn json(service: Service, operation: &'static str, input: &serde_json::Value) -> Self {
+    pub fn json(service: AwsService, operation: &'static str, input: &serde_json::Value) -> Self {
         let target = format!("{}.{operation}", service.dialect());
         let headers = vec![("content-type", "application/x-amz-json-1.1".into()), ("x-amz-target", target)];
         Self { method: Method::POST, headers, body: input.to_string(), ..Self::get(service, operation, &[]) }
     }
 
     /// For EC2, Auto Scaling, CloudFormation and STS.
-    pub fn query(service: Service, operation: &'static str, parameters: &[(&str, &str)]) -> Self {
+    pub fn query(service: AwsService, operation: &'static str, parameters: &[(&str, &str)]) -> Self {
         let body = query_string([("Action", operation), ("Version", service.dialect())].iter().chain(parameters));
         let body = body.replace("%20", "+");
         let headers = vec![("content-type", "application/x-www-form-urlencoded; charset=utf-8".into())];
@@ -36,7 +36,7 @@ impl Call {
     }
 
     /// For EKS. `path` is the names between the slashes, not yet encoded.
-    pub fn get(service: Service, operation: &'static str, path: &[&str]) -> Self {
+    pub fn get(service: AwsService, operation: &'static str, path: &[&str]) -> Self {
         let path = path.iter().map(|name| Source::escape(name)).collect::<Vec<_>>().join("/");
         Self { service, operation, region: None, method: Method::GET, path, headers: Vec::new(), body: String::new() }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Aws, Call, Service, xml};
+use super::{Aws, AwsService, Call, xml};
 use crate::base::error::Result;
 use crate::config::spec::EniLimits;
 use crate::remote::net::Fault;
@@ -34,7 +34,7 @@ impl Aws {
 
     /// EC2 learns of a new instance only after a while.
     fn describe_instance<T>(&self, what: &str, id: &str, read: impl Fn(&[u8]) -> Result<T, Fault>) -> Result<T> {
-        let call = Call::query(Service::Ec2, "DescribeInstances", &[("InstanceId.1", id)]);
+        let call = Call::query(AwsService::Ec2, "DescribeInstances", &[("InstanceId.1", id)]);
         self.call_judged(what, &call, |reply| match reply {
             Err(fault) if fault.code == "InvalidInstanceID.NotFound" => Err(fault.retried()),
             reply => read(&reply?),
@@ -42,7 +42,7 @@ impl Aws {
     }
 
     pub fn eni_limits(&self, instance_type: &str) -> Result<EniLimits> {
-        let call = Call::query(Service::Ec2, "DescribeInstanceTypes", &[("InstanceType.1", instance_type)]);
+        let call = Call::query(AwsService::Ec2, "DescribeInstanceTypes", &[("InstanceType.1", instance_type)]);
         self.call_judged(&format!("cannot learn the network limits of {instance_type}"), &call, |reply| {
             read_limits(&reply?).ok_or_else(|| Fault::permanent("the reply holds none"))
         })

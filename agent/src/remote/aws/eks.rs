@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Aws, Call, Service};
+use super::{Aws, AwsService, Call};
 use crate::base::error::Result;
 use crate::config::spec::{Certificate, Cidr, Endpoint};
 use crate::remote::net::{Deadline, Fault};
@@ -29,7 +29,7 @@ pub struct ClusterDescription {
 impl Aws {
     /// Waits while the cluster is being created: on a node, for longer than one call may take.
     pub fn describe_cluster(&self, name: &str) -> Result<ClusterDescription> {
-        let call = Call::get(Service::Eks, "DescribeCluster", &["clusters", name]);
+        let call = Call::get(AwsService::Eks, "DescribeCluster", &["clusters", name]);
         let what = format!("cannot describe the cluster {name}");
         let usual = self.http.timeouts.total;
         let allowed = if self.known.profile.is_some() { usual } else { usual.max(CREATION_WAIT) };

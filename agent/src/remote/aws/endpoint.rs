@@ -1,7 +1,7 @@
 //! Where each service is, in every partition.
 
 use super::settings::{DUAL_STACK, FIPS};
-use super::{Aws, Service};
+use super::{Aws, AwsService};
 use crate::remote::net::Fault;
 
 struct Partition {
@@ -57,7 +57,7 @@ pub(super) fn is_label(name: &str) -> bool {
     (1..64).contains(&name.len()) && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
 }
 
-pub(super) enum Endpoint {
+pub(super) enum ServiceEndpoint {
     /// The user's URL, with no final slash.
     Given(String),
     Host(String),
@@ -65,14 +65,14 @@ pub(super) enum Endpoint {
 
 impl Aws {
     /// The service's URL, with no final slash.
-    pub fn endpoint_url(&self, service: Service, region: &str) -> Result<String, Fault> {
+    pub fn endpoint_url(&self, service: AwsService, region: &str) -> Result<String, Fault> {
         Ok(match self.endpoint(service, region)? {
-            Endpoint::Given(url) => url,
-            Endpoint::Host(host) => format!("https://{host}"),
+            ServiceEndpoint::Given(url) => url,
+            ServiceEndpoint::Host(host) => format!("https://{host}"),
         })
     }
 
-    pub(super) fn endpoint(&self, service: Service, region: &str) -> Result<Endpoint, Fault> {
+    pub(super) fn endpoint(&self, service: AwsService, region: &str) -> Result<ServiceEndpoint, Fault> {
         check_region(region)?;
         let profile = self.profile()?;
         let given = self
@@ -87,14 +87,14 @@ impl Aws {
             return given_endpoint(&url);
         }
         let (fips, dual_stack) = self.fips_and_dual_stack(profile);
-        host(service, region, fips, dual_stack).map(Endpoint::Host)
+        host(service, region, fips, dual_stack).map(ServiceEndpoint::Host)
     }
 
     /// For a request that EKS makes in the node's name. It accepts no private endpoint.
     pub(super) fn public_sts_host(&self, region: &str) -> Result<String, Fault> {
         check_region(region)?;
         let (fips, _) = self.fips_and_dual_stack(None);
-        host(Service::Sts, region, fips, false)
+        host(AwsService::Sts, region, fips, false)
     }
 
     fn fips_and_dual_stack(&self, profile: Option<&aws_config::SdkConfig>) -> (bool, bool) {
@@ -112,25 +112,26 @@ fn check_region(region: &str) -> Result<(), Fault> {
     Ok(())
 }
 
-fn given_endpoint(url: &str) -> Result<Endpoint, Fault> {
+fn given_endpoint(url: &str) -> Result<ServiceEndpoint, Fault> {
     if !url.starts_with("http://") && !url.starts_with("https://") {
         return Err(Fault::permanent(format!("the AWS endpoint `{url}` must start with https:// or http://")));
     }
-    Ok(Endpoint::Given(url.trim_end_matches('/').into()))
+    Ok(ServiceEndpoint::Given(url.trim_end_matches('/').into()))
 }
 
-fn host(service: Service, region: &str, fips: bool, dual_stack: bool) -> Result<String, Fault> {
+fn host(service: AwsService, region: &str, fips: bool, dual_stack: bool) -> Result<String, Fault> {
     let Partition { name: partition, dns_suffix: suffix, dual_stack_suffix: dual_suffix, .. } = partition(region);
     let name = service.name();
     let mark = if fips { "-fips" } else { "" };
     Ok(match (service, partition, fips, dual_stack) {
-        (Service::S3, "aws-cn", true, _) => return Err(Fault::permanent("S3 has no FIPS endpoint in China")),
-        (Service::S3, _, _, true) => format!("s3{mark}.dualstack.{region}.{suffix}"),
-        (Service::SecretsManager, "aws" | "aws-us-gov" | "aws-cn", ..) | (Service::S3 | Service::Kms, _, _, false) => {
+        (AwsService::S3, "aws-cn", true, _) => return Err(Fault::permanent("S3 has no FIPS endpoint in China")),
+        (AwsService::S3, _, _, true) => format!("s3{mark}.dualstack.{region}.{suffix}"),
+        (AwsService::SecretsManager, "aws" | "aws-us-gov" | "aws-cn", ..)
+        | (AwsService::S3 | AwsService::Kms, _, _, false) => {
             format!("{name}{mark}.{region}.{suffix}")
         }
         (_, _, _, true) => format!("{name}{mark}.{region}.{dual_suffix}"),
-        (Service::Eks, "aws", true, _) => format!("fips.eks.{region}.{suffix}"),
+        (AwsService::Eks, "aws", true, _) => format!("fips.eks.{region}.{suffix}"),
         (_, "aws-us-gov", ..) => format!("{name}.{region}.{suffix}"),
         _ => format!("{name}{mark}.{region}.{suffix}"),
     })
@@ -138,7 +139,7 @@ fn host(service: Service, region: &str, fips: bool, dual_stack: bool) -> Result<
 
 #[cfg(test)]
 mod tests {
-    use super::Service::*;
+    use super::AwsService::*;
     use super::*;
 
     #[test]

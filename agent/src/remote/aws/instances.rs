@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::SystemTime;
 
-use super::{Aws, Call, Service, xml};
+use super::{Aws, AwsService, Call, xml};
 use crate::base::error::Result;
 use crate::remote::net::Fault;
 
@@ -25,7 +25,7 @@ pub enum Selection<'a> {
     Named(&'a [String]),
 }
 
-pub struct Instance {
+pub struct Ec2Instance {
     pub id: String,
     pub life: Life,
     /// When it was launched, or last started.
@@ -40,7 +40,7 @@ pub enum Life {
 }
 
 impl Aws {
-    pub fn instances(&self, selection: Selection<'_>) -> Result<Vec<Instance>> {
+    pub fn instances(&self, selection: Selection<'_>) -> Result<Vec<Ec2Instance>> {
         let mut fields = vec![("MaxResults".to_owned(), PAGE_SIZE.to_owned())];
         match selection {
             Selection::Tagged(tags) => {
@@ -60,7 +60,7 @@ impl Aws {
         loop {
             let mut parameters = Vec::from_iter(fields.iter().map(|(name, value)| (name.as_str(), value.as_str())));
             parameters.extend(token.as_deref().map(|token| ("NextToken", token)));
-            let call = Call::query(Service::Ec2, "DescribeInstances", &parameters);
+            let call = Call::query(AwsService::Ec2, "DescribeInstances", &parameters);
             let (page, next) = self.call_judged("cannot list the instances", &call, |reply| read_page(&reply?))?;
             all.extend(page);
             if next.is_none() || next == token {
@@ -72,7 +72,7 @@ impl Aws {
 }
 
 /// The instances of one page, and the token of the next page.
-fn read_page(reply: &[u8]) -> Result<(Vec<Instance>, Option<String>), Fault> {
+fn read_page(reply: &[u8]) -> Result<(Vec<Ec2Instance>, Option<String>), Fault> {
     let [ids, states, times, list, tokens] = xml::texts_of_each(
         reply,
         [
@@ -92,7 +92,7 @@ fn read_page(reply: &[u8]) -> Result<(Vec<Instance>, Option<String>), Fault> {
             "shutting-down" | "terminated" => Life::Gone,
             _ => Life::Running,
         };
-        Instance { id, life, launched: humantime::parse_rfc3339(&time).unwrap_or(SystemTime::UNIX_EPOCH) }
+        Ec2Instance { id, life, launched: humantime::parse_rfc3339(&time).unwrap_or(SystemTime::UNIX_EPOCH) }
     });
     Ok((instances.collect(), tokens.into_iter().find(|token| !token.is_empty())))
 }

@@ -11,13 +11,13 @@ use aws_sdk_kms::types::DataKeySpec;
 use aws_smithy_async::time::StaticTimeSource;
 
 use super::refusal::DENIED;
-use super::{Aws, Service, arn_region, sdk};
+use super::{Aws, AwsService, arn_region, sdk};
 use crate::base::error::Result;
 use crate::base::parallel::lock;
 use crate::config::spec::Opaque;
 use crate::remote::net::{Deadline, Fault};
 
-type EncryptionContext = BTreeMap<String, String>;
+pub type EncryptionContext = BTreeMap<String, String>;
 
 /// By the wrapped key, and the KMS key and context that it was opened with.
 pub(super) type DataKeys = HashMap<(Vec<u8>, String, EncryptionContext), Opaque>;
@@ -98,10 +98,10 @@ impl Aws {
 
     /// A client for one attempt.
     fn kms_client(&self, operation: &'static str, region: Option<&str>, deadline: Deadline) -> Result<Client, Fault> {
-        let signer = self.try_signer(Service::Kms, region, deadline)?;
+        let signer = self.try_signer(AwsService::Kms, region, deadline)?;
         let config = aws_sdk_kms::Config::builder()
             .behavior_version(BehaviorVersion::latest())
-            .endpoint_url(self.endpoint_url(Service::Kms, &signer.region)?)
+            .endpoint_url(self.endpoint_url(AwsService::Kms, &signer.region)?)
             .region(Region::new(signer.region.clone()))
             .credentials_provider(signer.credentials.clone())
             .time_source(StaticTimeSource::new(signer.time))

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Aws, Call, Service, arn_region};
+use super::{Aws, AwsService, Call, arn_region};
 use crate::base::error::{Error, Result};
 use crate::config::spec::PublicKey;
 
@@ -33,7 +33,7 @@ impl Aws {
     /// `key` is an ARN, an ID or an alias.
     pub fn kms_signing_key(&self, key: &str) -> Result<SigningKey> {
         let what = format!("cannot use the KMS key {} for a channel", key.escape_debug());
-        let call = Call::json(Service::Kms, "GetPublicKey", &json!({"KeyId": key})).in_region(arn_region(key));
+        let call = Call::json(AwsService::Kms, "GetPublicKey", &json!({"KeyId": key})).in_region(arn_region(key));
         let described: Described = self.call_judged(&what, &call, |reply| match reply {
             Err(fault) if fault.code == "UnsupportedOperationException" => Err(fault.advise(ADVICE)),
             reply => super::call::from_json(&reply?),
@@ -47,7 +47,7 @@ impl Aws {
     /// `message` and the signature, which is in DER, are in base64.
     pub fn kms_sign(&self, SigningKey { id, .. }: &SigningKey, message: &str) -> Result<String> {
         let input = json!({"KeyId": id, "Message": message, "MessageType": "RAW", "SigningAlgorithm": "ECDSA_SHA_256"});
-        let call = Call::json(Service::Kms, "Sign", &input).in_region(arn_region(id));
+        let call = Call::json(AwsService::Kms, "Sign", &input).in_region(arn_region(id));
         let signed: Signed = self.call_for(&format!("cannot sign with the KMS key {id}"), &call)?;
         Ok(signed.signature)
     }

@@ -34,16 +34,16 @@ pub use call::Call;
 pub use eks::ClusterDescription;
 pub use endpoint::{arn_region, dns_suffix, partition_of};
 pub use instances::{Life, Selection, Tag};
-pub use kms::DataKey;
+pub use kms::{DataKey, EncryptionContext};
 pub use kms_signing::SigningKey;
 pub use s3::{PutIf, Tagged, Upload};
 pub use s3_object::Object;
-pub use service::Service;
+pub use service::AwsService;
 
 use crate::base::error::Result;
 use crate::config::spec::{Facts, Field, InstanceFacts, Network, Timeout};
 use crate::remote::net::{Http, Timeouts};
-use settings::Settings;
+use settings::AwsSettings;
 use shared::Shared;
 
 const ON_NODE: Timeouts =
@@ -56,7 +56,7 @@ const ON_WORKSTATION: Timeouts =
 #[derive(Clone)]
 pub struct Aws {
     http: Http,
-    settings: Settings,
+    settings: AwsSettings,
     known: Arc<Known>,
 }
 
@@ -99,7 +99,7 @@ impl Aws {
 
     fn new(known: Known) -> Self {
         let http = Http::new(known.timeouts(&Network::default()));
-        Self { http, settings: Settings::default(), known: known.into() }
+        Self { http, settings: AwsSettings::default(), known: known.into() }
     }
 
     /// The same, under a document's `proxy` and `fetch` sections.
@@ -109,7 +109,7 @@ impl Aws {
         let plays_the_node = self.known.profile.is_some() && self.known.facts.is_some();
         let network = if plays_the_node { &direct } else { network };
         let http = self.http.with(network, self.known.timeouts(network))?;
-        Ok(Self { http, settings: Settings::of(network), known: self.known.clone() })
+        Ok(Self { http, settings: AwsSettings::of(network), known: self.known.clone() })
     }
 
     /// The same, with at most `time` for each call.

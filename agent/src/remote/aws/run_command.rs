@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::call::from_json;
-use super::{Aws, Call, Selection, Service, Tag};
+use super::{Aws, AwsService, Call, Selection, Tag};
 use crate::base::error::{Context, Result};
 
 /// The most instances that a command can name, and that a page holds.
@@ -64,7 +64,7 @@ struct Plugin {
 }
 
 #[derive(PartialEq)]
-pub enum Ending {
+pub enum InvocationEnding {
     /// The script exited with 0.
     Succeeded,
     /// It exited with another status, or was stopped for taking too long.
@@ -105,17 +105,17 @@ impl Invocation {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.ending() == Ending::Failed
+        self.ending() == InvocationEnding::Failed
     }
 
     /// Only the details tell these apart, and AWS spells them both with and without spaces.
-    pub fn ending(&self) -> Ending {
+    pub fn ending(&self) -> InvocationEnding {
         match self.status_details.replace(' ', "").as_str() {
-            "Success" => Ending::Succeeded,
-            "Failed" | "ExecutionTimedOut" => Ending::Failed,
-            "Terminated" => Ending::Withheld,
-            "Pending" | "Cancelling" | "Cancelled" | "Canceled" => Ending::Cancelled,
-            _ => Ending::Silent,
+            "Success" => InvocationEnding::Succeeded,
+            "Failed" | "ExecutionTimedOut" => InvocationEnding::Failed,
+            "Terminated" => InvocationEnding::Withheld,
+            "Pending" | "Cancelling" | "Cancelled" | "Canceled" => InvocationEnding::Cancelled,
+            _ => InvocationEnding::Silent,
         }
     }
 
@@ -157,7 +157,7 @@ impl Aws {
             "MaxErrors": if command.stops_at_an_error { "0" } else { "100%" },
             "TimeoutSeconds": command.delivery.as_secs().clamp(SHORTEST_DELIVERY_SECONDS, LONGEST_DELIVERY_SECONDS),
         });
-        let call = Call::json(Service::Ssm, "SendCommand", &input);
+        let call = Call::json(AwsService::Ssm, "SendCommand", &input);
         self.call_judged("cannot send the command to the nodes", &call, |reply| match reply {
             Err(fault) if fault.code == "InvalidInstanceId" => Ok(None),
             reply => Ok(Some(from_json::<Sent>(&reply?)?.command.command_id)),
@@ -187,7 +187,7 @@ impl Aws {
     }
 
     pub fn cancel_command(&self, command: &str) -> Result<()> {
-        let call = Call::json(Service::Ssm, "CancelCommand", &json!({"CommandId": command}));
+        let call = Call::json(AwsService::Ssm, "CancelCommand", &json!({"CommandId": command}));
         self.call(&format!("cannot cancel the command {command}"), &call).map(drop)
     }
 
@@ -197,7 +197,7 @@ impl Aws {
         let mut all = Vec::new();
         input["MaxResults"] = NAMED_NODES.into();
         loop {
-            let call = Call::json(Service::Ssm, operation, &input);
+            let call = Call::json(AwsService::Ssm, operation, &input);
             let mut page: Map<String, Value> = self.call_judged(&what, &call, |reply| match reply {
                 Err(fault) if fault.code == "InvalidCommandId" => Ok(Map::new()),
                 reply => from_json(&reply?),

@@ -10,7 +10,7 @@ use ureq::{Body, SendBody};
 use super::credentials::NO_ROLE;
 use super::endpoint::is_label;
 use super::sign::Signer;
-use super::{Aws, Object, Service, xml};
+use super::{Aws, AwsService, Object, xml};
 use crate::base::error::Result;
 use crate::base::parallel::lock;
 use crate::remote::net::{Deadline, Fault, header, read_whole};
@@ -191,7 +191,7 @@ impl Aws {
             None => self.try_region(deadline)?,
         };
         // Without a role, a GET goes unsigned, since the object may be public. The fault is kept for a refusal.
-        let signer = match self.try_signer(Service::S3, Some(&region), deadline) {
+        let signer = match self.try_signer(AwsService::S3, Some(&region), deadline) {
             Err(fault) if fault.code == NO_ROLE && request.method == Method::GET => Err(fault),
             signer => Ok(signer?),
         };
@@ -233,7 +233,7 @@ impl Aws {
         signer: Option<&Signer>,
         deadline: Deadline,
     ) -> Result<Response<Body>, Fault> {
-        let url = object.url(&self.endpoint(Service::S3, region)?, request.query);
+        let url = object.url(&self.endpoint(AwsService::S3, region)?, request.query);
         let mut builder = Request::builder().method(&request.method).uri(url);
         for (name, value) in request.headers {
             builder = builder.header(*name, value);

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::call::query_string;
-use super::endpoint::{Endpoint, is_label};
+use super::endpoint::{ServiceEndpoint, is_label};
 use crate::config::spec::Source;
 
 #[derive(Clone, Debug)]
@@ -50,16 +50,16 @@ impl Object {
     }
 
     /// The key is encoded once, and never tidied.
-    pub(super) fn url(&self, endpoint: &Endpoint, query: &[(&str, &str)]) -> String {
+    pub(super) fn url(&self, endpoint: &ServiceEndpoint, query: &[(&str, &str)]) -> String {
         let bucket = Source::escape(&self.bucket);
         let base = match endpoint {
-            Endpoint::Given(url) => format!("{url}/{bucket}"),
-            Endpoint::Host(host) if self.access_point.is_some() => {
+            ServiceEndpoint::Given(url) => format!("{url}/{bucket}"),
+            ServiceEndpoint::Host(host) if self.access_point.is_some() => {
                 format!("https://{bucket}.{}", host.replacen("s3", "s3-accesspoint", 1))
             }
-            Endpoint::Host(host) if is_label(&bucket) => format!("https://{bucket}.{host}"),
+            ServiceEndpoint::Host(host) if is_label(&bucket) => format!("https://{bucket}.{host}"),
             // A name with a dot does not match S3's wildcard certificate.
-            Endpoint::Host(host) => format!("https://{host}/{bucket}"),
+            ServiceEndpoint::Host(host) => format!("https://{host}/{bucket}"),
         };
         let key = self.key.split('/').map(Source::escape).collect::<Vec<_>>().join("/");
         let version = self.version.as_deref().map(|id| ("versionId", id));
@@ -79,7 +79,9 @@ mod tests {
     use super::*;
 
     fn url(arn: &str) -> Option<String> {
-        Some(Object::from_arn(arn)?.url(&Endpoint::Host("s3-fips.dualstack.us-east-2.amazonaws.com".into()), &[]))
+        Some(
+            Object::from_arn(arn)?.url(&ServiceEndpoint::Host("s3-fips.dualstack.us-east-2.amazonaws.com".into()), &[]),
+        )
     }
 
     #[test]

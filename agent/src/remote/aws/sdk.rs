@@ -20,14 +20,14 @@ use ureq::http::{Method, Response};
 use super::Aws;
 use crate::remote::net::{Deadline, Fault, Http, read_whole};
 
-type Reply = Response<Vec<u8>>;
+type HttpReply = Response<Vec<u8>>;
 
 /// Blocks inside the SDK's future, which has a thread and a runtime to itself.
 #[derive(Clone)]
 struct Connector {
     http: Http,
     deadline: Option<Deadline>,
-    judge: Arc<dyn Fn(Reply) -> Result<Reply, Fault> + Send + Sync>,
+    judge: Arc<dyn Fn(HttpReply) -> Result<HttpReply, Fault> + Send + Sync>,
 }
 
 impl Connector {
@@ -60,7 +60,7 @@ impl fmt::Debug for Connector {
 pub fn http_client(
     http: &Http,
     deadline: Option<Deadline>,
-    judge: impl Fn(Reply) -> Result<Reply, Fault> + Send + Sync + 'static,
+    judge: impl Fn(HttpReply) -> Result<HttpReply, Fault> + Send + Sync + 'static,
 ) -> SharedHttpClient {
     let connector = Connector { http: http.clone(), deadline, judge: Arc::new(judge) };
     http_client_fn(move |settings, _| {

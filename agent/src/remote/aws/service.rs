@@ -1,7 +1,7 @@
 //! The services that the agent calls.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Service {
+pub enum AwsService {
     AutoScaling,
     CloudFormation,
     Ec2,
@@ -13,7 +13,7 @@ pub enum Service {
     Sts,
 }
 
-impl Service {
+impl AwsService {
     /// In host names, signatures and IAM actions.
     pub fn name(self) -> &'static str {
         let (name, _, _) = self.names();

@@ -10,9 +10,9 @@ pub const DUAL_STACK: &str = "AWS_USE_DUALSTACK_ENDPOINT";
 
 /// What a document says, which comes before the process's environment.
 #[derive(Clone, Default)]
-pub struct Settings(Arc<HashMap<String, String>>);
+pub struct AwsSettings(Arc<HashMap<String, String>>);
 
-impl Settings {
+impl AwsSettings {
     pub fn of(network: &Network) -> Self {
         let Some(fetch) = network.fetch.get() else { return Self::default() };
         let variables = fetch.variables.iter().map(|(name, value)| (name.clone(), value.expose_text().into()));

@@ -11,14 +11,14 @@ use aws_sigv4::http_request::{
 use aws_sigv4::sign::v4::SigningParams;
 use ureq::http::Request;
 
-use super::{Aws, Service};
+use super::{Aws, AwsService};
 use crate::base::error::Result;
 use crate::remote::net::{Deadline, Fault};
 
 /// All that goes into one attempt's signature.
 #[derive(Clone)]
 pub struct Signer {
-    pub service: Service,
+    pub service: AwsService,
     pub region: String,
     pub credentials: Credentials,
     pub time: SystemTime,
@@ -33,13 +33,13 @@ impl Aws {
     }
 
     /// For a signature that is not sent by the agent itself. Without `region`, that of the instance.
-    pub fn signer(&self, service: Service, region: Option<&str>) -> Result<Signer> {
+    pub fn signer(&self, service: AwsService, region: Option<&str>) -> Result<Signer> {
         self.http.persist("cannot get AWS credentials", |deadline| self.try_signer(service, region, deadline))
     }
 
     pub(super) fn try_signer(
         &self,
-        service: Service,
+        service: AwsService,
         region: Option<&str>,
         deadline: Deadline,
     ) -> Result<Signer, Fault> {
@@ -77,7 +77,7 @@ impl Signer {
 
     pub(super) fn sign<T>(&self, request: &mut Request<T>, body: SignableBody<'_>) -> Result<(), Fault> {
         let mut settings = SigningSettings::default();
-        if self.service == Service::S3 {
+        if self.service == AwsService::S3 {
             settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
             settings.percent_encoding_mode = PercentEncodingMode::Single;
             settings.uri_path_normalization_mode = UriPathNormalizationMode::Disabled;
@@ -112,7 +112,7 @@ impl Signer {
 #[cfg(test)]
 mod tests {
     use super::super::Object;
-    use super::super::endpoint::Endpoint;
+    use super::super::endpoint::ServiceEndpoint;
     use super::*;
 
     /// The expected signature was computed with botocore.
@@ -120,14 +120,14 @@ mod tests {
     fn an_awkward_s3_key_is_signed_as_botocore_signs_it() {
         let (secret, token) = ("nodeboot/Example+Secret/Key0000000000000", "example/session+token==");
         let signer = Signer {
-            service: Service::S3,
+            service: AwsService::S3,
             region: "eu-west-1".into(),
             credentials: Credentials::new("ASIANODEBOOTEXAMPLE1", secret, Some(token.into()), None, "test"),
             time: humantime::parse_rfc3339("2026-01-02T03:04:05Z").unwrap(),
             skew: 0,
         };
         let object = Object::new("example-bucket", "nodes/a b+c=d&é~*%//../x.yaml").at_version(Some("v1+/=.x".into()));
-        let url = object.url(&Endpoint::Host("s3.eu-west-1.amazonaws.com".into()), &[]);
+        let url = object.url(&ServiceEndpoint::Host("s3.eu-west-1.amazonaws.com".into()), &[]);
         let mut request = Request::get(url).header("range", "bytes=0-99").body(()).unwrap();
         signer.sign(&mut request, SignableBody::Bytes(&[])).unwrap();
         let authorization = request.headers()["authorization"].to_str().unwrap();

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use super::sign::Signer;
-use super::{Aws, Service};
+use super::{Aws, AwsService};
 use crate::base::error::Result;
 use crate::config::spec::Opaque;
 use crate::remote::net::Fault;
@@ -22,7 +22,7 @@ pub struct ClusterToken {
 impl Aws {
     /// Without `region`, that of the instance. Nothing is sent to STS.
     pub fn cluster_token(&self, cluster: &str, region: Option<&str>) -> Result<ClusterToken> {
-        let signer = self.signer(Service::Sts, region)?;
+        let signer = self.signer(AwsService::Sts, region)?;
         let token = self.public_sts_host(&signer.region).and_then(|host| presign(&signer, &host, cluster));
         Ok(token.map_err(|fault| fault.during(format!("cannot make a token for the cluster {cluster}")))?)
     }
@@ -49,7 +49,7 @@ mod tests {
     fn a_token_is_signed_as_botocore_signs_it() {
         let (secret, session) = ("nodeboot/Example+Secret/Key0000000000000", "example/session+token==");
         let signer = Signer {
-            service: Service::Sts,
+            service: AwsService::Sts,
             region: "eu-west-1".into(),
             credentials: Credentials::new("ASIANODEBOOTEXAMPLE1", secret, Some(session.into()), None, "test"),
             time: humantime::parse_rfc3339("2026-01-02T03:04:05Z").unwrap(),

@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 pub struct Answer {
     /// `Claim::id`, as the node was given it.
     pub rollout: u64,
-    pub outcome: Outcome,
+    pub outcome: AnswerOutcome,
     #[serde(default)]
     pub detail: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Outcome {
+pub enum AnswerOutcome {
     /// It runs the claim's revision, and has verified that.
     Applied,
     /// It has the revision, but its boot has yet to start kubelet and run the checks.
@@ -34,7 +34,7 @@ impl Answer {
     /// Run Command may keep no more than the first 1,200 characters of standard output.
     const LINE_BYTES: usize = 1100;
 
-    pub fn new(rollout: u64, outcome: Outcome) -> Self {
+    pub fn new(rollout: u64, outcome: AnswerOutcome) -> Self {
         Self { rollout, outcome, detail: String::new() }
     }
 

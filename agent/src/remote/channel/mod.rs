@@ -5,7 +5,7 @@ mod contents;
 mod publisher;
 pub mod signed;
 
-pub use answer::{Answer, Outcome};
+pub use answer::{Answer, AnswerOutcome};
 pub use contents::{Channel, Claim, Pin};
 pub use publisher::Publisher;
 

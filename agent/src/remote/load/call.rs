@@ -1,6 +1,6 @@
 //! Finds a script's call of bootstrap.sh in the user data.
 
-use super::Config;
+use super::ParsedUserData;
 use crate::base::problem::Place;
 
 const SCRIPT: &str = "/etc/eks/bootstrap.sh";
@@ -10,14 +10,14 @@ const NOT_CALLERS: [&str; 24] = [
     "printf", "rm", "sed", "stat", "tail", "test", "type", "which",
 ];
 
-impl Config {
+impl ParsedUserData {
     pub fn calls_bootstrap(&self) -> bool {
         self.scripts().any(|part| part.text.lines().any(calls))
     }
 }
 
 /// A script that has not ended while the agent runs its hooks, and so would be lost in a reboot.
-pub fn unfinished_script(user_data: &Config) -> Option<Place> {
+pub fn unfinished_script(user_data: &ParsedUserData) -> Option<Place> {
     let caller = || user_data.for_cloud_init.iter().find(|part| part.text.lines().any(calls));
     user_data.after_stub.clone().or_else(|| Some(Place::whole(caller()?.origin.clone())))
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::local::check_local_sources;
 use super::rehearsal::Rehearsal;
-use super::{Config, Loaded, Loader, call};
+use super::{Loaded, Loader, ParsedUserData, call};
 use crate::base::error::Result;
 use crate::base::limits::USER_DATA_BYTES;
 use crate::base::problem::{Place, Problem, Problems};
@@ -16,7 +16,7 @@ use crate::remote::aws::Aws;
 
 /// What the files to be checked are meant as.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum CheckedAs {
     Layer,
     Configuration,
     UserData,
@@ -34,17 +34,17 @@ pub struct Checked {
 }
 
 /// One result for each file. A file that another includes is a layer, and need not be whole.
-pub fn check(files: &[String], role: Role, set: &[Assignment]) -> Result<Vec<Checked>> {
+pub fn check(files: &[String], role: CheckedAs, set: &[Assignment]) -> Result<Vec<Checked>> {
     let aws = Aws::on_workstation(None, None);
     let mut read = Vec::new();
     for file in files {
         let mut problems = Problems::default();
-        let mut config = record_problems(Config::open_local(file), &mut problems)?.unwrap_or_default();
+        let mut config = record_problems(ParsedUserData::open_local(file), &mut problems)?.unwrap_or_default();
         let deliveries = record_problems(Delivery::all(&config.for_cloud_init), &mut problems)?.unwrap_or_default();
         if config.inputs.is_empty() && deliveries.is_empty() && !problems.has_errors() {
             problems.warn(&Place::whole(file.as_str()), "there is nothing in it for nodeboot");
         }
-        if role == Role::UserData {
+        if role == CheckedAs::UserData {
             config.inputs.iter_mut().for_each(|input| input.base = None);
         }
         config.set(set);
@@ -53,7 +53,7 @@ pub fn check(files: &[String], role: Role, set: &[Assignment]) -> Result<Vec<Che
     let included = read.iter().flat_map(|(_, loaded)| &loaded.included);
     let included: HashSet<_> = included.map(|source| canonical(&source.origin())).collect();
     let check = |(file, (size, mut loaded)): (&String, (usize, Loaded))| {
-        if role == Role::Layer || included.contains(&canonical(file)) {
+        if role == CheckedAs::Layer || included.contains(&canonical(file)) {
             return check_branches(loaded, Extent::Partial);
         }
         if size > USER_DATA_BYTES {
@@ -64,12 +64,12 @@ pub fn check(files: &[String], role: Role, set: &[Assignment]) -> Result<Vec<Che
     files.iter().zip(read).map(check).collect()
 }
 
-pub fn check_config(config: Config, aws: &Aws, extent: Extent) -> Result<Checked> {
+pub fn check_config(config: ParsedUserData, aws: &Aws, extent: Extent) -> Result<Checked> {
     check_branches(load(config, aws, Problems::default())?, extent)
 }
 
 /// `Loaded::choose` is left for when it is known whether this is a layer.
-fn load(config: Config, aws: &Aws, mut problems: Problems) -> Result<Loaded> {
+fn load(config: ParsedUserData, aws: &Aws, mut problems: Problems) -> Result<Loaded> {
     let unfinished_script = call::unfinished_script(&config);
     let edits_settings = config.edits_settings();
     problems.extend(config.warnings);
@@ -135,12 +135,12 @@ impl LayerChecker {
     }
 }
 
-fn too_large(file: &str, size: usize, role: Role) -> Problem {
+fn too_large(file: &str, size: usize, role: CheckedAs) -> Problem {
     let message = format!(
         "at {size} bytes it would not fit in user data, which holds {USER_DATA_BYTES} (16 KB); \
          `nodeboot pack` puts it in S3 and prints a stub that does"
     );
-    let problem = if role == Role::UserData { Problem::error } else { Problem::warning };
+    let problem = if role == CheckedAs::UserData { Problem::error } else { Problem::warning };
     problem(&Place::whole(file), message)
 }
 

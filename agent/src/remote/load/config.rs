@@ -15,7 +15,7 @@ use crate::remote::fetch::Fetcher;
 
 /// User data, or anything that stands in for it, taken apart.
 #[derive(Default)]
-pub struct Config {
+pub struct ParsedUserData {
     pub inputs: Vec<Input>,
     pub for_cloud_init: Vec<Document>,
     pub warnings: Vec<Problem>,
@@ -24,7 +24,7 @@ pub struct Config {
     pub size: usize,
 }
 
-impl Config {
+impl ParsedUserData {
     pub fn unpack(bytes: &[u8], origin: &str, base: Option<&Source>) -> Result<Self> {
         Ok(Self::of(userdata::unpack(bytes, origin)?, bytes.len(), base))
     }

@@ -33,7 +33,7 @@ pub struct Following {
 
 /// The revision that was taken from a channel while loading.
 #[derive(Clone)]
-pub struct Found {
+pub struct ChannelRevision {
     pub followed: Followed,
     /// `None` if `Following::settled` made it needless to fetch the channel.
     pub channel: Option<Channel>,
@@ -55,13 +55,13 @@ impl Serials {
 }
 
 impl Following {
-    pub(super) fn find(&self, section: &ChannelSection, aws: &Aws) -> Result<Found> {
+    pub(super) fn find(&self, section: &ChannelSection, aws: &Aws) -> Result<ChannelRevision> {
         if let Some(settled) = self.settled.as_ref().filter(|settled| settled.section == *section) {
-            return Ok(Found { followed: settled.clone(), channel: None });
+            return Ok(ChannelRevision { followed: settled.clone(), channel: None });
         }
         let channel = channel::fetch(aws, section, self.seen.of(&section.source))?;
         let followed = Followed { section: section.clone(), pin: channel.current.clone(), serial: channel.serial };
-        Ok(Found { followed, channel: Some(channel) })
+        Ok(ChannelRevision { followed, channel: Some(channel) })
     }
 }
 

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::choose::{Chooser, mark_secret};
-use super::following::{Following, Found, only_channel, refuse_channels};
+use super::following::{ChannelRevision, Following, only_channel, refuse_channels};
 use super::included::{Included, Recalled};
-use super::{Config, Input};
+use super::{Input, ParsedUserData};
 use crate::base::digest::digest;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
@@ -35,7 +35,7 @@ pub struct Loader<'a> {
     recalled: Recalled,
     included: Mutex<Vec<Included>>,
     channel: Following,
-    found: OnceLock<Found>,
+    found: OnceLock<ChannelRevision>,
 }
 
 /// Which of the includes that have an `if` are read.
@@ -146,7 +146,7 @@ impl<'a> Loader<'a> {
     }
 
     /// What a channel has given, even if its revision could then not be loaded.
-    pub fn found(&self) -> Option<&Found> {
+    pub fn found(&self) -> Option<&ChannelRevision> {
         self.found.get()
     }
 
@@ -379,9 +379,9 @@ impl<'a> Loader<'a> {
         Ok(bytes)
     }
 
-    fn unpack(&self, bytes: &[u8], source: &Source) -> Result<Config> {
+    fn unpack(&self, bytes: &[u8], source: &Source) -> Result<ParsedUserData> {
         let unpacked = crate::config::userdata::unpack_within(bytes, &source.origin(), &self.budget.bytes)?;
-        Ok(Config::of(unpacked, bytes.len(), Some(source)))
+        Ok(ParsedUserData::of(unpacked, bytes.len(), Some(source)))
     }
 
     fn count_documents(&self, more: &[&Located<Resource>]) -> Result<()> {

@@ -12,10 +12,10 @@ mod rehearsal;
 
 use std::sync::Arc;
 
-pub use check::{Checked, Role, check, check_config};
+pub use check::{Checked, CheckedAs, check, check_config};
 pub use choose::{Chooser, fixed_vars, keep_fixed_reporters, merge_vars};
-pub use config::{Config, read_facts};
-pub use following::{Followed, Following, Found, Serials};
+pub use config::{ParsedUserData, read_facts};
+pub use following::{ChannelRevision, Followed, Following, Serials};
 pub use included::{Included, Recalled};
 pub use includes::{Follows, Loaded, Loader, Seen};
 pub use local::{check_ciphertext, check_local_sources, is_ciphertext, local_path};

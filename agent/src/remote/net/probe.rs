@@ -9,7 +9,7 @@ use ureq::http::{Request, Response};
 use super::trust::{self, Trust};
 use super::{Deadline, Fault, Http, Timeouts, read_whole};
 use crate::base::error::{Context, Result};
-use crate::config::spec::{Network, Reach};
+use crate::config::spec::{Network, ProxyReach};
 
 const TIMEOUTS: Timeouts =
     Timeouts { total: Duration::from_secs(10), stall: Duration::from_secs(5), spares_transfers: false };
@@ -40,7 +40,7 @@ impl Probe {
 
     fn trusting(trust: Trust, network: &Network) -> Self {
         // The probe takes the way that kubelet will take.
-        let is_direct = network.proxy.get().is_some_and(|proxy| proxy.reach == Reach::Fetches);
+        let is_direct = network.proxy.get().is_some_and(|proxy| proxy.reach == ProxyReach::Fetches);
         let http = Http::trusting(trust, network, TIMEOUTS);
         Self(if is_direct { http.direct() } else { http })
     }

@@ -8,12 +8,12 @@ use super::Fault;
 use crate::config::spec::{ALWAYS_DIRECT, Exemption, Network, Source, check_proxy_url};
 
 /// A URL that cannot be used is a fault only of the requests that need it.
-type Server = Option<Result<ureq::Proxy, String>>;
+type ProxyServer = Option<Result<ureq::Proxy, String>>;
 
 #[derive(Default)]
 pub struct Proxies {
-    http: Server,
-    https: Server,
+    http: ProxyServer,
+    https: ProxyServer,
     exempt: Vec<Exemption>,
 }
 

@@ -18,7 +18,7 @@ const DIGEST_DIGITS: usize = 12;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Boot {
+pub struct ReportedBoot {
     pub state: String,
     pub instance_id: Option<String>,
     pub node: Option<String>,
@@ -32,19 +32,19 @@ pub struct Boot {
     #[serde(default)]
     pub launch: Vec<Stretch>,
     pub steps: Vec<ReportedStep>,
-    pub under_way: Option<UnderWay>,
+    pub under_way: Option<ReportedUnderWay>,
     #[serde(default)]
-    pub diagnosis: Vec<Finding>,
+    pub diagnosis: Vec<ReportedFinding>,
     #[serde(default)]
     pub warnings: Vec<String>,
     #[serde(default)]
-    pub degraded: Vec<Degraded>,
+    pub degraded: Vec<ReportedDegradation>,
     pub error: Option<ReportedFailure>,
-    pub last_apply: Option<LastApply>,
+    pub last_apply: Option<ReportedApply>,
 }
 
 #[derive(Deserialize)]
-pub struct UnderWay {
+pub struct ReportedUnderWay {
     pub step: String,
     pub hook: Option<String>,
     pub error: Option<String>,
@@ -52,18 +52,18 @@ pub struct UnderWay {
 }
 
 #[derive(Deserialize)]
-pub struct Finding {
+pub struct ReportedFinding {
     pub name: String,
     pub detail: String,
 }
 
 #[derive(Deserialize)]
-pub struct Degraded {
+pub struct ReportedDegradation {
     pub name: String,
 }
 
 #[derive(Deserialize)]
-pub struct LastApply {
+pub struct ReportedApply {
     pub state: String,
     pub error: Option<String>,
 }
@@ -103,7 +103,7 @@ fn parse_time(text: &str) -> Option<SystemTime> {
     DateTime::from_str(text, Format::DateTimeWithOffset).ok()?.try_into().ok()
 }
 
-impl Boot {
+impl ReportedBoot {
     pub fn began_since(&self, since: Since) -> bool {
         self.started_at.as_deref().and_then(parse_time).is_some_and(|began| began >= since.0)
     }
@@ -115,7 +115,7 @@ impl Boot {
 
     /// The step that an unfinished boot was last known to be in, and what it was doing there.
     pub fn last_activity(&self) -> Option<(&str, String)> {
-        let UnderWay { step, hook, error, .. } = self.under_way.as_ref()?;
+        let ReportedUnderWay { step, hook, error, .. } = self.under_way.as_ref()?;
         let detail = self.steps.iter().find(|listed| listed.name == *step).map(|listed| listed.detail.clone());
         let doing = hook.as_ref().map(|hook| format!("running the hook `{hook}`")).or(detail);
         let parts = [doing.as_deref(), error.as_deref()].into_iter().flatten().filter(|part| !part.is_empty());
@@ -173,7 +173,7 @@ mod tests {
 
     #[test]
     fn causes_lose_what_is_particular_to_a_node() {
-        let boot: Boot =
+        let boot: ReportedBoot =
             serde_json::from_str(r#"{"state": "", "steps": [], "instanceId": "i-1", "node": "a"}"#).unwrap();
         let line = "role/i-1 on `ip-10-0-0-5.ec2.internal` (10.0.0.5), as `a`: 503 (gave up at attempt 9, after 3.0s)";
         assert_eq!(boot.common_part(line), "role/INSTANCE on `HOST` (HOST), as `HOST`: 503");

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::boot::{Boot, Finding, Since, WARM_POOL};
+use super::boot::{ReportedBoot, ReportedFinding, Since, WARM_POOL};
 use crate::base::quote::is_fatal;
 
 /// Which nodes to count, and what to expect of them.
@@ -28,20 +28,20 @@ pub struct Fleet {
     pub running: usize,
     pub failures: Vec<FailureGroup>,
     /// By what is wrong with them. Such a node has come up.
-    pub degraded: Vec<Group>,
+    pub degraded: Vec<InstanceGroup>,
     /// By their causes. Such a node is still what it was, and counts as its boot does.
-    pub failed_applies: Vec<Group>,
+    pub failed_applies: Vec<InstanceGroup>,
     /// The oldest first.
     pub unfinished: Vec<Unfinished>,
-    pub warnings: Vec<Group>,
+    pub warnings: Vec<InstanceGroup>,
     /// By their configurations' names and revisions.
-    pub revisions: Vec<Group>,
+    pub revisions: Vec<InstanceGroup>,
     /// With `--expect`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expected: Option<Expected>,
     /// By the digest of all documents, in which the nodes of one revision may differ.
-    pub configurations: Vec<Group>,
-    pub agent_versions: Vec<Group>,
+    pub configurations: Vec<InstanceGroup>,
+    pub agent_versions: Vec<InstanceGroup>,
     /// Of the boots that succeeded.
     pub launch: Vec<Times>,
     pub steps: Vec<Times>,
@@ -64,9 +64,9 @@ pub struct FailureGroup {
     pub cause: String,
     pub instances: Vec<String>,
     /// The rest of the message, which is a hook's or kubelet's last lines: one example for each way that they end.
-    pub outputs: Vec<Group>,
+    pub outputs: Vec<InstanceGroup>,
     /// What `doctor` found on them.
-    pub diagnoses: Vec<Group>,
+    pub diagnoses: Vec<InstanceGroup>,
 }
 
 #[derive(Serialize)]
@@ -77,7 +77,7 @@ pub struct Expected {
 }
 
 #[derive(Serialize)]
-pub struct Group {
+pub struct InstanceGroup {
     pub text: String,
     pub instances: Vec<String>,
     /// How many of them failed.
@@ -107,12 +107,12 @@ pub struct Times {
 struct ReportedNode {
     /// The instance's ID, or else the key of the report's object.
     instance: String,
-    boot: Boot,
+    boot: ReportedBoot,
 }
 
 impl Fleet {
     /// Each object's key, and its boot if it is a status document.
-    pub fn of(objects: impl Iterator<Item = (String, Option<Boot>)>, question: &Question) -> Self {
+    pub fn of(objects: impl Iterator<Item = (String, Option<ReportedBoot>)>, question: &Question) -> Self {
         let Question { since, name, expect } = question;
         let now = SystemTime::now();
         let mut fleet = Self::default();
@@ -134,7 +134,7 @@ impl Fleet {
             node.boot.fail_if_overdue(now);
         }
         let in_state = |state: &'static str| nodes.iter().filter(move |node| node.boot.state == state);
-        let grouped_by = |text: fn(&Boot) -> &Option<String>| {
+        let grouped_by = |text: fn(&ReportedBoot) -> &Option<String>| {
             groups(nodes.iter().map(|node| (text(&node.boot).clone().unwrap_or_else(|| "unknown".into()), node)))
         };
         let warnings = nodes.iter().flat_map(|node| {
@@ -180,13 +180,13 @@ impl Fleet {
 impl Expected {
     /// A node that is still booting has the revision only once it is up.
     fn of(revision: String, nodes: &[ReportedNode]) -> Self {
-        let lacks_it = |boot: &Boot| boot.is_unfinished() || boot.revision().as_ref() != Some(&revision);
+        let lacks_it = |boot: &ReportedBoot| boot.is_unfinished() || boot.revision().as_ref() != Some(&revision);
         let lacking = nodes.iter().filter(|node| lacks_it(&node.boot)).map(|node| node.instance.clone()).collect();
         Self { revision, lacking }
     }
 }
 
-fn name_and_revision(boot: &Boot) -> String {
+fn name_and_revision(boot: &ReportedBoot) -> String {
     let revision = boot.revision().unwrap_or_else(|| "unknown".into());
     boot.config_name.as_ref().map_or(revision.clone(), |name| format!("{name} {revision}"))
 }
@@ -201,11 +201,11 @@ fn group_by_key<K: Hash + Eq, T>(items: impl Iterator<Item = (K, T)>) -> impl It
     all.into_iter()
 }
 
-fn groups<'a>(nodes: impl Iterator<Item = (String, &'a ReportedNode)>) -> Vec<Group> {
-    group_by_key(nodes).map(|(text, nodes)| Group::of(text, &nodes)).collect()
+fn groups<'a>(nodes: impl Iterator<Item = (String, &'a ReportedNode)>) -> Vec<InstanceGroup> {
+    group_by_key(nodes).map(|(text, nodes)| InstanceGroup::of(text, &nodes)).collect()
 }
 
-impl Group {
+impl InstanceGroup {
     fn of(text: String, nodes: &[&ReportedNode]) -> Self {
         let failed = nodes.iter().filter(|node| node.boot.state == "failed").count();
         Self { text, instances: nodes.iter().map(|node| node.instance.clone()).collect(), failed }
@@ -230,7 +230,7 @@ fn causes<'a>(failed: impl Iterator<Item = &'a ReportedNode>) -> Vec<FailureGrou
         let endings = group_by_key(nodes.iter().filter_map(|node| Some((ending(node)?, *node))));
         let outputs = endings.filter_map(|(_, nodes)| {
             let (_, _, example) = split_failure(nodes.first()?);
-            Some(Group::of(example.into(), &nodes))
+            Some(InstanceGroup::of(example.into(), &nodes))
         });
         let instances = nodes.iter().map(|node| node.instance.clone()).collect();
         FailureGroup { step: step.into(), cause, instances, outputs: outputs.collect(), diagnoses: diagnoses(&nodes) }
@@ -243,18 +243,18 @@ fn causes<'a>(failed: impl Iterator<Item = &'a ReportedNode>) -> Vec<FailureGrou
 }
 
 /// One example for each check.
-fn diagnoses(nodes: &[&ReportedNode]) -> Vec<Group> {
+fn diagnoses(nodes: &[&ReportedNode]) -> Vec<InstanceGroup> {
     let findings =
         nodes.iter().flat_map(|node| node.boot.diagnosis.iter().map(move |finding| (&finding.name, (finding, *node))));
-    let group = |(name, all): (&String, Vec<(&Finding, &ReportedNode)>)| {
+    let group = |(name, all): (&String, Vec<(&ReportedFinding, &ReportedNode)>)| {
         let (example, ReportedNode { boot, .. }) = all.first()?;
         let text = format!("{name}: {}", boot.common_part(example.detail.lines().next()?));
-        Some(Group::of(text, &Vec::from_iter(all.iter().map(|(_, node)| *node))))
+        Some(InstanceGroup::of(text, &Vec::from_iter(all.iter().map(|(_, node)| *node))))
     };
     group_by_key(findings).filter_map(group).collect()
 }
 
-fn failed_apply(boot: &Boot) -> Option<String> {
+fn failed_apply(boot: &ReportedBoot) -> Option<String> {
     let apply = boot.last_apply.as_ref().filter(|apply| apply.state == "failed")?;
     Some(boot.common_part(apply.error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default()))
 }
@@ -275,7 +275,7 @@ fn unfinished(nodes: &[ReportedNode]) -> Vec<Unfinished> {
 }
 
 /// Of each part of the launch, of each step, and of all steps together.
-fn times<'a>(boots: impl Iterator<Item = &'a Boot>) -> (Vec<Times>, Vec<Times>, Option<Times>) {
+fn times<'a>(boots: impl Iterator<Item = &'a ReportedBoot>) -> (Vec<Times>, Vec<Times>, Option<Times>) {
     let mut steps = IndexMap::<&str, Vec<u64>>::new();
     let mut totals = Vec::new();
     let mut launch = IndexMap::<&str, Vec<u64>>::new();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
-use super::summary::{Expected, FailureGroup, Fleet, Group};
+use super::summary::{Expected, FailureGroup, Fleet, InstanceGroup};
 use crate::base::quote::is_fatal;
 use crate::boot::report::{duration, printable};
 
@@ -64,7 +64,7 @@ impl Fleet {
         write_section(out, "Warnings", &self.warnings, |group| {
             format!("{:>5}  {}", group.instances.len(), group.text)
         })?;
-        let share = |group: &Group, name: &str| {
+        let share = |group: &InstanceGroup, name: &str| {
             let failed = if group.failed > 0 { format!(", {} failed", group.failed) } else { String::new() };
             format!("{:>5}  {name}{failed}", group.instances.len())
         };

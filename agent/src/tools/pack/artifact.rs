@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::Destination;
-use super::keys::{Key, Keyring};
+use super::keys::{Keyring, SealingKey};
 use crate::base::digest::measure;
 use crate::base::error::{Context, Error, Result};
 use crate::config::spec::{Digest, Field, File, Kms, Layer, Located, Location, Opaque, Sha256};
@@ -18,7 +18,7 @@ use crate::remote::seal::{SealError, seal_repeatably};
 /// The most that one request to S3 can carry.
 const LARGEST_UPLOAD: u64 = 5 << 30;
 
-enum Storage {
+enum ArtifactStorage {
     Memory(Opaque),
     Local(PathBuf),
     /// Never a secret's plaintext.
@@ -26,26 +26,26 @@ enum Storage {
 }
 
 pub struct Artifact {
-    storage: Storage,
+    storage: ArtifactStorage,
     pub length: u64,
     pub sha256: Sha256,
 }
 
 impl Artifact {
     pub fn of_bytes(bytes: &[u8]) -> Result<Self> {
-        Self::new(Storage::Memory(Opaque::new(bytes))).context(|| "cannot hash the packed document".into())
+        Self::new(ArtifactStorage::Memory(Opaque::new(bytes))).context(|| "cannot hash the packed document".into())
     }
 
     pub fn of_file(path: &Path) -> io::Result<Self> {
-        Self::new(Storage::Local(path.into()))
+        Self::new(ArtifactStorage::Local(path.into()))
     }
 
     /// `name` goes into the salt.
-    pub fn sealed(name: &str, bytes: &[u8], key: &Key) -> Result<Self> {
+    pub fn sealed(name: &str, bytes: &[u8], key: &SealingKey) -> Result<Self> {
         seal_bytes(name, bytes, key).and_then(|storage| Ok(Self::new(storage)?)).context(|| "cannot seal".into())
     }
 
-    fn new(storage: Storage) -> io::Result<Self> {
+    fn new(storage: ArtifactStorage) -> io::Result<Self> {
         let (length, hash) = measure(storage.open()?)?;
         Ok(Self { storage, length, sha256: Digest(hash.into()) })
     }
@@ -55,7 +55,7 @@ impl Artifact {
     }
 }
 
-impl Storage {
+impl ArtifactStorage {
     fn path(&self) -> Option<&Path> {
         match self {
             Self::Memory(_) => None,
@@ -106,7 +106,7 @@ pub fn detach(
         file.secret = false;
         storage
     } else if let Some(local) = local {
-        let plain = if local.is_dir() { archived(&local).context(doing)? } else { Storage::Local(local) };
+        let plain = if local.is_dir() { archived(&local).context(doing)? } else { ArtifactStorage::Local(local) };
         match (keyring.common_key()?, plain.path()) {
             (Some(key), Some(plain)) if !file.sealed => {
                 file.sealed = true;
@@ -133,7 +133,7 @@ pub fn detach(
 }
 
 /// Its plaintext goes into no temporary file.
-fn seal_secret(file: &File, local: Option<&Path>, key: &Key) -> Result<Storage, SealError> {
+fn seal_secret(file: &File, local: Option<&Path>, key: &SealingKey) -> Result<ArtifactStorage, SealError> {
     let name = file.path.as_str();
     match local {
         Some(folder) if folder.is_dir() => {
@@ -146,22 +146,22 @@ fn seal_secret(file: &File, local: Option<&Path>, key: &Key) -> Result<Storage, 
     }
 }
 
-fn seal_bytes(name: &str, bytes: &[u8], key: &Key) -> Result<Storage, SealError> {
+fn seal_bytes(name: &str, bytes: &[u8], key: &SealingKey) -> Result<ArtifactStorage, SealError> {
     let mut sealed = Vec::new();
     seal_repeatably(&key.header, key.data_key.expose(), name, Cursor::new(bytes), &mut sealed)?;
-    Ok(Storage::Memory(Opaque::new(sealed)))
+    Ok(ArtifactStorage::Memory(Opaque::new(sealed)))
 }
 
-fn seal_file(name: &str, path: &Path, key: &Key) -> Result<Storage, SealError> {
+fn seal_file(name: &str, path: &Path, key: &SealingKey) -> Result<ArtifactStorage, SealError> {
     let sealed = NamedTempFile::new()?;
     seal_repeatably(&key.header, key.data_key.expose(), name, fs::File::open(path)?, BufWriter::new(sealed.as_file()))?;
-    Ok(Storage::Temporary(sealed.into_temp_path()))
+    Ok(ArtifactStorage::Temporary(sealed.into_temp_path()))
 }
 
-fn archived(folder: &Path) -> io::Result<Storage> {
+fn archived(folder: &Path) -> io::Result<ArtifactStorage> {
     let archive = NamedTempFile::new()?;
     archive_folder(folder, archive.as_file())?;
-    Ok(Storage::Temporary(archive.into_temp_path()))
+    Ok(ArtifactStorage::Temporary(archive.into_temp_path()))
 }
 
 /// The library's gzip header holds no time.

@@ -15,9 +15,9 @@ use crate::config::spec::{Branch, Field, IF, Layer, Located, Location, Resource,
 use crate::config::yaml;
 use crate::remote::aws::Aws;
 use crate::remote::fetch::Fetcher;
-use crate::remote::load::{Config, Input, local_path};
+use crate::remote::load::{Input, ParsedUserData, local_path};
 
-pub struct Part {
+pub struct BundlePart {
     /// `None` for Ignition and NodeConfig, which can name nothing local, and go as they were written.
     pub layer: Option<Box<Layer>>,
     pub written: Document,
@@ -25,10 +25,10 @@ pub struct Part {
     branch: Branch,
 }
 
-pub struct Bundle(Vec<Part>);
+pub struct Bundle(Vec<BundlePart>);
 
 struct Bundler<'a> {
-    parts: Vec<Part>,
+    parts: Vec<BundlePart>,
     fetcher: Fetcher,
     /// A local path is fixed now, by the vars that are the same on every node.
     scope: Scope<'a>,
@@ -44,7 +44,7 @@ impl Bundle {
         Ok(Self(bundler.parts))
     }
 
-    pub fn parts(&self) -> &[Part] {
+    pub fn parts(&self) -> &[BundlePart] {
         &self.0
     }
 
@@ -70,8 +70,8 @@ impl Bundle {
 }
 
 /// The parts have their first `depth` conditions in common. Those under one more become an include of their own text.
-fn stream(parts: &[Part], depth: usize) -> Result<String> {
-    let share_a_condition = |a: &Part, b: &Part| match (a.branch.get(depth), b.branch.get(depth)) {
+fn stream(parts: &[BundlePart], depth: usize) -> Result<String> {
+    let share_a_condition = |a: &BundlePart, b: &BundlePart| match (a.branch.get(depth), b.branch.get(depth)) {
         (Some(a), Some(b)) => Arc::ptr_eq(a, b),
         _ => false,
     };
@@ -120,7 +120,7 @@ impl Bundler<'_> {
                         _ => Ok(()),
                     })?;
                 }
-                self.parts.push(Part { layer, written, branch: branch.clone() });
+                self.parts.push(BundlePart { layer, written, branch: branch.clone() });
             }
         }
         Ok(())
@@ -131,7 +131,7 @@ impl Bundler<'_> {
             let place = include.place.clone();
             let written = Document::new(within.origin.clone(), "");
             let layer = Layer { include: Field::new(vec![include], &place), ..Layer::default() };
-            self.parts.push(Part { layer: Some(layer.into()), written, branch: branch.clone() });
+            self.parts.push(BundlePart { layer: Some(layer.into()), written, branch: branch.clone() });
             return Ok(());
         }
         include.source = bind_source(&include.source, &include.place, &self.scope)?;
@@ -144,7 +144,7 @@ impl Bundler<'_> {
             let advice = "upload it and name it by URL, or include what `nodeboot unseal` makes of it";
             return Err(Error::config(&include.place, format!("a local include cannot be sealed already; {advice}")));
         }
-        let config = Config::unpack(&self.fetcher.document(&include)?, &source.origin(), Some(source))?;
+        let config = ParsedUserData::unpack(&self.fetcher.document(&include)?, &source.origin(), Some(source))?;
         self.add(config.inputs, branch)
     }
 }

@@ -1,6 +1,6 @@
 //! `pack --channel`: the revision goes into a channel, and not into the stub.
 
-use super::Options;
+use super::PackOptions;
 use crate::base::error::{Error, Result};
 use crate::base::problem::Place;
 use crate::config::spec::CHANNEL_KEYS;
@@ -8,7 +8,7 @@ use crate::remote::aws::Aws;
 use crate::remote::channel::{Pin, Publisher};
 
 /// The keys and the channel are checked here, before anything is uploaded.
-pub fn publisher<'a>(aws: &'a Aws, options: &Options) -> Result<Option<Publisher<'a>>> {
+pub fn publisher<'a>(aws: &'a Aws, options: &PackOptions) -> Result<Option<Publisher<'a>>> {
     let (Some(name), Some((signer, others))) = (&options.channel, options.signing_keys.split_first()) else {
         return Ok(None);
     };

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::artifact::{inline, is_open_secret};
-use super::bundle::{Bundle, Part, to_json};
+use super::bundle::{Bundle, BundlePart, to_json};
 use crate::base::document::Document;
 use crate::base::error::{Context, Result};
 use crate::base::problem::{Place, Problem, Problems};
@@ -26,7 +26,7 @@ pub fn check(bundle: &Bundle, merged: &Layer, problems: &mut Problems) -> Result
     for password in bundle.layers().chain([merged]).flat_map(|layer| layer.inline_passwords(merged.vars.get())) {
         problems.error(&password.place, format!("a registry's password would be uploaded as it is; {ADVICE}"));
     }
-    for Part { layer, written, .. } in bundle.parts() {
+    for BundlePart { layer, written, .. } in bundle.parts() {
         match layer {
             Some(layer) => {
                 let sections = to_json(&without_secret_files(layer, merged))?;

@@ -4,21 +4,19 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::io;
 
-use super::{Destination, Options};
+use super::{Destination, PackOptions};
 use crate::base::digest::digest;
 use crate::base::error::{Context, Error, Result};
 use crate::config::spec::{Designation, Kms, Opaque};
-use crate::remote::aws::{Aws, DataKey, Object, PutIf};
+use crate::remote::aws::{Aws, DataKey, EncryptionContext, Object, PutIf};
 use crate::remote::seal::{self, Header, Sealed};
 
-type EncryptionContext = BTreeMap<String, String>;
-
-pub struct Key {
+pub struct SealingKey {
     pub header: Header,
     pub data_key: Opaque,
 }
 
-impl Key {
+impl SealingKey {
     pub fn generate(aws: &Aws, key: &str, context: EncryptionContext, region: Option<&str>) -> Result<Self> {
         let DataKey { key, plaintext, wrapped } = aws.kms_generate_data_key(key, &context, region)?;
         Ok(Self { header: Header { key, context, wrapped_key: wrapped }, data_key: plaintext })
@@ -33,8 +31,8 @@ pub struct Keyring<'a> {
     to: &'a Destination,
     name: Option<&'a Designation>,
     kms: Kms,
-    options: &'a Options,
-    known: BTreeMap<(String, EncryptionContext, Option<String>), Key>,
+    options: &'a PackOptions,
+    known: BTreeMap<(String, EncryptionContext, Option<String>), SealingKey>,
 }
 
 impl<'a> Keyring<'a> {
@@ -44,13 +42,13 @@ impl<'a> Keyring<'a> {
         to: &'a Destination,
         name: Option<&'a Designation>,
         kms: Kms,
-        options: &'a Options,
+        options: &'a PackOptions,
     ) -> Self {
         Self { aws, to, name, kms, options, known: BTreeMap::new() }
     }
 
     /// The key for all that names none of its own. Without one, that is not sealed.
-    pub fn common_key(&mut self) -> Result<Option<&Key>> {
+    pub fn common_key(&mut self) -> Result<Option<&SealingKey>> {
         if self.kms.key.get().is_none() && self.options.default_key.is_none() {
             return Ok(None);
         }
@@ -58,7 +56,7 @@ impl<'a> Keyring<'a> {
     }
 
     /// For an entry with this `kms` of its own.
-    pub fn key_for(&mut self, entry_kms: Option<&Kms>) -> Result<&Key> {
+    pub fn key_for(&mut self, entry_kms: Option<&Kms>) -> Result<&SealingKey> {
         let kms = self.kms.overridden_by(entry_kms);
         let key = kms.key.get().or(self.options.default_key.as_ref()).map_or("", String::as_str);
         let mut context = kms.context();
@@ -68,7 +66,7 @@ impl<'a> Keyring<'a> {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => {
                 // Even if it goes unused, this tells which key an alias names today.
-                let fresh = Key::generate(self.aws, key, context, region.map(String::as_str))?;
+                let fresh = SealingKey::generate(self.aws, key, context, region.map(String::as_str))?;
                 slot.insert(store_or_load(self.aws, self.to, fresh, self.options.is_dry_run)?)
             }
         })
@@ -76,7 +74,7 @@ impl<'a> Keyring<'a> {
 }
 
 /// The stored form of a key is an empty sealed file.
-fn store_or_load(aws: &Aws, to: &Destination, fresh: Key, is_dry_run: bool) -> Result<Key> {
+fn store_or_load(aws: &Aws, to: &Destination, fresh: SealingKey, is_dry_run: bool) -> Result<SealingKey> {
     let Header { key, context, .. } = &fresh.header;
     let object = to.data_key(&digest([key].into_iter().chain(context.iter().flat_map(|(name, value)| [name, value]))));
     if aws.s3_head(&object)?.is_none() {
@@ -95,7 +93,7 @@ fn store_or_load(aws: &Aws, to: &Destination, fresh: Key, is_dry_run: bool) -> R
 }
 
 /// Whatever the record says, it must open under the key and context of `wanted`.
-fn load_stored(aws: &Aws, object: &Object, wanted: Header) -> Result<Key> {
+fn load_stored(aws: &Aws, object: &Object, wanted: Header) -> Result<SealingKey> {
     let doing = || format!("cannot use the data key {object} (delete it, and pack makes a new one)");
     let record = aws.s3_get(object)?.ok_or_else(|| Error::failed(format!("{object} has just gone; try again")))?;
     let sealed = Sealed::read(record.as_slice()).context(doing)?;
@@ -103,5 +101,5 @@ fn load_stored(aws: &Aws, object: &Object, wanted: Header) -> Result<Key> {
     let what = format!("the data key {object}");
     let data_key = aws.kms_decrypt(&header.wrapped_key, Some(&header.key), &header.context, None, &what)?;
     sealed.open(data_key.expose(), io::sink()).context(doing)?;
-    Ok(Key { header, data_key })
+    Ok(SealingKey { header, data_key })
 }

@@ -10,7 +10,7 @@ use flate2::write::GzEncoder;
 use super::Destination;
 use super::agents::Agents;
 use crate::base::error::{Context, Result};
-use crate::config::spec::{Designation, Layer, Reach, ReporterType};
+use crate::config::spec::{Designation, Layer, ProxyReach, ReporterType};
 
 const SCRIPT: &str = include_str!("../../../../packaging/terraform/loader/loader.sh");
 const MIME: &str = include_str!("../../../../packaging/terraform/loader/cloud-init.mime");
@@ -75,7 +75,7 @@ fn network(merged: &Layer) -> BTreeMap<&'static str, String> {
     let switches = [("AWS_USE_FIPS_ENDPOINT", &fetch.fips), ("AWS_USE_DUALSTACK_ENDPOINT", &fetch.dual_stack)];
     let mut settings: BTreeMap<_, _> =
         switches.into_iter().filter_map(|(name, on)| Some((name, on.get()?.to_string()))).collect();
-    let Some(proxy) = merged.proxy.get().filter(|proxy| proxy.reach == Reach::Node) else { return settings };
+    let Some(proxy) = merged.proxy.get().filter(|proxy| proxy.reach == ProxyReach::Node) else { return settings };
     let urls = [("http_proxy", &proxy.http), ("https_proxy", &proxy.https)];
     let urls: Vec<_> = urls.into_iter().filter_map(|(name, url)| Some((name, url.get()?.expose().into()))).collect();
     if !urls.is_empty() {

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 pub use agents::agents_of_release;
 pub use destination::{CONTENT_FOLDER, Destination};
-pub use keys::Key;
+pub use keys::SealingKey;
 pub use loader::Provisioner;
 
 use crate::base::error::{Context, Error, Result};
@@ -26,12 +26,12 @@ use crate::base::problem::{Place, Problems};
 use crate::config::spec::{Assignment, Designation, Extent, Layer};
 use crate::remote::aws::Aws;
 use crate::remote::channel::Pin;
-use crate::remote::load::{self, Checked, Config, check_ciphertext, is_ciphertext, local_path};
+use crate::remote::load::{self, Checked, ParsedUserData, check_ciphertext, is_ciphertext, local_path};
 use artifact::Artifact;
 use bundle::Bundle;
 use keys::Keyring;
 
-pub struct Options {
+pub struct PackOptions {
     pub to: Destination,
     pub name: Option<Designation>,
     pub revision: Option<Designation>,
@@ -49,9 +49,9 @@ pub struct Options {
 }
 
 /// Gives the user data. Nothing is uploaded until the whole configuration has passed its checks.
-pub fn pack(file: &str, options: &Options) -> Result<String> {
+pub fn pack(file: &str, options: &PackOptions) -> Result<String> {
     let aws = Aws::on_workstation(options.profile.clone(), None);
-    let (mut config, bytes) = Config::open_local_with_bytes(file)?;
+    let (mut config, bytes) = ParsedUserData::open_local_with_bytes(file)?;
     if !config.for_cloud_init.is_empty() {
         return whole::pack(file, &bytes, &config, &aws, options);
     }

@@ -11,7 +11,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const PAUSE_ON_A_TERMINAL: Duration = Duration::from_millis(200);
 const PAUSE_IN_A_LOG: Duration = Duration::from_secs(2);
 
-pub struct Progress {
+pub struct PackProgress {
     total: u64,
     is_terminal: bool,
     tally: Mutex<Tally>,
@@ -25,7 +25,7 @@ struct Tally {
 
 /// One object's share, which a retry takes back.
 pub struct Share<'a> {
-    whole: &'a Progress,
+    whole: &'a PackProgress,
     sent: Cell<u64>,
 }
 
@@ -34,7 +34,7 @@ struct CountingReader<'a, R> {
     share: &'a Share<'a>,
 }
 
-impl Progress {
+impl PackProgress {
     pub fn new(total: u64) -> Self {
         let tally = Mutex::new(Tally { sent: 0, next: Instant::now() + FIRST_PAUSE, is_shown: false });
         Self { total, is_terminal: io::stderr().is_terminal(), tally }
@@ -58,7 +58,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for PackProgress {
     fn drop(&mut self) {
         if self.is_terminal && lock(&self.tally).is_shown {
             let _ = write!(io::stderr(), "{:50}\r", "");

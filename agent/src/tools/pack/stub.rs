@@ -4,7 +4,7 @@ use super::bundle::as_yaml;
 use crate::base::error::Result;
 use crate::base::limits::USER_DATA_BYTES;
 use crate::base::problem::{Place, Problems};
-use crate::config::spec::{ChannelSection, Designation, Field, Layer, Reach, ReporterType};
+use crate::config::spec::{ChannelSection, Designation, Field, Layer, ProxyReach, ReporterType};
 use crate::remote::channel::Pin;
 
 pub const TOO_LARGE: &str = "`report` and `proxy` would not fit in user data; shorten them";
@@ -38,7 +38,7 @@ pub fn settings(merged: &Layer, problems: &mut Problems) -> Result<String> {
         reporters.retain(|reporter| reporter.r#type != ReporterType::Webhook);
     }
     match merged.proxy.located() {
-        Some(proxy) if proxy.reach < Reach::Node => problems.warn(
+        Some(proxy) if proxy.reach < ProxyReach::Node => problems.warn(
             &proxy.place,
             "this proxy is not known until the document has been fetched; if S3 needs it too, add a `proxy` section",
         ),

@@ -5,7 +5,7 @@ use std::io::Read;
 
 use super::Destination;
 use super::artifact::Artifact;
-use super::progress::{Progress, size};
+use super::progress::{PackProgress, size};
 use crate::base::error::Result;
 use crate::base::parallel::at_once;
 use crate::remote::aws::{Aws, PutIf, Upload};
@@ -37,7 +37,7 @@ pub fn upload(
         return Ok(());
     }
 
-    let progress = Progress::new(bytes);
+    let progress = PackProgress::new(bytes);
     let (last, first): (Vec<&Artifact>, Vec<&Artifact>) =
         lacking.iter().partition(|artifact| artifact.sha256 == document.sha256);
     for batch in [first, last] {
@@ -48,7 +48,7 @@ pub fn upload(
     Ok(())
 }
 
-fn put(aws: &Aws, to: &Destination, artifact: &Artifact, progress: &Progress) -> Result<()> {
+fn put(aws: &Aws, to: &Destination, artifact: &Artifact, progress: &PackProgress) -> Result<()> {
     let counted = progress.share();
     let open = || Ok(Box::new(counted.restart(artifact.open()?)) as Box<dyn Read>);
     let upload = Upload {

@@ -2,18 +2,18 @@
 
 use super::artifact::Artifact;
 use super::keys::Keyring;
-use super::{Options, name_of_file, upload};
+use super::{PackOptions, name_of_file, upload};
 use crate::base::error::{Error, Result};
 use crate::base::problem::Place;
 use crate::config::format::delivery::Delivery;
 use crate::config::spec::Kms;
 use crate::config::userdata::delivery::{FOLDER, is_call};
 use crate::remote::aws::Aws;
-use crate::remote::load::Config;
+use crate::remote::load::ParsedUserData;
 use crate::tools::search::Search;
 
 /// `config` is `bytes`, taken apart.
-pub fn pack(file: &str, bytes: &[u8], config: &Config, aws: &Aws, options: &Options) -> Result<String> {
+pub fn pack(file: &str, bytes: &[u8], config: &ParsedUserData, aws: &Aws, options: &PackOptions) -> Result<String> {
     if let Some(why) = objection(bytes, config, options)? {
         return Err(Error::config(&Place::whole(file), why));
     }
@@ -31,7 +31,7 @@ pub fn pack(file: &str, bytes: &[u8], config: &Config, aws: &Aws, options: &Opti
     Ok(Delivery { source: to.source(&artifact.sha256), sha256: artifact.sha256, key }.stub())
 }
 
-fn objection(bytes: &[u8], config: &Config, options: &Options) -> Result<Option<String>> {
+fn objection(bytes: &[u8], config: &ParsedUserData, options: &PackOptions) -> Result<Option<String>> {
     let why = if !config.inputs.is_empty() {
         "it has parts for cloud-init and parts for nodeboot, which cannot share an object; make cloud-init's a hook, \
          or pack each kind by itself, and put the parts of both stubs in one MIME user data"

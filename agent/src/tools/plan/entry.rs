@@ -10,7 +10,7 @@ use crate::base::problem::Place;
 use crate::write::changes;
 
 pub struct Plan {
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Vec<PlanEntry>,
     /// Why it would not be carried out.
     pub refusal: Option<Error>,
 }
@@ -43,7 +43,7 @@ impl From<changes::Action> for Sign {
 }
 
 #[derive(Serialize)]
-pub struct Entry {
+pub struct PlanEntry {
     pub kind: &'static str,
     pub name: String,
     pub action: Sign,
@@ -57,7 +57,7 @@ pub struct Entry {
     pub diff: Option<String>,
 }
 
-impl Entry {
+impl PlanEntry {
     pub fn new(kind: &'static str, name: impl ToString, place: &Place) -> Self {
         Self {
             kind,
@@ -128,7 +128,7 @@ impl fmt::Display for Plan {
     }
 }
 
-impl fmt::Display for Entry {
+impl fmt::Display for PlanEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { kind, name, action, layer, line, details, diff } = self;
         let sign = match action {

@@ -1,9 +1,9 @@
 //! The permissions that a configuration needs on any instance: each fact in a name becomes a wildcard.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::Subject;
-use super::policy::{Condition, Policy};
+use super::PlanSubject;
+use super::policy::{Policy, PolicyCondition};
 use super::scratch::Scratch;
 use super::wildcards::{Narrowing, all_of_a_kind};
 use crate::base::error::{Error, Result};
@@ -12,18 +12,16 @@ use crate::base::problem::{Place, Problems};
 use crate::config::spec::repository_of;
 use crate::config::spec::template::{fill, fill_source};
 use crate::config::spec::{
-    Auth, Decrypt, Fact, FactSource, File, InstanceFacts, Kms, Located, Location, NodeName, Source, Target,
+    Auth, Decrypt, Fact, FactSource, File, InstanceFacts, Kms, Located, Location, NodeName, ReportTarget, Source,
 };
 use crate::config::spec::{EniLimits, Filling, Scope};
-use crate::remote::aws::{Object, arn_region, partition_of};
+use crate::remote::aws::{EncryptionContext, Object, arn_region, partition_of};
 use crate::remote::fetch::{Blob, Encrypted, Fetcher};
 use crate::remote::load::{is_ciphertext, local_path};
 use crate::tools::pack::CONTENT_FOLDER;
 
 /// Stands for a fact's value until the name around it has been escaped. It is valid in any name.
 const ANY: &str = "_any-fact_";
-
-type EncryptionContext = BTreeMap<String, String>;
 
 struct AnyInstance;
 
@@ -50,7 +48,7 @@ impl FactSource for GivenFacts<'_> {
 type Grant = (&'static str, String);
 
 struct Needs<'a> {
-    subject: &'a Subject,
+    subject: &'a PlanSubject,
     given: GivenFacts<'a>,
     narrowing: &'a Narrowing,
     /// A ciphertext's key is not named.
@@ -61,7 +59,7 @@ struct Needs<'a> {
     region_and_account: String,
 }
 
-impl Subject {
+impl PlanSubject {
     pub fn policy(&self, narrowing: &Narrowing) -> Result<serde_json::Value> {
         // Never from the metadata service: the machine that asks is seldom the node.
         let given = if self.has_typical_facts { None } else { self.aws.given_facts() };
@@ -141,7 +139,7 @@ impl Needs<'_> {
     }
 
     fn allow_sources(&mut self) {
-        let Subject { merged, documents, .. } = self.subject;
+        let PlanSubject { merged, documents, .. } = self.subject;
         let files = Vec::from_iter(merged.sources());
         if files.iter().any(|file| local_path(file).is_some()) {
             tracing::warn!("local sources need no permission until they are packed; give --config the stub");
@@ -195,7 +193,7 @@ impl Needs<'_> {
     }
 
     fn allow_keys(&mut self) -> Result<()> {
-        let Subject { spec, merged, sealed_documents, .. } = self.subject;
+        let PlanSubject { spec, merged, sealed_documents, .. } = self.subject;
         let fetcher = Fetcher::new(&self.subject.aws);
         let scratch = Scratch::new(false)?;
         // A secret that is not packed yet will be sealed, if there is a key.
@@ -227,7 +225,7 @@ impl Needs<'_> {
     }
 
     fn allow_key(&mut self, key: Option<String>, context: &EncryptionContext) {
-        let mut condition = Condition::default();
+        let mut condition = PolicyCondition::default();
         for (name, value) in context {
             condition = condition.and("StringEquals", format!("kms:EncryptionContext:{name}"), literal(value));
         }
@@ -267,7 +265,7 @@ impl Needs<'_> {
 
     /// The cluster's name has been filled in by now, so its template is looked for.
     fn on_any_instance(&self, name: &str) -> String {
-        let Subject { as_written, spec, .. } = self.subject;
+        let PlanSubject { as_written, spec, .. } = self.subject;
         let fill = |text, facts: &dyn FactSource| {
             Filling::Typed.fill(text, false, &Place::default(), &Scope::new(facts, &spec.vars)).ok().flatten()
         };
@@ -293,7 +291,7 @@ impl Needs<'_> {
 
     /// For the instance's tags, which the metadata service seldom has.
     fn allow_tags(&mut self) {
-        let Subject { merged, as_written, documents, .. } = self.subject;
+        let PlanSubject { merged, as_written, documents, .. } = self.subject;
         let is_asked = as_written.iter().flat_map(|layer| &layer.pending.written).any(|written| written.names_a_tag());
         let written = serde_json::to_string(&(merged, documents)).unwrap_or_default();
         let may_name_one = |file: &Located<File>| file.template && (file.content.is_none() || file.encrypted);
@@ -304,7 +302,7 @@ impl Needs<'_> {
 
     /// A bucket that encrypts the documents with a KMS key does the same to files and reports.
     fn allow_bucket_keys(&mut self) -> Result<()> {
-        let Subject { aws, documents, spec, .. } = self.subject;
+        let PlanSubject { aws, documents, spec, .. } = self.subject;
         let as_fetched = documents.iter().filter(|source| !source.expose().contains("{{"));
         let objects = as_fetched.filter_map(|source| match source.locate() {
             Ok(Location::S3 { bucket, key, version }) => Some((bucket, key, version)),
@@ -314,11 +312,13 @@ impl Needs<'_> {
         let keys = at_once(&objects, |(bucket, key, version)| {
             aws.s3_kms_key(&Object::new(bucket, key).at_version(version.clone()))
         })?;
-        let through_s3 = Condition::default().and("StringLike", "kms:ViaService", "s3.*");
+        let through_s3 = PolicyCondition::default().and("StringLike", "kms:ViaService", "s3.*");
         for ((bucket, ..), key) in objects.iter().zip(keys) {
             let Some(key) = key else { continue };
             let mut targets = spec.report.iter().map(|reporter| reporter.target(&reporter.place, &AnyInstance));
-            if targets.any(|target| matches!(target, Ok(Target::S3 { bucket: written, .. }) if written == *bucket)) {
+            if targets
+                .any(|target| matches!(target, Ok(ReportTarget::S3 { bucket: written, .. }) if written == *bucket))
+            {
                 self.policy.allow_if("kms:GenerateDataKey", key.clone(), through_s3.clone());
             }
             self.policy.allow_if("kms:Decrypt", key, through_s3.clone());
@@ -340,9 +340,9 @@ impl Needs<'_> {
                 )
             };
             let (action, resource) = match reporter.target(&reporter.place, &AnyInstance)? {
-                Target::S3 { .. } => {
+                ReportTarget::S3 { .. } => {
                     let writing = |facts: &dyn FactSource| match reporter.target(&reporter.place, facts) {
-                        Ok(Target::S3 { bucket, key, log_key }) => {
+                        Ok(ReportTarget::S3 { bucket, key, log_key }) => {
                             let keys = log_key.into_iter().chain([key]);
                             keys.map(|key| ("s3:PutObject", self.object_arn(&bucket, &key))).collect()
                         }
@@ -353,8 +353,8 @@ impl Needs<'_> {
                     }
                     continue;
                 }
-                Target::InstanceHealth => ("autoscaling:SetInstanceHealth", group(None)),
-                Target::CloudFormation { stack, resource } => {
+                ReportTarget::InstanceHealth => ("autoscaling:SetInstanceHealth", group(None)),
+                ReportTarget::CloudFormation { stack, resource } => {
                     let arn = match &stack {
                         Some(arn) if arn.starts_with("arn:") => literal(arn),
                         _ => self.arn("cloudformation", &format!("stack/{}/*", named(stack.clone(), stack_pattern))),
@@ -365,19 +365,19 @@ impl Needs<'_> {
                     }
                     ("cloudformation:SignalResource", arn)
                 }
-                Target::LifecycleHook { group: name, .. } => {
+                ReportTarget::LifecycleHook { group: name, .. } => {
                     let group = group(name);
                     self.policy.allow("autoscaling:DescribeAutoScalingInstances", "*");
                     ("autoscaling:CompleteLifecycleAction", group)
                 }
-                Target::Tag { key } => {
+                ReportTarget::Tag { key } => {
                     // An instance's session is named after it, so each can tag only itself.
-                    let only_itself = Condition::default().and("StringLike", "aws:userid", "*:${ec2:InstanceID}");
+                    let only_itself = PolicyCondition::default().and("StringLike", "aws:userid", "*:${ec2:InstanceID}");
                     let condition = only_itself.and("ForAllValues:StringLike", "aws:TagKeys", literal(&key));
                     self.policy.allow_if("ec2:CreateTags", self.arn("ec2", "instance/*"), condition);
                     continue;
                 }
-                Target::Webhook { .. } => continue,
+                ReportTarget::Webhook { .. } => continue,
             };
             self.policy.allow(action, resource);
         }

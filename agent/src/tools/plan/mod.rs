@@ -11,7 +11,7 @@ mod steps;
 mod subject;
 mod wildcards;
 
-pub use subject::{Named, Subject};
+pub use subject::{Named, PlanSubject};
 pub use wildcards::Narrowing;
 
 use self::entry::Plan;
@@ -27,14 +27,14 @@ use crate::host::{Root, is_privileged};
 use crate::write::changes::{Changes, Rules};
 use crate::write::manifest::Manifest;
 
-pub struct Options {
+pub struct PlanOptions {
     pub opens_secrets: bool,
     pub prune: bool,
     pub force: bool,
 }
 
-pub fn make(subject: &Subject, root: &Root, options: Options) -> Result<Plan> {
-    let Subject { spec, state, has_typical_facts, .. } = subject;
+pub fn make(subject: &PlanSubject, root: &Root, options: PlanOptions) -> Result<Plan> {
+    let PlanSubject { spec, state, has_typical_facts, .. } = subject;
     if *has_typical_facts && (spec.cluster.is_some() || subject.uses_facts()) {
         tracing::warn!("this is not an instance, so the plan shows typical facts; --facts gives others");
     }

@@ -3,13 +3,13 @@
 use std::fs::Metadata;
 
 use super::diff;
-use super::entry::{Entry, nearby};
+use super::entry::{PlanEntry, nearby};
 use crate::base::problem::Place;
 use crate::desired::model::{Contents, Kind};
 use crate::write::changes::{Action, Change};
 
 /// With `hides_all`, a document came from a secret store.
-pub fn entry(change: &Change, hides_all: bool) -> Entry {
+pub fn entry(change: &Change, hides_all: bool) -> PlanEntry {
     let found = change.found.as_deref();
     let (kind, is_kind): (_, fn(&Metadata) -> bool) = match (change.item.map(|item| &item.kind), found) {
         (Some(Kind::File(_)), _) => ("file", Metadata::is_file),
@@ -20,7 +20,7 @@ pub fn entry(change: &Change, hides_all: bool) -> Entry {
         (_, Some(found)) => (if found.metadata.is_symlink() { "link" } else { "file" }, |_| true),
     };
     let place = change.item.map_or(Place::whole("no longer wanted"), |item| item.place.clone());
-    let entry = Entry { action: change.action.into(), ..Entry::new(kind, &change.path, &place) };
+    let entry = PlanEntry { action: change.action.into(), ..PlanEntry::new(kind, &change.path, &place) };
     if change.action == Action::Remove {
         return entry;
     }

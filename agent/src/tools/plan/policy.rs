@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 /// For each operator, the values that each condition key may have.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Condition(BTreeMap<&'static str, BTreeMap<String, [String; 1]>>);
+pub struct PolicyCondition(BTreeMap<&'static str, BTreeMap<String, [String; 1]>>);
 
-impl Condition {
+impl PolicyCondition {
     pub fn and(mut self, operator: &'static str, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.0.entry(operator).or_default().insert(key.into(), [value.into()]);
         self
@@ -17,14 +17,14 @@ impl Condition {
 
 /// One statement for each action and condition, with its resources.
 #[derive(Default)]
-pub struct Policy(BTreeMap<(&'static str, Condition), BTreeSet<String>>);
+pub struct Policy(BTreeMap<(&'static str, PolicyCondition), BTreeSet<String>>);
 
 impl Policy {
     pub fn allow(&mut self, action: &'static str, resource: impl Into<String>) {
-        self.allow_if(action, resource.into(), Condition::default());
+        self.allow_if(action, resource.into(), PolicyCondition::default());
     }
 
-    pub fn allow_if(&mut self, action: &'static str, resource: String, condition: Condition) {
+    pub fn allow_if(&mut self, action: &'static str, resource: String, condition: PolicyCondition) {
         self.0.entry((action, condition)).or_default().insert(resource);
     }
 
@@ -38,7 +38,7 @@ impl Policy {
     }
 
     pub fn json(&self) -> Value {
-        let statements = self.0.iter().map(|((action, Condition(tests)), resources)| {
+        let statements = self.0.iter().map(|((action, PolicyCondition(tests)), resources)| {
             if tests.is_empty() {
                 json!({"Effect": "Allow", "Action": action, "Resource": broadest(resources)})
             } else {

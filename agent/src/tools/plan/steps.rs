@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::entry::Entry;
+use super::entry::PlanEntry;
 use super::{diff, reach};
 use crate::base::problem::Place;
 use crate::boot::order::{self, ORDER};
@@ -16,7 +16,7 @@ use crate::desired::disks::units::LIST;
 use crate::desired::kube::KUBELET_UNIT;
 use crate::desired::model::Startup;
 use crate::desired::task::{Stage, Task};
-use crate::write::changes::{Account, AccountChange, Action, Changes};
+use crate::write::changes::{AccountChange, Action, Changes, GroupOrUser};
 
 /// What has yet to be carried out.
 pub struct Due<'a> {
@@ -66,7 +66,7 @@ impl<'a> Due<'a> {
 }
 
 /// No device is probed, so it is not known which of them is blank.
-pub fn disks(all: &[Located<Disk>], due: &Due) -> Vec<Entry> {
+pub fn disks(all: &[Located<Disk>], due: &Due) -> Vec<PlanEntry> {
     let entry = |disk: &Located<Disk>| {
         let store = || format!("{} of the instance store", disk.level().unwrap_or("each disk"));
         let details = [
@@ -75,34 +75,34 @@ pub fn disks(all: &[Located<Disk>], due: &Due) -> Vec<Entry> {
             disk.mount.as_ref().map(|folder| format!("at {folder}")),
         ];
         let bound = disk.bind.iter().map(|folder| Some(format!("holds {folder}")));
-        let entry = Entry::new("disk", &disk.name, &disk.place).with(details).with(bound);
+        let entry = PlanEntry::new("disk", &disk.name, &disk.place).with(details).with(bound);
         entry.due_if(due.is_fresh || due.written.contains(LIST))
     };
     all.iter().map(entry).collect()
 }
 
-pub fn accounts(changes: &[AccountChange]) -> Vec<Entry> {
+pub fn accounts(changes: &[AccountChange]) -> Vec<PlanEntry> {
     let entry = |AccountChange { account, action }: &AccountChange| {
         let entry = match account {
-            Account::Group(group) => Entry::new("group", &group.name, &group.place),
-            Account::User(user) => Entry::new("user", &user.name, &user.place).with([
+            GroupOrUser::Group(group) => PlanEntry::new("group", &group.name, &group.place),
+            GroupOrUser::User(user) => PlanEntry::new("user", &user.name, &user.place).with([
                 when(!user.groups.is_empty(), &format!("in {}", user.groups.join(" "))),
                 when(*action == Action::Remove, "with the home, unless it is shared"),
                 when(user.password_hash.is_some(), "with a password"),
                 when(!user.ssh_authorized_keys.is_empty(), &format!("SSH keys: {}", user.ssh_authorized_keys.len())),
             ]),
         };
-        Entry { action: (*action).into(), ..entry }
+        PlanEntry { action: (*action).into(), ..entry }
     };
     changes.iter().map(entry).collect()
 }
 
-pub fn activations(all: &Activations) -> impl Iterator<Item = Entry> {
-    all.keys().map(|activation| Entry::new("task", activation, &Place::whole("generated")))
+pub fn activations(all: &Activations) -> impl Iterator<Item = PlanEntry> {
+    all.keys().map(|activation| PlanEntry::new("task", activation, &Place::whole("generated")))
 }
 
 /// With `is_secret`, a document came from a secret store, so no command or value is shown.
-pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool) -> Vec<Entry> {
+pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool) -> Vec<PlanEntry> {
     let [pre, post, check, failure] = spec.hooks.lists();
     let generated = Place::whole("generated");
     let hooks = |kind, list, all: &[Located<Hook>]| {
@@ -113,15 +113,16 @@ pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool)
     };
     let tasks = |stage: Stage| {
         let task =
-            |task: &Task| Entry::new("task", &task.work, &generated).due_if(task.is_due(&due.keys, &due.written));
+            |task: &Task| PlanEntry::new("task", &task.work, &generated).due_if(task.is_due(&due.keys, &due.written));
         startup.tasks.iter().filter(|task| task.stage == stage).map(task).collect::<Vec<_>>()
     };
-    let reaches_kubelet = |entry: Entry| entry.due_if(due.is_fresh || due.reach.restarts.contains_key(KUBELET_UNIT));
+    let reaches_kubelet =
+        |entry: PlanEntry| entry.due_if(due.is_fresh || due.reach.restarts.contains_key(KUBELET_UNIT));
     let mut entries = Vec::new();
     for action in ORDER {
         match action {
-            order::Action::EarlyTasks => entries.extend(tasks(Stage::Written)),
-            order::Action::Units => {
+            order::StepAction::EarlyTasks => entries.extend(tasks(Stage::Written)),
+            order::StepAction::Units => {
                 for unit in spec.units.iter() {
                     if let Some(entry) = unit_entry(unit) {
                         entries.push(entry.due_if(due.has("unit", &unit.name)));
@@ -129,48 +130,48 @@ pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool)
                 }
                 entries.extend(reach::units(due.reach));
             }
-            order::Action::PreHooks => {
+            order::StepAction::PreHooks => {
                 let (first, later): (Vec<_>, Vec<_>) =
                     pre.iter().cloned().partition(|hook| hook.before.is_some() && !spec.images.is_empty());
                 entries.extend(hooks("pre hook", "pre", &first));
                 entries.extend(spec.images.iter().map(|image| {
-                    let entry = Entry::new("image", &image.name, &image.place);
+                    let entry = PlanEntry::new("image", &image.name, &image.place);
                     entry.with([when(image.wait, "kubelet waits for it")]).due_if(due.has("images", &image.name))
                 }));
                 entries.extend(hooks("pre hook", "pre", &later));
             }
-            order::Action::Cluster => {
+            order::StepAction::Cluster => {
                 entries.extend(spec.cluster.iter().flat_map(cluster_entries).map(reaches_kubelet))
             }
-            order::Action::Runtime => {
+            order::StepAction::Runtime => {
                 entries.extend([Stage::BeforeContainerd, Stage::AfterContainerd].into_iter().flat_map(tasks))
             }
-            order::Action::Kubelet => {
+            order::StepAction::Kubelet => {
                 entries.extend(spec.kubelet.iter().flat_map(|kubelet| kubelet_entries(kubelet, due, is_secret)));
                 let command = spec.kubelet.as_ref().and_then(|kubelet| kubelet.run.as_ref());
                 entries.extend(command.map(|command| hook_entry("command", command).due_if(due.runs_kubelet)));
             }
-            order::Action::StopPods => entries.extend(reach::pods(due.reach)),
-            order::Action::Labels => entries.extend(reach::removed_labels(due.reach, is_secret)),
-            order::Action::Checks => {
+            order::StepAction::StopPods => entries.extend(reach::pods(due.reach)),
+            order::StepAction::Labels => entries.extend(reach::removed_labels(due.reach, is_secret)),
+            order::StepAction::Checks => {
                 let is_due = due.is_fresh || due.changes_a_path || !due.keys.is_empty();
                 let timeout = |hook: &Hook| when(hook.timeout.is_none(), &format!("timeout {}", Hook::CHECK_TIMEOUT));
                 entries.extend(check.iter().map(|hook| hook_entry("check", hook).with([timeout(hook)]).due_if(is_due)));
             }
-            order::Action::PostHooks => entries.extend(hooks("post hook", "post", post)),
+            order::StepAction::PostHooks => entries.extend(hooks("post hook", "post", post)),
             // These only wait or look.
-            order::Action::Scripts
-            | order::Action::Pool
-            | order::Action::Authority
-            | order::Action::Images
-            | order::Action::Pods
-            | order::Action::CloudInit
-            | order::Action::Verify => {}
+            order::StepAction::Scripts
+            | order::StepAction::Pool
+            | order::StepAction::Authority
+            | order::StepAction::Images
+            | order::StepAction::Pods
+            | order::StepAction::CloudInit
+            | order::StepAction::Verify => {}
         }
     }
     entries.extend(hooks("failure hook", "failure", failure));
     for reporter in spec.report.iter() {
-        let entry = Entry::new("report", reporter.key(), &reporter.place);
+        let entry = PlanEntry::new("report", reporter.key(), &reporter.place);
         entries.push(entry.due_if(due.has("report", &reporter.key())));
     }
     entries.extend(due.dropped.iter().filter_map(|key| dropped(key)));
@@ -181,7 +182,7 @@ pub fn after_writing(spec: &Spec, startup: &Startup, due: &Due, is_secret: bool)
 }
 
 /// What later boots will no longer do. A unit's files and links are entries of their own.
-fn dropped(key: &str) -> Option<Entry> {
+fn dropped(key: &str) -> Option<PlanEntry> {
     let (list, name) = key.split_once('/')?;
     let kind = match list {
         "pre" => "pre hook",
@@ -193,13 +194,13 @@ fn dropped(key: &str) -> Option<Entry> {
         "task" => "task",
         _ => return None,
     };
-    Some(Entry { action: Action::Remove.into(), ..Entry::new(kind, name, &Place::whole("no longer wanted")) })
+    Some(PlanEntry { action: Action::Remove.into(), ..PlanEntry::new(kind, name, &Place::whole("no longer wanted")) })
 }
 
 /// Its files and links are entries of their own.
-fn unit_entry(unit: &Located<Unit>) -> Option<Entry> {
+fn unit_entry(unit: &Located<Unit>) -> Option<PlanEntry> {
     let either = |choice: Option<bool>, yes: &str, no: &str| choice.map(|choice| if choice { yes } else { no }.into());
-    let entry = Entry::new("unit", &unit.name, &unit.place).with([
+    let entry = PlanEntry::new("unit", &unit.name, &unit.place).with([
         either(unit.enabled, "enabled", "disabled"),
         either(unit.mask, "masked", "unmasked"),
         when(unit.is_started(), "started"),
@@ -208,8 +209,8 @@ fn unit_entry(unit: &Located<Unit>) -> Option<Entry> {
     (!entry.details.is_empty()).then_some(entry)
 }
 
-fn hook_entry(kind: &'static str, hook: &Located<Hook>) -> Entry {
-    let entry = Entry::new(kind, &hook.name, &hook.place).with([
+fn hook_entry(kind: &'static str, hook: &Located<Hook>) -> PlanEntry {
+    let entry = PlanEntry::new(kind, &hook.name, &hook.place).with([
         hook.source.get().map(|source| format!("from {}", source.origin())),
         hook.interpreter.as_ref().map(|words| words.join(" ")),
         hook.timeout.map(|timeout| format!("timeout {timeout}")),
@@ -220,10 +221,10 @@ fn hook_entry(kind: &'static str, hook: &Located<Hook>) -> Entry {
         when(hook.reboot, "then reboots"),
         when(hook.on_failure == OnFailure::Continue, "may fail"),
     ]);
-    Entry { diff: hook.source.get().is_none().then(|| script(&hook.run)), ..entry }
+    PlanEntry { diff: hook.source.get().is_none().then(|| script(&hook.run)), ..entry }
 }
 
-fn cluster_entries(cluster: &Located<Cluster>) -> Vec<Entry> {
+fn cluster_entries(cluster: &Located<Cluster>) -> Vec<PlanEntry> {
     let endpoint = cluster.endpoint.as_ref().map(|endpoint| without_passwords(&endpoint.to_string()));
     let auth = match cluster.auth {
         Auth::Eks => "eks",
@@ -239,14 +240,17 @@ fn cluster_entries(cluster: &Located<Cluster>) -> Vec<Entry> {
     ];
     let wait = cluster.wait.as_ref().and_then(|wait| Some((wait, wait.run.located()?))).map(|(wait, run)| {
         let interpreter = wait.interpreter.get().map(|words| words.join(" "));
-        Entry { diff: Some(script(run)), ..Entry::new("wait", "for the cluster", &run.place).with([interpreter]) }
+        PlanEntry {
+            diff: Some(script(run)),
+            ..PlanEntry::new("wait", "for the cluster", &run.place).with([interpreter])
+        }
     });
-    [Entry::new("cluster", name, &cluster.place).with(details)].into_iter().chain(wait).collect()
+    [PlanEntry::new("cluster", name, &cluster.place).with(details)].into_iter().chain(wait).collect()
 }
 
-fn kubelet_entries(kubelet: &Kubelet, due: &Due, is_secret: bool) -> Vec<Entry> {
+fn kubelet_entries(kubelet: &Kubelet, due: &Due, is_secret: bool) -> Vec<PlanEntry> {
     let entry = |kind, text: String, place, is_due: bool| {
-        Entry::new(kind, if is_secret { "[secret]".into() } else { text }, place).due_if(due.is_fresh || is_due)
+        PlanEntry::new(kind, if is_secret { "[secret]".into() } else { text }, place).due_if(due.is_fresh || is_due)
     };
     let labels = kubelet.labels.iter().map(|(name, value)| {
         entry("label", format!("{name}={}", value.value), &value.place, due.reach.labels.wanted.contains_key(name))

@@ -11,18 +11,18 @@ use crate::config::spec::merge_all;
 use crate::config::spec::{
     Assignment, Extent, Fact, FactSource, Facts, InstanceFacts, Layer, Scope, Source, Spec, Timeout, TypicalFacts,
 };
-use crate::desired::given::{Documents, Location, Part, Role, stub};
+use crate::desired::given::{DocumentLocation, Documents, Part, Role, stub};
 use crate::desired::model::Audience;
 use crate::desired::resolve::Merged;
 use crate::host::{Root, is_privileged};
 use crate::remote::aws::Aws;
-use crate::remote::load::{Chooser, Config, Followed, Follows, Found, Input, check_local_sources};
+use crate::remote::load::{ChannelRevision, Chooser, Followed, Follows, Input, ParsedUserData, check_local_sources};
 use crate::remote::seal::{Header, Sealed};
 
 /// On an instance the metadata service answers at once; anywhere else it never does.
 const METADATA_WAIT: Timeout = Timeout(Duration::from_secs(1));
 
-pub struct Subject {
+pub struct PlanSubject {
     pub(super) aws: Aws,
     pub(super) spec: Spec,
     /// The merged layers, with their facts not filled in.
@@ -61,7 +61,7 @@ pub enum Named<'a> {
     Config(&'a str),
 }
 
-impl Subject {
+impl PlanSubject {
     /// If nothing is `named`, the node's own configuration. With `stands_alone`, what is named has nothing to do with that.
     pub fn load(
         named: Option<Named>,
@@ -79,8 +79,8 @@ impl Subject {
         let has_typical_facts = given.is_none() && (is_for_others || !probe.is_instance());
         let aws = Aws::on_workstation(profile, if has_typical_facts { Some(typical()?) } else { given });
         let state = if is_for_others { None } else { state_of(root, &aws, has_typical_facts)? };
-        let warn = |config: &Config| warn_of(&config.warnings);
-        let config = uri.map(|uri| Config::open(uri, &aws)).transpose()?;
+        let warn = |config: &ParsedUserData| warn_of(&config.warnings);
+        let config = uri.map(|uri| ParsedUserData::open(uri, &aws)).transpose()?;
         let asked = match (named, &config) {
             (Some(Named::Argument(uri)), Some(config)) if stub::is_user_data(config) => Asked::Stub(config, uri),
             (Some(Named::Argument(uri) | Named::Config(uri)), Some(config)) => Asked::Layer(config, uri),
@@ -91,7 +91,7 @@ impl Subject {
             (Some(state), _) => Proposal::of_change(state, &asked, &aws, root)?,
             (None, Some((uri, config))) => {
                 warn(config);
-                first(Documents::new(config, &Location::of(uri), None, root)?)
+                first(Documents::new(config, &DocumentLocation::of(uri), None, root)?)
             }
             (None, None) if has_typical_facts => {
                 return Err(Error::config(
@@ -100,7 +100,7 @@ impl Subject {
                 ));
             }
             (None, None) => first(Documents::of_user_data(
-                &Config::user_data(&probe).inspect(warn)?,
+                &ParsedUserData::user_data(&probe).inspect(warn)?,
                 root,
                 aws.identity()?.id.as_deref(),
             )?),
@@ -112,7 +112,7 @@ impl Subject {
         documents.parts.extend(Part::all(
             more.chain(Input::of_assignments(set)).collect(),
             Role::Base,
-            &Location::Unknown,
+            &DocumentLocation::Unknown,
         ));
 
         let named = uri.map(Source::new).into_iter().chain(deliveries.into_iter().map(|delivery| delivery.source));
@@ -144,7 +144,11 @@ struct SubjectLoader<'a> {
 
 impl SubjectLoader<'_> {
     /// A node must be allowed to take the staged revision before the rollout, and the previous one after it.
-    fn other_revisions(&self, proposal: &Proposal, Found { followed, channel }: Found) -> Result<Vec<Subject>> {
+    fn other_revisions(
+        &self,
+        proposal: &Proposal,
+        ChannelRevision { followed, channel }: ChannelRevision,
+    ) -> Result<Vec<PlanSubject>> {
         let Some(channel) = channel else { return Ok(Vec::new()) };
         let with = |pin| {
             let mut proposal = proposal.clone();
@@ -159,7 +163,7 @@ impl SubjectLoader<'_> {
         Ok(all)
     }
 
-    fn subject(&self, proposal: Proposal) -> Result<(Subject, Option<Found>)> {
+    fn subject(&self, proposal: Proposal) -> Result<(PlanSubject, Option<ChannelRevision>)> {
         let Self { aws, root, extent, follows, has_typical_facts, .. } = *self;
         let was_asked = AtomicBool::new(false);
         let facts = WatchedFacts { instance: (!has_typical_facts).then_some(aws), was_asked: &was_asked };
@@ -180,7 +184,7 @@ impl SubjectLoader<'_> {
         let configuration = loaded.check(extent, root, &facts)?;
         let is_secret = configuration.documents.iter().any(|document| document.is_secret);
         let spec = configuration.spec;
-        let subject = Subject {
+        let subject = PlanSubject {
             aws: aws.with(&spec.network)?,
             spec,
             merged,
@@ -199,7 +203,7 @@ impl SubjectLoader<'_> {
     }
 }
 
-impl Subject {
+impl PlanSubject {
     /// The same, for each branch of an `if` that another instance could take.
     pub(super) fn alternatives(&self) -> Result<Vec<Self>> {
         let facts = self.facts();

@@ -10,10 +10,10 @@ mod report;
 mod roster;
 mod script;
 
-pub use options::{Batch, Options};
+pub use options::{Batch, RolloutOptions};
 use passes::Passes;
-use report::{Report, Verdict};
-use roster::{Node, NodeState, Roster};
+use report::{Report, RolloutVerdict};
+use roster::{NodeState, Roster, RosterNode};
 
 use crate::base::error::{Error, Result};
 use crate::config::spec::ChannelUrl;
@@ -22,7 +22,7 @@ use crate::remote::channel::{Channel, Claim, Pin, Publisher};
 
 const ANYWAY: &str = "`nodeboot rollout --new-nodes-only` makes it current regardless";
 
-pub fn roll_out(url: &ChannelUrl, options: &Options, aws: &Aws) -> Result<Report> {
+pub fn roll_out(url: &ChannelUrl, options: &RolloutOptions, aws: &Aws) -> Result<Report> {
     options.check()?;
     let publisher = Publisher::of_existing(aws, url)?;
     let found = publisher.read()?;
@@ -61,7 +61,7 @@ pub fn roll_out(url: &ChannelUrl, options: &Options, aws: &Aws) -> Result<Report
     Ok(Report::new(verdict, summary, &rollout.pin, &rollout.channel, &rollout.passes.roster))
 }
 
-fn wanted_pin(channel: &Channel, options: &Options) -> Result<Pin> {
+fn wanted_pin(channel: &Channel, options: &RolloutOptions) -> Result<Pin> {
     if !options.is_back {
         return Ok(channel.staged.as_ref().unwrap_or(&channel.current).clone());
     }
@@ -75,25 +75,25 @@ fn for_new_nodes(
     publisher: &Publisher<'_>,
     found: Channel,
     pin: &Pin,
-    options: &Options,
+    options: &RolloutOptions,
     roster: &Roster<'_>,
 ) -> Result<Report> {
     let revision = &pin.revision;
     if options.is_dry_run {
         let summary = format!("{revision} would be current; nothing was changed");
-        return Ok(Report::new(Verdict::Planned, summary, pin, &found, roster));
+        return Ok(Report::new(RolloutVerdict::Planned, summary, pin, &found, roster));
     }
     let channel = publisher.update(|channel, _| {
         channel.make_current(pin);
         channel.rollout = None;
     })?;
     let summary = format!("{revision} is current, and the running nodes were left as they are");
-    Ok(Report::new(Verdict::Succeeded, summary, pin, &channel, roster))
+    Ok(Report::new(RolloutVerdict::Succeeded, summary, pin, &channel, roster))
 }
 
-fn plan(channel: &Channel, pin: &Pin, options: &Options, mut roster: Roster<'_>) -> Report {
+fn plan(channel: &Channel, pin: &Pin, options: &RolloutOptions, mut roster: Roster<'_>) -> Report {
     let running = roster.count(NodeState::Untouched);
-    let mut canaries = roster.ids(Node::is_due);
+    let mut canaries = roster.ids(RosterNode::is_due);
     let within_reach = canaries.len();
     canaries.truncate(options.canaries);
     roster.mark(&canaries, NodeState::Untouched, "it would be a canary");
@@ -108,7 +108,7 @@ fn plan(channel: &Channel, pin: &Pin, options: &Options, mut roster: Roster<'_>)
         options.batch.of(running),
         channel.current.revision
     );
-    Report::new(Verdict::Planned, summary, pin, channel, &roster)
+    Report::new(RolloutVerdict::Planned, summary, pin, channel, &roster)
 }
 
 struct Rollout<'a> {
@@ -120,7 +120,7 @@ struct Rollout<'a> {
 }
 
 impl Rollout<'_> {
-    fn carry_out(&mut self) -> Result<(Verdict, String)> {
+    fn carry_out(&mut self) -> Result<(RolloutVerdict, String)> {
         let revision = self.pin.revision.clone();
         let at_the_start = self.passes.roster.nodes.keys().cloned().collect();
         self.passes.take_canaries()?;
@@ -132,12 +132,12 @@ impl Rollout<'_> {
         if self.passes.roster.count(NodeState::Unreachable) > 0 && self.pin != self.channel.current {
             let advice = "mend or terminate those, and run the rollout again";
             let summary = format!("not every node was reached, so {revision} is not current; {advice}. {ANYWAY}");
-            return Ok((Verdict::Incomplete, summary));
+            return Ok((RolloutVerdict::Incomplete, summary));
         }
         if self.passes.roster.count(NodeState::Updated) + self.passes.roster.count(NodeState::Unreachable) == 0 {
             self.release_claim()?;
             let summary = format!("no node has taken {revision}, since none follows this channel; check the tags");
-            return Ok((Verdict::Incomplete, summary));
+            return Ok((RolloutVerdict::Incomplete, summary));
         }
 
         let pin = self.pin.clone();
@@ -153,7 +153,7 @@ impl Rollout<'_> {
     }
 
     /// Those that were launched meanwhile have booted with the revision that was current then.
-    fn take_latecomers(&mut self) -> Result<(Verdict, String)> {
+    fn take_latecomers(&mut self) -> Result<(RolloutVerdict, String)> {
         let revision = self.pin.revision.clone();
         self.passes.roster.ask_ec2()?;
         let all = self.passes.roster.nodes.keys().cloned().collect();
@@ -161,7 +161,7 @@ impl Rollout<'_> {
         if !self.passes.has_stopped() && self.passes.roster.count(NodeState::Unreachable) > 0 {
             let advice = "mend or terminate those, and run the rollout again";
             return Ok((
-                Verdict::Incomplete,
+                RolloutVerdict::Incomplete,
                 format!("{revision} is current, but not every node was reached; {advice}"),
             ));
         }
@@ -169,13 +169,16 @@ impl Rollout<'_> {
             superseded()
         } else if self.passes.has_stopped() {
             let advice = "replace that node, or go back with `nodeboot rollout --back`";
-            (Verdict::Failed, format!("{revision} is current, but has failed on a node that came late; {advice}"))
+            (
+                RolloutVerdict::Failed,
+                format!("{revision} is current, but has failed on a node that came late; {advice}"),
+            )
         } else {
-            (Verdict::Succeeded, format!("{revision} is current, and every running node on the channel has it"))
+            (RolloutVerdict::Succeeded, format!("{revision} is current, and every running node on the channel has it"))
         })
     }
 
-    fn take_back(&mut self) -> Result<(Verdict, String)> {
+    fn take_back(&mut self) -> Result<(RolloutVerdict, String)> {
         // Under a new ID, so that a command which is still on its way is refused.
         let is_held = self.edit_if_held(|channel, claim, serial| {
             channel.rollout = Some(Claim { id: serial, has_failed: true, ..claim });
@@ -191,7 +194,7 @@ impl Rollout<'_> {
         if self.passes.roster.count(NodeState::NotRolledBack) + self.passes.roster.count(NodeState::Unreachable) == 0 {
             self.release_claim()?;
         }
-        Ok((Verdict::Failed, format!("{summary}, and {} stays current", self.channel.current.revision)))
+        Ok((RolloutVerdict::Failed, format!("{summary}, and {} stays current", self.channel.current.revision)))
     }
 
     fn release_claim(&mut self) -> Result<bool> {
@@ -213,6 +216,9 @@ impl Rollout<'_> {
     }
 }
 
-fn superseded() -> (Verdict, String) {
-    (Verdict::Superseded, "another rollout has taken this one's place, and answers for the nodes from here on".into())
+fn superseded() -> (RolloutVerdict, String) {
+    (
+        RolloutVerdict::Superseded,
+        "another rollout has taken this one's place, and answers for the nodes from here on".into(),
+    )
 }

@@ -8,7 +8,7 @@ use crate::base::problem::Place;
 use crate::remote::aws::Tag;
 use crate::remote::aws::run_command::{LONGEST_EXECUTION, TAGS};
 
-pub struct Options {
+pub struct RolloutOptions {
     pub tags: Vec<Tag>,
     pub canaries: usize,
     pub batch: Batch,
@@ -25,7 +25,7 @@ pub enum Batch {
     Percent(usize),
 }
 
-impl Options {
+impl RolloutOptions {
     pub(super) fn check(&self) -> Result<()> {
         let (option, why) = if self.tags.len() > TAGS {
             ("--tag", format!("Run Command selects by at most {TAGS} tags; leave some out"))

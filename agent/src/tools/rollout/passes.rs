@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::command;
-use super::options::Options;
-use super::roster::{Node, NodeState, Roster};
+use super::options::RolloutOptions;
+use super::roster::{NodeState, Roster, RosterNode};
 use super::script::script;
 use crate::base::error::Result;
 use crate::config::spec::ChannelUrl;
-use crate::remote::aws::run_command::{Ending, Invocation, NAMED_NODES, ShellCommand};
+use crate::remote::aws::run_command::{Invocation, InvocationEnding, NAMED_NODES, ShellCommand};
 use crate::remote::aws::{Aws, Selection};
-use crate::remote::channel::{Answer, Claim, Outcome};
+use crate::remote::channel::{Answer, AnswerOutcome, Claim};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -21,7 +21,7 @@ const RAMP_ROUNDS: usize = 10;
 pub struct Passes<'a> {
     aws: &'a Aws,
     channel: &'a ChannelUrl,
-    options: &'a Options,
+    options: &'a RolloutOptions,
     pub roster: Roster<'a>,
     /// `Claim::id`.
     pub claim: u64,
@@ -34,7 +34,13 @@ pub struct Passes<'a> {
 }
 
 impl<'a> Passes<'a> {
-    pub fn new(aws: &'a Aws, channel: &'a ChannelUrl, options: &'a Options, roster: Roster<'a>, claim: &Claim) -> Self {
+    pub fn new(
+        aws: &'a Aws,
+        channel: &'a ChannelUrl,
+        options: &'a RolloutOptions,
+        roster: Roster<'a>,
+        claim: &Claim,
+    ) -> Self {
         // A rollout that did not end may have changed any node.
         let is_widespread = claim.since != claim.id;
         Self { aws, channel, options, roster, claim: claim.id, is_superseded: false, is_widespread, has_stalled: false }
@@ -46,7 +52,7 @@ impl<'a> Passes<'a> {
 
     /// A node that does not follow the channel, or cannot verify the revision yet, is no canary. So another is tried.
     pub fn take_canaries(&mut self) -> Result<()> {
-        let mut candidates = self.roster.ids(Node::is_due).into_iter();
+        let mut candidates = self.roster.ids(RosterNode::is_due).into_iter();
         let mut tried = Vec::new();
         while !self.has_stopped() {
             let lacking = self.options.canaries.saturating_sub(self.roster.ids(|node| node.has_verified).len());
@@ -75,7 +81,7 @@ impl<'a> Passes<'a> {
     }
 
     pub fn take_the_rest(&mut self) -> Result<()> {
-        let due = self.roster.ids(Node::is_due).len();
+        let due = self.roster.ids(RosterNode::is_due).len();
         if due == 0 || self.has_stopped() {
             return Ok(());
         }
@@ -88,7 +94,7 @@ impl<'a> Passes<'a> {
         let started = Instant::now();
         let mut pause = FIRST_PAUSE;
         let timeout = self.options.timeout;
-        let untouched = |roster: &Roster<'_>, is_wanted: &dyn Fn(&Node) -> bool| {
+        let untouched = |roster: &Roster<'_>, is_wanted: &dyn Fn(&RosterNode) -> bool| {
             let mut ids = roster.ids(|node| node.state == NodeState::Untouched && is_wanted(node));
             ids.retain(|id| awaited.contains(id));
             ids
@@ -99,7 +105,7 @@ impl<'a> Passes<'a> {
                 return Ok(());
             }
             self.roster.ask_systems_manager()?;
-            let due = untouched(&self.roster, &Node::is_due);
+            let due = untouched(&self.roster, &RosterNode::is_due);
             if !due.is_empty() {
                 tracing::info!("then on {} more", due.len());
                 // By tag, those that have it already are asked again, and find nothing to do.
@@ -158,9 +164,11 @@ impl<'a> Passes<'a> {
         self.is_widespread = true;
         let invocations = self.send(Selection::Tagged(&self.options.tags), true)?;
         self.note(&invocations);
-        let is_due = |invocation: &Invocation| self.roster.nodes.get(&invocation.instance_id).is_some_and(Node::is_due);
-        self.has_stalled =
-            invocations.iter().any(|invocation| invocation.ending() == Ending::Cancelled && is_due(invocation));
+        let is_due =
+            |invocation: &Invocation| self.roster.nodes.get(&invocation.instance_id).is_some_and(RosterNode::is_due);
+        self.has_stalled = invocations
+            .iter()
+            .any(|invocation| invocation.ending() == InvocationEnding::Cancelled && is_due(invocation));
         self.roster.ask_ec2()
     }
 
@@ -173,9 +181,9 @@ impl<'a> Passes<'a> {
                 break;
             }
             let has_ended = |id: &String| {
-                invocations
-                    .iter()
-                    .any(|invocation| invocation.instance_id == *id && invocation.ending() != Ending::Cancelled)
+                invocations.iter().any(|invocation| {
+                    invocation.instance_id == *id && invocation.ending() != InvocationEnding::Cancelled
+                })
             };
             let missing = Vec::from_iter(named.iter().filter(|id| !has_ended(id)).cloned());
             self.roster.mark(&missing, NodeState::Unreachable, "Run Command has no result for it");
@@ -186,7 +194,7 @@ impl<'a> Passes<'a> {
     fn note(&mut self, invocations: &[Invocation]) {
         for invocation in invocations {
             let answer = Answer::read(invocation.output(), self.claim);
-            self.is_superseded |= answer.is_some_and(|answer| answer.outcome == Outcome::Superseded);
+            self.is_superseded |= answer.is_some_and(|answer| answer.outcome == AnswerOutcome::Superseded);
             self.roster.note_taking(invocation, self.claim);
         }
     }
@@ -212,8 +220,9 @@ impl<'a> Passes<'a> {
     }
 
     fn batch(&self) -> usize {
-        let is_in_fleet =
-            |node: &Node| !matches!(node.state, NodeState::Stopped | NodeState::Terminated | NodeState::OtherChannel);
+        let is_in_fleet = |node: &RosterNode| {
+            !matches!(node.state, NodeState::Stopped | NodeState::Terminated | NodeState::OtherChannel)
+        };
         self.options.batch.of(self.roster.ids(is_in_fleet).len())
     }
 }

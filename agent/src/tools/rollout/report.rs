@@ -12,7 +12,7 @@ use crate::remote::channel::{Channel, Pin};
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     channel: ChannelUrl,
-    state: Verdict,
+    state: RolloutVerdict,
     summary: String,
     /// The one that was rolled out.
     revision: Designation,
@@ -23,7 +23,7 @@ pub struct Report {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Verdict {
+pub enum RolloutVerdict {
     Succeeded,
     Failed,
     /// No node has failed, but not all have answered.
@@ -43,7 +43,13 @@ struct NodeReport {
 
 impl Report {
     /// `channel` is as the rollout has left it.
-    pub(super) fn new(state: Verdict, summary: String, pin: &Pin, channel: &Channel, roster: &Roster<'_>) -> Self {
+    pub(super) fn new(
+        state: RolloutVerdict,
+        summary: String,
+        pin: &Pin,
+        channel: &Channel,
+        roster: &Roster<'_>,
+    ) -> Self {
         let nodes = roster.nodes.iter().map(|(id, node)| NodeReport {
             instance_id: id.clone(),
             state: node.state,
@@ -60,7 +66,7 @@ impl Report {
     }
 
     pub fn is_success(&self) -> bool {
-        matches!(self.state, Verdict::Succeeded | Verdict::Planned)
+        matches!(self.state, RolloutVerdict::Succeeded | RolloutVerdict::Planned)
     }
 
     /// The nodes that need a look, the counts, and the verdict.

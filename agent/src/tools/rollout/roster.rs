@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use crate::base::error::Result;
 use crate::boot::report::printable;
-use crate::remote::aws::run_command::{Ending, Invocation};
+use crate::remote::aws::run_command::{Invocation, InvocationEnding};
 use crate::remote::aws::{Aws, Life, Selection, Tag};
-use crate::remote::channel::{Answer, Outcome};
+use crate::remote::channel::{Answer, AnswerOutcome};
 
 /// These names are in the output of `--json`, so they must not change.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -28,7 +28,7 @@ pub enum NodeState {
     Terminated,
 }
 
-pub struct Node {
+pub struct RosterNode {
     pub state: NodeState,
     pub detail: String,
     /// It is in service with the revision, and its checks have passed.
@@ -44,7 +44,7 @@ pub struct Roster<'a> {
     aws: &'a Aws,
     tags: &'a [Tag],
     /// By instance ID.
-    pub nodes: BTreeMap<String, Node>,
+    pub nodes: BTreeMap<String, RosterNode>,
 }
 
 impl<'a> Roster<'a> {
@@ -57,11 +57,11 @@ impl<'a> Roster<'a> {
         let listed = self.aws.instances(Selection::Tagged(self.tags))?;
         self.nodes.values_mut().for_each(|node| node.life = Life::Gone);
         for instance in listed.into_iter().filter(|instance| instance.life != Life::Gone) {
-            let node = self.nodes.entry(instance.id).or_insert_with(Node::new);
+            let node = self.nodes.entry(instance.id).or_insert_with(RosterNode::new);
             node.life = instance.life;
             node.launched = instance.launched;
         }
-        self.nodes.values_mut().for_each(Node::follow_life);
+        self.nodes.values_mut().for_each(RosterNode::follow_life);
         Ok(())
     }
 
@@ -73,7 +73,7 @@ impl<'a> Roster<'a> {
     }
 
     /// The oldest first, since those have surely ended their boot.
-    pub fn ids(&self, is_wanted: impl Fn(&Node) -> bool) -> Vec<String> {
+    pub fn ids(&self, is_wanted: impl Fn(&RosterNode) -> bool) -> Vec<String> {
         let mut wanted = Vec::from_iter(self.nodes.iter().filter(|(_, node)| is_wanted(node)));
         wanted.sort_by_key(|(_, node)| node.launched);
         wanted.into_iter().map(|(id, _)| id.clone()).collect()
@@ -89,61 +89,62 @@ impl<'a> Roster<'a> {
 
     pub fn mark(&mut self, ids: &[String], state: NodeState, detail: &str) {
         for id in ids {
-            self.nodes.entry(id.clone()).or_insert_with(Node::new).set(state, detail);
+            self.nodes.entry(id.clone()).or_insert_with(RosterNode::new).set(state, detail);
         }
     }
 
     /// Enters a node's result of a command to take the revision.
     pub fn note_taking(&mut self, invocation: &Invocation, rollout: u64) {
-        let node = self.nodes.entry(invocation.instance_id.clone()).or_insert_with(Node::new);
+        let node = self.nodes.entry(invocation.instance_id.clone()).or_insert_with(RosterNode::new);
         let (outcome, detail) = outcome_and_detail(invocation, rollout);
         match (invocation.ending(), outcome) {
-            (Ending::Succeeded, Some(Outcome::Applied)) => {
+            (InvocationEnding::Succeeded, Some(AnswerOutcome::Applied)) => {
                 node.set(NodeState::Updated, &detail);
                 node.has_verified = true;
             }
-            (Ending::Succeeded, Some(Outcome::Prepared)) => {
+            (InvocationEnding::Succeeded, Some(AnswerOutcome::Prepared)) => {
                 node.set(
                     NodeState::Updated,
                     "its boot has not ended, as in a warm pool, so its checks are still to come",
                 );
             }
-            (Ending::Succeeded, Some(Outcome::OtherChannel)) => node.set(NodeState::OtherChannel, ""),
-            (Ending::Succeeded, Some(Outcome::NotReady)) => {
+            (InvocationEnding::Succeeded, Some(AnswerOutcome::OtherChannel)) => node.set(NodeState::OtherChannel, ""),
+            (InvocationEnding::Succeeded, Some(AnswerOutcome::NotReady)) => {
                 node.set(NodeState::Untouched, "it has no nodeboot, or nodeboot has not configured it");
             }
-            (Ending::Failed, Some(Outcome::Superseded)) | (Ending::Withheld | Ending::Cancelled, _) => {}
-            (Ending::Succeeded | Ending::Failed, _) => {
+            (InvocationEnding::Failed, Some(AnswerOutcome::Superseded))
+            | (InvocationEnding::Withheld | InvocationEnding::Cancelled, _) => {}
+            (InvocationEnding::Succeeded | InvocationEnding::Failed, _) => {
                 node.set(NodeState::Failed, &detail);
                 node.was_cut_off = outcome.is_none();
             }
             // A command by tag goes to every node, also to one that has answered before or is not expected to.
-            (Ending::Silent, _) if node.is_due() => node.set(NodeState::Unreachable, &detail),
-            (Ending::Silent, _) => {}
+            (InvocationEnding::Silent, _) if node.is_due() => node.set(NodeState::Unreachable, &detail),
+            (InvocationEnding::Silent, _) => {}
         }
     }
 
     /// The same, of a command to roll back.
     pub fn note_rolling_back(&mut self, invocation: &Invocation, rollout: u64) {
-        let node = self.nodes.entry(invocation.instance_id.clone()).or_insert_with(Node::new);
+        let node = self.nodes.entry(invocation.instance_id.clone()).or_insert_with(RosterNode::new);
         let (outcome, detail) = outcome_and_detail(invocation, rollout);
         match (invocation.ending(), outcome) {
             // The first cause is the one to show.
-            (Ending::Failed, _) if node.state == NodeState::Failed => {
+            (InvocationEnding::Failed, _) if node.state == NodeState::Failed => {
                 node.detail += &format!("\nIt could not be rolled back either: {detail}");
             }
             _ if node.state == NodeState::Failed => {}
-            (Ending::Succeeded, Some(Outcome::RolledBack)) => node.set(NodeState::RolledBack, &detail),
-            (Ending::Succeeded, Some(Outcome::Untouched)) => node.set(NodeState::Untouched, ""),
-            (Ending::Succeeded, Some(Outcome::OtherChannel)) => node.set(NodeState::OtherChannel, ""),
-            (Ending::Failed, _) => node.set(NodeState::NotRolledBack, &detail),
+            (InvocationEnding::Succeeded, Some(AnswerOutcome::RolledBack)) => node.set(NodeState::RolledBack, &detail),
+            (InvocationEnding::Succeeded, Some(AnswerOutcome::Untouched)) => node.set(NodeState::Untouched, ""),
+            (InvocationEnding::Succeeded, Some(AnswerOutcome::OtherChannel)) => node.set(NodeState::OtherChannel, ""),
+            (InvocationEnding::Failed, _) => node.set(NodeState::NotRolledBack, &detail),
             _ => {}
         }
     }
 }
 
 /// Without an answer from the node, the detail is all that Run Command knows.
-fn outcome_and_detail(invocation: &Invocation, rollout: u64) -> (Option<Outcome>, String) {
+fn outcome_and_detail(invocation: &Invocation, rollout: u64) -> (Option<AnswerOutcome>, String) {
     match Answer::read(invocation.output(), rollout) {
         Some(answer) => (Some(answer.outcome), answer.detail),
         None => {
@@ -153,7 +154,7 @@ fn outcome_and_detail(invocation: &Invocation, rollout: u64) -> (Option<Outcome>
     }
 }
 
-impl Node {
+impl RosterNode {
     fn new() -> Self {
         Self {
             state: NodeState::Untouched,

@@ -1,12 +1,12 @@
 //! What Run Command runs on a node, as root. All that varies in it is hex digits and a number.
 
 use crate::config::spec::ChannelUrl;
-use crate::remote::channel::{Answer, Outcome, fingerprint};
+use crate::remote::channel::{Answer, AnswerOutcome, fingerprint};
 
 /// Run Command can reach an instance before the loader has ended. An agent without `follow` knows no channel.
 pub fn script(channel: &ChannelUrl, rollout: u64) -> String {
     let [not_ready, other] =
-        [Outcome::NotReady, Outcome::OtherChannel].map(|outcome| Answer::new(rollout, outcome).into_line());
+        [AnswerOutcome::NotReady, AnswerOutcome::OtherChannel].map(|outcome| Answer::new(rollout, outcome).into_line());
     let channel = fingerprint(channel);
     format!(
         "PATH=$PATH:/usr/bin:/opt/bin\n\

@@ -19,7 +19,7 @@ use crate::config::spec::{
 };
 use crate::config::yaml;
 use crate::remote::aws::Aws;
-use crate::remote::load::{Config, Loaded, Loader};
+use crate::remote::load::{Loaded, Loader, ParsedUserData};
 
 /// The text, and warnings of where it is not the same as the configuration.
 pub fn show(uri: &str, set: &[Assignment], aws: &Aws) -> Result<(String, Problems)> {
@@ -27,7 +27,7 @@ pub fn show(uri: &str, set: &[Assignment], aws: &Aws) -> Result<(String, Problem
     if Source::new(uri).is_secret_store() {
         return Err(Error::config(&whole, "all of this document is a secret; read it with the AWS CLI"));
     }
-    let mut config = Config::open(uri, aws)?;
+    let mut config = ParsedUserData::open(uri, aws)?;
     config.set(set);
     let base = config.inputs.first().and_then(|input| input.base.clone());
     let (mut layer, mut problems) = merged(config, aws, &whole)?;
@@ -49,7 +49,7 @@ pub fn show(uri: &str, set: &[Assignment], aws: &Aws) -> Result<(String, Problem
     Ok((text, problems))
 }
 
-fn merged(config: Config, aws: &Aws, whole: &Place) -> Result<(Layer, Problems)> {
+fn merged(config: ParsedUserData, aws: &Aws, whole: &Place) -> Result<(Layer, Problems)> {
     let facts = GivenOrTypical { given: aws.given_facts().map(|_| aws), was_asked: false.into() };
     let loader = Loader::new(aws, &facts).sparing_secret_stores();
     let Loaded { layers, mut problems, .. } = loader.follow(loader.read(config.inputs)?)?;

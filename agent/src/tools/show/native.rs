@@ -2,7 +2,7 @@
 
 use crate::base::problem::{Place, Problems};
 use crate::config::spec::{
-    Field, File, Flag, KubeletSection, Layer, Located, Location, Opaque, Reach, Resource, Source,
+    Field, File, Flag, KubeletSection, Layer, Located, Location, Opaque, ProxyReach, Resource, Source,
 };
 use crate::remote::fetch::Pins;
 
@@ -31,7 +31,10 @@ pub fn convert(layer: &mut Layer, base: Option<&Source>, whole: &Place, problems
     let fetch = layer.fetch.clone().or_default();
     let reach = layer.proxy.get().map(|proxy| proxy.reach);
     let losses = [
-        (reach == Some(Reach::Fetches), "a proxy that serves only the agent's fetches: here it serves the whole node"),
+        (
+            reach == Some(ProxyReach::Fetches),
+            "a proxy that serves only the agent's fetches: here it serves the whole node",
+        ),
         (!fetch.authorities.is_empty(), "authorities for the agent's own fetches: they are left out"),
         (
             layer.kubelet.get().is_some_and(|kubelet| kubelet.config.get().is_some_and(has_null)),

@@ -7,7 +7,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::config::spec::{MODULES_FILE, SYSCTLS_FILE, Timeout, sysctl_path};
 use crate::desired::activation::{Activation, Activations};
 use crate::host::{Root, process};
-use crate::write::undo::Entry;
+use crate::write::undo::UndoEntry;
 
 pub fn load_modules(root: &Root) -> Result<()> {
     for module in lines(root, MODULES_FILE)? {
@@ -49,11 +49,11 @@ pub fn unknown_sysctls(root: &Root, file: &str) -> Result<Vec<(String, String)>>
 }
 
 /// What takes the kernel back to how it is now, once these files of modules or sysctls have been put in force.
-pub fn before(root: &Root, activations: &Activations) -> Result<Vec<Entry>> {
+pub fn before(root: &Root, activations: &Activations) -> Result<Vec<UndoEntry>> {
     let files = |activation| activations.get(&activation).into_iter().flatten();
     let mut entries = Vec::new();
     for file in files(Activation::Modules) {
-        entries.extend(lines(root, file)?.into_iter().filter(|module| !is_loaded(root, module)).map(Entry::Module));
+        entries.extend(lines(root, file)?.into_iter().filter(|module| !is_loaded(root, module)).map(UndoEntry::Module));
     }
     for file in files(Activation::Sysctls) {
         for (name, _) in sysctls_in(root, file)? {
@@ -61,7 +61,7 @@ pub fn before(root: &Root, activations: &Activations) -> Result<Vec<Entry>> {
             let pattern = root.resolve("/proc/sys")?.join(sysctl_path(name.trim_start_matches('-')));
             for path in glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten() {
                 let value = fs::read_to_string(&path).ok();
-                entries.extend(value.map(|value| Entry::Sysctl { path: root.shown(&path), value }));
+                entries.extend(value.map(|value| UndoEntry::Sysctl { path: root.shown(&path), value }));
             }
         }
     }
@@ -69,15 +69,15 @@ pub fn before(root: &Root, activations: &Activations) -> Result<Vec<Entry>> {
 }
 
 /// Gives a sentence for each setting that the kernel would not take back.
-pub fn put_back(root: &Root, entries: &[Entry]) -> Vec<String> {
-    let restore = |entry: &Entry| match entry {
-        Entry::Sysctl { path, value } => {
+pub fn put_back(root: &Root, entries: &[UndoEntry]) -> Vec<String> {
+    let restore = |entry: &UndoEntry| match entry {
+        UndoEntry::Sysctl { path, value } => {
             let resolved = root.resolve(path).ok()?;
             let differs = fs::read_to_string(&resolved).is_ok_and(|now| now != *value);
             let refused = differs && fs::write(resolved, value).is_err();
             refused.then(|| format!("{path} keeps its new value until a reboot"))
         }
-        Entry::Module(name) if is_loaded(root, name) => {
+        UndoEntry::Module(name) if is_loaded(root, name) => {
             let mut modprobe = Command::new("modprobe");
             modprobe.args(["--remove", "--", name]);
             let refused = process::output(modprobe, &[], Timeout::minutes(2)).is_err();

@@ -9,17 +9,17 @@ use crate::desired::model::Desired;
 use crate::host::{Accounts, Root, is_privileged};
 
 #[derive(Clone, Copy)]
-pub enum Account<'a> {
+pub enum GroupOrUser<'a> {
     Group(&'a Located<Group>),
     User(&'a Located<User>),
 }
 
 pub struct AccountChange<'a> {
-    pub account: Account<'a>,
+    pub account: GroupOrUser<'a>,
     pub action: Action,
 }
 
-impl<'a> Account<'a> {
+impl<'a> GroupOrUser<'a> {
     /// No password matches it.
     pub const NO_PASSWORD: &'static str = "*";
 
@@ -44,7 +44,7 @@ pub fn diff<'a>(root: &Root, known: &Accounts, desired: &'a Desired) -> Vec<Acco
             return true;
         }
         let hash = wanted.expose();
-        let hash = if hash.is_empty() { Account::NO_PASSWORD.as_bytes() } else { hash };
+        let hash = if hash.is_empty() { GroupOrUser::NO_PASSWORD.as_bytes() } else { hash };
         known.password_hash(shadow, name).is_some_and(|now| now.as_bytes() == hash)
     };
     let groups = desired.groups.iter().map(|group| {
@@ -52,7 +52,7 @@ pub fn diff<'a>(root: &Root, known: &Accounts, desired: &'a Desired) -> Vec<Acco
             group.gid.is_none_or(|gid| gid == now.gid)
                 && has_password("/etc/gshadow", &group.name, &group.password_hash)
         });
-        AccountChange { account: Account::Group(group), action: action(group.should_exist, is_same) }
+        AccountChange { account: GroupOrUser::Group(group), action: action(group.should_exist, is_same) }
     });
     let users = desired.users.iter().map(|user| {
         let is_same = known.users.get(&user.name).map(|now| {
@@ -66,7 +66,7 @@ pub fn diff<'a>(root: &Root, known: &Accounts, desired: &'a Desired) -> Vec<Acco
                 && (groups.is_empty() || groups == joined.collect())
                 && has_password("/etc/shadow", &user.name, &user.password_hash)
         });
-        AccountChange { account: Account::User(user), action: action(user.should_exist, is_same) }
+        AccountChange { account: GroupOrUser::User(user), action: action(user.should_exist, is_same) }
     });
     groups.chain(users).collect()
 }
@@ -78,7 +78,7 @@ pub fn check_groups(known: &Accounts, changes: &[AccountChange]) -> Result<()> {
             continue;
         }
         let is_missing = |name: &&String| known.gid(name).is_none() && !made.contains(name.as_str());
-        if let Account::User(user) = account
+        if let GroupOrUser::User(user) = account
             && let Some(group) = user.primary_group.iter().chain(&user.groups).find(is_missing)
         {
             let (place, name) = (&user.place, &user.name);
@@ -102,12 +102,12 @@ pub fn check_ids(known: &Accounts, changes: &[AccountChange]) -> Result<()> {
     for &AccountChange { account, action } in changes.iter().filter(|change| change.action != Action::Keep) {
         let (kind, name) = (account.kind(), account.name());
         let (place, wanted) = match account {
-            Account::Group(group) => (&group.place, group.gid),
-            Account::User(user) => (&user.place, user.uid),
+            GroupOrUser::Group(group) => (&group.place, group.gid),
+            GroupOrUser::User(user) => (&user.place, user.uid),
         };
         let refuse = |why: String| Err(Error::failed(format!("{place}: cannot set up the {kind} {name}: {why}")));
         let now = ids.get(&(kind, name)).copied();
-        if let (Account::Group(_), Action::Remove) = (account, action)
+        if let (GroupOrUser::Group(_), Action::Remove) = (account, action)
             && let Some((user, _)) = known.users.iter().find(|(_, user)| Some(user.gid) == now)
         {
             return refuse(format!("it is the primary group of {user}; remove only the user, or change that first"));

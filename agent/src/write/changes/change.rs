@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::base::error::{Context, Result};
 use crate::config::spec::Mode;
 use crate::desired::model::{Author, Contents, Item, Kind};
-use crate::host::{Attributes, Ids, Root, is_small_and_public};
+use crate::host::{FileAttributes, Ids, Root, is_small_and_public};
 use crate::remote::fetch::Blob;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub struct Change<'a> {
     pub target: PathBuf,
     /// The nearest directory above the target that exists, and stays.
     pub anchor: Arc<Path>,
-    pub found: Option<Box<Found>>,
+    pub found: Option<Box<ExistingPath>>,
     /// What takes the place of what is found. Without it, at most the mode and the owner change.
     pub put: Option<Kind>,
     pub mode: Option<Mode>,
@@ -42,7 +42,7 @@ pub struct Change<'a> {
     pub was_secret: bool,
 }
 
-pub struct Found {
+pub struct ExistingPath {
     /// Not the target, if it is yet to come there with a user's home.
     pub at: PathBuf,
     pub metadata: Metadata,
@@ -74,7 +74,7 @@ impl<'a> Change<'a> {
     pub(super) fn at(root: &Root, path: &str, author: Author) -> Result<Self> {
         let target = root.resolve_entry(path)?;
         let anchor = anchor_of(root, &target);
-        let found = Found::at(root, &target)?;
+        let found = ExistingPath::at(root, &target)?;
         Ok(Self { target, anchor, found, ..Self::unplaced(path, author) })
     }
 
@@ -95,7 +95,7 @@ impl<'a> Change<'a> {
     }
 
     /// With a file or a symbolic link, as it is.
-    pub(super) fn replace_with_copy(&mut self, of: &Found) -> Result<()> {
+    pub(super) fn replace_with_copy(&mut self, of: &ExistingPath) -> Result<()> {
         let copy =
             if of.metadata.is_symlink() { Kind::Symlink(of.link()?) } else { Kind::File(Contents::Whole(of.blob())) };
         self.replace(copy);
@@ -113,13 +113,13 @@ impl<'a> Change<'a> {
     }
 }
 
-impl Found {
+impl ExistingPath {
     pub(super) fn at(root: &Root, resolved: &Path) -> Result<Option<Box<Self>>> {
         Ok(root.inspect(resolved)?.map(|metadata| Self { at: resolved.into(), metadata }.into()))
     }
 
-    pub fn attributes(&self) -> Attributes {
-        Attributes::of(&self.metadata)
+    pub fn attributes(&self) -> FileAttributes {
+        FileAttributes::of(&self.metadata)
     }
 
     pub fn blob(&self) -> Blob {

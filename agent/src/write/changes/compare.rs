@@ -6,9 +6,9 @@ mod contents;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
-use self::contents::Difference;
+use self::contents::ContentsDifference;
 use super::accounts::AccountChange;
-use super::change::{Action, Change, Found};
+use super::change::{Action, Change, ExistingPath};
 use super::layout::PathLayout;
 use super::rules::{Empties, OnEdit, Removes, Rules};
 use crate::base::error::{Error, Result};
@@ -17,7 +17,7 @@ use crate::config::spec::Opaque;
 use crate::desired::model::{Author, Contents, Item, Kind};
 use crate::host::{Accounts, Root};
 use crate::remote::fetch::Blob;
-use crate::write::manifest::{Addition, Before, Look, Manifest, Record};
+use crate::write::manifest::{Addition, Look, Manifest, PriorState, Record};
 
 pub struct Comparison<'a, 'b> {
     root: &'b Root,
@@ -53,7 +53,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
         let earlier = self.earlier(item, change)?;
         change.was_secret = earlier.as_ref().is_some_and(|earlier| earlier.is_secret);
         let difference = contents::compare(self.root, item, change, earlier.as_ref(), self.rules, linked, layout)?;
-        let Difference { put, is_certain, mut record, fits_edits } = difference;
+        let ContentsDifference { put, is_certain, mut record, fits_edits } = difference;
         change.action = Action::Keep;
         let edited =
             earlier.as_ref().filter(|earlier| earlier.edits.look.is_some() && self.rules.on_edit != OnEdit::Overwrite);
@@ -123,7 +123,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
         Ok(match (self.manifest.paths.get(&change.path), &item.kind) {
             (None, Kind::File(Contents::Added(more))) if self.manifest.is_incomplete && change.found.is_some() => {
                 let additions = vec![Addition::new(0, &more.bytes()?)];
-                Some(Record { before: Before::Same, additions, ..Record::default() })
+                Some(Record { before: PriorState::Same, additions, ..Record::default() })
             }
             (earlier, _) => earlier.cloned(),
         })
@@ -133,12 +133,12 @@ impl<'a, 'b> Comparison<'a, 'b> {
     fn respect_edit(&self, change: &mut Change, earlier: &Record, record: &mut Record) -> Result<bool> {
         let path = &change.path.clone();
         let found = change.found.as_deref();
-        let is_as_edited = |found: Option<&Found>| {
+        let is_as_edited = |found: Option<&ExistingPath>| {
             let resolved = found.map_or(&change.target, |found| &found.at);
             let look = Look::of(path, resolved, found.map(|found| &found.metadata))?;
             Result::<_>::Ok(Some(look) == earlier.edits.look)
         };
-        let copy = Found::at(self.root, &self.root.resolve_entry(paths::edited(path))?)?;
+        let copy = ExistingPath::at(self.root, &self.root.resolve_entry(paths::edited(path))?)?;
         match copy {
             _ if earlier.wanted == record.wanted && is_as_edited(found)? => {}
             Some(copy) if earlier.wanted == record.wanted && is_as_edited(Some(&copy))? => {
@@ -156,10 +156,10 @@ impl<'a, 'b> Comparison<'a, 'b> {
 
     /// Fails if what is at the path may not be replaced.
     fn check_replaceable(&self, item: &Item, change: &Change, earlier: Option<&Record>, differs: bool) -> Result<()> {
-        let Some(Found { metadata: found, at }) = change.found.as_deref() else { return Ok(()) };
+        let Some(ExistingPath { metadata: found, at }) = change.found.as_deref() else { return Ok(()) };
         let is_unsure = self.manifest.is_incomplete;
         let is_ours = match earlier {
-            Some(earlier) => is_unsure || earlier.before != Before::Same,
+            Some(earlier) => is_unsure || earlier.before != PriorState::Same,
             None => is_unsure && !differs,
         };
         let may_replace = item.overwrite.is_none() || is_ours;
@@ -190,8 +190,12 @@ impl<'a, 'b> Comparison<'a, 'b> {
         if is_free {
             return Ok(());
         }
-        let advice =
-            self.advice_for_obstacle(item, at, found, earlier.is_some_and(|earlier| earlier.before != Before::Same));
+        let advice = self.advice_for_obstacle(
+            item,
+            at,
+            found,
+            earlier.is_some_and(|earlier| earlier.before != PriorState::Same),
+        );
         Err(Error::failed(format!("{} already exists, as {}; {advice}", item.path, kind_of(found))))
     }
 
@@ -225,16 +229,16 @@ impl<'a, 'b> Comparison<'a, 'b> {
         earlier: Option<&Record>,
         record: &mut Record,
     ) -> Result<()> {
-        let stays = |found: &Found| match item.kind {
+        let stays = |found: &ExistingPath| match item.kind {
             Kind::Directory => found.metadata.is_dir(),
             Kind::File(Contents::Added(_) | Contents::Kept) => true,
             _ => item.author == Author::Shared || item.author == Author::Internal,
         };
         let Some(found) = change.found.as_deref() else { return Ok(()) };
-        if change.put.is_none() || stays(found) || record.before != Before::Same {
+        if change.put.is_none() || stays(found) || record.before != PriorState::Same {
             return Ok(());
         }
-        record.before = if item.path.is_volatile() { Before::Nothing } else { Before::Lost };
+        record.before = if item.path.is_volatile() { PriorState::Nothing } else { PriorState::Lost };
         if found.may_be_copied() && !change.was_secret && !item.path.is_volatile() && !self.rules.is_lenient {
             let mut copy = Change::at(self.root, &paths::original(&change.path), Author::Internal)?;
             copy.replace_with_copy(found)?;
@@ -247,7 +251,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
                 copy.put = Some(Kind::File(Contents::Whole(Blob::Memory(Opaque::new([start, end].concat())))));
             }
             self.implied.push(copy);
-            record.before = Before::Kept;
+            record.before = PriorState::Kept;
         }
         Ok(())
     }

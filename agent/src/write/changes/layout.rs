@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::change::{Action, Change, Found, anchor_of};
+use super::change::{Action, Change, ExistingPath, anchor_of};
 use super::rules::{Empties, Rules};
 use crate::base::error::{Error, Result};
 use crate::desired::model::{Author, Contents, Desired, Item, Kind};
@@ -100,9 +100,9 @@ impl<'a> PathLayout<'a> {
             Some(from.join(change.target.parent()?.strip_prefix(home).ok()?).join(name))
         };
         change.found = if exists && !self.removed.contains(&change.target) {
-            Found::at(self.root, &change.target)?
+            ExistingPath::at(self.root, &change.target)?
         } else if let Some(coming) = self.homes.iter().find_map(in_home) {
-            Found::at(self.root, &coming)?
+            ExistingPath::at(self.root, &coming)?
         } else {
             None
         };

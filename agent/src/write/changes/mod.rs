@@ -16,7 +16,7 @@ mod rules;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-pub use accounts::{Account, AccountChange};
+pub use accounts::{AccountChange, GroupOrUser};
 pub use change::{Action, Change};
 pub use rules::{OnEdit, Removes, Rules};
 

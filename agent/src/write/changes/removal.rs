@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use super::change::{Action, Change, Found};
+use super::change::{Action, Change, ExistingPath};
 use super::renames::OLD_PLACE;
 use super::rules::{OnEdit, Removes, Rules};
 use crate::base::error::Result;
@@ -11,7 +11,7 @@ use crate::config::spec::{Mode, Opaque};
 use crate::desired::model::{Author, Contents, Desired, Kind};
 use crate::host::Root;
 use crate::remote::fetch::Blob;
-use crate::write::manifest::{Addition, Before, Had, Look, Manifest, Record};
+use crate::write::manifest::{Addition, Had, Look, Manifest, PriorState, Record};
 
 /// The removals, with what a folder holds before the folder. Each path that is dealt with leaves the manifest.
 pub fn of_unwanted<'a>(
@@ -30,7 +30,7 @@ pub fn of_unwanted<'a>(
     let is_wanted = |path: &str, record: &Record| match is_directory.get(path) {
         Some(is_directory) => *is_directory == record.is_directory(),
         // One that stands in the place of the image's file or link does so only while it is listed.
-        None => record.is_directory() && parents.contains(path) && record.before != Before::Kept,
+        None => record.is_directory() && parents.contains(path) && record.before != PriorState::Kept,
     };
     let unwanted =
         manifest.paths.iter().filter(|(path, record)| rules.removes(record.author) && !is_wanted(path, record));
@@ -49,14 +49,14 @@ pub fn of_unwanted<'a>(
             }
             Err(_) => {}
             // Something of another kind takes its place, and the image's file waits until that goes too.
-            Ok(()) if record.before == Before::Kept && is_directory.contains_key(path.as_str()) => {
+            Ok(()) if record.before == PriorState::Kept && is_directory.contains_key(path.as_str()) => {
                 change.put = None;
                 if change.found.is_some() {
                     change.replace(Kind::Absent);
                 }
             }
             // The file is not the agent's to remove, but `clean` must still know of it.
-            Ok(()) if record.is_secret && record.before == Before::Same && change.found.is_some() => {}
+            Ok(()) if record.is_secret && record.before == PriorState::Same && change.found.is_some() => {}
             Ok(()) => forgotten.push(path.clone()),
         }
         if change.action == Action::Remove {
@@ -104,7 +104,7 @@ fn withdraw(
         };
         change.mode = Some(record.had.map_or(file.attributes().mode, |had| had.mode));
         change.ids = record.had.map_or(file.ids(), Had::ids);
-        if rest.is_empty() && record.before == Before::Nothing {
+        if rest.is_empty() && record.before == PriorState::Nothing {
             change.replace(Kind::Absent);
         } else {
             change.replace(Kind::File(Contents::Whole(Blob::Memory(Opaque::new(rest)))));
@@ -115,10 +115,10 @@ fn withdraw(
         return Ok(Err("it cannot be read; if it is to go, move it away"));
     };
     let is_forced = rules.on_edit == OnEdit::Overwrite && rules.removes == Removes::All;
-    let original = Found::at(root, &root.resolve_entry(record.original(&change.path))?)?;
+    let original = ExistingPath::at(root, &root.resolve_entry(record.original(&change.path))?)?;
     match (record.before, found, original) {
-        (Before::Same, ..) => give_back_attributes(change, record),
-        (Before::Nothing | Before::Lost, None, _) => {}
+        (PriorState::Same, ..) => give_back_attributes(change, record),
+        (PriorState::Nothing | PriorState::Lost, None, _) => {}
         (_, Some(found), _) if found.metadata.is_dir() && !record.is_directory() => {
             return Ok(Err("it is now a directory"));
         }
@@ -131,8 +131,8 @@ fn withdraw(
         (_, Some(found), _) if found.metadata.is_dir() && !is_emptied(found, gone) => {
             return Ok(Err("it holds other things"));
         }
-        (Before::Nothing, ..) => change.replace(Kind::Absent),
-        (Before::Kept, _, Some(original)) => {
+        (PriorState::Nothing, ..) => change.replace(Kind::Absent),
+        (PriorState::Kept, _, Some(original)) => {
             change.replace_with_copy(&original)?;
             if let Some(had) = record.had {
                 change.mode = Some(had.mode);
@@ -148,8 +148,8 @@ fn withdraw(
 fn make_plain_parent<'a>(root: &Root, path: &str, record: &mut Record) -> Result<Option<Change<'a>>> {
     let mut change = Change { action: Action::Keep, ..Change::at(root, path, record.author)? };
     let had = match (record.before, record.had) {
-        (Before::Same, Some(had)) => had,
-        (Before::Same, None) => return Ok(None),
+        (PriorState::Same, Some(had)) => had,
+        (PriorState::Same, None) => return Ok(None),
         _ => Had { mode: Mode(0o755), user: 0, group: 0 },
     };
     give_back_attributes(&mut change, &Record { had: Some(had), ..record.clone() });
@@ -171,7 +171,7 @@ fn give_back_attributes(change: &mut Change, record: &Record) {
     }
 }
 
-fn is_emptied(directory: &Found, gone: &HashSet<PathBuf>) -> bool {
+fn is_emptied(directory: &ExistingPath, gone: &HashSet<PathBuf>) -> bool {
     let Ok(mut entries) = directory.at.read_dir() else { return false };
     entries.all(|entry| entry.is_ok_and(|entry| gone.contains(&entry.path())))
 }

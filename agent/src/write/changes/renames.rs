@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::rules::Rules;
 use crate::desired::model::{Author, Desired, Item, Kind};
 use crate::host::{Coming, Root};
-use crate::write::manifest::{Before, Look, Manifest};
+use crate::write::manifest::{Look, Manifest, PriorState};
 
 /// Starts a second name for a place, for a record whose own name is about to lead elsewhere.
 pub const OLD_PLACE: &str = "/.";
@@ -64,7 +64,7 @@ fn coming_links(root: &Root, desired: &Desired, manifest: &Manifest, rules: Rule
         }
     };
     for (path, record) in manifest.paths.iter().filter(|(path, _)| parents.contains(path.as_str())) {
-        if rules.removes(record.author) && matches!(record.before, Before::Nothing | Before::Kept) {
+        if rules.removes(record.author) && matches!(record.before, PriorState::Nothing | PriorState::Kept) {
             note(path, root.resolve_entry(record.original(path)).ok().and_then(|original| original.read_link().ok()));
         }
     }
@@ -80,7 +80,7 @@ fn coming_links(root: &Root, desired: &Desired, manifest: &Manifest, rules: Rule
 
 fn rename(root: &Root, manifest: &mut Manifest, old: &str, new: &str, place: &Path) {
     let Some(mut record) = manifest.paths.remove(old) else { return };
-    if record.before == Before::Kept {
+    if record.before == PriorState::Kept {
         record.kept_as.get_or_insert(old.into());
     }
     // A file's hash has its name in it.

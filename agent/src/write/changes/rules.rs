@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::base::error::Result;
 use crate::desired::model::Author;
 use crate::host::Root;
-use crate::write::manifest::{Before, Look, Manifest};
+use crate::write::manifest::{Look, Manifest, PriorState};
 
 #[derive(Clone, Copy)]
 pub struct Rules {
@@ -76,7 +76,8 @@ impl Rules {
             // A script may edit a generated file for its next call of bootstrap.sh.
             let is_input =
                 || self.empties != Empties::None && Look::at(root, path).is_ok_and(|look| !record.is_intact(&look));
-            if matches!(record.before, Before::Nothing | Before::Kept) && !record.is_directory() && !is_input() {
+            if matches!(record.before, PriorState::Nothing | PriorState::Kept) && !record.is_directory() && !is_input()
+            {
                 unwritten.insert(path.clone());
             }
         }

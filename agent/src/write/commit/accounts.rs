@@ -8,9 +8,9 @@ use std::process::Command;
 
 use crate::base::error::{Context, Error, Result};
 use crate::config::spec::{Group, Opaque, Timeout, User};
-use crate::host::{Accounts, Attributes, BARE_TABLES, Root, Staging, is_privileged, process, sync};
-use crate::write::changes::{Account, AccountChange, Action};
-use crate::write::undo::{Entry, Undo, move_tree, restore_attributes};
+use crate::host::{Accounts, BARE_TABLES, FileAttributes, Root, Staging, is_privileged, process, sync};
+use crate::write::changes::{AccountChange, Action, GroupOrUser};
+use crate::write::undo::{Undo, UndoEntry, move_tree, restore_attributes};
 
 const TABLES: [&str; 6] = ["passwd", "group", "shadow", "gshadow", "subuid", "subgid"];
 
@@ -19,8 +19,8 @@ pub fn change(root: &Root, changes: &[AccountChange], staging: &Staging, undo: &
     tools.prepare()?;
     for AccountChange { account, action } in changes.iter().filter(|change| change.action != Action::Keep) {
         let (place, outcome) = match account {
-            Account::Group(group) => (&group.place, tools.group(group, *action)),
-            Account::User(user) => (&user.place, tools.user(user, *action)),
+            GroupOrUser::Group(group) => (&group.place, tools.group(group, *action)),
+            GroupOrUser::User(user) => (&user.place, tools.user(user, *action)),
         };
         outcome.context(|| format!("{place}: cannot set up the {} {}", account.kind(), account.name()))?;
     }
@@ -54,7 +54,7 @@ impl AccountTools<'_> {
             self.refuse_links()?;
         }
         if !etc.exists() {
-            self.undo.note([Entry::Absent(root.shown(&etc))])?;
+            self.undo.note([UndoEntry::Absent(root.shown(&etc))])?;
             fs::create_dir_all(&etc).context(|| "cannot create /etc".into())?;
         }
         let mut entries = Vec::new();
@@ -63,13 +63,13 @@ impl AccountTools<'_> {
         for name in with_backups.chain([".pwd.lock".into()]) {
             let table = root.resolve(format!("/etc/{name}"))?;
             let Some(found) = root.inspect(&table)? else {
-                entries.push(Entry::Absent(root.shown(&table)));
+                entries.push(UndoEntry::Absent(root.shown(&table)));
                 continue;
             };
             let copy = self.staging.new_name(&self.staging.area_for(table.parent().unwrap_or(&etc))?);
-            let saved = fs::copy(&table, &copy).and_then(|_| restore_attributes(&copy, Attributes::of(&found)));
+            let saved = fs::copy(&table, &copy).and_then(|_| restore_attributes(&copy, FileAttributes::of(&found)));
             saved.context(|| format!("cannot keep a copy of /etc/{name}"))?;
-            entries.push(Entry::Copied { copy: root.shown(&copy), target: root.shown(&table) });
+            entries.push(UndoEntry::Copied { copy: root.shown(&copy), target: root.shown(&table) });
             copies.push(copy);
         }
         let copies = Vec::from_iter(copies.iter().map(PathBuf::as_path));
@@ -101,7 +101,7 @@ impl AccountTools<'_> {
         match action {
             Action::Remove => return self.run("groupdel", Vec::new(), name),
             Action::Create => {
-                let locked = options([("--password", Some(Account::NO_PASSWORD.into()))]);
+                let locked = options([("--password", Some(GroupOrUser::NO_PASSWORD.into()))]);
                 self.run("groupadd", [id, locked, switches([("--system", group.system)])].concat(), name)?;
             }
             _ if id.is_empty() => {}
@@ -140,7 +140,7 @@ impl AccountTools<'_> {
                 ]);
                 let back = self.command_for("usermod", [old, moving.clone()].concat(), name);
                 let words = [back.get_program()].into_iter().chain(back.get_args());
-                self.undo.note_durably([Entry::Run(words.map(|word| word.to_string_lossy().into()).collect())])?;
+                self.undo.note_durably([UndoEntry::Run(words.map(|word| word.to_string_lossy().into()).collect())])?;
                 self.run("usermod", [fields, moving].concat(), name)?;
             }
             None => {
@@ -148,7 +148,7 @@ impl AccountTools<'_> {
                 let home = self.root.resolve(known.home(user)?.0)?;
                 let missing = home.ancestors().take_while(|above| above.symlink_metadata().is_err());
                 let new = if has_home { missing.last() } else { None };
-                self.undo.note_durably(new.map(|new| Entry::AbsentTree(self.root.shown(new))))?;
+                self.undo.note_durably(new.map(|new| UndoEntry::AbsentTree(self.root.shown(new))))?;
                 let creation = switches([
                     (if has_home { "--create-home" } else { "--no-create-home" }, true),
                     ("--system", user.system),
@@ -157,7 +157,7 @@ impl AccountTools<'_> {
                     ("--user-group", may_have_group && namesake.is_none() && !self.root.exists("/etc/login.defs")),
                     ("--no-log-init", user.no_log_init || !is_privileged),
                 ]);
-                let locked = options([("--password", Some(Account::NO_PASSWORD.into()))]);
+                let locked = options([("--password", Some(GroupOrUser::NO_PASSWORD.into()))]);
                 self.run("useradd", [fields, creation, locked].concat(), name)?;
             }
         }
@@ -180,10 +180,10 @@ impl AccountTools<'_> {
         for path in paths {
             let target = self.root.resolve_entry(&path)?;
             if let Some(parent) = target.parent()
-                && self.root.inspect(&target)?.is_some_and(|found| Attributes::of(&found).user == user.uid)
+                && self.root.inspect(&target)?.is_some_and(|found| FileAttributes::of(&found).user == user.uid)
             {
                 let aside = self.staging.new_name(&self.staging.area_for(parent)?);
-                self.undo.note_durably([Entry::MoveAside(self.root.shown(&target), self.root.shown(&aside))])?;
+                self.undo.note_durably([UndoEntry::MoveAside(self.root.shown(&target), self.root.shown(&aside))])?;
                 move_tree(&target, &aside).context(|| format!("cannot remove {path}"))?;
             }
         }
@@ -197,7 +197,7 @@ impl AccountTools<'_> {
             tracing::warn!("the password of {name} is not set in this folder, because that takes root");
             return Ok(());
         }
-        let hash = if hash.is_empty() { Account::NO_PASSWORD.as_bytes() } else { hash };
+        let hash = if hash.is_empty() { GroupOrUser::NO_PASSWORD.as_bytes() } else { hash };
         let line = [name.as_bytes(), b":", hash, b"\n"].concat();
         let mut command = self.command(program);
         command.arg("--encrypted");

@@ -5,7 +5,7 @@ use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use super::stage::{Flushed, Prepared, Replaced, Staged};
+use super::stage::{Flushed, Replaced, Staged, StagedChange};
 use crate::base::error::{Context, Result};
 use crate::base::paths;
 use crate::config::spec::Mode;
@@ -53,7 +53,7 @@ fn is_set_in_place(change: &Change) -> bool {
         || (matches!(change.put, Some(Kind::Directory)) && (change.item.is_some() || change.mode.is_some()))
 }
 
-fn put(Staged { root, .. }: &Staged, Prepared { change, staged, old }: &Prepared) -> Result<()> {
+fn put(Staged { root, .. }: &Staged, StagedChange { change, staged, old }: &StagedChange) -> Result<()> {
     let Change { target, found, put, path, .. } = change;
     let failure = || format!("cannot put {path} in place");
     if put.is_none() {

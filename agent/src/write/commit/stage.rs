@@ -14,11 +14,11 @@ use crate::base::error::{Context, Result};
 use crate::base::parallel::{in_shares, lock};
 use crate::base::paths;
 use crate::desired::model::{Contents, Kind};
-use crate::host::{Attributes, Ids, Root, Staging, sync};
+use crate::host::{FileAttributes, Ids, Root, Staging, sync};
 use crate::remote::fetch::{Blob, SMALL, Spool};
 use crate::write::changes::Change;
 use crate::write::manifest::{Look, Manifest};
-use crate::write::undo::{Entry, Undo};
+use crate::write::undo::{Undo, UndoEntry};
 
 const FILES_A_THREAD: usize = 200;
 const THREADS: usize = 8;
@@ -28,10 +28,10 @@ pub struct Staged<'a> {
     pub(super) root: &'a Root,
     staging: &'a Staging,
     /// In the order in which they are made.
-    pub(super) changes: Vec<Prepared<'a>>,
+    pub(super) changes: Vec<StagedChange<'a>>,
 }
 
-pub(super) struct Prepared<'a> {
+pub(super) struct StagedChange<'a> {
     pub change: Change<'a>,
     /// What is to be renamed to the target.
     pub staged: Option<PathBuf>,
@@ -51,7 +51,7 @@ pub struct Flushed<'a>(Staged<'a>);
 impl<'a> Staged<'a> {
     pub fn new(root: &'a Root, staging: &'a Staging, changes: Vec<Change<'a>>) -> Result<Self> {
         let due = changes.into_iter().filter(|change| change.put.is_some() || change.sets_attributes_in_place());
-        let mut changes = Vec::from_iter(due.map(|change| Prepared { change, staged: None, old: None }));
+        let mut changes = Vec::from_iter(due.map(|change| StagedChange { change, staged: None, old: None }));
         changes.sort_by_cached_key(|prepared| placing_order(&prepared.change));
         let threads = match changes.len() / FILES_A_THREAD {
             0 | 1 => 1,
@@ -64,7 +64,7 @@ impl<'a> Staged<'a> {
 
     /// Records the `Look` of each file that is large or was appended to, since that does not follow from what was wanted.
     pub fn describe(&self, manifest: &mut Manifest) -> Result<()> {
-        for Prepared { change, staged, .. } in &self.changes {
+        for StagedChange { change, staged, .. } in &self.changes {
             if let (Some(Kind::File(Contents::Whole(blob))), Some(staged)) = (&change.put, staged)
                 && let Some(record) = manifest.paths.get_mut(&change.path)
                 && record.wanted.is_some()
@@ -86,7 +86,7 @@ impl<'a> Staged<'a> {
         let (mut file, spooled) = Spool::create(self.staging)?;
         file.write_all(bytes).context(|| format!("cannot write {path}"))?;
         let change = Change::of_record(self.root, path, Blob::Spooled(spooled))?;
-        let mut prepared = Prepared { change, staged: None, old: None };
+        let mut prepared = StagedChange { change, staged: None, old: None };
         prepared.prepare(self.staging, &Mutex::default())?;
         self.changes.push(prepared);
         Ok(())
@@ -127,7 +127,7 @@ impl<'a> Staged<'a> {
     }
 }
 
-impl Prepared<'_> {
+impl StagedChange<'_> {
     fn prepare(&mut self, staging: &Staging, adopted: &Mutex<HashSet<PathBuf>>) -> Result<()> {
         let change = &self.change;
         let Some(put) = &change.put else { return Ok(()) };
@@ -147,21 +147,21 @@ impl Prepared<'_> {
     }
 
     /// What takes it back.
-    fn entries(&self, root: &Root) -> impl Iterator<Item = Entry> + use<> {
+    fn entries(&self, root: &Root) -> impl Iterator<Item = UndoEntry> + use<> {
         let target = root.shown(&self.change.target);
         let staged = self.staged.as_ref().map(|staged| root.shown(staged));
         let entries = match (self.old.as_deref(), staged, &self.change.found) {
             (Some(Replaced::AlsoAt(kept)), Some(staged), _) => {
-                [Some(Entry::Replace(staged, target, root.shown(kept))), None]
+                [Some(UndoEntry::Replace(staged, target, root.shown(kept))), None]
             }
             (Some(Replaced::MovedTo(aside)), staged, _) => {
-                let create = staged.map(|staged| Entry::Create(staged, target.clone()));
-                [Some(Entry::MoveAside(target, root.shown(aside))), create]
+                let create = staged.map(|staged| UndoEntry::Create(staged, target.clone()));
+                [Some(UndoEntry::MoveAside(target, root.shown(aside))), create]
             }
-            (_, Some(staged), _) => [Some(Entry::Create(staged, target)), None],
+            (_, Some(staged), _) => [Some(UndoEntry::Create(staged, target)), None],
             (_, None, Some(found)) => {
-                let Attributes { mode, user, group, .. } = found.attributes();
-                [Some(Entry::Attributes { target, mode, user, group }), None]
+                let FileAttributes { mode, user, group, .. } = found.attributes();
+                [Some(UndoEntry::Attributes { target, mode, user, group }), None]
             }
             (_, None, None) => [None, None],
         };
@@ -226,7 +226,7 @@ fn stage_folder(change: &Change, path: PathBuf) -> io::Result<PathBuf> {
     let mode = change.mode.map_or(0o755, |mode| mode.0) | 0o700;
     DirBuilder::new().mode(mode).create(&path)?;
     // As it would if it were made in its place.
-    let above = Attributes::of(&change.anchor.metadata()?);
+    let above = FileAttributes::of(&change.anchor.metadata()?);
     if above.mode.0 & SETGID != 0 && lchown(&path, None, Some(above.group)).is_ok() {
         fs::set_permissions(&path, Permissions::from_mode(mode | SETGID))?;
     }

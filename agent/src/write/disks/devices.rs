@@ -11,7 +11,7 @@ use super::tool;
 use crate::base::error::{Context, Error, Result};
 use crate::base::paths::VOLUMES;
 use crate::config::spec::Disk;
-use crate::desired::disks::decide::{Contents, Device, Holder};
+use crate::desired::disks::decide::{Device, DiskContents, DiskHolder};
 use crate::host::mounts::Mounts;
 
 const BLOCKS: &str = "/sys/class/block";
@@ -106,7 +106,7 @@ impl Block {
         let numbers: Vec<_> = partitions.chain([self.clone()]).map(|block| block.number()).collect::<Result<_>>()?;
         let mounts = Mounts::read()?;
         Ok(Device {
-            contents: Contents::from_blkid(status, &printed),
+            contents: DiskContents::from_blkid(status, &printed),
             is_root: ["/", "/sysroot"].iter().filter_map(|top| mounts.at(top)).any(|top| numbers.contains(&top.device)),
             is_partition: self.sys("partition").exists(),
             was_mounted: self.record().is_some_and(|record| Path::new(&record).exists()),
@@ -122,9 +122,9 @@ impl Block {
         is_volume.then(|| format!("{VOLUMES}/{id}"))
     }
 
-    fn as_holder(&self) -> Holder {
+    fn as_holder(&self) -> DiskHolder {
         let is_running = !["", "clear", "inactive"].contains(&&*text(self.sys("md/array_state")));
-        Holder { path: self.to_string(), level: is_running.then(|| text(self.sys("md/level"))) }
+        DiskHolder { path: self.to_string(), level: is_running.then(|| text(self.sys("md/level"))) }
     }
 
     /// The volume's name in the block device mapping.

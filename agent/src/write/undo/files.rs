@@ -6,15 +6,15 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
-use super::Entry;
+use super::UndoEntry;
 use crate::base::error::{Context, Result};
 use crate::base::paths;
 use crate::base::warn::OrWarn;
 use crate::config::spec::{Mode, Timeout};
-use crate::host::{Attributes, Ids, Root, if_present, is_privileged, process, selinux, sync};
+use crate::host::{FileAttributes, Ids, Root, if_present, is_privileged, process, selinux, sync};
 
 /// Reverses the entries, the last one first, and flushes the result.
-pub fn put_back(root: &Root, entries: &[Entry]) -> Result<()> {
+pub fn put_back(root: &Root, entries: &[UndoEntry]) -> Result<()> {
     let mut touched = Vec::new();
     for entry in entries.iter().rev() {
         touched.extend(reverse(root, entry)?);
@@ -30,21 +30,21 @@ pub fn put_back(root: &Root, entries: &[Entry]) -> Result<()> {
 }
 
 /// Gives the path that it was about.
-fn reverse(root: &Root, entry: &Entry) -> Result<Option<PathBuf>> {
+fn reverse(root: &Root, entry: &UndoEntry) -> Result<Option<PathBuf>> {
     let at = |path: &str| root.resolve_entry(path);
     let (target, outcome) = match entry {
-        Entry::Create(staged, target) => (target, take_out(&at(target)?, &at(staged)?)),
-        Entry::Replace(staged, ..) if is_there(&at(staged)?) => return Ok(None),
-        Entry::Replace(_, target, old) | Entry::MoveAside(target, old) | Entry::Copied { copy: old, target } => {
-            (target, bring_back(root, &at(old)?, &at(target)?))
-        }
-        Entry::Attributes { target, mode, user, group } => {
+        UndoEntry::Create(staged, target) => (target, take_out(&at(target)?, &at(staged)?)),
+        UndoEntry::Replace(staged, ..) if is_there(&at(staged)?) => return Ok(None),
+        UndoEntry::Replace(_, target, old)
+        | UndoEntry::MoveAside(target, old)
+        | UndoEntry::Copied { copy: old, target } => (target, bring_back(root, &at(old)?, &at(target)?)),
+        UndoEntry::Attributes { target, mode, user, group } => {
             let ids = if is_privileged() { Ids { user: Some(*user), group: Some(*group) } } else { Ids::default() };
             (target, set_attributes(&at(target)?, Some(*mode), ids))
         }
-        Entry::Absent(target) => (target, remove_unless_it_holds_more(&at(target)?)),
-        Entry::AbsentTree(target) => (target, fs::remove_dir_all(at(target)?)),
-        Entry::Run(words) => {
+        UndoEntry::Absent(target) => (target, remove_unless_it_holds_more(&at(target)?)),
+        UndoEntry::AbsentTree(target) => (target, fs::remove_dir_all(at(target)?)),
+        UndoEntry::Run(words) => {
             if let Some((program, arguments)) = words.split_first() {
                 let mut command = process::system_tool(program);
                 command.args(arguments);
@@ -121,7 +121,7 @@ pub fn set_attributes(path: &Path, mode: Option<Mode>, ids: Ids) -> io::Result<(
     }
 }
 
-pub fn restore_attributes(path: &Path, old: Attributes) -> io::Result<()> {
+pub fn restore_attributes(path: &Path, old: FileAttributes) -> io::Result<()> {
     set_attributes(path, Some(old.mode), Ids::for_copy_of(old))
 }
 
@@ -131,7 +131,7 @@ pub fn move_tree(from: &Path, to: &Path) -> io::Result<()> {
         Err(error)
             if from.is_dir() && matches!(error.kind(), ErrorKind::CrossesDevices | ErrorKind::DirectoryNotEmpty) =>
         {
-            let attributes = Attributes::of(&from.symlink_metadata()?);
+            let attributes = FileAttributes::of(&from.symlink_metadata()?);
             fs::create_dir_all(to)?;
             restore_attributes(to, attributes)?;
             let names = fs::read_dir(from)?.map(|entry| Ok(entry?.file_name()));

@@ -23,7 +23,7 @@ use crate::write::encoding::VERSION;
 /// A stored format. Paths are the node's.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Entry {
+pub enum UndoEntry {
     /// The first line.
     Begin {
         version: u32,
@@ -108,13 +108,13 @@ impl Undo {
     }
 
     /// A power cut may lose them, until the log has been flushed.
-    pub fn note(&mut self, entries: impl IntoIterator<Item = Entry>) -> Result<()> {
+    pub fn note(&mut self, entries: impl IntoIterator<Item = UndoEntry>) -> Result<()> {
         let failure = || format!("cannot write {}; check that the disk has room", paths::UNDO);
         let mut entries = entries.into_iter().peekable();
         if entries.peek().is_none() {
             return Ok(());
         }
-        let begin = self.file.is_none().then(|| Entry::Begin { version: VERSION, boot_id: host::boot_id() });
+        let begin = self.file.is_none().then(|| UndoEntry::Begin { version: VERSION, boot_id: host::boot_id() });
         let path = self.path()?;
         let file = match &mut self.file {
             Some(file) => file,
@@ -128,7 +128,7 @@ impl Undo {
         writer.flush().context(failure)
     }
 
-    pub fn note_durably(&mut self, entries: impl IntoIterator<Item = Entry>) -> Result<()> {
+    pub fn note_durably(&mut self, entries: impl IntoIterator<Item = UndoEntry>) -> Result<()> {
         self.note(entries)?;
         if self.file.is_none() {
             return Ok(());
@@ -150,13 +150,13 @@ impl Undo {
     }
 
     /// `None` if no change is under way.
-    pub fn read(&self) -> Result<Option<Vec<Entry>>> {
+    pub fn read(&self) -> Result<Option<Vec<UndoEntry>>> {
         let Some(log) = self.root.read(paths::UNDO)? else { return Ok(None) };
         // A line that was cut short was never acted on, and neither was any after it.
         let lines = log.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
         let entries = Vec::from_iter(lines.map_while(|line| serde_json::from_slice(line).ok()));
         match entries.first() {
-            Some(Entry::Begin { version, .. }) if *version > VERSION => Err(Error::failed(format!(
+            Some(UndoEntry::Begin { version, .. }) if *version > VERSION => Err(Error::failed(format!(
                 "a later nodeboot was cut short in a change, which {} describes; run that one again",
                 paths::UNDO
             ))),
@@ -165,7 +165,7 @@ impl Undo {
     }
 }
 
-impl Entry {
+impl UndoEntry {
     /// The path whose contents it is about.
     pub fn written_path(&self) -> Option<&str> {
         match self {

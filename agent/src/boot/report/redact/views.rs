@@ -16,10 +16,10 @@ const SHORTEST_RUN: usize = 6;
 
 pub struct View {
     pub bytes: Vec<u8>,
-    origin: Origin,
+    origin: ViewMapping,
 }
 
-enum Origin {
+enum ViewMapping {
     Same,
     /// Where each byte starts, and then where the text ends.
     Escaped(Vec<usize>),
@@ -30,11 +30,13 @@ enum Origin {
 impl View {
     pub fn source(&self, Range { start, end }: Range<usize>) -> Range<usize> {
         match &self.origin {
-            Origin::Same => start..end,
-            Origin::Escaped(starts) => starts.get(start).zip(starts.get(end)).map_or(0..0, |(start, end)| *start..*end),
+            ViewMapping::Same => start..end,
+            ViewMapping::Escaped(starts) => {
+                starts.get(start).zip(starts.get(end)).map_or(0..0, |(start, end)| *start..*end)
+            }
             // A last digit may begin a byte that ends on the next line.
-            Origin::Base64(run) if end == self.bytes.len() => run.start + start * 4 / 3..run.end,
-            Origin::Base64(run) => run.start + start * 4 / 3..run.start + (end * 4).div_ceil(3),
+            ViewMapping::Base64(run) if end == self.bytes.len() => run.start + start * 4 / 3..run.end,
+            ViewMapping::Base64(run) => run.start + start * 4 / 3..run.start + (end * 4).div_ceil(3),
         }
     }
 }
@@ -45,8 +47,8 @@ pub fn of(text: &str) -> impl Iterator<Item = View> {
         base64_runs(text).flat_map(|(start, run)| (0..4).filter_map(move |by| Some((start + by, run.get(by..)?))));
     let decoded = shifted.filter(|(_, run)| run.len() >= SHORTEST_RUN);
     let decoded =
-        decoded.map(|(start, run)| View { bytes: decode(run), origin: Origin::Base64(start..start + run.len()) });
-    [View { bytes: text.into(), origin: Origin::Same }].into_iter().chain(unescaped(text)).chain(decoded)
+        decoded.map(|(start, run)| View { bytes: decode(run), origin: ViewMapping::Base64(start..start + run.len()) });
+    [View { bytes: text.into(), origin: ViewMapping::Same }].into_iter().chain(unescaped(text)).chain(decoded)
 }
 
 /// With their offsets. Either alphabet will do.
@@ -84,7 +86,7 @@ pub fn unescaped(text: &str) -> Option<View> {
         at += length;
     }
     starts.push(text.len());
-    (bytes.len() < text.len()).then_some(View { bytes, origin: Origin::Escaped(starts) })
+    (bytes.len() < text.len()).then_some(View { bytes, origin: ViewMapping::Escaped(starts) })
 }
 
 /// Adds what the escape at the start of `text` stands for, and gives its length.

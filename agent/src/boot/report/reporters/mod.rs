@@ -9,7 +9,7 @@ pub use notice::{Event, Notice};
 
 use crate::base::error::Result;
 use crate::base::parallel::at_once;
-use crate::config::spec::{Located, Reporter, ReporterType, Target};
+use crate::config::spec::{Located, ReportTarget, Reporter, ReporterType};
 use crate::remote::aws::Aws;
 use crate::remote::fetch::Fetcher;
 
@@ -45,7 +45,7 @@ pub fn report(reporters: &[Located<Reporter>], notice: &Notice, aws: &Aws) -> Ve
     [(only_inform, REPORT_TIMEOUT), (may_end_the_instance, ENDING_REPORT_TIMEOUT)].into_iter().flat_map(round).collect()
 }
 
-fn target_of(Located { value: reporter, place }: &Located<Reporter>, aws: &Aws) -> Result<Target> {
+fn target_of(Located { value: reporter, place }: &Located<Reporter>, aws: &Aws) -> Result<ReportTarget> {
     let values = Fetcher::new(aws).secret_vars(&reporter.secrets, aws)?;
     reporter.revealed(&values, place)?.target(place, aws)
 }

@@ -6,8 +6,8 @@ use ureq::http::Request;
 
 use super::notice::{Event, Notice};
 use crate::base::error::{Error, Result};
-use crate::config::spec::{Fact, FactSource, Headers, Source, Target};
-use crate::remote::aws::{Aws, Call, Object, PutIf, Service, arn_region};
+use crate::config::spec::{Fact, FactSource, Headers, ReportTarget, Source};
+use crate::remote::aws::{Aws, AwsService, Call, Object, PutIf, arn_region};
 use crate::remote::net::Fault;
 
 const LOG_TIMEOUT: Duration = Duration::from_secs(3);
@@ -16,11 +16,11 @@ const TAG_LENGTH: usize = 256;
 /// EC2 may not know of a new instance at once.
 const INSTANCE_WAIT: Duration = Duration::from_secs(30);
 
-pub fn send(target: &Target, notice: &Notice, aws: &Aws) -> Result<()> {
+pub fn send(target: &ReportTarget, notice: &Notice, aws: &Aws) -> Result<()> {
     let is_well = notice.event != Event::Failed;
     let instance = || required_fact(aws, &Fact::Id, "the instance's ID is not known; give instance.id in --facts");
     match target {
-        Target::S3 { bucket, key, log_key } => {
+        ReportTarget::S3 { bucket, key, log_key } => {
             let document = format!("{:#}\n", notice.document);
             aws.s3_put_bytes(&Object::new(bucket, key), document.as_bytes(), "application/json", PutIf::Always)?;
             if let (Some(log), Some(key)) = (&notice.log, log_key) {
@@ -37,9 +37,9 @@ pub fn send(target: &Target, notice: &Notice, aws: &Aws) -> Result<()> {
             }
             Ok(())
         }
-        Target::Tag { key } => tag(aws, &instance()?, key, &shorten(&notice.summary())),
-        Target::Webhook { url, headers } => post(aws, url, headers, notice),
-        Target::LifecycleHook { hook, group } => {
+        ReportTarget::Tag { key } => tag(aws, &instance()?, key, &shorten(&notice.summary())),
+        ReportTarget::Webhook { url, headers } => post(aws, url, headers, notice),
+        ReportTarget::LifecycleHook { hook, group } => {
             let instance = instance()?;
             let group = match group {
                 Some(group) => group.clone(),
@@ -48,9 +48,9 @@ pub fn send(target: &Target, notice: &Notice, aws: &Aws) -> Result<()> {
             aws.complete_lifecycle_action(&group, hook, &instance, if is_well { "CONTINUE" } else { "ABANDON" })
         }
         // A node in a warm pool is not yet one that a stack can count, or that is known to be healthy.
-        Target::InstanceHealth | Target::CloudFormation { .. } if notice.event == Event::Warm => Ok(()),
-        Target::InstanceHealth => aws.set_instance_health(&instance()?, is_well),
-        Target::CloudFormation { stack, resource } => {
+        ReportTarget::InstanceHealth | ReportTarget::CloudFormation { .. } if notice.event == Event::Warm => Ok(()),
+        ReportTarget::InstanceHealth => aws.set_instance_health(&instance()?, is_well),
+        ReportTarget::CloudFormation { stack, resource } => {
             let or_tag = |given: &Option<String>, tag: &str| {
                 let advice = "the instance's tags name no stack; give `stack` and `resource`";
                 match given {
@@ -77,7 +77,7 @@ fn shorten(text: &str) -> String {
 
 fn tag(aws: &Aws, instance: &str, key: &str, value: &str) -> Result<()> {
     let parameters = [("ResourceId.1", instance), ("Tag.1.Key", key), ("Tag.1.Value", value)];
-    let call = Call::query(Service::Ec2, "CreateTags", &parameters);
+    let call = Call::query(AwsService::Ec2, "CreateTags", &parameters);
     aws.call_judged(&format!("cannot tag {instance}"), &call, |outcome| match outcome {
         Err(fault) if fault.code == "InvalidInstanceID.NotFound" => Err(fault.retried_for(INSTANCE_WAIT)),
         other => other.map(drop),
@@ -88,7 +88,7 @@ fn signal(aws: &Aws, stack: &str, resource: &str, instance: &str, is_well: bool)
     let status = if is_well { "SUCCESS" } else { "FAILURE" };
     let parameters =
         [("StackName", stack), ("LogicalResourceId", resource), ("UniqueId", instance), ("Status", status)];
-    let call = Call::query(Service::CloudFormation, "SignalResource", &parameters).in_region(arn_region(stack));
+    let call = Call::query(AwsService::CloudFormation, "SignalResource", &parameters).in_region(arn_region(stack));
     aws.call_judged(&format!("cannot signal {resource} of the stack {stack}"), &call, |outcome| match outcome {
         // A stack that has settled waits for nobody, as at every later scale-out.
         Err(fault) if fault.code == "StackSettled" => Ok(()),

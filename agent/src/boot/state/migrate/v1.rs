@@ -8,15 +8,15 @@ use super::v2::{self, StoredStartup};
 use crate::base::digest::digest;
 use crate::base::error::Result;
 use crate::config::spec::{
-    Directory, Entries, FetchSettings, Field, File, Hooks, Link, Opaque, Proxy, Reach, Reporter,
+    Directory, Entries, FetchSettings, Field, File, Hooks, Link, Opaque, Proxy, ProxyReach, Reporter,
 };
 use crate::config::spec::{Variables, Wait};
-use crate::desired::given::Location;
+use crate::desired::given::DocumentLocation;
 use crate::desired::kube::{self, Identity};
 use crate::desired::model::{self as desired, Author, Command, KubeletOrders, Restore, UnitOrders};
 use crate::desired::task::{Stage, Task, Work};
 use crate::host::Root;
-use crate::write::manifest::{Addition, Before, Look, Manifest, Record};
+use crate::write::manifest::{Addition, Look, Manifest, PriorState, Record};
 
 /// What version 1 had in the place of a manifest.
 pub const LEDGER: &str = "/var/lib/nodeboot/ledger.json";
@@ -60,7 +60,7 @@ pub struct Startup {
 struct Network {
     proxy: Field<Proxy>,
     fetch: Field<FetchSettings>,
-    reach: Reach,
+    reach: ProxyReach,
     authorities: Vec<Opaque>,
     variables: Variables,
 }
@@ -103,7 +103,11 @@ impl From<State> for v2::State {
         let startup = old.startup.map(desired::Startup::from);
         Self {
             // After `run --config` it had forgotten the user data's hooks, which `apply` would then run again.
-            base: if old.user_data.as_ref() == Some(&old.input) { Location::UserData } else { Location::Unknown },
+            base: if old.user_data.as_ref() == Some(&old.input) {
+                DocumentLocation::UserData
+            } else {
+                DocumentLocation::Unknown
+            },
             instance_id: old.instance_id,
             input: old.input,
             user_data: old.user_data,
@@ -200,7 +204,7 @@ impl Ledger {
             paths.insert(path, Record { wanted, ..Record::default() });
         }
         for (path, additions) in self.appended {
-            paths.insert(path, Record { before: Before::Same, additions, ..Record::default() });
+            paths.insert(path, Record { before: PriorState::Same, additions, ..Record::default() });
         }
         for path in GENERATED.into_iter().filter(|path| root.exists(path)) {
             paths.entry(path.into()).or_default().author = Author::Agent;

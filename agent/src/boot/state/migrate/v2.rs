@@ -7,11 +7,11 @@ use serde::Deserialize;
 use super::sealed::SealedStartup;
 use crate::base::document::Document;
 use crate::base::error::Result;
-use crate::boot::state::revision::{Keeping, Revision, StoredDocument, Text};
+use crate::boot::state::revision::{DocumentText, Keeping, Revision, StoredDocument};
 use crate::boot::state::session::{self, Phase, Subject, Verdict, this_boot};
 use crate::config::spec::{Designation, Source};
 use crate::desired::disks::Filesystems;
-use crate::desired::given::{Location, Part, Role};
+use crate::desired::given::{DocumentLocation, Part, Role};
 use crate::desired::kube::{KUBELET_UNIT, RUNTIME_UNIT};
 use crate::desired::model::{Author, Startup};
 use crate::desired::resolve::authorities::TrustStore;
@@ -30,7 +30,7 @@ pub struct State {
     pub input: String,
     pub user_data: Option<String>,
     pub config_digest: String,
-    pub base: Location,
+    pub base: DocumentLocation,
     pub layer: Vec<LayerText>,
     pub startup: StoredStartup,
     pub digests: BTreeMap<String, String>,
@@ -87,7 +87,7 @@ impl State {
             ..Revision::default()
         };
         // Without its documents there is nothing to make the files from again.
-        let is_mixed = root.exists(NEXT_MANIFEST) && self.base != Location::Unknown;
+        let is_mixed = root.exists(NEXT_MANIFEST) && self.base != DocumentLocation::Unknown;
         crate::boot::state::State {
             instance_id: self.instance_id,
             base: self.base,
@@ -114,8 +114,8 @@ impl State {
 impl LayerText {
     fn migrate(self) -> StoredDocument {
         let input = Input::new(Document::new(self.origin, &self.text), self.base);
-        let part = Part { input, role: Role::Layer, location: Location::Unknown };
-        StoredDocument { text: Text::Inline(self.text), ..StoredDocument::new(&part, Keeping::InHistory) }
+        let part = Part { input, role: Role::Layer, location: DocumentLocation::Unknown };
+        StoredDocument { text: DocumentText::Inline(self.text), ..StoredDocument::new(&part, Keeping::InHistory) }
     }
 }
 

@@ -13,10 +13,10 @@ const DATA: &str = "/var/lib/containerd";
 
 /// Differs once any of containerd's files has been touched.
 #[derive(PartialEq)]
-pub struct Fingerprint(BTreeMap<PathBuf, Stamp>);
+pub struct Fingerprint(BTreeMap<PathBuf, InodeStamp>);
 
 /// The device, the inode and, of a file, when it last changed.
-type Stamp = (u64, u64, Option<(i64, i64)>);
+type InodeStamp = (u64, u64, Option<(i64, i64)>);
 
 impl Fingerprint {
     pub fn take() -> Self {

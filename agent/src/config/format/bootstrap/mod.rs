@@ -39,7 +39,7 @@ pub fn read(record: &Document, problems: &mut Problems) -> Option<Layer> {
     let RecordedCall { words, options, .. } = yaml::read(tree, Dialect::Native, problems)?;
     // Lines of the record would mean nothing to whoever wrote the call.
     let place = Place::whole(tree.root.place.origin.clone());
-    let mut call = Call { options, place, problems };
+    let mut call = CallReader { options, place, problems };
     call.check_runtime();
     let mut layer = Layer::default();
     let is_ipv6 = call.is_ipv6();
@@ -74,13 +74,13 @@ pub fn read(record: &Document, problems: &mut Problems) -> Option<Layer> {
     Some(layer)
 }
 
-struct Call<'a> {
+struct CallReader<'a> {
     options: BTreeMap<String, String>,
     place: Place,
     problems: &'a mut Problems,
 }
 
-impl Call<'_> {
+impl CallReader<'_> {
     fn has(&self, option: &str) -> bool {
         self.options.contains_key(option)
     }

@@ -7,13 +7,13 @@ use super::merge::Keyed;
 use super::outline::Outline;
 use super::resource;
 use super::unit_file;
-use super::version::Version;
+use super::version::IgnitionVersion;
 use crate::base::limits;
 use crate::base::problem::{Place, Problems};
 use crate::config::spec::{Located, NodePath, Scheme, Source, UNIT_DIRECTORY, Unit};
 
 pub struct Checker<'a> {
-    version: Version,
+    version: IgnitionVersion,
     /// Gives the place of a field within an entry. A merged config has none.
     outline: Option<&'a Outline<'a>>,
     problems: &'a mut Problems,
@@ -22,7 +22,7 @@ pub struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(version: Version, outline: Option<&'a Outline<'a>>, problems: &'a mut Problems) -> Self {
+    pub fn new(version: IgnitionVersion, outline: Option<&'a Outline<'a>>, problems: &'a mut Problems) -> Self {
         Self { version, outline, problems, errors: 0, warnings: 0 }
     }
 
@@ -247,7 +247,7 @@ pub fn written_paths(unit: &v3::Unit) -> impl Iterator<Item = String> {
 
 /// Before spec 3.6, setuid, setgid and sticky bits have no effect.
 pub fn clear_special_bits(config: &mut Config, checker: &mut Checker<'_>) {
-    if config.version >= Version(3, 6) {
+    if config.version >= IgnitionVersion(3, 6) {
         return;
     }
     let files = config.files.iter_mut().map(|file| (&mut file.value.mode, &file.place));

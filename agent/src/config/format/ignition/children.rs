@@ -2,7 +2,7 @@
 
 use super::check::Checker;
 use super::config::{Config, v3};
-use super::version::Version;
+use super::version::IgnitionVersion;
 use super::{ConfigText, lower, resource};
 use crate::base::error::Result;
 use crate::base::limits;
@@ -11,7 +11,7 @@ use crate::config::format::Children;
 use crate::config::spec::{Entries, Located, Merge, Network, Opaque, Resource, Scheme, Source};
 use crate::config::userdata;
 
-pub struct Follower<'a> {
+pub struct ChildResolver<'a> {
     children: &'a dyn Children,
     problems: &'a mut Problems,
     /// The sources of the configs that are being resolved, outermost first.
@@ -19,7 +19,7 @@ pub struct Follower<'a> {
     count: usize,
 }
 
-impl<'a> Follower<'a> {
+impl<'a> ChildResolver<'a> {
     pub fn new(base: Option<&Source>, children: &'a dyn Children, problems: &'a mut Problems) -> Self {
         Self { children, problems, chain: vec![base.cloned().unwrap_or_default()], count: 1 }
     }
@@ -129,10 +129,10 @@ impl<'a> Follower<'a> {
 }
 
 /// A server that has a config in several specs picks one by this header.
-fn ask_for_spec(reference: &mut Resource, parent: Version) {
+fn ask_for_spec(reference: &mut Resource, parent: IgnitionVersion) {
     let is_chosen = reference.headers.keys().any(|name| name.eq_ignore_ascii_case("accept"));
     if reference.source.has_scheme(&[Scheme::Http, Scheme::Https]) && !is_chosen {
-        let newest = if parent.is_spec_2() { Version(2, 3) } else { Version::NEWEST };
+        let newest = if parent.is_spec_2() { IgnitionVersion(2, 3) } else { IgnitionVersion::NEWEST };
         let accepted = format!("application/vnd.coreos.ignition+json;version={newest}.0, */*;q=0.1");
         reference.headers.insert("Accept".into(), Opaque::new(accepted));
     }

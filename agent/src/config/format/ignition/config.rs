@@ -3,12 +3,12 @@
 pub use ignition_config::v3_6 as v3;
 
 use super::outline::Cursor;
-use super::version::Version;
+use super::version::IgnitionVersion;
 use crate::config::spec::{Entries, Field, Located, Opaque};
 
 #[derive(Default)]
 pub struct Config {
-    pub version: Version,
+    pub version: IgnitionVersion,
     pub replace: Option<Located<v3::Resource>>,
     pub children: Entries<v3::Resource>,
     pub authorities: Entries<v3::Resource>,
@@ -43,7 +43,7 @@ pub fn given(text: &Option<String>) -> Option<&str> {
 }
 
 impl Config {
-    pub fn from_spec3(parsed: v3::Config, version: Version, root: Cursor<'_>) -> Self {
+    pub fn from_spec3(parsed: v3::Config, version: IgnitionVersion, root: Cursor<'_>) -> Self {
         let ignition = parsed.ignition;
         let references = ignition.config.unwrap_or_default();
         let replace = references.replace.filter(|resource| resource.source.is_some());

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_ignored::Path;
 
 use super::outline::{Cursor, Outline};
-use super::version::Version;
+use super::version::IgnitionVersion;
 use crate::base::limits;
 use crate::base::problem::{Problem, Problems, suggest};
 use crate::config::yaml;
@@ -47,7 +47,7 @@ pub fn find_placeholders(outline: &Outline<'_>, problems: &mut Problems) {
 }
 
 /// Gives keys their proper case, and blanks those that must not be read. One set of types then serves all specs.
-pub fn prepare(outline: &mut Outline<'_>, version: Version, problems: &mut Problems) {
+pub fn prepare(outline: &mut Outline<'_>, version: IgnitionVersion, problems: &mut Problems) {
     let Some(root) = outline.root() else { return };
     let known: Vec<&str> = KEYS.split(' ').collect();
     let mut edits: Vec<(usize, String)> = Vec::new();

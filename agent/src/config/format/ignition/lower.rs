@@ -5,11 +5,11 @@ use std::time::Duration;
 use super::check::Checker;
 use super::config::{Config, given, v3};
 use super::filesystem;
-use super::resource::{self, Contents, FieldError};
+use super::resource::{self, FieldError, ResourceContents};
 use crate::base::problem::Place;
 use crate::config::spec::{
     Directory, Dropin, Entries, FetchSettings, Field, File, Group, Layer, Link, Located, Mode, Network, NodePath,
-    Opaque, Owner, Proxy, Reach, Source, Timeout, Unit, User,
+    Opaque, Owner, Proxy, ProxyReach, Source, Timeout, Unit, User,
 };
 
 /// Ignition never asks a proxy for these.
@@ -72,7 +72,7 @@ pub fn network(config: &Config, whole: &Place) -> Network {
             proxy.no_proxy.iter().flatten().cloned().chain(LOOPBACK.map(String::from)).collect(),
             place,
         ),
-        reach: Reach::Fetches,
+        reach: ProxyReach::Fetches,
     });
     let proxy = proxy.filter(|proxy| !(proxy.http.is_unset() && proxy.https.is_unset()));
     Network { proxy: Field::of(proxy, whole), fetch: Field::of(has_fetch.then_some(fetch), whole) }
@@ -103,9 +103,9 @@ fn file(entry: v3::File, is_spec_2: bool, place: &Place) -> Result<File, FieldEr
         ..File::default()
     };
     match resource::contents(&entry.contents.unwrap_or_default())? {
-        Contents::Absent => {}
-        Contents::Inline(bytes) => file.content = Some(bytes),
-        Contents::Fetched(fetched) => {
+        ResourceContents::Absent => {}
+        ResourceContents::Inline(bytes) => file.content = Some(bytes),
+        ResourceContents::Fetched(fetched) => {
             resource::check_packed(&fetched, file.path.as_str())?;
             file.source = Field::new(fetched.source, place);
             file.sha256 = fetched.sha256;

@@ -7,7 +7,7 @@ use indexmap::map::{Entry, IndexMap};
 use super::config::{Config, v3};
 use crate::config::spec::{Field, Located};
 
-pub trait Overlay {
+pub trait OverlayChild {
     fn overlay(&mut self, child: Self);
 }
 
@@ -16,7 +16,7 @@ pub trait Keyed {
     fn key(&self) -> &str;
 }
 
-impl<T: Overlay> Overlay for Option<T> {
+impl<T: OverlayChild> OverlayChild for Option<T> {
     fn overlay(&mut self, child: Self) {
         match (self.as_mut(), child) {
             (Some(parent), Some(child)) => parent.overlay(child),
@@ -26,14 +26,14 @@ impl<T: Overlay> Overlay for Option<T> {
     }
 }
 
-impl<T: Overlay> Overlay for Located<T> {
+impl<T: OverlayChild> OverlayChild for Located<T> {
     fn overlay(&mut self, child: Self) {
         self.value.overlay(child.value);
         self.place = child.place;
     }
 }
 
-impl<T: Overlay> Overlay for Field<T> {
+impl<T: OverlayChild> OverlayChild for Field<T> {
     fn overlay(&mut self, child: Self) {
         let mut merged = std::mem::take(self).into_located();
         merged.overlay(child.into_located());
@@ -41,7 +41,7 @@ impl<T: Overlay> Overlay for Field<T> {
     }
 }
 
-impl<T: Keyed + Overlay> Overlay for Vec<T> {
+impl<T: Keyed + OverlayChild> OverlayChild for Vec<T> {
     fn overlay(&mut self, child: Self) {
         if !child.is_empty() {
             *self = fold(self.drain(..).chain(child), T::overlay);
@@ -90,7 +90,7 @@ keyed!(HttpHeadersItem by name, Filesystem by device);
 
 macro_rules! taken_whole {
     ($($type:ty),*) => {$(
-        impl Overlay for $type {
+        impl OverlayChild for $type {
             fn overlay(&mut self, child: Self) {
                 *self = child;
             }
@@ -102,7 +102,7 @@ taken_whole!(String, bool, i64, v3::HttpHeadersItem);
 
 macro_rules! by_field {
     ($($type:ident { $($field:ident),* })*) => {$(
-        impl Overlay for v3::$type {
+        impl OverlayChild for v3::$type {
             fn overlay(&mut self, child: Self) {
                 $(self.$field.overlay(child.$field);)*
             }
@@ -127,7 +127,7 @@ by_field! {
     }
 }
 
-impl Overlay for v3::Resource {
+impl OverlayChild for v3::Resource {
     fn overlay(&mut self, child: Self) {
         let inherited: HashSet<String> = self.http_headers.iter().flatten().map(|header| header.name.clone()).collect();
         self.source.overlay(child.source);
@@ -140,7 +140,7 @@ impl Overlay for v3::Resource {
     }
 }
 
-impl Overlay for v3::File {
+impl OverlayChild for v3::File {
     fn overlay(&mut self, child: Self) {
         self.overwrite.overlay(child.overwrite);
         self.mode.overlay(child.mode);
@@ -151,7 +151,7 @@ impl Overlay for v3::File {
     }
 }
 
-impl Overlay for v3::Filesystem {
+impl OverlayChild for v3::Filesystem {
     fn overlay(&mut self, child: Self) {
         self.format.overlay(child.format);
         self.label.overlay(child.label);

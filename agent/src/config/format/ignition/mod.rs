@@ -28,7 +28,7 @@ use crate::config::userdata;
 use check::Checker;
 use config::Config;
 use outline::Outline;
-use version::Version;
+use version::IgnitionVersion;
 
 /// A text that is meant as an Ignition config.
 pub struct ConfigText<'a> {
@@ -93,9 +93,9 @@ impl<'a> ConfigText<'a> {
         if problems.has_errors() {
             return Ok(None);
         }
-        let mut config = children::Follower::new(base, children, problems).resolve(config, &Network::default())?;
+        let mut config = children::ChildResolver::new(base, children, problems).resolve(config, &Network::default())?;
         let outline = if is_alone { Some(&self.outline) } else { None };
-        let mut checker = Checker::new(Version::NEWEST, outline, problems);
+        let mut checker = Checker::new(IgnitionVersion::NEWEST, outline, problems);
         if config.version.is_spec_2() {
             spec2::collapse(&mut config, &mut checker);
         } else if !is_alone {
@@ -135,7 +135,7 @@ impl<'a> ConfigText<'a> {
     }
 
     /// `None` if the text is not worth reading further.
-    fn version(&mut self, problems: &mut Problems) -> Option<Version> {
+    fn version(&mut self, problems: &mut Problems) -> Option<IgnitionVersion> {
         let mut found = Problems::default();
         found.extend(self.outline.excess.take());
         json::find_placeholders(&self.outline, &mut found);
@@ -143,7 +143,7 @@ impl<'a> ConfigText<'a> {
         let written = root.find("ignition.version").map_or("", |version| version.text());
         // Spec 1 has `ignitionVersion` in place of the `ignition` section.
         let written = if root.child("ignition").is_some() { written } else { "1" };
-        let version = written.parse::<Version>();
+        let version = written.parse::<IgnitionVersion>();
         // Broken JSON may be why there is no version.
         if !found.has_errors() && version.is_err() {
             json::parse::<serde_json::Map<String, serde_json::Value>>(&self.outline, self.start, &mut found);

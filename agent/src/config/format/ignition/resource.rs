@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::config::{given, v3};
 use super::data_url;
-use super::version::Version;
+use super::version::IgnitionVersion;
 use crate::config::spec::{Compression, Location, Opaque, Resource, Scheme, Source, headers};
 use crate::config::userdata::is_gzip;
 
@@ -12,7 +12,7 @@ use crate::config::userdata::is_gzip;
 pub type FieldError = (&'static str, String);
 
 /// What a resource stands for.
-pub enum Contents {
+pub enum ResourceContents {
     Absent,
     Inline(Opaque),
     Fetched(Resource),
@@ -23,7 +23,7 @@ fn hash(resource: &v3::Resource) -> Option<&str> {
 }
 
 /// All but the inside of a data URL, which `contents` checks as it decodes.
-pub fn check(resource: &v3::Resource, version: Version) -> Result<(), FieldError> {
+pub fn check(resource: &v3::Resource, version: IgnitionVersion) -> Result<(), FieldError> {
     let source = resource.source.as_deref();
     if let Some(source) = given(&resource.source).filter(|source| !source.starts_with("data:")) {
         check_source(&Source::new(source), version).map_err(|message| ("source", message))?;
@@ -36,7 +36,7 @@ pub fn check(resource: &v3::Resource, version: Version) -> Result<(), FieldError
         set_hash(&mut Resource::default(), hash)?;
         if source.is_none() {
             return wrong("this hash has no `source` to check; add one, or remove the hash");
-        } else if hash.starts_with("sha256") && version < Version(3, 1) {
+        } else if hash.starts_with("sha256") && version < IgnitionVersion(3, 1) {
             return wrong("sha256 needs spec 3.1; use sha512, or raise `ignition.version`");
         }
     }
@@ -57,11 +57,11 @@ pub fn check(resource: &v3::Resource, version: Version) -> Result<(), FieldError
     Ok(())
 }
 
-fn check_source(source: &Source, version: Version) -> Result<(), String> {
+fn check_source(source: &Source, version: IgnitionVersion) -> Result<(), String> {
     let since = match source.scheme() {
-        Scheme::Http | Scheme::Https => Version(2, 0),
-        Scheme::S3 => Version(2, 1),
-        Scheme::Arn => Version(3, 4),
+        Scheme::Http | Scheme::Https => IgnitionVersion(2, 0),
+        Scheme::S3 => IgnitionVersion(2, 1),
+        Scheme::Arn => IgnitionVersion(3, 4),
         Scheme::Data => return Err("this is not a valid data URL: write `data:` in lower case".into()),
         Scheme::Relative => {
             return Err("a source must be a whole URL, with the scheme data, https, http, s3 or arn".into());
@@ -89,15 +89,15 @@ fn set_hash(resource: &mut Resource, hash: &str) -> Result<(), FieldError> {
 }
 
 /// The bytes of a data URL that needs no more work, or else what to fetch.
-pub fn contents(resource: &v3::Resource) -> Result<Contents, FieldError> {
-    let Some(source) = resource.source.as_deref() else { return Ok(Contents::Absent) };
+pub fn contents(resource: &v3::Resource) -> Result<ResourceContents, FieldError> {
+    let Some(source) = resource.source.as_deref() else { return Ok(ResourceContents::Absent) };
     let data = if source.is_empty() { Some(",") } else { source.strip_prefix("data:") };
     let inline = data.map(data_url::decode).transpose().map_err(|message| ("source", message))?;
     match inline {
         Some(bytes) if source.is_empty() || (hash(resource).is_none() && given(&resource.compression).is_none()) => {
-            Ok(Contents::Inline(bytes))
+            Ok(ResourceContents::Inline(bytes))
         }
-        _ => to_fetch(resource).map(Contents::Fetched),
+        _ => to_fetch(resource).map(ResourceContents::Fetched),
     }
 }
 

@@ -5,12 +5,12 @@ use std::str::FromStr;
 
 /// Major and minor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(pub u8, pub u8);
+pub struct IgnitionVersion(pub u8, pub u8);
 
 /// Keys that are ignored, with a warning, in the earlier specs of the same major version.
-const ADDED_KEYS: [(Version, &[&str]); 4] = [
+const ADDED_KEYS: [(IgnitionVersion, &[&str]); 4] = [
     (
-        Version(2, 1),
+        IgnitionVersion(2, 1),
         &[
             "ignition.timeouts",
             "storage.directories",
@@ -31,7 +31,7 @@ const ADDED_KEYS: [(Version, &[&str]); 4] = [
         ],
     ),
     (
-        Version(2, 2),
+        IgnitionVersion(2, 2),
         &[
             "ignition.security",
             "storage.files.*.append",
@@ -42,7 +42,7 @@ const ADDED_KEYS: [(Version, &[&str]); 4] = [
         ],
     ),
     (
-        Version(3, 1),
+        IgnitionVersion(3, 1),
         &[
             "ignition.proxy",
             "ignition.config.merge.*.compression",
@@ -56,10 +56,10 @@ const ADDED_KEYS: [(Version, &[&str]); 4] = [
             "storage.files.*.append.*.httpHeaders",
         ],
     ),
-    (Version(3, 2), &["passwd.users.*.shouldExist", "passwd.groups.*.shouldExist"]),
+    (IgnitionVersion(3, 2), &["passwd.users.*.shouldExist", "passwd.groups.*.shouldExist"]),
 ];
 
-impl Version {
+impl IgnitionVersion {
     pub const NEWEST: Self = Self(3, 6);
 
     pub fn is_spec_2(self) -> bool {
@@ -73,7 +73,7 @@ impl Version {
     }
 }
 
-impl FromStr for Version {
+impl FromStr for IgnitionVersion {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -89,7 +89,7 @@ impl FromStr for Version {
     }
 }
 
-impl fmt::Display for Version {
+impl fmt::Display for IgnitionVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.0, self.1)
     }

@@ -3,12 +3,15 @@
 use super::fields::{Instance, LocalStorage, Volume};
 use crate::base::problem::{Place, Problems, suggest};
 use crate::config::spec::{
-    Disk, Environment, FetchSettings, Field, ImageUse, Layer, Located, Merge, Mount, Opaque, Proxy, Reach, Resolver,
-    Source, Variables, check_unique,
+    Disk, Environment, FetchSettings, Field, ImageUse, Layer, Located, Merge, MovableDirectory, Opaque, Proxy,
+    ProxyReach, Resolver, Source, Variables, check_unique,
 };
 
-const MOUNTS: [(&str, Mount); 3] =
-    [("Containerd", Mount::Containerd), ("PodLogs", Mount::PodLogs), ("SOCI", Mount::Soci)];
+const MOUNTS: [(&str, MovableDirectory); 3] = [
+    ("Containerd", MovableDirectory::Containerd),
+    ("PodLogs", MovableDirectory::PodLogs),
+    ("SOCI", MovableDirectory::Soci),
+];
 
 pub fn add(instance: Instance, layer: &mut Layer, problems: &mut Problems) {
     add_storage(instance.local_storage.or_default(), &mut layer.image, problems);
@@ -77,7 +80,7 @@ fn apply_to_agent(variables: &Variables, place: &Place, layer: &mut Layer) {
     let no_proxy = get("NO_PROXY").map_or(Field::Unset, |list| {
         Field::new(list.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect(), place)
     });
-    let proxy = Proxy { http: url("HTTP_PROXY"), https: url("HTTPS_PROXY"), no_proxy, reach: Reach::Agent };
+    let proxy = Proxy { http: url("HTTP_PROXY"), https: url("HTTPS_PROXY"), no_proxy, reach: ProxyReach::Agent };
     if !(proxy.http.is_unset() && proxy.https.is_unset() && proxy.no_proxy.is_unset()) {
         layer.proxy = Field::new(proxy, place);
     }

@@ -11,7 +11,7 @@ use super::{names, values};
 pub static FIELDS: LazyLock<Vec<KnownField>> = LazyLock::new(|| {
     let row = |line: &'static str| {
         let mut words = line.split(' ');
-        Some(KnownField { field: words.next()?, flag: words.next()?, kind: Kind::named(words.next()?) })
+        Some(KnownField { field: words.next()?, flag: words.next()?, kind: SettingKind::named(words.next()?) })
     };
     include_str!("fields.txt").lines().filter(|line| !line.starts_with('#')).filter_map(row).collect()
 });
@@ -20,11 +20,11 @@ pub struct KnownField {
     /// The keys that lead to it, joined by dots.
     pub field: &'static str,
     pub flag: &'static str,
-    pub kind: Kind,
+    pub kind: SettingKind,
 }
 
 #[derive(Clone)]
-pub enum Kind {
+pub enum SettingKind {
     Bool,
     /// With the values that kubelet allows.
     Int32(RangeInclusive<i64>),
@@ -54,22 +54,22 @@ pub fn read_flag(name: &str, text: Option<&str>) -> Option<Value> {
     match name {
         "reserved-memory" => items(text?, ';').map(memory_reservation).collect(),
         "vmodule" => items(text?, ',').map(module_verbosity).collect(),
-        _ => Kind::of_flag(name).read(text),
+        _ => SettingKind::of_flag(name).read(text),
     }
 }
 
 pub fn describe_flag(name: &str) -> &'static str {
-    match (name, Kind::of_flag(name)) {
+    match (name, SettingKind::of_flag(name)) {
         ("reserved-memory", _) => "a NUMA node and its amounts, such as 0:memory=1Gi;1:memory=1Gi",
         ("vmodule", _) => "PATTERN=LEVEL pairs, joined by commas",
-        (_, Kind::Bool) => "true or false",
-        (_, Kind::Int32(_) | Kind::Int64) => "a whole number",
-        (_, Kind::Address) => "an IP address",
-        (_, Kind::Text | Kind::Choice(_) | Kind::Texts | Kind::List) => "a value",
-        (_, Kind::TextMap) => "NAME=VALUE pairs, joined by commas",
-        (_, Kind::Thresholds) => "SIGNAL<AMOUNT pairs, with < and not =, joined by commas",
-        (_, Kind::BoolMap) => "NAME=true or NAME=false, joined by commas",
-        (_, Kind::Headers) => "NAME:VALUE pairs, joined by commas",
+        (_, SettingKind::Bool) => "true or false",
+        (_, SettingKind::Int32(_) | SettingKind::Int64) => "a whole number",
+        (_, SettingKind::Address) => "an IP address",
+        (_, SettingKind::Text | SettingKind::Choice(_) | SettingKind::Texts | SettingKind::List) => "a value",
+        (_, SettingKind::TextMap) => "NAME=VALUE pairs, joined by commas",
+        (_, SettingKind::Thresholds) => "SIGNAL<AMOUNT pairs, with < and not =, joined by commas",
+        (_, SettingKind::BoolMap) => "NAME=true or NAME=false, joined by commas",
+        (_, SettingKind::Headers) => "NAME:VALUE pairs, joined by commas",
         (_, kind) => kind.describe(),
     }
 }
@@ -86,7 +86,7 @@ fn pairs(text: &str, separator: char) -> Option<Map<String, Value>> {
 fn memory_reservation(item: &str) -> Option<Value> {
     let (node, limits) = item.split_once(':')?;
     let limits = Value::Object(pairs(limits, '=')?);
-    Kind::QuantityMap.fits(&limits).then_some(json!({"numaNode": node.parse::<i32>().ok()?, "limits": limits}))
+    SettingKind::QuantityMap.fits(&limits).then_some(json!({"numaNode": node.parse::<i32>().ok()?, "limits": limits}))
 }
 
 fn module_verbosity(item: &str) -> Option<Value> {
@@ -94,7 +94,7 @@ fn module_verbosity(item: &str) -> Option<Value> {
     Some(json!({"filePattern": pattern, "verbosity": level.parse::<u32>().ok()?}))
 }
 
-impl Kind {
+impl SettingKind {
     fn named(name: &'static str) -> Self {
         if let Some((from, to)) = name.split_once("..") {
             return Self::Int32(from.parse().unwrap_or(i32::MIN.into())..=to.parse().unwrap_or(i32::MAX.into()));

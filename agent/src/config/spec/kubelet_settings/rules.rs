@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::given::{Form, Setting};
 use super::judge::Judge;
-use super::known::Kind;
+use super::known::SettingKind;
 use super::{names, values};
 use crate::base::problem::{Severity, suggest};
 
@@ -59,10 +59,10 @@ fn check_ranges(judge: &mut Judge<'_>) {
             judge.refuse(&setting, "give it a value, or leave it out");
         }
         match &known.kind {
-            Kind::Int32(range) if setting.value.as_i64().is_some_and(|number| !range.contains(&number)) => {
+            SettingKind::Int32(range) if setting.value.as_i64().is_some_and(|number| !range.contains(&number)) => {
                 judge.refuse(&setting, &format!("write {} to {}", range.start(), range.end()));
             }
-            Kind::Choice(choices) if setting.is_filled() => {
+            SettingKind::Choice(choices) if setting.is_filled() => {
                 check_choice(&setting, &Vec::from_iter(choices.split('|')), judge);
             }
             _ => {}

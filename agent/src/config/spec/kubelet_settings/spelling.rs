@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use serde_json::{Map, Value};
 
 use super::judge::Judge;
-use super::known::{self, FIELDS, Kind};
+use super::known::{self, FIELDS, SettingKind};
 use super::names::{self, Standing};
 use crate::base::problem::{Place, Severity, is_slip_for, suggest};
 use crate::config::spec::kubelet::Flag;
@@ -99,11 +99,11 @@ fn check_fields<'p>(
             if !siblings.contains(&key.as_str()) {
                 continue;
             }
-            let kind = Kind::of_field(&field).unwrap_or(&Kind::Map);
+            let kind = SettingKind::of_field(&field).unwrap_or(&SettingKind::Map);
             if !kind.fits(value) {
                 let message = format!("kubelet refuses this {name}; write {}", kind.describe());
                 judge.note(&name, Severity::Error, place, message);
-            } else if matches!(kind, Kind::Map | Kind::List) {
+            } else if matches!(kind, SettingKind::Map | SettingKind::List) {
                 let inner = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
                 maps.extend(inner.iter().filter_map(Value::as_object).map(|inner| (format!("{field}."), inner)));
             }

@@ -13,7 +13,7 @@ use super::span::Span;
 use crate::base::document::Document;
 use crate::base::problem::{Place, Problem};
 pub use part::NO_SHEBANG;
-use part::{Action, Part, STILL_BASE64};
+use part::{CloudInitPart, PartAction, STILL_BASE64};
 
 const ALTERED: &str = "cloud-init will change this part: it turns each character outside ASCII into an escape such as \
                        \\u2019; keep to ASCII, or give the part `Content-Transfer-Encoding: base64`";
@@ -32,22 +32,22 @@ pub fn review(whole: Span<'_>, found: &mut UserData) {
     let mut parts = split::parts(whole);
     skip_overwritten(&mut parts);
     let stub = parts.iter().position(|part| ours.contains(&*part.place.origin));
-    let is_theirs = |part: &Part| theirs.contains(&*part.place.origin);
+    let is_theirs = |part: &CloudInitPart| theirs.contains(&*part.place.origin);
 
     let mut warnings = replaced_lists(&parts);
     for (index, part) in parts.iter().enumerate() {
         let is_stub = stub == Some(index);
         let message = match &part.action {
-            Action::Skip(why) if is_theirs(part) && !why.ends_with(STILL_BASE64) => {
+            PartAction::Skip(why) if is_theirs(part) && !why.ends_with(STILL_BASE64) => {
                 warnings.push(Problem::shortfall(&part.place, format!("cloud-init will not {why}")));
                 continue;
             }
-            Action::Skip(why) if is_theirs(part) => format!("cloud-init will not {why}"),
+            PartAction::Skip(why) if is_theirs(part) => format!("cloud-init will not {why}"),
             // nodeboot.service reads the stub even if cloud-init skips it, so only the scripts' order suffers.
-            Action::Skip(why) if is_stub && parts.iter().skip(index).any(|later| later.action.is_late()) => {
+            PartAction::Skip(why) if is_stub && parts.iter().skip(index).any(|later| later.action.is_late()) => {
                 format!("cloud-init will not {why}. Until then, the scripts after this stub run before kubelet")
             }
-            Action::Skip(_) => continue,
+            PartAction::Skip(_) => continue,
             _ if part.is_altered && (is_stub || is_theirs(part)) => ALTERED.into(),
             _ => continue,
         };
@@ -70,14 +70,15 @@ fn enclosing_origins<'a>(documents: impl IntoIterator<Item = &'a Document>, whol
 }
 
 /// Scripts are saved by name before any of them runs, and `runcmd` is saved last.
-fn skip_overwritten(parts: &mut [Part]) {
+fn skip_overwritten(parts: &mut [CloudInitPart]) {
     let runcmd = parts.iter().find(|part| part.action.has_runcmd());
-    let mut saved: HashMap<_, _> = runcmd.iter().map(|part| (Part::runcmd_file(), part.place.clone())).collect();
+    let mut saved: HashMap<_, _> =
+        runcmd.iter().map(|part| (CloudInitPart::runcmd_file(), part.place.clone())).collect();
     for part in parts.iter_mut().rev() {
         let Some(file) = part.file.clone() else { continue };
         match saved.get(&file) {
             Some(other) => {
-                part.action = Action::Skip(format!(
+                part.action = PartAction::Skip(format!(
                     "run this, because {other} is saved under the same file name, `{}`; rename one",
                     file.1
                 ));
@@ -90,17 +91,17 @@ fn skip_overwritten(parts: &mut [Part]) {
 }
 
 /// Unless told to merge, a cloud-config replaces the lists of those before it.
-fn replaced_lists(parts: &[Part]) -> Vec<Problem> {
+fn replaced_lists(parts: &[CloudInitPart]) -> Vec<Problem> {
     let mut replacers: BTreeMap<_, &Place> = BTreeMap::new();
     let mut warnings = Vec::new();
     for part in parts.iter().rev() {
-        if matches!(part.action, Action::IncludeDelivered) {
+        if matches!(part.action, PartAction::IncludeDelivered) {
             warnings.extend(replacers.iter().map(|(list, later)| {
                 let message = format!("this `{list}` replaces any in the packed cloud-config; {JOIN}");
                 Problem::warning(later, message)
             }));
         }
-        let Action::Configure { lists, merges } = &part.action else { continue };
+        let PartAction::Configure { lists, merges } = &part.action else { continue };
         for list in lists {
             if let Some(later) = replacers.get(list) {
                 let message =

@@ -1,14 +1,14 @@
 //! cloud-init runs scripts sorted by file name, whatever their order in the user data.
 
-use super::part::{Action, Part};
+use super::part::{CloudInitPart, PartAction};
 use crate::base::problem::Problem;
 
 /// `stub` is the part at which the node's boot goes on.
-pub fn warnings(parts: &[Part], stub: Option<usize>) -> Vec<Problem> {
+pub fn warnings(parts: &[CloudInitPart], stub: Option<usize>) -> Vec<Problem> {
     let stub = stub.and_then(|index| Some((index, name_if_late(parts, index)?)));
     let mut warnings = Vec::new();
     // Of the scripts further down, the one that runs first.
-    let mut first_below: Option<&Part> = None;
+    let mut first_below: Option<&CloudInitPart> = None;
     for (index, part) in parts.iter().enumerate().rev() {
         if stub.is_some_and(|(at, _)| at == index) {
             continue;
@@ -18,7 +18,7 @@ pub fn warnings(parts: &[Part], stub: Option<usize>) -> Vec<Problem> {
         let what = if part.action.has_runcmd() { "this `runcmd`" } else { "this" };
         let overtaker = first_below.filter(|below| name(below) < file);
         let message = match (stub, overtaker) {
-            (Some((at, _)), _) if index > at && matches!(part.action, Action::RunEarly) => Some(
+            (Some((at, _)), _) if index > at && matches!(part.action, PartAction::RunEarly) => Some(
                 "cloud-init will run this before kubelet starts, though it stands after the stub, because scripts \
                  of its type come first; to run it later, make it a post hook"
                     .into(),
@@ -51,15 +51,15 @@ pub fn warnings(parts: &[Part], stub: Option<usize>) -> Vec<Problem> {
 }
 
 /// A script that runs later than this one.
-pub fn after(parts: &[Part], index: usize) -> Option<&Part> {
+pub fn after(parts: &[CloudInitPart], index: usize) -> Option<&CloudInitPart> {
     let file = name_if_late(parts, index)?;
     parts.iter().find(|part| part.action.is_late() && name(part) > file)
 }
 
-fn name_if_late(parts: &[Part], index: usize) -> Option<&str> {
+fn name_if_late(parts: &[CloudInitPart], index: usize) -> Option<&str> {
     parts.get(index).filter(|part| part.action.is_late()).map(name)
 }
 
-fn name(part: &Part) -> &str {
+fn name(part: &CloudInitPart) -> &str {
     part.file.as_ref().map_or("runcmd", |(_, name)| name)
 }

@@ -39,15 +39,15 @@ pub struct Leaf<'a> {
 /// Where a script is saved: the type that names its folder, and its name.
 pub type SavedAs = (String, String);
 
-pub struct Part {
+pub struct CloudInitPart {
     pub place: Place,
-    pub action: Action,
+    pub action: PartAction,
     pub file: Option<SavedAs>,
     pub is_altered: bool,
     pub has_unknown_type: bool,
 }
 
-pub enum Action {
+pub enum PartAction {
     /// The end of "cloud-init will not …".
     Skip(String),
     /// In the final stage, by file name.
@@ -65,7 +65,7 @@ pub enum Action {
     Other,
 }
 
-impl Action {
+impl PartAction {
     pub fn has_runcmd(&self) -> bool {
         matches!(self, Self::Configure { lists, .. } if lists.contains(&RUNCMD))
     }
@@ -76,9 +76,9 @@ impl Action {
     }
 }
 
-impl Part {
+impl CloudInitPart {
     pub fn skipped(place: Place, why: String) -> Self {
-        Self { place, action: Action::Skip(why), file: None, is_altered: false, has_unknown_type: false }
+        Self { place, action: PartAction::Skip(why), file: None, is_altered: false, has_unknown_type: false }
     }
 
     pub fn runcmd_file() -> SavedAs {
@@ -115,17 +115,17 @@ impl Part {
         let action = match content_type {
             _ if is_script && name.trim_matches('.').is_empty() => skip("its file name has no letters; rename it"),
             _ if is_script && !text.starts_with("#!") => skip(NO_SHEBANG),
-            SCRIPT => Action::Run,
-            _ if is_script => Action::RunEarly,
+            SCRIPT => PartAction::Run,
+            _ if is_script => PartAction::RunEarly,
             CONFIG => configure(text, leaf, is_template),
             BOOTHOOK if !is_template && !boothook(text).starts_with("#!") => skip(NO_SHEBANG),
-            INCLUDE if delivery::included(text).next().is_some() => Action::IncludeDelivered,
-            HANDLER => Action::Handle,
+            INCLUDE if delivery::included(text).next().is_some() => PartAction::IncludeDelivered,
+            HANDLER => PartAction::Handle,
             "" | "text/plain" | JINJA => skip(
                 "it does not start with a marker that it knows; remove any byte order mark, \
                  and start it with #! or #cloud-config",
             ),
-            other if is_known(other) => Action::Other,
+            other if is_known(other) => PartAction::Other,
             other => skip(&format!(
                 "it does not know the type `{:.80}`; give the part `Content-Type: {}`",
                 other.escape_debug().to_string(),
@@ -147,8 +147,8 @@ pub const STILL_BASE64: &str = "it is still base64; encode it once less. (From v
 pub const NO_SHEBANG: &str = "the script's very first bytes are not #!, which only Amazon Linux 2 forgives; \
                           start it with a line such as #!/bin/bash, with no blank line, space or byte order mark before";
 
-fn skip(why: &str) -> Action {
-    Action::Skip(format!("run this, because {why}"))
+fn skip(why: &str) -> PartAction {
+    PartAction::Skip(format!("run this, because {why}"))
 }
 
 fn is_early(content_type: &str) -> bool {
@@ -187,7 +187,7 @@ fn leftover_wrapping(body: &Span<'_>) -> Option<&'static str> {
     }
 }
 
-fn configure(text: &str, leaf: &Leaf<'_>, is_template: bool) -> Action {
+fn configure(text: &str, leaf: &Leaf<'_>, is_template: bool) -> PartAction {
     // Templates and PyYAML's own tags are beyond the agent's parser.
     let is_beyond_parser = is_template || text.contains("!!");
     let parsed = yaml::parse(&Document::new("", text.replace("\r\n", "\n")));
@@ -207,7 +207,7 @@ fn configure(text: &str, leaf: &Leaf<'_>, is_template: bool) -> Action {
         Some(root) => root.get(key).is_some(),
         None => text.lines().any(|line| line.strip_prefix(key).is_some_and(|rest| rest.starts_with(':'))),
     };
-    Action::Configure {
+    PartAction::Configure {
         lists: LISTS.into_iter().filter(|list| has(list)).collect(),
         merges: leaf.merges || has("merge_how") || has("merge_type"),
     }

@@ -1,6 +1,6 @@
 //! How cloud-init takes user data apart: gzip once, MIME, and gzip once more in a part that declares it.
 
-use super::part::{Action, Leaf, Part};
+use super::part::{CloudInitPart, Leaf, PartAction};
 use crate::base::limits;
 use crate::config::userdata::encoding;
 use crate::config::userdata::mime::{self, Entity};
@@ -12,20 +12,20 @@ const GZIP_TYPES: [&str; 8] =
     ["gzip", "gzip-compressed", "gzipped", "x-compress", "x-compressed", "x-gunzip", "x-gzip", "x-gzip-compressed"];
 
 /// In the order written. If cloud-init gives up on the whole, that is the one part.
-pub fn parts(whole: Span<'_>) -> Vec<Part> {
+pub fn parts(whole: Span<'_>) -> Vec<CloudInitPart> {
     let place = whole.place();
     let mut parts = Vec::new();
     if let Err(why) = split(whole, &mut parts) {
-        return vec![Part::skipped(place, format!("see its parts, because {why}"))];
+        return vec![CloudInitPart::skipped(place, format!("see its parts, because {why}"))];
     }
     // A part handler is Python, and may take any type.
-    if parts.iter().any(|part| matches!(part.action, Action::Handle)) {
+    if parts.iter().any(|part| matches!(part.action, PartAction::Handle)) {
         parts.retain(|part| !part.has_unknown_type);
     }
     parts
 }
 
-fn split(mut whole: Span<'_>, parts: &mut Vec<Part>) -> Result<(), String> {
+fn split(mut whole: Span<'_>, parts: &mut Vec<CloudInitPart>) -> Result<(), String> {
     if let Some(unpacked) = gunzip(&whole) {
         whole = whole.decoded(unpacked);
     }
@@ -45,17 +45,17 @@ fn split(mut whole: Span<'_>, parts: &mut Vec<Part>) -> Result<(), String> {
                     byte order mark before them"
             .into());
     }
-    parts.push(Part::new(&Leaf { body: &whole, content_type: "", name: "part-001", is_mail, merges: false }));
+    parts.push(CloudInitPart::new(&Leaf { body: &whole, content_type: "", name: "part-001", is_mail, merges: false }));
     Ok(())
 }
 
-fn walk(span: &Span<'_>, parts: &mut Vec<Part>) -> Result<(), String> {
+fn walk(span: &Span<'_>, parts: &mut Vec<CloudInitPart>) -> Result<(), String> {
     // The first reading has refused what is broken, and has warned of the rest.
     let Ok(entity) = Entity::read(span, &mut Vec::new()) else { return Ok(()) };
     if entity.is_multipart() && entity.is_encoded {
         let why =
             "see its parts, because a multipart cannot have a Content-Transfer-Encoding; encode each part instead";
-        parts.push(Part::skipped(span.place(), why.into()));
+        parts.push(CloudInitPart::skipped(span.place(), why.into()));
         return Ok(());
     } else if entity.is_multipart() {
         let inside = entity.parts(limits::PARTS).map(|inside| inside.parts).unwrap_or_default();
@@ -65,14 +65,14 @@ fn walk(span: &Span<'_>, parts: &mut Vec<Part>) -> Result<(), String> {
     let (content_type, merges) = (entity.content_type.as_str(), entity.has_merge_type);
     if !content_type.strip_prefix("application/").is_some_and(|subtype| GZIP_TYPES.contains(&subtype)) {
         let is_mail = !entity.is_encoded;
-        parts.push(Part::new(&Leaf { body: &entity.body, content_type, name: &name, is_mail, merges }));
+        parts.push(CloudInitPart::new(&Leaf { body: &entity.body, content_type, name: &name, is_mail, merges }));
         return Ok(());
     }
     let unpacked = gunzip(&entity.body).filter(|text| std::str::from_utf8(text).is_ok()).ok_or_else(|| {
         format!("it stops at {}, which has a gzip type and is not gzipped UTF-8 text; correct that", span.origin)
     })?;
     let body = &entity.body.decoded(unpacked);
-    parts.push(Part::new(&Leaf { body, content_type: "", name: &name, is_mail: true, merges: false }));
+    parts.push(CloudInitPart::new(&Leaf { body, content_type: "", name: &name, is_mail: true, merges: false }));
     Ok(())
 }
 

@@ -6,10 +6,10 @@ use crate::base::error::{Error, Result};
 use crate::config::spec::{Mode, Owner};
 use crate::desired::model::{Contents, Item, Kind};
 use crate::host::{Accounts, Ids, Root, is_privileged};
-use crate::write::changes::accounts::{Account, AccountChange};
+use crate::write::changes::accounts::{AccountChange, GroupOrUser};
 use crate::write::changes::change::{Action, Change};
 use crate::write::changes::rules::{OnEdit, Removes, Rules};
-use crate::write::manifest::{Before, Had, Record};
+use crate::write::manifest::{Had, PriorState, Record};
 
 const ROOT: Ids = Ids { user: Some(0), group: Some(0) };
 
@@ -29,7 +29,7 @@ impl<'a> Owners<'a> {
                 continue;
             }
             coming.insert((account.kind(), account.name()), *action == Action::Create);
-            if let (Account::User(user), Action::Create) = (account, action)
+            if let (GroupOrUser::User(user), Action::Create) = (account, action)
                 && !user.no_user_group
                 && user.primary_group.is_none()
             {
@@ -81,7 +81,7 @@ pub fn compare(
     if matches!(item.kind, Kind::HardLink(_) | Kind::Absent) || (found.is_none() && change.put.is_none()) {
         return Ok(());
     }
-    let pruned = earlier.filter(|earlier| rules.removes == Removes::All && earlier.before == Before::Nothing);
+    let pruned = earlier.filter(|earlier| rules.removes == Removes::All && earlier.before == PriorState::Nothing);
     // What an earlier document gave one of the image's own files or folders goes with that document.
     let gave_any =
         earlier.is_some_and(|earlier| earlier.mode.is_some() || earlier.owner.is_some()) && !record.is_secret;
@@ -104,7 +104,8 @@ pub fn compare(
     record.mode = if is_whole { item.mode.or(usual_mode) } else { item.mode };
     record.owner = item.owner.clone();
     // A folder that was there before the archive keeps its mode, and its owner too if the archive only implies it.
-    if item.is_member() && matches!(item.kind, Kind::Directory) && found.is_some() && record.before == Before::Same {
+    if item.is_member() && matches!(item.kind, Kind::Directory) && found.is_some() && record.before == PriorState::Same
+    {
         record.mode = None;
         record.owner = if item.mode.is_some() { item.owner.clone() } else { None };
     }

@@ -6,12 +6,12 @@ use crate::desired::kube::path;
 use crate::desired::model::{Author, Contents, Item, Kind};
 use crate::host::Root;
 use crate::remote::fetch::{Blob, SMALL};
-use crate::write::changes::change::{Change, Found};
+use crate::write::changes::change::{Change, ExistingPath};
 use crate::write::changes::layout::PathLayout;
 use crate::write::changes::rules::{Empties, Removes, Rules};
-use crate::write::manifest::{Addition, Before, Had, Look, Record};
+use crate::write::manifest::{Addition, Had, Look, PriorState, Record};
 
-pub struct Difference {
+pub struct ContentsDifference {
     /// `None` if it is as it should be.
     pub put: Option<Kind>,
     /// Both sides could be read.
@@ -29,7 +29,7 @@ pub fn compare(
     rules: Rules,
     linked: Option<&Change>,
     layout: &PathLayout,
-) -> Result<Difference> {
+) -> Result<ContentsDifference> {
     let found = change.found.as_deref();
     let file = found.filter(|found| found.metadata.is_file());
     let mut record = Record {
@@ -73,13 +73,13 @@ pub fn compare(
     let is_output = || item.author == Author::Agent && !path::READ.contains(&item.path.as_str());
     record.before = match earlier {
         Some(earlier) => earlier.before,
-        None if found.is_none() || (is_same == Some(true) && is_output()) => Before::Nothing,
-        None => Before::Same,
+        None if found.is_none() || (is_same == Some(true) && is_output()) => PriorState::Nothing,
+        None => PriorState::Same,
     };
     if let Some(earlier) = earlier {
         record.had = earlier.had;
         record.kept_as = earlier.kept_as.clone();
-    } else if record.before != Before::Nothing {
+    } else if record.before != PriorState::Nothing {
         record.had = found.filter(|found| !found.metadata.is_symlink()).map(|found| Had::of(found.attributes()));
     }
     if let Some(file) = file
@@ -93,7 +93,7 @@ pub fn compare(
         Kind::File(Contents::Kept) => Kind::File(Contents::Whole(Blob::default())),
         kind => kind.clone(),
     });
-    let mut difference = Difference { put, is_certain: is_same.is_some(), fits_edits: false, record };
+    let mut difference = ContentsDifference { put, is_certain: is_same.is_some(), fits_edits: false, record };
     if matches!(item.kind, Kind::File(Contents::Added(_) | Contents::Kept)) {
         let starts_over = matches!(item.kind, Kind::File(Contents::Added(_)))
             && earlier.is_some_and(|earlier| is_pruned(earlier, rules));
@@ -117,10 +117,10 @@ fn append(
     root: &Root,
     path: &str,
     more: &[u8],
-    file: Option<&Found>,
+    file: Option<&ExistingPath>,
     earlier: Option<&Record>,
     rules: Rules,
-    difference: &mut Difference,
+    difference: &mut ContentsDifference,
 ) -> Result<()> {
     let present = file.map(|file| file.blob().bytes()).transpose()?;
     let original;
@@ -171,7 +171,7 @@ fn staying_inode(
     layout: &PathLayout,
 ) -> Result<Option<(u64, u64)>> {
     let resolved = layout.place_of(other)?;
-    let found = Found::at(root, &resolved)?.filter(|found| !found.metadata.is_dir());
+    let found = ExistingPath::at(root, &resolved)?.filter(|found| !found.metadata.is_dir());
     match (linked, found) {
         (Some(Change { put: Some(Kind::File(_) | Kind::Symlink(_) | Kind::HardLink(_)), .. }), _) => Ok(None),
         (Some(Change { item: Some(Item { kind: Kind::File(Contents::Unopened), .. }), .. }), None) => Ok(None),

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::super::check::{Checker, written_paths};
 use super::super::config::{Config, v3};
-use super::super::merge::{Keyed, Overlay, fold};
+use super::super::merge::{Keyed, OverlayChild, fold};
 use super::normalize_path;
 use crate::base::problem::Place;
 use crate::config::spec::Located;
@@ -52,10 +52,10 @@ fn join_repeated_entries(config: &mut Config, checker: &mut Checker<'_>) {
     });
     config.units = fold(config.units.drain(..), join_units);
     for unit in &mut config.units {
-        unit.dropins = unit.dropins.take().map(|dropins| fold(dropins, Overlay::overlay));
+        unit.dropins = unit.dropins.take().map(|dropins| fold(dropins, OverlayChild::overlay));
     }
     config.users = fold(config.users.drain(..), join_users);
-    config.groups = fold(config.groups.drain(..), Overlay::overlay);
+    config.groups = fold(config.groups.drain(..), OverlayChild::overlay);
 }
 
 /// Ignition ran in an initramfs, where the node's root was /sysroot.

@@ -10,7 +10,7 @@ use super::check::Checker;
 use super::config::{Config, LegacyStorage, given, located, section, v3};
 use super::outline::Cursor;
 use super::unit_file;
-use super::version::Version;
+use super::version::IgnitionVersion;
 use crate::base::problem::Place;
 use crate::config::spec::{Entries, Located, Source};
 
@@ -18,7 +18,7 @@ fn map<T, U>(entries: Entries<T>, mut convert: impl FnMut(T, &Place) -> U) -> En
     entries.into_iter().map(|Located { value, place }| Located { value: convert(value, &place), place }).collect()
 }
 
-pub fn translate(parsed: Parsed, version: Version, root: Cursor<'_>, checker: &mut Checker<'_>) -> Config {
+pub fn translate(parsed: Parsed, version: IgnitionVersion, root: Cursor<'_>, checker: &mut Checker<'_>) -> Config {
     let references = parsed.ignition.config.unwrap_or_default();
     let replace = references.replace.filter(|replace| given(&replace.source).is_some()).map(resource);
     let authorities = parsed.ignition.security.and_then(|security| security.tls?.certificate_authorities);
