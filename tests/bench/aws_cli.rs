@@ -53,8 +53,8 @@ pub fn token(binary: &Path) {
         let made = move || {
             let _alive = &agent;
             let credential: serde_json::Value = serde_json::from_slice(&again.output().unwrap().stdout).unwrap();
-            let is_token = credential["status"]["token"].as_str().unwrap().starts_with("k8s-aws-v1.");
-            Made::from([(credential["kind"].to_string(), is_token.to_string())])
+            assert!(credential["status"]["token"].as_str().unwrap().starts_with("k8s-aws-v1."));
+            Made::from([("kind".into(), credential["kind"].to_string())])
         };
         Trial { commands: vec![command], made: Box::new(made) }
     };

@@ -101,9 +101,10 @@ files: [{{path: /etc/kubernetes/token, source: "s3://nodes/token.enc", encrypted
     assert_eq!(rig.aws.requests("kms").len(), 1, "the unit and cloud-init share one run");
     let requests = rig.kubectl(&["get", "csr"]);
     requests.prints("system:bootstrap:rigrig").prints("Approved,Issued");
-    rig.sh("journalctl --output=export").never_shows(BOOTSTRAP_TOKEN);
+    rig.sh("journalctl --output=export").succeeds().never_shows(BOOTSTRAP_TOKEN);
+    rig.sh(&format!("echo {BOOTSTRAP_TOKEN} >/run/decoy")).succeeds();
     let readable = format!("find /etc /run /var -type f -perm /077 -exec grep -lsF {BOOTSTRAP_TOKEN} {{}} +");
-    assert_eq!(rig.sh(&readable).stdout, "");
+    assert_eq!(rig.sh(&readable).stdout, "/run/decoy\n");
 
     rig.reboot();
 

@@ -13,7 +13,7 @@ fn removal_frees_a_held_kubelet_and_installing_starts_nothing() {
     rig.sh("dpkg --remove nodeboot; systemctl start kubelet").succeeds();
 
     rig.wait_for(KUBELET_IS_HEALTHY);
-    assert_eq!(rig.sh("find /etc -lname '*nodeboot*'").stdout, "");
+    assert_eq!(rig.sh("find /etc -lname '*nodeboot*'").succeeds().stdout, "");
 
     rig.sh("systemctl daemon-reload; systemctl reset-failed").succeeds();
     rig.sh("echo theirs >/etc/eks/bootstrap.sh").succeeds();

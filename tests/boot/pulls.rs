@@ -186,7 +186,8 @@ images:
     assert_eq!(images_step(&status)["detail"], "3 of 5 there");
     assert!(has_image(&rig, &slow));
     rig.sh("nodeboot status").prints("stalled:1 was not pulled: it timed out after 1s").prints("missing:1: not found");
-    rig.sh("journalctl --unit=nodeboot; cat /var/lib/nodeboot/*.json").succeeds().never_shows("ép:");
+    let records = rig.sh("journalctl --unit=nodeboot; cat /var/lib/nodeboot/*.json").succeeds();
+    records.never_shows("ép:").never_shows(&auth);
 }
 
 #[test]

@@ -103,11 +103,16 @@ impl Scene {
         shown.succeeds().prints("PLAIN=shown").prints("app.service.d/environment.env");
         self.sh("systemctl show -p Id,EnvironmentFiles user@1000 getty@tty1").prints("user@1000").never_shows(".env");
         self.sh("journalctl --no-pager | grep -v ' sh.[0-9]*.: cannot log in'").succeeds().prints("[secret]");
-        self.sh("nodeboot status; nodeboot status --json; nodeboot plan; nodeboot history");
+        // One by one, since on a degraded node `status` exits 1, and would end the script.
+        for command in ["status", "status --json", "plan", "history"] {
+            let outcome = self.sh(&format!("nodeboot {command}"));
+            assert_ne!(outcome.stdout, "", "nodeboot {command}: {}", outcome.stderr);
+        }
         let patterns = String::from_iter(self.markers.iter().map(|marker| format!(" -e '{marker}'")));
-        let readable =
-            self.rig.sh(&format!("{AS_NOBODY} grep -rlsF {patterns} /etc /run /var/lib/nodeboot /var/lib/kubelet"));
-        assert_eq!(readable.stdout, "");
+        // The marker from standard input shows that the search works.
+        let search = format!("{AS_NOBODY} grep -rlsF {patterns} - /etc /run /var/lib/nodeboot /var/lib/kubelet");
+        let readable = self.rig.sh(&format!("echo '{}' | {search}", self.markers[0]));
+        assert_eq!(readable.stdout, "(standard input)\n");
         self.assert_no_marker("the console", self.rig.console());
         for (url, bytes) in self.rig.aws.objects() {
             self.assert_no_marker(&url, bytes);
@@ -125,7 +130,6 @@ fn services_get_their_secrets_and_nobody_else_does_through_a_boot_a_change_and_a
     let given = |shared: &str, stored: &str| {
         format!("psst-shared-{shared}|psst-own|psst-stored-{stored}|psst \"$a\" `b` \\ %c\npsst'd'|")
     };
-    let processes = || ["app", "bystander"].map(|unit| rig.unit(unit, "MainPID"));
 
     rig.boot(scene.pack("1", BROKEN));
     rig.ready_node();
@@ -138,12 +142,11 @@ fn services_get_their_secrets_and_nobody_else_does_through_a_boot_a_change_and_a
     scene.assert_nothing_leaks();
 
     // A shared secret restarts the document's own services.
-    let [_, bystander_before] = processes();
+    let bystander = rig.unit("bystander", "MainPID");
     rig.sh(&format!("cat >/root/stub <<'END'\n{}END", scene.pack("2", BYSTANDER))).succeeds();
     scene.sh("nodeboot apply /root/stub").succeeds();
     assert_eq!(rig.read("/run/app"), given("2", "1"));
-    let [_, bystander_after] = processes();
-    assert_eq!(bystander_after, bystander_before);
+    assert_eq!(rig.unit("bystander", "MainPID"), bystander);
 
     // A secret that is rotated in its store restarts the one service that has it.
     let kubelet = rig.unit("kubelet", "MainPID");

@@ -66,7 +66,8 @@ pub fn a_node_configs_volumes_keep_their_own_data_and_the_folders(vm: &Vm) {
 
     assert_eq!(vm.ask("cat /var/lib/containerd/image /srv/theirs/data"), "pause\nprecious");
     assert_eq!(vm.ask("findmnt -no SOURCE /var/lib/containerd"), vm.ask("realpath /dev/xvdb"));
-    assert_ne!(vm.ask("systemctl start containerd; systemctl show -P MainPID containerd"), before);
+    let after = vm.ask("systemctl start containerd; systemctl show -P MainPID containerd");
+    assert!(after != before && after != "0", "containerd's process is {after}");
     // containerd must never run on the folder without its volume: it stops with the mount, and starts it again.
     let restart =
         "systemctl stop var-lib-containerd.mount; systemctl show -P ActiveState containerd; systemctl start containerd";

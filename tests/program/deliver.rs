@@ -138,7 +138,8 @@ fn the_policy_covers_the_object_and_a_later_cloud_config_is_warned_of() {
     let policy = workstation.run_with_input(&["plan", "--config", "-", "--iam"], &stub).succeeds();
     policy.prints("arn:aws:s3:::acme-nodes/clusters/prod/sha256/*").prints(KEY_ARN);
     let plain = pack(&aws, CONFIG, &[]).succeeds().stdout;
-    workstation.run_with_input(&["plan", "--config", "-", "--iam"], plain).prints("/sha256/*").never_shows("kms:");
+    let policy = workstation.run_with_input(&["plan", "--config", "-", "--iam"], plain).succeeds();
+    policy.prints("/sha256/*").never_shows("kms:");
 
     let later = "--//\nContent-Type: text/cloud-config\n\n#cloud-config\nwrite_files: []\n--//--";
     let validated = workstation.run_with_input(&["validate", "-"], stub.replace("--//--", later)).succeeds();

@@ -15,8 +15,8 @@ fn a_wrong_pattern_or_check_is_refused() {
         ("units: [{name: a.service, reloadOn: [/etc/../app]}]", "in reloadOn is not an absolute path"),
         ("units: [{name: a.service, restartOn: ['/etc/[']}]", "is not a pattern"),
         ("hooks: {pre: [{name: a, run: b, onChange: ['*.conf']}]}", "in onChange is not an absolute path"),
-        ("hooks: {check: [{name: a}]}", "run"),
-        ("hooks: {check: [{name: a, run: ' '}]}", "run"),
+        ("hooks: {check: [{name: a}]}", "needs `run`"),
+        ("hooks: {check: [{name: a, run: ' '}]}", "needs `run`"),
         ("hooks: {check: [{name: a, run: b, reboot: true}]}", "cannot have `reboot`"),
         ("hooks: {check: [{name: a, run: b, onChange: [/a]}]}", "only a pre or a post hook takes `onChange`"),
     ] {

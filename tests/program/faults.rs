@@ -330,7 +330,7 @@ fn a_fifo_in_the_place_of_any_of_the_agents_files_hangs_nothing() {
             outcome.says(&path).says("not a regular file");
         }
         for command in ["status", "apply", "clean"] {
-            assert!(agent.run(&[command]).code <= 1);
+            assert!(matches!(agent.run(&[command]).code, 0 | 1), "{command} with a pipe at {path}");
         }
     }
 }

@@ -184,6 +184,6 @@ fn a_reboot_that_could_loop_or_lose_a_script_is_refused_and_a_folder_has_none() 
 #[test]
 fn a_failure_early_in_a_pipe_fails_the_hook() {
     let aws = Aws::start();
-    boot(&aws, &agent(&aws), "hooks: {pre: [{name: a, run: '(exit 22) | sh'}]}").exits(1).says("22");
+    boot(&aws, &agent(&aws), "hooks: {pre: [{name: a, run: '(exit 22) | sh'}]}").exits(1).says("exited with status 22");
     boot(&aws, &agent(&aws), "hooks: {pre: [{name: a, run: \"#!/bin/bash -e\\nfalse | sh\"}]}").succeeds();
 }

@@ -33,7 +33,7 @@ fn a_password_in_a_url_is_left_out_however_the_url_is_mistyped() {
         let mut validate = vec!["validate"];
         validate.extend(names.iter().map(String::as_str));
         for command in [&validate[..], &["plan", "--config", &url], &["status", &url]] {
-            assert_ne!(agent.run(command).never_shows("hush").code, 0);
+            assert!(matches!(agent.run(command).never_shows("hush").code, 1..=3), "{command:?}");
         }
     }
 }

@@ -253,7 +253,7 @@ fn no_secret_reaches_the_bucket_the_log_the_console_the_status_a_report_or_the_s
     scene.on_node(&apply, 0);
     let layer = |fields: &str| node.work.write("layer.yaml", planted(&format!("{HEADER}{fields}")));
     layer("files: [{path: /secrets/layer, content: <layer>, secret: true}]");
-    scene.on_node(&[&apply[..], &["--config", "layer.yaml"]].concat(), 2);
+    scene.on_node(&[&apply[..], &["--config", "layer.yaml"]].concat(), 2).says("may hold no inline secret");
     layer(&format!("hooks: {{post: [{{name: new, run: '{TELL_ALL}; false'}}]}}"));
     scene.on_node(&[&apply[..], &["--config", "layer.yaml"]].concat(), 1).says("[secret]");
 

@@ -234,7 +234,9 @@ fn the_policy_finds_the_key_and_the_partition() {
     let file = "files: [{path: /a, source: s3://nodes/a.enc, encrypted: true}]";
     let here = with_document(away(), file);
     aws.put_object("s3://nodes/a.enc", aws.encrypt("a"));
-    here.run(&["plan", "--config", "node.yaml", "--iam", "--allow-wildcards"]).prints("arn:aws:kms:*:*:key/*");
+    here.run(&["plan", "--config", "node.yaml", "--iam", "--allow-wildcards"])
+        .succeeds()
+        .prints("arn:aws:kms:*:*:key/*");
 
     here.run(&["seal", "--key", "alias/nodes", "node.yaml"]).succeeds();
     aws.put_object("s3://nodes/a.enc", here.work.bytes("node.yaml.enc"));

@@ -74,7 +74,7 @@ fn a_script_that_cannot_be_had_or_used_fails_the_boot_before_any_change() {
         let hooks = format!("hooks: {{pre: [{{name: a, source: 's3://nodes/{name}'}}], {failure}}}");
         let outcome = boot(&aws, &node, &format!("files: [{{path: /a, content: a}}]\n{hooks}"));
 
-        outcome.says(cause).says("its `source` was not fetched");
+        outcome.exits(if name == "absent" { 1 } else { 2 }).says(cause).says("its `source` was not fetched");
         assert_eq!(node.status()["state"], "failed");
         assert!(!node.root.exists("/a"));
     }

@@ -46,6 +46,7 @@ impl Tally {
         for case in &missed {
             println!("missed: {case}");
         }
+        assert!(cases > 0, "every seed was passed over");
         assert!(wrongly_refused.is_empty(), "{}", wrongly_refused.join("\n"));
         assert!(missed.len() * 100 <= cases, "{}", missed.join("\n"));
     }

@@ -1,6 +1,5 @@
 //! A rollout while instances come, go and stay away, and while another rollout runs.
 
-use std::process::Command;
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
@@ -208,11 +207,8 @@ fn halfway() -> (Site, Running, Sender<()>) {
     (site, running, gate)
 }
 
-fn press_ctrl_c(running: Running) {
-    let mut kill = Command::new("sh");
-    kill.args(["-c", "kill -INT $0", &running.id().to_string()]);
-    Outcome::of(kill).succeeds();
-    // If a shell started the tests in the background, the agent inherits an ignored SIGINT. So kill it too.
+/// `rollout` handles no signal, so this is what Ctrl-C does to it.
+fn interrupt(running: Running) {
     assert_eq!(running.kill().code, -1);
 }
 
@@ -239,7 +235,7 @@ fn of_two_rollouts_at_once_the_later_one_takes_over() {
 #[test]
 fn a_second_run_finishes_after_a_ctrl_c() {
     let (site, running, gate) = halfway();
-    press_ctrl_c(running);
+    interrupt(running);
     drop(gate);
     wait_until("Run Command", || site.fleet.is_idle());
     assert_eq!(site.revisions(), "- one two");
@@ -253,7 +249,7 @@ fn a_second_run_finishes_after_a_ctrl_c() {
 #[test]
 fn a_second_run_that_fails_also_takes_back_what_the_first_had_changed() {
     let (site, running, gate) = halfway();
-    press_ctrl_c(running);
+    interrupt(running);
     site.pack("bad");
     let second = site.begin_rollout(&["--json"]);
     wait_until("the second claim", || second.stderr().contains("rolling out bad"));

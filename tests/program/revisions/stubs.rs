@@ -128,7 +128,7 @@ fn an_argument_that_is_empty_damaged_or_foreign_changes_nothing() {
         (stub.replace("include", "inclode"), "inclode"),
         ("#cloud-config\npackages: [jq]\n".into(), "this is for cloud-init"),
         ("#!/bin/sh\necho hello\n".into(), "this is for cloud-init"),
-        ("apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n".into(), "bad"),
+        ("apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n".into(), "the apiVersion `v1`"),
         (KARPENTER.into(), "give it as --config"),
         (format!("{HEADER}files: [{{path: /fix, content: a}}]"), "give it as --config"),
     ] {

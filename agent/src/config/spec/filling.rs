@@ -8,7 +8,7 @@ use super::source::Source;
 use super::template::{self, FactOrVar, bind, substitute};
 use super::unit_template::fill_unit;
 use super::value::Opaque;
-use super::vars::{Scope, Secrets, Var, Vars};
+use super::vars::{Scope, SecretFilling, Var, Vars};
 use crate::base::error::Result;
 use crate::base::problem::Place;
 
@@ -91,9 +91,9 @@ impl Filling {
             return Ok(None);
         }
         let scope_of = |is_key: bool| match self {
-            Self::Contents | Self::Unit if !is_key => scope.with(Secrets::Example),
-            Self::Setting | Self::Line | Self::Toml if !is_key => scope.with(Secrets::Marked),
-            _ => scope.with(Secrets::Refused),
+            Self::Contents | Self::Unit if !is_key => scope.with(SecretFilling::Example),
+            Self::Setting | Self::Line | Self::Toml if !is_key => scope.with(SecretFilling::Marked),
+            _ => scope.with(SecretFilling::Refused),
         };
         let fill_setting = |text: &str, is_key: bool| {
             substitute(text, place, &|found, is_whole| match &found.reference {
@@ -159,7 +159,9 @@ fn fill_headers(headers: &Headers, filling: Filling, place: &Place, scope: &Scop
 fn mark_secrets(url: &str, place: &Place, scope: &Scope<'_>) -> Result<String> {
     substitute(url, place, &|found, is_whole| {
         let marked = match found.reference.var() {
-            Some(name) if scope.vars.secret(name).is_some() => found.value(place, &scope.with(Secrets::Marked))?,
+            Some(name) if scope.vars.secret(name).is_some() => {
+                found.value(place, &scope.with(SecretFilling::Marked))?
+            }
             Some(name) if is_whole && scope.awaits(name) => marks::mark(name),
             _ => return Ok(None),
         };

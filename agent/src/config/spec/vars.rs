@@ -167,12 +167,12 @@ pub struct Scope<'a> {
     pub vars: &'a Vars,
     /// A layer that is not at hand may give more vars, so an unknown one is no error.
     pub is_partial: bool,
-    secrets: Secrets<'a>,
+    secrets: SecretFilling<'a>,
 }
 
 /// What stands for a var with a source.
 #[derive(Clone, Copy)]
-pub enum Secrets<'a> {
+pub enum SecretFilling<'a> {
     Refused,
     /// For a template that is only tried.
     Example,
@@ -183,14 +183,14 @@ pub enum Secrets<'a> {
 
 impl<'a> Scope<'a> {
     pub fn new(facts: &'a dyn FactSource, vars: &'a Vars) -> Self {
-        Self { facts, vars, is_partial: false, secrets: Secrets::Refused }
+        Self { facts, vars, is_partial: false, secrets: SecretFilling::Refused }
     }
 
     pub fn partial(self, is_partial: bool) -> Self {
         Self { is_partial, ..self }
     }
 
-    pub fn with(self, secrets: Secrets<'a>) -> Self {
+    pub fn with(self, secrets: SecretFilling<'a>) -> Self {
         Self { secrets, ..self }
     }
 
@@ -220,10 +220,12 @@ impl FactSource for Scope<'_> {
         match (self.vars.find(name).map(|var| &var.value), self.secrets) {
             (Some(Var::Text(text)), _) => Ok(text.clone()),
             (None, _) if !self.is_partial => Err(self.vars.unknown(name)),
-            (None, _) | (_, Secrets::Example) => Ok("var".into()),
-            (_, Secrets::Refused) => Err(refusal()),
-            (_, Secrets::Marked) => Ok(mark(name)),
-            (_, Secrets::Opened(all)) => all.get(name).map(|value| value.expose_text().into()).ok_or_else(refusal),
+            (None, _) | (_, SecretFilling::Example) => Ok("var".into()),
+            (_, SecretFilling::Refused) => Err(refusal()),
+            (_, SecretFilling::Marked) => Ok(mark(name)),
+            (_, SecretFilling::Opened(all)) => {
+                all.get(name).map(|value| value.expose_text().into()).ok_or_else(refusal)
+            }
         }
     }
 }

@@ -26,7 +26,7 @@ use super::template::{fill, fill_source, record_problems};
 use super::unit::Unit;
 use super::user::{Group, User};
 use super::value::NodePath;
-use super::vars::{Scope, Secrets, Vars};
+use super::vars::{Scope, SecretFilling, Vars};
 use super::version::Version;
 use crate::base::error::{Error, Result};
 use crate::base::problem::{Place, Problem, Problems};
@@ -219,7 +219,7 @@ impl Spec {
 
     /// Tries the templates that stand in the documents. Any unknown var in them has been reported already.
     fn try_templates(&self, facts: &dyn FactSource, problems: &mut Problems) -> Result<()> {
-        let scope = Scope::new(facts, &self.vars).partial(true).with(Secrets::Example);
+        let scope = Scope::new(facts, &self.vars).partial(true).with(SecretFilling::Example);
         let files = self.files.iter().filter(|file| file.template && !file.is_secret());
         let contents = files.filter_map(|file| Some((file.content.as_ref()?, &file.place)));
         let hooks = self.hooks.lists().into_iter().flatten();

@@ -9,7 +9,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::limits::{DOCUMENT_BYTES, TEMPLATE_BYTES};
 use crate::base::parallel::{at_once, lock};
 use crate::base::paths;
-use crate::config::spec::{Decrypt, File, Opened, Purpose, Scope, Secrets, fill_unit, headers};
+use crate::config::spec::{Decrypt, File, Opened, Purpose, Scope, SecretFilling, fill_unit, headers};
 use crate::config::spec::{Located, NodePath, Opaque, Resource, Source, Spec, template};
 use crate::desired::model::{Contents, Fetched, Recipe};
 use crate::host::Root;
@@ -155,7 +155,8 @@ fn fill(
     let text = String::from_utf8(blob.bytes()?).map_err(|_| wrong("is not UTF-8 text; remove `template`"))?;
     let vars = used_in(&text, all);
     let opened = if vars.has_secrets() { opener.open_for(file, &vars, means)? } else { Some(Opened::new()) };
-    let scope = Scope::new(means.facts, all).with(opened.as_ref().map_or(Secrets::Example, Secrets::Opened));
+    let scope =
+        Scope::new(means.facts, all).with(opened.as_ref().map_or(SecretFilling::Example, SecretFilling::Opened));
     let _turn = lock(&opener.filling);
     let filled = if file.purpose == Purpose::Unit {
         fill_unit(&text, place, &scope)

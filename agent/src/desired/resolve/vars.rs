@@ -9,7 +9,7 @@ use crate::base::limits::{Allowance, TEMPLATE_BYTES};
 use crate::base::parallel::{at_once, lock};
 use crate::base::problem::Place;
 use crate::config::spec::template::{fill, vars_in};
-use crate::config::spec::{File, Located, Opaque, Opened, Scope, Secrets, Vars, marks};
+use crate::config::spec::{File, Located, Opaque, Opened, Scope, SecretFilling, Vars, marks};
 use crate::desired::model::{Author, Command, Contents, Desired, Item, Kind};
 use crate::remote::aws::Aws;
 use crate::remote::fetch::{Blob, Copies, Fetcher};
@@ -93,7 +93,7 @@ pub fn environment_of(hook: &Command, aws: &Aws) -> Result<(Vec<(String, String)
         Some(opened) => opened.clone(),
         None => Opener::new(aws, &Copies::new()).open(&vars)?,
     };
-    let scope = Scope::new(aws, &vars).with(Secrets::Opened(&opened));
+    let scope = Scope::new(aws, &vars).with(SecretFilling::Opened(&opened));
     let place = Place::whole(&*hook.name);
     let filled = hook.env.iter().map(|(name, value)| Ok((name.clone(), fill(value, &place, &scope)?)));
     Ok((filled.collect::<Result<_>>()?, opened.clone()))

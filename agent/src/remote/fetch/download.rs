@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use super::arrivals::Arrivals;
-use super::origin::{BUFFER, Opened, Origin, Version, pour};
+use super::origin::{BUFFER, OpenedSource, Origin, SourceVersion, pour};
 use super::pins::Pins;
 use crate::base::parallel::{Cancel, both, lock, spread};
 use crate::remote::net::Fault;
@@ -21,7 +21,7 @@ const CONNECTIONS: usize = 8;
 /// and only the plaintext reaches the file. `pins` always get the bytes as stored.
 pub fn download(
     origin: &Origin<'_>,
-    first: Opened,
+    first: OpenedSource,
     sealed: Option<&Unlocked>,
     file: &File,
     path: &Path,
@@ -68,7 +68,7 @@ struct Transfer<'a> {
     /// The bytes of the source that are to be received.
     unread: Range<u64>,
     /// Without one there is a single part, of no known end, which cannot be resumed.
-    version: Option<Version>,
+    version: Option<SourceVersion>,
     first: Mutex<Option<Box<dyn Read + Send>>>,
     arrivals: Arrivals,
 }

@@ -34,7 +34,7 @@ use crate::remote::aws::Aws;
 use crate::remote::net::Fault;
 use crate::remote::seal;
 use download::download;
-use origin::{CHANGED, Opened, Origin, pour};
+use origin::{CHANGED, OpenedSource, Origin, pour};
 
 /// Up to this size, fetched bytes stay in memory.
 pub const SMALL: usize = 256 << 10;
@@ -139,7 +139,7 @@ impl Fetcher {
     fn attempt<T>(
         &self,
         resource: &Resource,
-        mut read: impl FnMut(&Origin<'_>, Opened) -> Result<Result<T>, Fault>,
+        mut read: impl FnMut(&Origin<'_>, OpenedSource) -> Result<Result<T>, Fault>,
     ) -> Result<T> {
         let origin = Origin::new(&self.aws, resource)?;
         origin.deadline.persist(&origin.what, |_| {
@@ -157,7 +157,7 @@ impl Fetcher {
 }
 
 /// All of a small source. Of a large one, enough to tell that it is large, and whether it is a sealed file.
-fn read_start(opened: &mut Opened) -> io::Result<Vec<u8>> {
+fn read_start(opened: &mut OpenedSource) -> io::Result<Vec<u8>> {
     let limit = match opened.length {
         Some(length) if length > SMALL as u64 => seal::PREFIX_LEN as u64,
         _ => SMALL as u64 + 1,

@@ -28,16 +28,16 @@ pub struct Origin<'a> {
     pub deadline: Deadline,
 }
 
-pub struct Opened {
+pub struct OpenedSource {
     /// Fails if it ends before `length`.
     pub reader: Box<dyn Read + Send>,
     pub length: Option<u64>,
     /// Present if parts of this very content can be asked for.
-    pub version: Option<Version>,
+    pub version: Option<SourceVersion>,
 }
 
 /// What tells one content of a source from the next.
-pub struct Version {
+pub struct SourceVersion {
     etag: String,
     pub length: u64,
 }
@@ -58,7 +58,7 @@ impl<'a> Origin<'a> {
     pub fn receive(
         &self,
         mut reader: Option<Box<dyn Read + Send>>,
-        version: &Version,
+        version: &SourceVersion,
         mut part: Range<u64>,
         mut write: impl FnMut(&[u8]) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
@@ -82,7 +82,7 @@ impl<'a> Origin<'a> {
     }
 
     /// One attempt, at all of the source or at a part of one version.
-    pub fn open(&self, part: Option<(&Range<u64>, &Version)>) -> Result<Opened, Fault> {
+    pub fn open(&self, part: Option<(&Range<u64>, &SourceVersion)>) -> Result<OpenedSource, Fault> {
         let mut headers = Vec::new();
         if let Some((range, version)) = part {
             headers.push(("range", format!("bytes={}-{}", range.start, range.end.saturating_sub(1))));
@@ -126,8 +126,8 @@ impl<'a> Origin<'a> {
         }
         let has_ranges = self.is_faster_in_parts() || header(&reply, "accept-ranges") == Some("bytes");
         let etag = etag.filter(|etag| has_ranges && !document_sets_range && !etag.starts_with("W/"));
-        let version = etag.zip(length).map(|(etag, length)| Version { etag: etag.into(), length });
-        Ok(Opened { reader: Box::new(reply.into_body().into_reader()), length, version })
+        let version = etag.zip(length).map(|(etag, length)| SourceVersion { etag: etag.into(), length });
+        Ok(OpenedSource { reader: Box::new(reply.into_body().into_reader()), length, version })
     }
 
     /// The document's headers go to the first URL only.
@@ -169,17 +169,21 @@ pub fn pour(mut reader: impl Read, mut write: impl FnMut(&[u8]) -> Result<(), Fa
     Ok(())
 }
 
-fn open_bytes(bytes: &Opaque) -> Opened {
+fn open_bytes(bytes: &Opaque) -> OpenedSource {
     let bytes = bytes.expose().to_vec();
-    Opened { length: Some(bytes.len() as u64), reader: Box::new(Cursor::new(bytes)), version: None }
+    OpenedSource { length: Some(bytes.len() as u64), reader: Box::new(Cursor::new(bytes)), version: None }
 }
 
-fn open_local_file(path: &Path) -> Result<Opened, Fault> {
+fn open_local_file(path: &Path) -> Result<OpenedSource, Fault> {
     let unreadable = |error: std::io::Error| Fault::on_node(error.to_string());
     let metadata = path.metadata().map_err(unreadable)?;
     // A pipe or a device could keep the boot waiting for ever.
     if !metadata.is_file() {
         return Err(Fault::on_node("it is not a regular file"));
     }
-    Ok(Opened { reader: Box::new(File::open(path).map_err(unreadable)?), length: Some(metadata.len()), version: None })
+    Ok(OpenedSource {
+        reader: Box::new(File::open(path).map_err(unreadable)?),
+        length: Some(metadata.len()),
+        version: None,
+    })
 }

@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::base::limits::DOCUMENT_BYTES;
 use crate::base::problem::Problems;
 use crate::config::spec::template::{fill, record_problems};
-use crate::config::spec::{File, Layer, Located, Location, Scheme, Scope, Secrets, authority_at, certificates};
+use crate::config::spec::{File, Layer, Located, Location, Scheme, Scope, SecretFilling, authority_at, certificates};
 use crate::remote::fetch::{self, Encrypted, archive};
 use crate::remote::seal::Sealed;
 
@@ -89,7 +89,7 @@ pub fn check_local_sources(layer: &Layer, merged: &Layer, scope: &Scope<'_>, pro
             && is_template
         {
             record_problems(
-                fill(&String::from_utf8_lossy(&text), &file.place, &scope.with(Secrets::Example)),
+                fill(&String::from_utf8_lossy(&text), &file.place, &scope.with(SecretFilling::Example)),
                 problems,
             )?;
         }

@@ -11,7 +11,7 @@ use std::io::{self, Read, Write};
 pub use members::{Member, Members};
 pub use selection::relinked;
 
-use super::origin::{Opened, Origin, pour};
+use super::origin::{OpenedSource, Origin, pour};
 use super::{Blob, Fetcher, Pins, Spool};
 use crate::base::error::{Context, Error, Result};
 use crate::base::parallel::Cancel;
@@ -66,7 +66,7 @@ pub fn check(archive: impl Read, strip_components: u32, only: &[String]) -> Resu
 /// The code of the fault for an archive that was refused before its end.
 const UNREAD: &str = "Unread";
 
-fn receive(origin: &Origin<'_>, opened: Opened, pins: &mut Pins<'_>, pipe: &mut dyn Write) -> Result<(), Fault> {
+fn receive(origin: &Origin<'_>, opened: OpenedSource, pins: &mut Pins<'_>, pipe: &mut dyn Write) -> Result<(), Fault> {
     let write = |bytes: &[u8]| {
         Cancel::check()?;
         pins.update(bytes);
