@@ -50,6 +50,32 @@ fn every_size_around_a_chunk_comes_back() {
 }
 
 #[test]
+fn parts_open_in_any_order_and_give_the_stored_bytes_back() {
+    for size in [2 * CHUNK, 3 * CHUNK - 1, 3 * CHUNK + 1] {
+        let stored = sealed(&content(size));
+        let mut body = stored.as_slice();
+        let file = Preamble::read(&mut body).unwrap().unlock(&KEY).unwrap();
+        let (first, second) = body.split_at(CHUNK + TAG);
+
+        let mut end = Vec::new();
+        let mut opener = file.part_at(file.first_chunk() + Unlocked::PART_STEP);
+        assert_eq!(opener.plaintext_offset(), CHUNK as u64);
+        for piece in second.chunks(9_999) {
+            opener.open(piece, &mut end).unwrap();
+        }
+        opener.open_last_chunk(&mut end).unwrap();
+        let mut plaintext = Vec::new();
+        file.part_at(file.first_chunk()).open(first, &mut plaintext).unwrap();
+        plaintext.extend(end);
+        assert!(plaintext == content(size), "{size}");
+
+        let mut again = Vec::new();
+        file.seal_again(plaintext.as_slice(), &mut again).unwrap();
+        assert!(again == stored, "{size}");
+    }
+}
+
+#[test]
 fn any_cut_changed_or_added_byte_is_refused() {
     let sealed = sealed(b"a private key");
     for at in 0..sealed.len() {
