@@ -5,7 +5,7 @@ SECTIONS {
         *(.text.*rustls* .text.*ureq*)
         *(.text.*antlr* .text.*3cel*)
         *(.text.*toml*)
-        *(.text.*nodeboot4pack* .text.*nodeboot4plan* .text.*5fleet* .text.*schemars* .text.*JsonSchema*)
+        *(.text.*nodeboot5tools* .text.*nodeboot..tools* .text.*schemars* .text.*JsonSchema*)
         *(.text.*annotate* .text.*clap_complete* .text.*clap_mangen* .text.*similar* .text.*gimli*)
     }
 
