@@ -6,7 +6,7 @@ use std::time::Duration;
 use nodeboot_testkit::{Agent, Aws, Exchange, sha256, sha512};
 use serde_json::json;
 
-use crate::measure::{compare, judge};
+use crate::measure::{compare, judge, warm_free_memory};
 use crate::peers::{self, FOLDER, ignition_config};
 
 pub const REPLY: Duration = Duration::from_millis(30);
@@ -43,7 +43,7 @@ pub fn large(binary: &Path) {
     let config = config(&[(aws.put_file("/large", bytes), hash)]);
     let nodeboot = || peers::nodeboot(Agent::new(binary, &aws), &config);
     let ignition = || peers::ignition(&config);
-    let [ours, ignition] = compare(7, [("nodeboot", &nodeboot), ("Ignition", &ignition)], &|| {});
+    let [ours, ignition] = compare(7, [("nodeboot", &nodeboot), ("Ignition", &ignition)], &warm_free_memory);
     judge("share of Ignition's time", ours.ms / ignition.ms, 1.0);
     judge("MiB", ours.mib, 16.0);
 }

@@ -83,6 +83,12 @@ pub fn compare<const N: usize>(rounds: usize, contenders: [Contender; N], distur
     figures
 }
 
+/// A hypervisor may take back free memory, and the first use of each page is then far slower than the work itself.
+/// A run would be quick or slow according to what the run before had freed.
+pub fn warm_free_memory() {
+    drop(std::hint::black_box(vec![1_u8; 1 << 30]));
+}
+
 pub fn judge(what: &str, figure: f64, target: f64) {
     let verdict = if figure <= target { "met" } else { "MISSED" };
     println!("{what}: {figure:.3}; the target is at most {target}: {verdict}");

@@ -5,7 +5,7 @@ use std::path::Path;
 use nodeboot_testkit::{Agent, Aws, KEY_ARN};
 
 use crate::downloads::{REPLY, longest_sequence, two_hundred_megabytes};
-use crate::measure::{compare, judge};
+use crate::measure::{compare, judge, warm_free_memory};
 use crate::peers::{self, FOLDER};
 
 /// The stubs of a document with these local files: sealed, and not.
@@ -23,9 +23,9 @@ fn stubs(binary: &Path, aws: &Aws, files: &[Vec<u8>]) -> [String; 2] {
     [sealed, pack(&[]).stdout]
 }
 
-fn beside_unsealed(binary: &Path, aws: &Aws, [sealed, unsealed]: &[String; 2], rounds: usize) {
+fn beside_unsealed(binary: &Path, aws: &Aws, [sealed, unsealed]: &[String; 2], rounds: usize, before: &dyn Fn()) {
     let boot = |stub: &str| peers::nodeboot(Agent::new(binary, aws).with_credentials(), stub);
-    let [sealed, unsealed] = compare(rounds, [("sealed", &|| boot(sealed)), ("unsealed", &|| boot(unsealed))], &|| {});
+    let [sealed, unsealed] = compare(rounds, [("sealed", &|| boot(sealed)), ("unsealed", &|| boot(unsealed))], before);
     judge("times the unsealed time", sealed.ms / unsealed.ms, 1.2);
     judge("times the unsealed memory", sealed.mib / unsealed.mib, 1.1);
 }
@@ -39,13 +39,13 @@ pub fn remote_files(binary: &Path) {
     let aws = Aws::start();
     let stubs = stubs(binary, &aws, &small_files(20));
     aws.intercept(|_, next| next().delay(REPLY));
-    beside_unsealed(binary, &aws, &stubs, 11);
+    beside_unsealed(binary, &aws, &stubs, 11, &|| {});
 }
 
 pub fn large(binary: &Path) {
     println!("one packed file of 200 MB");
     let aws = Aws::start();
-    beside_unsealed(binary, &aws, &stubs(binary, &aws, &[two_hundred_megabytes()]), 7);
+    beside_unsealed(binary, &aws, &stubs(binary, &aws, &[two_hundred_megabytes()]), 11, &warm_free_memory);
 }
 
 pub fn round_trips(binary: &Path) {
