@@ -267,6 +267,6 @@ fn eventually<T>(what: &str, attempt: impl Fn() -> Option<T>) -> T {
             return found;
         }
         assert!(started.elapsed() < DEADLINE, "gave up waiting for: {what}");
-        thread::sleep(Duration::from_millis(400));
+        thread::sleep(Duration::from_millis(200));
     }
 }
