@@ -13,8 +13,9 @@ fn cargo_install_from_a_git_url_gives_a_working_binary() {
     let mut install = Command::new(env!("CARGO"));
     install.args(["install", "--locked", "--debug", "--git", &format!("file://{}", repository("").display())]);
     install.arg("--root").arg(home.path()).current_dir(home.path());
-    // Reuses the dependencies that are already compiled, where it can.
-    install.arg("--target-dir").arg(repository("target"));
+    // Reuses the dependencies that are already compiled. The target folder is its own, since cargo moves the binary
+    // out of that, and other tests may be running the one in ours.
+    install.env("CARGO_BUILD_BUILD_DIR", repository("target")).arg("--target-dir").arg(home.path().join("target"));
     build(install);
 
     does_the_main_job(|aws| Agent::new(home.path().join("bin/nodeboot"), aws));
