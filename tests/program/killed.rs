@@ -1,14 +1,31 @@
 //! The agent is killed at seeded random moments. `NODEBOOT_TEST_KILLS=1000` makes it the long run.
 
-use nodeboot_testkit::{Interruption, sha256};
+use nodeboot_testkit::{Aws, Interruption, sha256};
 
-use crate::BINARY;
+use crate::{BINARY, HEADER, agent};
 
 #[test]
 fn at_any_moment_nothing_is_partial_and_the_next_run_finishes() {
     for boot in Interruption::both(BINARY) {
         kill_often(boot);
     }
+}
+
+/// A kill between the swap and the removal of the old file leaves that under the draft's name.
+#[test]
+fn a_records_draft_is_removed_by_a_run_that_has_no_reason_to_write_the_record() {
+    let aws = Aws::start();
+    aws.set_user_data(format!("{HEADER}files: [{{path: /etc/motd, content: new}}]"));
+    let agent = agent(&aws);
+    agent.run(&["run"]).succeeds();
+    let clean = agent.root.files();
+    for record in ["manifest.json", "state.json", "attempts.json"] {
+        agent.root.write(&format!("/var/lib/nodeboot/.{record}.new"), "{}");
+    }
+
+    agent.run(&["run"]).succeeds();
+
+    assert_eq!(agent.root.files(), clean);
 }
 
 fn kill_often(mut boot: Interruption) {

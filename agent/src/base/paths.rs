@@ -52,6 +52,9 @@ pub const ALIVE_LOCK: &str = "/run/nodeboot/alive.lock";
 pub const SPARE_STATUS: &str = "/run/nodeboot/status.json";
 pub const SCRIPT: &str = "/run/nodeboot/script";
 
+/// The files that are replaced only by the holder of `WORK_LOCK`.
+pub const RECORDS: [&str; 7] = [STATE, DONE, MANIFEST, ATTEMPTS, SERIALS, CLUSTER_CA, SESSION];
+
 pub fn document(name: &str) -> String {
     format!("{DOCUMENTS}/{name}")
 }

@@ -82,6 +82,11 @@ impl Store {
         removed.map(|()| true).context(|| format!("cannot remove {path}"))
     }
 
+    /// Removes what a process left of the file's replacement, if it was killed in the middle of that.
+    pub fn remove_draft(&self, path: &str) -> Result<()> {
+        self.remove(&draft_of(Path::new(path)).to_string_lossy()).map(drop)
+    }
+
     /// Takes a shared lock. It never waits long: only `Root::is_locked` takes such a file exclusively, for an instant.
     pub fn share(&self, path: &str) -> Result<Lock> {
         Lock::take(self.open_lock(path)?, path, File::try_lock_shared)
@@ -148,8 +153,7 @@ pub fn replace_file(
     mode: u32,
     flush: fn(&File) -> std::io::Result<()>,
 ) -> std::io::Result<()> {
-    let name = target.file_name().unwrap_or_default().to_string_lossy();
-    let draft = target.with_file_name(format!(".{name}.new"));
+    let draft = draft_of(target);
     let write = || {
         if_present(fs::remove_file(&draft))?;
         let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
@@ -161,6 +165,11 @@ pub fn replace_file(
         swap_in(&draft, target)
     };
     write().inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+fn draft_of(target: &Path) -> PathBuf {
+    let name = target.file_name().unwrap_or_default().to_string_lossy();
+    target.with_file_name(format!(".{name}.new"))
 }
 
 /// ext4 takes a rename over a file as a request to flush the new one, which costs more than a whole step.

@@ -110,6 +110,8 @@ hooks:
             assert_eq!(agent.root.mode(&path), 0o600, "{path} holds the secret");
         }
         let read = |path: &str| if agent.root.exists(path) { agent.root.json(path) } else { serde_json::Value::Null };
+        // While the undo log is there, even a state that is in place is taken back.
+        let is_final = !agent.root.exists("/var/lib/nodeboot/undo");
         let state = read("/var/lib/nodeboot/state.json");
         let status = read("/var/lib/nodeboot/status.json");
         let running = status["steps"].as_array().into_iter().flatten().find(|step| step["state"] == "running");
@@ -126,7 +128,7 @@ hooks:
         let log = agent.root.read(LOG);
         let runs = HOOKS.map(|hook| log.matches(hook).count());
         for (hook, runs) in HOOKS.into_iter().zip(runs) {
-            let was_finished = state["done"].as_array().is_some_and(|done| done.contains(&hook.into()));
+            let was_finished = is_final && state["done"].as_array().is_some_and(|done| done.contains(&hook.into()));
             assert!(runs == 1 || (runs == 2 && !was_finished), "{hook} ran {runs} times");
         }
         // An `apply` that is taken back has its hooks to run again.

@@ -2,6 +2,7 @@
 
 use crate::base::error::Result;
 use crate::base::paths;
+use crate::base::warn::OrWarn;
 use crate::boot::machine::Machine;
 use crate::boot::state::{Phase, Records, Session, Verdict};
 use crate::host::store::Lock;
@@ -53,7 +54,8 @@ impl Coordinator {
         Ok(())
     }
 
-    /// Takes the work lock and reads `session` afresh. Says whether another process had the lock.
+    /// Takes the work lock, clears up after a holder that was killed, and reads `session` afresh.
+    /// Says whether another process had the lock.
     pub fn lock(&mut self, session: &mut Session) -> Result<bool> {
         let was_contended = self.work_lock.insert(self.store.lock(paths::WORK_LOCK)?).was_contended;
         if let Some(mark) = self.root.read(paths::HOOK)? {
@@ -61,6 +63,7 @@ impl Coordinator {
             process_tree::stop_marked(&String::from_utf8_lossy(&mark));
             self.store.remove(paths::HOOK)?;
         }
+        paths::RECORDS.into_iter().try_for_each(|record| self.store.remove_draft(record)).or_warn();
         *session = Session::read(&self.root);
         Ok(was_contended)
     }
