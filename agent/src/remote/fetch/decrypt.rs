@@ -29,7 +29,7 @@ impl Fetcher {
             }
             Encrypted::Unrecognized(why) => return Err(why).context(doing),
             Encrypted::Sealed(sealed) => {
-                let data_key = self.data_key(&sealed.header, kms, what)?;
+                let data_key = self.data_key(sealed.header(), kms, what)?;
                 let mut sink = Sink::new(spool);
                 sealed.open(data_key.expose(), &mut sink).context(doing)?;
                 sink.finish()

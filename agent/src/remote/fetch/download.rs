@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use super::arrivals::Arrivals;
-use super::origin::{BUFFER, OpenedSource, Origin, SourceVersion, pour};
+use super::origin::{BUFFER, OpenedSource, Origin, SourceVersion};
 use super::pins::Pins;
 use crate::base::parallel::{Cancel, both, lock, spread};
 use crate::remote::net::Fault;
@@ -36,7 +36,7 @@ pub fn download(
         origin,
         path,
         sealed,
-        unread: sealed.map_or(0, Unlocked::first_chunk)..first.version.as_ref().map_or(u64::MAX, |it| it.length),
+        unread: sealed.map_or(0, Unlocked::first_chunk)..first.end(),
         version: first.version,
         first: Mutex::new(Some(first.reader)),
         arrivals: Arrivals::default(),
@@ -106,10 +106,7 @@ impl Transfer<'_> {
             write(bytes)
         };
         let already_open = if part.start == self.unread.start { lock(&self.first).take() } else { None };
-        match &self.version {
-            Some(version) => self.origin.receive(already_open, version, part.clone(), write),
-            None => already_open.map_or(Ok(()), |reader| pour(reader, write)),
-        }
+        self.origin.receive(already_open, self.version.as_ref(), part.clone(), write)
     }
 
     fn hash(&self, pins: &mut Pins<'_>) -> Result<(), Fault> {
@@ -117,11 +114,11 @@ impl Transfer<'_> {
             return Ok(());
         }
         let on_disk = |error: io::Error| disk_fault(self.path, &error);
-        let arrived = self.arrivals.reader(self.path).map_err(on_disk)?;
+        let mut arrived = BufReader::with_capacity(BUFFER, self.arrivals.reader(self.path).map_err(on_disk)?);
         match self.sealed {
             // That costs far less than writing the sealed bytes to the disk too.
             Some(sealed) => sealed.seal_again(arrived, pins).map_err(|error| self.seal_fault(error)),
-            None => io::copy(&mut BufReader::with_capacity(BUFFER, arrived), pins).map(drop).map_err(on_disk),
+            None => io::copy(&mut arrived, pins).map(drop).map_err(on_disk),
         }
     }
 

@@ -43,7 +43,7 @@ impl<'a> Encrypted<'a> {
     pub fn recipients(self) -> Vec<Header> {
         match self {
             Self::Kms(_) | Self::Unrecognized(_) => Vec::new(),
-            Self::Sealed(sealed) => vec![sealed.header],
+            Self::Sealed(sealed) => vec![sealed.header().clone()],
             Self::Sops(sops) => sops.recipients,
         }
     }

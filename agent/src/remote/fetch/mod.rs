@@ -80,11 +80,9 @@ impl Fetcher {
             if opened.length.is_some_and(|length| length > DOCUMENT_BYTES as u64) {
                 return Ok(Err(too_large(resource)));
             }
-            let stored = collect_within(room, |write| match &opened.version {
-                Some(version) if version.length > SMALL as u64 => {
-                    origin.receive(Some(opened.reader), version, 0..version.length, write)
-                }
-                _ => pour(opened.reader, write),
+            let is_worth_resuming = opened.length.is_some_and(|length| length > SMALL as u64);
+            let stored = collect_within(room, |write| {
+                if is_worth_resuming { origin.receive_all(opened, write) } else { pour(opened.reader, write) }
             })?;
             Ok(stored.ok_or_else(|| too_large(resource)).and_then(|stored| open_document(resource, stored, room)))
         })
@@ -104,7 +102,7 @@ impl Fetcher {
                 Blob::Memory(Opaque::new(start))
             } else {
                 // With no length, damage may only mean a lost connection, so that source is judged as a whole.
-                let opens_on_arrival = resource.sealed && length.is_some() && seal::opens_in_parts(&start);
+                let opens_on_arrival = resource.sealed && length.is_some() && seal::is_binary(&start);
                 opened.reader = Box::new(io::Cursor::new(start).chain(opened.reader));
                 let (file, path) = match &mut staged {
                     Some(staged) => staged,

@@ -36,6 +36,13 @@ pub struct OpenedSource {
     pub version: Option<SourceVersion>,
 }
 
+impl OpenedSource {
+    /// Where its last part ends. Without a version, it is read for as long as it lasts.
+    pub fn end(&self) -> u64 {
+        self.version.as_ref().map_or(u64::MAX, |version| version.length)
+    }
+}
+
 /// What tells one content of a source from the next.
 pub struct SourceVersion {
     etag: String,
@@ -54,14 +61,26 @@ impl<'a> Origin<'a> {
         matches!(self.location, Location::S3 { .. } | Location::S3Arn(_))
     }
 
-    /// Passes on one part of `version`, from `reader` if it is open already, and resumes wherever that breaks.
+    /// Passes on all of a source that has just been opened.
+    pub fn receive_all(
+        &self,
+        opened: OpenedSource,
+        write: impl FnMut(&[u8]) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let all = 0..opened.end();
+        self.receive(Some(opened.reader), opened.version.as_ref(), all, write)
+    }
+
+    /// Passes on one part, from `reader` if it is open already, and resumes wherever that breaks.
+    /// Without a `version` there is only what `reader` gives.
     pub fn receive(
         &self,
         mut reader: Option<Box<dyn Read + Send>>,
-        version: &SourceVersion,
+        version: Option<&SourceVersion>,
         mut part: Range<u64>,
         mut write: impl FnMut(&[u8]) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
+        let Some(version) = version else { return reader.map_or(Ok(()), |reader| pour(reader, write)) };
         self.deadline.retry(&self.what, || {
             let reader = match reader.take() {
                 Some(reader) => reader,

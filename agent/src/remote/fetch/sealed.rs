@@ -28,7 +28,7 @@ impl Fetcher {
     pub fn header_of(&self, resource: &Resource) -> Result<Header> {
         self.attempt(resource, |_, opened| match Sealed::read(opened.reader) {
             Err(SealError::Io(error)) => Err(error.into()),
-            read => Ok(read.map(|sealed| sealed.header).context(|| failure(&resource.source))),
+            read => Ok(read.map(|sealed| sealed.header().clone()).context(|| failure(&resource.source))),
         })
     }
 
@@ -40,7 +40,7 @@ impl Fetcher {
         };
         Ok(preamble.and_then(|preamble| {
             let data_key = self.data_key(&preamble.header, &Kms::default(), &source.to_string())?;
-            preamble.unlock(data_key.expose()).context(|| failure(source))
+            Unlocked::new(preamble, data_key.expose()).context(|| failure(source))
         }))
     }
 
@@ -57,7 +57,7 @@ impl Fetcher {
 
     fn open(&self, stored: impl Read, source: &Source, plaintext: impl Write) -> Result<()> {
         let sealed = Sealed::read(stored).context(|| failure(source))?;
-        let data_key = self.data_key(&sealed.header, &Kms::default(), &source.to_string())?;
+        let data_key = self.data_key(sealed.header(), &Kms::default(), &source.to_string())?;
         sealed.open(data_key.expose(), plaintext).context(|| failure(source))
     }
 }

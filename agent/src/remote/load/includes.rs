@@ -400,7 +400,7 @@ impl<'a> Loader<'a> {
 fn data_key_of(include: &Resource) -> Result<Option<Header>, String> {
     let Some(text) = &include.data_key else { return Ok(None) };
     match Sealed::read(text.as_bytes()) {
-        Ok(sealed) => Ok(Some(sealed.header)),
+        Ok(sealed) => Ok(Some(sealed.header().clone())),
         Err(_) => Err("`dataKey` is damaged or cut short; copy the stub again".into()),
     }
 }

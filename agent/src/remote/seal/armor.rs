@@ -13,7 +13,12 @@ pub const PREFIX_LEN: usize = 256;
 
 /// Whether a file that starts so is a sealed file, binary or in base64.
 pub fn is_sealed(prefix: &[u8]) -> bool {
-    prefix.starts_with(MAGIC) || as_base64(prefix).is_some()
+    is_binary(prefix) || as_base64(prefix).is_some()
+}
+
+/// Whether a file that starts so is a sealed file, and not in base64.
+pub fn is_binary(prefix: &[u8]) -> bool {
+    prefix.starts_with(MAGIC)
 }
 
 /// The prefix from its first base64 character on, if it is a sealed file's.
@@ -28,7 +33,7 @@ fn as_base64(prefix: &[u8]) -> Option<&[u8]> {
 pub(super) fn strip<'a>(mut reader: impl Read + 'a) -> Result<Box<dyn Read + 'a>, SealError> {
     let mut prefix = Vec::new();
     reader.by_ref().take(PREFIX_LEN as u64).read_to_end(&mut prefix)?;
-    if prefix.starts_with(MAGIC) {
+    if is_binary(&prefix) {
         return Ok(Box::new(Cursor::new(prefix).chain(reader)));
     }
     let text = as_base64(&prefix).ok_or(SealError::NotSealed)?.to_vec();

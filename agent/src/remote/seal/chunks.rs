@@ -2,8 +2,8 @@
 
 use std::io::{Read, Write};
 
-use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce};
-use aws_lc_rs::{digest, hkdf};
+use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce};
+use ring::{digest, hkdf};
 
 use super::SealError;
 
@@ -59,17 +59,10 @@ impl FileKey {
     }
 }
 
-/// Returns whether there were `size` bytes to read. `read_to_end` would take five calls for each chunk.
-fn read_chunk(mut from: impl Read, size: usize, chunk: &mut Vec<u8>) -> Result<bool, SealError> {
-    chunk.resize(size, 0);
-    let mut filled = 0;
-    while filled < size
-        && let count @ 1.. = from.read(chunk.split_at_mut(filled).1)?
-    {
-        filled += count;
-    }
-    chunk.truncate(filled);
-    Ok(filled == size)
+/// Returns whether there were `size` bytes to read.
+fn read_chunk(from: impl Read, size: usize, chunk: &mut Vec<u8>) -> Result<bool, SealError> {
+    chunk.clear();
+    Ok(from.take(size as u64).read_to_end(chunk)? == size)
 }
 
 fn nonce(number: u64) -> Nonce {

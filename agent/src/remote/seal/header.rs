@@ -49,9 +49,17 @@ impl Header {
         let length = length.to_be_bytes();
         Ok([MAGIC.as_slice(), GUARD, &[VERSION], &length, &json, salt].concat())
     }
+}
 
-    /// Returns the header, and the whole preamble as it was stored.
-    pub(super) fn read(reader: &mut impl Read) -> Result<(Self, Vec<u8>), SealError> {
+pub struct Preamble {
+    pub header: Header,
+    /// All of it, as it was stored.
+    pub(super) bytes: Vec<u8>,
+}
+
+impl Preamble {
+    /// Takes the binary form, and leaves `reader` at the first chunk.
+    pub fn read(reader: &mut impl Read) -> Result<Self, SealError> {
         if read_array(reader)? != *MAGIC {
             return Err(SealError::NotSealed);
         }
@@ -68,11 +76,10 @@ impl Header {
         let salt: Salt = read_array(reader)?;
 
         let stored: StoredHeader = serde_json::from_slice(&json).map_err(|_| SealError::Header)?;
-        let wrapped_key = BASE64_STANDARD.decode(stored.wrapped_key);
-        let header =
-            Self { key: stored.key, context: stored.context, wrapped_key: wrapped_key.map_err(|_| SealError::Header)? };
-        let preamble = [MAGIC.as_slice(), GUARD, &[VERSION], &length, &json, &salt].concat();
-        Ok((header, preamble))
+        let wrapped_key = BASE64_STANDARD.decode(stored.wrapped_key).map_err(|_| SealError::Header)?;
+        let header = Header { key: stored.key, context: stored.context, wrapped_key };
+        let bytes = [MAGIC.as_slice(), GUARD, &[VERSION], &length, &json, &salt].concat();
+        Ok(Self { header, bytes })
     }
 }
 

@@ -12,9 +12,9 @@ use std::io::{self, Read, Seek, Write};
 
 use aws_lc_rs::{hmac, rand};
 
-pub use armor::{PREFIX_LEN, is_sealed};
-pub use header::Header;
-pub use parts::{Preamble, Unlocked, opens_in_parts};
+pub use armor::{PREFIX_LEN, is_binary, is_sealed};
+pub use header::{Header, Preamble};
+pub use parts::Unlocked;
 
 use chunks::FileKey;
 use header::Salt;
@@ -46,16 +46,15 @@ pub enum SealError {
     Io(#[from] io::Error),
 }
 
-impl From<aws_lc_rs::error::Unspecified> for SealError {
-    fn from(_: aws_lc_rs::error::Unspecified) -> Self {
+impl From<ring::error::Unspecified> for SealError {
+    fn from(_: ring::error::Unspecified) -> Self {
         Self::Key
     }
 }
 
 /// A sealed file whose header has been read.
 pub struct Sealed<'a> {
-    pub header: Header,
-    preamble: Vec<u8>,
+    preamble: Preamble,
     body: Box<dyn Read + 'a>,
 }
 
@@ -63,21 +62,24 @@ impl<'a> Sealed<'a> {
     /// Reads the header of a sealed file, binary or in base64.
     pub fn read(reader: impl Read + 'a) -> Result<Self, SealError> {
         let mut body = armor::strip(reader)?;
-        let (header, preamble) = Header::read(&mut body)?;
-        Ok(Self { header, preamble, body })
+        Ok(Self { preamble: Preamble::read(&mut body)?, body })
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.preamble.header
     }
 
     /// Decrypts with the key that KMS made of `header.wrapped_key`.
     /// After an error, what was written is incomplete and must be thrown away.
     pub fn open(self, data_key: &[u8], plaintext: impl Write) -> Result<(), SealError> {
-        FileKey::derive(data_key, &self.preamble)?.decrypt(self.body, plaintext)
+        FileKey::derive(data_key, &self.preamble.bytes)?.decrypt(self.body, plaintext)
     }
 }
 
 /// Seals with a random salt.
 pub fn seal(header: &Header, data_key: &[u8], plaintext: impl Read, sealed: impl Write) -> Result<(), SealError> {
     let mut salt = Salt::default();
-    rand::fill(&mut salt)?;
+    rand::fill(&mut salt).map_err(io::Error::other)?;
     seal_with(header, data_key, &salt, plaintext, sealed)
 }
 

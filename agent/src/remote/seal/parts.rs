@@ -1,33 +1,11 @@
 //! A sealed file that is opened part by part, in any order. Each chunk has a fixed place, and opens by itself.
+//! That holds only for the binary form, since base64 may have line breaks anywhere.
 
 use std::io::{Read, Write};
 
 use super::SealError;
 use super::chunks::{CHUNK, FileKey, SEALED_CHUNK};
-use super::header::{Header, MAGIC};
-
-/// Whether a file that starts so can be opened in parts. One in base64 cannot, since it may have line breaks anywhere.
-pub fn opens_in_parts(prefix: &[u8]) -> bool {
-    prefix.starts_with(MAGIC)
-}
-
-/// What a binary sealed file has before its first chunk.
-pub struct Preamble {
-    pub header: Header,
-    bytes: Vec<u8>,
-}
-
-impl Preamble {
-    /// Leaves `reader` at the first chunk.
-    pub fn read(reader: &mut impl Read) -> Result<Self, SealError> {
-        Header::read(reader).map(|(header, bytes)| Self { header, bytes })
-    }
-
-    /// Takes the key that KMS made of `header.wrapped_key`.
-    pub fn unlock(self, data_key: &[u8]) -> Result<Unlocked, SealError> {
-        Ok(Unlocked { key: FileKey::derive(data_key, &self.bytes)?, preamble: self.bytes })
-    }
-}
+use super::header::Preamble;
 
 pub struct Unlocked {
     key: FileKey,
@@ -37,6 +15,11 @@ pub struct Unlocked {
 impl Unlocked {
     /// A part starts a multiple of this many bytes after the first chunk.
     pub const PART_STEP: u64 = SEALED_CHUNK as u64;
+
+    /// Takes the key that KMS made of the header's `wrapped_key`.
+    pub fn new(preamble: Preamble, data_key: &[u8]) -> Result<Self, SealError> {
+        Ok(Self { key: FileKey::derive(data_key, &preamble.bytes)?, preamble: preamble.bytes })
+    }
 
     /// Where in the sealed file its first chunk is.
     pub fn first_chunk(&self) -> u64 {

@@ -44,7 +44,7 @@ fn every_size_around_a_chunk_comes_back() {
     for size in [0, 1, CHUNK - 1, CHUNK, CHUNK + 1, 2 * CHUNK] {
         let sealed = sealed(&content(size));
         assert!(is_sealed(&sealed));
-        assert_eq!(Sealed::read(&sealed[..]).unwrap().header, header());
+        assert_eq!(Sealed::read(&sealed[..]).unwrap().header(), &header());
         assert_eq!(opened(&sealed).unwrap(), content(size));
     }
 }
@@ -54,7 +54,7 @@ fn parts_open_in_any_order_and_give_the_stored_bytes_back() {
     for size in [2 * CHUNK, 3 * CHUNK - 1, 3 * CHUNK + 1] {
         let stored = sealed(&content(size));
         let mut body = stored.as_slice();
-        let file = Preamble::read(&mut body).unwrap().unlock(&KEY).unwrap();
+        let file = Unlocked::new(Preamble::read(&mut body).unwrap(), &KEY).unwrap();
         let (first, second) = body.split_at(CHUNK + TAG);
 
         let mut end = Vec::new();
@@ -133,7 +133,7 @@ fn repeatable_sealing_depends_on_key_name_and_content() {
     let first = repeatable(&KEY, "/a", "one");
     assert_eq!(opened(&first).unwrap(), b"one");
     assert_eq!(first, repeatable(&KEY, "/a", "one"));
-    let salt = |sealed: &[u8]| Sealed::read(sealed).unwrap().preamble;
+    let salt = |sealed: &[u8]| Sealed::read(sealed).unwrap().preamble.bytes;
     assert_ne!(salt(&first), salt(&repeatable(&[8; 32], "/a", "one")));
     assert_ne!(salt(&first), salt(&repeatable(&KEY, "/b", "one")));
     assert_ne!(salt(&first), salt(&repeatable(&KEY, "/a", "two")));

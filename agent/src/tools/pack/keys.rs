@@ -97,7 +97,7 @@ fn load_stored(aws: &Aws, object: &Object, wanted: Header) -> Result<SealingKey>
     let doing = || format!("cannot use the data key {object} (delete it, and pack makes a new one)");
     let record = aws.s3_get(object)?.ok_or_else(|| Error::failed(format!("{object} has just gone; try again")))?;
     let sealed = Sealed::read(record.as_slice()).context(doing)?;
-    let header = Header { wrapped_key: sealed.header.wrapped_key.clone(), ..wanted };
+    let header = Header { wrapped_key: sealed.header().wrapped_key.clone(), ..wanted };
     let what = format!("the data key {object}");
     let data_key = aws.kms_decrypt(&header.wrapped_key, Some(&header.key), &header.context, None, &what)?;
     sealed.open(data_key.expose(), io::sink()).context(doing)?;

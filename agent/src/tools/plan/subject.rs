@@ -171,8 +171,9 @@ impl SubjectLoader<'_> {
         let mut loaded = Merged::load(&loader, &proposal.documents, &facts, &mut Audience::default())?;
         let found = loader.found().cloned();
         let sealed = loader.into_included().into_iter().filter(|included| included.is_sealed);
-        let sealed_documents =
-            sealed.filter_map(|included| Some(Sealed::read(included.bytes.as_slice()).ok()?.header)).collect();
+        let sealed_documents = sealed
+            .filter_map(|included| Some(Sealed::read(included.bytes.as_slice()).ok()?.header().clone()))
+            .collect();
         let merged = loaded.layer.clone();
         let as_written = std::mem::take(&mut loaded.as_written);
         let documents = [&self.sources[..], &loaded.included, &proposal.documents.agents].concat();

@@ -11,7 +11,7 @@ use std::io::{self, Read, Write};
 pub use members::{Member, Members};
 pub use selection::relinked;
 
-use super::origin::{OpenedSource, Origin, pour};
+use super::origin::{OpenedSource, Origin};
 use super::{Blob, Fetcher, Pins, Spool};
 use crate::base::error::{Context, Error, Result};
 use crate::base::parallel::Cancel;
@@ -67,15 +67,11 @@ pub fn check(archive: impl Read, strip_components: u32, only: &[String]) -> Resu
 const UNREAD: &str = "Unread";
 
 fn receive(origin: &Origin<'_>, opened: OpenedSource, pins: &mut Pins<'_>, pipe: &mut dyn Write) -> Result<(), Fault> {
-    let write = |bytes: &[u8]| {
+    origin.receive_all(opened, |bytes| {
         Cancel::check()?;
         pins.update(bytes);
         pipe.write_all(bytes).map_err(|_| Fault::permanent("it was refused").coded(UNREAD))
-    };
-    match &opened.version {
-        Some(version) => origin.receive(Some(opened.reader), version, 0..version.length, write),
-        None => pour(opened.reader, write),
-    }
+    })
 }
 
 impl Unpacking<'_> {
