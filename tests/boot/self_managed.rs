@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use nodeboot_testkit::{Agent, DEADLINE, KEY_ARN, Outcome, Running, base64, tool};
+use nodeboot_testkit::{Agent, DEADLINE, KEY_ARN, Outcome, Running, base64, code_blocks, tool};
 use serde_json::{Value, json};
 
 use crate::rig::{BOOTSTRAP_TOKEN, ENDPOINT, HEADER, NODE, REGISTRY, Registry, Rig, pki, static_pod};
@@ -21,12 +21,6 @@ ExecStart=/usr/bin/kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/e
 --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS
 ";
 
-/// One of the Markdown's code blocks in that language, counted from 0.
-fn code_block<'a>(markdown: &'a str, language: &str, index: usize) -> &'a str {
-    let from_block_on = markdown.split(&format!("```{language}\n")).nth(index + 1).unwrap();
-    from_block_on.split("```").next().unwrap()
-}
-
 fn bake_program(rig: &Rig, name: &str) {
     rig.bake_file(&format!("/usr/bin/{name}"), fs::read(tool("kubernetes").join("bin").join(name)).unwrap());
     rig.bake(&format!("chmod +x /usr/bin/{name}"));
@@ -39,7 +33,7 @@ fn worker(rig: &Rig, index: usize) -> (String, String) {
     hash.args(["-c", "openssl x509 -pubkey -noout | openssl pkey -pubin -outform der | sha256sum"]);
     let printed = Running::start(hash, pki("ca.crt").as_bytes(), DEADLINE).wait().succeeds().stdout;
     let pin = printed[..64].into();
-    let document = code_block(PAGE, "yaml", index).replace("https://api.prod.example:6443", ENDPOINT);
+    let document = code_blocks(PAGE, "yaml")[index].replace("https://api.prod.example:6443", ENDPOINT);
     (format!("#!/usr/bin/nodeboot\n{document}{HOOKS}"), pin)
 }
 
@@ -60,20 +54,20 @@ fn control_plane(rig: &Rig) -> Agent {
     bake_program(rig, "kube-apiserver");
     let here = rig.workstation();
     make_missing_certificates(&here);
-    here.work.write("control-plane.yaml", on_spare_ports(code_block(PAGE, "yaml", 0)));
+    here.work.write("control-plane.yaml", on_spare_ports(code_blocks(PAGE, "yaml")[0]));
     here
 }
 
 fn make_missing_certificates(here: &Agent) {
     let mut certificates = Command::new("/bin/sh");
-    certificates.args(["-c", &on_spare_ports(code_block(PAGE, "sh", 0))]).current_dir(here.work.path(""));
+    certificates.args(["-c", &on_spare_ports(code_blocks(PAGE, "sh")[0])]).current_dir(here.work.path(""));
     certificates.env_clear().env("PATH", tool("kubernetes").join("bin"));
     Outcome::of(certificates).succeeds();
 }
 
 /// Packs this document with the page's command, and gives the user data.
 fn pack(here: &Agent, document: &str) -> Vec<u8> {
-    let pack = code_block(PAGE, "sh", 1).replace("alias/nodes", KEY_ARN).replace("control-plane.yaml", document);
+    let pack = code_blocks(PAGE, "sh")[1].replace("alias/nodes", KEY_ARN).replace("control-plane.yaml", document);
     here.run(&Vec::from_iter(pack.split_whitespace().skip(1))).succeeds();
     here.work.bytes("user-data")
 }
@@ -269,7 +263,7 @@ fn an_ignition_control_plane_with_encrypted_keys_boots_behind_the_manuals_stub()
     let section =
         include_str!("../../docs/ignition.md").split("## A control plane with encrypted keys").nth(1).unwrap();
 
-    rig.boot(on_spare_ports(code_block(section, "yaml", 0)));
+    rig.boot(on_spare_ports(code_blocks(section, "yaml")[0]));
 
     rig.sh("nodeboot status").succeeds();
     let credentials = "--cacert ca.pem --cert node.pem --key node-key.pem";

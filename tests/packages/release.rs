@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use nodeboot_testkit::eks::token_webhook;
 use nodeboot_testkit::http::Server;
-use nodeboot_testkit::{Agent, Outcome, Tree, base64, repository, tool};
+use nodeboot_testkit::{Agent, Outcome, Tree, base64, code_blocks, repository, tool};
 use serde_json::json;
 
 use crate::build;
@@ -30,12 +30,6 @@ fn sh(script: &str) -> Outcome {
     let mut sh = Command::new("sh");
     sh.args(["-ec", script]).current_dir(&*RELEASE);
     Outcome::of(sh).succeeds()
-}
-
-/// All of the Markdown's code blocks in that language, joined.
-fn code_blocks(markdown: &str, language: &str) -> String {
-    let fence = format!("```{language}\n");
-    markdown.split(&fence).skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
 }
 
 #[test]
@@ -78,10 +72,12 @@ fn from_the_linux_archive_alone_the_readmes_steps_give_a_ready_node_on_a_stock_i
     let steps = section.replace("\n   ", "\n");
     let shell = Agent::new("/bin/sh", &rig.aws).with_credentials().env("PATH", "/usr/bin:/bin");
     shell.work.write(&archive, downloaded);
-    shell.work.write("workers.yaml", code_blocks(&steps, "yaml"));
+    shell.work.write("workers.yaml", code_blocks(&steps, "yaml").concat());
     shell.work.write("registry-token", "a made-up token");
 
-    shell.run(&["-ec", &format!("if command -v cargo; then exit 9; fi\n{}", code_blocks(&steps, "sh"))]).succeeds();
+    shell
+        .run(&["-ec", &format!("if command -v cargo; then exit 9; fi\n{}", code_blocks(&steps, "sh").concat())])
+        .succeeds();
     rig.boot(shell.work.bytes("user-data"));
 
     let policy = shell.work.read("node-policy.json");

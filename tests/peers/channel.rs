@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use nodeboot_testkit::fleet::{Condition, Fleet, TAG, document, instance_id};
-use nodeboot_testkit::{Agent, Aws, Moto, Reply, isolated, repository};
+use nodeboot_testkit::{Agent, Aws, Moto, Reply, code_blocks, isolated, repository};
 use serde_json::{Value, json};
 
 use crate::BINARY;
@@ -69,7 +69,7 @@ print(contents.decode())
 
 fn operators_policy(moto: &Moto, signing_key: &str) -> String {
     let page = std::fs::read_to_string(repository("docs/channels.md")).unwrap();
-    let policy = page.split("```json\n").nth(1).unwrap().split("```").next().unwrap();
+    let policy = code_blocks(&page, "json")[0];
     let key = |name: &str| format!("arn:aws:kms:eu-west-1:111122223333:key/{name}");
     policy.replace("acme-nodes", "nodes").replace(&key("SIGNING"), signing_key).replace(&key("SEALING"), &moto.key_arn)
 }

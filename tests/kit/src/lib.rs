@@ -94,3 +94,9 @@ pub fn mime_with(boundary: &str, headers: &str, parts: &[(&str, &str)]) -> Strin
 pub fn scripts(parts: &[&str]) -> String {
     mime(&parts.iter().map(|part| ("text/x-shellscript", *part)).collect::<Vec<_>>())
 }
+
+/// The Markdown's code blocks in that language, in order.
+pub fn code_blocks<'a>(markdown: &'a str, language: &str) -> Vec<&'a str> {
+    let fence = format!("```{language}\n");
+    markdown.split(&fence).skip(1).map(|rest| rest.split_once("```").expect("the block's end").0).collect()
+}

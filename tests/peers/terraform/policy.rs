@@ -1,6 +1,6 @@
 //! The configuration in the manual, and the module's policy beside that of `plan --iam`.
 
-use nodeboot_testkit::{Aws, Moto, Tofu, isolated, repository};
+use nodeboot_testkit::{Aws, Moto, Tofu, code_blocks, isolated, repository};
 use serde_json::{Value, json};
 
 use super::text;
@@ -126,7 +126,7 @@ fn the_manuals_configuration_boots_and_the_policy_is_that_of_plan() {
     isolated(|| {
         let moto = Moto::start();
         let page = std::fs::read_to_string(repository("docs/terraform.md")).unwrap();
-        let manual = page.split("```hcl\n").nth(1).unwrap().split("```").next().unwrap();
+        let manual = code_blocks(&page, "hcl")[0];
         let manual = manual.replace("./nodeboot/packaging/terraform", "../..").replace("acme-nodes", "nodes");
         let tofu = Tofu::with(&moto, &format!("{manual}{EVERY_FEATURE}"));
         tofu.folder.write("tune.sh", "true\r\n");

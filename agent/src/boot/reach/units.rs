@@ -116,3 +116,18 @@ pub fn as_delivered(changes: &Changes) -> Result<Vec<Service>> {
     };
     Ok(texts.into_iter().map(service).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_of_login_is_spared_and_a_name_that_only_looks_like_one_is_not() {
+        for login in ["user@1000", "getty@tty1", "serial-getty@ttyS0", "console-getty", "container-getty@1"] {
+            assert!(is_spared(&format!("{login}.service")), "{login}");
+        }
+        for other in ["user", "users@1", "getty-watch", "console-getty@1", "app@getty"] {
+            assert!(!is_spared(&format!("{other}.service")), "{other}");
+        }
+    }
+}
