@@ -13,6 +13,8 @@ use super::NODE;
 
 /// `rig up`, which ends when this process does and so closes its input.
 static SERVER: LazyLock<Child> = LazyLock::new(|| {
+    // An earlier run may have had this process's ID, and left its logs.
+    fs::remove_dir_all(folder()).ok();
     let mut up = command(&["up"]);
     up.stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut server = up.spawn().expect("tests/rig/rig");
