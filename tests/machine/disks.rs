@@ -19,6 +19,14 @@ fn blank_instance_store(vm: &Vm, folders: &str) {
     vm.ask(&format!("{STORE}; umount {folders}; wipefs -qa /dev/md127; mdadm --stop /dev/md127; wipefs -qa $store"));
 }
 
+/// A check of the rig: one lost request would hang a `mkfs` in any of the others. See tests/rig/nvme-identity.py.
+pub fn the_emulated_disks_lose_no_request_in_a_burst(vm: &Vm) {
+    let bursts = "mdadm --create /dev/md0 --level=0 --raid-devices=4 $store
+        for _ in {1..10}; do mkfs.xfs -fqK /dev/md0; blkdiscard --force --zeroout /dev/md0; done
+        udevadm settle; mdadm --stop /dev/md0; wipefs -qa $store; udevadm settle";
+    vm.sh(&format!("{STORE}; {bursts}; dmesg")).succeeds().prints("nvme nvme0").never_shows("timeout, aborting");
+}
+
 pub fn what_is_not_blank_is_refused_and_nothing_changes(vm: &Vm) {
     let fingerprint = "head -qc 2M /dev/xvdb /dev/sdf | cksum";
     let before =

@@ -22,7 +22,8 @@ fn disks_lose_no_data_and_kernel_settings_are_in_force_before_the_hooks() {
     vm.power_on(&[]);
     vm.settle();
 
-    let checks: [fn(&Vm); 10] = [
+    let checks: [fn(&Vm); 11] = [
+        disks::the_emulated_disks_lose_no_request_in_a_burst,
         disks::what_is_not_blank_is_refused_and_nothing_changes,
         disks::ignitions_volume_is_awaited_and_formatted,
         disks::a_node_configs_volumes_keep_their_own_data_and_the_folders,

@@ -95,7 +95,8 @@ impl Drop for Vm {
         let folder = cluster::folder().join("vm");
         if thread::panicking() {
             let disks = "journalctl --boot --unit=nodeboot-disks; lsblk; journalctl --boot --grep=denied | tail -n 20";
-            println!("{}", self.sh(&format!("set +e; sh /usr/lib/rig/diagnose; {disks}")).stdout);
+            let kernel = "dmesg --level=err,warn | tail -n 20";
+            println!("{}", self.sh(&format!("set +e; sh /usr/lib/rig/diagnose; {disks}; {kernel}")).stdout);
             println!("The console is in {}", folder.join("console.log").display());
         }
         self.cut_power();
