@@ -63,8 +63,11 @@ cmd_exec() {
     nsenter --target "$pid" --all --root --wd env -i "${GUEST_ENV[@]}" "$@"
 }
 
+# By systemd's signal for it: a `systemctl` in the guest could be cut off by the shutdown that it asks for.
 cmd_off() {
-    cmd_exec systemctl --no-block poweroff
+    local pid
+    pid=$(init_pid) || die "the machine is off"
+    kill -s RTMIN+4 "$pid"
     wait_for 120 init_gone
     cmd_cut
 }
