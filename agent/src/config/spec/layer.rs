@@ -35,7 +35,7 @@ use super::written::Pending;
 #[schemars(title = "nodeboot document", description = "The configuration of a node, or one layer of it.")]
 pub struct Layer {
     pub api_version: ApiVersion,
-    pub kind: Kind,
+    pub kind: DocumentKind,
     /// What the configuration is called in a node's history and status. `pack` fills it in.
     #[serde(default, skip_serializing_if = "Field::is_unset")]
     pub metadata: Field<Metadata>,
@@ -117,7 +117,7 @@ pub enum ApiVersion {
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
-pub enum Kind {
+pub enum DocumentKind {
     #[default]
     Node,
 }

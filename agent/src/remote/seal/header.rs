@@ -45,10 +45,14 @@ impl Header {
             wrapped_key: BASE64_STANDARD.encode(&self.wrapped_key),
         };
         let json = serde_json::to_vec(&stored).map_err(io::Error::from)?;
-        let length = u16::try_from(json.len()).map_err(|_| SealError::HeaderTooLarge)?;
-        let length = length.to_be_bytes();
-        Ok([MAGIC.as_slice(), GUARD, &[VERSION], &length, &json, salt].concat())
+        lay_out(&json, salt)
     }
+}
+
+/// The preamble's bytes. They go into the file's key, so sealing and opening must agree on every one.
+fn lay_out(json: &[u8], salt: &Salt) -> Result<Vec<u8>, SealError> {
+    let length = u16::try_from(json.len()).map_err(|_| SealError::HeaderTooLarge)?;
+    Ok([MAGIC.as_slice(), GUARD, &[VERSION], &length.to_be_bytes(), json, salt].concat())
 }
 
 pub struct Preamble {
@@ -78,8 +82,7 @@ impl Preamble {
         let stored: StoredHeader = serde_json::from_slice(&json).map_err(|_| SealError::Header)?;
         let wrapped_key = BASE64_STANDARD.decode(stored.wrapped_key).map_err(|_| SealError::Header)?;
         let header = Header { key: stored.key, context: stored.context, wrapped_key };
-        let bytes = [MAGIC.as_slice(), GUARD, &[VERSION], &length, &json, &salt].concat();
-        Ok(Self { header, bytes })
+        Ok(Self { header, bytes: lay_out(&json, &salt)? })
     }
 }
 

@@ -68,7 +68,7 @@ pub struct Create {
     pub options: Option<Vec<String>>,
 }
 
-/// A file, directory or link.
+/// Ignition's word for a file, directory or link.
 #[derive(Deserialize)]
 pub struct Node {
     pub filesystem: Option<String>,
